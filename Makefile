@@ -1,0 +1,88 @@
+# `make help` lists the targets. Everything is built into $(BUILD).
+VERSION := 0.1.0
+BUILD ?= build
+CLANG ?= clang
+LLVM_STRIP ?= llvm-strip
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PROTOC_C ?= protoc-c
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
+LDFLAGS ?= -Wl,-z,relro,-z,now
+Q := $(if $(filter 1,$(V)),,@)
+say = $(if $(Q),@printf '  %-7s %s\n' $(1) $(2))
+
+LIBRARIES := libbpf libprotobuf-c yaml-0.1 jansson libevent_core libcrypto libzstd libcap libseccomp
+WARNINGS := -Wall -Wextra -Werror
+OWN_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBAILIFF_VERSION='"$(VERSION)"' $(WARNINGS) -Wshadow \
+	-Wmissing-prototypes -Iagent -iquote . -isystem $(BUILD)/gen $(CPPFLAGS)
+LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -pthread
+ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/')
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -Wno-unused-parameter \
+	-D__TARGET_ARCH_$(ARCH) -iquote . -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+	-fdebug-prefix-map=$(CURDIR)=.
+
+SOURCES := $(wildcard agent/*/*.c)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+PROTOS := $(patsubst schemas/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard schemas/*.proto))
+POLICIES := $(sort $(wildcard policies/*.yaml))
+GENERATED := $(PROTOS) $(BUILD)/gen/shipped.inc
+objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(SOURCES) $(notdir $(PROTOS)))
+
+.PHONY: all clean help
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/bailiff ## Build build/bailiff
+
+$(BUILD)/bailiff: $(BUILD)/obj/agent/main.o $(call objects,obj)
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+# $(1) is a folder under $(BUILD); $(2) is the compiler and its flags.
+define flavour
+$$(BUILD)/$(1)/%.o: %.c | $$(GENERATED)
+	$$(call say,CC,$$@)
+	$$(Q)mkdir -p $$(@D)
+	$$(Q)$(2) $$(OWN_FLAGS) -MD -MP -c -o $$@ $$<
+$$(BUILD)/$(1)/%.pb-c.o: $$(BUILD)/gen/%.pb-c.c | $$(GENERATED)
+	$$(Q)mkdir -p $$(@D)
+	$$(Q)$(2) -I$$(BUILD)/gen -MD -MP -c -o $$@ $$<
+$$(BUILD)/$(1)/agent/kernel/programs.o: $$(BUILD)/gen/bailiff.skel.h
+endef
+$(eval $(call flavour,obj,$$(CC) $$(CFLAGS)))
+
+$(BUILD)/gen/%.pb-c.c: schemas/%.proto
+	$(call say,PROTO,$<)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(PROTOC_C) -Ischemas --c_out=$(@D) $<
+
+# Rows of { name, text }, for agent/policy/shipped.c.
+$(BUILD)/gen/shipped.inc: $(POLICIES) policies
+	$(Q)mkdir -p $(@D)
+	$(Q)for policy in $(POLICIES); do \
+		printf '{ "%s", ""\n' "$$(basename $$policy .yaml)"; \
+		od -An -v -to1 $$policy | sed 's/ /\\/g; s/.*/"&"/'; \
+		echo '},'; \
+	done > $@
+
+$(BUILD)/bpf/%.o: bpf/%.c
+	$(call say,BPF,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+	$(Q)$(LLVM_STRIP) -g $@
+
+$(BUILD)/gen/bailiff.skel.h: $(BPF_SOURCES:%.c=$(BUILD)/%.o)
+	$(call say,SKEL,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(BPFTOOL) gen object $(BUILD)/bpf/bailiff.o $^
+	$(Q)$(BPFTOOL) gen skeleton $(BUILD)/bpf/bailiff.o name bailiff_bpf > $@
+
+include tests/tests.mk
+
+clean: ## Remove what was built
+	rm -rf $(BUILD)
+
+help: ## Show this list
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile tests/tests.mk | expand -t 14
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,17 @@
+/* Reads a log in order, in flat memory, while it is being written or from a copy. */
+#pragma once
+
+#include "audit/writer.h"
+
+struct log_reader;
+
+/* `from` is NULL for the oldest record kept. A missing log is an error with code ENOENT. */
+int log_reader_open(const char *state_dir, const struct log_position *from, struct log_reader **out,
+		    struct error *err);
+void log_reader_close(struct log_reader *reader);
+DEFINE_AUTO(struct log_reader, log_reader_close)
+
+/* Returns 1 with a record that is valid until the next call, 0 at the end, or -1. */
+int log_read(struct log_reader *reader, const Bailiff__Event **event, struct error *err);
+/* The id of the log that the last record came from. */
+const char *log_reader_id(const struct log_reader *reader);

@@ -1,0 +1,54 @@
+/* Appends to the host's log, in STATE_DIR/log. One writer at a time holds it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/memory.h"
+#include "event.pb-c.h"
+
+struct log_writer;
+
+/* A place between two frames. The offset is the one before compression. */
+struct log_position {
+	uint64_t segment, offset;
+};
+
+/*
+ * Opens or makes the log, and recovers its position and live sandboxes from the last segment.
+ * A segment is closed once it holds `segment_bytes` of records; 0 picks the default.
+ */
+int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_writer **out,
+		    struct error *err);
+/* Flushes and syncs what it can first. */
+void log_writer_close(struct log_writer *writer);
+DEFINE_AUTO(struct log_writer, log_writer_close)
+
+/*
+ * Buffers a record, after setting its `seq`, and its `time` if that is 0. The event stays the
+ * caller's, and holds no pointer into the writer afterwards.
+ *
+ * A record with a `sandbox_id` also gets its `sandbox_seq`. One with `start` makes that sandbox
+ * live. Later ones need it live, and take `sandbox` and `policy_digest` from it. One with `end`
+ * gets its totals and digest, and ends the sandbox.
+ *
+ * On failure, as when the disk is full and so is the buffer, nothing has changed.
+ */
+int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *err);
+/* Writes what is buffered, so that readers see it. On failure it stays buffered. */
+int log_flush(struct log_writer *writer, struct error *err);
+/* Flushes, and waits for the disk. */
+int log_sync(struct log_writer *writer, struct error *err);
+
+/* Where the next record will be. */
+struct log_position log_writer_position(const struct log_writer *writer);
+
+/* What the log knows of a sandbox that has not ended. Valid until its end record is appended. */
+struct live_sandbox {
+	const Bailiff__Event *start;
+	uint64_t allowed, denied, would_deny, quiet, lost;
+};
+
+const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id);
+/* In order of start. Pass NULL for the first; NULL follows the last. */
+const struct live_sandbox *log_live_next(const struct log_writer *writer,
+					 const struct live_sandbox *previous);

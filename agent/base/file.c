@@ -1,0 +1,91 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
+
+const char *state_dir(const char *flag)
+{
+	const char *variable = getenv("BAILIFF_STATE_DIR");
+
+	if (flag)
+		return flag;
+	return variable && *variable ? variable : DEFAULT_STATE_DIR;
+}
+
+int file_read(int dir, const char *path, size_t limit, char **out, size_t *size, struct error *err)
+{
+	AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	AUTO_FREE char *bytes = NULL;
+	size_t used = 0, capacity = 0;
+
+	if (fd < 0)
+		return fail_errno(err, "cannot open %s", path);
+	for (;;) {
+		ssize_t got;
+
+		if (used == capacity) {
+			capacity = capacity * 2 + 4096;
+			bytes = xreallocarray(bytes, capacity + 1, 1);
+		}
+		got = read(fd, bytes + used, capacity - used);
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got < 0)
+			return fail_errno(err, "cannot read %s", path);
+		if (got == 0)
+			break;
+		used += got;
+		if (used > limit) {
+			error_set(err, EFBIG, "%s is over the limit of %zu bytes", path, limit);
+			return -1;
+		}
+	}
+	bytes[used] = '\0';
+	if (size)
+		*size = used;
+	*out = TAKE(bytes);
+	return 0;
+}
+
+int file_write(int dir, const char *path, const char *text, struct error *err)
+{
+	AUTO_CLOSE int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0 || write_all(fd, text, strlen(text)) < 0)
+		return fail_errno(err, "cannot write \"%s\" to %s", text, path);
+	return 0;
+}
+
+int write_all(int fd, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t wrote = write(fd, (const char *)bytes + done, size - done);
+
+		if (wrote < 0 && errno != EINTR)
+			return -1;
+		if (wrote > 0)
+			done += wrote;
+	}
+	return 0;
+}
+
+int make_dirs(const char *path, mode_t mode, struct error *err)
+{
+	AUTO_FREE char *partial = xstrdup(path);
+
+	for (char *at = partial; *at; at++) {
+		if (at == partial || *at != '/' || !at[strspn(at, "/")])
+			continue;
+		*at = '\0';
+		if (mkdir(partial, 0755) < 0 && errno != EEXIST)
+			return fail_errno(err, "cannot make the directory %s", partial);
+		*at = '/';
+	}
+	if (mkdir(path, mode) < 0 && errno != EEXIST)
+		return fail_errno(err, "cannot make the directory %s", path);
+	return 0;
+}

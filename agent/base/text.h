@@ -1,0 +1,22 @@
+/* Bytes that a workload chose, made safe to show. Results are the caller's to free. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* The length of the valid UTF-8 character at `bytes`, or 0 if there is none. */
+size_t utf8_decode(const void *bytes, size_t size, uint32_t *character);
+bool utf8_valid(const void *bytes, size_t size);
+/* Whether a terminal would act on the character, or hide it: controls, bidi marks and the like. */
+bool character_is_active(uint32_t character);
+
+/* One line, inert and reversible: \xNN for active characters and stray bytes, \\ for \. */
+char *text_escape(const void *bytes, size_t size);
+/* The same but for backslashes, which stay: for messages that quote a policy's own patterns. */
+char *text_inert(const char *text);
+
+char *text_hex(const void *bytes, size_t size);
+/* Whether `stream` is a terminal that wants colour. */
+bool text_colour(FILE *stream);

@@ -1,0 +1,68 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+
+static const char *state_dir_flag;
+
+const char *cli_state_dir(void)
+{
+	return state_dir(state_dir_flag);
+}
+
+int cli_failure(const struct command *command, const struct error *err)
+{
+	error_print(err);
+	return command->trouble ? command->trouble : STATUS_TROUBLE;
+}
+
+int cli_usage_error(const struct command *command, const char *format, ...)
+{
+	struct error err = { 0 };
+	va_list args;
+	int status;
+
+	va_start(args, format);
+	vsnprintf(err.text, sizeof(err.text), format, args);
+	va_end(args);
+	status = cli_failure(command, &err);
+	fprintf(stderr, "usage: bailiff %s %s\n", command->name, command->usage);
+	return status;
+}
+
+int cli_option(const struct command *command, int argc, char **argv, const char *letters,
+	       const struct option *options, int *status)
+{
+	int in_order = letters[0] == '+';
+	AUTO_FREE char *all = xasprintf("%s:h%s", in_order ? "+" : "", letters + in_order);
+	int option;
+
+	opterr = 0;
+	while ((option = getopt_long(argc, argv, all, options, NULL)) == CLI_STATE_DIR && *optarg)
+		state_dir_flag = optarg;
+	switch (option) {
+	case 'h':
+		printf("usage: bailiff %s %s\n\n%s.\n%s%s", command->name, command->usage,
+		       command->summary, *command->help ? "\n" : "", command->help);
+		*status = STATUS_YES;
+		return CLI_STOP;
+	case CLI_STATE_DIR:
+		*status = cli_usage_error(command, "--state-dir needs a directory");
+		return CLI_STOP;
+	case ':':
+		*status = cli_usage_error(command, "%s needs a value", argv[optind - 1]);
+		return CLI_STOP;
+	case '?':
+		if (optopt > 0 && optopt < 0x80 && strncmp(argv[optind - 1], "--", 2) != 0)
+			*status = cli_usage_error(command, "unknown option -%c", optopt);
+		else
+			*status = cli_usage_error(command, "unknown option %s", argv[optind - 1]);
+		return CLI_STOP;
+	default:
+		return option;
+	}
+}

@@ -1,0 +1,79 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "cli/cli.h"
+
+extern const struct command run_command __attribute__((weak)), ps_command __attribute__((weak)),
+	kill_command __attribute__((weak)), check_command __attribute__((weak)),
+	why_command __attribute__((weak)), events_command __attribute__((weak)),
+	agent_command __attribute__((weak)), doctor_command __attribute__((weak)),
+	unload_command __attribute__((weak));
+
+static const struct command *const commands[] = {
+	&run_command,    &ps_command,    &kill_command,   &check_command,  &why_command,
+	&events_command, &agent_command, &doctor_command, &unload_command,
+};
+
+static void print_help(FILE *out)
+{
+	fputs("usage: bailiff COMMAND [OPTION]...\n\n"
+	      "Confine a workload with eBPF, and record each decision.\n\n",
+	      out);
+	for (size_t i = 0; i < COUNT(commands); i++)
+		if (commands[i])
+			fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nEvery command takes --help, and --state-dir DIR (or BAILIFF_STATE_DIR).\n"
+	      "Start with: sudo bailiff run -- pytest\n",
+	      out);
+}
+
+/* Lets --state-dir stand before the command's name too. Returns the name's position. */
+static int find_name(int argc, char **argv)
+{
+	int at = 1;
+
+	if (strcmp(argv[1], "--state-dir") == 0)
+		at = 3;
+	else if (strncmp(argv[1], "--state-dir=", strlen("--state-dir=")) == 0)
+		at = 2;
+	return at < argc ? at : 1;
+}
+
+static int dispatch(int argc, char **argv)
+{
+	int at = find_name(argc, argv);
+	char *name = argv[at];
+
+	if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+		print_help(stdout);
+		return STATUS_YES;
+	}
+	if (strcmp(name, "--version") == 0) {
+		puts("bailiff " BAILIFF_VERSION);
+		return STATUS_YES;
+	}
+	memmove(argv + 2, argv + 1, (at - 1) * sizeof(*argv));
+	argv[1] = name;
+	for (size_t i = 0; i < COUNT(commands); i++)
+		if (commands[i] && strcmp(name, commands[i]->name) == 0)
+			return commands[i]->main(commands[i], argc - 1, argv + 1);
+	warn("unknown command \"%s\"; `bailiff --help` lists them", name);
+	return STATUS_TROUBLE;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	if (argc < 2) {
+		print_help(stderr);
+		return STATUS_TROUBLE;
+	}
+	status = dispatch(argc, argv);
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		warn("cannot write the output");
+		return STATUS_TROUBLE;
+	}
+	return status;
+}

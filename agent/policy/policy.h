@@ -1,0 +1,84 @@
+/* A policy as loaded: parents merged, variables filled in, symlinks resolved. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/memory.h"
+#include "bpf/table.h"
+
+#define POLICY_SIZE_LIMIT (4u << 20)
+#define POLICY_RULE_LIMIT 20000
+#define POLICY_DEPTH_LIMIT 16
+
+enum rule_kind {
+	FILES_READ,
+	FILES_LIST,
+	FILES_WRITE,
+	FILES_READ_ONLY,
+	FILES_DENY,
+	EXEC_ALLOW,
+	EXEC_LIBRARIES,
+	EXEC_DENY,
+	NETWORK_ALLOW,
+	NETWORK_DENY,
+	NETWORK_LISTEN,
+	NETWORK_UNIX,
+	AUDIT_QUIET,
+	RULE_KIND_COUNT,
+};
+
+/* Where a value was written. The policy owns `file`. */
+struct origin {
+	const char *file;
+	unsigned line, column;
+};
+
+struct rule {
+	enum rule_kind kind;
+	struct origin origin;
+	/* The rule by its content, as events name it: "files.write: $WORKDIR". Valid UTF-8. */
+	char *text;
+	char *because; /* or NULL */
+	/*
+	 * The rule covers what any of `targets` covers and none of `excepts` does. Each is a path
+	 * pattern (pattern.h) or an address (address.h), by kind, with variables filled in as
+	 * escaped text. There are several targets where symlinks were resolved.
+	 */
+	struct strings targets, excepts;
+	/* `only: files`: covers just what matches and is no directory, and nothing beneath. */
+	bool only_files;
+	bool pinned;
+	uint8_t sha256[DIGEST_SIZE];
+};
+
+/* Zero is no limit. */
+struct limits {
+	uint64_t memory_bytes, tmp_bytes, pids, cpu_thousandths, timeout_ms;
+};
+
+struct policy {
+	char *name;
+	bool audit; /* mode: audit */
+	enum audit_files audit_files;
+	VEC(struct rule) rules;  /* rules.items[i] has the number RULE_FIRST + i */
+	struct strings vars;     /* NAME=VALUE, as used */
+	struct strings own_dirs; /* bailiff's own directories, resolved: no rule opens them */
+
+	uint64_t capabilities; /* a bit for each CAP_* */
+	uint32_t weakenings;   /* enum weakening */
+	struct strings deny_syscalls;
+	struct strings env_keep; /* names, with * as a wildcard */
+	struct strings env_set;  /* NAME=VALUE */
+	struct limits limits;
+
+	struct strings files; /* every file that was read, for origins */
+};
+
+void policy_free(struct policy *policy);
+DEFINE_AUTO(struct policy, policy_free)
+
+/* "files.read", "exec.allow" and so on. */
+const char *rule_kind_name(enum rule_kind kind);
+/* The name of a rule number below RULE_FIRST: "default", "path-too-long" and so on. */
+const char *reason_name(unsigned rule);

@@ -1,0 +1,22 @@
+/* Compiles a policy to the table of bpf/table.h, and asks it what the kernel would answer. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct endpoint;
+
+struct tables {
+	union cell *cells;
+	uint32_t count;
+};
+
+/* An error names the file and line of the rule at fault. */
+int tables_compile(const struct policy *policy, struct tables **out, struct error *err);
+void tables_free(struct tables *tables);
+DEFINE_AUTO(struct tables, tables_free)
+
+/* `path` is absolute and resolved, with no trailing slash unless it is the root. */
+struct ruling tables_judge_path(const struct tables *tables, const char *path, bool directory,
+				enum access access);
+struct ruling tables_judge_endpoint(const struct tables *tables, const struct endpoint *to);
+struct ruling tables_judge_key(const struct tables *tables, const void *key, size_t size);
