@@ -73,12 +73,21 @@ struct policy {
 	struct limits limits;
 
 	struct strings files; /* every file that was read, for origins */
+	/* Each is "FILE:LINE:COLUMN: ...". A warning is a grant that is wider than it looks. */
+	struct strings warnings, notes;
 };
 
 void policy_free(struct policy *policy);
 DEFINE_AUTO(struct policy, policy_free)
 
+/* The value of a variable, or NULL. */
+const char *policy_var(const struct policy *policy, const char *name);
+/* The rule with this number, or NULL for a built-in reason. */
+const struct rule *policy_rule(const struct policy *policy, unsigned number);
+
 /* "files.read", "exec.allow" and so on. */
 const char *rule_kind_name(enum rule_kind kind);
 /* The name of a rule number below RULE_FIRST: "default", "path-too-long" and so on. */
 const char *reason_name(unsigned rule);
+/* What `process.allow` calls one bit of enum weakening, or NULL if it is none. */
+const char *weakening_name(uint32_t bit);

@@ -1,0 +1,26 @@
+/* Finds a policy and its parents, and makes one effective policy of them. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* $HOME and $TMPDIR, which `run` makes private to the workload. */
+#define PRIVATE_HOME "/run/bailiff-home"
+#define PRIVATE_TMPDIR "/tmp"
+
+struct policy_request {
+	const char *name;      /* a file, or a name in /etc/bailiff/policies or a shipped one */
+	struct strings vars;   /* NAME=VALUE from --var */
+	const char *state_dir; /* NULL is the default */
+	const char *root;      /* the workload's root, for symlinks; NULL is "/" */
+	/* For `check`: an implicit WORKDIR may contain USER_HOME, since nothing will run there. */
+	bool any_workdir;
+};
+
+/*
+ * `err->code` is not 0 if the fault is the request's: the named policy cannot be read, or a --var
+ * is malformed. The policy's `vars` always hold WORKDIR, HOME and TMPDIR; see policy_var().
+ */
+int policy_load(const struct policy_request *request, struct policy **out, struct error *err);
+/* The same for a policy that is in memory. `request->name` is what messages call it. */
+int policy_load_text(const struct policy_request *request, const void *text, size_t size,
+		     struct policy **out, struct error *err);
