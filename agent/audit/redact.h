@@ -1,0 +1,19 @@
+/* Takes secrets out of command lines before they are recorded. */
+#pragma once
+
+#include "base/memory.h"
+
+#define REDACTED "[redacted]"
+
+struct redactor;
+
+/*
+ * `extra_patterns`, which may be NULL, are POSIX extended regular expressions to apply after the
+ * built-in rules. Each match loses its first group, or else the whole of it.
+ */
+int redactor_new(const struct strings *extra_patterns, struct redactor **out, struct error *err);
+void redactor_free(struct redactor *redactor);
+DEFINE_AUTO(struct redactor, redactor_free)
+
+/* `args` is a whole command line, from argv[0]. Changed items are freed and replaced. */
+void redact_args(const struct redactor *redactor, struct strings *args);

@@ -1,0 +1,15 @@
+/* A record as people and programs read it. docs/events.md lists the keys. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/json.h"
+#include "event.pb-c.h"
+
+/* A new object. `log_id` may be NULL, which leaves that key out. */
+json_t *event_json(const Bailiff__Event *event, const char *log_id);
+/* One line, with everything that a workload or a user chose escaped. */
+void event_print_text(const Bailiff__Event *event, FILE *out, bool colour);
+/* allowed, denied or would-deny; "" for a lifecycle record; "unknown" for a later version's. */
+const char *verdict_name(Bailiff__Verdict verdict);

@@ -1,0 +1,15 @@
+/* Times are nanoseconds since 1970, UTC. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define NS_PER_SECOND 1000000000ULL
+#define TIME_TEXT_SIZE sizeof("2000-01-01T00:00:00.000000000Z")
+
+uint64_t time_now_ns(void);
+/* RFC 3339 in UTC, with `digits` (0 to 9) of the second's fraction. Returns `text`. */
+char *time_format(uint64_t time, int digits, char text[TIME_TEXT_SIZE]);
+/* Takes RFC 3339, a date (its start in UTC), or an age before `now` such as 10m or 1h30m. */
+int time_parse(const char *text, uint64_t now, uint64_t *out, struct error *err);
