@@ -1,0 +1,111 @@
+#!/bin/sh
+# Installs whichever Debian packages the named groups need and this machine lacks.
+set -eu
+
+usage() {
+	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test lint)"
+}
+
+die() {
+	echo "packages: $*" >&2
+	exit 1
+}
+
+# Debian 12 ships virtiofsd inside QEMU; later releases package it apart.
+virtiofsd_package() {
+	if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+		echo qemu-system-common
+	else
+		echo virtiofsd
+	fi
+}
+
+packages_of() {
+	case $1 in
+	build)
+		echo gcc libc6-dev make pkg-config clang llvm bpftool libbpf-dev libelf-dev \
+			zlib1g-dev libprotobuf-c-dev protobuf-c-compiler libyaml-dev libjansson-dev \
+			libevent-dev libssl-dev libzstd-dev libcap-dev libseccomp-dev
+		;;
+	guest)
+		echo python3 qemu-system-x86 "$(virtiofsd_package)" busybox-static e2fsprogs kmod \
+			util-linux debian-archive-keyring
+		;;
+	demo) echo python3 python3-pytest ;;
+	test)
+		echo libcmocka-dev libclang-rt-dev python3-pytest python3-venv python3-protobuf \
+			protobuf-compiler git iproute2 attr acl zstd procps util-linux kmod
+		;;
+	lint) echo clang-format clang-tidy flake8 mypy shellcheck ;;
+	*) return 1 ;;
+	esac
+}
+
+# A provided name counts: pkgconf, for one, stands in for pkg-config.
+installed_names() {
+	dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' 2>/dev/null |
+		sed -n 's/^installed //p' | tr ',\n' '  '
+}
+
+has_word() {
+	case " $1 " in
+	*" $2 "*) return 0 ;;
+	*) return 1 ;;
+	esac
+}
+
+list_only=false
+groups=
+needed=
+for argument; do
+	case $argument in
+	--list) list_only=true ;;
+	-h | --help) usage && exit ;;
+	*)
+		packages=$(packages_of "$argument") || {
+			echo "packages: unknown group \"$argument\"" >&2
+			usage >&2
+			exit 2
+		}
+		groups="$groups $argument"
+		for package in $packages; do
+			has_word "$needed" "$package" || needed="$needed $package"
+		done
+		;;
+	esac
+done
+if [ -z "$groups" ]; then
+	usage >&2
+	exit 2
+fi
+
+installed=$(installed_names)
+missing=
+for package in $needed; do
+	has_word "$installed" "$package" || missing="$missing $package"
+done
+
+if [ -z "$missing" ] && ! $list_only; then
+	echo "packages: nothing missing for$groups"
+	exit
+fi
+echo "needed:$needed"
+echo "missing:${missing:- none}"
+if $list_only; then
+	exit
+fi
+
+command -v apt-get >/dev/null ||
+	die "there is no apt-get here; install your system's equivalents of:$missing"
+sudo=
+if [ "$(id -u)" -ne 0 ]; then
+	command -v sudo >/dev/null ||
+		die "there is no sudo here; as root, run: apt-get install$missing"
+	echo "packages: installing through sudo"
+	sudo=sudo
+fi
+
+# One unreachable third-party source need not stop Debian's packages from installing.
+$sudo apt-get update || echo "packages: apt-get update failed; trying the lists at hand" >&2
+# shellcheck disable=SC2086 # One word for each package.
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $missing

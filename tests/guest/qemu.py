@@ -1,0 +1,82 @@
+"""Describes the virtual machine and keeps QEMU running for the length of a block."""
+
+import contextlib
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import IO
+
+from .host import fd_path, find_program, output_of
+from .kernels import Kernel
+from .streams import PORTS
+
+MEMORY = "3G"
+DISK_BYTES = 512 << 20
+
+# A panic reboots at once, which ends QEMU. The timer check fails at random on a busy host.
+KERNEL_ARGUMENTS = (
+    "console=ttyS0 quiet printk.time=1 panic=-1 oops=panic no_timer_check cryptomgr.notests"
+)
+
+
+def _format_disk(disk: IO[bytes]) -> None:
+    disk.truncate(DISK_BYTES)
+    output_of(
+        "mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-E", "lazy_journal_init=1",
+        fd_path(disk.fileno()), pass_fds=[disk.fileno()],
+    )
+
+
+def _arguments(
+    kernel: Kernel, append: str, initramfs: int, disk: int, sockets: Mapping[str, socket.socket]
+) -> list[str]:
+    arguments = [
+        "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
+        # With a thread for each CPU, the kernel crashes when it patches its own code.
+        "-accel", "tcg,thread=single", "-cpu", "max", "-smp", "2", "-m", MEMORY,
+        "-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on",
+        "-machine", "pc,memory-backend=memory",
+        "-kernel", str(kernel.image), "-initrd", fd_path(initramfs),
+        "-append", f"{KERNEL_ARGUMENTS} {append}",
+        "-drive", f"file={fd_path(disk)},format=raw,if=virtio,cache=unsafe",
+        "-serial", "chardev:console",
+        "-device", "vhost-user-fs-pci,chardev=root,tag=host",
+        "-device", f"virtio-serial-pci,max_ports={len(PORTS) + 1}",
+        "-device", "virtio-rng-pci",
+    ]
+    for name, end in sockets.items():
+        arguments += ["-chardev", f"socket,id={name},fd={end.fileno()}"]
+    for number, name in enumerate(PORTS, start=1):
+        arguments += ["-device", f"virtserialport,chardev={name},nr={number}"]
+    return arguments
+
+
+@contextlib.contextmanager
+def run_qemu(
+    kernel: Kernel,
+    append: str,
+    initramfs: IO[bytes],
+    sockets: Mapping[str, socket.socket],
+    log: IO[bytes],
+) -> Iterator[None]:
+    """Takes over `sockets`: "root", "console" and one for each port."""
+    # Even SIGKILL to the launcher must not leave a guest running.
+    program = [find_program("setpriv"), "--pdeathsig=KILL", find_program("qemu-system-x86_64")]
+    with tempfile.TemporaryFile() as disk:
+        _format_disk(disk)
+        qemu = subprocess.Popen(
+            program + _arguments(kernel, append, initramfs.fileno(), disk.fileno(), sockets),
+            pass_fds=[initramfs.fileno(), disk.fileno(), *(s.fileno() for s in sockets.values())],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            process_group=0,
+        )
+    try:
+        for end in sockets.values():
+            end.close()
+        yield
+    finally:
+        qemu.kill()
+        qemu.wait()
