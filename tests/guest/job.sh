@@ -19,7 +19,6 @@ end_stream() {
 }
 
 run_command() {
-	eval "set -- $COMMAND"
 	# A subshell, so that the shell's own "Killed" is no part of the command's output.
 	(
 		exec </dev/null >&3 2>&4 3>&- 4>&-
@@ -38,10 +37,11 @@ run_command() {
 stdout=$(port 1)
 stderr=$(port 2)
 files=$(port 3)
+eval "set -- $COMMAND"
 
 # Pipes, because a port can be opened only once and programs reopen /dev/stdout.
 # While the shell waits for them, it also reaps orphans.
-{ run_command 4>&1 | cat >"$stderr" 3>&-; } 3>&1 | cat >"$stdout"
+{ run_command "$@" 4>&1 | cat >"$stderr" 3>&-; } 3>&1 | cat >"$stdout"
 
 # The launcher ends the guest once it has read everything.
 while :; do

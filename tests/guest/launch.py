@@ -89,7 +89,7 @@ def _copy_out(archive: IO[bytes], status: int | None, out: Path) -> None:
 
 
 def launch(job: Job, stdout: Sink, stderr: Sink, log: IO[bytes]) -> int:
-    """Gives the command's exit status. `log` gets the console, and QEMU's own complaints."""
+    """Gives the command's exit status. `log` gets the console and the emulator's errors."""
     marker = secrets.token_hex(16)
     if job.out is not None:
         job.out.mkdir(parents=True, exist_ok=True)
@@ -102,7 +102,9 @@ def launch(job: Job, stdout: Sink, stderr: Sink, log: IO[bytes]) -> int:
             ours: dict[str, socket.socket] = {}
             theirs = {"root": stack.enter_context(share_root(log))}
             for name in (*PORTS, "console"):
-                ours[name], theirs[name] = map(stack.enter_context, socket.socketpair())
+                ours[name], theirs[name] = socket.socketpair()
+                stack.enter_context(ours[name])
+                stack.enter_context(theirs[name])
             stack.enter_context(run_qemu(job.kernel, job.append, initramfs, theirs, log))
             _watch(job, ours, ports, Console(log.write))
         if job.out is not None:
@@ -113,7 +115,7 @@ def launch(job: Job, stdout: Sink, stderr: Sink, log: IO[bytes]) -> int:
 
 
 def open_log(path: Path | None) -> IO[bytes]:
-    """Unbuffered, because QEMU and virtiofsd write to it too."""
+    """Unbuffered, because QEMU writes to it too."""
     if path is None:
         return tempfile.TemporaryFile(buffering=0)
     return open(path, "w+b", buffering=0)

@@ -67,11 +67,11 @@ def share_root(log: IO[bytes]) -> Iterator[socket.socket]:
     """
     wrapper = [sys.executable, "-IS", str(Path(__file__).with_name("readonly.py"))]
     command = [*_as_root(), *wrapper, *_daemon_command()]
-    with socket.socket(socket.AF_UNIX) as client:
+    with socket.socket(socket.AF_UNIX) as client, tempfile.TemporaryFile() as errors:
         with socket.socket(socket.AF_UNIX) as listener:
             _connect(listener, client)
             daemon = subprocess.Popen(
-                command, stdin=listener.fileno(), stdout=sys.stderr, stderr=log, process_group=0
+                command, stdin=listener.fileno(), stdout=sys.stderr, stderr=errors, process_group=0
             )
         try:
             yield client
@@ -83,3 +83,7 @@ def share_root(log: IO[bytes]) -> Iterator[socket.socket]:
                 # sudo passes SIGTERM on, which it could not do with SIGKILL.
                 daemon.terminate()
                 daemon.wait()
+            # Even a clean exit complains of the closed connection, which would mislead.
+            if daemon.returncode != 0:
+                errors.seek(0)
+                log.write(errors.read() + f"virtiofsd exited with {daemon.returncode}\n".encode())
