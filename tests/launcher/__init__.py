@@ -1,0 +1,1 @@
+"""Tests of the guest launcher. They run on the host."""
