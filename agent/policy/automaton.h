@@ -1,0 +1,48 @@
+/* The deterministic automaton for an NFA: a row of moves and an outcome for each state. */
+#pragma once
+
+#include "policy/nfa.h"
+
+/* Building stops at whichever comes first. Steps are counted, not timed, so that hosts agree. */
+#define AUTOMATON_STATE_LIMIT 1400000
+#define AUTOMATON_WORD_LIMIT 20000000
+#define AUTOMATON_STEP_LIMIT 100000000
+
+/* What the input so far is. */
+enum place {
+	PLACE_SOCKETS, /* nothing yet, and a socket key follows */
+	PLACE_KEY,
+	PLACE_PATHS, /* nothing yet, and a path follows */
+	PLACE_FILE,
+	PLACE_DIRECTORY,
+	PLACE_NOWHERE, /* a path with an empty component */
+};
+
+/* A row is a run of spans, which cover the bytes in order. Neighbours lead to different states. */
+#define SPAN(state, last) ((uint32_t)(state) << 8 | (last))
+#define SPAN_STATE(span) ((span) >> 8)
+#define SPAN_LAST(span) ((span)&0xff)
+
+struct state {
+	uint32_t row;     /* the index of its first span */
+	uint32_t outcome; /* in `scores` */
+	uint16_t length;
+	uint8_t place;
+};
+
+struct automaton {
+	VEC(struct state) states;
+	struct words spans;
+	struct interner scores;
+	struct interner sets; /* what each state stands for in the NFA */
+	uint32_t paths, sockets;
+};
+
+/* Returns -1 past a limit. Clear `out` either way. */
+int automaton_build(const struct nfa *nfa, struct automaton *out);
+void automaton_clear(struct automaton *automaton);
+
+struct scores automaton_scores(const struct automaton *automaton, uint32_t id);
+
+/* The number of the rule that does most to tell states apart. Works after a failure too. */
+unsigned automaton_blame(const struct automaton *automaton, const struct nfa *nfa);

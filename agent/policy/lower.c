@@ -1,0 +1,270 @@
+#include "policy/lower.h"
+
+#include <string.h>
+
+#include "policy/address.h"
+
+#define BIT(slot) (1u << (slot))
+#define READING (BIT(ACCESS_READ) | BIT(ACCESS_LIST))
+#define RUNNING (BIT(ACCESS_EXEC) | BIT(ACCESS_MAP))
+#define EVERYTHING (READING | BIT(ACCESS_WRITE) | RUNNING)
+
+/* Which paths a pattern is matched against. */
+enum reach {
+	REACH_FILES,
+	REACH_SOCKETS,
+	REACH_BOTH,
+	REACH_COUNT,
+};
+
+static const struct meaning {
+	enum rank rank;
+	unsigned slots;
+	enum reach reach;
+} MEANINGS[RULE_KIND_COUNT] = {
+	[FILES_READ] = { RANK_GRANT, READING, REACH_FILES },
+	[FILES_LIST] = { RANK_GRANT, BIT(ACCESS_LIST), REACH_FILES },
+	[FILES_WRITE] = { RANK_GRANT, READING | BIT(ACCESS_WRITE), REACH_FILES },
+	[FILES_READ_ONLY] = { RANK_WITHHELD, BIT(ACCESS_WRITE), REACH_FILES },
+	[FILES_DENY] = { RANK_DENY, EVERYTHING, REACH_BOTH },
+	[EXEC_ALLOW] = { RANK_GRANT, READING | RUNNING, REACH_FILES },
+	[EXEC_LIBRARIES] = { RANK_GRANT, READING | BIT(ACCESS_MAP), REACH_FILES },
+	[EXEC_DENY] = { RANK_WITHHELD, RUNNING, REACH_FILES },
+	[NETWORK_ALLOW] = { RANK_GRANT, BIT(SLOT_SOCKET), REACH_SOCKETS },
+	[NETWORK_DENY] = { RANK_DENY, BIT(SLOT_SOCKET), REACH_SOCKETS },
+	[NETWORK_LISTEN] = { RANK_GRANT, BIT(SLOT_SOCKET), REACH_SOCKETS },
+	[NETWORK_UNIX] = { RANK_GRANT, BIT(SLOT_SOCKET), REACH_SOCKETS },
+	[AUDIT_QUIET] = { RANK_DEFAULT, 0, REACH_BOTH },
+};
+
+/* The NFA, and the nodes from which rules hang. */
+struct lowering {
+	struct nfa *nfa;
+	uint32_t keys[KEY_UNIX_ABSTRACT + 1];
+	uint32_t paths[REACH_COUNT];
+};
+
+int rule_at_fault(const struct rule *rule, struct error *err)
+{
+	return add_context(err, "%s:%u:%u", rule->origin.file, rule->origin.line,
+			   rule->origin.column);
+}
+
+static struct lowering start(struct nfa *nfa)
+{
+	struct lowering lowering = { .nfa = nfa };
+
+	nfa_init(nfa);
+	for (unsigned kind = KEY_IPV4; kind <= KEY_UNIX_ABSTRACT; kind++)
+		lowering.keys[kind] = nfa_range(nfa, nfa->sockets, kind, kind);
+	lowering.paths[REACH_FILES] = nfa->paths;
+	lowering.paths[REACH_SOCKETS] = lowering.keys[KEY_UNIX_PATH];
+	/* Shared nodes let files and sockets share the states beneath a denied path. */
+	lowering.paths[REACH_BOTH] = nfa_node(nfa);
+	nfa_jump(nfa, lowering.paths[REACH_FILES], lowering.paths[REACH_BOTH]);
+	nfa_jump(nfa, lowering.paths[REACH_SOCKETS], lowering.paths[REACH_BOTH]);
+	return lowering;
+}
+
+static struct scores scores_in(unsigned slots, uint32_t score)
+{
+	struct scores scores = { 0 };
+
+	for (int slot = 0; slot < SLOT_COUNT; slot++)
+		if (slots & BIT(slot))
+			scores.slots[slot] = score;
+	return scores;
+}
+
+static struct scores rule_scores(const struct rule *rule, uint16_t number)
+{
+	const struct meaning *meaning = &MEANINGS[rule->kind];
+	struct scores scores = scores_in(meaning->slots, SCORE(meaning->rank, number));
+
+	if (rule->kind == EXEC_ALLOW && rule->pinned)
+		scores.slots[ACCESS_EXEC] = scores.slots[ACCESS_MAP] = SCORE(RANK_PINNED, number);
+	scores.slots[SLOT_QUIET] = rule->kind == AUDIT_QUIET;
+	scores.slots[SLOT_EXEC_DENIED] = rule->kind == EXEC_DENY;
+	return scores;
+}
+
+static int add_path(struct lowering *lowering, const struct rule *rule, const char *text,
+		    struct error *err)
+{
+	struct nfa *nfa = lowering->nfa;
+	struct tokens tokens;
+	uint32_t end;
+
+	if (pattern_parse(text, &tokens, err) < 0)
+		return -1;
+	end = nfa_begin(nfa, lowering->paths[MEANINGS[rule->kind].reach]);
+	end = nfa_pattern(nfa, end, &tokens);
+	free(tokens.items);
+	if (nfa->role == ROLE_EXCEPT || (rule->kind != FILES_LIST && !rule->only_files))
+		nfa_mark(nfa, end, MARK_COVER);
+	else if (rule->kind != FILES_LIST)
+		nfa_mark(nfa, end, MARK_FILE);
+	else if (!rule->only_files)
+		nfa_mark(nfa, end, MARK_EXACT);
+	return 0;
+}
+
+static int add_abstract(struct lowering *lowering, const char *text, struct error *err)
+{
+	struct nfa *nfa = lowering->nfa;
+	struct abstract_name name;
+	uint32_t at;
+
+	if (address_parse_abstract(text, &name, err) < 0)
+		return -1;
+	at = nfa_begin(nfa, lowering->keys[KEY_UNIX_ABSTRACT]);
+	for (size_t i = 0; i < name.count; i++)
+		at = name.bytes[i] == ABSTRACT_ANY
+			     ? nfa_any_bytes(nfa, at)
+			     : nfa_range(nfa, at, name.bytes[i], name.bytes[i]);
+	nfa_mark(nfa, at, MARK_EXACT);
+	return 0;
+}
+
+/* A range is at most a part of one high byte, a run of whole ones, and a part of another. */
+static void add_ports(struct nfa *nfa, uint32_t from, unsigned first, unsigned last)
+{
+	while (first <= last) {
+		unsigned whole = first % 256 ? 0 : (last + 1 - first) / 256;
+		unsigned end = whole ? first + 256 * whole - 1 : first | 0xff;
+		uint32_t at;
+
+		end = end < last ? end : last;
+		at = nfa_range(nfa, from, first / 256, end / 256);
+		if (!whole)
+			at = nfa_range(nfa, at, first % 256, end % 256);
+		nfa_mark(nfa, at, MARK_COVER);
+		first = end + 1;
+	}
+}
+
+static int add_address(struct lowering *lowering, const struct rule *rule, const char *text,
+		       struct error *err)
+{
+	struct nfa *nfa = lowering->nfa;
+	bool listen = rule->kind == NETWORK_LISTEN;
+	struct address address;
+	unsigned bits;
+	uint32_t at;
+
+	if (address_check(rule->kind, text, err) < 0 ||
+	    (listen ? address_parse_listen : address_parse)(text, &address, err) < 0)
+		return -1;
+	if (!address.protocol && nfa->role != ROLE_EXCEPT &&
+	    MEANINGS[rule->kind].rank == RANK_GRANT)
+		address.protocol = KEY_TCP;
+	bits = listen ? 0 : address.host == HOST_IPV4 ? 32 : 128;
+	at = nfa_begin(nfa, lowering->keys[listen ? KEY_LISTEN : bits == 32 ? KEY_IPV4 : KEY_IPV6]);
+	at = nfa_range(nfa, at, address.protocol, address.protocol ? address.protocol : 0xff);
+	for (unsigned bit = 0; bit < bits && (bit < address.prefix || address.first_port);
+	     bit += 8) {
+		unsigned fixed = address.prefix > bit ? address.prefix - bit : 0;
+		uint8_t byte = address.bytes[bit / 8];
+
+		at = nfa_range(nfa, at, byte, fixed < 8 ? byte | 0xff >> fixed : byte);
+	}
+	if (address.first_port)
+		add_ports(nfa, at, address.first_port, address.last_port);
+	else
+		nfa_mark(nfa, at, MARK_COVER);
+	return 0;
+}
+
+static int add_text(struct lowering *lowering, const struct rule *rule, const char *text,
+		    struct error *err)
+{
+	if (lowering->nfa->nodes.count > NFA_NODE_LIMIT)
+		return fail(err,
+			    "the rules up to this one hold more than %u distinct characters, "
+			    "the limit for one policy; cover whole directories, not each file",
+			    NFA_NODE_LIMIT);
+	if (address_is_path(rule->kind, text))
+		return add_path(lowering, rule, text, err);
+	if (rule->kind == NETWORK_UNIX)
+		return add_abstract(lowering, text, err);
+	return add_address(lowering, rule, text, err);
+}
+
+static int add_rule(struct lowering *lowering, const struct rule *rule, uint16_t number,
+		    struct scores scores, struct error *err)
+{
+	struct nfa *nfa = lowering->nfa;
+
+	nfa->rule = number;
+	nfa->scores = scores;
+	nfa->role = rule->excepts.count ? ROLE_TARGET : ROLE_SHARED;
+	for (size_t i = 0; i < rule->targets.count; i++)
+		if (add_text(lowering, rule, rule->targets.items[i], err) < 0)
+			return rule_at_fault(rule, err);
+	nfa->role = ROLE_EXCEPT;
+	for (size_t i = 0; i < rule->excepts.count; i++)
+		if (add_text(lowering, rule, rule->excepts.items[i], err) < 0)
+			return rule_at_fault(rule, err);
+	return 0;
+}
+
+static int add_own_dir(struct lowering *lowering, const char *path, struct error *err)
+{
+	AUTO_FREE char *pattern = pattern_escape(path);
+	struct nfa *nfa = lowering->nfa;
+	struct tokens tokens;
+
+	if (pattern_parse(pattern, &tokens, err) < 0)
+		return add_context(err, "cannot protect bailiff's own directory");
+	nfa->scores =
+		scores_in(EVERYTHING | BIT(SLOT_QUIET), SCORE(RANK_OWN_STATE, RULE_OWN_STATE));
+	nfa_mark(nfa, nfa_pattern(nfa, lowering->paths[REACH_BOTH], &tokens), MARK_COVER);
+	nfa->scores = scores_in(BIT(SLOT_ABOVE_OWN), 1);
+	while (tokens.count-- > 0)
+		if (!tokens.count || tokens.items[tokens.count - 1].kind == TOKEN_END)
+			nfa_mark(nfa, nfa_pattern(nfa, lowering->paths[REACH_FILES], &tokens),
+				 MARK_EXACT);
+	free(tokens.items);
+	return 0;
+}
+
+int lower_policy(const struct policy *policy, struct nfa *nfa, struct error *err)
+{
+	struct lowering lowering = start(nfa);
+
+	for (size_t i = 0; i < policy->own_dirs.count; i++)
+		if (add_own_dir(&lowering, policy->own_dirs.items[i], err) < 0)
+			return -1;
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+		uint16_t number = RULE_FIRST + i;
+
+		if (add_rule(&lowering, rule, number, rule_scores(rule, number), err) < 0)
+			return -1;
+	}
+	nfa_finish(nfa);
+	return 0;
+}
+
+int lower_pins(const struct policy *policy, struct nfa *nfa, struct error *err)
+{
+	AUTO(interner_clear) struct interner digests = { 0 };
+	struct lowering lowering = start(nfa);
+
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+		uint16_t number = RULE_FIRST + i;
+		uint32_t digest[DIGEST_SIZE / sizeof(uint32_t)], id;
+		struct scores scores;
+
+		if (rule->kind != EXEC_ALLOW || !rule->pinned)
+			continue;
+		memcpy(digest, rule->sha256, sizeof(digest));
+		id = intern(&digests, digest, COUNT(digest));
+		scores = (struct scores){ { SCORE(id, number), SCORE(UINT16_MAX - id, number) } };
+		if (add_rule(&lowering, rule, number, scores, err) < 0)
+			return -1;
+	}
+	nfa_finish(nfa);
+	return 0;
+}

@@ -1,0 +1,228 @@
+/* The compiler: rules to an NFA (lower.c), to an automaton (automaton.c), to cells (pack.c). */
+#include "policy/tables.h"
+
+#include <string.h>
+
+#include "policy/classes.h"
+#include "policy/lower.h"
+#include "policy/pack.h"
+
+#define DIGEST_CELLS (DIGEST_SIZE / sizeof(union cell))
+
+_Static_assert(RULE_FIRST + POLICY_RULE_LIMIT <= UINT16_MAX, "rulings hold 16-bit rule numbers");
+
+/* The cells that follow the rows: digests and outcomes. */
+struct appendix {
+	VEC(union cell) cells;
+	uint32_t start;
+	uint32_t *digests; /* for each of the policy's rules, its pin's first cell or 0 */
+};
+
+static const struct rule *rule_numbered(const struct policy *policy, unsigned number)
+{
+	return &policy->rules.items[number - RULE_FIRST];
+}
+
+static int refuse_size(const struct policy *policy, const struct automaton *automaton,
+		       const struct nfa *nfa, struct error *err)
+{
+	const struct rule *rule;
+
+	error_set(err, 0,
+		  "the policy's matcher would pass its ceiling (%zu MiB, %u states or %u million "
+		  "steps to build)",
+		  TABLE_CELL_LIMIT * sizeof(union cell) >> 20, AUTOMATON_STATE_LIMIT,
+		  AUTOMATON_STEP_LIMIT / 1000000);
+	if (!policy->rules.count)
+		return -1;
+	rule = rule_numbered(policy, automaton_blame(automaton, nfa));
+	AUTO_FREE char *ceiling = xstrdup(err->text);
+
+	error_set(err, 0,
+		  "%s, and \"%.200s\" adds most to it; start such patterns with a directory "
+		  "in place of \"**\", put fewer wildcards after \"*\" and \"**\", or join rules "
+		  "with {a,b}",
+		  ceiling, rule->text);
+	return rule_at_fault(rule, err);
+}
+
+static int refuse_pins(const struct rule *earlier, const struct rule *later, struct error *err)
+{
+	error_set(err, 0,
+		  "\"%.200s\" pins a path that \"%.200s\" at %s:%u:%u pins to another sha256; "
+		  "give both one digest, or keep them apart with \"except\"",
+		  later->text, earlier->text, earlier->origin.file, earlier->origin.line,
+		  earlier->origin.column);
+	return rule_at_fault(later, err);
+}
+
+/* Pins get an automaton of their own, as the policy's forgets rules once others beat them. */
+static int check_pins(const struct policy *policy, struct error *err)
+{
+	AUTO(nfa_clear) struct nfa nfa = { 0 };
+	AUTO(automaton_clear) struct automaton automaton = { 0 };
+
+	if (lower_pins(policy, &nfa, err) < 0)
+		return -1;
+	if (automaton_build(&nfa, &automaton) < 0)
+		return refuse_size(policy, &automaton, &nfa, err);
+	VEC_EACH (state, &automaton.states) {
+		struct scores scores = automaton_scores(&automaton, state->outcome);
+		const struct rule *one, *other;
+
+		if (!scores.slots[0])
+			continue;
+		one = rule_numbered(policy, SCORE_RULE(scores.slots[0]));
+		other = rule_numbered(policy, SCORE_RULE(scores.slots[1]));
+		if (memcmp(one->sha256, other->sha256, DIGEST_SIZE) != 0)
+			return one < other ? refuse_pins(one, other, err)
+					   : refuse_pins(other, one, err);
+	}
+	return 0;
+}
+
+static uint32_t next_cell(const struct appendix *appendix)
+{
+	return appendix->start + appendix->cells.count;
+}
+
+static void append_digests(struct appendix *appendix, const struct policy *policy)
+{
+	appendix->digests = xcalloc(policy->rules.count + 1, sizeof(*appendix->digests));
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		union cell cells[DIGEST_CELLS];
+
+		if (!policy->rules.items[i].pinned)
+			continue;
+		appendix->digests[i] = next_cell(appendix);
+		memcpy(cells, policy->rules.items[i].sha256, sizeof(cells));
+		for (size_t j = 0; j < DIGEST_CELLS; j++)
+			VEC_PUSH(&appendix->cells, cells[j]);
+	}
+}
+
+static struct ruling access_ruling(const struct appendix *appendix, const struct scores *scores,
+				   enum access access)
+{
+	uint32_t score = scores->slots[access];
+	struct ruling ruling = { .rule = SCORE_RULE(score) };
+
+	if (score_allows(score))
+		ruling.flags = RULING_ALLOW;
+	else if (SCORE_RANK(score) == RANK_OWN_STATE)
+		ruling.flags = RULING_FIRM;
+	else if (scores->slots[SLOT_QUIET])
+		ruling.flags = RULING_QUIET;
+	if (SCORE_RANK(score) == RANK_PINNED)
+		ruling.detail = appendix->digests[ruling.rule - RULE_FIRST];
+	return ruling;
+}
+
+static struct ruling move_ruling(const struct scores *scores, uint32_t class)
+{
+	if (scores->slots[SLOT_ABOVE_OWN] ||
+	    SCORE_RANK(scores->slots[ACCESS_WRITE]) == RANK_OWN_STATE)
+		return (struct ruling){ RULE_OWN_STATE, RULING_FIRM, class };
+	return (struct ruling){ RULE_DEFAULT, 0, class };
+}
+
+static void append_outcome(struct appendix *appendix, const struct automaton *automaton,
+			   const struct state *state, uint32_t class)
+{
+	struct scores scores = automaton_scores(automaton, state->outcome);
+	int count = state->place == PLACE_KEY ? 1 : ACCESS_COUNT;
+
+	for (int access = 0; access < count; access++) {
+		union cell cell;
+
+		if (state->place == PLACE_NOWHERE)
+			cell.ruling = (struct ruling){ .rule = RULE_CANNOT_JUDGE };
+		else if (access == ACCESS_MOVE)
+			cell.ruling = move_ruling(&scores, class);
+		else
+			cell.ruling = access_ruling(appendix, &scores, access);
+		VEC_PUSH(&appendix->cells, cell);
+	}
+}
+
+/* Returns each state's first ruling, for the caller to free. */
+static uint32_t *append_outcomes(struct appendix *appendix, const struct automaton *automaton)
+{
+	AUTO_FREE uint32_t *classes = move_classes(automaton);
+	AUTO(interner_clear) struct interner known = { 0 };
+	AUTO(words_clear) struct words starts = { 0 };
+	uint32_t *outcomes = xcalloc(automaton->states.count, sizeof(*outcomes));
+
+	for (size_t i = 0; i < automaton->states.count; i++) {
+		const struct state *state = &automaton->states.items[i];
+		uint32_t key[] = { state->outcome, state->place, classes[i] };
+		uint32_t id = intern(&known, key, COUNT(key));
+
+		if (id >= starts.count) {
+			VEC_PUSH(&starts, next_cell(appendix));
+			append_outcome(appendix, automaton, state, classes[i]);
+		}
+		outcomes[i] = starts.items[id];
+	}
+	return outcomes;
+}
+
+static void appendix_clear(struct appendix *appendix)
+{
+	free(appendix->cells.items);
+	free(appendix->digests);
+}
+
+/* Returns NULL if they would pass TABLE_CELL_LIMIT. */
+static struct tables *make_tables(const struct policy *policy, const struct automaton *automaton)
+{
+	AUTO(layout_clear) struct layout layout = { 0 };
+	AUTO(appendix_clear) struct appendix appendix = { 0 };
+	AUTO_FREE uint32_t *outcomes = NULL;
+	struct tables *tables;
+
+	if (pack_plan(automaton, &layout) < 0)
+		return NULL;
+	appendix.start = layout.end;
+	append_digests(&appendix, policy);
+	outcomes = append_outcomes(&appendix, automaton);
+	if (next_cell(&appendix) > TABLE_CELL_LIMIT)
+		return NULL;
+
+	tables = xcalloc(1, sizeof(*tables));
+	tables->count = next_cell(&appendix);
+	tables->cells = xcalloc(tables->count, sizeof(*tables->cells));
+	pack_write(automaton, &layout, outcomes, tables->cells);
+	for (size_t i = 0; i < appendix.cells.count; i++)
+		tables->cells[appendix.start + i] = appendix.cells.items[i];
+	return tables;
+}
+
+int tables_compile(const struct policy *policy, struct tables **out, struct error *err)
+{
+	AUTO(nfa_clear) struct nfa nfa = { 0 };
+	AUTO(automaton_clear) struct automaton automaton = { 0 };
+	struct tables *tables = NULL;
+
+	if (policy->rules.count > POLICY_RULE_LIMIT) {
+		error_set(err, 0,
+			  "a policy has at most %d rules; cover several paths with one pattern",
+			  POLICY_RULE_LIMIT);
+		return rule_at_fault(&policy->rules.items[POLICY_RULE_LIMIT], err);
+	}
+	if (check_pins(policy, err) < 0 || lower_policy(policy, &nfa, err) < 0)
+		return -1;
+	if (automaton_build(&nfa, &automaton) == 0)
+		tables = make_tables(policy, &automaton);
+	if (!tables)
+		return refuse_size(policy, &automaton, &nfa, err);
+	*out = tables;
+	return 0;
+}
+
+void tables_free(struct tables *tables)
+{
+	if (tables)
+		free(tables->cells);
+	free(tables);
+}
