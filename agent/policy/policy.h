@@ -10,6 +10,8 @@
 #define POLICY_SIZE_LIMIT (4u << 20)
 #define POLICY_RULE_LIMIT 20000
 #define POLICY_DEPTH_LIMIT 16
+/* Paths and addresses in all, since one rule may list many. */
+#define POLICY_TARGET_LIMIT 100000
 
 enum rule_kind {
 	FILES_READ,
@@ -52,6 +54,14 @@ struct rule {
 	uint8_t sha256[DIGEST_SIZE];
 };
 
+/* An entry of process.allow or process.capabilities. One of the two masks has a bit. */
+struct grant {
+	uint32_t weakening;
+	uint64_t capability;
+	struct origin origin;
+	char *name, *because;
+};
+
 /* Zero is no limit. */
 struct limits {
 	uint64_t memory_bytes, tmp_bytes, pids, cpu_thousandths, timeout_ms;
@@ -65,8 +75,9 @@ struct policy {
 	struct strings vars;     /* NAME=VALUE, as used */
 	struct strings own_dirs; /* bailiff's own directories, resolved: no rule opens them */
 
-	uint64_t capabilities; /* a bit for each CAP_* */
-	uint32_t weakenings;   /* enum weakening */
+	uint64_t capabilities;    /* a bit for each CAP_* */
+	uint32_t weakenings;      /* enum weakening */
+	VEC(struct grant) grants; /* where those bits came from */
 	struct strings deny_syscalls;
 	struct strings env_keep; /* names, with * as a wildcard */
 	struct strings env_set;  /* NAME=VALUE */
@@ -79,6 +90,7 @@ struct policy {
 
 void policy_free(struct policy *policy);
 DEFINE_AUTO(struct policy, policy_free)
+void rule_clear(struct rule *rule);
 
 /* The value of a variable, or NULL. */
 const char *policy_var(const struct policy *policy, const char *name);
@@ -91,3 +103,12 @@ const char *rule_kind_name(enum rule_kind kind);
 const char *reason_name(unsigned rule);
 /* What `process.allow` calls one bit of enum weakening, or NULL if it is none. */
 const char *weakening_name(uint32_t bit);
+
+void origin_prefix(struct error *err, struct origin origin);
+/* Each is -1, and puts "FILE:LINE:COLUMN: " in front of the message. */
+#define add_origin(err, origin) (origin_prefix(err, origin), -1)
+#define fail_at(err, origin, ...) (error_set(err, 0, __VA_ARGS__), add_origin(err, origin))
+/* Adds a warning or a note to `list`. */
+void remark(struct strings *list, struct origin origin, const char *format, ...) PRINTF(3);
+
+void strings_sort_unique(struct strings *list);

@@ -5,8 +5,7 @@
 
 struct endpoint;
 
-/* Results are the caller's to free. They hold the target's own bytes: show them with text_inert().
- */
+/* Results are printable UTF-8, and the caller's to free. */
 char *suggest_path(enum access access, const char *path);
 char *suggest_endpoint(const struct endpoint *to);
 /* `address` is a Unix socket's path, or "@name". */

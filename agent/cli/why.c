@@ -1,0 +1,265 @@
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "bpf/decide.h"
+#include "cli/policy_options.h"
+#include "policy/address.h"
+#include "policy/suggest.h"
+#include "policy/tables.h"
+#include "policy/walk.h"
+
+struct answer {
+	const char *action;
+	char *target; /* as the kernel would see it */
+	struct ruling ruling;
+	char *suggestion;
+	const char *note; /* what the policy alone cannot tell, or NULL */
+};
+
+/* decide.h asks for this; only its struct endpoint is used here. */
+static const union cell *table_cell(void *table, __u32 index)
+{
+	return (const union cell *)table + index;
+}
+
+static void answer_clear(struct answer *answer)
+{
+	free(answer->target);
+	free(answer->suggestion);
+}
+
+static bool matches(const char *pattern, const char *path)
+{
+	return fnmatch(pattern, path, FNM_PATHNAME | FNM_EXTMATCH | FNM_LEADING_DIR) == 0;
+}
+
+/* The kernel settles these by looking at the process, before it asks the policy. */
+static int judge_per_process(struct answer *answer, enum access access, struct error *err)
+{
+	const char *path = answer->target;
+	bool stream = matches("/dev/std@(in|out|err)", path) || matches("/dev/fd/[012]", path) ||
+		      matches("/proc/self/fd/[012]", path);
+
+	if (stream && (access == ACCESS_READ || access == ACCESS_WRITE)) {
+		answer->ruling = (struct ruling){ .rule = RULE_OWN_STREAM, .flags = RULING_ALLOW };
+		answer->note = "a stream can be reopened only with the access that it already has";
+	} else if (stream || matches("/dev/fd/*", path) ||
+		   matches("/proc/self/@(fd|map_files)/*", path) ||
+		   matches("/proc/self/exe", path) || matches("/proc/self/task/*/fd/*", path) ||
+		   matches("/proc/self/task/*/exe", path)) {
+		return fail(err, "%s depends on the process; ask about the file that it leads to",
+			    path);
+	} else if (matches("/proc/+([0-9])", path)) {
+		answer->ruling =
+			(struct ruling){ .rule = RULE_FOREIGN_PROCESS, .flags = RULING_QUIET };
+		answer->note = "for a process of the sandbox, ask about /proc/self";
+	} else if (matches("/dev/pts/+([0-9])", path)) {
+		answer->ruling = (struct ruling){ .rule = RULE_FOREIGN_TERMINAL };
+		answer->note = "a sandbox may use its own terminals, and no others";
+	}
+	return 0;
+}
+
+static bool is_directory(const char *written, const char *resolved)
+{
+	struct stat status;
+
+	return written[strlen(written) - 1] == '/' ||
+	       (stat(resolved, &status) == 0 && S_ISDIR(status.st_mode));
+}
+
+static int judge_path(const struct tables *tables, enum access access, const char *target,
+		      struct answer *answer, struct error *err)
+{
+	bool directory;
+
+	if (walk_here(target, &answer->target, err) < 0)
+		return -1;
+	directory = access == ACCESS_LIST || is_directory(target, answer->target);
+	if (directory && access == ACCESS_READ) {
+		access = ACCESS_LIST;
+		answer->action = "list";
+	}
+	answer->ruling = tables_judge_path(tables, answer->target, directory, access);
+	answer->suggestion = suggest_path(access, answer->target);
+	return judge_per_process(answer, access, err);
+}
+
+static int judge_unix(const struct tables *tables, const char *target, struct answer *answer,
+		      struct error *err)
+{
+	bool abstract = target[0] == '@';
+	AUTO_FREE char *key = NULL;
+
+	if (abstract)
+		answer->target = xstrdup(target);
+	else if (walk_here(target, &answer->target, err) < 0)
+		return -1;
+	key = xasprintf("%c%s", abstract ? KEY_UNIX_ABSTRACT : KEY_UNIX_PATH,
+			answer->target + abstract);
+	answer->ruling = tables_judge_key(tables, key, strlen(key));
+	answer->suggestion = suggest_unix(answer->target);
+	return 0;
+}
+
+static bool is_unix_socket(const char *target)
+{
+	return strchr("/@.", target[0]) || (!strchr(target, ':') && access(target, F_OK) == 0);
+}
+
+static int judge_connect(const struct tables *tables, const char *target, struct answer *answer,
+			 struct error *err)
+{
+	struct address address;
+	struct endpoint to;
+	bool local = is_unix_socket(target);
+
+	if (local) {
+		if (judge_unix(tables, target, answer, err) < 0)
+			return -1;
+	} else {
+		if (address_parse(target, &address, err) == 0 && *address.name)
+			return fail(err, "host names are not enforced by this version; give an "
+					 "address, or ./NAME for a Unix socket");
+		if (endpoint_parse(target, &to, err) < 0)
+			return -1;
+		answer->target = endpoint_format(&to);
+		answer->ruling = tables_judge_endpoint(tables, &to);
+		answer->suggestion = suggest_endpoint(&to);
+		local = matches("@(127.*|\\[::1\\]*)", answer->target);
+	}
+	if (local && answer->ruling.rule == RULE_DEFAULT)
+		answer->note = "a socket that the sandbox made itself needs no rule";
+	return 0;
+}
+
+static const char *verdict(const struct policy *policy, struct ruling ruling)
+{
+	if (ruling.flags & RULING_ALLOW)
+		return "allowed";
+	return policy->audit && !(ruling.flags & RULING_FIRM) ? "would-deny" : "denied";
+}
+
+static void report_json(const struct policy *policy, const struct answer *answer)
+{
+	const struct rule *rule = policy_rule(policy, answer->ruling.rule);
+	const char *file = rule ? rule->origin.file : NULL;
+	AUTO(json_decref_auto)
+	json_t *report = json_pack("{s:s, s:s}", "verdict", verdict(policy, answer->ruling),
+				   "action", answer->action);
+
+	json_set_bytes(report, "target", answer->target, strlen(answer->target));
+	json_object_update_new(report,
+			       json_pack("{s:s, s:o?, s:o?, s:s?, s:b, s:s*, s:s*}", "rule",
+					 rule ? rule->text : reason_name(answer->ruling.rule),
+					 "file", file ? json_text(file, strlen(file)) : NULL,
+					 "line", rule ? json_integer(rule->origin.line) : NULL,
+					 "because", rule ? rule->because : NULL, "quiet",
+					 answer->ruling.flags & RULING_QUIET, "suggestion",
+					 answer->suggestion, "note", answer->note));
+	json_print(report, stdout);
+}
+
+static void print_field(const char *label, const char *text)
+{
+	AUTO_FREE char *safe = text ? text_inert(text) : NULL;
+
+	if (safe)
+		printf("  %-9s %s\n", label, safe);
+}
+
+static void report_text(const struct policy *policy, const struct answer *answer)
+{
+	const struct rule *rule = policy_rule(policy, answer->ruling.rule);
+	AUTO_FREE char *target = text_escape(answer->target, strlen(answer->target));
+	AUTO_FREE char *place =
+		rule ? xasprintf("%s:%u", rule->origin.file, rule->origin.line) : NULL;
+
+	printf("%s%s: %s %s\n", verdict(policy, answer->ruling),
+	       answer->ruling.flags & RULING_QUIET ? " (quiet)" : "", answer->action, target);
+	print_field("rule", rule ? rule->text : reason_name(answer->ruling.rule));
+	print_field("at", place);
+	print_field("because", rule ? rule->because : NULL);
+	print_field("to allow", answer->suggestion);
+	print_field("note", answer->note);
+}
+
+/* Returns the access, ACCESS_COUNT for connect, or -1. */
+static int find_action(const char *name)
+{
+	static const char *const actions[] = { [ACCESS_READ] = "read",
+					       [ACCESS_LIST] = "list",
+					       [ACCESS_WRITE] = "write",
+					       [ACCESS_EXEC] = "exec",
+					       [ACCESS_COUNT] = "connect" };
+
+	for (size_t i = 0; i < COUNT(actions); i++)
+		if (actions[i] && strcmp(actions[i], name) == 0)
+			return i;
+	return -1;
+}
+
+static int why(const struct command *self, const struct policy_request *request, const char *action,
+	       const char *target, bool json)
+{
+	AUTO(answer_clear) struct answer answer = { .action = action };
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	int access = find_action(action);
+	struct error err = { 0 };
+
+	if (strcmp(action, "resolve") == 0) {
+		warn("host names are not enforced by this version; ask about connect ADDRESS:PORT");
+		return STATUS_TROUBLE;
+	}
+	if (access < 0)
+		return cli_usage_error(self, "unknown action \"%s\"", action);
+	if (policy_options_load(request, &policy, &err) < 0 ||
+	    tables_compile(policy, &tables, &err) < 0 ||
+	    (access == ACCESS_COUNT ? judge_connect(tables, target, &answer, &err)
+				    : judge_path(tables, access, target, &answer, &err)) < 0)
+		return cli_failure(self, &err);
+	if (answer.ruling.rule != RULE_DEFAULT)
+		free(TAKE(answer.suggestion));
+	if (access == ACCESS_EXEC && (answer.ruling.flags & RULING_ALLOW) && answer.ruling.detail)
+		answer.note = "only while the file matches its sha256 pin";
+	(json ? report_json : report_text)(policy, &answer);
+	return answer.ruling.flags & RULING_ALLOW ? STATUS_YES : STATUS_NO;
+}
+
+static int why_main(const struct command *self, int argc, char **argv)
+{
+	static const struct option table[] = {
+		POLICY_OPTIONS,
+		{ "json", no_argument, NULL, 'j' },
+		CLI_COMMON_OPTIONS,
+	};
+	AUTO(policy_options_clear) struct policy_request request = { 0 };
+	int option, status;
+	bool json = false;
+
+	while ((option = cli_option(self, argc, argv, POLICY_LETTERS, table, &status)) != CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		policy_option(option, &request);
+		json |= option == 'j';
+	}
+	if (argc - optind != 2 || !*argv[optind + 1])
+		return cli_usage_error(self,
+				       "give an action and a target, as in: read /etc/passwd");
+	return why(self, &request, argv[optind], argv[optind + 1], json);
+}
+
+const struct command why_command = {
+	.name = "why",
+	.summary = "Show what a policy says about one action, and which rule says it",
+	.usage = "[-p POLICY] [--var NAME=VALUE]... [--json] (read|list|write|exec|connect) TARGET",
+	.help = POLICY_HELP
+	"  --json               report as one JSON object\n\n"
+	"TARGET is a path. For connect it is [udp://]ADDRESS:PORT, icmp://ADDRESS,\n"
+	"a Unix socket's path, or @name. The status is 0 if allowed and 1 if denied.\n",
+	.main = why_main,
+};

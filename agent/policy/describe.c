@@ -1,0 +1,226 @@
+#include "policy/describe.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "policy/sections.h"
+
+/* Each string goes in as printable UTF-8, which JSON and YAML read alike. */
+
+static json_t *quoted(const char *text, enum text_form form)
+{
+	AUTO_FREE char *safe = vars_quote(text, form);
+
+	return json_string(safe);
+}
+
+static json_t *patterns(const struct strings *list)
+{
+	json_t *array;
+
+	if (list->count == 1)
+		return quoted(list->items[0], FORM_PATTERN);
+	array = json_array();
+	for (size_t i = 0; i < list->count; i++)
+		json_array_append_new(array, quoted(list->items[i], FORM_PATTERN));
+	return array;
+}
+
+static json_t *describe_rule(const struct rule *rule)
+{
+	AUTO_FREE char *pin = rule->pinned ? text_hex(rule->sha256, DIGEST_SIZE) : NULL;
+
+	if (rule->targets.count == 1 && !rule->excepts.count && !rule->only_files && !pin &&
+	    !rule->because)
+		return patterns(&rule->targets);
+	return json_pack("{s:o, s:o*, s:s*, s:s*, s:s*}", rule_target_key(rule->kind),
+			 patterns(&rule->targets), "except",
+			 rule->excepts.count ? patterns(&rule->excepts) : NULL, "only",
+			 rule->only_files ? "files" : NULL, "sha256", pin, "because",
+			 rule->because);
+}
+
+/* Makes the member with `make` if it is not there yet. */
+static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
+{
+	if (!json_object_get(object, key))
+		json_object_set_new(object, key, make());
+	return json_object_get(object, key);
+}
+
+/* `name` is "section.key". With an origin, the entry becomes a pair of the two. */
+static void add_entry(json_t *root, const char *name, json_t *entry, const struct origin *origin)
+{
+	const char *dot = strchr(name, '.');
+	AUTO_FREE char *section = xmemdup(name, dot - name);
+
+	if (origin) {
+		AUTO_FREE char *file = vars_quote(origin->file, FORM_LITERAL);
+
+		entry = json_pack("[o, o]", entry, json_sprintf("%s:%u", file, origin->line));
+	}
+	json_array_append_new(member(member(root, section, json_object), dot + 1, json_array),
+			      entry);
+}
+
+static void add_settings(json_t *root, const struct policy *policy, bool origins)
+{
+	for (size_t i = 0; i < policy->grants.count; i++) {
+		const struct grant *grant = &policy->grants.items[i];
+
+		add_entry(root, grant->weakening ? "process.allow" : "process.capabilities",
+			  grant->because ? json_pack("{s:s, s:s}", "name", grant->name, "because",
+						     grant->because)
+					 : json_string(grant->name),
+			  origins ? &grant->origin : NULL);
+	}
+	for (size_t i = 0; i < policy->deny_syscalls.count; i++)
+		add_entry(root, "process.deny_syscalls",
+			  json_string(policy->deny_syscalls.items[i]), NULL);
+	for (size_t i = 0; i < policy->env_keep.count; i++)
+		add_entry(root, "env.keep", json_string(policy->env_keep.items[i]), NULL);
+	for (size_t i = 0; i < policy->env_set.count; i++) {
+		const char *assignment = policy->env_set.items[i];
+		size_t length = strcspn(assignment, "=");
+
+		json_object_setn_new(member(member(root, "env", json_object), "set", json_object),
+				     assignment, length,
+				     quoted(assignment + length + 1, FORM_LITERAL));
+	}
+	for (const struct limit_key *key = limit_keys; key < limit_keys + LIMIT_KEY_COUNT; key++) {
+		AUTO_FREE char *text = NULL;
+		uint64_t value;
+
+		memcpy(&value, (const char *)&policy->limits + key->offset, sizeof(value));
+		if (!value)
+			continue;
+		text = quantity_format(key->kind, value);
+		json_object_set_new(member(root, "limits", json_object), key->name,
+				    json_string(text));
+	}
+	json_object_set_new(member(root, "audit", json_object), "files",
+			    json_string(audit_files_names[policy->audit_files]));
+}
+
+static void add_rules(json_t *root, const struct policy *policy, enum rule_kind kind, bool origins)
+{
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+
+		if (rule->kind == kind)
+			add_entry(root, rule_kind_name(kind), describe_rule(rule),
+				  origins ? &rule->origin : NULL);
+	}
+}
+
+static json_t *describe(const struct policy *policy, bool origins)
+{
+	json_t *root = json_pack("{s:i, s:s*, s:s}", "version", 1, "name",
+				 policy->name && *policy->name ? policy->name : NULL, "mode",
+				 policy->audit ? "audit" : "enforce");
+
+	for (enum rule_kind kind = 0; kind < AUDIT_QUIET; kind++)
+		add_rules(root, policy, kind, origins);
+	add_settings(root, policy, origins);
+	add_rules(root, policy, AUDIT_QUIET, origins);
+	return root;
+}
+
+char *policy_json(const struct policy *policy)
+{
+	AUTO(json_decref_auto) json_t *root = describe(policy, false);
+	AUTO_FREE char *text = json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS);
+
+	if (!text)
+		abort(); /* out of memory */
+	return TAKE(text);
+}
+
+/* libyaml's emitter cannot write comments, so what follows writes YAML itself. */
+
+static bool is_plain(const char *text)
+{
+	if (!(isalnum((uint8_t)text[0]) || text[0] == '/') || strcasecmp(text, "null") == 0)
+		return false;
+	while (isalnum((uint8_t)*text) || (*text && strchr("/._-*", *text)))
+		text++;
+	return !*text;
+}
+
+static void print_text(const char *text, FILE *out)
+{
+	if (is_plain(text)) {
+		fputs(text, out);
+		return;
+	}
+	fputc('\'', out);
+	for (; *text; text++) {
+		if (*text == '\'')
+			fputc('\'', out);
+		fputc(*text, out);
+	}
+	fputc('\'', out);
+}
+
+static void print_flow(json_t *value, FILE *out)
+{
+	const char *separator = "", *key;
+	json_t *item;
+	size_t index;
+
+	if (json_is_string(value)) {
+		print_text(json_string_value(value), out);
+	} else if (json_is_integer(value)) {
+		fprintf(out, "%lld", json_integer_value(value));
+	} else if (json_is_array(value)) {
+		fputc('[', out);
+		json_array_foreach (value, index, item) {
+			fputs(index ? ", " : "", out);
+			print_flow(item, out);
+		}
+		fputc(']', out);
+	} else {
+		fputc('{', out);
+		json_object_foreach (value, key, item) {
+			fprintf(out, "%s%s: ", TAKE_AS(separator, ", "), key);
+			print_flow(item, out);
+		}
+		fputc('}', out);
+	}
+}
+
+static void print_block(json_t *map, int indent, FILE *out)
+{
+	json_t *value, *pair;
+	const char *key;
+	size_t index;
+
+	json_object_foreach (map, key, value) {
+		fprintf(out, "%*s", indent, "");
+		print_text(key, out);
+		if (json_is_object(value)) {
+			fputs(":\n", out);
+			print_block(value, indent + 2, out);
+		} else if (json_is_array(json_array_get(value, 0))) {
+			fputs(":\n", out);
+			json_array_foreach (value, index, pair) {
+				fprintf(out, "%*s- ", indent + 2, "");
+				print_flow(json_array_get(pair, 0), out);
+				fprintf(out, "  # %s\n",
+					json_string_value(json_array_get(pair, 1)));
+			}
+		} else {
+			fputs(": ", out);
+			print_flow(value, out);
+			fputc('\n', out);
+		}
+	}
+}
+
+void policy_print(const struct policy *policy, FILE *out)
+{
+	AUTO(json_decref_auto) json_t *root = describe(policy, true);
+
+	print_block(root, 0, out);
+}

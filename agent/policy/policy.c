@@ -1,0 +1,168 @@
+#include "policy/policy.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void rule_clear(struct rule *rule)
+{
+	free(TAKE(rule->text));
+	free(TAKE(rule->because));
+	strings_clear(&rule->targets);
+	strings_clear(&rule->excepts);
+}
+
+void policy_free(struct policy *policy)
+{
+	if (!policy)
+		return;
+	VEC_EACH (rule, &policy->rules)
+		rule_clear(rule);
+	VEC_EACH (grant, &policy->grants) {
+		free(grant->name);
+		free(grant->because);
+	}
+	free(policy->name);
+	free(policy->rules.items);
+	free(policy->grants.items);
+	strings_clear(&policy->vars);
+	strings_clear(&policy->own_dirs);
+	strings_clear(&policy->deny_syscalls);
+	strings_clear(&policy->env_keep);
+	strings_clear(&policy->env_set);
+	strings_clear(&policy->files);
+	strings_clear(&policy->warnings);
+	strings_clear(&policy->notes);
+	free(policy);
+}
+
+const char *policy_var(const struct policy *policy, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (size_t i = 0; i < policy->vars.count; i++) {
+		const char *var = policy->vars.items[i];
+
+		if (strncmp(var, name, length) == 0 && var[length] == '=')
+			return var + length + 1;
+	}
+	return NULL;
+}
+
+const struct rule *policy_rule(const struct policy *policy, unsigned number)
+{
+	if (number < RULE_FIRST || number - RULE_FIRST >= policy->rules.count)
+		return NULL;
+	return &policy->rules.items[number - RULE_FIRST];
+}
+
+const char *rule_kind_name(enum rule_kind kind)
+{
+	static const char *const names[RULE_KIND_COUNT] = {
+		[FILES_READ] = "files.read",         [FILES_LIST] = "files.list",
+		[FILES_WRITE] = "files.write",       [FILES_READ_ONLY] = "files.read_only",
+		[FILES_DENY] = "files.deny",         [EXEC_ALLOW] = "exec.allow",
+		[EXEC_LIBRARIES] = "exec.libraries", [EXEC_DENY] = "exec.deny",
+		[NETWORK_ALLOW] = "network.allow",   [NETWORK_DENY] = "network.deny",
+		[NETWORK_LISTEN] = "network.listen", [NETWORK_UNIX] = "network.unix",
+		[AUDIT_QUIET] = "audit.quiet",
+	};
+
+	return names[kind];
+}
+
+const char *reason_name(unsigned rule)
+{
+	static const char *const names[RULE_BUILT_IN_COUNT] = {
+		[RULE_DEFAULT] = "default",
+		[RULE_OWN_STATE] = "own-state",
+		[RULE_PATH_TOO_LONG] = "path-too-long",
+		[RULE_PATH_UNREACHABLE] = "path-unreachable",
+		[RULE_CANNOT_JUDGE] = "cannot-judge",
+		[RULE_PROTECTED_BENEATH] = "protected-beneath",
+		[RULE_MEMFD] = "memfd",
+		[RULE_OWN_STREAM] = "own-stream",
+		[RULE_STREAM_ACCESS] = "stream-access",
+		[RULE_OWN_TERMINAL] = "own-terminal",
+		[RULE_FOREIGN_TERMINAL] = "foreign-terminal",
+		[RULE_FOREIGN_PROCESS] = "foreign-process",
+		[RULE_CGROUP] = "cgroup",
+		[RULE_DEVICE] = "device",
+		[RULE_DIGEST_MISMATCH] = "digest-mismatch",
+		[RULE_DIGEST_UNKNOWN] = "digest-unknown",
+		[RULE_OWN_SOCKET] = "own-socket",
+		[RULE_NO_LISTENER] = "no-listener",
+		[RULE_PROTOCOL] = "protocol",
+		[RULE_SOURCE_ROUTE] = "source-route",
+		[RULE_SHARED_PORT] = "shared-port",
+		[RULE_WEAKENING] = "process.allow",
+	};
+
+	return rule < COUNT(names) && names[rule] ? names[rule] : "unknown";
+}
+
+const char *weakening_name(uint32_t bit)
+{
+	switch (bit) {
+	case WEAK_USER_NAMESPACES:
+		return "user-namespaces";
+	case WEAK_NAMESPACES:
+		return "namespaces";
+	case WEAK_MOUNT:
+		return "mount";
+	case WEAK_CHROOT:
+		return "chroot";
+	case WEAK_MEMFD_EXEC:
+		return "memfd-exec";
+	case WEAK_BPF:
+		return "bpf";
+	case WEAK_PERF:
+		return "perf";
+	case WEAK_MODULES:
+		return "modules";
+	case WEAK_DEVICES:
+		return "devices";
+	case WEAK_KEYRINGS:
+		return "keyrings";
+	default:
+		return NULL;
+	}
+}
+
+void origin_prefix(struct error *err, struct origin origin)
+{
+	error_prefix(err, "%.1000s:%u:%u", origin.file, origin.line, origin.column);
+}
+
+void remark(struct strings *list, struct origin origin, const char *format, ...)
+{
+	struct error message = { 0 };
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message.text, sizeof(message.text), format, args);
+	va_end(args);
+	origin_prefix(&message, origin);
+	strings_add(list, message.text);
+}
+
+static int compare_strings(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort_unique(struct strings *list)
+{
+	size_t kept = 1;
+
+	if (list->count < 2)
+		return;
+	qsort(list->items, list->count, sizeof(*list->items), compare_strings);
+	for (size_t i = 1; i < list->count; i++) {
+		if (strcmp(list->items[i], list->items[kept - 1]) == 0)
+			free(list->items[i]);
+		else
+			list->items[kept++] = list->items[i];
+	}
+	list->count = kept;
+}
