@@ -11,7 +11,13 @@ int log_reader_open(const char *state_dir, const struct log_position *from, stru
 void log_reader_close(struct log_reader *reader);
 DEFINE_AUTO(struct log_reader, log_reader_close)
 
-/* Returns 1 with a record that is valid until the next call, 0 at the end, or -1. */
+/*
+ * Returns 1 with a record that is valid until the next call, 0 at the end, or -1. After 0, a later
+ * call finds what was written since. A damaged or missing segment is an error with code EBADMSG,
+ * given once: the next call goes on with the next segment.
+ */
 int log_read(struct log_reader *reader, const Bailiff__Event **event, struct error *err);
 /* The id of the log that the last record came from. */
 const char *log_reader_id(const struct log_reader *reader);
+/* Where another reader would go on from. */
+struct log_position log_reader_position(const struct log_reader *reader);

@@ -16,6 +16,7 @@ struct log_position {
 /*
  * Opens or makes the log, and recovers its position and live sandboxes from the last segment.
  * A segment is closed once it holds `segment_bytes` of records; 0 picks the default.
+ * If another writer holds the log, the error's code is EWOULDBLOCK.
  */
 int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_writer **out,
 		    struct error *err);
@@ -29,7 +30,8 @@ DEFINE_AUTO(struct log_writer, log_writer_close)
  *
  * A record with a `sandbox_id` also gets its `sandbox_seq`. One with `start` makes that sandbox
  * live. Later ones need it live, and take `sandbox` and `policy_digest` from it. One with `end`
- * gets its totals and digest, and ends the sandbox.
+ * gets its totals and digest, and ends the sandbox. Of all these, only the numbers are copied back
+ * to `event`. A verdict with a `count` of 0 is stored with 1.
  *
  * On failure, as when the disk is full and so is the buffer, nothing has changed.
  */

@@ -1,0 +1,160 @@
+#include "audit/live.h"
+
+#include <search.h>
+#include <string.h>
+
+/* Keeps an end record under RECORD_LIMIT whatever its rules are called. */
+#define HITS_LIMIT (8 << 20)
+#define HIT_OVERHEAD 24
+#define OTHER_RULES "(other rules)"
+
+static int compare_ids(const void *left, const void *right)
+{
+	return strcmp(((const struct account *)left)->id, ((const struct account *)right)->id);
+}
+
+void accounts_init(struct accounts *accounts)
+{
+	accounts->by_id = NULL;
+	TAILQ_INIT(&accounts->all);
+}
+
+void accounts_clear(struct accounts *accounts)
+{
+	while (!TAILQ_EMPTY(&accounts->all))
+		accounts_close(accounts, TAILQ_FIRST(&accounts->all));
+}
+
+struct account *accounts_find(const struct accounts *accounts, const char *id)
+{
+	struct account key = { .id = id };
+	struct account **found = tfind(&key, &accounts->by_id, compare_ids);
+
+	return found ? *found : NULL;
+}
+
+static Bailiff__Event *copy_event(const Bailiff__Event *event)
+{
+	AUTO_FREE uint8_t *bytes = xcalloc(bailiff__event__get_packed_size(event), 1);
+
+	return bailiff__event__unpack(NULL, bailiff__event__pack(event, bytes), bytes);
+}
+
+struct account *accounts_open(struct accounts *accounts, const Bailiff__Event *start)
+{
+	struct account *account;
+
+	if (!start->start || !*start->sandbox_id || accounts_find(accounts, start->sandbox_id))
+		return NULL;
+	account = xcalloc(1, sizeof(*account));
+	account->sandbox.start = copy_event(start);
+	account->hits = json_object();
+	if (!account->sandbox.start || !account->hits)
+		abort();
+	account->id = account->sandbox.start->sandbox_id;
+	if (!tsearch(account, &accounts->by_id, compare_ids))
+		abort();
+	TAILQ_INSERT_TAIL(&accounts->all, account, link);
+	return account;
+}
+
+void accounts_close(struct accounts *accounts, struct account *account)
+{
+	tdelete(account, &accounts->by_id, compare_ids);
+	TAILQ_REMOVE(&accounts->all, account, link);
+	bailiff__event__free_unpacked((Bailiff__Event *)account->sandbox.start, NULL);
+	json_decref(account->hits);
+	free(account);
+}
+
+static void add_hits(struct account *account, const char *rule, uint64_t count)
+{
+	json_t *sum = json_object_get(account->hits, rule);
+
+	if (!sum && account->hits_size + strlen(rule) > HITS_LIMIT) {
+		rule = OTHER_RULES;
+		sum = json_object_get(account->hits, rule);
+	}
+	if (!sum) {
+		sum = json_integer(0);
+		if (json_object_set_new_nocheck(account->hits, rule, sum) < 0)
+			abort();
+		account->hits_size += strlen(rule) + HIT_OVERHEAD;
+	}
+	count += json_integer_value(sum);
+	json_integer_set(sum, (json_int_t)count);
+}
+
+bool accounts_restore(struct accounts *accounts, const Bailiff__LiveSandbox *saved)
+{
+	const Bailiff__Totals *totals = saved->totals;
+	struct account *account;
+
+	if (!saved->start || !totals || saved->records_digest.len != HASH_SIZE)
+		return false;
+	account = accounts_open(accounts, saved->start);
+	if (!account)
+		return false;
+	account->sandbox_seq = saved->sandbox_seq;
+	memcpy(account->records_digest, saved->records_digest.data, HASH_SIZE);
+	account->sandbox.allowed = totals->allowed;
+	account->sandbox.denied = totals->denied;
+	account->sandbox.would_deny = totals->would_deny;
+	account->sandbox.quiet = totals->quiet;
+	account->sandbox.lost = totals->lost;
+	for (size_t i = 0; i < totals->n_hits; i++)
+		add_hits(account, totals->hits[i]->rule, totals->hits[i]->count);
+	return true;
+}
+
+void account_add(struct account *account, const Bailiff__Event *event, struct hasher *hasher,
+		 const uint8_t leaf[HASH_SIZE])
+{
+	struct live_sandbox *totals = &account->sandbox;
+
+	account->sandbox_seq = event->sandbox_seq;
+	hash_pair(hasher, account->records_digest, HASH_SIZE, leaf, HASH_SIZE,
+		  account->records_digest);
+	if (event->type && strcmp(event->type, "loss") == 0) {
+		totals->lost += event->count;
+		return;
+	}
+	if (event->verdict == BAILIFF__VERDICT__ALLOWED)
+		totals->allowed += event->count;
+	else if (event->verdict == BAILIFF__VERDICT__DENIED)
+		totals->denied += event->count;
+	else if (event->verdict == BAILIFF__VERDICT__WOULD_DENY)
+		totals->would_deny += event->count;
+	else
+		return;
+	if (event->quiet && event->verdict != BAILIFF__VERDICT__ALLOWED)
+		totals->quiet += event->count;
+	if (event->rule && *event->rule)
+		add_hits(account, event->rule, event->count);
+}
+
+Bailiff__Totals *account_totals(const struct account *account)
+{
+	size_t count = json_object_size(account->hits);
+	Bailiff__Totals *totals = xcalloc(
+		1, sizeof(*totals) + count * (sizeof(*totals->hits) + sizeof(**totals->hits)));
+	Bailiff__RuleHits *hit;
+	const char *rule;
+	json_t *sum;
+
+	bailiff__totals__init(totals);
+	totals->allowed = account->sandbox.allowed;
+	totals->denied = account->sandbox.denied;
+	totals->would_deny = account->sandbox.would_deny;
+	totals->quiet = account->sandbox.quiet;
+	totals->lost = account->sandbox.lost;
+	totals->hits = (Bailiff__RuleHits **)(totals + 1);
+	hit = (Bailiff__RuleHits *)(totals->hits + count);
+	json_object_foreach (account->hits, rule, sum) {
+		bailiff__rule_hits__init(hit);
+		hit->rule = (char *)rule;
+		hit->count = json_integer_value(sum);
+		totals->hits[totals->n_hits++] = hit++;
+	}
+	return totals;
+}

@@ -1,0 +1,39 @@
+/* The files in STATE_DIR/log: their names, and how they come and go without losing a byte. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/memory.h"
+
+#define SEGMENT_NAME_SIZE 32
+
+struct log_dir {
+	int fd;
+	char *path;
+};
+
+#define LOG_DIR_INIT ((struct log_dir){ .fd = -1 })
+
+int log_dir_open(const char *state_dir, struct log_dir *dir, struct error *err);
+void log_dir_close(struct log_dir *dir);
+
+/* Returns `name`. */
+char *segment_name(uint64_t number, bool compressed, char name[SEGMENT_NAME_SIZE]);
+bool segment_exists(const struct log_dir *dir, uint64_t number);
+
+/* The numbers of the segments in a range. Each is 0 where there is none. */
+struct segment_span {
+	uint64_t first, last, first_plain;
+};
+
+int log_dir_span(const struct log_dir *dir, uint64_t from, uint64_t to, struct segment_span *out,
+		 struct error *err);
+/* Every name in the directory, in no order. */
+int log_dir_list(const struct log_dir *dir, struct strings *names, struct error *err);
+
+/* Makes an empty file that only its owner can read, in place of any other. Returns it, or -1. */
+int log_dir_create(const struct log_dir *dir, const char *name, struct error *err);
+/* Gives a finished file its real name. It is on the disk, under that name, on return. */
+int log_dir_publish(const struct log_dir *dir, int fd, const char *draft, const char *name,
+		    struct error *err);

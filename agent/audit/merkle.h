@@ -1,0 +1,38 @@
+/* The RFC 6962 tree over the log's records, of which only the right edge is kept. */
+#pragma once
+
+#include <openssl/types.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define HASH_SIZE 32
+
+/* SHA-256, fetched once: OpenSSL's lookup by name costs more than hashing a record. */
+struct hasher {
+	EVP_MD *algorithm;
+	EVP_MD_CTX *context;
+};
+
+int hasher_init(struct hasher *hasher, struct error *err);
+void hasher_clear(struct hasher *hasher);
+/* SHA-256(first || second). `out` may be one of them. */
+void hash_pair(struct hasher *hasher, const void *first, size_t first_size, const void *second,
+	       size_t second_size, uint8_t out[HASH_SIZE]);
+
+/* All zeroes is the empty tree. */
+struct merkle {
+	uint64_t size;
+	/* The roots of the complete subtrees, largest first: one for each bit set in `size`. */
+	uint8_t frontier[64][HASH_SIZE];
+};
+
+static inline size_t merkle_frontier_count(uint64_t size)
+{
+	return __builtin_popcountll(size);
+}
+
+/* Adds a record, and gives its leaf hash. */
+void merkle_append(struct merkle *tree, struct hasher *hasher, const void *record, size_t size,
+		   uint8_t leaf[HASH_SIZE]);
