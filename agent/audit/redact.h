@@ -8,7 +8,7 @@
 struct redactor;
 
 /*
- * `extra_patterns`, which may be NULL, are POSIX extended regular expressions to apply after the
+ * `extra_patterns`, which may be NULL, are POSIX extended regular expressions to apply beside the
  * built-in rules. Each match loses its first group, or else the whole of it.
  */
 int redactor_new(const struct strings *extra_patterns, struct redactor **out, struct error *err);

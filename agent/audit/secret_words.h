@@ -1,0 +1,43 @@
+/* What secrets are called and what they look like. No call looks far past what it reports. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Part of an argument, which has a NUL somewhere at or after `end`. */
+struct span {
+	const char *start, *end;
+};
+
+enum name_place {
+	NAME_ASSIGNED, /* NAME=value, --name=value, Name: value */
+	NAME_FLAG,     /* --name value */
+	NAME_QUERY,    /* ?name=value */
+};
+
+bool name_is_secret(struct span name, enum name_place place);
+/* Compares with `lower`, whatever the span's case. */
+bool span_is(struct span span, const char *lower);
+
+/* Finds a well-known token that starts at `at`. With `cut`, the text's end may have cut it. */
+bool token_at(const char *at, bool cut, struct span *secret);
+/* The same for the body of a private key in PEM form. */
+bool key_block_at(const char *at, struct span *secret);
+
+/* What a short option's value is, to the programs that have one worth knowing. */
+enum option_value {
+	VALUE_PLAIN,
+	VALUE_SECRET,
+	VALUE_SECRET_IF_JOINED, /* -pSECRET, while -p alone prompts */
+	VALUE_LOGIN,            /* user:password */
+	VALUE_SCRIPT,
+};
+
+/* A known program as a member of a set, or 0. */
+uint32_t program_bits(struct span name);
+/*
+ * What `option` takes for any program in `set`, and where a joined value would start. A wrapper
+ * leaves the set once it has had its option, since the rest belongs to the command that it runs.
+ */
+enum option_value program_option(uint32_t *set, struct span option, const char **value);
