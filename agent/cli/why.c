@@ -36,8 +36,8 @@ static bool matches(const char *pattern, const char *path)
 	return fnmatch(pattern, path, FNM_PATHNAME | FNM_EXTMATCH | FNM_LEADING_DIR) == 0;
 }
 
-/* The kernel settles these by looking at the process, before it asks the policy. */
-static int judge_per_process(struct answer *answer, enum access access, struct error *err)
+/* The kernel settles these by the process or the file system, whatever the policy says. */
+static int judge_built_in(struct answer *answer, enum access access, struct error *err)
 {
 	const char *path = answer->target;
 	bool stream = matches("/dev/std@(in|out|err)", path) || matches("/dev/fd/[012]", path) ||
@@ -56,6 +56,8 @@ static int judge_per_process(struct answer *answer, enum access access, struct e
 		answer->ruling =
 			(struct ruling){ .rule = RULE_FOREIGN_PROCESS, .flags = RULING_QUIET };
 		answer->note = "for a process of the sandbox, ask about /proc/self";
+	} else if (access == ACCESS_WRITE && matches("/sys/fs/cgroup", path)) {
+		answer->ruling = (struct ruling){ .rule = RULE_CGROUP, .flags = RULING_FIRM };
 	} else if (matches("/dev/pts/+([0-9])", path)) {
 		answer->ruling = (struct ruling){ .rule = RULE_FOREIGN_TERMINAL };
 		answer->note = "a sandbox may use its own terminals, and no others";
@@ -85,7 +87,7 @@ static int judge_path(const struct tables *tables, enum access access, const cha
 	}
 	answer->ruling = tables_judge_path(tables, answer->target, directory, access);
 	answer->suggestion = suggest_path(access, answer->target);
-	return judge_per_process(answer, access, err);
+	return judge_built_in(answer, access, err);
 }
 
 static int judge_unix(const struct tables *tables, const char *target, struct answer *answer,

@@ -90,8 +90,15 @@ static const char *likely_cause(const struct parser *parser)
 		return "a value that starts with * must be in quotes";
 	if (memchr(line, '\t', strspn(line, " \t-")))
 		return "this line is indented with a tab, and YAML takes only spaces";
+	if (strncmp(line, "```", 3) == 0)
+		return "this line is a Markdown fence; remove it";
+	if (strncmp(parser->text + strspn(parser->text, " \t\r\n"), "//", 2) == 0 ||
+	    strncmp(line + strspn(line, " \t"), "//", 2) == 0)
+		return "a comment starts with #, not //";
 	if (strstr(line, "\xc2\xa0"))
 		return "this line has a no-break space (U+00A0); use plain spaces";
+	if (strstr(parser->text, ":\xc2\xa0"))
+		return "a colon has a no-break space (U+00A0) after it; use a plain space";
 	if (strstr(yaml->problem, "escape"))
 		return "put a value with a backslash in single quotes";
 	if (has_bare_ipv6(line))

@@ -96,6 +96,7 @@ const char *reason_name(unsigned rule)
 		[RULE_SOURCE_ROUTE] = "source-route",
 		[RULE_SHARED_PORT] = "shared-port",
 		[RULE_WEAKENING] = "process.allow",
+		[RULE_CAPABILITY] = "process.capabilities",
 	};
 
 	return rule < COUNT(names) && names[rule] ? names[rule] : "unknown";

@@ -56,6 +56,9 @@ static int check_written(const struct node *node, struct error *err)
 				       QUOTED " has the invisible character U+%04X; remove it, or "
 					      "write its bytes as \\xNN",
 				       node->text, character);
+	if (end > node->text && end[-1] == ' ')
+		return fail_at(err, node->origin,
+			       QUOTED " ends in a space; remove it, or write \\x20", node->text);
 	if (!node->quoted &&
 	    (strstr(node->text, " /") || strstr(node->text, ",/") || strstr(node->text, " $") ||
 	     strstr(node->text, ",$") || strstr(node->text, " **/")))

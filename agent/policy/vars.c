@@ -288,7 +288,7 @@ char *vars_quote(const char *text, enum text_form form)
 
 		at += escaped;
 		length = utf8_decode(at, end - at, &character);
-		if (!length || character_is_hidden(character)) {
+		if (!length || character_is_hidden(character) || (*at == ' ' && !at[1])) {
 			out += sprintf(out, "\\x%02x", (uint8_t)*at++);
 			continue;
 		}

@@ -96,10 +96,10 @@ static int go_up(struct walker *walker)
 
 static int follow(struct walker *walker, const char *target)
 {
-	AUTO_FREE char *done = walker->todo;
+	char *todo = xasprintf("%s%s", target, walker->next);
 
-	walker->todo = xasprintf("%s%s", target, walker->next);
-	walker->next = walker->todo;
+	free(walker->todo);
+	walker->next = walker->todo = todo;
 	walker->lost = ++walker->followed > LINK_LIMIT;
 	drop_name(walker);
 	return target[0] == '/' ? restart(walker) : 0;
