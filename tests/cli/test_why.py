@@ -1,0 +1,138 @@
+"""`bailiff why`: the verdict, the rule, and the path that the kernel would judge."""
+
+import json
+import os
+
+import pytest
+
+POLICY = """\
+version: 1
+files:
+  write: [$WORKDIR/rw]
+  read: [$WORKDIR/ro, /proc]
+  list: [$WORKDIR]
+  read_only: [$WORKDIR/rw/hooks]
+  deny:
+    - {path: "**/secret", because: it is secret}
+exec:
+  allow: [$WORKDIR/rw/bin]
+network:
+  allow: ["192.0.2.0/24:443", "udp://[2001:db8::1]:53"]
+  deny: [192.0.2.13]
+  unix: [$WORKDIR/db, "@bus"]
+audit:
+  quiet: [/no/noise]
+"""
+
+
+@pytest.fixture
+def why(bailiff, tmp_path):
+    for name in "rw", "ro", "no":
+        (tmp_path / name).mkdir()
+    (tmp_path / "rw/out").symlink_to("../no")
+    (tmp_path / "rw/loop").symlink_to("loop")
+    (tmp_path / "p.yaml").write_text(POLICY)
+    return lambda *args: bailiff("why", "-p", "p.yaml", *args)
+
+
+@pytest.mark.parametrize(
+    "action, target, status, rule",
+    [
+        ("write", "rw/new/file", 0, "files.write: $WORKDIR/rw"),
+        ("write", "rw2/file", 1, "default"),
+        ("write", "ro/file", 1, "default"),
+        ("write", "rw/hooks/a", 1, "files.read_only: $WORKDIR/rw/hooks"),
+        ("read", "rw/a/secret", 1, "files.deny: **/secret"),
+        ("read", "rw/out/file", 1, "default"),
+        ("read", "rw/out/../ro/file", 0, "files.read: $WORKDIR/ro"),
+        ("read", ".", 0, "files.list: $WORKDIR"),
+        ("list", "no", 1, "default"),
+        ("exec", "rw/bin/tool", 0, "exec.allow: $WORKDIR/rw/bin"),
+        ("exec", "rw/tool", 1, "default"),
+        ("read", "/proc/self/status", 0, "files.read: /proc"),
+        ("read", "/proc/self/root/etc/passwd", 1, "default"),
+        ("read", "/proc/thread-self/cwd/no/file", 1, "default"),
+        ("read", "/proc/1/environ", 1, "foreign-process"),
+        ("write", "/sys/fs/cgroup/cgroup.procs", 1, "cgroup"),
+        ("write", "/dev/stdout", 0, "own-stream"),
+        ("read", "rw" + "/a" * 2048, 1, "path-too-long"),
+        ("connect", "192.0.2.1:443", 0, "network.allow: 192.0.2.0/24:443"),
+        ("connect", "udp://192.0.2.1:443", 1, "default"),
+        ("connect", "[::ffff:192.0.2.13]:443", 1, "network.deny: 192.0.2.13"),
+        ("connect", "udp://[2001:db8::1]:53", 0, "network.allow: udp://[2001:db8::1]:53"),
+        ("connect", "./db/socket", 0, "network.unix: $WORKDIR/db"),
+        ("connect", "@bus", 0, "network.unix: @bus"),
+        ("connect", "@bus2", 1, "default"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_verdicts(why, action, target, status, rule):
+    result = why("--json", action, target)
+    answer = json.loads(result.stdout)
+    assert (result.returncode, answer["rule"]) == (status, rule)
+    assert answer["verdict"] == ["allowed", "denied"][status]
+
+
+def test_a_rule_comes_with_its_place_and_reason(why):
+    assert json.loads(why("--json", "read", "/no/secret").stdout) == {
+        "verdict": "denied",
+        "action": "read",
+        "target": "/no/secret",
+        "rule": "files.deny: **/secret",
+        "file": "p.yaml",
+        "line": 8,
+        "because": "it is secret",
+        "quiet": False,
+    }
+    text = why("read", "/no/secret").stdout
+    assert "p.yaml:8" in text and "it is secret" in text and "to allow" not in text
+
+
+def test_a_default_denial_suggests_a_rule(why):
+    assert "files.write: /no/\\*" in why("write", "/no/*").stdout
+    assert "files.list: /no" in why("read", "/no/").stdout
+    assert "network.allow: udp://192.0.2.1:53" in why("connect", "udp://192.0.2.1:53").stdout
+    assert json.loads(why("--json", "read", "/no/noise").stdout)["quiet"] is True
+
+
+def test_audit_mode_still_denies_the_state_directory(why, tmp_path):
+    (tmp_path / "p.yaml").write_text(POLICY + "mode: audit\n")
+    assert why("read", "no/file").stdout.startswith("would-deny")
+    answer = json.loads(why("--json", "--state-dir", "rw/state", "read", "rw/state/key").stdout)
+    assert (answer["verdict"], answer["rule"]) == ("denied", "own-state")
+
+
+def test_hostile_names_stay_text(why):
+    target = b"/no/\xff\x1b[2J\n"
+    assert "\x1b" not in why("read", target).stdout
+    assert json.loads(why("--json", "read", target).stdout)["target_base64"] == "L25vL/8bWzJKCg=="
+
+
+@pytest.mark.parametrize(
+    "args, words",
+    [
+        (["read"], "usage"),
+        (["read", ""], "usage"),
+        (["eat", "/a"], "unknown action"),
+        (["resolve", "example.com"], "not enforced"),
+        (["connect", "example.com:443"], "not enforced"),
+        (["connect", "192.0.2.1"], "one port"),
+        (["read", "rw/loop"], "symbolic links"),
+        (["read", "/proc/self/fd/7"], "depends on the process"),
+        (["-p", "missing", "read", "/a"], "no policy"),
+    ],
+)
+def test_trouble(why, args, words):
+    result = why(*args)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert words in result.stderr
+
+
+def test_an_implicit_workdir_may_not_hold_the_home(bailiff, tmp_path):
+    env = {"HOME": os.fspath(tmp_path / "me")}
+    refused = bailiff("why", "read", "a", env=env)
+    assert refused.returncode == 2
+    assert f"--var WORKDIR={tmp_path}" in refused.stderr
+    assert bailiff("why", "--var", f"WORKDIR={tmp_path}", "read", "a", env=env).returncode == 0
+    assert bailiff("why", "-p", "base", "read", "/etc/passwd", env=env).returncode == 0
+    assert bailiff("check", "--strict", "eval", env=env, cwd="/").returncode == 0

@@ -1,0 +1,4 @@
+version: 1
+files:
+  read: &a [/a, /b]
+  deny: [{path: *a}]

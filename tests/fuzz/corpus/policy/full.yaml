@@ -1,0 +1,34 @@
+version: 1
+name: graded-eval
+extends: [base]
+mode: enforce
+vars: {TASKS: /srv/tasks, ANSWERS: "${TASKS}/answers"}
+files:
+  read: [$TASKS]
+  list: [/srv]
+  write: [/srv/out]
+  read_only: [/srv/out/.git/hooks]
+  deny:
+    - $ANSWERS/*.json
+    - {path: "**/.env", except: [/srv/out/fixtures], only: files, because: credentials stay out}
+exec:
+  allow:
+    - /usr/bin/python3
+    - {path: /opt/tool, sha256: "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"}
+  libraries: [/opt/lib]
+  deny: [/usr/bin/curl]
+network:
+  allow: ["192.0.2.0/24:5432", "udp://[2001:db8::1]:8125"]
+  deny: ["192.0.2.13"]
+  listen: [8080]
+  unix: [/run/postgresql, "@bus"]
+process:
+  capabilities: [net_bind_service]
+  allow: [{name: memfd-exec, because: a packed binary}]
+  deny_syscalls: [keyctl]
+env: {keep: [PATH, "LC_*"], set: {CI: "true"}}
+limits: {memory: 2G, pids: 512, cpus: 1.5, tmp: 1G, timeout: 1h30m}
+audit:
+  files: all
+  quiet: [/etc/motd, "192.0.2.53:53"]
+  on_loss: count
