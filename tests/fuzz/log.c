@@ -1,0 +1,113 @@
+/*
+ * The input is a log's only segment, compressed if it starts as zstd does. Whatever it holds, it
+ * must print as inert lines, and a writer must leave a log that reads without an error.
+ */
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "audit/logdir.h"
+#include "audit/reader.h"
+#include "audit/render.h"
+#include "base/file.h"
+#include "base/text.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void check_line(const char *line, size_t size)
+{
+	assert(size > 0 && line[size - 1] == '\n');
+	for (size_t at = 0, length; at < size - 1; at += length) {
+		uint32_t character = 0;
+
+		length = utf8_decode(line + at, size - at, &character);
+		assert(length > 0 && !character_is_active(character));
+	}
+}
+
+static void check_printing(const Bailiff__Event *event, const char *log_id)
+{
+	AUTO(json_decref_auto) json_t *object = event_json(event, log_id);
+	AUTO_FREE char *lines = NULL;
+	size_t size = 0, first;
+	FILE *out = open_memstream(&lines, &size);
+
+	json_print(object, out);
+	fflush(out);
+	first = size;
+	event_print_text(event, out, false);
+	fclose(out);
+	check_line(lines, first);
+	check_line(lines + first, size - first);
+}
+
+/* Returns whether there was no error. */
+static bool read_all(const char *state)
+{
+	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
+	const Bailiff__Event *event;
+	struct error err;
+	int result = log_reader_open(state, NULL, &reader, &err);
+
+	assert(result == 0);
+	while ((result = log_read(reader, &event, &err)) > 0)
+		check_printing(event, log_reader_id(reader));
+	return result == 0;
+}
+
+static void end_sandboxes(struct log_writer *writer)
+{
+	const struct live_sandbox *live;
+	struct error err;
+
+	while ((live = log_live_next(writer, NULL))) {
+		Bailiff__Event event = BAILIFF__EVENT__INIT;
+		Bailiff__SandboxEnd end = BAILIFF__SANDBOX_END__INIT;
+
+		event.sandbox_id = live->start->sandbox_id;
+		event.end = &end;
+		if (log_append(writer, &event, &err) < 0)
+			abort();
+	}
+}
+
+static void remove_log(const struct log_dir *dir, const char *state)
+{
+	AUTO(strings_clear) struct strings names = { 0 };
+	struct error err;
+
+	log_dir_list(dir, &names, &err);
+	VEC_EACH (name, &names)
+		unlinkat(dir->fd, *name, 0);
+	rmdir(dir->path);
+	rmdir(state);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	/* In memory, since the writer waits for the disk several times. */
+	char state[] = "/dev/shm/bailiff-fuzz-XXXXXX", name[SEGMENT_NAME_SIZE];
+	AUTO_FREE char *path = mkdtemp(state) ? xasprintf("%s/log", state) : NULL;
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	AUTO_CLOSE int fd = -1;
+	struct log_writer *writer;
+	struct error err = { 0 };
+
+	if (!path || make_dirs(path, 0700, &err) < 0 || log_dir_open(state, &dir, &err) < 0)
+		abort();
+	fd = log_dir_create(&dir, segment_name(1, size > 0 && data[0] == 0x28, name), &err);
+	if (write_all(fd, data, size) < 0)
+		abort();
+	read_all(state);
+	if (log_writer_open(state, 1000, &writer, &err) == 0) {
+		end_sandboxes(writer);
+		log_writer_close(writer);
+		if (!read_all(state))
+			abort();
+	} else {
+		assert(err.code == EPROTONOSUPPORT);
+	}
+	remove_log(&dir, state);
+	return 0;
+}
