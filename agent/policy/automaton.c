@@ -6,51 +6,7 @@
 
 #include <string.h>
 
-/* What a UTF-8 character under way needs next. */
-enum need {
-	NEED_NOTHING,
-	NEED_ONE,
-	NEED_TWO,
-	NEED_THREE,
-	NEED_TWO_AFTER_E0,
-	NEED_TWO_AFTER_ED,
-	NEED_THREE_AFTER_F0,
-	NEED_THREE_AFTER_F4,
-};
-
-static const struct {
-	uint8_t first, last;
-	enum need then;
-} NEEDS[] = {
-	[NEED_ONE] = { 0x80, 0xbf, NEED_NOTHING },
-	[NEED_TWO] = { 0x80, 0xbf, NEED_ONE },
-	[NEED_THREE] = { 0x80, 0xbf, NEED_TWO },
-	[NEED_TWO_AFTER_E0] = { 0xa0, 0xbf, NEED_ONE },
-	[NEED_TWO_AFTER_ED] = { 0x80, 0x9f, NEED_ONE },
-	[NEED_THREE_AFTER_F0] = { 0x90, 0xbf, NEED_TWO },
-	[NEED_THREE_AFTER_F4] = { 0x80, 0x8f, NEED_TWO },
-};
-
-static const struct lead {
-	uint8_t first, last;
-	enum need need;
-} LEADS[] = {
-	{ 0xc2, 0xdf, NEED_ONE },   { 0xe0, 0xe0, NEED_TWO_AFTER_E0 },
-	{ 0xe1, 0xec, NEED_TWO },   { 0xed, 0xed, NEED_TWO_AFTER_ED },
-	{ 0xee, 0xef, NEED_TWO },   { 0xf0, 0xf0, NEED_THREE_AFTER_F0 },
-	{ 0xf1, 0xf3, NEED_THREE }, { 0xf4, 0xf4, NEED_THREE_AFTER_F4 },
-};
-
-/*
- * An item is a node and a phase. A wide edge that meets a lead byte cannot know yet whether a
- * character follows, so it bets both ways: an INSIDE item reaches its node if the need is met, and
- * one that took the byte as a stray goes on, but dies if the need is met.
- */
-#define INSIDE 8u
-#define ITEM(node, phase) ((node) << 4 | (phase))
-#define ITEM_NODE(item) ((item) >> 4)
-#define ITEM_PHASE(item) ((item)&15)
-#define ITEM_NEED(item) ((item)&7)
+#include "policy/moves.h"
 
 /* A set is this word, then its items in order. */
 #define HEADER(earned, place) ((earned) << 3 | (place))
@@ -65,17 +21,10 @@ struct visit {
 	uint16_t phases;
 };
 
-/* A way out of the state at hand. */
-struct move {
-	uint32_t item;
-	uint8_t first, last;
-};
-
 struct builder {
 	const struct nfa *nfa;
 	struct automaton *automaton;
-	VEC(struct move) moves;
-	uint64_t cuts[5]; /* a bit for each byte at which the moves may change, and for 256 */
+	struct moves moves;
 	struct words reached, common, set;
 	struct visit *visits;
 	uint32_t round;
@@ -261,75 +210,6 @@ static uint32_t outcome_of(struct builder *builder, uint32_t state, enum mark ma
 		      : HEADER_EARNED(set[0]);
 }
 
-static void cut_around(struct builder *builder, unsigned first, unsigned last)
-{
-	builder->cuts[first / 64] |= 1ull << first % 64;
-	builder->cuts[(last + 1) / 64] |= 1ull << (last + 1) % 64;
-}
-
-static unsigned cut_after(const struct builder *builder, unsigned byte)
-{
-	unsigned word = ++byte / 64;
-	uint64_t bits = builder->cuts[word] & ~0ull << byte % 64;
-
-	while (!bits)
-		bits = builder->cuts[++word];
-	return 64 * word + __builtin_ctzll(bits);
-}
-
-static void add_move(struct builder *builder, unsigned first, unsigned last, uint32_t item)
-{
-	if (first > last)
-		return;
-	VEC_PUSH(&builder->moves, (struct move){ item, first, last });
-	cut_around(builder, first, last);
-}
-
-/* Moves on a range of bytes, for an item whose last stray byte may yet start a character. */
-static void add_range(struct builder *builder, unsigned first, unsigned last, uint32_t to,
-		      enum need need)
-{
-	unsigned low = NEEDS[need].first, high = NEEDS[need].last;
-
-	if (!need || last < low || first > high) {
-		add_move(builder, first, last, ITEM(to, 0));
-		return;
-	}
-	add_move(builder, first, low - 1, ITEM(to, 0));
-	add_move(builder, high + 1, last, ITEM(to, 0));
-	if (NEEDS[need].then)
-		add_move(builder, first > low ? first : low, last < high ? last : high,
-			 ITEM(to, NEEDS[need].then));
-}
-
-static void add_wide(struct builder *builder, uint32_t to, enum need need)
-{
-	add_range(builder, 0x80, LEADS[0].first - 1, to, need);
-	for (const struct lead *lead = LEADS; lead < LEADS + COUNT(LEADS); lead++) {
-		add_move(builder, lead->first, lead->last, ITEM(to, lead->need));
-		add_move(builder, lead->first, lead->last, ITEM(to, lead->need | INSIDE));
-	}
-	add_move(builder, LEADS[COUNT(LEADS) - 1].last + 1, 0xff, ITEM(to, 0));
-}
-
-static void add_moves(struct builder *builder, uint32_t item)
-{
-	const struct edge *edges = builder->nfa->edges.items;
-	enum need need = ITEM_NEED(item), then = NEEDS[need].then;
-
-	if (item & INSIDE) {
-		add_move(builder, NEEDS[need].first, NEEDS[need].last,
-			 ITEM(ITEM_NODE(item), then ? then | INSIDE : 0));
-		return;
-	}
-	for (uint32_t i = node_of(builder, item)->edges; i; i = edges[i].next) {
-		if (edges[i].wide)
-			add_wide(builder, edges[i].to, need);
-		else
-			add_range(builder, edges[i].first, edges[i].last, edges[i].to, need);
-	}
-}
-
 static enum place place_after(enum place place, uint8_t byte)
 {
 	if (place == PLACE_SOCKETS)
@@ -378,7 +258,18 @@ static uint32_t step(struct builder *builder, uint32_t header, uint8_t byte, uin
 	return settle(builder, HEADER_EARNED(header), place);
 }
 
-static void expand(struct builder *builder, uint32_t id)
+static bool within_limits(const struct builder *builder)
+{
+	const struct automaton *automaton = builder->automaton;
+	size_t words = automaton->sets.words.count + automaton->scores.words.count +
+		       automaton->spans.count;
+
+	return automaton->sets.ends.count <= AUTOMATON_STATE_LIMIT &&
+	       words <= AUTOMATON_WORD_LIMIT && builder->steps <= AUTOMATON_STEP_LIMIT;
+}
+
+/* Adds the row of a state. Returns -1 past a limit, which a single row can reach. */
+static int expand(struct builder *builder, uint32_t id)
 {
 	struct automaton *automaton = builder->automaton;
 	struct words *spans = &automaton->spans;
@@ -388,18 +279,15 @@ static void expand(struct builder *builder, uint32_t id)
 	struct state state = { .row = spans->count, .place = HEADER_PLACE(header) };
 	uint8_t special = state.place == PLACE_SOCKETS ? KEY_UNIX_PATH : '/';
 
-	builder->moves.count = 0;
-	memset(builder->cuts, 0, sizeof(builder->cuts));
-	cut_around(builder, 0, 0xff);
+	moves_find(&builder->moves, builder->nfa, set + 1, count - 1);
 	if (state.place != PLACE_KEY)
-		cut_around(builder, special, special);
-	for (size_t i = 1; i < count; i++)
-		add_moves(builder, set[i]);
-
+		moves_cut(&builder->moves, special, special);
 	for (unsigned byte = 0, end; byte < 256; byte = end) {
 		uint32_t next = step(builder, header, byte, state.row);
 
-		end = cut_after(builder, byte);
+		if (!within_limits(builder))
+			return -1;
+		end = moves_next_cut(&builder->moves, byte);
 		if (byte && SPAN_STATE(spans->items[spans->count - 1]) == next)
 			spans->count--;
 		VEC_PUSH(spans, SPAN(next, end - 1));
@@ -410,16 +298,7 @@ static void expand(struct builder *builder, uint32_t id)
 	state.outcome = state.place == PLACE_FILE ? outcome_of(builder, directory, MARK_FILE)
 						  : outcome_of(builder, id, MARK_EXACT);
 	VEC_PUSH(&automaton->states, state);
-}
-
-static bool within_limits(const struct builder *builder)
-{
-	const struct automaton *automaton = builder->automaton;
-	size_t words = automaton->sets.words.count + automaton->scores.words.count +
-		       automaton->spans.count;
-
-	return automaton->sets.ends.count <= AUTOMATON_STATE_LIMIT &&
-	       words <= AUTOMATON_WORD_LIMIT && builder->steps <= AUTOMATON_STEP_LIMIT;
+	return 0;
 }
 
 static uint32_t start_at(struct builder *builder, uint32_t node, enum place place)
@@ -432,18 +311,19 @@ int automaton_build(const struct nfa *nfa, struct automaton *out)
 {
 	AUTO_FREE struct visit *visits = xcalloc(nfa->nodes.count, sizeof(*visits));
 	struct builder builder = { .nfa = nfa, .automaton = out, .visits = visits };
+	int result = 0;
 
 	*out = (struct automaton){ 0 };
 	intern(&out->scores, (struct scores){ 0 }.slots, SLOT_COUNT);
 	out->paths = start_at(&builder, nfa->paths, PLACE_PATHS);
 	out->sockets = start_at(&builder, nfa->sockets, PLACE_SOCKETS);
-	while (out->states.count < out->sets.ends.count && within_limits(&builder))
-		expand(&builder, out->states.count);
+	while (result == 0 && out->states.count < out->sets.ends.count)
+		result = expand(&builder, out->states.count);
 	free(builder.moves.items);
 	words_clear(&builder.reached);
 	words_clear(&builder.common);
 	words_clear(&builder.set);
-	return out->states.count == out->sets.ends.count ? 0 : -1;
+	return result;
 }
 
 void automaton_clear(struct automaton *automaton)

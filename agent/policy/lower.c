@@ -4,6 +4,9 @@
 
 #include "policy/address.h"
 
+/* Variables and symlinks can make far more text than the policy file held. */
+#define TEXT_LIMIT ((size_t)4 * POLICY_SIZE_LIMIT)
+
 #define BIT(slot) (1u << (slot))
 #define READING (BIT(ACCESS_READ) | BIT(ACCESS_LIST))
 #define RUNNING (BIT(ACCESS_EXEC) | BIT(ACCESS_MAP))
@@ -42,6 +45,7 @@ struct lowering {
 	struct nfa *nfa;
 	uint32_t keys[KEY_UNIX_ABSTRACT + 1];
 	uint32_t paths[REACH_COUNT];
+	size_t text_size;
 };
 
 int rule_at_fault(const struct rule *rule, struct error *err)
@@ -178,6 +182,12 @@ static int add_address(struct lowering *lowering, const struct rule *rule, const
 static int add_text(struct lowering *lowering, const struct rule *rule, const char *text,
 		    struct error *err)
 {
+	lowering->text_size += strlen(text);
+	if (lowering->text_size > TEXT_LIMIT)
+		return fail(err,
+			    "the rules up to this one expand to more than %zu MiB, the limit "
+			    "for one policy; cover whole directories, not each file",
+			    TEXT_LIMIT >> 20);
 	if (lowering->nfa->nodes.count > NFA_NODE_LIMIT)
 		return fail(err,
 			    "the rules up to this one hold more than %u distinct characters, "

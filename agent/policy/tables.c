@@ -26,22 +26,18 @@ static const struct rule *rule_numbered(const struct policy *policy, unsigned nu
 static int refuse_size(const struct policy *policy, const struct automaton *automaton,
 		       const struct nfa *nfa, struct error *err)
 {
+	AUTO_FREE char *ceiling = xasprintf("%zu MiB, %u states or %u million steps to build",
+					    TABLE_CELL_LIMIT * sizeof(union cell) >> 20,
+					    AUTOMATON_STATE_LIMIT, AUTOMATON_STEP_LIMIT / 1000000);
 	const struct rule *rule;
 
-	error_set(err, 0,
-		  "the policy's matcher would pass its ceiling (%zu MiB, %u states or %u million "
-		  "steps to build)",
-		  TABLE_CELL_LIMIT * sizeof(union cell) >> 20, AUTOMATON_STATE_LIMIT,
-		  AUTOMATON_STEP_LIMIT / 1000000);
 	if (!policy->rules.count)
-		return -1;
+		return fail(err, "the matcher would pass its ceiling (%s)", ceiling);
 	rule = rule_numbered(policy, automaton_blame(automaton, nfa));
-	AUTO_FREE char *ceiling = xstrdup(err->text);
-
 	error_set(err, 0,
-		  "%s, and \"%.200s\" adds most to it; start such patterns with a directory "
-		  "in place of \"**\", put fewer wildcards after \"*\" and \"**\", or join rules "
-		  "with {a,b}",
+		  "the matcher would pass its ceiling (%s), and \"%.200s\" adds most to it; "
+		  "start patterns and excepts with a directory in place of \"**\", "
+		  "put fewer wildcards after \"*\", or join rules with {a,b}",
 		  ceiling, rule->text);
 	return rule_at_fault(rule, err);
 }

@@ -10,7 +10,13 @@ struct tables {
 	uint32_t count;
 };
 
-/* An error names the file and line of the rule at fault. */
+/*
+ * A ruling names the first of these that applies, and among several of a kind the last in the
+ * policy: bailiff's own state; files.deny or network.deny; files.read_only or exec.deny, whether
+ * or not anything grants the access; a pinned exec.allow; any other grant; the default.
+ *
+ * Equal policies give equal cells. An error names the file and line of the rule at fault.
+ */
 int tables_compile(const struct policy *policy, struct tables **out, struct error *err);
 void tables_free(struct tables *tables);
 DEFINE_AUTO(struct tables, tables_free)
