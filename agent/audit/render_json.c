@@ -127,21 +127,28 @@ static void add_start(json_t *object, const Bailiff__SandboxStart *start)
 	set_pairs(object, "namespaces", start->namespaces, start->n_namespaces);
 }
 
-static void add_totals(json_t *object, const Bailiff__Totals *totals)
+json_t *totals_json(const Bailiff__Totals *totals)
 {
-	json_t *sums = json_object(), *hits = json_object();
+	json_t *sums = json_object();
 
 	set_number(sums, "allowed", totals->allowed);
 	set_number(sums, "denied", totals->denied);
 	set_number(sums, "would_deny", totals->would_deny);
 	set_number(sums, "quiet", totals->quiet);
 	set_number(sums, "lost", totals->lost);
+	return sums;
+}
+
+static void add_totals(json_t *object, const Bailiff__Totals *totals)
+{
+	json_t *hits = json_object();
+
 	for (size_t i = 0; i < totals->n_hits; i++) {
 		AUTO_FREE char *rule = as_key(totals->hits[i]->rule);
 
 		set_number(hits, rule, totals->hits[i]->count);
 	}
-	json_object_set_new(object, "totals", sums);
+	json_object_set_new(object, "totals", totals_json(totals));
 	json_object_set_new(object, "hits", hits);
 }
 

@@ -6,12 +6,27 @@
 #include <string.h>
 #include <time.h>
 
-uint64_t time_now_ns(void)
+static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+uint64_t time_now_ns(void)
+{
+	return read_clock(CLOCK_REALTIME);
+}
+
+uint64_t time_of_boot_ns(void)
+{
+	return read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME);
+}
+
+uint64_t monotonic_ms(void)
+{
+	return read_clock(CLOCK_MONOTONIC) / 1000000;
 }
 
 char *time_format(uint64_t time, int digits, char text[TIME_TEXT_SIZE])

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/memory.h"
 
@@ -16,14 +18,11 @@ const char *state_dir(const char *flag)
 	return variable && *variable ? variable : DEFAULT_STATE_DIR;
 }
 
-int file_read(int dir, const char *path, size_t limit, char **out, size_t *size, struct error *err)
+int read_all(int fd, const char *path, size_t limit, char **out, size_t *size, struct error *err)
 {
-	AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	AUTO_FREE char *bytes = NULL;
 	size_t used = 0, capacity = 0;
 
-	if (fd < 0)
-		return fail_errno(err, "cannot open %s", path);
 	for (;;) {
 		ssize_t got;
 
@@ -49,6 +48,15 @@ int file_read(int dir, const char *path, size_t limit, char **out, size_t *size,
 		*size = used;
 	*out = TAKE(bytes);
 	return 0;
+}
+
+int file_read(int dir, const char *path, size_t limit, char **out, size_t *size, struct error *err)
+{
+	AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		return fail_errno(err, "cannot open %s", path);
+	return read_all(fd, path, limit, out, size, err);
 }
 
 int file_write(int dir, const char *path, const char *text, struct error *err)
@@ -88,4 +96,18 @@ int make_dirs(const char *path, mode_t mode, struct error *err)
 	if (mkdir(path, mode) < 0 && errno != EEXIST)
 		return fail_errno(err, "cannot make the directory %s", path);
 	return 0;
+}
+
+int open_no_links(const char *path, int flags)
+{
+	struct open_how how = { .flags = flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+
+	return syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+}
+
+bool path_is_within(const char *path, const char *dir)
+{
+	size_t length = strcmp(dir, "/") == 0 ? 0 : strlen(dir);
+
+	return strncmp(path, dir, length) == 0 && (path[length] == '/' || !path[length]);
 }

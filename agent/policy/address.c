@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "bpf/decide.h"
+#include "bpf/endpoint.h"
 #include "policy/pattern.h"
 
 #define DIGITS "0123456789"
@@ -11,12 +11,6 @@
 #define TEXT_LIMIT 300
 
 static const uint8_t MAPPED_PREFIX[12] = { [10] = 0xff, [11] = 0xff };
-
-/* decide.h asks for this; only its endpoint helpers are used here. */
-static const union cell *table_cell(void *table, __u32 index)
-{
-	return (const union cell *)table + index;
-}
 
 const char *protocol_name(unsigned protocol)
 {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "policy/kept.h"
 #include "policy/layers.h"
 #include "policy/links.h"
 #include "policy/review.h"
@@ -102,6 +103,8 @@ int policy_load_text(const struct policy_request *request, const void *text, siz
 	    links_resolve(loader.policy, request->root ? request->root : "/", err) < 0)
 		return -1;
 	policy_review(loader.policy);
+	if (!request->root)
+		policy_keep_paths(loader.policy);
 	*out = TAKE(loader.policy);
 	return 0;
 }

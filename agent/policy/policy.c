@@ -27,6 +27,7 @@ void policy_free(struct policy *policy)
 	free(policy->grants.items);
 	strings_clear(&policy->vars);
 	strings_clear(&policy->own_dirs);
+	strings_clear(&policy->kept);
 	strings_clear(&policy->deny_syscalls);
 	strings_clear(&policy->env_keep);
 	strings_clear(&policy->env_set);

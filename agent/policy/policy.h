@@ -74,6 +74,8 @@ struct policy {
 	VEC(struct rule) rules;  /* rules.items[i] has the number RULE_FIRST + i */
 	struct strings vars;     /* NAME=VALUE, as used */
 	struct strings own_dirs; /* bailiff's own directories, resolved: no rule opens them */
+	struct strings kept;     /* host paths that show through the private directories */
+	bool starts_in_private_dir;
 
 	uint64_t capabilities;    /* a bit for each CAP_* */
 	uint32_t weakenings;      /* enum weakening */

@@ -4,15 +4,9 @@
 #include "policy/address.h"
 #include "policy/tables.h"
 
-#include "bpf/decide.h"
+#include "bpf/endpoint.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-/* decide.h asks for this; only its struct endpoint is used here. */
-static const union cell *table_cell(void *table, __u32 index)
-{
-	return (const union cell *)table + index;
-}
 
 static void require(bool condition)
 {

@@ -6,13 +6,7 @@
 #include "compile_support.h"
 #include "policy/address.h"
 
-#include "bpf/decide.h"
-
-/* decide.h asks for this; the tests go through tables_judge_endpoint(). */
-static const union cell *table_cell(void *table, __u32 index)
-{
-	return (const union cell *)table + index;
-}
+#include "bpf/endpoint.h"
 
 static void rules_cover_their_endpoints(void **state)
 {
