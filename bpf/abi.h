@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the programs and the agent share, in host byte order unless a type says otherwise. */
+#pragma once
+
+#include "endpoint.h"
+#include "table.h"
+
+#define SANDBOX_LIMIT 4096
+/* How deep a sandbox's own cgroup may lie. Its descendants may lie at any depth. */
+#define CGROUP_LEVEL_LIMIT 16
+#define RING_BYTES (4u << 20)
+#define ARGS_LIMIT 4096
+#define STREAM_COUNT 3
+#define OWN_DIR_COUNT 2
+
+/* A standard stream that is a pipe or a memfd, and so has no path to judge. */
+struct stream {
+	__u64 inode;
+	__u32 device; /* in the kernel's encoding */
+	__u8 readable, writable;
+	__u8 padding[2];
+};
+
+/* A value of the `sandboxes` map, whose key is the cgroup's id. */
+struct sandbox {
+	__u64 cgroup;
+	__u64 table; /* a key of the `tables` map */
+	__u64 seed;  /* secret, so that a workload cannot pick paths whose hashes collide */
+	__u64 capabilities;
+	__u64 produced; /* events, whatever became of them */
+	__u64 lost;     /* those that found no room */
+	__u32 weakenings;
+	__u32 signal_files;             /* its entries in the `signal_owners` map */
+	__u8 audit;                     /* deny nothing but what is firm */
+	__u8 audit_reads, audit_writes; /* enum audit_files */
+	__u8 padding[5];
+	struct stream streams[STREAM_COUNT];
+};
+
+_Static_assert(sizeof(struct sandbox) == 112, "sandboxes are shared with the kernel");
+
+/* The one value of the `host` map. */
+struct host {
+	__u64 lost; /* over all sandboxes, so that one look tells whether any has lost events */
+	__u64 spills;
+	struct {
+		__u64 dentry, inode;
+	} own_dirs[OWN_DIR_COUNT];
+};
+
+/* The argument of the program `mark_own_dirs`. */
+struct own_dirs {
+	__s32 fds[OWN_DIR_COUNT];
+};
+
+enum action {
+	ACTION_READ,
+	ACTION_LIST,
+	ACTION_WRITE,
+	ACTION_CREATE,
+	ACTION_REMOVE,
+	ACTION_RENAME,
+	ACTION_LINK,
+	ACTION_TRUNCATE,
+	ACTION_CHMOD,
+	ACTION_CHOWN,
+	ACTION_TIMES,
+	ACTION_XATTR,
+	ACTION_FLAGS,
+	ACTION_WATCH,
+	ACTION_EXEC,
+	ACTION_MAP,
+	ACTION_CONNECT,
+	ACTION_SEND,
+	ACTION_ACCEPT,
+	ACTION_BIND,
+	ACTION_SOCKET,     /* numbers: family, type, protocol */
+	ACTION_SIGNAL,     /* numbers: pid, signal */
+	ACTION_PTRACE,     /* numbers: pid */
+	ACTION_SCHEDULE,   /* numbers: pid */
+	ACTION_LIMIT,      /* numbers: pid */
+	ACTION_CAPABILITY, /* numbers: the capability */
+	ACTION_INJECT,     /* numbers: the ioctl */
+	ACTION_CGROUP,
+	ACTION_WEAKENING, /* numbers: enum weakening */
+	ACTION_COUNT,
+};
+
+enum verdict {
+	VERDICT_ALLOWED = 1,
+	VERDICT_DENIED,
+	VERDICT_WOULD_DENY,
+};
+
+/* The strings that may follow an event. None ends in NUL, but NULs part the arguments. */
+enum part {
+	PART_TARGET,
+	PART_SECOND, /* a destination, a script, or a script's first line */
+	PART_ARGS,
+	PART_EXE,
+	PART_COUNT,
+};
+
+#define EVENT_QUIET 0x01
+#define EVENT_ENDPOINT 0x02 /* `peer` is the target */
+#define EVENT_ARGS_CUT 0x04
+#define EVENT_IS_SCRIPT 0x08 /* PART_SECOND is the target's first line */
+#define EVENT_DIGEST 0x10
+#define EVENT_DIGEST_UNSURE 0x20
+
+struct raw_event {
+	__u64 time; /* CLOCK_BOOTTIME */
+	__u64 cgroup;
+	__u32 pid, ppid, uid; /* pid is 0 where no process of the sandbox was running */
+	__u32 numbers[3];
+	__u16 rule;
+	__u8 action;
+	__u8 verdict;
+	__u32 flags;
+	struct {
+		__u16 offset, size; /* from the end of this structure */
+	} parts[PART_COUNT];
+	struct endpoint peer, local;
+	__u8 digest[DIGEST_SIZE];
+};
+
+_Static_assert(sizeof(struct raw_event) == 136, "events are shared with the kernel");

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Making, removing and moving names, and changing what a file says about itself. */
+#include <linux/magic.h>
+#include <linux/major.h>
+
+#include "digest.h"
+#include "file.h"
+
+/* Larger than any architecture's kernel stack, and far smaller than its distance from the heap. */
+#define STACK_SPAN (128 << 10)
+
+__noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type)
+{
+	struct sandbox *sandbox = sandbox_find(cgroup);
+	struct job *job;
+
+	if (!sandbox)
+		return 1;
+	if (vfsmount ? mount_is_internal(vfsmount)
+		     : PEEK(dentry, dentry, d_sb, s_flags) & SB_KERNMOUNT || acting_for_kernel())
+		return 0;
+	job = job_begin(cgroup, action);
+	if (!job)
+		return job_missing(cgroup, action);
+	if (!type)
+		type = dentry_type(dentry);
+	if (vfsmount)
+		path_rule(job, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
+	else
+		path_rule_anywhere(job, dentry, ACCESS_WRITE, type == S_IFDIR);
+	if (type == S_IFCHR &&
+	    DEVICE_MAJOR(PEEK(dentry, dentry, d_inode, i_rdev)) == UNIX98_PTY_SLAVE_MAJOR) {
+		if (is_own_terminal(cgroup, dentry))
+			job_set(job, RULE_OWN_TERMINAL, RULING_ALLOW);
+		else
+			job_set(job, RULE_FOREIGN_TERMINAL, 0);
+	} else if (action != ACTION_TIMES) {
+		rule_device_change(job, sandbox, type);
+	}
+	job->record = sandbox->audit_writes;
+	return job_end(job);
+}
+
+/* Rules on one end of a move. Returns with the job's `standing` set for a directory. */
+__noinline int rule_move_end(struct job *job, __u64 vfsmount, __u64 dentry, __u32 type, __u32 part)
+{
+	struct sandbox *sandbox = job ? sandbox_find(job->event.cgroup) : NULL;
+	struct ruling ruling;
+
+	if (!sandbox)
+		return 0;
+	path_rule(job, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
+	rule_device_change(job, sandbox, dentry_type(dentry));
+	job_put_text(job, part);
+	job->record = sandbox->audit_writes;
+	job->standing = 0;
+	if (type != S_IFDIR)
+		return 0;
+	ruling = job->ruling;
+	job_rule(job, ACCESS_MOVE);
+	job->standing = job->ruling.detail;
+	if (job_firm(job))
+		job_set(job, RULE_OWN_STATE, RULING_FIRM);
+	else
+		job->ruling = ruling;
+	return 0;
+}
+
+/* Returns 0 or the errno. Both ends lie on one mount: the kernel has seen to that. */
+__noinline int judge_move(__u64 cgroup, __u64 vfsmount, __u64 from, __u64 to, __u32 action)
+{
+	struct job *job = job_begin(cgroup, action);
+	__u32 type = dentry_type(from), standing;
+	struct ruling source;
+
+	if (!job)
+		return job_missing(cgroup, action) ? EACCES : 0;
+	rule_move_end(job, vfsmount, from, type, PART_TARGET);
+	source = job->ruling;
+	standing = job->standing;
+	rule_move_end(job, vfsmount, to, type, PART_SECOND);
+	if (!(source.flags & RULING_ALLOW) && !job_firm(job))
+		job->ruling = source;
+	if (!job_allowed(job) || standing == job->standing)
+		return job_end(job) ? EACCES : 0;
+	/* EXDEV makes mv copy instead, and then each file is judged. */
+	job_set(job, RULE_PROTECTED_BENEATH, 0);
+	return job_end(job) ? EXDEV : 0;
+}
+
+INLINE int hook_move(const struct path *dir, struct dentry *from, struct dentry *to,
+		     enum action action)
+{
+	struct sandbox *sandbox = current_sandbox();
+	int error;
+
+	if (!sandbox)
+		return 0;
+	error = judge_move(sandbox->cgroup, address_of(dir->mnt), address_of(from), address_of(to),
+			   action);
+	return hook_errno(error);
+}
+
+/* For an exchange the kernel calls this twice, once in each direction. */
+SEC("lsm/path_rename")
+int BPF_PROG(file_rename, const struct path *old_dir, struct dentry *from, const struct path *dir,
+	     struct dentry *to)
+{
+	return hook_move(dir, from, to, ACTION_RENAME);
+}
+
+SEC("lsm/path_link")
+int BPF_PROG(file_link, struct dentry *from, const struct path *dir, struct dentry *to)
+{
+	return hook_move(dir, from, to, ACTION_LINK);
+}
+
+/*
+ * O_CREAT asks this before the kernel knows whether the name exists. In /proc, where `>/dev/stdout`
+ * leads, it always asks, and nothing can be made.
+ */
+SEC("lsm/path_mknod")
+int BPF_PROG(file_mknod, const struct path *dir, struct dentry *dentry, unsigned short mode)
+{
+	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
+		return 0;
+	return hook_change(address_of(dir->mnt), dentry, ACTION_CREATE, mode & S_IFMT);
+}
+
+SEC("lsm/path_mkdir")
+int BPF_PROG(file_mkdir, const struct path *dir, struct dentry *dentry)
+{
+	return hook_change(address_of(dir->mnt), dentry, ACTION_CREATE, S_IFDIR);
+}
+
+SEC("lsm/path_symlink")
+int BPF_PROG(file_symlink, const struct path *dir, struct dentry *dentry)
+{
+	return hook_change(address_of(dir->mnt), dentry, ACTION_CREATE, 0);
+}
+
+SEC("lsm/path_unlink")
+int BPF_PROG(file_unlink, const struct path *dir, struct dentry *dentry)
+{
+	return hook_change(address_of(dir->mnt), dentry, ACTION_REMOVE, 0);
+}
+
+SEC("lsm/path_rmdir")
+int BPF_PROG(file_rmdir, const struct path *dir, struct dentry *dentry)
+{
+	return hook_change(address_of(dir->mnt), dentry, ACTION_REMOVE, 0);
+}
+
+/*
+ * Only truncate(2) is judged here: O_TRUNC is judged at the open, and ftruncate(2) needs a
+ * descriptor that may write already. 6.1 sends those two this way as well, with a path that is
+ * part of an open file, where truncate(2)'s is on the stack.
+ */
+SEC("lsm/path_truncate")
+int BPF_PROG(file_truncate, const struct path *path)
+{
+	__u64 stack = POINTER(task_struct, bpf_get_current_task(), stack);
+
+	digest_forget(path->dentry->d_inode);
+	if (address_of(path) - stack >= STACK_SPAN)
+		return 0;
+	return hook_change(address_of(path->mnt), path->dentry, ACTION_TRUNCATE, 0);
+}
+
+SEC("lsm/path_chmod")
+int BPF_PROG(file_chmod, const struct path *path)
+{
+	return hook_change(address_of(path->mnt), path->dentry, ACTION_CHMOD, 0);
+}
+
+SEC("lsm/path_chown")
+int BPF_PROG(file_chown, const struct path *path)
+{
+	return hook_change(address_of(path->mnt), path->dentry, ACTION_CHOWN, 0);
+}
+
+/* Mode, owner and size come this way too, but have hooks of their own that know the mount. */
+INLINE int hook_times(struct dentry *dentry, struct iattr *change)
+{
+	if (!(change->ia_valid & (ATTR_TIMES_SET | ATTR_TOUCH)))
+		return 0;
+	return hook_change(0, dentry, ACTION_TIMES, 0);
+}
+
+/* The agent loads the one of these two that fits the kernel. */
+SEC("lsm/inode_setattr")
+int BPF_PROG(file_times, void *idmap, struct dentry *dentry, struct iattr *change)
+{
+	return hook_times(dentry, change);
+}
+
+SEC("lsm/inode_setattr")
+int BPF_PROG(file_times_old, struct dentry *dentry, struct iattr *change)
+{
+	return hook_times(dentry, change);
+}
+
+SEC("lsm/inode_setxattr")
+int BPF_PROG(file_set_xattr, void *idmap, struct dentry *dentry)
+{
+	return hook_change(0, dentry, ACTION_XATTR, 0);
+}
+
+SEC("lsm/inode_removexattr")
+int BPF_PROG(file_drop_xattr, void *idmap, struct dentry *dentry)
+{
+	return hook_change(0, dentry, ACTION_XATTR, 0);
+}
+
+SEC("lsm/inode_set_acl")
+int BPF_PROG(file_set_acl, void *idmap, struct dentry *dentry)
+{
+	return hook_change(0, dentry, ACTION_XATTR, 0);
+}
+
+SEC("lsm/inode_remove_acl")
+int BPF_PROG(file_drop_acl, void *idmap, struct dentry *dentry)
+{
+	return hook_change(0, dentry, ACTION_XATTR, 0);
+}
+
+SEC("lsm/inode_file_setattr")
+int BPF_PROG(file_set_flags, struct dentry *dentry)
+{
+	return hook_change(0, dentry, ACTION_FLAGS, 0);
+}

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Opening files and directories. */
+#include <linux/fcntl.h>
+#include <linux/magic.h>
+#include <linux/major.h>
+
+#include "digest.h"
+#include "exec.h"
+#include "file.h"
+
+/* Whether a standard stream is this very file, open with at least this access. */
+__noinline int is_own_stream(__u64 inode, __u32 how)
+{
+	__u32 needed = (how & OPEN_READ ? FMODE_READ : 0) | (how & OPEN_WRITE ? FMODE_WRITE : 0);
+
+#pragma nounroll
+	for (__u32 fd = 0; fd < STREAM_COUNT; fd++) {
+		__u64 file = current_file(fd);
+
+		if (POINTER(file, file, f_inode) == inode &&
+		    (PEEK(file, file, f_mode) & needed) == needed)
+			return 1;
+	}
+	return 0;
+}
+
+/* /proc/self/fd opens either end of a pipe, whichever one the workload was given. */
+__noinline int exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 how)
+{
+	__u64 number = PEEK(inode, inode, i_ino);
+	__u32 device = PEEK(inode, inode, i_sb, s_dev), given = 0;
+
+	if (!sandbox)
+		return 1;
+#pragma unroll
+	for (int i = 0; i < STREAM_COUNT; i++) {
+		const struct stream *stream = &sandbox->streams[i];
+
+		if (stream->inode == number && stream->device == device)
+			given |= stream->readable * OPEN_READ | stream->writable * OPEN_WRITE;
+	}
+	return given && (how & (OPEN_READ | OPEN_WRITE) & ~given);
+}
+
+/* A disk or a console is a way round every other rule, so a path rule alone opens neither. */
+__noinline int rule_device_open(struct job *job, const struct sandbox *sandbox, __u64 dentry)
+{
+	__u32 device = PEEK(dentry, dentry, d_inode, i_rdev), major = DEVICE_MAJOR(device);
+	bool block = dentry_type(dentry) == S_IFBLK;
+
+	if (!job || !sandbox)
+		return 0;
+	if (!block && major == UNIX98_PTY_SLAVE_MAJOR) {
+		__u64 controlling = POINTER(task_struct, bpf_get_current_task(), signal, tty);
+
+		if (is_own_terminal(sandbox->cgroup, dentry) ||
+		    (controlling && controlling == POINTER(dentry, dentry, d_fsdata)))
+			job_set(job, RULE_OWN_TERMINAL, RULING_ALLOW);
+		else
+			job_set(job, RULE_FOREIGN_TERMINAL, 0);
+	} else if (job_allowed(job) && !(sandbox->weakenings & WEAK_DEVICES) &&
+		   (block || major == TTY_MAJOR || major == VCS_MAJOR ||
+		    major == SCSI_GENERIC_MAJOR || device == DEVICE(TTYAUX_MAJOR, 1))) {
+		job_set(job, RULE_DEVICE, 0);
+	}
+	return 0;
+}
+
+__noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how)
+{
+	struct sandbox *sandbox = sandbox_find(cgroup);
+	__u64 inode = POINTER(dentry, dentry, d_inode);
+	__u32 type = PEEK(inode, inode, i_mode) & S_IFMT, access;
+	struct job *job;
+
+	if (!sandbox)
+		return 1;
+	if (vfsmount && mount_is_internal(vfsmount)) {
+		struct decision decision = {
+			.action = action,
+			.rule = RULE_STREAM_ACCESS,
+			.name = POINTER(dentry, dentry, d_sb, s_type, name),
+		};
+
+		return exceeds_stream(sandbox, inode, how) && decide(cgroup, &decision);
+	}
+	job = job_begin(cgroup, action);
+	if (!job)
+		return job_missing(cgroup, action);
+	access = how & OPEN_WRITE ? ACCESS_WRITE : type == S_IFDIR ? ACCESS_LIST : ACCESS_READ;
+	if (vfsmount)
+		path_rule(job, vfsmount, dentry, access, type == S_IFDIR);
+	else
+		path_rule_anywhere(job, dentry, access, type == S_IFDIR);
+	if (type_is_device(type) && !job_firm(job))
+		rule_device_open(job, sandbox, dentry);
+	if (!job_allowed(job) && !job_firm(job) && is_own_stream(inode, how))
+		job_set(job, RULE_OWN_STREAM, RULING_ALLOW);
+	job->record = how & OPEN_WRITE ? sandbox->audit_writes : sandbox->audit_reads;
+	if (how & OPEN_CREATED) {
+		job->record = AUDIT_NONE;
+		job->mute = 1;
+	}
+	return job_end(job);
+}
+
+SEC("lsm/file_open")
+int BPF_PROG(file_open, struct file *file)
+{
+	__u32 flags = file->f_flags, action = ACTION_READ, how = 0;
+	struct dentry *dentry = file->f_path.dentry;
+	struct inode *inode = file->f_inode;
+	struct sandbox *sandbox;
+
+	/* Access mode 3 opens for neither reading nor writing, and needs the right to both. */
+	if (flags & (O_ACCMODE | O_TRUNC)) {
+		digest_forget(inode);
+		how = OPEN_WRITE;
+		action = flags & O_ACCMODE ? ACTION_WRITE : ACTION_TRUNCATE;
+	}
+	sandbox = current_sandbox();
+	/* On 6.1 overlayfs opens the real file under the path that was just judged. */
+	if (!sandbox || inode != dentry->d_inode)
+		return 0;
+	if (flags & OPEN_FOR_EXEC)
+		return judge_exec_open(sandbox->cgroup, address_of(file->f_path.mnt),
+				       address_of(dentry))
+			       ? -EACCES
+			       : 0;
+	if ((flags & O_ACCMODE) != O_WRONLY)
+		how |= OPEN_READ;
+	if (flags & __O_TMPFILE)
+		action = ACTION_CREATE;
+	else if (file->f_mode & FMODE_CREATED)
+		how |= OPEN_CREATED;
+	else if ((inode->i_mode & S_IFMT) == S_IFDIR)
+		action = ACTION_LIST;
+	return judge_open(sandbox->cgroup, address_of(file->f_path.mnt), address_of(dentry), action,
+			  how)
+		       ? -EACCES
+		       : 0;
+}
+
+/* A watch reports the names in a directory, and when a file is used. */
+SEC("lsm/path_notify")
+int BPF_PROG(file_watch, const struct path *path)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	if (!sandbox)
+		return 0;
+	return judge_open(sandbox->cgroup, address_of(path->mnt), address_of(path->dentry),
+			  ACTION_WATCH, OPEN_READ)
+		       ? -EACCES
+		       : 0;
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* From a kernel object to its path as the workload sees it, and the ruling on that. */
+#pragma once
+
+#include "job.h"
+
+/* Writes the path into the job's text. If `walk.fault` is then set, that is only its tail. */
+int path_walk(struct job *job, __u64 vfsmount, __u64 dentry);
+
+/* In place of an enum access: the ruling on connecting to the Unix socket at this path. */
+#define ACCESS_UNIX ACCESS_COUNT
+
+/* Walks, matches, applies the built-in rules and sets the job's ruling. */
+int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access, __u32 directory);
+/* The same where the kernel gives no mount, or one from another mount namespace. */
+int path_rule_anywhere(struct job *job, __u64 dentry, __u32 access, __u32 directory);
+
+INLINE __u64 mount_of(__u64 vfsmount)
+{
+	return vfsmount - OFFSET(mount, mnt);
+}
+
+/* Pipes, memfds and overlayfs's layers: objects that no path leads to. */
+INLINE bool mount_is_internal(__u64 vfsmount)
+{
+	return POINTER(mount, mount_of(vfsmount), mnt_ns) == MNT_NS_INTERNAL;
+}
+
+/* 0 for a name that does not exist. */
+INLINE __u32 dentry_type(__u64 dentry)
+{
+	return PEEK(dentry, dentry, d_inode, i_mode) & S_IFMT;
+}

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Reaching other processes, and leaving the cgroup. */
+#include <linux/sched.h>
+
+#include "job.h"
+#include "syscall.h"
+
+#define SIGKILL 9
+#define SIGIO 29
+#define SIGNAL_FILE_LIMIT 1024
+#define CLONE_NEW_OTHER                                                                            \
+	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET)
+
+/* The sandbox that set a file's owner, to whom the kernel sends signals about that file. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16 * SIGNAL_FILE_LIMIT);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, __u64);
+	__type(value, __u64);
+} signal_owners SEC(".maps");
+
+/* Returns whether acting on `task` is denied. `flags` are a ruling's. */
+__noinline int judge_reach(__u64 cgroup, __u64 task, __u32 action, __u32 flags, __u32 signal)
+{
+	struct decision decision = {
+		.action = action,
+		.rule = RULE_FOREIGN_PROCESS,
+		.flags = flags,
+		.numbers = { PEEK(task_struct, task, tgid), signal },
+	};
+
+	if (task_is_inside(task, cgroup))
+		return 0;
+	if (task_is_bailiff(task))
+		decision.flags |= RULING_FIRM;
+	return decide(cgroup, &decision);
+}
+
+INLINE int hook_reach(struct task_struct *task, enum action action, __u32 flags)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	return sandbox && judge_reach(sandbox->cgroup, address_of(task), action, flags, 0) ? -EPERM
+											   : 0;
+}
+
+SEC("lsm/task_kill")
+int BPF_PROG(task_signal, struct task_struct *task, void *info, int signal)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct call call;
+	bool quiet;
+
+	if (!sandbox)
+		return 0;
+	/* Signal 0 only asks, and `kill 0` means "my own jobs", whoever else shares the group. */
+	call_read(&call);
+	quiet = !signal || (call_is(&call, CALL_KILL) && (int)call.args[0] == 0);
+	return judge_reach(sandbox->cgroup, address_of(task), ACTION_SIGNAL,
+			   quiet ? RULING_QUIET : 0, signal)
+		       ? -EPERM
+		       : 0;
+}
+
+/* Also guards a process's memory, descriptors, root and namespaces, in /proc and by pidfd. */
+SEC("lsm/ptrace_access_check")
+int BPF_PROG(task_ptrace, struct task_struct *task, unsigned int mode)
+{
+	bool scan = (mode & (PTRACE_MODE_FSCREDS | PTRACE_MODE_ATTACH)) == PTRACE_MODE_FSCREDS;
+
+	return hook_reach(task, ACTION_PTRACE, scan ? RULING_QUIET : 0);
+}
+
+SEC("lsm/ptrace_traceme")
+int BPF_PROG(task_traceme, struct task_struct *parent)
+{
+	return hook_reach(parent, ACTION_PTRACE, 0);
+}
+
+SEC("lsm/task_setnice")
+int BPF_PROG(task_nice, struct task_struct *task)
+{
+	return hook_reach(task, ACTION_SCHEDULE, 0);
+}
+
+SEC("lsm/task_setioprio")
+int BPF_PROG(task_ioprio, struct task_struct *task)
+{
+	return hook_reach(task, ACTION_SCHEDULE, 0);
+}
+
+SEC("lsm/task_setscheduler")
+int BPF_PROG(task_scheduler, struct task_struct *task)
+{
+	return hook_reach(task, ACTION_SCHEDULE, 0);
+}
+
+SEC("lsm/task_setrlimit")
+int BPF_PROG(task_limit, struct task_struct *task)
+{
+	return hook_reach(task, ACTION_LIMIT, 0);
+}
+
+SEC("lsm/task_alloc")
+int BPF_PROG(task_clone, struct task_struct *task, unsigned long flags)
+{
+	struct decision leave = { .action = ACTION_CGROUP,
+				  .rule = RULE_CGROUP,
+				  .flags = RULING_FIRM };
+	struct sandbox *sandbox;
+
+	if (!(flags & (CLONE_INTO_CGROUP | CLONE_NEW_OTHER | CLONE_NEWTIME)))
+		return 0;
+	sandbox = current_sandbox();
+	if (!sandbox)
+		return 0;
+	if (flags & CLONE_INTO_CGROUP)
+		return decide(sandbox->cgroup, &leave) ? -EPERM : 0;
+	return decide_weakening(sandbox, WEAK_NAMESPACES) ? -EPERM : 0;
+}
+
+/* Outsiders clear the entry, since their file may lie at the address of one that has gone. */
+SEC("lsm/file_set_fowner")
+int BPF_PROG(signal_owner, struct file *file)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u64 key = address_of(file);
+	__u64 *known = bpf_map_lookup_elem(&signal_owners, &key);
+
+	if (!sandbox) {
+		if (known)
+			bpf_map_delete_elem(&signal_owners, &key);
+		return 0;
+	}
+	if (known && *known == sandbox->cgroup)
+		return 0;
+	/* This hook cannot refuse, and an owner that went unnoted could be any process. */
+	if (__sync_fetch_and_add(&sandbox->signal_files, 1) >= SIGNAL_FILE_LIMIT ||
+	    bpf_map_update_elem(&signal_owners, &key, &sandbox->cgroup, BPF_ANY) < 0) {
+		job_missing(sandbox->cgroup, ACTION_SIGNAL);
+		bpf_send_signal(SIGKILL);
+	}
+	return 0;
+}
+
+SEC("lsm/file_send_sigiotask")
+int BPF_PROG(signal_io, struct task_struct *task, struct fown_struct *owner, int signal)
+{
+	__u64 key, *cgroup;
+
+	if (bpf_core_field_exists(owner->file))
+		key = POINTER(fown_struct, owner, file);
+	else
+		key = address_of(owner) - OFFSET(file___before_6_12, f_owner);
+	cgroup = bpf_map_lookup_elem(&signal_owners, &key);
+	if (!cgroup || !sandbox_find(*cgroup))
+		return 0;
+	return judge_reach(*cgroup, address_of(task), ACTION_SIGNAL, 0, signal ? signal : SIGIO)
+		       ? -EPERM
+		       : 0;
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+#include "scope.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+__noinline int cgroup_is_inside(__u64 own, __u64 cgroup)
+{
+	__u64 ancestors = own + OFFSET(cgroup, ancestors);
+	int depth = PEEK(cgroup, own, level);
+
+#pragma nounroll
+	for (int level = 1; level <= CGROUP_LEVEL_LIMIT && level <= depth; level++)
+		if (PEEK(cgroup, peek_word(ancestors + level * 8), kn, id) == cgroup)
+			return 1;
+	return 0;
+}
+
+__noinline int task_is_bailiff(__u64 task)
+{
+	const union {
+		char text[8];
+		__u64 word;
+	} name = { "bailiff" };
+
+	return peek_word(POINTER(task_struct, task, group_leader) + OFFSET(task_struct, comm)) ==
+	       name.word;
+}
+
+__noinline int acting_for_kernel(void)
+{
+	__u64 task = bpf_get_current_task();
+	__u64 acting = POINTER(task_struct, task, cred),
+	      own = POINTER(task_struct, task, real_cred);
+
+	if (acting == own)
+		return 0;
+	/*
+	 * Only io_uring lets a workload act with credentials that it had earlier. A bounding set
+	 * never grows, so one that is wider than the task's is not among them.
+	 */
+	if (!POINTER(task_struct, task, io_uring) &&
+	    !(PEEK(task_struct, task, flags) & PF_IO_WORKER))
+		return 1;
+	return POINTER(cred, acting, user_ns) == POINTER(cred, own, user_ns) &&
+	       (peek_word(acting + OFFSET(cred, cap_bset)) &
+		~peek_word(own + OFFSET(cred, cap_bset)));
+}
+
+/* The agent runs this to name its directories by what they are, since a mount can rename them. */
+SEC("syscall")
+int mark_own_dirs(struct own_dirs *dirs)
+{
+	struct host *state = host_state();
+
+	if (!state)
+		return 1;
+#pragma unroll
+	for (int i = 0; i < OWN_DIR_COUNT; i++) {
+		__u64 dentry = POINTER(file, current_file(dirs->fds[i]), f_path.dentry);
+
+		if (!dentry)
+			return 1;
+		state->own_dirs[i].dentry = dentry;
+		state->own_dirs[i].inode = PEEK(dentry, dentry, d_inode, i_ino);
+	}
+	return 0;
+}

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Who is acting: which sandbox, if any, and with whose credentials. */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+#include <linux/errno.h>
+
+#include "abi.h"
+
+#define INLINE static inline __attribute__((always_inline, unused))
+
+/*
+ * Kernel objects are passed between functions as plain addresses and read with a helper: on 6.1 a
+ * global function takes no typed pointer, and a mount cannot be reached from one at all.
+ */
+#define PEEK(type, address, ...)                                                                   \
+	({                                                                                         \
+		struct type *base_ = (void *)(address);                                            \
+		BPF_CORE_READ(base_, __VA_ARGS__);                                                 \
+	})
+#define POINTER(type, address, ...) ((__u64)PEEK(type, address, __VA_ARGS__))
+#define OFFSET(type, field)                                                                        \
+	__builtin_preserve_field_info(((struct type *)0)->field, BPF_FIELD_BYTE_OFFSET)
+
+/* Keeps the compiler from moving or dropping a mask that the verifier needs to see last. */
+#define MASKED(value, mask)                                                                        \
+	({                                                                                         \
+		__u64 masked_ = (value);                                                           \
+		asm volatile("" : "+r"(masked_));                                                  \
+		masked_ &(mask);                                                                   \
+	})
+
+/* Maps in headers are weak, so that the linker makes one of each. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, SANDBOX_LIMIT + 1); /* and the self-test's */
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, __u64);
+	__type(value, struct sandbox);
+} sandboxes SEC(".maps") __weak;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct host);
+} host SEC(".maps") __weak;
+
+INLINE __u64 peek_word(__u64 address)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+INLINE struct host *host_state(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&host, &zero);
+}
+
+INLINE struct sandbox *sandbox_find(__u64 cgroup)
+{
+	return bpf_map_lookup_elem(&sandboxes, &cgroup);
+}
+
+/* From the top down, so that no depth of child cgroups hides a task. */
+INLINE struct sandbox *current_sandbox(void)
+{
+#pragma nounroll
+	for (int level = 1; level <= CGROUP_LEVEL_LIMIT; level++) {
+		__u64 cgroup = bpf_get_current_ancestor_cgroup_id(level);
+		struct sandbox *sandbox;
+
+		if (!cgroup)
+			break;
+		sandbox = sandbox_find(cgroup);
+		if (sandbox)
+			return sandbox;
+	}
+	return NULL;
+}
+
+/* Whether the cgroup at address `own` is the one with this id, or beneath it. */
+int cgroup_is_inside(__u64 own, __u64 cgroup);
+
+INLINE bool task_is_inside(__u64 task, __u64 cgroup)
+{
+	return cgroup_is_inside(POINTER(task_struct, task, cgroups, dfl_cgrp), cgroup);
+}
+
+/* Whether `task` is an agent or a `bailiff run`. An outsider that takes the name gains only cover.
+ */
+int task_is_bailiff(__u64 task);
+/* Whether the kernel acts in this task with credentials of its own, as overlayfs does. */
+int acting_for_kernel(void);
+
+/* The open file with this descriptor, or 0. */
+INLINE __u64 current_file(__u32 fd)
+{
+	__u64 table = POINTER(task_struct, bpf_get_current_task(), files, fdt);
+
+	if (fd >= PEEK(fdtable, table, max_fds))
+		return 0;
+	return peek_word(POINTER(fdtable, table, fd) + (__u64)fd * 8);
+}
+
+/* A byte swap to the order that it has already changes nothing, but makes a pointer a number. */
+INLINE __u64 address_of(const void *pointer)
+{
+	__u64 address = (__u64)pointer;
+
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+	asm volatile("%0 = le64 %0" : "+r"(address));
+#else
+	asm volatile("%0 = be64 %0" : "+r"(address));
+#endif
+	return address;
+}
+
+/* The verifier must see that a hook returns 0 or an errno. */
+INLINE int hook_errno(int error)
+{
+	long result = 0;
+
+	/* 6.12 keeps the bounds across a subtraction, but not across a negation. */
+	asm volatile("%0 -= %1" : "+r"(result) : "r"(MASKED(error, 0xff)));
+	return result;
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Which sockets a sandbox may have, its Unix peers, and descriptors that it is sent. */
+#include <linux/magic.h>
+
+#include "file.h"
+#include "net.h"
+
+#define NETLINK_ROUTE 0
+
+/* The kinds whose traffic is judged, and routing netlink, which only a capability can write to. */
+INLINE bool is_governed(int family, int type, int protocol)
+{
+	if (family == AF_UNIX)
+		return true;
+	if (family == AF_NETLINK)
+		return protocol == NETLINK_ROUTE;
+	if (family != AF_INET && family != AF_INET6)
+		return false;
+	if (type == SOCK_STREAM)
+		return protocol == 0 || protocol == IPPROTO_TCP;
+	return type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP ||
+				      protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6);
+}
+
+/* Returns 0 or the errno. */
+INLINE int judge_kind(__u64 cgroup, int family, int type, int protocol)
+{
+	struct decision decision = {
+		.action = ACTION_SOCKET,
+		.rule = RULE_PROTOCOL,
+		.numbers = { family, type, protocol },
+	};
+
+	if (is_governed(family, type, protocol))
+		return 0;
+	if (protocol != IPPROTO_MPTCP)
+		return decide(cgroup, &decision) ? EPERM : 0;
+	/* Runtimes try MPTCP unasked, and use TCP where a kernel answers that it has none. */
+	decision.flags = RULING_QUIET;
+	return decide(cgroup, &decision) ? EPROTONOSUPPORT : 0;
+}
+
+SEC("lsm/socket_create")
+int BPF_PROG(socket_create, int family, int type, int protocol, int kernel)
+{
+	struct sandbox *sandbox = kernel ? NULL : current_sandbox();
+
+	return sandbox ? hook_errno(judge_kind(sandbox->cgroup, family, type, protocol)) : 0;
+}
+
+SEC("lsm/socket_post_create")
+int BPF_PROG(socket_tag, struct socket *socket, int family, int type, int protocol, int kernel)
+{
+	struct sandbox *sandbox = kernel ? NULL : current_sandbox();
+	struct sock *sock = socket->sk;
+	struct tag tag = {};
+
+	if (!sandbox || !sock)
+		return 0;
+	tag.cgroup = sandbox->cgroup;
+	if (bpf_sk_storage_get(&tags, sock, &tag, BPF_SK_STORAGE_GET_F_CREATE))
+		return 0;
+	return job_missing(sandbox->cgroup, ACTION_SOCKET) ? -ENOMEM : 0;
+}
+
+INLINE void rule_abstract(struct job *job, __u64 address)
+{
+	/* The name's leading NUL gives way to the kind of key, and then to "@" for the event. */
+	__u32 size = PEEK(unix_address, address, len) - sizeof(short);
+	char *text = &job->text[MASKED(PATH_LIMIT - size, PATH_MASK)];
+
+	job->start = PATH_LIMIT - size;
+	bpf_probe_read_kernel(text, MASKED(size, 127),
+			      (void *)(address + OFFSET(unix_address, name) + sizeof(short)));
+	*text = KEY_UNIX_ABSTRACT;
+	job_match(job, true, false);
+	job_rule(job, 0);
+	*text = '@';
+}
+
+__noinline int judge_unix(__u64 cgroup, __u64 peer, __u32 action, __u32 own)
+{
+	__u64 address = POINTER(unix_sock, peer, addr),
+	      dentry = POINTER(unix_sock, peer, path.dentry);
+	struct job *job;
+
+	/* A socket with no name is one end of a pair, and the sandbox was given the other. */
+	if (!address)
+		return 0;
+	job = job_begin(cgroup, action);
+	if (!job)
+		return job_missing(cgroup, action);
+	/* The socket's own mount is its maker's, which may be of another namespace. */
+	if (dentry)
+		path_rule_anywhere(job, dentry, ACCESS_UNIX, false);
+	else
+		rule_abstract(job, address);
+	if (own)
+		job_set(job, RULE_OWN_SOCKET, RULING_ALLOW);
+	if (action == ACTION_SEND)
+		job->record = AUDIT_FIRST;
+	return job_end(job);
+}
+
+INLINE int hook_unix(struct sock *peer, enum action action)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	if (!sandbox || !peer)
+		return 0;
+	return judge_unix(sandbox->cgroup, address_of(peer), action,
+			  socket_is_own(peer, sandbox->cgroup))
+		       ? -EPERM
+		       : 0;
+}
+
+SEC("lsm/unix_stream_connect")
+int BPF_PROG(unix_connect, struct sock *sock, struct sock *listener)
+{
+	return hook_unix(listener, ACTION_CONNECT);
+}
+
+SEC("lsm/unix_may_send")
+int BPF_PROG(unix_send, struct socket *socket, struct socket *peer)
+{
+	return hook_unix(peer->sk, ACTION_SEND);
+}
+
+/* An outsider's socket is let in if the sandbox could have made the like itself. */
+__noinline int judge_received_socket(__u64 cgroup, __u64 sock)
+{
+	int family = PEEK(sock, sock, __sk_common.skc_family),
+	    protocol = PEEK(sock, sock, sk_protocol);
+	struct flow flow = { .action = ACTION_CONNECT };
+
+	/* By its cgroup, since reading its tag takes a typed pointer. */
+	if (cgroup_is_inside(POINTER(sock, sock, sk_cgrp_data.cgroup), cgroup))
+		return 0;
+	if (judge_kind(cgroup, family, PEEK(sock, sock, sk_type), protocol))
+		return 1;
+	if (family != AF_INET && family != AF_INET6)
+		return 0;
+	flow.peer.protocol = key_protocol(protocol);
+	flow.peer.port = PEEK(sock, sock, __sk_common.skc_dport);
+	if (family == AF_INET)
+		endpoint_set_ipv4(&flow.peer, PEEK(sock, sock, __sk_common.skc_daddr));
+	else
+		bpf_core_read(flow.peer.address, sizeof(flow.peer.address),
+			      &((struct sock *)sock)->__sk_common.skc_v6_daddr);
+	/* Without a tag its packets are not seen, so only a TCP connection can be vouched for. */
+	if (protocol != IPPROTO_TCP || !flow.peer.port)
+		return refuse_flow(cgroup, &flow, RULE_CANNOT_JUDGE, 0);
+	return judge_outbound(cgroup, &flow);
+}
+
+SEC("lsm/file_receive")
+int BPF_PROG(file_receive, struct file *file)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u32 how = (file->f_mode & FMODE_READ ? OPEN_READ : 0) |
+		    (file->f_mode & FMODE_WRITE ? OPEN_WRITE : 0);
+
+	if (!sandbox || !how)
+		return 0;
+	if (file->f_inode->i_sb->s_magic == SOCKFS_MAGIC)
+		return judge_received_socket(sandbox->cgroup,
+					     POINTER(socket, file->private_data, sk))
+			       ? -EPERM
+			       : 0;
+	if (mount_is_internal(address_of(file->f_path.mnt)))
+		return 0;
+	return judge_open(sandbox->cgroup, 0, address_of(file->f_path.dentry),
+			  how & OPEN_WRITE ? ACTION_WRITE : ACTION_READ, how)
+		       ? -EACCES
+		       : 0;
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The system call that the current task is in, for operations that have no hook of their own. */
+#pragma once
+
+#include "scope.h"
+
+struct call {
+	__u32 number;
+	__u32 compat; /* made by the 32-bit convention */
+	__u64 args[3];
+};
+
+/* Each call's native and 32-bit number. From 424 on, all architectures agree. */
+#if defined(__TARGET_ARCH_x86)
+#define CALL_EXECVE 59, 11
+#define CALL_EXECVEAT 322, 358
+#define CALL_KILL 62, 37
+#define CALL_UNSHARE 272, 310
+#define CALL_SETNS 308, 346
+#define CALL_UMOUNT 166, 52
+#define CALL_PIVOT_ROOT 155, 217
+#define CALL_ADD_KEY 248, 286
+#define CALL_REQUEST_KEY 249, 287
+#define CALL_KEYCTL 250, 288
+#elif defined(__TARGET_ARCH_arm64)
+#define CALL_EXECVE 221, 11
+#define CALL_EXECVEAT 281, 387
+#define CALL_KILL 129, 37
+#define CALL_UNSHARE 97, 337
+#define CALL_SETNS 268, 375
+#define CALL_UMOUNT 39, 52
+#define CALL_PIVOT_ROOT 41, 218
+#define CALL_ADD_KEY 217, 309
+#define CALL_REQUEST_KEY 218, 310
+#define CALL_KEYCTL 219, 311
+#else
+#error "add this architecture's system call numbers"
+#endif
+#define CALL_OPEN_TREE 428
+#define CALL_FSPICK 433
+#define CALL_MOUNT_SETATTR 442
+#define CALL_OPEN_TREE_ATTR 467
+
+INLINE void call_read(struct call *call)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+
+#if defined(__TARGET_ARCH_x86)
+	call->compat = (task->thread_info.status & 0x2) != 0; /* TS_COMPAT */
+	call->number = regs->orig_ax & ~0x40000000;           /* less the x32 bit */
+	call->args[0] = call->compat ? (__u32)PEEK(pt_regs, regs, bx) : PEEK(pt_regs, regs, di);
+	call->args[1] = call->compat ? (__u32)PEEK(pt_regs, regs, cx) : PEEK(pt_regs, regs, si);
+	call->args[2] = call->compat ? (__u32)regs->dx : regs->dx;
+#else
+	call->compat = (task->thread_info.flags & 1 << 22) != 0; /* TIF_32BIT */
+	call->number = regs->syscallno;
+	call->args[0] = regs->orig_x0;
+	call->args[1] = regs->regs[1];
+	call->args[2] = regs->regs[2];
+#endif
+}
+
+INLINE bool call_is(const struct call *call, __u32 native, __u32 compat)
+{
+	return call->number == (call->compat ? compat : native);
+}
