@@ -36,7 +36,7 @@ all: $(BUILD)/bailiff ## Build build/bailiff
 
 $(BUILD)/bailiff: $(BUILD)/obj/agent/main.o $(call objects,obj)
 	$(call say,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--build-id -o $@ $^ $(LDLIBS)
 
 # $(1) is a folder under $(BUILD); $(2) is the compiler and its flags.
 define flavour

@@ -1,14 +1,12 @@
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "base/memory.h"
 #include "cli/cli.h"
 
-extern const struct command run_command __attribute__((weak)), ps_command __attribute__((weak)),
-	kill_command __attribute__((weak)), check_command __attribute__((weak)),
-	why_command __attribute__((weak)), events_command __attribute__((weak)),
-	agent_command __attribute__((weak)), doctor_command __attribute__((weak)),
-	unload_command __attribute__((weak));
+extern const struct command run_command, ps_command, kill_command, check_command, why_command,
+	events_command, agent_command, doctor_command, unload_command;
 
 static const struct command *const commands[] = {
 	&run_command,    &ps_command,    &kill_command,   &check_command,  &why_command,
@@ -21,8 +19,7 @@ static void print_help(FILE *out)
 	      "Confine a workload with eBPF, and record each decision.\n\n",
 	      out);
 	for (size_t i = 0; i < COUNT(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nEvery command takes --help, and --state-dir DIR (or BAILIFF_STATE_DIR).\n"
 	      "Start with: sudo bailiff run -- pytest\n",
 	      out);
@@ -56,7 +53,7 @@ static int dispatch(int argc, char **argv)
 	memmove(argv + 2, argv + 1, (at - 1) * sizeof(*argv));
 	argv[1] = name;
 	for (size_t i = 0; i < COUNT(commands); i++)
-		if (commands[i] && strcmp(name, commands[i]->name) == 0)
+		if (strcmp(name, commands[i]->name) == 0)
 			return commands[i]->main(commands[i], argc - 1, argv + 1);
 	warn("unknown command \"%s\"; `bailiff --help` lists them", name);
 	return STATUS_TROUBLE;
@@ -66,6 +63,8 @@ int main(int argc, char **argv)
 {
 	int status;
 
+	/* The kernel programs keep every workload away from processes of this name. */
+	prctl(PR_SET_NAME, "bailiff");
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_TROUBLE;

@@ -66,3 +66,24 @@ int cli_option(const struct command *command, int argc, char **argv, const char 
 		return option;
 	}
 }
+
+bool cli_lone_flag(const struct command *command, int argc, char **argv, const char *flag,
+		   bool *given, int operands, int *status)
+{
+	const struct option options[] = { { flag, no_argument, NULL, 'f' }, CLI_COMMON_OPTIONS };
+	bool seen = false;
+	int option;
+
+	while ((option = cli_option(command, argc, argv, "", options + !flag, status)) != CLI_END) {
+		if (option == CLI_STOP)
+			return false;
+		seen = true;
+	}
+	if (given)
+		*given = seen;
+	if (argc - optind > operands)
+		*status = cli_usage_error(command, "unexpected \"%s\"", argv[optind + operands]);
+	else if (argc - optind < operands)
+		*status = cli_usage_error(command, "too few arguments");
+	return argc - optind == operands;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <getopt.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -38,6 +39,12 @@ enum {
 /* The next option of getopt_long() that is not a common one. `letters` may start with "+". */
 int cli_option(const struct command *command, int argc, char **argv, const char *letters,
 	       const struct option *options, int *status);
+/*
+ * For a command with at most one option of its own, `flag`, and exactly `operands` operands.
+ * False if help or an error was printed: then return `*status`.
+ */
+bool cli_lone_flag(const struct command *command, int argc, char **argv, const char *flag,
+		   bool *given, int operands, int *status);
 /* The state directory, from --state-dir, the environment or the default. */
 const char *cli_state_dir(void);
 

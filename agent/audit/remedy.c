@@ -1,0 +1,67 @@
+/* The line of a policy that would turn a recorded denial into an allow. */
+#include <string.h>
+
+#include "audit/summary.h"
+#include "bpf/endpoint.h"
+#include "policy/address.h"
+#include "policy/suggest.h"
+
+static bool is(const char *text, const char *other)
+{
+	return strcmp(text, other) == 0;
+}
+
+static char *path_remedy(const struct denial *denial)
+{
+	static const struct {
+		const char *action;
+		enum access access;
+	} accesses[] = {
+		{ "read", ACCESS_READ }, { "watch", ACCESS_READ }, { "list", ACCESS_LIST },
+		{ "exec", ACCESS_EXEC }, { "map", ACCESS_MAP },
+	};
+	AUTO_FREE char *first = NULL;
+	AUTO_FREE char *second = NULL;
+
+	for (size_t i = 0; i < COUNT(accesses); i++)
+		if (is(denial->action, accesses[i].action))
+			return suggest_path(accesses[i].access, denial->target);
+	first = suggest_path(ACCESS_WRITE, denial->target);
+	if (denial->destination[0] != '/')
+		return TAKE(first);
+	second = suggest_path(ACCESS_WRITE, denial->destination);
+	return xasprintf("%s and %s", first, second);
+}
+
+static char *network_remedy(const struct denial *denial)
+{
+	AUTO_FREE char *text = xasprintf("%s://%s", denial->protocol, denial->target);
+	const char *port = strrchr(denial->destination, ':');
+	struct endpoint peer;
+	struct error ignored;
+
+	if (is(denial->protocol, "unix"))
+		return suggest_unix(denial->target);
+	if (is(denial->action, "accept") && port)
+		return xasprintf("network.listen: %s%s",
+				 is(denial->protocol, "udp") ? "udp://" : "", port + 1);
+	return endpoint_parse(text, &peer, &ignored) == 0 ? suggest_endpoint(&peer) : NULL;
+}
+
+char *denial_remedy(const struct denial *denial)
+{
+	if (is(denial->rule, reason_name(RULE_MEMFD)))
+		return xasprintf("process.allow: %s", weakening_name(WEAK_MEMFD_EXEC));
+	if (is(denial->rule, reason_name(RULE_DEVICE)))
+		return xasprintf("process.allow: %s", weakening_name(WEAK_DEVICES));
+	/* No allow beats a deny rule, or the other built-in reasons. */
+	if (!is(denial->rule, reason_name(RULE_DEFAULT)))
+		return NULL;
+	if (is(denial->type, "net"))
+		return network_remedy(denial);
+	if (is(denial->action, "capability"))
+		return xasprintf("process.capabilities: %s", denial->target);
+	if (is(denial->action, "use"))
+		return xasprintf("process.allow: %s", denial->target);
+	return denial->target[0] == '/' ? path_remedy(denial) : NULL;
+}

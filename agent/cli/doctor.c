@@ -1,0 +1,70 @@
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "kernel/host.h"
+#include "service/client.h"
+
+static void note(json_t *checks, const char *name, const struct error *problem, bool json)
+{
+	AUTO_FREE char *text = problem ? text_inert(problem->text) : NULL;
+
+	json_array_append_new(
+		checks, json_pack("{ss sb ss*}", "name", name, "ok", !problem, "problem", text));
+	if (!json)
+		printf("%-4s  %s%s%s\n", problem ? "FAIL" : "ok", name, problem ? ": " : "",
+		       problem ? text : "");
+	fflush(stdout);
+}
+
+/* By the way that `run` takes, so that what is proved is what a workload would get. */
+static bool examine(json_t *checks, bool json)
+{
+	AUTO_CLOSE int agent = -1;
+	struct error err;
+	bool well = true;
+
+	for (const struct requirement *row = host_requirements; row->name; row++) {
+		bool met = row->check(&err) == 0;
+
+		note(checks, row->name, met ? NULL : &err, json);
+		well &= met;
+	}
+	if (!well)
+		return false;
+	agent = client_connect_or_start(cli_state_dir(), &err);
+	note(checks, "programs and agent", agent < 0 ? &err : NULL, json);
+	if (agent < 0)
+		return false;
+	well = client_ask(agent, BAILIFF__REQUEST__KIND_SELFTEST, NULL, &err) == 0;
+	note(checks, "a forbidden file and connection are denied", well ? NULL : &err, json);
+	return well;
+}
+
+static int doctor_main(const struct command *self, int argc, char **argv)
+{
+	AUTO(json_decref_auto) json_t *report = json_pack("{sb s[]}", "enforces", false, "checks");
+	bool json, well;
+	int status;
+
+	if (!cli_lone_flag(self, argc, argv, "json", &json, 0, &status))
+		return status;
+	well = examine(json_object_get(report, "checks"), json);
+	json_object_set_new(report, "enforces", json_boolean(well));
+	if (json)
+		json_print(report, stdout);
+	else
+		puts(well ? "This host enforces policies."
+			  : "This host cannot enforce policies, and `bailiff run` will start "
+			    "nothing.");
+	return well ? STATUS_YES : STATUS_NO;
+}
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.summary = "Prove that this host enforces, or say why not",
+	.usage = "[--json]",
+	.help = "  --json  print the checks as an object\n",
+	.main = doctor_main,
+};

@@ -1,0 +1,99 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "audit/render.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "service/client.h"
+
+#define COMMAND_WIDTH 60
+
+static void print_json(const Bailiff__Response *list)
+{
+	AUTO(json_decref_auto) json_t *rows = json_array();
+
+	for (size_t i = 0; list && i < list->n_sandboxes; i++) {
+		static const char *const of_records[] = { "seq", "sandbox_seq", "type", "action",
+							  "policy" };
+		const Bailiff__Totals *totals = list->sandboxes[i]->totals;
+		json_t *row = event_json(list->sandboxes[i]->start, NULL);
+
+		for (size_t key = 0; key < COUNT(of_records); key++)
+			json_object_del(row, of_records[key]);
+		json_object_set_new(row, "totals", totals_json(totals));
+		json_array_append_new(rows, row);
+	}
+	json_print(rows, stdout);
+}
+
+static void print_row(const Bailiff__LiveSandbox *sandbox, int name_width)
+{
+	const Bailiff__SandboxStart *start = sandbox->start->start;
+	const Bailiff__Totals *totals = sandbox->totals;
+	uint64_t now = time_now_ns(), age = now > sandbox->start->time
+						    ? (now - sandbox->start->time) / NS_PER_SECOND
+						    : 0;
+	AUTO_FREE char *policy = text_inert(start->policy_name);
+	int printed = 0;
+
+	printf("%-*s  %-12s  %-7s  %7u  %3" PRIu64 ":%02u:%02u  %6" PRIu64 " ", name_width,
+	       sandbox->start->sandbox, policy, start->mode, start->pid, age / 3600,
+	       (unsigned)(age / 60 % 60), (unsigned)(age % 60),
+	       totals->denied + totals->would_deny - totals->quiet);
+	for (size_t i = 0; i < start->n_command; i++) {
+		size_t size = start->command[i].len < COMMAND_WIDTH ? start->command[i].len
+								    : COMMAND_WIDTH;
+		AUTO_FREE char *word = text_escape(start->command[i].data, size);
+
+		printed += printf(" %s", word);
+		if (printed > COMMAND_WIDTH) {
+			fputs("...", stdout);
+			break;
+		}
+	}
+	putchar('\n');
+}
+
+static void print_table(const Bailiff__Response *list)
+{
+	size_t count = list ? list->n_sandboxes : 0, width = strlen("NAME");
+
+	for (size_t i = 0; i < count; i++)
+		if (strlen(list->sandboxes[i]->start->sandbox) > width)
+			width = strlen(list->sandboxes[i]->start->sandbox);
+	printf("%-*s  %-12s  %-7s  %7s  %9s  %6s  %s\n", (int)width, "NAME", "POLICY", "MODE",
+	       "PID", "AGE", "DENIED", "COMMAND");
+	for (size_t i = 0; i < count; i++)
+		print_row(list->sandboxes[i], width);
+}
+
+static int ps_main(const struct command *self, int argc, char **argv)
+{
+	AUTO(response_free_auto) Bailiff__Response *list = NULL;
+	AUTO_CLOSE int agent = -1;
+	struct error err;
+	bool json;
+	int status;
+
+	if (!cli_lone_flag(self, argc, argv, "json", &json, 0, &status))
+		return status;
+	agent = client_connect_if_needed(cli_state_dir(), &err);
+	if (agent < 0 ? err.code != ENOENT
+		      : client_ask(agent, BAILIFF__REQUEST__KIND_LIST, &list, &err) < 0)
+		return cli_failure(self, &err);
+	if (json)
+		print_json(list);
+	else
+		print_table(list);
+	return STATUS_YES;
+}
+
+const struct command ps_command = {
+	.name = "ps",
+	.summary = "List the live sandboxes",
+	.usage = "[--json]",
+	.help = "  --json  print an array, with an object for each\n",
+	.main = ps_main,
+};

@@ -1,0 +1,88 @@
+#include "cli/result.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "sandbox/changes.h"
+
+#define RESULT_VERSION 1
+
+int result_open(const char *path, struct result_file *out, struct error *err)
+{
+	AUTO_FREE char *folder = xstrdup(path);
+	const char *slash = strrchr(path, '/');
+	struct stat status;
+
+	out->path = path;
+	out->name = xstrdup(slash ? slash + 1 : path);
+	out->dir = open(dirname(folder), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (out->dir < 0 || faccessat(out->dir, ".", W_OK, AT_EACCESS) < 0)
+		return fail_errno(err, "cannot write the result to %s", path);
+	if (!*out->name || (fstatat(out->dir, out->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+			    !S_ISREG(status.st_mode)))
+		return fail(err, "--result %s is not a plain file; name one, or a new one", path);
+	/* An earlier run's result must not pass for this one's, should this one fail. */
+	if (unlinkat(out->dir, out->name, 0) < 0 && errno != ENOENT)
+		return fail_errno(err, "cannot replace %s", path);
+	return 0;
+}
+
+void result_close(struct result_file *file)
+{
+	close_descriptor(&file->dir);
+	free(file->name);
+}
+
+static json_t *describe(const struct run_request *request, const struct run_outcome *outcome,
+			int status)
+{
+	const struct summary *summary = &outcome->summary;
+	const struct usage *usage = &outcome->usage;
+	bool whole =
+		!summary->lost && !summary->gap && !summary->changes_cut && !summary->ungrouped;
+
+	return json_pack("{si ss ss ss ss si si ss sb sI sI sI so s{sI sI sI sI sI} so}", "version",
+			 RESULT_VERSION, "sandbox", summary->name, "sandbox_id",
+			 outcome->sandbox_id, "policy_digest", summary->policy_digest, "mode",
+			 request->policy->audit ? "audit" : "enforce", "status", status,
+			 "workload_status", outcome->status, "cause", summary->cause, "complete",
+			 whole, "denied", (json_int_t)summary->denied, "quiet",
+			 (json_int_t)summary->quiet, "lost", (json_int_t)summary->lost, "denials",
+			 summary_denials_json(summary), "resources", "wall_ms",
+			 (json_int_t)outcome->wall_ms, "cpu_ms", (json_int_t)(usage->cpu_us / 1000),
+			 "memory_peak_bytes", (json_int_t)usage->memory_peak, "oom_kills",
+			 (json_int_t)usage->oom_kills, "refused_forks",
+			 (json_int_t)usage->refused_forks, "changed_files",
+			 changes_describe(summary->changed, request->policy, request->tables));
+}
+
+int result_write(const struct result_file *file, const struct run_request *request,
+		 const struct run_outcome *outcome, int status, struct error *err)
+{
+	AUTO(json_decref_auto) json_t *result = describe(request, outcome, status);
+	AUTO(user_clear) struct user invoker = { 0 };
+	AUTO_FREE char *draft = xasprintf(".bailiff-result-%s", outcome->sandbox_id);
+	FILE *out;
+	int fd;
+
+	if (user_invoker(&invoker, err) < 0)
+		return -1;
+	fd = openat(file->dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+	out = fd < 0 ? NULL : fdopen(fd, "w");
+	if (!out)
+		return fail_errno(err, "cannot write the result to %s", file->path);
+	json_print(result, out);
+	/* Some filesystems have no owners. The result is no worse for that. */
+	if (fchown(fd, invoker.uid, invoker.gid) < 0)
+		warn("%s stays root's", file->path);
+	if ((ferror(out) | fclose(out)) || renameat(file->dir, draft, file->dir, file->name) < 0) {
+		error_set_errno(err, "cannot write the result to %s", file->path);
+		unlinkat(file->dir, draft, 0);
+		return -1;
+	}
+	return 0;
+}

@@ -1,0 +1,189 @@
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/policy_options.h"
+#include "cli/result.h"
+#include "policy/units.h"
+#include "service/control.h"
+
+#define LABEL_LIMIT 64
+#define LABEL_SIZE_LIMIT 1024
+
+enum {
+	OPTION_NAME = 0x2000,
+	OPTION_LABEL,
+	OPTION_USER,
+	OPTION_AUDIT,
+	OPTION_FAIL_ON_DENY,
+	OPTION_RESULT,
+};
+
+struct arguments {
+	struct policy_request policy;
+	struct strings labels;
+	const char *name, *user, *result;
+	bool audit, fail_on_deny;
+};
+
+static void arguments_clear(struct arguments *arguments)
+{
+	policy_options_clear(&arguments->policy);
+	strings_clear(&arguments->labels);
+}
+
+static int add_label(struct strings *labels, const char *label, struct error *err)
+{
+	size_t length = strcspn(label, "=");
+
+	if (!length || !label[length] || !utf8_valid(label, length))
+		return fail(err, "--label %s is not NAME=VALUE", label);
+	if (labels->count == LABEL_LIMIT || strlen(label) > LABEL_SIZE_LIMIT)
+		return fail(err, "a sandbox takes at most %d labels of %d bytes", LABEL_LIMIT,
+			    LABEL_SIZE_LIMIT);
+	VEC_EACH (earlier, labels)
+		if (strncmp(*earlier, label, length + 1) == 0)
+			return fail(err, "the label %.*s is given twice", (int)length, label);
+	strings_add(labels, label);
+	return 0;
+}
+
+static int take_option(int option, struct arguments *arguments, struct error *err)
+{
+	switch (option) {
+	case OPTION_NAME:
+		arguments->name = optarg;
+		return sandbox_name_check(optarg, err);
+	case OPTION_LABEL:
+		return add_label(&arguments->labels, optarg, err);
+	case OPTION_USER:
+		arguments->user = optarg;
+		return 0;
+	case OPTION_AUDIT:
+		arguments->audit = true;
+		return 0;
+	case OPTION_FAIL_ON_DENY:
+		arguments->fail_on_deny = true;
+		return 0;
+	case OPTION_RESULT:
+		arguments->result = optarg;
+		return 0;
+	default:
+		policy_option(option, &arguments->policy);
+		return 0;
+	}
+}
+
+/* A closed stream's number would go to one of our own descriptors, and on to the workload. */
+static void open_missing_streams(void)
+{
+	for (int fd = 0; fd < STREAM_COUNT; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			break;
+}
+
+static int report(const struct arguments *arguments, const struct policy *policy,
+		  const struct run_outcome *outcome)
+{
+	const struct summary *summary = &outcome->summary;
+	AUTO_FREE char *timeout = quantity_format(QUANTITY_MILLISECONDS, policy->limits.timeout_ms);
+
+	summary_print(summary, stderr);
+	if (outcome->timed_out)
+		warn("%s was killed at its time limit of %s", summary->name, timeout);
+	if (outcome->usage.oom_kills)
+		warn("%s ran out of memory, and a process was killed", summary->name);
+	/* A lost event may have been a denial. */
+	if (arguments->fail_on_deny && !outcome->status &&
+	    (summary->denied || summary->lost || summary->gap))
+		return RUN_DENIALS;
+	return outcome->status;
+}
+
+static int run(const struct arguments *arguments, char **command, struct error *err)
+{
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	AUTO(user_clear) struct user user = { 0 };
+	AUTO(result_close) struct result_file result = { .dir = -1 };
+	AUTO(run_outcome_clear) struct run_outcome outcome = { 0 };
+	struct run_request request;
+	int status;
+
+	if (policy_options_load(&arguments->policy, &policy, err) < 0 ||
+	    tables_compile(policy, &tables, err) < 0 ||
+	    (arguments->user ? user_lookup(arguments->user, &user, err)
+			     : user_invoker(&user, err)) < 0 ||
+	    (arguments->result && result_open(arguments->result, &result, err) < 0))
+		return -1;
+	policy->audit |= arguments->audit;
+	policy_print_warnings(policy);
+	if (policy->starts_in_private_dir)
+		warn("the workload gets an empty directory in place of this one; to give it files, "
+		     "run from a folder of their own");
+	request = (struct run_request){
+		.state_dir = cli_state_dir(),
+		.name = arguments->name ? arguments->name : "",
+		.policy = policy,
+		.tables = tables,
+		.user = &user,
+		.labels = &arguments->labels,
+		.command = command,
+		.record_changes = arguments->result,
+	};
+	if (run_workload(&request, &outcome, err) < 0)
+		return -1;
+	status = report(arguments, policy, &outcome);
+	if (arguments->result && result_write(&result, &request, &outcome, status, err) < 0)
+		return -1;
+	return status;
+}
+
+static int run_main(const struct command *self, int argc, char **argv)
+{
+	static const struct option options[] = {
+		POLICY_OPTIONS,
+		{ "name", required_argument, NULL, OPTION_NAME },
+		{ "label", required_argument, NULL, OPTION_LABEL },
+		{ "user", required_argument, NULL, OPTION_USER },
+		{ "audit", no_argument, NULL, OPTION_AUDIT },
+		{ "fail-on-deny", no_argument, NULL, OPTION_FAIL_ON_DENY },
+		{ "result", required_argument, NULL, OPTION_RESULT },
+		CLI_COMMON_OPTIONS,
+	};
+	AUTO(arguments_clear) struct arguments arguments = { 0 };
+	struct error err;
+	int option, status;
+
+	open_missing_streams();
+	while ((option = cli_option(self, argc, argv, "+" POLICY_LETTERS, options, &status)) !=
+	       CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		if (take_option(option, &arguments, &err) < 0)
+			return cli_failure(self, &err);
+	}
+	if (optind == argc)
+		return cli_usage_error(self,
+				       "name a command to run, as in `bailiff run -- pytest`");
+	status = run(&arguments, argv + optind, &err);
+	return status < 0 ? cli_failure(self, &err) : status;
+}
+
+const struct command run_command = {
+	.name = "run",
+	.summary = "Run a command in a new sandbox",
+	.usage = "[OPTION]... -- COMMAND [ARGUMENT]...",
+	.help = POLICY_HELP
+	"  --name NAME          what to call the sandbox\n"
+	"  --label NAME=VALUE   record this with it\n"
+	"  --user USER[:GROUP]  run as this user (default: whoever ran sudo)\n"
+	"  --audit              record what would be denied, and allow it\n"
+	"  --fail-on-deny       exit with 123 in place of 0 if anything was denied\n"
+	"  --result FILE        write the status, denials, resource use and changed files as JSON\n"
+	"\n"
+	"Exits with the command's status, or 124 for a time-out, 125 for a failure of its own,\n"
+	"126 if the command is denied and 127 if it is missing.\n",
+	.main = run_main,
+	.trouble = RUN_FAILURE,
+};

@@ -1,0 +1,165 @@
+#include "kernel/host.h"
+
+#include <bpf/btf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/capability.h>
+#include <sys/mount.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#define BTF_FILE "/sys/kernel/btf/vmlinux"
+
+int host_check_root(struct error *err)
+{
+	cap_t held;
+	cap_flag_value_t admin = CAP_CLEAR;
+
+	if (geteuid() != 0)
+		return fail(err,
+			    "this needs root, since it loads or asks kernel programs; use sudo");
+	held = cap_get_proc();
+	if (held)
+		cap_get_flag(held, CAP_SYS_ADMIN, CAP_EFFECTIVE, &admin);
+	cap_free(held);
+	if (admin != CAP_SET)
+		return fail(err, "this root lacks CAP_SYS_ADMIN, as in a container; run bailiff on "
+				 "the host itself");
+	return 0;
+}
+
+static int check_version(struct error *err)
+{
+	struct utsname system;
+
+	if (uname(&system) < 0)
+		return fail_errno(err, "cannot ask the kernel's version");
+	if (strverscmp(system.release, "6.1") < 0)
+		return fail(err, "Linux %s is too old; boot 6.1 or later", system.release);
+	return 0;
+}
+
+static int check_btf(struct error *err)
+{
+	if (access(BTF_FILE, R_OK) < 0)
+		return fail(err, "the kernel does not describe its types (no " BTF_FILE "); boot "
+				 "one built with CONFIG_DEBUG_INFO_BTF=y, as distributions' are");
+	return 0;
+}
+
+static bool is_filesystem(const char *path, unsigned long magic)
+{
+	struct statfs filesystem;
+
+	return statfs(path, &filesystem) == 0 && (unsigned long)filesystem.f_type == magic;
+}
+
+int host_cgroup_root(char **out, struct error *err)
+{
+	static const char *const usual[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified" };
+
+	for (size_t i = 0; i < COUNT(usual); i++) {
+		if (is_filesystem(usual[i], CGROUP2_SUPER_MAGIC)) {
+			*out = xstrdup(usual[i]);
+			return 0;
+		}
+	}
+	return fail(err,
+		    "cgroup v2 is not mounted on %s or %s; boot with "
+		    "systemd.unified_cgroup_hierarchy=1, or: mount -t cgroup2 none %s",
+		    usual[0], usual[1], usual[0]);
+}
+
+static int check_cgroup(struct error *err)
+{
+	AUTO_FREE char *root = NULL;
+
+	return host_cgroup_root(&root, err);
+}
+
+/* Both files are missing where securityfs is not mounted. The self-test then has the last word. */
+static char *read_security(const char *name)
+{
+	AUTO_FREE char *path = xasprintf("/sys/kernel/security/%s", name);
+	struct error ignored;
+	char *text = NULL;
+
+	if (file_read(AT_FDCWD, path, 4096, &text, NULL, &ignored) == 0)
+		text[strcspn(text, "\n")] = '\0';
+	return text;
+}
+
+static int check_lockdown(struct error *err)
+{
+	AUTO_FREE char *modes = read_security("lockdown");
+
+	if (modes && strstr(modes, "[confidentiality]"))
+		return fail(err,
+			    "the kernel is locked down (confidentiality), and refuses programs "
+			    "that read its memory; boot with lockdown=integrity");
+	return 0;
+}
+
+static int check_lsm(struct error *err)
+{
+	AUTO_FREE char *active = read_security("lsm");
+	AUTO_FREE char *padded = active ? xasprintf(",%s,", active) : NULL;
+
+	if (padded && !strstr(padded, ",bpf,"))
+		return fail(err,
+			    "the BPF security module is not active, so LSM programs would attach "
+			    "and never run; add lsm=%s,bpf to the kernel's command line and reboot",
+			    active);
+	return 0;
+}
+
+const struct requirement host_requirements[] = {
+	{ "root", host_check_root },
+	{ "Linux 6.1 or later", check_version },
+	{ "BTF", check_btf },
+	{ "cgroup v2", check_cgroup },
+	{ "no lockdown", check_lockdown },
+	{ "BPF security module", check_lsm },
+	{ NULL, NULL },
+};
+
+int host_check(struct error *err)
+{
+	for (const struct requirement *row = host_requirements; row->name; row++)
+		if (row->check(err) < 0)
+			return -1;
+	return 0;
+}
+
+int host_mount_bpffs(struct error *err)
+{
+	if (is_filesystem(BPFFS_DIR, BPF_FS_MAGIC))
+		return 0;
+	if (mount("bpf", BPFFS_DIR, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=700") < 0)
+		return fail_errno(err,
+				  "cannot mount bpffs on " BPFFS_DIR ", which keeps the programs "
+				  "in force when the agent is away");
+	return 0;
+}
+
+int host_btf(struct btf **out, struct error *err)
+{
+	*out = btf__parse_raw(BTF_FILE);
+	return *out ? 0 : fail_errno(err, "cannot read " BTF_FILE);
+}
+
+int host_hook_arguments(const struct btf *kernel, const char *hook)
+{
+	AUTO_FREE char *name = xasprintf("bpf_lsm_%s", hook);
+	int id = btf__find_by_name_kind(kernel, name, BTF_KIND_FUNC);
+
+	if (id < 0)
+		return -1;
+	return btf_vlen(btf__type_by_id(kernel, btf__type_by_id(kernel, id)->type));
+}

@@ -1,0 +1,213 @@
+#include "kernel/kernel.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <openssl/sha.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "kernel/programs.h"
+
+#define EVENT_BATCH 2048
+#define TABLE_DROP_BATCH 8
+
+struct kernel {
+	int sandboxes, tables, host, events, signal_owners;
+	struct ring_buffer *ring;
+	event_handler *handler;
+	void *context;
+	unsigned batch;
+};
+
+static int on_event(void *context, void *data, size_t size)
+{
+	struct kernel *kernel = context;
+
+	if (size >= sizeof(struct raw_event))
+		kernel->handler(kernel->context, data, size);
+	/* An error is libbpf's only way to stop early. This event counts as consumed. */
+	return ++kernel->batch < EVENT_BATCH ? 0 : -EAGAIN;
+}
+
+int kernel_open(event_handler *handler, void *context, struct kernel **out, struct error *err)
+{
+	AUTO(kernel_close_auto) struct kernel *kernel = xcalloc(1, sizeof(*kernel));
+
+	*kernel = (struct kernel){
+		.sandboxes = programs_open("sandboxes", err),
+		.tables = programs_open("tables", err),
+		.host = programs_open("host", err),
+		.events = programs_open("events", err),
+		.signal_owners = programs_open("signal_owners", err),
+		.handler = handler,
+		.context = context,
+	};
+	if ((kernel->sandboxes | kernel->tables | kernel->host | kernel->events |
+	     kernel->signal_owners) < 0)
+		return -1;
+	kernel->ring = ring_buffer__new(kernel->events, on_event, kernel, NULL);
+	if (!kernel->ring)
+		return fail_errno(err, "cannot map the event buffer");
+	*out = TAKE(kernel);
+	return 0;
+}
+
+void kernel_close(struct kernel *kernel)
+{
+	ring_buffer__free(kernel->ring);
+	close_descriptor(&kernel->sandboxes);
+	close_descriptor(&kernel->tables);
+	close_descriptor(&kernel->host);
+	close_descriptor(&kernel->events);
+	close_descriptor(&kernel->signal_owners);
+	free(kernel);
+}
+
+static int add_table(struct kernel *kernel, uint64_t id, const void *cells, size_t size,
+		     struct error *err)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_INNER_MAP | BPF_F_MMAPABLE);
+	AUTO_CLOSE int map = -1;
+	uint32_t known;
+	void *memory;
+
+	if (bpf_map_lookup_elem(kernel->tables, &id, &known) == 0)
+		return 0;
+	map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "bailiff_table", sizeof(uint32_t),
+			     sizeof(union cell), size / sizeof(union cell), &options);
+	if (map < 0)
+		return fail_errno(err, "cannot make room for the policy in the kernel");
+	memory = mmap(NULL, size, PROT_WRITE, MAP_SHARED, map, 0);
+	if (memory == MAP_FAILED)
+		return fail_errno(err, "cannot copy the policy into the kernel");
+	memcpy(memory, cells, size);
+	munmap(memory, size);
+	if (bpf_map_update_elem(kernel->tables, &id, &map, BPF_NOEXIST) < 0 && errno == E2BIG)
+		kernel_drop_tables(kernel);
+	if (bpf_map_lookup_elem(kernel->tables, &id, &known) < 0 &&
+	    bpf_map_update_elem(kernel->tables, &id, &map, BPF_NOEXIST) < 0)
+		return fail_errno(err, "cannot install the policy");
+	return 0;
+}
+
+int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, const void *table,
+		       size_t table_size, struct error *err)
+{
+	struct sandbox sandbox = *settings;
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+
+	if (!table_size || table_size % sizeof(union cell) ||
+	    table_size / sizeof(union cell) > TABLE_CELL_LIMIT)
+		return fail(err, "a table of %zu bytes is not one that bailiff compiles",
+			    table_size);
+	memcpy(&sandbox.table, SHA256(table, table_size, digest), sizeof(sandbox.table));
+	if (getrandom(&sandbox.seed, sizeof(sandbox.seed), 0) < 0)
+		return fail_errno(err, "cannot get random bytes");
+	if (add_table(kernel, sandbox.table, table, table_size, err) < 0)
+		return -1;
+	if (bpf_map_update_elem(kernel->sandboxes, &sandbox.cgroup, &sandbox, BPF_NOEXIST) < 0)
+		return fail_errno(err, "cannot register the sandbox with the kernel");
+	return 0;
+}
+
+bool kernel_find_sandbox(const struct kernel *kernel, uint64_t cgroup, struct sandbox *out)
+{
+	return bpf_map_lookup_elem(kernel->sandboxes, &cgroup, out) == 0;
+}
+
+static void list_keys(int map, struct cgroup_ids *out)
+{
+	uint64_t key;
+
+	for (void *previous = NULL; bpf_map_get_next_key(map, previous, &key) == 0; previous = &key)
+		VEC_PUSH(out, key);
+}
+
+static void forget_signal_files(struct kernel *kernel, uint64_t cgroup)
+{
+	struct cgroup_ids files = { 0 };
+	uint64_t owner;
+
+	list_keys(kernel->signal_owners, &files);
+	VEC_EACH (file, &files)
+		if (bpf_map_lookup_elem(kernel->signal_owners, file, &owner) == 0 &&
+		    owner == cgroup)
+			bpf_map_delete_elem(kernel->signal_owners, file);
+	free(files.items);
+}
+
+void kernel_remove_sandbox(struct kernel *kernel, uint64_t cgroup)
+{
+	struct sandbox sandbox;
+
+	if (kernel_find_sandbox(kernel, cgroup, &sandbox) && sandbox.signal_files)
+		forget_signal_files(kernel, cgroup);
+	bpf_map_delete_elem(kernel->sandboxes, &cgroup);
+}
+
+void kernel_list_sandboxes(struct cgroup_ids *out)
+{
+	struct error ignored;
+	AUTO_CLOSE int map = programs_open("sandboxes", &ignored);
+
+	if (map >= 0)
+		list_keys(map, out);
+}
+
+void kernel_drop_tables(struct kernel *kernel)
+{
+	struct cgroup_ids cgroups = { 0 }, tables = { 0 };
+	unsigned dropped = 0;
+	struct sandbox sandbox;
+
+	list_keys(kernel->tables, &tables);
+	list_keys(kernel->sandboxes, &cgroups);
+	VEC_EACH (cgroup, &cgroups) {
+		/* With one in doubt, no table is known to be unused. */
+		if (!kernel_find_sandbox(kernel, *cgroup, &sandbox))
+			tables.count = 0;
+		VEC_EACH (table, &tables)
+			if (*table == sandbox.table)
+				*table = 0;
+	}
+	VEC_EACH (table, &tables)
+		if (*table && dropped++ < TABLE_DROP_BATCH)
+			bpf_map_delete_elem(kernel->tables, table);
+	free(cgroups.items);
+	free(tables.items);
+}
+
+int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err)
+{
+	struct own_dirs argument = *dirs;
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
+	AUTO_CLOSE int program = programs_open("mark_own_dirs", err);
+
+	if (program < 0)
+		return -1;
+	if (bpf_prog_test_run_opts(program, &run) < 0 || run.retval)
+		return fail_errno(err, "cannot tell the kernel about bailiff's directories");
+	return 0;
+}
+
+int kernel_event_fd(const struct kernel *kernel)
+{
+	return kernel->events;
+}
+
+void kernel_read_events(struct kernel *kernel)
+{
+	kernel->batch = 0;
+	ring_buffer__consume(kernel->ring);
+}
+
+uint64_t kernel_lost(const struct kernel *kernel)
+{
+	struct host host = { 0 };
+	uint32_t zero = 0;
+
+	bpf_map_lookup_elem(kernel->host, &zero, &host);
+	return host.lost;
+}

@@ -1,0 +1,43 @@
+/* The maps of the installed programs: sandboxes and tables go in, and events come out. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/memory.h"
+#include "bpf/abi.h"
+
+struct kernel;
+
+/* `size` covers the event's strings too. */
+typedef void event_handler(void *context, const struct raw_event *event, size_t size);
+
+int kernel_open(event_handler *handler, void *context, struct kernel **out, struct error *err);
+void kernel_close(struct kernel *kernel);
+DEFINE_AUTO(struct kernel, kernel_close)
+
+/* Confines `settings->cgroup` from this moment on. Equal tables are shared. */
+int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, const void *table,
+		       size_t table_size, struct error *err);
+/* False if there is no such sandbox. */
+bool kernel_find_sandbox(const struct kernel *kernel, uint64_t cgroup, struct sandbox *out);
+void kernel_remove_sandbox(struct kernel *kernel, uint64_t cgroup);
+
+struct cgroup_ids {
+	uint64_t *items;
+	size_t count, capacity;
+};
+
+/* The cgroups that the pinned programs confine, whichever build they are. Free `items`. */
+void kernel_list_sandboxes(struct cgroup_ids *out);
+/* Frees the tables that no sandbox uses. Each takes an RCU grace period, so it is done apart. */
+void kernel_drop_tables(struct kernel *kernel);
+
+/* Tells the programs which directories are bailiff's own. Keep the descriptors open. */
+int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err);
+
+/* Readable when events are waiting. */
+int kernel_event_fd(const struct kernel *kernel);
+/* Handles a bounded number of them, so that a flood cannot keep the caller from other work. */
+void kernel_read_events(struct kernel *kernel);
+/* How many have found no room, over all sandboxes. */
+uint64_t kernel_lost(const struct kernel *kernel);

@@ -1,0 +1,26 @@
+/* The host's one set of programs. They are pinned, so they stay in force without the agent. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/memory.h"
+#include "kernel/host.h"
+
+#define PIN_DIR BPFFS_DIR "/bailiff"
+
+enum pin_state {
+	PINS_NONE, /* or left half made, in which case no sandbox ever relied on them */
+	PINS_OURS,
+	PINS_OTHER_BUILD,
+};
+
+enum pin_state programs_state(void);
+/* Loads, attaches and pins them all, or leaves nothing. */
+int programs_install(struct error *err);
+/* Whatever is still in a sandbox is no longer confined afterwards. */
+int programs_remove(struct error *err);
+
+/* A descriptor for a pinned map or program. */
+int programs_open(const char *name, struct error *err);
+/* The names of the attached programs. */
+void programs_list(struct strings *names);

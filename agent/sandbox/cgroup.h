@@ -1,0 +1,40 @@
+/* bailiff's cgroups: one for each sandbox and one for the agent, side by side under "bailiff". */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/memory.h"
+
+#define AGENT_CGROUP "agent"
+
+/* The directory of the cgroup `name`, or of their parent for "". The caller frees it. */
+int cgroup_path(const char *name, char **out, struct error *err);
+int cgroup_make(const char *name, char **path, struct error *err);
+/* The kernel's id for it, or 0 if it is not there. */
+uint64_t cgroup_id(const char *path);
+/* The directories of the sandboxes' cgroups, whether or not an agent knows of them. */
+void cgroup_list(struct strings *paths);
+/* How many of those hold a process. */
+size_t cgroup_count_running(void);
+int cgroup_kill_all(struct error *err);
+
+/* Like fork(), but the child is born in the cgroup. `flags` are further CLONE_* ones. */
+pid_t cgroup_fork(const char *path, uint64_t flags, struct error *err);
+
+/* Kills every process in it and beneath it. They may take a moment to go. It may be gone. */
+int cgroup_kill(const char *path, struct error *err);
+bool cgroup_is_empty(const char *path);
+/* Removes an empty cgroup, and those beneath it. */
+int cgroup_remove(const char *path, struct error *err);
+
+/*
+ * Whoever runs a sandbox holds this lock, so that an agent which finds the sandbox after a crash
+ * can tell whether it is abandoned. Returns a descriptor, or -1 with the code EWOULDBLOCK.
+ */
+int cgroup_lock(const char *path, struct error *err);
+
+/* A number from one of its files: the one after `key`, or the first if that is NULL. */
+bool cgroup_read_number(const char *path, const char *file, const char *key, uint64_t *out);
+int cgroup_write(const char *path, const char *file, const char *text, struct error *err);

@@ -1,0 +1,100 @@
+#include "sandbox/supervise.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+static int terminal(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (tcgetpgrp(fd) >= 0)
+			return fd;
+	return -1;
+}
+
+int supervisor_begin(struct supervisor *supervisor, sigset_t *mask, struct error *err)
+{
+	static const int passed[] = { SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
+				      SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGCHLD };
+	sigset_t set;
+
+	/* If it were ignored, the kernel would throw the workload's status away. */
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&set);
+	for (size_t i = 0; i < COUNT(passed); i++)
+		sigaddset(&set, passed[i]);
+	supervisor->foreground = tcgetpgrp(terminal()) == getpgrp();
+	supervisor->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	/* A closed stderr must not end us before the sandbox's end is recorded. */
+	sigaddset(&set, SIGPIPE);
+	if (supervisor->signals < 0 || sigprocmask(SIG_BLOCK, &set, mask) < 0)
+		return fail_errno(err, "cannot take over signals");
+	return 0;
+}
+
+static void pass_signals(const struct supervisor *supervisor, pid_t workload)
+{
+	struct signalfd_siginfo got;
+
+	while (read(supervisor->signals, &got, sizeof(got)) == sizeof(got)) {
+		/* The terminal signals the whole group, but a hang-up only its session's leader. */
+		if (got.ssi_signo != SIGCHLD &&
+		    (got.ssi_code != SI_KERNEL || got.ssi_signo == SIGHUP))
+			kill(workload, got.ssi_signo);
+	}
+}
+
+static bool has_exited(struct supervisor *supervisor, pid_t workload)
+{
+	struct rusage usage;
+	int status;
+
+	if (wait4(workload, &status, WNOHANG | WUNTRACED, &usage) <= 0)
+		return false;
+	if (WIFSTOPPED(status)) {
+		/* An editor that suspends itself: let the shell see it. Never with a time limit to
+		 * keep. */
+		if (supervisor->foreground && !supervisor->deadline_ms &&
+		    WSTOPSIG(status) == SIGTSTP)
+			raise(SIGTSTP);
+		return false;
+	}
+	supervisor->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+	supervisor->max_resident = usage.ru_maxrss * 1024;
+	return true;
+}
+
+enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int watched)
+{
+	struct pollfd fds[] = { { supervisor->signals, POLLIN, 0 }, { watched, POLLIN, 0 } };
+
+	while (!has_exited(supervisor, workload)) {
+		int64_t left = supervisor->deadline_ms
+				       ? (int64_t)(supervisor->deadline_ms - monotonic_ms())
+				       : INT_MAX;
+
+		if (left <= 0)
+			return WAKE_TIMEOUT;
+		if (poll(fds, COUNT(fds), left < INT_MAX ? left : INT_MAX) > 0 && fds[1].revents)
+			return WAKE_READABLE;
+		pass_signals(supervisor, workload);
+	}
+	return WAKE_EXITED;
+}
+
+void supervisor_end(struct supervisor *supervisor)
+{
+	pid_t group = tcgetpgrp(terminal());
+
+	close_descriptor(&supervisor->signals);
+	/* A group that still exists is the shell's, to which the user has moved us behind. */
+	if (!supervisor->foreground || group <= 0 || group == getpgrp() || kill(-group, 0) == 0)
+		return;
+	signal(SIGTTOU, SIG_IGN);
+	tcsetpgrp(terminal(), getpgrp());
+}

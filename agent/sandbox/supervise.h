@@ -1,0 +1,30 @@
+/* Waits for a workload's first process, passing signals on to it. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct supervisor {
+	int signals;
+	bool foreground;      /* we had the terminal at the start */
+	uint64_t deadline_ms; /* on the monotonic clock; 0 for none */
+
+	int status;            /* 128+N for signal N */
+	uint64_t max_resident; /* bytes, of the largest process that was waited for */
+};
+
+enum wake {
+	WAKE_EXITED,
+	WAKE_TIMEOUT,
+	WAKE_READABLE,
+};
+
+/* Blocks the signals that will be passed on. `mask` gets those that were blocked before. */
+int supervisor_begin(struct supervisor *supervisor, sigset_t *mask, struct error *err);
+/* Also wakes when `watched`, which may be -1, is readable. */
+enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int watched);
+/* Takes the terminal back from whatever part of the workload had it. */
+void supervisor_end(struct supervisor *supervisor);

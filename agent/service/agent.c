@@ -1,0 +1,262 @@
+#include "service/agent.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "kernel/programs.h"
+#include "sandbox/cgroup.h"
+#include "sandbox/selftest.h"
+#include "service/client.h"
+#include "service/server.h"
+#include "service/settings.h"
+
+/* A link to the state directory whose log holds the live sandboxes. */
+#define STATE_LINK RUN_DIR "/state"
+#define TABLE_SWEEP_TICKS 5
+
+struct agent {
+	const struct agent_options *options;
+	struct settings settings;
+	char *state_dir;
+	int lock;
+	struct own_dirs own_dirs;
+	struct event_base *loop;
+	VEC(struct event *) events;
+	struct server *server;
+	struct registry registry;
+	uint64_t busy_ms, ticks;
+};
+
+static void agent_free(struct agent *agent)
+{
+	if (agent->server)
+		server_close(agent->server);
+	VEC_EACH (event, &agent->events)
+		event_free(*event);
+	free(agent->events.items);
+	if (agent->loop)
+		event_base_free(agent->loop);
+	registry_clear(&agent->registry);
+	log_writer_close_auto(&agent->registry.log);
+	kernel_close_auto(&agent->registry.kernel);
+	redactor_free_auto(&agent->registry.redactor);
+	settings_clear(&agent->settings);
+	for (int i = 0; i < OWN_DIR_COUNT; i++)
+		close_descriptor(&agent->own_dirs.fds[i]);
+	close_descriptor(&agent->lock);
+	free(agent->state_dir);
+	free(agent);
+}
+
+DEFINE_AUTO(struct agent, agent_free)
+
+/* A service takes over from an agent that was started on demand, sandboxes and all. */
+static int displace_other(struct error *err)
+{
+	AUTO(response_free_auto) Bailiff__Response *hello = NULL;
+	AUTO_CLOSE int other = client_connect(&hello, err);
+
+	if (other < 0)
+		return err->code == ENOENT ? 0 : -1;
+	if (!hello->on_demand)
+		return fail(err, "an agent is running already (pid %u)", hello->pid);
+	kill(hello->pid, SIGTERM);
+	return 0;
+}
+
+static int claim_state_dir(struct agent *agent, struct error *err)
+{
+	const char *given = agent->options->state_dir;
+	AUTO_FREE char *earlier = realpath(STATE_LINK, NULL);
+
+	if (make_dirs(given, 0700, err) < 0)
+		return -1;
+	agent->state_dir = realpath(given, NULL);
+	agent->own_dirs.fds[0] = open(given, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	agent->own_dirs.fds[1] = open(RUN_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (!agent->state_dir || agent->own_dirs.fds[0] < 0 || chdir("/") < 0)
+		return fail_errno(err, "cannot use %s as the state directory", given);
+	if (earlier && strcmp(earlier, agent->state_dir) != 0 && cgroup_count_running())
+		return fail(err, "sandboxes are running whose log is in %s; pass --state-dir %s",
+			    earlier, earlier);
+	unlink(STATE_LINK);
+	if (symlink(agent->state_dir, STATE_LINK) < 0)
+		return fail_errno(err, "cannot write " STATE_LINK);
+	return 0;
+}
+
+static int open_kernel(struct agent *agent, struct error *err)
+{
+	enum pin_state state = programs_state();
+
+	if (state == PINS_OTHER_BUILD && cgroup_count_running())
+		return fail(err,
+			    "sandboxes are running under another build of bailiff; use that build "
+			    "until they end, or end them with `bailiff unload --force`");
+	if (state != PINS_OURS && programs_install(err) < 0)
+		return -1;
+	return kernel_open(registry_on_event, &agent->registry, &agent->registry.kernel, err);
+}
+
+static int append_lifecycle(struct agent *agent, const char *action, struct error *err)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	Bailiff__AgentInfo info = BAILIFF__AGENT_INFO__INIT;
+	AUTO(strings_clear) struct strings hooks = { 0 };
+	AUTO_FREE char *boot_id = NULL;
+	struct utsname system;
+
+	if (uname(&system) < 0)
+		return fail_errno(err, "cannot ask the kernel's version");
+	if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &boot_id, NULL, err) < 0)
+		return -1;
+	boot_id[strcspn(boot_id, "\n")] = '\0';
+	programs_list(&hooks);
+	info.version = BAILIFF_VERSION;
+	info.kernel = system.release;
+	info.host = system.nodename;
+	info.boot_id = boot_id;
+	info.pid = getpid();
+	info.hooks = hooks.items;
+	info.n_hooks = hooks.count;
+	event.type = "agent";
+	event.action = (char *)action;
+	event.agent = &info;
+	return log_append(agent->registry.log, &event, err);
+}
+
+static void on_events(evutil_socket_t fd, short what, void *context)
+{
+	struct agent *agent = context;
+
+	(void)fd, (void)what;
+	registry_collect(&agent->registry);
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+	struct agent *agent = context;
+
+	(void)fd, (void)what;
+	registry_tick(&agent->registry);
+	server_step(agent->server);
+	if (++agent->ticks % TABLE_SWEEP_TICKS == 0)
+		kernel_drop_tables(agent->registry.kernel);
+	if (!server_is_idle(agent->server) || agent->registry.log_failing)
+		agent->busy_ms = monotonic_ms();
+	if (agent->options->on_demand && agent->settings.idle_ms &&
+	    monotonic_ms() - agent->busy_ms >= agent->settings.idle_ms)
+		event_base_loopbreak(agent->loop);
+}
+
+static void on_stop(evutil_socket_t fd, short what, void *context)
+{
+	struct agent *agent = context;
+
+	(void)fd, (void)what;
+	event_base_loopbreak(agent->loop);
+}
+
+static int open_loop(struct agent *agent, struct error *err)
+{
+	const struct timeval second = { .tv_sec = 1 };
+	const struct {
+		int source;
+		short what;
+		event_callback_fn callback;
+	} sources[] = {
+		{ kernel_event_fd(agent->registry.kernel), EV_READ, on_events },
+		{ -1, EV_TIMEOUT, on_tick },
+		{ SIGTERM, EV_SIGNAL, on_stop },
+		{ SIGINT, EV_SIGNAL, on_stop },
+		{ SIGHUP, EV_SIGNAL, on_stop },
+	};
+	struct server_options options = { agent->state_dir, agent->options->on_demand };
+
+	agent->loop = event_base_new();
+	for (size_t i = 0; i < COUNT(sources); i++) {
+		struct event *event = !agent->loop ? NULL
+						   : event_new(agent->loop, sources[i].source,
+							       sources[i].what | EV_PERSIST,
+							       sources[i].callback, agent);
+
+		if (!event)
+			return fail(err, "cannot make the event loop");
+		VEC_PUSH(&agent->events, event);
+		if (event_add(event, sources[i].what == EV_TIMEOUT ? &second : NULL) < 0)
+			return fail_errno(err, "cannot make the event loop");
+	}
+	return server_open(agent->loop, &agent->registry, &options, &agent->server, err);
+}
+
+/* One descriptor for each sandbox, and nothing inherited from the shell that happened to start us.
+ */
+static void prepare_process(void)
+{
+	struct rlimit files = { 2 * SANDBOX_LIMIT, 2 * SANDBOX_LIMIT }, now;
+
+	if (getrlimit(RLIMIT_NOFILE, &now) == 0 && now.rlim_cur < files.rlim_cur &&
+	    setrlimit(RLIMIT_NOFILE, &files) < 0) {
+		now.rlim_cur = now.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &now);
+	}
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
+	setrlimit(RLIMIT_CPU, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
+	umask(022);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGCHLD, SIG_DFL);
+}
+
+static int start(struct agent *agent, struct error *err)
+{
+	struct registry *registry = &agent->registry;
+	AUTO_CLOSE int starting = -1;
+
+	if (settings_load(agent->options->config, &agent->settings, err) < 0 ||
+	    redactor_new(&agent->settings.redact, &registry->redactor, err) < 0 ||
+	    host_check(err) < 0)
+		return -1;
+	if (!agent->options->on_demand) {
+		starting = control_lock(START_LOCK, START_WAIT_MS, err);
+		if (starting < 0 || displace_other(err) < 0)
+			return -1;
+	}
+	agent->lock = control_lock(AGENT_LOCK, START_WAIT_MS, err);
+	if (agent->lock < 0 || open_kernel(agent, err) < 0 || claim_state_dir(agent, err) < 0 ||
+	    kernel_mark_own_dirs(&agent->own_dirs, err) < 0 ||
+	    log_writer_open(agent->state_dir, agent->settings.segment_bytes, &registry->log, err) <
+		    0)
+		return -1;
+	registry_adopt(registry);
+	if (selftest(registry->kernel, err) < 0 || append_lifecycle(agent, "start", err) < 0)
+		return -1;
+	return open_loop(agent, err);
+}
+
+int agent_run(const struct agent_options *options, struct error *err)
+{
+	AUTO(agent_free_auto) struct agent *agent = xcalloc(1, sizeof(*agent));
+
+	agent->options = options;
+	agent->lock = agent->own_dirs.fds[0] = agent->own_dirs.fds[1] = -1;
+	registry_init(&agent->registry);
+	prepare_process();
+	if (start(agent, err) < 0)
+		return -1;
+	if (options->on_demand)
+		dup2(STDOUT_FILENO, STDERR_FILENO);
+	else
+		warn("the agent is ready, and logs to %s/log", agent->state_dir);
+	agent->busy_ms = monotonic_ms();
+	server_step(agent->server);
+	if (event_base_dispatch(agent->loop) < 0)
+		return fail_errno(err, "the event loop failed");
+	registry_collect(&agent->registry);
+	return append_lifecycle(agent, "stop", err);
+}

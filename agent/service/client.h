@@ -1,0 +1,24 @@
+/* A command's side of the control socket. */
+#pragma once
+
+#include "service/control.h"
+
+#define START_WAIT_MS 300000
+
+/*
+ * Returns a connection to the agent that is running, with its greeting if `hello` is not NULL.
+ * Where there is none, the code is ENOENT.
+ */
+int client_connect(Bailiff__Response **hello, struct error *err);
+/* Returns a connection to an agent of this build that logs to `state_dir`, starting one if need be.
+ */
+int client_connect_or_start(const char *state_dir, struct error *err);
+/* The same for a command that has nothing to do without a sandbox: ENOENT if there is none. */
+int client_connect_if_needed(const char *state_dir, struct error *err);
+
+/* `out` may be NULL. The code is ECONNRESET if the agent has gone, and 0 if it refuses. */
+int client_call(int agent, const Bailiff__Request *request, Bailiff__Response **out,
+		struct error *err);
+/* For a request that has no arguments. */
+int client_ask(int agent, Bailiff__Request__KindCase kind, Bailiff__Response **out,
+	       struct error *err);

@@ -1,0 +1,82 @@
+#include "service/control.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/clock.h"
+#include "bpf/abi.h"
+
+uint8_t *control_pack(const ProtobufCMessage *message, size_t *size)
+{
+	size_t body = protobuf_c_message_get_packed_size(message);
+	uint8_t *bytes = xreallocarray(NULL, CONTROL_HEADER_SIZE + body, 1);
+	uint32_t header = htonl(body);
+
+	memcpy(bytes, &header, sizeof(header));
+	*size = CONTROL_HEADER_SIZE + protobuf_c_message_pack(message, bytes + CONTROL_HEADER_SIZE);
+	return bytes;
+}
+
+int control_size(const uint8_t header[CONTROL_HEADER_SIZE], size_t *size, struct error *err)
+{
+	uint32_t value;
+
+	memcpy(&value, header, sizeof(value));
+	if (ntohl(value) > CONTROL_SIZE_LIMIT)
+		return fail(err, "a control message of %u bytes is over the limit", ntohl(value));
+	*size = ntohl(value);
+	return 0;
+}
+
+int sandbox_name_check(const char *name, struct error *err)
+{
+	static const char allowed[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+	size_t length = strlen(name);
+
+	if (!length || length > SANDBOX_NAME_LIMIT || name[strspn(name, allowed)] || name[0] == '-')
+		return fail(err,
+			    "\"%.100s\" cannot name a sandbox; use 1 to %d letters, digits, \"_\", "
+			    "\".\" and \"-\", not starting with \"-\"",
+			    name, SANDBOX_NAME_LIMIT);
+	return 0;
+}
+
+int control_parse_request(const uint8_t *bytes, size_t size, Bailiff__Request **out,
+			  struct error *err)
+{
+	AUTO(request_free_auto)
+	Bailiff__Request *request = bailiff__request__unpack(NULL, size, bytes);
+
+	if (!request)
+		return fail(err, "the request is malformed");
+	if (request->kind_case == BAILIFF__REQUEST__KIND_CREATE && *request->create &&
+	    sandbox_name_check(request->create, err) < 0)
+		return -1;
+	if (request->kind_case == BAILIFF__REQUEST__KIND_START &&
+	    (!request->start->record || request->start->settings.len != sizeof(struct sandbox)))
+		return fail(err, "the request to start a sandbox is incomplete");
+	*out = TAKE(request);
+	return 0;
+}
+
+int control_lock(const char *path, unsigned wait_ms, struct error *err)
+{
+	uint64_t deadline = monotonic_ms() + wait_ms;
+	AUTO_CLOSE int fd = -1;
+
+	if (make_dirs(RUN_DIR, 0700, err) < 0)
+		return -1;
+	fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	for (unsigned pause_ms = 1; fd >= 0; pause_ms += pause_ms < 256 ? pause_ms : 0) {
+		if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+			return TAKE_FD(fd);
+		if (errno != EWOULDBLOCK || monotonic_ms() >= deadline)
+			break;
+		usleep(pause_ms * 1000);
+	}
+	return fail_errno(err, "cannot lock %s", path);
+}

@@ -1,0 +1,371 @@
+#include "service/registry.h"
+
+#include <errno.h>
+#include <openssl/sha.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "audit/decode.h"
+#include "audit/fields.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "sandbox/cgroup.h"
+
+/* How long an empty sandbox's last events may take, behind those of busy neighbours. */
+#define STRAGGLER_WAIT_MS 5000
+#define MADE_UP_NAME_DIGITS 8
+
+void registry_init(struct registry *registry)
+{
+	TAILQ_INIT(&registry->entries);
+	registry->boot_time = time_of_boot_ns();
+}
+
+static struct entry *add(struct registry *registry, const char *id, const char *name, char *path)
+{
+	struct entry *entry = xcalloc(1, sizeof(*entry));
+
+	snprintf(entry->id, sizeof(entry->id), "%s", id);
+	entry->name = xstrdup(name);
+	entry->path = path;
+	entry->cgroup = cgroup_id(path);
+	TAILQ_INSERT_TAIL(&registry->entries, entry, in_order);
+	LIST_INSERT_HEAD(&registry->buckets[entry->cgroup % SANDBOX_LIMIT], entry, in_bucket);
+	registry->count++;
+	return entry;
+}
+
+static void forget(struct registry *registry, struct entry *entry)
+{
+	TAILQ_REMOVE(&registry->entries, entry, in_order);
+	LIST_REMOVE(entry, in_bucket);
+	registry->count--;
+	registry->ending -= entry->cause != NULL;
+	free(entry->name);
+	free(entry->path);
+	free(entry->cause);
+	free(entry);
+}
+
+void registry_clear(struct registry *registry)
+{
+	while (!TAILQ_EMPTY(&registry->entries))
+		forget(registry, TAILQ_FIRST(&registry->entries));
+}
+
+struct entry *registry_find(const struct registry *registry, const char *key)
+{
+	struct entry *entry;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order)
+		if (strcmp(entry->id, key) == 0 || strcmp(entry->name, key) == 0)
+			return entry;
+	return NULL;
+}
+
+static struct entry *find_cgroup(const struct registry *registry, uint64_t cgroup)
+{
+	struct entry *entry;
+
+	LIST_FOREACH (entry, &registry->buckets[cgroup % SANDBOX_LIMIT], in_bucket)
+		if (entry->cgroup == cgroup)
+			return entry;
+	return NULL;
+}
+
+int registry_create(struct registry *registry, const char *name, struct entry **out,
+		    struct error *err)
+{
+	uint8_t random[SANDBOX_ID_SIZE / 2];
+	AUTO_FREE char *id = NULL;
+	AUTO_FREE char *made_up = NULL;
+	char *path;
+
+	if (registry->count >= SANDBOX_LIMIT)
+		return fail(err, "this host has %d live sandboxes, which is the limit",
+			    SANDBOX_LIMIT);
+	if (registry_find(registry, name))
+		return fail(
+			err,
+			"a sandbox named \"%s\" is running; pick another --name, or end it with "
+			"`bailiff kill %s`",
+			name, name);
+	if (getrandom(random, sizeof(random), 0) < 0)
+		return fail_errno(err, "cannot get random bytes");
+	id = text_hex(random, sizeof(random));
+	made_up = xasprintf("run-%.*s", MADE_UP_NAME_DIGITS, id);
+	if (cgroup_make(id, &path, err) < 0)
+		return -1;
+	*out = add(registry, id, *name ? name : made_up, path);
+	return 0;
+}
+
+static int append_start(struct registry *registry, struct entry *entry,
+			const Bailiff__SandboxStart *given, struct error *err)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	Bailiff__SandboxStart start = *given;
+	AUTO(strings_clear) struct strings command = { 0 };
+	AUTO_FREE ProtobufCBinaryData *redacted = NULL;
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+
+	for (size_t i = 0; i < start.n_command; i++)
+		VEC_PUSH(&command, field_text(start.command[i]));
+	redact_args(registry->redactor, &command);
+	start.command = redacted = fields_of(&command);
+	start.cgroup = field_of(entry->path);
+	event.type = "sandbox";
+	event.action = "start";
+	event.sandbox = entry->name;
+	event.sandbox_id = entry->id;
+	event.policy_digest =
+		(ProtobufCBinaryData){ sizeof(digest),
+				       SHA256(start.policy.data, start.policy.len, digest) };
+	event.start = &start;
+	return log_append(registry->log, &event, err);
+}
+
+/* Says so once when the log stops taking records, and once when it takes them again. */
+static void note_log(struct registry *registry, int result, const struct error *err)
+{
+	if (result < 0 && !registry->log_failing)
+		error_print(err);
+	if (result == 0 && registry->log_failing)
+		warn("the log can be written again");
+	registry->log_failing = result < 0;
+}
+
+int registry_start(struct registry *registry, struct entry *entry, Bailiff__StartRequest *request,
+		   struct log_position *position, struct error *err)
+{
+	struct sandbox settings;
+
+	if (entry->live || entry->cause)
+		return fail(err, "the sandbox has %s",
+			    entry->cause ? "been ended" : "started already");
+	memcpy(&settings, request->settings.data, sizeof(settings));
+	settings.cgroup = entry->cgroup;
+	if (kernel_add_sandbox(registry->kernel, &settings, request->table.data, request->table.len,
+			       err) < 0)
+		return -1;
+	*position = log_writer_position(registry->log);
+	if (append_start(registry, entry, request->record, err) < 0)
+		return -1;
+	entry->live = log_live_find(registry->log, entry->id);
+	/* The next agent knows a sandbox by this record, so none starts without it. */
+	return log_flush(registry->log, err);
+}
+
+void registry_on_event(void *context, const struct raw_event *event, size_t size)
+{
+	struct registry *registry = context;
+	struct entry *entry = find_cgroup(registry, event->cgroup);
+	struct decoded decoded;
+	struct error err;
+
+	/* The self-test's have no sandbox in the log. */
+	if (!entry || !entry->live)
+		return;
+	if (!event_decode(event, size, entry->live->start, registry->redactor, registry->boot_time,
+			  &decoded)) {
+		entry->dropped++;
+		return;
+	}
+	if (log_append(registry->log, &decoded.record, &err) < 0)
+		entry->dropped++;
+	decoded_clear(&decoded);
+}
+
+void registry_collect(struct registry *registry)
+{
+	struct error err;
+
+	kernel_read_events(registry->kernel);
+	note_log(registry, log_flush(registry->log, &err), &err);
+}
+
+static int append_loss(struct registry *registry, struct entry *entry, const char *action,
+		       uint64_t count, const char *why, struct error *err)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+
+	event.type = "loss";
+	event.action = (char *)action;
+	event.sandbox_id = entry->id;
+	event.count = count;
+	event.detail = (char *)why;
+	return log_append(registry->log, &event, err);
+}
+
+static int report_known_losses(struct registry *registry, struct entry *entry,
+			       const struct sandbox *sandbox, struct error *err)
+{
+	uint64_t known = sandbox->lost + entry->dropped;
+
+	if (known <= entry->live->lost)
+		return 0;
+	return append_loss(registry, entry, "lost", known - entry->live->lost,
+			   entry->dropped ? "the log could not be written"
+					  : "the kernel's buffer was full",
+			   err);
+}
+
+void registry_end(struct registry *registry, struct entry *entry, const char *cause, int status)
+{
+	struct error err;
+
+	if (cgroup_kill(entry->path, &err) < 0)
+		error_print(&err);
+	if (entry->cause)
+		return;
+	entry->cause = xstrdup(cause);
+	entry->status = status;
+	registry->ending++;
+}
+
+/*
+ * The kernel counts every event that it produces. What is neither stored nor reported lost by now
+ * went with an agent that crashed. Returns 1 while more may still arrive.
+ */
+static int settle_account(struct registry *registry, struct entry *entry, struct error *err)
+{
+	const struct live_sandbox *live = entry->live;
+	struct sandbox sandbox;
+	uint64_t accounted;
+
+	if (!kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
+		return append_loss(registry, entry, "unknown", 0,
+				   "the host went down, or the programs were removed, before the "
+				   "sandbox's end was recorded",
+				   err);
+	if (report_known_losses(registry, entry, &sandbox, err) < 0)
+		return -1;
+	accounted = live->allowed + live->denied + live->would_deny + live->lost;
+	if (accounted >= sandbox.produced)
+		return 0;
+	if (monotonic_ms() - entry->empty_since_ms < STRAGGLER_WAIT_MS)
+		return 1;
+	return append_loss(registry, entry, "lost", sandbox.produced - accounted,
+			   "an agent stopped before it had stored them", err);
+}
+
+static int append_end(struct registry *registry, struct entry *entry, struct error *err)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	Bailiff__SandboxEnd end = BAILIFF__SANDBOX_END__INIT;
+
+	end.cause = entry->cause;
+	end.status = entry->status;
+	event.type = "sandbox";
+	event.action = "end";
+	event.sandbox_id = entry->id;
+	event.end = &end;
+	return log_append(registry->log, &event, err);
+}
+
+static void try_finish(struct registry *registry, struct entry *entry)
+{
+	struct error err, leftover;
+	int result = 0;
+
+	if (!cgroup_is_empty(entry->path))
+		return;
+	if (!entry->empty_since_ms)
+		entry->empty_since_ms = monotonic_ms();
+	if (entry->live) {
+		kernel_read_events(registry->kernel);
+		result = settle_account(registry, entry, &err);
+		if (result > 0)
+			return;
+		/* With no room for the record, whoever waits is told, and a later step tries again.
+		 */
+		if (result < 0 || append_end(registry, entry, &err) < 0) {
+			registry->on_end(registry->context, entry, &err);
+			return;
+		}
+		result = log_sync(registry->log, &err);
+	}
+	if (cgroup_remove(entry->path, &leftover) < 0)
+		error_print(&leftover);
+	kernel_remove_sandbox(registry->kernel, entry->cgroup);
+	registry->on_end(registry->context, entry, result < 0 ? &err : NULL);
+	forget(registry, entry);
+}
+
+void registry_step(struct registry *registry)
+{
+	struct entry *entry = TAILQ_FIRST(&registry->entries), *next;
+
+	for (; entry && registry->ending; entry = next) {
+		next = TAILQ_NEXT(entry, in_order);
+		if (entry->cause)
+			try_finish(registry, entry);
+	}
+}
+
+static void end_if_abandoned(struct registry *registry, struct entry *entry)
+{
+	struct error err;
+	AUTO_CLOSE int lock = cgroup_lock(entry->path, &err);
+
+	if (lock >= 0 || err.code == ENOENT)
+		registry_end(registry, entry, lock >= 0 ? "abandoned" : "unknown", -1);
+}
+
+void registry_tick(struct registry *registry)
+{
+	uint64_t lost = kernel_lost(registry->kernel);
+	struct sandbox sandbox;
+	struct entry *entry;
+	struct error err;
+
+	registry->boot_time = time_of_boot_ns();
+	TAILQ_FOREACH (entry, &registry->entries, in_order) {
+		if (!entry->owned && !entry->cause)
+			end_if_abandoned(registry, entry);
+		if (entry->live && (lost != registry->lost_seen || entry->dropped) &&
+		    kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
+			report_known_losses(registry, entry, &sandbox, &err);
+	}
+	registry->lost_seen = lost;
+	note_log(registry, log_sync(registry->log, &err), &err);
+}
+
+/* A cgroup that an agent made and never started, or one whose start is not in this log. */
+static void adopt_strays(struct registry *registry)
+{
+	AUTO(strings_clear) struct strings paths = { 0 };
+
+	cgroup_list(&paths);
+	VEC_EACH (path, &paths) {
+		const char *name = strrchr(*path, '/') + 1;
+
+		if (!registry_find(registry, name))
+			registry_end(registry, add(registry, name, name, xstrdup(*path)), "unknown",
+				     -1);
+	}
+}
+
+void registry_adopt(struct registry *registry)
+{
+	struct cgroup_ids confined = { 0 };
+	struct sandbox sandbox;
+
+	for (const struct live_sandbox *live = NULL; (live = log_live_next(registry->log, live));) {
+		const Bailiff__Event *start = live->start;
+		struct entry *entry = add(registry, start->sandbox_id, start->sandbox,
+					  field_text(start->start->cgroup));
+
+		entry->live = live;
+		if (kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
+			end_if_abandoned(registry, entry);
+		else
+			registry_end(registry, entry, "unknown", -1);
+	}
+	adopt_strays(registry);
+	kernel_list_sandboxes(&confined);
+	VEC_EACH (cgroup, &confined)
+		if (!find_cgroup(registry, *cgroup))
+			kernel_remove_sandbox(registry->kernel, *cgroup);
+	free(confined.items);
+}

@@ -1,0 +1,272 @@
+#include "service/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "audit/fields.h"
+#include "base/clock.h"
+#include "policy/describe.h"
+#include "sandbox/cgroup.h"
+#include "sandbox/supervise.h"
+#include "service/client.h"
+
+#define FINISH_ATTEMPTS 5
+
+struct run {
+	const struct run_request *request;
+	struct run_outcome *outcome;
+	int agent, lock;
+	int own_dirs[OWN_DIR_COUNT];
+	char *cgroup;
+	struct launch launch;
+	struct supervisor supervisor;
+	struct log_position position;
+};
+
+static void run_clear(struct run *run)
+{
+	close_descriptor(&run->launch.channel);
+	close_descriptor(&run->agent);
+	close_descriptor(&run->lock);
+	for (int i = 0; i < OWN_DIR_COUNT; i++)
+		close_descriptor(&run->own_dirs[i]);
+	free(run->cgroup);
+}
+
+struct pairs {
+	Bailiff__Pair **items;
+	size_t count, capacity;
+};
+
+static void pairs_clear(struct pairs *pairs)
+{
+	VEC_EACH (pair, pairs) {
+		free((*pair)->key);
+		free(*pair);
+	}
+	free(pairs->items);
+}
+
+/* The values point into `list`, whose items are NAME=VALUE. */
+static void pairs_fill(struct pairs *pairs, const struct strings *list)
+{
+	VEC_EACH (item, list) {
+		Bailiff__Pair *pair = xcalloc(1, sizeof(*pair));
+		size_t length = strcspn(*item, "=");
+
+		bailiff__pair__init(pair);
+		pair->key = xmemdup(*item, length);
+		pair->value = field_of(*item + length + 1);
+		VEC_PUSH(pairs, pair);
+	}
+}
+
+static void list_namespaces(pid_t pid, struct strings *list)
+{
+	static const char *const kinds[] = { "cgroup", "ipc", "mnt", "net", "pid", "user", "uts" };
+
+	for (size_t i = 0; i < COUNT(kinds); i++) {
+		AUTO_FREE char *path = xasprintf("/proc/%d/ns/%s", pid, kinds[i]);
+		struct stat status;
+
+		if (stat(path, &status) == 0)
+			VEC_PUSH(list, xasprintf("%s=%ju", kinds[i], (uintmax_t)status.st_ino));
+	}
+}
+
+static int send_start(struct run *run, Bailiff__SandboxStart *record, struct error *err)
+{
+	const struct tables *tables = run->request->tables;
+	AUTO(response_free_auto) Bailiff__Response *response = NULL;
+	Bailiff__Request request = BAILIFF__REQUEST__INIT;
+	Bailiff__StartRequest start = BAILIFF__START_REQUEST__INIT;
+	struct sandbox settings;
+
+	launch_settings(run->request->policy, &settings);
+	if (run->request->record_changes && settings.audit_writes == AUDIT_NONE)
+		settings.audit_writes = AUDIT_FIRST;
+	start.record = record;
+	start.table = (ProtobufCBinaryData){ tables->count * sizeof(union cell),
+					     (uint8_t *)tables->cells };
+	start.settings = (ProtobufCBinaryData){ sizeof(settings), (uint8_t *)&settings };
+	request.kind_case = BAILIFF__REQUEST__KIND_START;
+	request.start = &start;
+	if (client_call(run->agent, &request, &response, err) < 0)
+		return -1;
+	run->position = (struct log_position){ response->segment, response->offset };
+	return 0;
+}
+
+static int confine(struct run *run, struct error *err)
+{
+	const struct run_request *request = run->request;
+	const struct policy *policy = request->policy;
+	Bailiff__SandboxStart record = BAILIFF__SANDBOX_START__INIT;
+	AUTO(pairs_clear) struct pairs labels = { 0 }, vars = { 0 }, namespaces = { 0 };
+	AUTO(strings_clear) struct strings namespace_list = { 0 };
+	struct strings command = { .items = request->command };
+	AUTO_FREE char *json = policy_json(policy);
+	AUTO_FREE char **rules = xcalloc(policy->rules.count, sizeof(*rules));
+	AUTO_FREE ProtobufCBinaryData *words = NULL;
+
+	while (command.items[command.count])
+		command.count++;
+	VEC_EACH (rule, &policy->rules)
+		rules[record.n_rules++] = rule->text;
+	list_namespaces(run->launch.pid, &namespace_list);
+	pairs_fill(&labels, request->labels);
+	pairs_fill(&vars, &policy->vars);
+	pairs_fill(&namespaces, &namespace_list);
+
+	record.policy_name = policy->name;
+	record.mode = policy->audit ? "audit" : "enforce";
+	record.policy = field_of(json);
+	record.rules = rules;
+	record.labels = labels.items;
+	record.n_labels = labels.count;
+	record.vars = vars.items;
+	record.n_vars = vars.count;
+	record.namespaces = namespaces.items;
+	record.n_namespaces = namespaces.count;
+	record.command = words = fields_of(&command);
+	record.n_command = command.count;
+	record.pid = run->launch.pid;
+	record.uid = request->user->uid;
+	record.gid = request->user->gid;
+	return send_start(run, &record, err);
+}
+
+static int create(struct run *run, struct error *err)
+{
+	AUTO(response_free_auto) Bailiff__Response *response = NULL;
+	Bailiff__Request request = BAILIFF__REQUEST__INIT;
+
+	request.kind_case = BAILIFF__REQUEST__KIND_CREATE;
+	request.create = (char *)run->request->name;
+	run->agent = client_connect_or_start(run->request->state_dir, err);
+	if (run->agent < 0 || client_call(run->agent, &request, &response, err) < 0)
+		return -1;
+	run->outcome->sandbox_id = xstrdup(response->sandbox_id);
+	run->cgroup = field_text(response->cgroup);
+	/* The kernel knows these by their dentries, which must outlast the agent as the sandbox
+	 * does. */
+	run->own_dirs[0] = open(run->request->state_dir, O_PATH | O_CLOEXEC);
+	run->own_dirs[1] = open(RUN_DIR, O_PATH | O_CLOEXEC);
+	run->lock = cgroup_lock(run->cgroup, err);
+	if (run->lock < 0)
+		return -1;
+	return limits_apply(run->cgroup, &run->request->policy->limits, err);
+}
+
+/* The agent has gone. Another must collect the events, and know that the sandbox is still ours. */
+static int reconnect(struct run *run, struct error *err)
+{
+	Bailiff__Request request = BAILIFF__REQUEST__INIT;
+
+	request.kind_case = BAILIFF__REQUEST__KIND_CLAIM;
+	request.claim = run->outcome->sandbox_id;
+	close_descriptor(&run->agent);
+	run->agent = client_connect_or_start(run->request->state_dir, err);
+	return run->agent < 0 ? -1 : client_call(run->agent, &request, NULL, err);
+}
+
+static void supervise(struct run *run)
+{
+	struct run_outcome *outcome = run->outcome;
+	uint64_t timeout = run->request->policy->limits.timeout_ms, began = monotonic_ms();
+	struct error err;
+	enum wake wake;
+
+	run->supervisor.deadline_ms = timeout ? began + timeout : 0;
+	if (launch_release(&run->launch, &err) < 0)
+		error_print(&err);
+	while ((wake = supervisor_wait(&run->supervisor, run->launch.pid, run->agent)) !=
+	       WAKE_EXITED) {
+		if (wake == WAKE_TIMEOUT) {
+			outcome->timed_out = true;
+			run->supervisor.deadline_ms = 0;
+			if (cgroup_kill(run->cgroup, &err) < 0)
+				error_print(&err);
+		} else if (reconnect(run, &err) < 0 && err.code != ECONNRESET) {
+			warn("the sandbox is still confined, but no agent collects its events: %s",
+			     err.text);
+			close_descriptor(&run->agent);
+		}
+	}
+	outcome->wall_ms = monotonic_ms() - began;
+	outcome->status = outcome->timed_out ? RUN_TIMEOUT : run->supervisor.status;
+	outcome->usage.memory_peak = run->supervisor.max_resident;
+	usage_read(run->cgroup, &outcome->usage);
+}
+
+static int finish(struct run *run, struct error *err)
+{
+	Bailiff__Request request = BAILIFF__REQUEST__INIT;
+	Bailiff__SandboxEnd end = BAILIFF__SANDBOX_END__INIT;
+
+	end.cause = run->outcome->timed_out ? "timeout" : "exited";
+	end.status = run->supervisor.status;
+	request.kind_case = BAILIFF__REQUEST__KIND_FINISH;
+	request.finish = &end;
+	/* Not left to the agent, since there may be none. */
+	if (cgroup_kill(run->cgroup, err) < 0)
+		return -1;
+	for (int attempt = 1;; attempt++) {
+		if ((run->agent >= 0 || reconnect(run, err) == 0) &&
+		    client_call(run->agent, &request, NULL, err) == 0)
+			return 0;
+		if (err->code != ECONNRESET || attempt == FINISH_ATTEMPTS)
+			return -1;
+		close_descriptor(&run->agent);
+	}
+}
+
+int run_workload(const struct run_request *request, struct run_outcome *outcome, struct error *err)
+{
+	AUTO(run_clear)
+	struct run run = {
+		.request = request,
+		.outcome = outcome,
+		.agent = -1,
+		.lock = -1,
+		.own_dirs = { -1, -1 },
+		.launch = { .policy = request->policy,
+			    .user = request->user,
+			    .command = request->command,
+			    .channel = -1 },
+	};
+	struct error ignored;
+	int result;
+
+	if (create(&run, err) < 0 ||
+	    supervisor_begin(&run.supervisor, &run.launch.signal_mask, err) < 0)
+		return -1;
+	run.launch.cgroup = run.cgroup;
+	if (launch_prepare(&run.launch, err) < 0 || confine(&run, err) < 0) {
+		/* The child leaves when its channel closes. */
+		close_descriptor(&run.launch.channel);
+		if (run.launch.pid > 0)
+			waitpid(run.launch.pid, NULL, 0);
+		run.supervisor.status = RUN_FAILURE;
+		finish(&run, &ignored);
+		return -1;
+	}
+	supervise(&run);
+	result = finish(&run, err);
+	supervisor_end(&run.supervisor);
+	if (result < 0 || summary_read(request->state_dir, &run.position, outcome->sandbox_id,
+				       &outcome->summary, err) < 0)
+		return add_context(
+			err, "the workload ended with status %d, but its record is not complete",
+			outcome->status);
+	return 0;
+}
+
+void run_outcome_clear(struct run_outcome *outcome)
+{
+	free(outcome->sandbox_id);
+	summary_clear(&outcome->summary);
+}

@@ -1,0 +1,31 @@
+/* One `bailiff run`, from asking the agent for a sandbox to the last of its records. */
+#pragma once
+
+#include "audit/summary.h"
+#include "policy/tables.h"
+#include "sandbox/launch.h"
+#include "sandbox/limits.h"
+
+struct run_request {
+	const char *state_dir;
+	const char *name; /* "" to have one made up */
+	const struct policy *policy;
+	const struct tables *tables;
+	const struct user *user;
+	const struct strings *labels; /* NAME=VALUE */
+	char **command;
+	bool record_changes; /* whatever audit.files says */
+};
+
+struct run_outcome {
+	char *sandbox_id;
+	int status; /* the workload's, or an enum run_status */
+	bool timed_out;
+	uint64_t wall_ms;
+	struct usage usage;
+	struct summary summary;
+};
+
+/* Fails if no workload was started, or if its record could not be completed and read back. */
+int run_workload(const struct run_request *request, struct run_outcome *outcome, struct error *err);
+void run_outcome_clear(struct run_outcome *outcome);

@@ -1,0 +1,18 @@
+/* The agent's settings, from /etc/bailiff/agent.yaml. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/memory.h"
+
+struct settings {
+	struct strings redact; /* regular expressions for further secrets */
+	uint64_t idle_ms; /* after which an agent that was started on demand leaves; 0 for never */
+	uint64_t segment_bytes; /* 0 for the log's default */
+};
+
+/* A NULL `path` is the usual one, which need not exist. */
+int settings_load(const char *path, struct settings *out, struct error *err);
+int settings_parse(const char *path, const void *text, size_t size, struct settings *out,
+		   struct error *err);
+void settings_clear(struct settings *settings);
