@@ -21,3 +21,58 @@ $(BUILD)/fuzz/%: $(BUILD)/san/tests/fuzz/%.o $(BUILD)/san/agent.a
 	$(call say,LINK,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
+
+RESULTS := $(BUILD)/results
+GUEST := $(PYTHON) -m tests.guest
+# For each fuzzer.
+FUZZ_SECONDS ?= 60
+C_FILES = $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] tests/*/*.[ch]) vmlinux.h
+SHELL_FILES = $(wildcard .ci/run scripts/*.sh demo/*.sh) $(shell grep -rlE '^\#!/bin/(ba)?sh' tests)
+
+.PHONY: demo test test-unit test-cli test-guest test-launcher fuzz lint
+
+demo: ## Run a small eval under bailiff, here or in a guest
+	$(Q)scripts/packages.sh build demo
+	$(Q)$(MAKE) --no-print-directory -j$(shell nproc) all
+	$(Q)BAILIFF=$(abspath $(BUILD)/bailiff) PYTHON=$(PYTHON) demo/start.sh
+
+# The parts run on after a failure, so that the tally is of them all.
+test: ## Run the unit, command and guest tests
+	$(Q)scripts/packages.sh build demo guest test
+	$(Q)$(MAKE) --no-print-directory -j$(shell nproc) all $(UNIT_TESTS) $(FUZZERS)
+	$(Q)rm -rf $(RESULTS)
+	$(Q)$(MAKE) --no-print-directory -k test-unit test-cli test-launcher test-guest; status=$$?; \
+		$(GUEST) tally $(RESULTS) && exit $$status
+
+test-unit: $(UNIT_TESTS) $(FUZZERS) ## Unit tests and the fuzzers' corpora, under ASan and UBSan
+	$(Q)mkdir -p $(RESULTS)
+	$(Q)BUILD=$(BUILD) $(PYTHON) -m pytest -q --junitxml=$(RESULTS)/native.xml tests/native
+
+test-cli: all ## The commands that need no root
+	$(Q)BAILIFF=$(BUILD)/bailiff $(PYTHON) -m pytest -q --junitxml=$(RESULTS)/cli.xml tests/cli
+
+test-launcher: ## The guest launcher itself
+	$(Q)$(PYTHON) -m pytest -q --junitxml=$(RESULTS)/launcher.xml tests/launcher
+
+test-guest: all ## Enforcement, on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
+	$(Q)$(GUEST) suite --results $(RESULTS) $(KERNEL:%=--kernel %) $(if $(ARGS),-- $(ARGS))
+
+fuzz: $(FUZZERS) ## Run each fuzzer for FUZZ_SECONDS
+	$(Q)for fuzzer in $(FUZZERS); do \
+		mkdir -p $$fuzzer.corpus && \
+		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer- -verbosity=0 \
+			$$fuzzer.corpus tests/fuzz/corpus/$${fuzzer##*/} || exit 1; \
+	done
+
+lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES))) ## Run the linters
+	$(Q)clang-format --dry-run --Werror $(C_FILES)
+	$(Q)$(PYTHON) -m flake8
+	$(Q)$(PYTHON) -m mypy tests/guest demo/submission.py
+	$(Q)shellcheck $(SHELL_FILES)
+
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(GENERATED) $(BUILD)/gen/bailiff.skel.h
+	$(call say,TIDY,$<)
+	$(Q)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(OWN_FLAGS)) \
+		2> >(grep -v 'warnings* generated' >&2)
+	$(Q)mkdir -p $(@D) && touch $@
+$(BUILD)/tidy/%.ok: SHELL := /bin/bash

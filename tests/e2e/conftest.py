@@ -1,0 +1,56 @@
+import json
+import os
+
+import pytest
+
+from harness import SCRATCH, TREES, USERS, Worker, give, serial
+
+
+def pytest_sessionstart():
+    if "BAILIFF_GUEST" not in os.environ:
+        pytest.exit("these tests load BPF, so they run only in a guest: make test-guest", 2)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def state_dir():
+    """A log for each module keeps each short to read."""
+    os.environ["BAILIFF_STATE_DIR"] = str(SCRATCH / f"state-{next(serial)}")
+    return os.environ["BAILIFF_STATE_DIR"]
+
+
+@pytest.fixture(scope="module")
+def workers(state_dir):
+    """Gives a Worker. Those with equal arguments are one, since a start costs seconds."""
+    started = {}
+
+    def get(policy, user="root", **options):
+        key = json.dumps([policy, user, options], default=str)
+        if key not in started:
+            started[key] = Worker(policy, user, **options)
+        return started[key]
+
+    yield get
+    assert [worker.close() for worker in started.values()] == [0] * len(started)
+
+
+@pytest.fixture(params=USERS)
+def user(request):
+    return request.param
+
+
+@pytest.fixture
+def bare(workers, user):
+    """The control: the same user, with no sandbox."""
+    return workers(None, user)
+
+
+@pytest.fixture
+def tree(user):
+    """The user's own rw, rw2, ro and no, each with `file` and `dir/file`."""
+    top = TREES / str(next(serial))
+    for part in ("rw", "rw2", "ro", "no"):
+        (top / part / "dir").mkdir(parents=True)
+        (top / part / "file").write_text(part)
+        (top / part / "dir/file").write_text(part)
+    give(top, user)
+    return top

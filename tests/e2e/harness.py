@@ -1,0 +1,174 @@
+"""Drives the real binary against the real kernel. It runs as root, inside a guest."""
+
+import functools
+import itertools
+import json
+import os
+import pwd
+import stat
+import subprocess
+import textwrap
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+BINARY = str(HERE.parents[1] / "build/bailiff")
+PYTHON = ["/usr/bin/python3", "-IS"]
+SCRATCH = Path("/scratch")
+# Each test's tree lies here, so that one sandbox can serve many tests.
+TREES = SCRATCH / "trees"
+USERS = ["root", "nobody"]
+# No policy allows it and it cannot be made, so a try leaves one event and nothing else.
+MARKS = "/sys/fs/mark-"
+
+serial = itertools.count(1)
+
+
+def bailiff(*args, **options):
+    options = {"capture_output": True, "text": True, "timeout": 180, "cwd": SCRATCH, **options}
+    return subprocess.run([BINARY, *map(str, args)], **options)
+
+
+def events(sandbox=None, *flags):
+    done = bailiff("events", "--format", "json", *flags, *(["--sandbox", sandbox] * bool(sandbox)))
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.split("\n") if line]
+
+
+def denials(records, quiet=False):
+    """Those that count against a workload or, with `quiet`, the expected ones."""
+    return [record for record in records if record.get("verdict") in ("denied", "would-deny")
+            and record.get("quiet", False) == quiet]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def write_policy(policy):
+    """`policy` is a dict, which extends `base` unless it says otherwise."""
+    path = SCRATCH / f"policy-{next(serial)}.yaml"
+    path.write_text(json.dumps({"version": 1, "extends": "base", **policy}, default=str))
+    return path
+
+
+def run(policy, *command, flags=(), **options):
+    """One sandbox for one command. The result also has the sandbox's `name`."""
+    name = f"run-{next(serial)}"
+    chosen = ["-p", write_policy(policy)] if policy is not None else []
+    done = bailiff("run", *chosen, "--name", name, *flags, "--", *command, **options)
+    done.name = name
+    return done
+
+
+def snapshot(top):
+    """All that a change to anything at or beneath `top` would alter."""
+    state = {}
+    for path in [Path(top), *Path(top).rglob("*")]:
+        info = path.lstat()
+        content = path.read_bytes() if stat.S_ISREG(info.st_mode) else None
+        state[path] = (info.st_ino, info.st_mode, info.st_uid, info.st_gid, info.st_nlink,
+                       info.st_mtime_ns, info.st_ctime_ns, content)
+    return state
+
+
+def give(top, user):
+    entry = pwd.getpwnam(user)
+    for path in [Path(top), *Path(top).rglob("*")]:
+        os.lchown(path, entry.pw_uid, entry.pw_gid)
+
+
+class Outcome:
+    def __init__(self, worker, answer, number):
+        assert "crash" not in answer, answer["crash"]
+        self.worker, self.number = worker, number
+        self.errno, self.result, self.pid = answer["errno"], answer["result"], answer["pid"]
+
+    @functools.cached_property
+    def events(self):
+        """All of the sandbox's, from this operation's start to its end."""
+        def between_marks():
+            records = events(self.worker.name)
+            at = {record.get("target"): index for index, record in enumerate(records)}
+            if f"{MARKS}{self.number}" not in at:
+                return None
+            return [records[at[f"{MARKS}{self.number - 1}"] + 1:at[f"{MARKS}{self.number}"]]]
+
+        return wait_for(between_marks)[0]
+
+    @property
+    def denials(self):
+        return denials(self.events)
+
+
+class Worker:
+    """A worker.py that runs as `user`: under `policy`, or with no sandbox if that is None."""
+
+    def __init__(self, policy, user="root", flags=(), prefix=(), cwd=SCRATCH):
+        self.user, self.name, self.number = user, f"box-{next(serial)}", 0
+        command = [*PYTHON, "-c", (HERE / "worker.py").read_text()]
+        options = {}
+        if policy is None:
+            entry = pwd.getpwnam(user)
+            options = {"user": entry.pw_uid, "group": entry.pw_gid, "extra_groups": []}
+        else:
+            self.policy = write_policy(policy)
+            command = [BINARY, "run", "-p", self.policy, "--name", self.name, "--user", user,
+                       *flags, "--", *command]
+        self.process = subprocess.Popen([*prefix, *command], cwd=cwd, text=True,
+                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+        self.do("pass")
+
+    def do(self, code, seconds=30, **values):
+        """Runs `code`, with `values` as its variables; worker.py has the other names."""
+        self.number += 1
+        request = {"code": textwrap.dedent(code), "values": values, "seconds": seconds,
+                   "mark": f"{MARKS}{self.number}"}
+        print(json.dumps(request, default=str), file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        assert line, f"the worker ended with status {self.process.wait()}"
+        return Outcome(self, json.loads(line), self.number)
+
+    def close(self):
+        self.process.stdin.close()
+        status = self.process.wait(timeout=120)
+        self.process.stdout.close()
+        return status
+
+
+def matches(record, expected):
+    return all(record.get(key) == (str(value) if isinstance(value, Path) else value)
+               for key, value in expected.items())
+
+
+def assert_denied(box, bare, code, errno, event, untouched, **values):
+    """`code` fails with `errno` in `box`, changes nothing, is logged, and works in `bare`.
+
+    `event` holds keys of its one denial; give `quiet=True` there for an expected one. `untouched`
+    is a directory, or a function that returns the state of the target.
+    """
+    look = untouched if callable(untouched) else functools.partial(snapshot, untouched)
+    before = look()
+    outcome = box.do(code, **values)
+    assert outcome.errno == errno, os.strerror(outcome.errno)
+    assert look() == before
+    if event.get("quiet"):
+        assert not outcome.denials
+        assert any(matches(record, event) for record in denials(outcome.events, quiet=True)), \
+            outcome.events
+    else:
+        assert len(outcome.denials) == 1, outcome.denials
+        assert matches(outcome.denials[0], {"verdict": "denied", **event}), outcome.denials[0]
+    control = bare.do(code, **values)
+    assert control.errno == 0, f"without a policy: {os.strerror(control.errno)}"
+    return outcome
+
+
+def assert_works(box, code, **values):
+    outcome = box.do(code, **values)
+    assert (outcome.errno, outcome.denials) == (0, [])
+    return outcome
