@@ -22,6 +22,14 @@ $(BUILD)/fuzz/%: $(BUILD)/san/tests/fuzz/%.o $(BUILD)/san/agent.a
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
 
+# Programs that the guest tests run. One whose name ends in 32 is a bare 32-bit one.
+GUEST_PROGRAMS := $(patsubst tests/e2e/%.c,$(BUILD)/e2e/%,$(wildcard tests/e2e/*.c))
+$(BUILD)/e2e/%: tests/e2e/%.c
+	$(call say,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -O1 -D_GNU_SOURCE $(WARNINGS) -o $@ $< \
+		$(if $(filter %32,$*),-m32 -nostdlib -static -fno-pie -fno-stack-protector,-pthread)
+
 RESULTS := $(BUILD)/results
 GUEST := $(PYTHON) -m tests.guest
 # For each fuzzer.
@@ -54,7 +62,7 @@ test-cli: all ## The commands that need no root
 test-launcher: ## The guest launcher itself
 	$(Q)$(PYTHON) -m pytest -q --junitxml=$(RESULTS)/launcher.xml tests/launcher
 
-test-guest: all ## Enforcement, on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
+test-guest: all $(GUEST_PROGRAMS) ## Enforcement, on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
 	$(Q)$(GUEST) suite --results $(RESULTS) $(KERNEL:%=--kernel %) $(if $(ARGS),-- $(ARGS))
 
 fuzz: $(FUZZERS) ## Run each fuzzer for FUZZ_SECONDS
