@@ -1,0 +1,83 @@
+"""`doctor`, and hosts that cannot enforce."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BINARY, SCRATCH, bailiff, run
+from hosts import assert_refuses, on_host
+
+
+@pytest.fixture(scope="module", autouse=True)
+def unloaded(state_dir):
+    assert bailiff("unload").returncode == 0
+
+
+@pytest.mark.parametrize("setup, cause, fix", [
+    ("mount -t tmpfs none /sys/kernel/btf", "/sys/kernel/btf/vmlinux", "CONFIG_DEBUG_INFO_BTF"),
+    ("umount -l /sys/fs/cgroup", "cgroup v2 is not mounted", "mount -t cgroup2"),
+])
+def test_missing_feature(setup, cause, fix):
+    assert_refuses(setup, cause, fix)
+
+
+def test_missing_hook():
+    types = Path("/sys/kernel/btf/vmlinux").read_bytes()
+    assert b"\0bpf_lsm_path_unlink\0" in types
+    (SCRATCH / "btf").write_bytes(types.replace(b"bpf_lsm_path_unlink", b"bpf_lsm_path_unlinq"))
+    assert_refuses(f"mount --bind {SCRATCH}/btf /sys/kernel/btf/vmlinux",
+                   'no LSM hook "path_unlink"', "CONFIG_SECURITY_PATH")
+    assert not Path("/sys/fs/bpf/bailiff").exists()
+
+
+def test_ordinary_user():
+    # The checkout may lie where only its owner can look.
+    copy = shutil.copy(BINARY, SCRATCH)
+    options = {"user": 65534, "capture_output": True, "text": True, "cwd": SCRATCH}
+    done = subprocess.run([copy, "run", "-p", "base", "--", "echo", "started"], **options)
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "needs root" in done.stderr and "sudo" in done.stderr
+    doctor = subprocess.run([copy, "doctor"], **options)
+    assert doctor.returncode == 1 and "FAIL  root" in doctor.stdout
+
+
+def test_root_without_capabilities():
+    assert_refuses("true", "lacks CAP_SYS_ADMIN", "on the host",
+                   prefix=["setpriv", "--bounding-set=-sys_admin"])
+
+
+def test_doctor_proves_a_denial():
+    done = bailiff("doctor")
+    assert done.returncode == 0
+    assert "ok    a forbidden file and connection are denied" in done.stdout
+
+
+def test_doctor_notices_a_program_that_is_gone():
+    assert bailiff("doctor").returncode == 0
+    subprocess.run("rm /sys/fs/bpf/bailiff/links/file_open; while bpftool prog | grep -qw "
+                   "file_open; do sleep 0.1; done", shell=True, check=True, timeout=60)
+    done = bailiff("doctor")
+    assert done.returncode == 1 and "a file that the self-test forbids was opened" in done.stdout
+    assert bailiff("unload").returncode == 0
+
+
+def test_bpffs_is_mounted_where_it_is_missing():
+    assert bailiff("unload").returncode == 0
+    done = on_host(f"umount /sys/fs/bpf; trap '{BINARY} unload' EXIT; "
+                   f"{BINARY} run -p base -- cat /etc/fstab || exit", "ps")
+    assert done.returncode == 1 and "Permission denied" in done.stderr
+
+
+def test_limit_without_its_controller():
+    # A controller that version 1 has taken is not offered by version 2.
+    Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("-pids")
+    (SCRATCH / "v1").mkdir()
+    subprocess.run(["mount", "-t", "cgroup", "-o", "pids", "none", SCRATCH / "v1"], check=True)
+    try:
+        done = run({"limits": {"pids": 50}}, "echo", "started")
+    finally:
+        subprocess.run(["umount", SCRATCH / "v1"], check=True)
+    assert (done.returncode, done.stdout) == (125, "")
+    assert 'limits.pids needs the cgroup v2 "pids" controller' in done.stderr
