@@ -8,6 +8,13 @@
 
 /* Larger than any architecture's kernel stack, and far smaller than its distance from the heap. */
 #define STACK_SPAN (128 << 10)
+#define RENAME_EXCHANGE 0x2
+
+enum move {
+	MOVE_RENAME,
+	MOVE_EXCHANGE,
+	MOVE_LINK,
+};
 
 __noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type)
 {
@@ -66,30 +73,57 @@ __noinline int rule_move_end(struct job *job, __u64 vfsmount, __u64 dentry, __u3
 	return 0;
 }
 
-/* Returns 0 or the errno. Both ends lie on one mount: the kernel has seen to that. */
-__noinline int judge_move(__u64 cgroup, __u64 vfsmount, __u64 from, __u64 to, __u32 action)
+/* Of two rulings on one move, the graver stands. */
+INLINE int gravity(struct ruling ruling)
 {
-	struct job *job = job_begin(cgroup, action);
+	if (ruling.flags & RULING_ALLOW)
+		return 0;
+	if (ruling.flags & RULING_FIRM)
+		return 3;
+	return ruling.rule == RULE_PROTECTED_BENEATH ? 1 : 2;
+}
+
+/* Both ends lie on one mount: the kernel has seen to that. */
+INLINE void rule_move(struct job *job, __u64 vfsmount, __u64 from, __u64 to)
+{
 	__u32 type = dentry_type(from), standing;
 	struct ruling source;
 
-	if (!job)
-		return job_missing(cgroup, action) ? EACCES : 0;
+	job->used = 0;
 	rule_move_end(job, vfsmount, from, type, PART_TARGET);
 	source = job->ruling;
 	standing = job->standing;
 	rule_move_end(job, vfsmount, to, type, PART_SECOND);
 	if (!(source.flags & RULING_ALLOW) && !job_firm(job))
 		job->ruling = source;
-	if (!job_allowed(job) || standing == job->standing)
-		return job_end(job) ? EACCES : 0;
-	/* EXDEV makes mv copy instead, and then each file is judged. */
-	job_set(job, RULE_PROTECTED_BENEATH, 0);
-	return job_end(job) ? EXDEV : 0;
+	if (job_allowed(job) && standing != job->standing)
+		job_set(job, RULE_PROTECTED_BENEATH, 0);
 }
 
-INLINE int hook_move(const struct path *dir, struct dentry *from, struct dentry *to,
-		     enum action action)
+/* Returns 0 or the errno. */
+__noinline int judge_move(__u64 cgroup, __u64 vfsmount, __u64 from, __u64 to, __u32 move)
+{
+	enum action action = move == MOVE_LINK ? ACTION_LINK : ACTION_RENAME;
+	struct job *job = job_begin(cgroup, action);
+	struct ruling back = { .flags = RULING_ALLOW };
+	int error;
+
+	if (!job)
+		return job_missing(cgroup, action) ? EACCES : 0;
+	/* The kernel asks once for an exchange, though what goes back may be a directory. */
+	if (move == MOVE_EXCHANGE) {
+		rule_move(job, vfsmount, to, from);
+		back = job->ruling;
+	}
+	rule_move(job, vfsmount, from, to);
+	if (gravity(back) > gravity(job->ruling))
+		job->ruling = back;
+	/* EXDEV makes mv copy instead, and then each file is judged. */
+	error = job->ruling.rule == RULE_PROTECTED_BENEATH ? EXDEV : EACCES;
+	return job_end(job) ? error : 0;
+}
+
+INLINE int hook_move(const struct path *dir, struct dentry *from, struct dentry *to, enum move move)
 {
 	struct sandbox *sandbox = current_sandbox();
 	int error;
@@ -97,22 +131,21 @@ INLINE int hook_move(const struct path *dir, struct dentry *from, struct dentry 
 	if (!sandbox)
 		return 0;
 	error = judge_move(sandbox->cgroup, address_of(dir->mnt), address_of(from), address_of(to),
-			   action);
+			   move);
 	return hook_errno(error);
 }
 
-/* For an exchange the kernel calls this twice, once in each direction. */
 SEC("lsm/path_rename")
 int BPF_PROG(file_rename, const struct path *old_dir, struct dentry *from, const struct path *dir,
-	     struct dentry *to)
+	     struct dentry *to, unsigned int flags)
 {
-	return hook_move(dir, from, to, ACTION_RENAME);
+	return hook_move(dir, from, to, flags & RENAME_EXCHANGE ? MOVE_EXCHANGE : MOVE_RENAME);
 }
 
 SEC("lsm/path_link")
 int BPF_PROG(file_link, struct dentry *from, const struct path *dir, struct dentry *to)
 {
-	return hook_move(dir, from, to, ACTION_LINK);
+	return hook_move(dir, from, to, MOVE_LINK);
 }
 
 /*
