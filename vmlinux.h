@@ -15,6 +15,7 @@
 #define FMODE_CREATED 0x100000 /* has no say in a verdict, since such bits have moved */
 #define OPEN_FOR_EXEC 0x20     /* __FMODE_EXEC in f_flags; system calls cannot pass it */
 #define MNT_NS_INTERNAL ((__u64)-22)
+#define MNT_READONLY 0x40
 #define SB_KERNMOUNT (1 << 22)
 #define ATTR_TIMES_SET (1 << 16)
 #define ATTR_TOUCH (1 << 17)
@@ -127,6 +128,7 @@ struct dentry {
 struct vfsmount {
 	struct dentry *mnt_root;
 	struct super_block *mnt_sb;
+	int mnt_flags;
 };
 
 struct mount {

@@ -33,9 +33,13 @@ struct job {
 		__u32 foreign;
 	} walk;
 	struct {
-		__u64 mount, top, dentry, child, cursor, ancestor;
+		__u64 mount, top, dentry, cursor, ancestor;
 		__u32 access, directory, found, rising;
 	} search;
+	struct {
+		__u64 mount, dentry, child, through;
+		__u32 clear;
+	} cover;
 	struct {
 		__u64 next;
 		__u32 width, size;

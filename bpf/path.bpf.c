@@ -109,19 +109,39 @@ INLINE __u64 child_at(__u64 parent, __u64 entry)
 	return entry - OFFSET(mount, mnt_child);
 }
 
+INLINE void cover_begin(struct job *job, __u64 mount, __u64 dentry, __u64 through)
+{
+	job->cover.mount = mount;
+	job->cover.dentry = dentry;
+	job->cover.through = through;
+	job->cover.child = child_at(mount, POINTER(mount, mount, mnt_mounts.next));
+}
+
+/* Looks for a mount on top of the dentry, then for one on top of each mount point above it. */
 static long check_cover(__u32 index, struct job **context)
 {
 	struct job *job = *context;
-	__u64 child = job->search.child;
+	__u64 mount = job->cover.mount, child = job->cover.child, parent;
 
-	if (!child ||
-	    dentry_is_under(job, job->search.dentry, POINTER(mount, child, mnt_mountpoint)))
+	if (child) {
+		job->cover.child = child_at(mount, POINTER(mount, child, mnt_child.next));
+		if (child == job->cover.through)
+			return 0;
+		return dentry_is_under(job, job->cover.dentry,
+				       POINTER(mount, child, mnt_mountpoint)) != 0;
+	}
+	if (mount == job->search.top) {
+		job->cover.clear = 1;
 		return 1;
-	job->search.child = child_at(job->search.mount, POINTER(mount, child, mnt_child.next));
+	}
+	parent = POINTER(mount, mount, mnt_parent);
+	if (parent == mount || !parent)
+		return 1;
+	cover_begin(job, parent, POINTER(mount, mount, mnt_mountpoint), mount);
 	return 0;
 }
 
-/* Whether the search's mount shows its dentry, with nothing mounted on top. */
+/* Whether the workload could reach the search's dentry, for its access, through its mount. */
 __noinline int mount_shows(struct job *job)
 {
 	struct job *context;
@@ -133,9 +153,12 @@ __noinline int mount_shows(struct job *job)
 	mount = job->search.mount;
 	if (!dentry_is_under(job, job->search.dentry, POINTER(mount, mount, mnt.mnt_root)))
 		return 0;
-	job->search.child = child_at(mount, POINTER(mount, mount, mnt_mounts.next));
+	if (job->search.access == ACCESS_WRITE && PEEK(mount, mount, mnt.mnt_flags) & MNT_READONLY)
+		return 0;
+	job->cover.clear = 0;
+	cover_begin(job, mount, job->search.dentry, 0);
 	bpf_loop(MOUNT_STEP_LIMIT, check_cover, &context, 0);
-	return !job->search.child;
+	return job->cover.clear;
 }
 
 /* Visits the mounts under the task's root, depth first, until one of them allows. */
