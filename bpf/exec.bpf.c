@@ -54,8 +54,10 @@ static __noinline void digest_take(struct job *job, struct file *file)
 	__u64 magic = inode->i_sb->s_magic, modified = modified_at(address_of(inode));
 	struct digest *kept = bpf_inode_storage_get(&digests, inode, NULL, 0);
 	int writers = inode->i_writecount.counter;
+	/* Its maker's descriptor does not count as a writer, so it can change at any time. */
+	bool memfd = inode->i_sb->s_flags & SB_KERNMOUNT;
 
-	if (kept && kept->flags & EVENT_DIGEST && kept->size == inode->i_size &&
+	if (kept && !memfd && kept->flags & EVENT_DIGEST && kept->size == inode->i_size &&
 	    kept->modified == modified && (is_local(magic) || !job->ruling.detail)) {
 		digest_copy(job, kept);
 		return;
@@ -68,7 +70,7 @@ static __noinline void digest_take(struct job *job, struct file *file)
 	}
 	job->event.flags |= EVENT_DIGEST;
 	/* A server can give other bytes when the program is paged in. */
-	if (!is_local(magic) && magic != OVERLAYFS_SUPER_MAGIC)
+	if (memfd || (!is_local(magic) && magic != OVERLAYFS_SUPER_MAGIC))
 		job->event.flags |= EVENT_DIGEST_UNSURE;
 	if (writers == 0)
 		return;
