@@ -93,6 +93,12 @@ INLINE void rule_pin(struct job *job)
 		job_set(job, RULE_DIGEST_MISMATCH, 0);
 }
 
+/* On a filesystem of the kernel's own, such as those behind shared memory and huge pages. */
+INLINE bool dentry_is_memory(__u64 dentry)
+{
+	return PEEK(dentry, dentry, d_sb, s_flags) & SB_KERNMOUNT;
+}
+
 /* The ruling on running or mapping a file, pins aside. */
 __noinline int rule_code(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access)
 {
@@ -100,9 +106,11 @@ __noinline int rule_code(struct job *job, __u64 vfsmount, __u64 dentry, __u32 ac
 
 	if (!sandbox)
 		return 0;
-	if (!mount_is_internal(vfsmount))
+	if (!mount_is_internal(vfsmount) && !dentry_is_memory(dentry))
 		return path_rule(job, vfsmount, dentry, access, false);
-	if (sandbox->weakenings & WEAK_MEMFD_EXEC)
+	if (!dentry_is_memory(dentry))
+		job_set(job, RULE_CANNOT_JUDGE, 0);
+	else if (sandbox->weakenings & WEAK_MEMFD_EXEC)
 		job_set(job, RULE_WEAKENING, RULING_ALLOW);
 	else
 		job_set(job, RULE_MEMFD, 0);
@@ -190,14 +198,14 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 }
 
 /* Shared anonymous memory is a file too, and so is a private mapping of /dev/zero. */
-INLINE bool is_anonymous(__u64 vfsmount, __u64 dentry)
+INLINE bool is_anonymous(__u64 dentry)
 {
 	const union {
 		char text[8];
 		__u64 word;
 	} memfd = { "memfd:" }, mask = { "\xff\xff\xff\xff\xff\xff" };
 
-	if (mount_is_internal(vfsmount))
+	if (dentry_is_memory(dentry))
 		return (peek_word(POINTER(dentry, dentry, d_name.name)) & mask.word) != memfd.word;
 	return dentry_type(dentry) == S_IFCHR &&
 	       PEEK(dentry, dentry, d_inode, i_rdev) == DEVICE(MEM_MAJOR, 5);
@@ -244,7 +252,7 @@ int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long pr
 	if (!file || !(protection & PROT_EXEC || loading_elf))
 		return 0;
 	sandbox = current_sandbox();
-	if (!sandbox || is_anonymous(address_of(file->f_path.mnt), address_of(file->f_path.dentry)))
+	if (!sandbox || is_anonymous(address_of(file->f_path.dentry)))
 		return 0;
 	if (loading_elf && address_of(file) == POINTER(task_struct, task, mm, exe_file))
 		return 0;
@@ -276,13 +284,13 @@ int BPF_PROG(file_mprotect, struct vm_area_struct *area, unsigned long asked,
 	vfsmount = POINTER(file, file, f_path.mnt);
 	dentry = POINTER(file, file, f_path.dentry);
 	/* A file of an overlay's layer, which remembers the path that it was opened by. */
-	if (mount_is_internal(vfsmount) && !(PEEK(dentry, dentry, d_sb, s_flags) & SB_KERNMOUNT)) {
+	if (mount_is_internal(vfsmount) && !dentry_is_memory(dentry)) {
 		if (!bpf_core_field_exists(((struct backing_file *)0)->user_path))
 			return job_missing(sandbox->cgroup, ACTION_MAP) ? -EACCES : 0;
 		vfsmount = POINTER(backing_file, file, user_path.mnt);
 		dentry = POINTER(backing_file, file, user_path.dentry);
 	}
-	if (is_anonymous(vfsmount, dentry))
+	if (is_anonymous(dentry))
 		return 0;
 	return judge_mapping(sandbox->cgroup, vfsmount, dentry, false) ? -EACCES : 0;
 }
