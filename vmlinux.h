@@ -179,6 +179,14 @@ struct files_struct {
 	struct fdtable *fdt;
 };
 
+struct filename {
+	const char *uptr;
+};
+
+struct nameidata {
+	struct filename *name;
+};
+
 struct fs_struct {
 	struct path root;
 };
@@ -261,6 +269,7 @@ struct task_struct {
 	const struct cred *real_cred;
 	const struct cred *cred;
 	char comm[16];
+	struct nameidata *nameidata;
 	struct fs_struct *fs;
 	struct files_struct *files;
 	struct io_uring_task *io_uring;

@@ -227,6 +227,18 @@ __noinline int judge_mapping(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 p
 	return job_end(job);
 }
 
+/* An exec that failed leaves its thread in `loading`, and the next program is no loader. */
+INLINE bool opening_program(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	/* 6.1 sets the flag before it opens the program, whose name alone comes from the caller. */
+	if (bpf_core_field_exists(((struct filename *)0)->uptr) &&
+	    POINTER(task_struct, task, nameidata, name, uptr))
+		return true;
+	return !BPF_CORE_READ_BITFIELD(task, in_execve);
+}
+
 /*
  * Programs and script interpreters are judged by exec_check. An ELF loader is judged when it is
  * mapped, but a denial that late kills the process, so it is judged here first where that is known.
@@ -235,7 +247,8 @@ __noinline int judge_exec_open(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 {
 	__u64 thread = bpf_get_current_pid_tgid();
 
-	if (bpf_map_delete_elem(&loading, &thread) < 0 || mount_is_internal(vfsmount))
+	if (bpf_map_delete_elem(&loading, &thread) < 0 || mount_is_internal(vfsmount) ||
+	    opening_program())
 		return 0;
 	return judge_mapping(cgroup, vfsmount, dentry, true);
 }
