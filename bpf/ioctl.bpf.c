@@ -11,6 +11,7 @@
 #define CLONE_FILE IOCTL_NAME(0x94, 9)
 #define CLONE_RANGE IOCTL_NAME(0x94, 13)
 #define SET_ENCRYPTION_POLICY IOCTL_NAME('f', 19)
+#define GET_ENCRYPTION_POLICY IOCTL_NAME('f', 21) /* numbered as if it passed data in */
 #define EXT4_MIGRATE IOCTL_NAME('f', 9)
 
 /*
@@ -23,7 +24,36 @@ INLINE bool changes_file(__u32 command)
 
 	if (name == SET_ENCRYPTION_POLICY || name == EXT4_MIGRATE)
 		return true;
-	return _IOC_DIR(command) == _IOC_WRITE && name != CLONE_FILE && name != CLONE_RANGE;
+	return _IOC_DIR(command) == _IOC_WRITE && name != CLONE_FILE && name != CLONE_RANGE &&
+	       name != GET_ENCRYPTION_POLICY;
+}
+
+/* These copy or remove a whole subvolume, of btrfs or bcachefs, and no hook sees its files. */
+INLINE bool moves_subvolume(__u32 command)
+{
+	switch (command & 0xffff) {
+	case IOCTL_NAME(0x94, 1):
+	case IOCTL_NAME(0x94, 15):
+	case IOCTL_NAME(0x94, 23):
+	case IOCTL_NAME(0x94, 63):
+	case IOCTL_NAME(0xbc, 16):
+	case IOCTL_NAME(0xbc, 17):
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* Firm, since bailiff's own directories may lie in the subvolume. */
+__noinline int refuse_subvolume(__u64 cgroup, __u64 vfsmount, __u64 dentry)
+{
+	struct job *job = job_begin(cgroup, ACTION_FLAGS);
+
+	if (!job)
+		return job_missing(cgroup, ACTION_FLAGS);
+	path_walk(job, vfsmount, dentry);
+	job_set(job, RULE_CANNOT_JUDGE, RULING_FIRM);
+	return job_end(job);
 }
 
 /*
@@ -47,6 +77,13 @@ INLINE int hook_ioctl(struct file *file, __u32 command)
 	__u32 type = file->f_inode->i_mode & S_IFMT;
 	struct sandbox *sandbox;
 
+	if (type == S_IFDIR && moves_subvolume(command)) {
+		sandbox = current_sandbox();
+		return sandbox && refuse_subvolume(sandbox->cgroup, address_of(file->f_path.mnt),
+						   address_of(file->f_path.dentry))
+			       ? -EACCES
+			       : 0;
+	}
 	if (type == S_IFREG || type == S_IFDIR) {
 		if (!changes_file(command))
 			return 0;
