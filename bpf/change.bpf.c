@@ -5,6 +5,7 @@
 
 #include "digest.h"
 #include "file.h"
+#include "syscall.h"
 
 /* Larger than any architecture's kernel stack, and far smaller than its distance from the heap. */
 #define STACK_SPAN (128 << 10)
@@ -260,5 +261,11 @@ int BPF_PROG(file_drop_acl, void *idmap, struct dentry *dentry)
 SEC("lsm/inode_file_setattr")
 int BPF_PROG(file_set_flags, struct dentry *dentry)
 {
+	struct call call;
+
+	/* An ioctl was judged a moment ago, with its mount. */
+	call_read(&call);
+	if (call_is(&call, CALL_IOCTL))
+		return 0;
 	return hook_change(0, dentry, ACTION_FLAGS, 0);
 }

@@ -14,6 +14,7 @@ struct call {
 #if defined(__TARGET_ARCH_x86)
 #define CALL_EXECVE 59, 11
 #define CALL_EXECVEAT 322, 358
+#define CALL_IOCTL 16, 54
 #define CALL_KILL 62, 37
 #define CALL_UNSHARE 272, 310
 #define CALL_SETNS 308, 346
@@ -25,6 +26,7 @@ struct call {
 #elif defined(__TARGET_ARCH_arm64)
 #define CALL_EXECVE 221, 11
 #define CALL_EXECVEAT 281, 387
+#define CALL_IOCTL 29, 54
 #define CALL_KILL 129, 37
 #define CALL_UNSHARE 97, 337
 #define CALL_SETNS 268, 375
