@@ -1,6 +1,8 @@
 #include <fnmatch.h>
+#include <linux/major.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -58,11 +60,28 @@ static int judge_built_in(struct answer *answer, enum access access, struct erro
 		answer->note = "for a process of the sandbox, ask about /proc/self";
 	} else if (access == ACCESS_WRITE && matches("/sys/fs/cgroup", path)) {
 		answer->ruling = (struct ruling){ .rule = RULE_CGROUP, .flags = RULING_FIRM };
+	} else if (access != ACCESS_LIST && matches("/sys/fs/bpf", path)) {
+		answer->ruling = (struct ruling){ .rule = RULE_OWN_STATE, .flags = RULING_FIRM };
 	} else if (matches("/dev/pts/+([0-9])", path)) {
 		answer->ruling = (struct ruling){ .rule = RULE_FOREIGN_TERMINAL };
 		answer->note = "a sandbox may use its own terminals, and no others";
 	}
 	return 0;
+}
+
+/* Disks and consoles, as bpf/open.bpf.c knows them. */
+static bool is_guarded_device(const char *path)
+{
+	struct stat status;
+	unsigned kind;
+
+	if (stat(path, &status) < 0)
+		return false;
+	if (!S_ISCHR(status.st_mode))
+		return S_ISBLK(status.st_mode);
+	kind = major(status.st_rdev);
+	return kind == TTY_MAJOR || kind == VCS_MAJOR || kind == SCSI_GENERIC_MAJOR ||
+	       status.st_rdev == makedev(TTYAUX_MAJOR, 1);
 }
 
 static bool is_directory(const char *written, const char *resolved)
@@ -224,6 +243,12 @@ static int why(const struct command *self, const struct policy_request *request,
 	    (access == ACCESS_COUNT ? judge_connect(tables, target, &answer, &err)
 				    : judge_path(tables, access, target, &answer, &err)) < 0)
 		return cli_failure(self, &err);
+	if ((access == ACCESS_READ || access == ACCESS_WRITE) &&
+	    answer.ruling.flags & RULING_ALLOW && answer.ruling.rule >= RULE_FIRST &&
+	    !(policy->weakenings & WEAK_DEVICES) && is_guarded_device(answer.target)) {
+		answer.ruling = (struct ruling){ .rule = RULE_DEVICE };
+		answer.note = "a disk or a console also needs `devices` in process.allow";
+	}
 	if (answer.ruling.rule != RULE_DEFAULT)
 		free(TAKE(answer.suggestion));
 	if (access == ACCESS_EXEC && (answer.ruling.flags & RULING_ALLOW) && answer.ruling.detail)
