@@ -225,6 +225,7 @@ struct css_set {
 
 struct user_namespace {
 	int level;
+	kuid_t owner;
 };
 
 typedef struct {
@@ -234,8 +235,12 @@ typedef struct {
 struct cred {
 	kuid_t uid, suid, euid, fsuid;
 	kgid_t gid, sgid, egid, fsgid;
-	kernel_cap_t cap_bset;
+	kernel_cap_t cap_effective, cap_bset;
 	struct user_namespace *user_ns;
+};
+
+struct kern_ipc_perm {
+	int id;
 };
 
 struct tty_struct {

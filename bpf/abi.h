@@ -33,7 +33,8 @@ struct sandbox {
 	__u32 signal_files;             /* its entries in the `signal_owners` map */
 	__u8 audit;                     /* deny nothing but what is firm */
 	__u8 audit_reads, audit_writes; /* enum audit_files */
-	__u8 padding[5];
+	__u8 padding;
+	__u32 ipc_objects; /* its entries in the `ipc_makers` map */
 	struct stream streams[STREAM_COUNT];
 };
 
@@ -83,6 +84,7 @@ enum action {
 	ACTION_INJECT,     /* numbers: the ioctl */
 	ACTION_CGROUP,
 	ACTION_WEAKENING, /* numbers: enum weakening */
+	ACTION_IPC,       /* numbers: the System V object's id */
 	ACTION_COUNT,
 };
 

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The ioctls that change a file through a read-only descriptor, or that concern terminals. */
 #include <asm/ioctls.h>
+#include <asm/sockios.h>
 #include <linux/ioctl.h>
+#include <linux/kd.h>
 #include <linux/major.h>
 
 #include "file.h"
+#include "process.h"
 
 /* By type and number alone, since their sizes differ in 32-bit programs. */
 #define IOCTL_NAME(type, number) ((type) << 8 | (number))
@@ -72,6 +75,14 @@ INLINE void note_terminal(struct file *master, const struct sandbox *sandbox)
 		bpf_map_delete_elem(&terminals, &slave);
 }
 
+/* Typing into a terminal, now or by changing what a console's keys will type. */
+INLINE bool injects(__u32 command)
+{
+	return command == TIOCSTI || command == TIOCLINUX || command == TIOCSETD ||
+	       command == KDSKBENT || command == KDSKBSENT || command == KDSKBDIACR ||
+	       command == KDSKBDIACRUC || command == KDSETKEYCODE;
+}
+
 INLINE int hook_ioctl(struct file *file, __u32 command)
 {
 	__u32 type = file->f_inode->i_mode & S_IFMT;
@@ -84,14 +95,15 @@ INLINE int hook_ioctl(struct file *file, __u32 command)
 			       ? -EACCES
 			       : 0;
 	}
+	if (command == FIOSETOWN || command == SIOCSPGRP || command == FIOASYNC)
+		return hook_signal_owner(file);
 	if (type == S_IFREG || type == S_IFDIR) {
 		if (!changes_file(command))
 			return 0;
 		return hook_change(address_of(file->f_path.mnt), file->f_path.dentry, ACTION_FLAGS,
 				   0);
 	}
-	if (type != S_IFCHR || (command != TIOCSPTLCK && command != TIOCSTI &&
-				command != TIOCLINUX && command != TIOCSETD))
+	if (type != S_IFCHR || (command != TIOCSPTLCK && !injects(command)))
 		return 0;
 	sandbox = current_sandbox();
 	if (command == TIOCSPTLCK) {

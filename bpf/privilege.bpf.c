@@ -10,8 +10,14 @@
 
 #define BIT(number) (1ull << (number))
 
-/* The kernel asks for these whenever a file's mode says no, or a write might clear set-uid. */
-#define ROUTINE_CAPABILITIES (BIT(CAP_DAC_OVERRIDE) | BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_FSETID))
+/*
+ * The kernel asks for these whenever a file's mode says no, a write might clear set-uid, or memory
+ * is pinned, and has an answer for those who lack them.
+ */
+#define ROUTINE_CAPABILITIES                                                                       \
+	(BIT(CAP_DAC_OVERRIDE) | BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_FSETID) | BIT(CAP_IPC_LOCK))
+/* The lowest vm.mmap_min_addr that distributions ship. */
+#define LOW_ADDRESS_LIMIT 32768
 
 /* The weakening that this use of a capability amounts to, or 0. */
 __noinline int weakening_behind(int capability)
@@ -20,18 +26,44 @@ __noinline int weakening_behind(int capability)
 
 	if (capability == CAP_SYS_MODULE)
 		return WEAK_MODULES;
+	if (capability == CAP_BPF)
+		return WEAK_BPF;
 	if (capability != CAP_SYS_ADMIN && capability != CAP_SYS_CHROOT)
 		return 0;
 	call_read(&call);
-	if (call_is(&call, CALL_UNSHARE) || call_is(&call, CALL_SETNS))
+	if (call_is(&call, CALL_UNSHARE) || call_is(&call, CALL_SETNS) ||
+	    call_is(&call, CALL_CLONE) || call.number == CALL_CLONE3)
 		return WEAK_NAMESPACES;
 	if (capability == CAP_SYS_CHROOT)
 		return WEAK_CHROOT;
-	if (call_is(&call, CALL_UMOUNT) || call_is(&call, CALL_PIVOT_ROOT) ||
+	if (call_is(&call, CALL_MOUNT) || call_is(&call, CALL_UMOUNT) ||
+	    call_is(&call, CALL_OLD_UMOUNT) || call_is(&call, CALL_PIVOT_ROOT) ||
 	    (call.number >= CALL_OPEN_TREE && call.number <= CALL_FSPICK) ||
 	    call.number == CALL_MOUNT_SETATTR || call.number == CALL_OPEN_TREE_ATTR)
 		return WEAK_MOUNT;
-	return 0;
+	/* Debian's kernels ask this before their hook runs. */
+	return call_is(&call, CALL_PERF_EVENT_OPEN) ? WEAK_PERF : 0;
+}
+
+/* Whether the kernel only wonders, although it does not say so. */
+__noinline int is_probe(int capability)
+{
+	struct call call;
+
+	call_read(&call);
+	switch (capability) {
+	case CAP_KILL:
+		return call_is(&call, CALL_KILL) && (!(int)call.args[0] || !(int)call.args[1]);
+	case CAP_SYS_PTRACE: /* a look at another user's entries in /proc */
+		return !call_is(&call, CALL_PTRACE) && !call_is(&call, CALL_PROCESS_VM_READV) &&
+		       !call_is(&call, CALL_PROCESS_VM_WRITEV) && call.number != CALL_PIDFD_GETFD;
+	case CAP_PERFMON: /* how strict the verifier is to be */
+		return call_is(&call, CALL_BPF);
+	case CAP_SYS_ADMIN: /* in place of a narrower one that was just refused */
+		return call_is(&call, CALL_BPF) || call_is(&call, CALL_SYSLOG);
+	default:
+		return 0;
+	}
 }
 
 __noinline int judge_capability(const struct sandbox *sandbox, __u64 cred, __u32 capability,
@@ -49,18 +81,28 @@ __noinline int judge_capability(const struct sandbox *sandbox, __u64 cred, __u32
 			return 0;
 		decision.rule = RULE_CAPABILITY;
 		decision.flags = RULING_ALLOW;
-	} else if (probe || ROUTINE_CAPABILITIES & BIT(capability & 63)) {
+	} else if (probe || ROUTINE_CAPABILITIES & BIT(capability & 63) || is_probe(capability)) {
 		decision.flags = RULING_QUIET;
 	}
 	return decide(sandbox->cgroup, &decision);
 }
 
+/* The maker of a user namespace sets it up from outside: its other namespaces, and its id maps. */
+INLINE bool sets_up_user_namespace(const struct sandbox *sandbox, __u64 cred, __u64 ns,
+				   int capability)
+{
+	return capability == CAP_SYS_ADMIN && sandbox->weakenings & WEAK_USER_NAMESPACES &&
+	       PEEK(user_namespace, ns, level) > 0 &&
+	       PEEK(user_namespace, ns, owner.val) == PEEK(cred, cred, euid.val);
+}
+
 SEC("lsm/capable")
-int BPF_PROG(capability_use, const struct cred *cred, void *ns, int capability,
+int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns, int capability,
 	     unsigned int options)
 {
 	struct sandbox *sandbox = current_sandbox();
 	int weakening;
+	bool probe;
 
 	/* setuid() asks even when nothing would change; the hooks below see whether it does. */
 	if (!sandbox || options & CAP_OPT_INSETID)
@@ -71,9 +113,28 @@ int BPF_PROG(capability_use, const struct cred *cred, void *ns, int capability,
 	weakening = weakening_behind(capability);
 	if (weakening && decide_weakening(sandbox, weakening))
 		return -EPERM;
-	return judge_capability(sandbox, address_of(cred), capability, options & CAP_OPT_NOAUDIT)
-		       ? -EPERM
-		       : 0;
+	/* The name brings the capability, for that call alone. With perf it would bring uprobes. */
+	if (weakening && weakening != WEAK_PERF && call_is_certain())
+		return 0;
+	if (sets_up_user_namespace(sandbox, address_of(cred), address_of(ns), capability))
+		return 0;
+	probe = options & CAP_OPT_NOAUDIT;
+	return judge_capability(sandbox, address_of(cred), capability, probe) ? -EPERM : 0;
+}
+
+/* The one use of a capability that the hook above is not asked about. */
+SEC("lsm/mmap_addr")
+int BPF_PROG(capability_map, unsigned long address)
+{
+	struct sandbox *sandbox = address < LOW_ADDRESS_LIMIT ? current_sandbox() : NULL;
+	__u64 cred;
+
+	if (!sandbox)
+		return 0;
+	cred = POINTER(task_struct, bpf_get_current_task(), cred);
+	if (!(peek_word(cred + OFFSET(cred, cap_effective)) & BIT(CAP_SYS_RAWIO)))
+		return 0;
+	return judge_capability(sandbox, 0, CAP_SYS_RAWIO, false) ? -EPERM : 0;
 }
 
 #define HAS_ID(old, id, real, effective, saved, fs)                                                \
@@ -124,15 +185,9 @@ int BPF_PROG(user_namespace)
 	return hook_weakening(WEAK_USER_NAMESPACES);
 }
 
+/* The other mount calls all begin by asking for a capability. */
 SEC("lsm/sb_mount")
 int BPF_PROG(mount_add)
-{
-	return hook_weakening(WEAK_MOUNT);
-}
-
-/* For the 32-bit umount(2), which has a number of its own. */
-SEC("lsm/sb_umount")
-int BPF_PROG(mount_remove)
 {
 	return hook_weakening(WEAK_MOUNT);
 }

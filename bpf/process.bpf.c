@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Reaching other processes, and leaving the cgroup. */
+#include <linux/fcntl.h>
 #include <linux/sched.h>
 
 #include "job.h"
+#include "process.h"
 #include "syscall.h"
 
-#define SIGKILL 9
 #define SIGIO 29
 #define SIGNAL_FILE_LIMIT 1024
 #define CLONE_NEW_OTHER                                                                            \
@@ -46,9 +47,11 @@ INLINE int hook_reach(struct task_struct *task, enum action action, __u32 flags)
 }
 
 SEC("lsm/task_kill")
-int BPF_PROG(task_signal, struct task_struct *task, void *info, int signal)
+int BPF_PROG(task_signal, struct task_struct *task, void *info, int signal,
+	     const struct cred *sender)
 {
-	struct sandbox *sandbox = current_sandbox();
+	/* A driver that names a sender runs on whichever task it has interrupted. */
+	struct sandbox *sandbox = sender ? NULL : current_sandbox();
 	struct call call;
 	bool quiet;
 
@@ -120,27 +123,43 @@ int BPF_PROG(task_clone, struct task_struct *task, unsigned long flags)
 	return decide_weakening(sandbox, WEAK_NAMESPACES) ? -EPERM : 0;
 }
 
-/* Outsiders clear the entry, since their file may lie at the address of one that has gone. */
+__noinline int note_signal_owner(__u64 cgroup, __u64 file)
+{
+	struct sandbox *sandbox = sandbox_find(cgroup);
+	__u64 key = file, value = cgroup;
+	__u64 *known = bpf_map_lookup_elem(&signal_owners, &key);
+
+	if (!sandbox)
+		return 1;
+	if (known && *known == cgroup)
+		return 0;
+	if (sandbox->signal_files >= SIGNAL_FILE_LIMIT ||
+	    bpf_map_update_elem(&signal_owners, &key, &value, BPF_ANY) < 0)
+		return job_missing(cgroup, ACTION_SIGNAL);
+	__sync_fetch_and_add(&sandbox->signal_files, 1);
+	return 0;
+}
+
+/* O_ASYNC makes a terminal's foreground group its owner. A lease's owner is the caller. */
+SEC("lsm/file_fcntl")
+int BPF_PROG(signal_setup, struct file *file, unsigned int command, unsigned long argument)
+{
+	if (command != F_SETOWN && command != F_SETOWN_EX && command != F_SETSIG &&
+	    !(command == F_SETFL && argument & FASYNC))
+		return 0;
+	return hook_signal_owner(file);
+}
+
+/* An entry that is not the caller's may be that of a file which had this address and has gone. */
 SEC("lsm/file_set_fowner")
 int BPF_PROG(signal_owner, struct file *file)
 {
-	struct sandbox *sandbox = current_sandbox();
 	__u64 key = address_of(file);
 	__u64 *known = bpf_map_lookup_elem(&signal_owners, &key);
+	struct sandbox *sandbox = known ? current_sandbox() : NULL;
 
-	if (!sandbox) {
-		if (known)
-			bpf_map_delete_elem(&signal_owners, &key);
-		return 0;
-	}
-	if (known && *known == sandbox->cgroup)
-		return 0;
-	/* This hook cannot refuse, and an owner that went unnoted could be any process. */
-	if (__sync_fetch_and_add(&sandbox->signal_files, 1) >= SIGNAL_FILE_LIMIT ||
-	    bpf_map_update_elem(&signal_owners, &key, &sandbox->cgroup, BPF_ANY) < 0) {
-		job_missing(sandbox->cgroup, ACTION_SIGNAL);
-		bpf_send_signal(SIGKILL);
-	}
+	if (known && (!sandbox || sandbox->cgroup != *known))
+		bpf_map_delete_elem(&signal_owners, &key);
 	return 0;
 }
 

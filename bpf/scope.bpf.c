@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-#include "scope.h"
+#include <linux/capability.h>
+
+#include "syscall.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -26,6 +28,16 @@ __noinline int task_is_bailiff(__u64 task)
 	       name.word;
 }
 
+/* access(2) acts with a copy of the caller's own credentials. */
+INLINE bool is_checking_access(void)
+{
+	struct call call;
+
+	call_read(&call);
+	return call_is(&call, CALL_ACCESS) || call_is(&call, CALL_FACCESSAT) ||
+	       call.number == CALL_FACCESSAT2;
+}
+
 __noinline int acting_for_kernel(void)
 {
 	__u64 task = bpf_get_current_task();
@@ -34,16 +46,15 @@ __noinline int acting_for_kernel(void)
 
 	if (acting == own)
 		return 0;
-	/*
-	 * Only io_uring lets a workload act with credentials that it had earlier. A bounding set
-	 * never grows, so one that is wider than the task's is not among them.
-	 */
-	if (!POINTER(task_struct, task, io_uring) &&
-	    !(PEEK(task_struct, task, flags) & PF_IO_WORKER))
+	if (call_is_certain() && !is_checking_access())
 		return 1;
+	/*
+	 * io_uring lets a workload act with credentials that it had earlier. A bounding set never
+	 * grows, and a workload's starts without this capability.
+	 */
 	return POINTER(cred, acting, user_ns) == POINTER(cred, own, user_ns) &&
 	       (peek_word(acting + OFFSET(cred, cap_bset)) &
-		~peek_word(own + OFFSET(cred, cap_bset)));
+		~peek_word(own + OFFSET(cred, cap_bset)) & 1ull << CAP_MAC_OVERRIDE);
 }
 
 /* The agent runs this to name its directories by what they are, since a mount can rename them. */

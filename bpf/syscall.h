@@ -10,6 +10,8 @@ struct call {
 	__u64 args[3];
 };
 
+#define NO_CALL 0xffff
+
 /* Each call's native and 32-bit number. From 424 on, all architectures agree. */
 #if defined(__TARGET_ARCH_x86)
 #define CALL_EXECVE 59, 11
@@ -23,6 +25,17 @@ struct call {
 #define CALL_ADD_KEY 248, 286
 #define CALL_REQUEST_KEY 249, 287
 #define CALL_KEYCTL 250, 288
+#define CALL_MOUNT 165, 21
+#define CALL_OLD_UMOUNT NO_CALL, 22
+#define CALL_CLONE 56, 120
+#define CALL_BPF 321, 357
+#define CALL_PERF_EVENT_OPEN 298, 336
+#define CALL_PTRACE 101, 26
+#define CALL_PROCESS_VM_READV 310, 347
+#define CALL_PROCESS_VM_WRITEV 311, 348
+#define CALL_SYSLOG 103, 103
+#define CALL_ACCESS 21, 33
+#define CALL_FACCESSAT 269, 307
 #elif defined(__TARGET_ARCH_arm64)
 #define CALL_EXECVE 221, 11
 #define CALL_EXECVEAT 281, 387
@@ -35,11 +48,25 @@ struct call {
 #define CALL_ADD_KEY 217, 309
 #define CALL_REQUEST_KEY 218, 310
 #define CALL_KEYCTL 219, 311
+#define CALL_MOUNT 40, 21
+#define CALL_OLD_UMOUNT NO_CALL, NO_CALL
+#define CALL_CLONE 220, 120
+#define CALL_BPF 280, 386
+#define CALL_PERF_EVENT_OPEN 241, 364
+#define CALL_PTRACE 117, 26
+#define CALL_PROCESS_VM_READV 270, 376
+#define CALL_PROCESS_VM_WRITEV 271, 377
+#define CALL_SYSLOG 116, 103
+#define CALL_ACCESS NO_CALL, 33
+#define CALL_FACCESSAT 48, 334
 #else
 #error "add this architecture's system call numbers"
 #endif
 #define CALL_OPEN_TREE 428
 #define CALL_FSPICK 433
+#define CALL_CLONE3 435
+#define CALL_PIDFD_GETFD 438
+#define CALL_FACCESSAT2 439
 #define CALL_MOUNT_SETATTR 442
 #define CALL_OPEN_TREE_ATTR 467
 
@@ -61,6 +88,15 @@ INLINE void call_read(struct call *call)
 	call->args[1] = regs->regs[1];
 	call->args[2] = regs->regs[2];
 #endif
+}
+
+/* io_uring does its work on the way out of any call, and its threads inherit their registers. */
+INLINE bool call_is_certain(void)
+{
+	__u64 task = bpf_get_current_task();
+
+	return !POINTER(task_struct, task, io_uring) &&
+	       !(PEEK(task_struct, task, flags) & PF_IO_WORKER);
 }
 
 INLINE bool call_is(const struct call *call, __u32 native, __u32 compat)

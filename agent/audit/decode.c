@@ -1,6 +1,7 @@
 #include "audit/decode.h"
 
 #include <asm/ioctls.h>
+#include <linux/kd.h>
 #include <netinet/in.h>
 #include <string.h>
 #include <sys/capability.h>
@@ -42,6 +43,7 @@ static const struct {
 	[ACTION_INJECT] = { "process", "inject" },
 	[ACTION_CGROUP] = { "process", "cgroup" },
 	[ACTION_WEAKENING] = { "process", "use" },
+	[ACTION_IPC] = { "process", "ipc" },
 };
 
 struct label {
@@ -97,6 +99,11 @@ static char *describe_target(const struct raw_event *event)
 		{ TIOCSTI, "TIOCSTI" },
 		{ TIOCLINUX, "TIOCLINUX" },
 		{ TIOCSETD, "TIOCSETD" },
+		{ KDSKBENT, "KDSKBENT" },
+		{ KDSKBSENT, "KDSKBSENT" },
+		{ KDSKBDIACR, "KDSKBDIACR" },
+		{ KDSKBDIACRUC, "KDSKBDIACRUC" },
+		{ KDSETKEYCODE, "KDSETKEYCODE" },
 		{ 0, NULL },
 	};
 	const char *weakening = weakening_name(event->numbers[0]);
@@ -110,6 +117,7 @@ static char *describe_target(const struct raw_event *event)
 	case ACTION_PTRACE:
 	case ACTION_SCHEDULE:
 	case ACTION_LIMIT:
+	case ACTION_IPC:
 		return xasprintf("%u", event->numbers[0]);
 	case ACTION_CAPABILITY:
 		return capability_name(event->numbers[0]);
