@@ -3,7 +3,7 @@
 set -eu
 
 usage() {
-	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test lint)"
+	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test slow lint)"
 }
 
 die() {
@@ -25,7 +25,8 @@ packages_of() {
 	build)
 		echo gcc libc6-dev make pkg-config clang llvm bpftool libbpf-dev libelf-dev \
 			zlib1g-dev libprotobuf-c-dev protobuf-c-compiler libyaml-dev libjansson-dev \
-			libevent-dev libssl-dev libzstd-dev libcap-dev libseccomp-dev
+			libevent-dev libssl-dev libzstd-dev libcap-dev libseccomp-dev libldns-dev \
+			libcurl4-openssl-dev libsystemd-dev libncurses-dev
 		;;
 	guest)
 		echo python3 qemu-system-x86 "$(virtiofsd_package)" busybox-static e2fsprogs kmod \
@@ -34,8 +35,11 @@ packages_of() {
 	demo) echo python3 python3-pytest ;;
 	test)
 		echo libcmocka-dev libclang-rt-dev python3-pytest python3-venv python3-protobuf \
-			protobuf-compiler git iproute2 attr acl zstd procps util-linux kmod
+			protobuf-compiler git iproute2 attr acl zstd procps util-linux kmod \
+			dnsmasq-base musl-tools curl openssl openssh-client python3-jsonschema \
+			python3-yaml tmux nodejs
 		;;
+	slow) echo default-jdk-headless cargo ;;
 	lint) echo clang-format clang-tidy flake8 mypy shellcheck ;;
 	*) return 1 ;;
 	esac

@@ -37,7 +37,7 @@ FUZZ_SECONDS ?= 60
 C_FILES = $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] tests/*/*.[ch]) vmlinux.h
 SHELL_FILES = $(wildcard .ci/run scripts/*.sh demo/*.sh) $(shell grep -rlE '^\#!/bin/(ba)?sh' tests)
 
-.PHONY: demo test test-unit test-cli test-guest test-launcher fuzz lint
+.PHONY: demo test test-unit test-cli test-guest test-launcher test-slow fuzz lint
 
 demo: ## Run a small eval under bailiff, here or in a guest
 	$(Q)scripts/packages.sh build demo
@@ -64,6 +64,11 @@ test-launcher: ## The guest launcher itself
 
 test-guest: all $(GUEST_PROGRAMS) ## Enforcement, on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
 	$(Q)$(GUEST) suite --results $(RESULTS) $(KERNEL:%=--kernel %) $(if $(ARGS),-- $(ARGS))
+
+test-slow: all $(GUEST_PROGRAMS) ## The guest tests that take minutes each (ARGS='-k x' narrows them)
+	$(Q)scripts/packages.sh build demo guest test slow
+	$(Q)$(GUEST) suite --results $(RESULTS)/slow --kernel $(or $(KERNEL),6.12) --timeout 14400 \
+		--silence 3600 -- -m slow $(ARGS)
 
 fuzz: $(FUZZERS) ## Run each fuzzer for FUZZ_SECONDS
 	$(Q)for fuzzer in $(FUZZERS); do \

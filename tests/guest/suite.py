@@ -13,7 +13,7 @@ from .junit import add_failure, read_results
 from .kernels import fetch
 from .launch import Job, launch, log_tail, open_log
 
-SIDE_BY_SIDE = 2
+SIDE_BY_SIDE = 3
 PYTEST_FOUND_NO_TESTS = 5
 
 
@@ -23,11 +23,13 @@ class Boot:
     arguments: Sequence[str]
     append: str
     timeout: float
+    only: str | None = None  # the one kernel that it is for
 
 
 # The first is the main boot. Full preemption exposes races that the default model hides.
 BOOTS = (
-    Boot("e2e", ["tests/e2e"], "preempt=full", 3600),
+    Boot("e2e", ["tests/e2e", "-m", "not any_kernel and not slow"], "preempt=full", 3600),
+    Boot("once", ["tests/e2e", "-m", "any_kernel and not slow"], "preempt=full", 3600, "6.12"),
     Boot("nolsm", ["tests/e2e_nolsm"], "lsm=landlock,lockdown,yama,integrity,apparmor", 600),
 )
 
@@ -103,7 +105,7 @@ def _boots(arguments: Sequence[str]) -> Sequence[Boot]:
         return BOOTS
     # Unlike an argument, testpaths gives way to any path that the caller names.
     main = BOOTS[0]
-    return [replace(main, arguments=["-o", f"testpaths={' '.join(main.arguments)}", *arguments])]
+    return [replace(main, arguments=["-o", f"testpaths={main.arguments[0]}", *arguments])]
 
 
 def suite(
@@ -114,7 +116,10 @@ def suite(
     silence: float,
 ) -> int:
     results.mkdir(parents=True, exist_ok=True)
-    plan = {f"{boot.name}-{name}": (boot, name) for boot in _boots(arguments) for name in names}
+    plan = {
+        f"{boot.name}-{name}": (boot, name)
+        for boot in _boots(arguments) for name in names if boot.only in (None, name)
+    }
     for label in plan:
         (results / f"{label}.xml").unlink(missing_ok=True)
 
