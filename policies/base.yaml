@@ -1,6 +1,7 @@
 # What nearly every program needs to start, and nothing that is anyone's own.
 version: 1
 name: base
+extends: core
 
 exec:
   allow:
@@ -16,62 +17,3 @@ exec:
     - /tmp
     - /var/tmp
     - /dev/shm
-
-files:
-  write:
-    # `run` makes these four private and empty.
-    - $HOME
-    - /tmp
-    - /var/tmp
-    - /dev/shm
-    # A sandbox's own terminals and standard streams need no rule.
-    - /dev/{null,zero,full,random,urandom,tty,ptmx}
-    - /dev/pts/ptmx
-    - /proc/self/task/*/comm  # thread names
-  list: [/, /dev, /etc, /proc]
-  read:
-    # A name in braces is a pattern, so files that are often links stand alone.
-    - /etc/ld.so.{cache,conf,conf.d,preload}
-    - /etc/ld-musl-*.path
-    - /etc/{passwd,group,shells,login.defs}
-    - /etc/nsswitch.conf
-    - /etc/resolv.conf
-    - /etc/{hosts,hostname,host.conf,gai.conf,networks,protocols,services}
-    - /etc/os-release
-    - /etc/{debian_version,lsb-release,redhat-release,alpine-release}
-    - /etc/localtime
-    - /etc/{timezone,locale.alias,locale.conf}
-    - /etc/{profile,profile.d,bash.bashrc,bashrc,inputrc,terminfo}
-    - /etc/{mime.types,magic,fonts,gitconfig,gitattributes,perl}
-    - /etc/{python3*,java*}
-    # Certificate authorities
-    - /etc/ssl/certs
-    - /etc/ssl/cert.pem
-    - /etc/ssl/openssl.cnf
-    - /etc/pki/tls/{certs,openssl.cnf}
-    - /etc/pki/ca-trust
-    - /etc/{ca-certificates,crypto-policies,gnutls}
-    # The sandbox's own processes, and what runtimes size themselves by
-    - /proc/self
-    - /proc/{cpuinfo,meminfo,stat,loadavg,uptime,version,filesystems,cgroups}
-    - /proc/sys/kernel/{osrelease,ostype,pid_max,threads-max,ngroups_max,cap_last_cap}
-    - /proc/sys/kernel/random/uuid
-    - /proc/sys/vm/{overcommit_memory,max_map_count,mmap_min_addr}
-    - /proc/sys/crypto/fips_enabled
-    - /proc/sys/net/core/somaxconn
-    - /sys/devices/system/{cpu,node}
-    - /sys/kernel/mm/{hugepages,transparent_hugepage}
-    - /sys/fs/cgroup/**/{cgroup.controllers,cpu.*,cpuset.*,memory.*,pids.max}
-
-env:
-  keep: [PATH, LANG, LANGUAGE, "LC_*", TZ, TERM, COLORTERM, NO_COLOR, COLUMNS, LINES]
-
-audit:
-  # Programs try these and carry on without them.
-  quiet:
-    - /var/run/nscd/socket
-    - /run/systemd/userdb
-    - /etc/{pip.conf,npmrc}  # may hold an index's password
-    - /etc/machine-id
-    - /proc/self/{coredump_filter,oom_score_adj}
-    - /sys/fs/selinux
