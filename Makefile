@@ -12,7 +12,7 @@ Q := $(if $(filter 1,$(V)),,@)
 say = $(if $(Q),@printf '  %-7s %s\n' $(1) $(2))
 
 LIBRARIES := libbpf libprotobuf-c yaml-0.1 jansson libevent_core libcrypto libzstd libcap libseccomp \
-	ldns ncursesw
+	ldns zlib
 WARNINGS := -Wall -Wextra -Werror
 OWN_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBAILIFF_VERSION='"$(VERSION)"' $(WARNINGS) -Wshadow \
 	-Wmissing-prototypes -Iagent -iquote . -isystem $(BUILD)/gen $(CPPFLAGS)
