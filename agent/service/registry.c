@@ -4,6 +4,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/utsname.h>
 
 #include "audit/decode.h"
 #include "audit/fields.h"
@@ -108,12 +109,15 @@ static int append_start(struct registry *registry, struct entry *entry,
 	AUTO(strings_clear) struct strings command = { 0 };
 	AUTO_FREE ProtobufCBinaryData *redacted = NULL;
 	uint8_t digest[SHA256_DIGEST_LENGTH];
+	struct utsname system;
 
 	for (size_t i = 0; i < start.n_command; i++)
 		VEC_PUSH(&command, field_text(start.command[i]));
 	redact_args(registry->redactor, &command);
 	start.command = redacted = fields_of(&command);
 	start.cgroup = field_of(entry->path);
+	if (uname(&system) == 0)
+		start.host = system.nodename;
 	event.type = "sandbox";
 	event.action = "start";
 	event.sandbox = entry->name;
