@@ -78,6 +78,8 @@ __noinline int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 ac
 
 	if (!job)
 		return 0;
+	if (directory)
+		job->event.flags |= EVENT_DIRECTORY;
 	path_walk(job, vfsmount, dentry);
 	if (job->walk.fault) {
 		job->state = 0;

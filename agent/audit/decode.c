@@ -245,6 +245,7 @@ bool event_decode(const struct raw_event *event, size_t size, const Bailiff__Eve
 	record->rule = rule_of(event->rule, start->start);
 	record->count = 1;
 	record->quiet = (event->flags & EVENT_QUIET) != 0;
+	record->directory = (event->flags & EVENT_DIRECTORY) != 0;
 	if (event->pid) {
 		out->actor.pid = event->pid;
 		out->actor.ppid = event->ppid;
