@@ -40,7 +40,7 @@ packages_of() {
 			dnsmasq-base musl-tools curl openssl openssh-client python3-jsonschema \
 			python3-yaml tmux nodejs
 		;;
-	slow) echo default-jdk-headless cargo ;;
+	slow) echo default-jdk-headless cargo npm ;;
 	lint) echo clang-format clang-tidy flake8 mypy shellcheck ;;
 	*) return 1 ;;
 	esac

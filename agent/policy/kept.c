@@ -89,7 +89,7 @@ static bool survey(struct policy *policy, const struct rule *rule, const char *t
 		return false;
 	if (strcmp(dir, prefix) == 0)
 		keep_matches(found, dir, rest);
-	else if (!keep(found, prefix) && rule->kind == FILES_WRITE)
+	else if (!keep(found, prefix) && !is_kept(found, prefix) && rule->kind == FILES_WRITE)
 		remark(&policy->warnings, rule->origin,
 		       "%s does not exist, so it will be in the workload's private %s and go with "
 		       "it; "
@@ -124,16 +124,25 @@ static void except_kept(struct rule *rule, const struct strings *kept)
 
 void policy_keep_paths(struct policy *policy)
 {
+	AUTO(strings_clear) struct strings here = { 0 };
+
+	keep_current_directory(policy, &here);
+	policy_keep_recorded(policy, &here);
+}
+
+void policy_keep_recorded(struct policy *policy, const struct strings *kept)
+{
 	AUTO(strings_clear) struct strings found = { 0 };
 	AUTO_FREE bool *whole = xcalloc(policy->rules.count, sizeof(*whole));
 
+	VEC_EACH (path, kept)
+		strings_add(&found, *path);
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
 
 		for (size_t at = 0; grants_paths(rule) && at < rule->targets.count; at++)
 			whole[i] |= survey(policy, rule, rule->targets.items[at], &found);
 	}
-	keep_current_directory(policy, &found);
 	/* Sorted, a directory comes before what lies in it. */
 	strings_sort_unique(&found);
 	VEC_EACH (path, &found)

@@ -11,6 +11,8 @@ struct policy_request {
 	const char *name;      /* a file, or a name in /etc/bailiff/policies or a shipped one */
 	struct strings vars;   /* NAME=VALUE from --var */
 	const char *state_dir; /* NULL is the default */
+	/* For `replay`: a recorded run's NAME=VALUE, which the policy need not know. Or NULL. */
+	const struct strings *recorded_vars;
 	const char *root;      /* the workload's root, for symlinks; NULL is "/" */
 	/* For `check`: an implicit WORKDIR may contain USER_HOME, since nothing will run there. */
 	bool any_workdir;

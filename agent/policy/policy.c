@@ -22,6 +22,11 @@ void policy_free(struct policy *policy)
 		free(grant->name);
 		free(grant->because);
 	}
+	VEC_EACH (grant, &policy->env_grants) {
+		free(grant->name);
+		free(grant->because);
+	}
+	free(policy->env_grants.items);
 	free(policy->name);
 	free(policy->rules.items);
 	free(policy->grants.items);

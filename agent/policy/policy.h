@@ -83,6 +83,8 @@ struct policy {
 	struct strings deny_syscalls;
 	struct strings env_keep; /* names, with * as a wildcard */
 	struct strings env_set;  /* NAME=VALUE */
+	/* Where the names in `env_keep` came from. Neither mask has a bit. */
+	VEC(struct grant) env_grants;
 	struct limits limits;
 
 	struct strings files; /* every file that was read, for origins */

@@ -58,6 +58,29 @@ static int name_capability(const struct node *node, struct grant *grant, struct 
 	return 0;
 }
 
+static int check_env_name(const struct node *node, bool wildcards, struct error *err)
+{
+	const char *at = node->text;
+
+	while (isalnum((uint8_t)*at) || (*at && strchr(wildcards ? "_.-*" : "_.-", *at)))
+		at++;
+	if (*at || at == node->text || at - node->text > ENV_NAME_LIMIT)
+		return fail_at(err, node->origin,
+			       QUOTED " cannot name an environment variable; use up to %d letters, "
+				      "digits and _%s",
+			       node->text, ENV_NAME_LIMIT,
+			       wildcards ? ", with * for any; values go under env.set" : "");
+	return 0;
+}
+
+static int name_variable(const struct node *node, struct grant *grant, struct error *err)
+{
+	if (node_expect_scalar(node, "env.keep", err) < 0 || check_env_name(node, true, err) < 0)
+		return -1;
+	grant->name = xstrdup(node->text);
+	return 0;
+}
+
 static int read_grants(struct policy *policy, const struct node *list, const char *where,
 		       int (*identify)(const struct node *, struct grant *, struct error *),
 		       struct error *err)
@@ -85,7 +108,12 @@ static int read_grants(struct policy *policy, const struct node *list, const cha
 		policy->weakenings |= grant.weakening;
 		policy->capabilities |= grant.capability;
 		grant.because = TAKE(because);
-		VEC_PUSH(&policy->grants, grant);
+		if (identify == name_variable) {
+			strings_add(&policy->env_keep, grant.name);
+			VEC_PUSH(&policy->env_grants, grant);
+		} else {
+			VEC_PUSH(&policy->grants, grant);
+		}
 	}
 	return 0;
 }
@@ -113,21 +141,6 @@ static int read_process(struct policy *policy, const struct node *section, struc
 				       node->text);
 		strings_add(&policy->deny_syscalls, node->text);
 	}
-	return 0;
-}
-
-static int check_env_name(const struct node *node, bool wildcards, struct error *err)
-{
-	const char *at = node->text;
-
-	while (isalnum((uint8_t)*at) || (*at && strchr(wildcards ? "_.-*" : "_.-", *at)))
-		at++;
-	if (*at || at == node->text || at - node->text > ENV_NAME_LIMIT)
-		return fail_at(err, node->origin,
-			       QUOTED " cannot name an environment variable; use up to %d letters, "
-				      "digits and _%s",
-			       node->text, ENV_NAME_LIMIT,
-			       wildcards ? ", with * for any; values go under env.set" : "");
 	return 0;
 }
 
@@ -159,16 +172,9 @@ static int read_env(struct loader *loader, const struct node *section, struct er
 	const struct node *keep = node_get(section, "keep"), *set = node_get(section, "set");
 
 	if (node_expect_map(section, "env", keys, err) < 0 ||
-	    node_expect_map(set, "env.set", NULL, err) < 0)
+	    node_expect_map(set, "env.set", NULL, err) < 0 ||
+	    read_grants(loader->policy, keep, "env.keep", name_variable, err) < 0)
 		return -1;
-	for (size_t i = 0; i < node_count(keep); i++) {
-		const struct node *node = node_item(keep, i);
-
-		if (node_expect_scalar(node, "env.keep", err) < 0 ||
-		    check_env_name(node, true, err) < 0)
-			return -1;
-		strings_add(&loader->policy->env_keep, node->text);
-	}
 	for (size_t i = 0; set && i < set->children.count; i += 2)
 		if (set_env(loader, set->children.items[i], set->children.items[i + 1], err) < 0)
 			return -1;
