@@ -29,6 +29,7 @@ struct job {
 	struct {
 		__u64 mount, mount_root, dentry, root_mount, root;
 		__u64 process; /* the owner of a foreign /proc/PID on the way, or 0 */
+		__u64 trail;   /* a hash of the dentries on the way, and how often each has moved */
 		__u32 fault;   /* enum reason, or 0 */
 		__u32 foreign;
 	} walk;
