@@ -30,15 +30,17 @@ void ledger_clear(struct ledger *ledger)
 void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *bytes, size_t size)
 {
 	struct account *account;
-	uint8_t leaf[HASH_SIZE];
 
-	merkle_append(&ledger->tree, &ledger->hasher, bytes, size, leaf);
-	account = event->start ? accounts_open(&ledger->accounts, event)
-			       : accounts_find(&ledger->accounts, event->sandbox_id);
+	merkle_append(&ledger->tree, &ledger->hasher, bytes, size, ledger->leaf);
+	account = accounts_find(&ledger->accounts, event->sandbox_id);
+	if (!account)
+		account = accounts_open(&ledger->accounts, event);
+	else if (event->start)
+		account_reload(account, event);
 	if (account && event->end)
 		accounts_close(&ledger->accounts, account);
 	else if (account)
-		account_add(account, event, &ledger->hasher, leaf);
+		account_add(account, event, &ledger->hasher, ledger->leaf);
 }
 
 static Bailiff__LiveSandbox *describe(const struct account *account)
@@ -51,7 +53,39 @@ static Bailiff__LiveSandbox *describe(const struct account *account)
 	live->totals = account_totals(account);
 	live->records_digest =
 		(ProtobufCBinaryData){ HASH_SIZE, (uint8_t *)account->records_digest };
+	live->probe_pid = account->sandbox.probe_pid;
+	live->probe_until = account->sandbox.probe_until;
 	return live;
+}
+
+static uint8_t *pack_account(const struct account *account, size_t *size)
+{
+	AUTO_FREE Bailiff__LiveSandbox *live = describe(account);
+	uint8_t *bytes = xcalloc(bailiff__live_sandbox__get_packed_size(live), 1);
+
+	*size = bailiff__live_sandbox__pack(live, bytes);
+	free(live->totals);
+	return bytes;
+}
+
+bool ledger_equal(const struct ledger *one, const struct ledger *other)
+{
+	const struct account *left = TAILQ_FIRST(&one->accounts.all);
+	const struct account *right = TAILQ_FIRST(&other->accounts.all);
+
+	if (one->tree.size != other->tree.size ||
+	    memcmp(one->tree.frontier, other->tree.frontier,
+		   merkle_frontier_count(one->tree.size) * HASH_SIZE) != 0)
+		return false;
+	for (; left && right; left = TAILQ_NEXT(left, link), right = TAILQ_NEXT(right, link)) {
+		size_t size, other_size;
+		AUTO_FREE uint8_t *bytes = pack_account(left, &size);
+		AUTO_FREE uint8_t *other_bytes = pack_account(right, &other_size);
+
+		if (size != other_size || memcmp(bytes, other_bytes, size) != 0)
+			return false;
+	}
+	return !left && !right;
 }
 
 /* Writes `header` with the accounts from `*next` on that fit, and moves `*next` past them. */
@@ -59,7 +93,7 @@ static int save_part(Bailiff__SegmentHeader header, const struct account **next,
 {
 	VEC(Bailiff__LiveSandbox *) live = { 0 };
 	AUTO_FREE uint8_t *frame = NULL;
-	size_t size = 0, prefix;
+	size_t size = 0;
 
 	for (; *next && size < HEADER_PART_SIZE; *next = TAILQ_NEXT(*next, link)) {
 		VEC_PUSH(&live, describe(*next));
@@ -69,18 +103,17 @@ static int save_part(Bailiff__SegmentHeader header, const struct account **next,
 	header.n_live = live.count;
 	header.continued = *next != NULL;
 	size = bailiff__segment_header__get_packed_size(&header);
-	frame = xcalloc(FRAME_PREFIX_LIMIT + size, 1);
-	prefix = frame_prefix(frame, BAILIFF__FRAME__KIND_HEADER, size);
-	bailiff__segment_header__pack(&header, frame + prefix);
+	frame = xcalloc(FRAME_OVERHEAD + size, 1);
+	size = frame_put(frame, BAILIFF__FRAME__KIND_HEADER, &header.base, NULL, size);
 	VEC_EACH (item, &live) {
 		free((*item)->totals);
 		free(*item);
 	}
 	free(live.items);
-	return write_all(fd, frame, prefix + size);
+	return write_all(fd, frame, size);
 }
 
-int ledger_save(const struct ledger *ledger, uint64_t number, int fd)
+int ledger_save(const struct ledger *ledger, uint64_t number, const char *previous_log_id, int fd)
 {
 	const struct account *next = TAILQ_FIRST(&ledger->accounts.all);
 	ProtobufCBinaryData frontier[COUNT(ledger->tree.frontier)];
@@ -88,6 +121,7 @@ int ledger_save(const struct ledger *ledger, uint64_t number, int fd)
 
 	header.version = LOG_VERSION;
 	header.log_id = ledger->log_id;
+	header.previous_log_id = (char *)previous_log_id;
 	header.number = number;
 	header.first_seq = ledger->tree.size + 1;
 	header.frontier = frontier;

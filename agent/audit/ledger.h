@@ -9,6 +9,7 @@ struct ledger {
 	struct hasher hasher;
 	struct merkle tree;
 	struct accounts accounts;
+	uint8_t leaf[HASH_SIZE]; /* of the last record that was added */
 };
 
 /* Call ledger_clear() even if this fails. */
@@ -19,8 +20,10 @@ void ledger_reset(struct ledger *ledger);
 
 /* Takes in a record, given with its stored bytes. */
 void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *bytes, size_t size);
+/* Whether the trees and the accounts are the same. */
+bool ledger_equal(const struct ledger *one, const struct ledger *other);
 
 /* Writes the start of segment `number`: the magic and the header. Returns -1 with errno set. */
-int ledger_save(const struct ledger *ledger, uint64_t number, int fd);
+int ledger_save(const struct ledger *ledger, uint64_t number, const char *previous_log_id, int fd);
 /* Reads the header of a segment that was just opened into a ledger that was just reset. */
 int ledger_restore(struct ledger *ledger, struct segment *segment, struct error *err);

@@ -3,6 +3,8 @@
 #include <search.h>
 #include <string.h>
 
+#include "base/clock.h"
+
 /* Keeps an end record under RECORD_LIMIT whatever its rules are called. */
 #define HITS_LIMIT (8 << 20)
 #define HIT_OVERHEAD 24
@@ -58,6 +60,19 @@ struct account *accounts_open(struct accounts *accounts, const Bailiff__Event *s
 	return account;
 }
 
+void account_reload(struct account *account, const Bailiff__Event *reload)
+{
+	Bailiff__Event *before = (Bailiff__Event *)account->sandbox.start, merged = *before;
+
+	merged.start = reload->start;
+	merged.policy_digest = reload->policy_digest;
+	account->sandbox.start = copy_event(&merged);
+	if (!account->sandbox.start)
+		abort();
+	account->id = account->sandbox.start->sandbox_id;
+	bailiff__event__free_unpacked(before, NULL);
+}
+
 void accounts_close(struct accounts *accounts, struct account *account)
 {
 	tdelete(account, &accounts->by_id, compare_ids);
@@ -102,9 +117,24 @@ bool accounts_restore(struct accounts *accounts, const Bailiff__LiveSandbox *sav
 	account->sandbox.would_deny = totals->would_deny;
 	account->sandbox.quiet = totals->quiet;
 	account->sandbox.lost = totals->lost;
+	account->sandbox.probed = totals->probed;
+	account->sandbox.probe_pid = saved->probe_pid;
+	account->sandbox.probe_until = saved->probe_until;
 	for (size_t i = 0; i < totals->n_hits; i++)
 		add_hits(account, totals->hits[i]->rule, totals->hits[i]->count);
 	return true;
+}
+
+static void add_probe(struct live_sandbox *sandbox, const Bailiff__Event *event)
+{
+	if (strcmp(event->action, "start") == 0) {
+		sandbox->probe_pid = event->probe->pid;
+		sandbox->probe_until = event->time + PROBE_SECONDS * NS_PER_SECOND;
+	} else if (strcmp(event->action, "end") == 0) {
+		sandbox->probe_until = event->time;
+	} else if (strcmp(event->action, "event") == 0) {
+		sandbox->probed += event->count;
+	}
 }
 
 void account_add(struct account *account, const Bailiff__Event *event, struct hasher *hasher,
@@ -115,6 +145,8 @@ void account_add(struct account *account, const Bailiff__Event *event, struct ha
 	account->sandbox_seq = event->sandbox_seq;
 	hash_pair(hasher, account->records_digest, HASH_SIZE, leaf, HASH_SIZE,
 		  account->records_digest);
+	if (event->probe)
+		add_probe(totals, event);
 	if (event->type && strcmp(event->type, "loss") == 0) {
 		totals->lost += event->count;
 		return;
@@ -148,6 +180,7 @@ Bailiff__Totals *account_totals(const struct account *account)
 	totals->would_deny = account->sandbox.would_deny;
 	totals->quiet = account->sandbox.quiet;
 	totals->lost = account->sandbox.lost;
+	totals->probed = account->sandbox.probed;
 	totals->hits = (Bailiff__RuleHits **)(totals + 1);
 	hit = (Bailiff__RuleHits *)(totals->hits + count);
 	json_object_foreach (account->hits, rule, sum) {

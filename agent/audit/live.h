@@ -29,6 +29,8 @@ struct account *accounts_find(const struct accounts *accounts, const char *id);
 /* Opens an account from a copy of a start record. NULL if that is none, or the id is taken. */
 struct account *accounts_open(struct accounts *accounts, const Bailiff__Event *start);
 void accounts_close(struct accounts *accounts, struct account *account);
+/* Takes the policy of a reload record. The account keeps the time and number of its start. */
+void account_reload(struct account *account, const Bailiff__Event *reload);
 /* Opens one from a segment's header. Returns false if the entry makes no sense. */
 bool accounts_restore(struct accounts *accounts, const Bailiff__LiveSandbox *saved);
 

@@ -6,6 +6,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
 
 DEFINE_AUTO(DIR, closedir)
 
@@ -14,6 +17,13 @@ int log_dir_open(const char *state_dir, struct log_dir *dir, struct error *err)
 	dir->path = xasprintf("%s/log", state_dir);
 	dir->fd = open(dir->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return dir->fd < 0 ? fail_errno(err, "cannot open the log in %s", dir->path) : 0;
+}
+
+int log_dir_open_path(const char *path, struct log_dir *dir, struct error *err)
+{
+	dir->path = xstrdup(path);
+	dir->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return dir->fd < 0 ? fail_errno(err, "cannot open %s", path) : 0;
 }
 
 void log_dir_close(struct log_dir *dir)
@@ -96,4 +106,21 @@ int log_dir_publish(const struct log_dir *dir, int fd, const char *draft, const 
 	if (fsync(fd) < 0 || renameat(dir->fd, draft, dir->fd, name) < 0 || fsync(dir->fd) < 0)
 		return fail_errno(err, "cannot store %s/%s", dir->path, name);
 	return 0;
+}
+
+int log_dir_store(const struct log_dir *dir, const char *name, const char *text, mode_t mode,
+		  bool durable, struct error *err)
+{
+	AUTO_FREE char *draft = xasprintf("%s.tmp", name);
+	AUTO_CLOSE int fd = log_dir_create(dir, draft, err);
+
+	if (fd < 0)
+		return -1;
+	if (fchmod(fd, mode) < 0 || write_all(fd, text, strlen(text)) < 0 ||
+	    (!durable && renameat(dir->fd, draft, dir->fd, name) < 0)) {
+		error_set_errno(err, "cannot write %s/%s", dir->path, name);
+		unlinkat(dir->fd, draft, 0);
+		return -1;
+	}
+	return durable ? log_dir_publish(dir, fd, draft, name, err) : 0;
 }

@@ -16,6 +16,8 @@ struct log_dir {
 #define LOG_DIR_INIT ((struct log_dir){ .fd = -1 })
 
 int log_dir_open(const char *state_dir, struct log_dir *dir, struct error *err);
+/* Any other directory, for the functions below that do not deal in segments. */
+int log_dir_open_path(const char *path, struct log_dir *dir, struct error *err);
 void log_dir_close(struct log_dir *dir);
 
 /* Returns `name`. */
@@ -37,3 +39,6 @@ int log_dir_create(const struct log_dir *dir, const char *name, struct error *er
 /* Gives a finished file its real name. It is on the disk, under that name, on return. */
 int log_dir_publish(const struct log_dir *dir, int fd, const char *draft, const char *name,
 		    struct error *err);
+/* Replaces a small file in one step. Only if `durable` does it wait for the disk. */
+int log_dir_store(const struct log_dir *dir, const char *name, const char *text, mode_t mode,
+		  bool durable, struct error *err);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <openssl/types.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
 
 #define HASH_SIZE 32
+#define HEIGHT_LIMIT 59
 
 /* SHA-256, fetched once: OpenSSL's lookup by name costs more than hashing a record. */
 struct hasher {
@@ -33,6 +35,13 @@ static inline size_t merkle_frontier_count(uint64_t size)
 	return __builtin_popcountll(size);
 }
 
+/* `out` may be one of the children. */
+void merkle_join(struct hasher *hasher, const uint8_t left[HASH_SIZE],
+		 const uint8_t right[HASH_SIZE], uint8_t out[HASH_SIZE]);
+void merkle_root(const struct merkle *tree, struct hasher *hasher, uint8_t out[HASH_SIZE]);
+/* Adds 2^height records by their root. False unless the tree's size is a multiple of that. */
+bool merkle_graft(struct merkle *tree, struct hasher *hasher, unsigned height,
+		  const uint8_t root[HASH_SIZE]);
 /* Adds a record, and gives its leaf hash. */
 void merkle_append(struct merkle *tree, struct hasher *hasher, const void *record, size_t size,
 		   uint8_t leaf[HASH_SIZE]);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -61,43 +62,67 @@ static int set_segment_aside(const struct log_dir *dir, uint64_t number, struct 
 {
 	char name[SEGMENT_NAME_SIZE];
 	bool compressed = faccessat(dir->fd, segment_name(number, false, name), F_OK, 0) < 0;
-	AUTO_FREE char *aside = aside_name(segment_name(number, compressed, name), 0, "damaged");
+	AUTO_FREE char *aside = aside_name(segment_name(number, compressed, name), 0, DAMAGED);
 
 	if (renameat(dir->fd, name, dir->fd, aside) < 0 || fsync(dir->fd) < 0)
 		return fail_errno(err, "cannot set aside %s/%s, which is damaged", dir->path, name);
 	return 0;
 }
 
+static void replay_frame(const struct segment *segment, const struct checkpoint *latest,
+			 struct ledger *ledger, struct log_end *end)
+{
+	AUTO(checkpoint_clear) struct checkpoint found = { 0 };
+	const Bailiff__Frame *frame = segment->frame;
+	struct error ignored;
+
+	if (segment->event) {
+		ledger_add(ledger, segment->event, frame->event.data, frame->event.len);
+		end->first_time = end->first_time ? end->first_time : segment->event->time;
+		if (latest->size == ledger->tree.size &&
+		    strcmp(latest->log_id, ledger->log_id) == 0)
+			end->altered |= !checkpoint_matches(latest, &ledger->tree, &ledger->hasher);
+	} else if (frame->kind_case == BAILIFF__FRAME__KIND_CHECKPOINT) {
+		end->sealed = ledger->tree.size;
+		end->altered |= checkpoint_parse(frame->checkpoint.data, frame->checkpoint.len,
+						 &found, &ignored) < 0 ||
+				!checkpoint_matches(&found, &ledger->tree, &ledger->hasher);
+	}
+	end->altered |= frame->kind_case == BAILIFF__FRAME__KIND_SUBTREE;
+}
+
 /* Fails with EBADMSG if the segment as a whole is of no use. */
-static int replay(const struct log_dir *dir, uint64_t number, struct ledger *ledger,
-		  struct log_end *end, struct error *err)
+static int replay(const struct log_dir *dir, uint64_t number, const struct checkpoint *latest,
+		  struct ledger *ledger, struct log_end *out, struct error *err)
 {
 	AUTO(segment_close_auto) struct segment *segment = NULL;
-	uint64_t header_size;
+	struct log_end end = { .segment = number };
 	int result;
 
 	if (segment_open(dir, number, &segment, err) < 0 ||
 	    ledger_restore(ledger, segment, err) < 0)
 		return -1;
-	header_size = segment->offset;
-	while ((result = segment_read(segment, err)) == SEGMENT_FRAME)
-		if (segment->event)
-			ledger_add(ledger, segment->event, segment->frame->event.data,
-				   segment->frame->event.len);
+	end.header_size = segment->offset;
+	end.sealed = ledger->tree.size;
+	while ((result = segment_read(segment, err)) == SEGMENT_FRAME) {
+		replay_frame(segment, latest, ledger, &end);
+		/* Only a bundle skips records, and no writer may go on from one. */
+		segment->next_seq = ledger->tree.size + 1;
+	}
 	if (result < 0 && (err->code != EBADMSG || segment->compressed))
 		return -1;
 	if (result != SEGMENT_END &&
-	    set_tail_aside(dir, segment, result < 0 ? "damaged" : "torn", err) < 0)
+	    set_tail_aside(dir, segment, result < 0 ? DAMAGED : TORN, err) < 0)
 		return -1;
+	end.size = segment->offset;
 	if (segment->compressed)
-		*end = (struct log_end){ .segment = number + 1 };
-	else
-		*end = (struct log_end){ number, header_size, segment->offset, false };
+		end = (struct log_end){ number + 1, .sealed = end.sealed, .altered = end.altered };
+	*out = end;
 	return 0;
 }
 
-int log_recover(const struct log_dir *dir, struct ledger *ledger, struct log_end *end,
-		struct error *err)
+int log_recover(const struct log_dir *dir, const struct checkpoint *latest, struct ledger *ledger,
+		struct log_end *end, struct error *err)
 {
 	struct segment_span span;
 
@@ -105,7 +130,7 @@ int log_recover(const struct log_dir *dir, struct ledger *ledger, struct log_end
 	for (;;) {
 		if (log_dir_span(dir, 1, UINT64_MAX, &span, err) < 0)
 			return -1;
-		if (!span.last || replay(dir, span.last, ledger, end, err) == 0)
+		if (!span.last || replay(dir, span.last, latest, ledger, end, err) == 0)
 			break;
 		if (err->code != EBADMSG || set_segment_aside(dir, span.last, err) < 0)
 			return -1;

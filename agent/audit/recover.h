@@ -4,17 +4,23 @@
  */
 #pragma once
 
+#include "audit/checkpoint.h"
 #include "audit/ledger.h"
 
 #define UNRECORDED ".unrecorded"
+#define TORN "torn"
+#define DAMAGED "damaged"
 
 struct log_end {
 	uint64_t segment; /* the one to write next */
 	/* Both 0 if that segment has yet to be made. */
 	uint64_t header_size, size;
-	bool uncompressed; /* an earlier segment is still plain */
+	uint64_t first_time; /* of its first record, or 0 */
+	uint64_t sealed;     /* records that a checkpoint covers */
+	bool altered;        /* a checkpoint does not match them */
+	bool uncompressed;   /* an earlier segment is still plain */
 };
 
 /* Fills a new ledger from the last segment that has a sound header, if there is one. */
-int log_recover(const struct log_dir *dir, struct ledger *ledger, struct log_end *end,
-		struct error *err);
+int log_recover(const struct log_dir *dir, const struct checkpoint *latest, struct ledger *ledger,
+		struct log_end *end, struct error *err);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
-#include "audit/merkle.h"
+#include "audit/checkpoint.h"
 
 #define CHUNK (64 << 10)
 #define LENGTH_BYTES 4 /* a varint of this size holds FRAME_LIMIT */
@@ -24,29 +24,10 @@ struct segment_input {
 	ZSTD_DCtx *zstd;
 	ZSTD_inBuffer packed;
 	bool mid_stream;
+	bool summed;            /* the first frame had a checksum, so the rest must */
 	const char *zstd_fault; /* a decoder cannot go on after one */
 	uint8_t chunk[];        /* behind `packed` */
 };
-
-static size_t put_varint(uint8_t *out, size_t value)
-{
-	size_t used = 0;
-
-	for (; value >= 0x80; value >>= 7)
-		out[used++] = value | 0x80;
-	out[used++] = value;
-	return used;
-}
-
-size_t frame_prefix(uint8_t *out, Bailiff__Frame__KindCase kind, size_t size)
-{
-	uint8_t field[FRAME_PREFIX_LIMIT] = { kind << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED };
-	size_t field_size = 1 + put_varint(field + 1, size);
-	size_t used = put_varint(out, field_size + size);
-
-	memcpy(out + used, field, field_size);
-	return used + field_size;
-}
 
 int segment_damaged(const struct segment *segment, const char *fault, struct error *err)
 {
@@ -182,9 +163,15 @@ static int unpack_frame(struct segment *segment, const uint8_t *bytes, size_t si
 	ProtobufCAllocator allocator = { allocate_within, release, &budget };
 	const ProtobufCBinaryData *record;
 
+	segment->input->summed |=
+		segment->offset == SEGMENT_MAGIC_SIZE && frame_is_summed(bytes, size);
+	if (segment->input->summed && !frame_sum_holds(bytes, size))
+		return segment_damaged(segment, "a frame does not match its checksum", err);
 	segment->frame = bailiff__frame__unpack(&allocator, size, bytes);
 	if (!segment->frame)
 		return segment_damaged(segment, "a frame cannot be decoded", err);
+	if (segment->frame->kind_case == BAILIFF__FRAME__KIND_SUBTREE)
+		segment->next_seq = 0;
 	if (segment->frame->kind_case != BAILIFF__FRAME__KIND_EVENT)
 		return 0;
 	record = &segment->frame->event;
@@ -257,8 +244,9 @@ int segment_seek(struct segment *segment, uint64_t offset, struct error *err)
 
 static bool header_is_sound(const Bailiff__SegmentHeader *header, uint64_t number)
 {
-	if (header->version != LOG_VERSION || header->number != number || !*header->log_id ||
-	    header->first_seq == 0 || header->first_seq > INT64_MAX ||
+	if (header->version != LOG_VERSION || header->number != number ||
+	    !log_id_is_sound(header->log_id) || header->first_seq == 0 ||
+	    header->first_seq > INT64_MAX ||
 	    header->n_frontier != merkle_frontier_count(header->first_seq - 1))
 		return false;
 	for (size_t i = 0; i < header->n_frontier; i++)
@@ -295,6 +283,7 @@ static int read_header(struct segment *segment, struct error *err)
 		return segment_damaged(segment, "the header is missing or wrong", err);
 	}
 	segment->log_id = xstrdup(header->log_id);
+	segment->previous_log_id = xstrdup(header->previous_log_id);
 	segment->next_seq = segment->first_seq = header->first_seq;
 	return 0;
 }
@@ -342,6 +331,7 @@ void segment_close(struct segment *segment)
 	free(segment->input->bytes);
 	free(segment->input);
 	free(segment->log_id);
+	free(segment->previous_log_id);
 	free(segment->path);
 	free(segment);
 }

@@ -1,8 +1,8 @@
 /* The format of one segment, and the only code that parses it. Damage is an error with EBADMSG. */
 #pragma once
 
+#include "audit/frame.h"
 #include "audit/logdir.h"
-#include "event.pb-c.h"
 
 #define LOG_VERSION 1
 #define SEGMENT_MAGIC "bailiff\n"
@@ -11,11 +11,6 @@
 #define RECORD_LIMIT (16 << 20)
 /* Room for a header's part that ends in such a record and its hits. */
 #define FRAME_LIMIT (32 << 20)
-/* The most that frame_prefix() writes. */
-#define FRAME_PREFIX_LIMIT 11
-
-/* Writes what precedes the `size` bytes of a frame's content, and returns its length. */
-size_t frame_prefix(uint8_t *out, Bailiff__Frame__KindCase kind, size_t size);
 
 struct segment_input;
 
@@ -24,6 +19,7 @@ struct segment {
 	uint64_t number;
 	bool compressed;
 	char *log_id;
+	char *previous_log_id; /* "" unless the log's id changes with this segment */
 	uint64_t first_seq;
 	uint64_t offset;   /* of the first frame that has not been read */
 	uint64_t next_seq; /* 0 after a seek, until a record tells */

@@ -1,39 +1,19 @@
 #include "audit/writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/random.h>
-#include <sys/stat.h>
 
-#include "audit/compress.h"
-#include "audit/recover.h"
+#include "audit/fields.h"
+#include "audit/render.h"
+#include "audit/writer_state.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/text.h"
 
-#define DEFAULT_SEGMENT_BYTES (4 << 20)
 #define LARGE_HEADER (1 << 20)
 /* The buffer is written at the first size, and takes no further record at the second. */
 #define FLUSH_SIZE (128 << 10)
 #define BUFFER_LIMIT (4 << 20)
-#define LOG_ID_BYTES 16
 #define DRAFT "segment.tmp"
-
-struct log_writer {
-	struct log_dir dir; /* its descriptor holds the lock */
-	struct ledger ledger;
-	struct compressor compressor;
-	uint64_t segment_bytes;
-	int fd;
-	uint64_t segment;
-	uint64_t written;  /* may end inside a frame, whose rest then starts the buffer */
-	uint64_t close_at; /* the size at which the segment is closed */
-	uint8_t *buffer;
-	size_t used, capacity;
-};
 
 static int segment_failure(const struct log_writer *writer, const char *verb, struct error *err)
 {
@@ -62,11 +42,58 @@ int log_flush(struct log_writer *writer, struct error *err)
 	return 0;
 }
 
+/* Returns where the content is. */
+static const uint8_t *buffer_frame(struct log_writer *writer, Bailiff__Frame__KindCase kind,
+				   const ProtobufCMessage *message, const void *bytes, size_t size)
+{
+	if (writer->used + FRAME_OVERHEAD + size > writer->capacity) {
+		writer->capacity = writer->used + FRAME_OVERHEAD + size + FLUSH_SIZE;
+		writer->buffer = xreallocarray(writer->buffer, writer->capacity, 1);
+	}
+	writer->used += frame_put(writer->buffer + writer->used, kind, message, bytes, size);
+	writer->room -= (int64_t)(FRAME_OVERHEAD + size);
+	return frame_content(writer->buffer + writer->used, size);
+}
+
+static int wait_for_disk(struct log_writer *writer, struct error *err)
+{
+	return fdatasync(writer->fd) < 0 ? segment_failure(writer, "sync", err) : 0;
+}
+
+static void seal(struct log_writer *writer)
+{
+	struct ledger *ledger = &writer->ledger;
+	uint8_t root[HASH_SIZE];
+	char *note;
+
+	merkle_root(&ledger->tree, &ledger->hasher, root);
+	note = checkpoint_sign(&writer->key, ledger->log_id, ledger->tree.size, root);
+	buffer_frame(writer, BAILIFF__FRAME__KIND_CHECKPOINT, NULL, note, strlen(note));
+	free(TAKE_AS(writer->unpublished, note));
+	writer->sealed = ledger->tree.size;
+}
+
+/* Only what is on the disk is signed, so that no crash can make two checkpoints disagree. */
 int log_sync(struct log_writer *writer, struct error *err)
 {
+	struct error ignored;
+
+	if (writer->sealed < writer->ledger.tree.size) {
+		if (log_flush(writer, err) < 0 || wait_for_disk(writer, err) < 0)
+			return -1;
+		seal(writer);
+	}
 	if (log_flush(writer, err) < 0)
 		return -1;
-	return fdatasync(writer->fd) < 0 ? segment_failure(writer, "sync", err) : 0;
+	if (writer->unpublished && log_dir_store(&writer->state, CHECKPOINT_FILE,
+						 writer->unpublished, 0644, false, &ignored) == 0)
+		free(TAKE(writer->unpublished));
+	return 0;
+}
+
+int writer_finish_segment(struct log_writer *writer, struct error *err)
+{
+	return log_sync(writer, err) < 0 ? -1 : wait_for_disk(writer, err);
 }
 
 struct log_position log_writer_position(const struct log_writer *writer)
@@ -74,7 +101,7 @@ struct log_position log_writer_position(const struct log_writer *writer)
 	return (struct log_position){ writer->segment, writer->written + writer->used };
 }
 
-static void use_segment(struct log_writer *writer, int fd, const struct log_end *end)
+void writer_use_segment(struct log_writer *writer, int fd, const struct log_end *end)
 {
 	uint64_t room = writer->segment_bytes;
 
@@ -85,11 +112,44 @@ static void use_segment(struct log_writer *writer, int fd, const struct log_end 
 	writer->fd = fd;
 	writer->segment = end->segment;
 	writer->written = end->size;
+	writer->first_time = end->first_time;
 	writer->close_at = end->header_size + room;
 }
 
-/* A segment appears with its whole header, or not at all. */
-static int start_segment(struct log_writer *writer, uint64_t number, struct error *err)
+static Bailiff__Event describe_note(const struct log_note *note)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+
+	event.type = "agent";
+	event.action = (char *)note->action;
+	event.target = field_of(note->target);
+	event.count = note->count;
+	event.detail = (char *)note->detail;
+	return event;
+}
+
+static void buffer_record(struct log_writer *writer, const Bailiff__Event *record, size_t size)
+{
+	ledger_add(&writer->ledger, record,
+		   buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, &record->base, NULL, size),
+		   size);
+	if (!writer->first_time)
+		writer->first_time = record->time;
+}
+
+/* Only a writer that is being opened has a first note, and that one is of no use if this fails. */
+static int write_first(struct log_writer *writer, int fd, const struct log_note *note)
+{
+	Bailiff__Event record = describe_note(note);
+
+	record.seq = writer->ledger.tree.size + 1;
+	record.time = time_now_ns();
+	buffer_record(writer, &record, bailiff__event__get_packed_size(&record));
+	return write_all(fd, writer->buffer, TAKE_AS(writer->used, 0));
+}
+
+int writer_start_segment(struct log_writer *writer, uint64_t number, const char *previous_log_id,
+			 const struct log_note *first, struct error *err)
 {
 	AUTO_CLOSE int fd = log_dir_create(&writer->dir, DRAFT, err);
 	char name[SEGMENT_NAME_SIZE];
@@ -98,23 +158,28 @@ static int start_segment(struct log_writer *writer, uint64_t number, struct erro
 	if (fd < 0)
 		return -1;
 	segment_name(number, false, name);
-	if (ledger_save(&writer->ledger, number, fd) < 0 || (size = lseek(fd, 0, SEEK_CUR)) < 0)
+	if (ledger_save(&writer->ledger, number, previous_log_id, fd) < 0 ||
+	    (first && write_first(writer, fd, first) < 0) || (size = lseek(fd, 0, SEEK_CUR)) < 0)
 		error_set_errno(err, "cannot write %s/%s", writer->dir.path, name);
 	if (size < 0 || log_dir_publish(&writer->dir, fd, DRAFT, name, err) < 0) {
 		unlinkat(writer->dir.fd, DRAFT, 0);
 		unlinkat(writer->dir.fd, name, 0);
 		return -1;
 	}
-	use_segment(writer, TAKE_FD(fd), &(struct log_end){ number, size, size, false });
+	writer->room -= size;
+	writer_use_segment(
+		writer, TAKE_FD(fd),
+		&(struct log_end){ .segment = number, .header_size = size, .size = size });
 	return 0;
 }
 
 /* A segment that cannot be closed grows on: that is no reason to lose a record. */
-static void rotate(struct log_writer *writer)
+void writer_rotate(struct log_writer *writer)
 {
 	struct error err;
 
-	if (log_sync(writer, &err) < 0 || start_segment(writer, writer->segment + 1, &err) < 0) {
+	if (writer_finish_segment(writer, &err) < 0 ||
+	    writer_start_segment(writer, writer->segment + 1, NULL, NULL, &err) < 0) {
 		warn("the log's segment stays open for now: %s", err.text);
 		writer->close_at = log_writer_position(writer).offset + writer->segment_bytes;
 		return;
@@ -125,7 +190,6 @@ static void rotate(struct log_writer *writer)
 static int store(struct log_writer *writer, const Bailiff__Event *record, struct error *err)
 {
 	size_t size = bailiff__event__get_packed_size(record);
-	uint8_t *bytes;
 
 	if (size > RECORD_LIMIT) {
 		error_set(err, EFBIG, "a record of %zu bytes is over the log's limit of %d", size,
@@ -136,16 +200,8 @@ static int store(struct log_writer *writer, const Bailiff__Event *record, struct
 	    writer->used >= BUFFER_LIMIT)
 		return -1;
 	if (log_writer_position(writer).offset >= writer->close_at)
-		rotate(writer);
-	if (writer->used + FRAME_PREFIX_LIMIT + size > writer->capacity) {
-		writer->capacity = writer->used + FRAME_PREFIX_LIMIT + size + FLUSH_SIZE;
-		writer->buffer = xreallocarray(writer->buffer, writer->capacity, 1);
-	}
-	writer->used +=
-		frame_prefix(writer->buffer + writer->used, BAILIFF__FRAME__KIND_EVENT, size);
-	bytes = writer->buffer + writer->used;
-	writer->used += bailiff__event__pack(record, bytes);
-	ledger_add(&writer->ledger, record, bytes, size);
+		writer_rotate(writer);
+	buffer_record(writer, record, size);
 	return 0;
 }
 
@@ -160,17 +216,40 @@ static int find_account(const struct log_writer *writer, const Bailiff__Event *e
 		return fail(err, "a sandbox's start or end record needs its id");
 	if (event->start && event->end)
 		return fail(err, "one record cannot both start and end sandbox %s", id);
-	if (*out && event->start)
+	if (*out && event->start && strcmp(event->action, "reload") != 0)
 		return fail(err, "sandbox %s has already started", id);
-	if (*id && !*out && !event->start)
+	if (*id && !*out && (!event->start || strcmp(event->action, "reload") == 0))
 		return fail(err, "sandbox %s has not started, or has ended", id);
 	return 0;
+}
+
+static bool is_probes(const Bailiff__Event *record, const struct live_sandbox *sandbox)
+{
+	return record->verdict && record->actor && sandbox->probe_pid &&
+	       record->actor->pid == sandbox->probe_pid && record->time <= sandbox->probe_until;
+}
+
+/* With no verdict of its own, no reader can take it for the workload's. Returns the detail. */
+static char *mark_as_probes(Bailiff__Event *record, Bailiff__Probe *probe)
+{
+	probe->pid = record->actor->pid;
+	probe->operation = record->action;
+	probe->verdict = record->verdict;
+	record->probe = probe;
+	record->type = "probe";
+	record->action = "event";
+	record->verdict = BAILIFF__VERDICT__NO_VERDICT;
+	record->quiet = false;
+	record->detail = xasprintf("%s %s", probe->operation, verdict_name(probe->verdict));
+	return record->detail;
 }
 
 int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *err)
 {
 	Bailiff__Event record = *event;
 	AUTO_FREE Bailiff__Totals *totals = NULL;
+	AUTO_FREE char *detail = NULL;
+	Bailiff__Probe probe = BAILIFF__PROBE__INIT;
 	Bailiff__SandboxEnd end;
 	struct account *account;
 
@@ -184,10 +263,12 @@ int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *e
 		record.time = time_now_ns();
 	if (!record.count && record.verdict != BAILIFF__VERDICT__NO_VERDICT)
 		record.count = 1;
-	if (account) {
+	if (account)
 		record.sandbox = account->sandbox.start->sandbox;
+	if (account && !record.start)
 		record.policy_digest = account->sandbox.start->policy_digest;
-	}
+	if (account && is_probes(&record, &account->sandbox))
+		detail = mark_as_probes(&record, &probe);
 	if (account && record.end) {
 		end = *record.end;
 		end.totals = totals = account_totals(account);
@@ -202,6 +283,13 @@ int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *e
 	return 0;
 }
 
+int log_append_note(struct log_writer *writer, const struct log_note *note, struct error *err)
+{
+	Bailiff__Event event = describe_note(note);
+
+	return log_append(writer, &event, err);
+}
+
 const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id)
 {
 	return (const struct live_sandbox *)accounts_find(&writer->ledger.accounts, sandbox_id);
@@ -214,114 +302,4 @@ const struct live_sandbox *log_live_next(const struct log_writer *writer,
 
 	account = account ? TAILQ_NEXT(account, link) : TAILQ_FIRST(&writer->ledger.accounts.all);
 	return (const struct live_sandbox *)account;
-}
-
-static int record_aside(struct log_writer *writer, const char *file, struct error *err)
-{
-	AUTO_FREE char *name = xmemdup(file, strlen(file) - strlen(UNRECORDED));
-	AUTO_FREE char *detail = NULL;
-	Bailiff__Event event = BAILIFF__EVENT__INIT;
-	struct stat status;
-
-	if (fstatat(writer->dir.fd, file, &status, AT_SYMLINK_NOFOLLOW) < 0)
-		return fail_errno(err, "cannot examine %s/%s", writer->dir.path, file);
-	event.type = "agent";
-	event.action = "recover";
-	event.target = (ProtobufCBinaryData){ strlen(name), (uint8_t *)name };
-	event.detail = detail =
-		xasprintf("set aside %jd bytes that could not be read; records may be missing here",
-			  (intmax_t)status.st_size);
-	if (log_append(writer, &event, err) < 0 || log_sync(writer, err) < 0)
-		return -1;
-	if (renameat(writer->dir.fd, file, writer->dir.fd, name) < 0)
-		return fail_errno(err, "cannot rename %s/%s", writer->dir.path, file);
-	return 0;
-}
-
-static int record_asides(struct log_writer *writer, struct error *err)
-{
-	AUTO(strings_clear) struct strings names = { 0 };
-
-	if (log_dir_list(&writer->dir, &names, err) < 0)
-		return -1;
-	VEC_EACH (name, &names) {
-		const char *suffix = strrchr(*name, '.');
-
-		if (suffix && suffix != *name && strcmp(suffix, UNRECORDED) == 0 &&
-		    record_aside(writer, *name, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-static int lock_log(struct log_writer *writer, const char *state_dir, struct error *err)
-{
-	AUTO_FREE char *path = xasprintf("%s/log", state_dir);
-
-	if (make_dirs(path, 0700, err) < 0 || log_dir_open(state_dir, &writer->dir, err) < 0)
-		return -1;
-	if (flock(writer->dir.fd, LOCK_EX | LOCK_NB) == 0)
-		return 0;
-	if (errno != EWOULDBLOCK)
-		return fail_errno(err, "cannot lock %s", path);
-	error_set(err, EWOULDBLOCK, "another agent is writing the log in %s", path);
-	return -1;
-}
-
-static int resume(struct log_writer *writer, const struct log_end *end, struct error *err)
-{
-	char name[SEGMENT_NAME_SIZE];
-	uint8_t id[LOG_ID_BYTES];
-	int fd;
-
-	if (!writer->ledger.log_id) {
-		if (TEMP_FAILURE_RETRY(getrandom(id, sizeof(id), 0)) != sizeof(id))
-			return fail_errno(err, "cannot make an id for the log");
-		writer->ledger.log_id = text_hex(id, sizeof(id));
-	}
-	if (!end->size)
-		return start_segment(writer, end->segment, err);
-	fd = openat(writer->dir.fd, segment_name(end->segment, false, name),
-		    O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
-	if (fd < 0)
-		return fail_errno(err, "cannot open %s/%s", writer->dir.path, name);
-	use_segment(writer, fd, end);
-	return 0;
-}
-
-int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_writer **out,
-		    struct error *err)
-{
-	AUTO(log_writer_close_auto) struct log_writer *writer = xcalloc(1, sizeof(*writer));
-	struct log_end end;
-
-	writer->dir = LOG_DIR_INIT;
-	writer->fd = -1;
-	writer->segment_bytes = segment_bytes ? segment_bytes : DEFAULT_SEGMENT_BYTES;
-	if (writer->segment_bytes > INT64_MAX)
-		writer->segment_bytes = INT64_MAX;
-	if (ledger_init(&writer->ledger, err) < 0 || lock_log(writer, state_dir, err) < 0 ||
-	    log_recover(&writer->dir, &writer->ledger, &end, err) < 0 ||
-	    resume(writer, &end, err) < 0 || record_asides(writer, err) < 0)
-		return -1;
-	if (end.uncompressed)
-		compressor_start(&writer->compressor, &writer->dir, writer->segment - 1);
-	*out = TAKE(writer);
-	return 0;
-}
-
-void log_writer_close(struct log_writer *writer)
-{
-	struct error err;
-
-	if (!writer)
-		return;
-	if (writer->fd >= 0 && log_sync(writer, &err) < 0)
-		warn("the last records may be lost: %s", err.text);
-	compressor_wait(&writer->compressor);
-	close_descriptor(&writer->fd);
-	log_dir_close(&writer->dir);
-	ledger_clear(&writer->ledger);
-	free(writer->buffer);
-	free(writer);
 }

@@ -6,6 +6,9 @@
 #include "base/memory.h"
 #include "event.pb-c.h"
 
+/* How long a probe lasts at most, should its end never be recorded. */
+#define PROBE_SECONDS 60
+
 struct log_writer;
 
 /* A place between two frames. The offset is the one before compression. */
@@ -14,7 +17,7 @@ struct log_position {
 };
 
 /*
- * Opens or makes the log, and recovers its position and live sandboxes from the last segment.
+ * Opens or makes the log and the host's key, and recovers the live sandboxes from the last segment.
  * A segment is closed once it holds `segment_bytes` of records; 0 picks the default.
  * If another writer holds the log, the error's code is EWOULDBLOCK.
  */
@@ -33,13 +36,34 @@ DEFINE_AUTO(struct log_writer, log_writer_close)
  * gets its totals and digest, and ends the sandbox. Of all these, only the numbers are copied back
  * to `event`. A verdict with a `count` of 0 is stored with 1.
  *
+ * A `reload` record's `start` and `policy_digest` replace those of its live sandbox. After a
+ * probe's start record, decisions about its process are stored with the type probe.
+ *
  * On failure, as when the disk is full and so is the buffer, nothing has changed.
  */
 int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *err);
 /* Writes what is buffered, so that readers see it. On failure it stays buffered. */
 int log_flush(struct log_writer *writer, struct error *err);
-/* Flushes, and waits for the disk. */
+/* Flushes, waits for the disk, and signs a checkpoint if there are new records. */
 int log_sync(struct log_writer *writer, struct error *err);
+
+/* A record of type agent, about the log itself. */
+struct log_note {
+	const char *action, *target;
+	uint64_t count;
+	const char *detail;
+};
+
+int log_append_note(struct log_writer *writer, const struct log_note *note, struct error *err);
+
+/* 0 is no limit. */
+struct retention {
+	uint64_t bytes, age_ms;
+};
+
+/* Drops the oldest segments that are over a limit. Cheap enough to call every second. */
+int log_retain(struct log_writer *writer, const struct retention *given, uint64_t now,
+	       struct error *err);
 
 /* Where the next record will be. */
 struct log_position log_writer_position(const struct log_writer *writer);
@@ -47,7 +71,9 @@ struct log_position log_writer_position(const struct log_writer *writer);
 /* What the log knows of a sandbox that has not ended. Valid until its end record is appended. */
 struct live_sandbox {
 	const Bailiff__Event *start;
-	uint64_t allowed, denied, would_deny, quiet, lost;
+	uint64_t allowed, denied, would_deny, quiet, lost, probed;
+	uint32_t probe_pid;
+	uint64_t probe_until;
 };
 
 const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id);

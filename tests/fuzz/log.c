@@ -10,6 +10,7 @@
 #include "audit/logdir.h"
 #include "audit/reader.h"
 #include "audit/render.h"
+#include "audit/verify.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -56,6 +57,18 @@ static bool read_all(const char *state)
 	return result == 0;
 }
 
+/* With no key, nothing can pass for signed. */
+static void verify(const char *state)
+{
+	struct public_keys keys = { 0 };
+	struct kept_checkpoints kept = { 0 };
+	AUTO(log_check_clear) struct log_check check = { .keys = &keys, .kept = &kept };
+	struct error err;
+
+	log_verify(state, &check, &err);
+	assert(!check.checkpoints);
+}
+
 static void end_sandboxes(struct log_writer *writer)
 {
 	const struct live_sandbox *live;
@@ -80,6 +93,9 @@ static void remove_log(const struct log_dir *dir, const char *state)
 	log_dir_list(dir, &names, &err);
 	VEC_EACH (name, &names)
 		unlinkat(dir->fd, *name, 0);
+	unlinkat(dir->fd, "../checkpoint", 0);
+	unlinkat(dir->fd, "../host.key", 0);
+	unlinkat(dir->fd, "../host.pub", 0);
 	rmdir(dir->path);
 	rmdir(state);
 }
@@ -100,6 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (write_all(fd, data, size) < 0)
 		abort();
 	read_all(state);
+	verify(state);
 	if (log_writer_open(state, 1000, &writer, &err) == 0) {
 		end_sandboxes(writer);
 		log_writer_close(writer);

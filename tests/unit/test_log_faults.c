@@ -41,7 +41,7 @@ static void expect_set_aside(const char *pattern, const void *bytes, size_t size
 	assert_memory_equal(aside, bytes, size);
 }
 
-/* One segment with a start and three denials. `offsets` gets where each denial is. */
+/* One segment with a start and three denials, none signed. `offsets` gets where each denial is. */
 static char *write_sample(uint64_t offsets[3], size_t *size)
 {
 	struct log_writer *writer = log_must_open(0);
@@ -51,7 +51,10 @@ static char *write_sample(uint64_t offsets[3], size_t *size)
 		offsets[i] = log_writer_position(writer).offset;
 		log_put_denials(writer, "a", 1);
 	}
+	*size = log_writer_position(writer).offset;
 	log_writer_close(writer);
+	assert_int_equal(truncate(log_path(FIRST), (off_t)*size), 0);
+	assert_int_equal(unlink(log_path("../checkpoint")), 0);
 	return log_slurp(FIRST, size);
 }
 
@@ -77,6 +80,7 @@ TEST(a_tail_torn_at_any_byte_is_set_aside_and_recorded)
 		assert_int_equal(event->seq, 4);
 		name = xmemdup(event->target.data, event->target.len);
 		assert_int_equal(unlink(log_path(name)), 0);
+		assert_int_equal(unlink(log_path("../checkpoint")), 0);
 	}
 }
 
@@ -102,6 +106,7 @@ TEST(damage_in_the_open_segment_is_reported_then_set_aside)
 	AUTO_FREE char *bytes = write_sample(offsets, &size);
 	AUTO_FREE char *message = xasprintf(FIRST " is damaged at offset %zu", (size_t)offsets[1]);
 	READER reader = log_must_read(NULL);
+	READER reader_again = NULL;
 
 	memset(bytes + offsets[1], 0, 8);
 	log_spill(FIRST, bytes, size);
@@ -109,7 +114,10 @@ TEST(damage_in_the_open_segment_is_reported_then_set_aside)
 	assert_int_equal(log_drain(reader), 0);
 	log_writer_close(log_must_open(0));
 	expect_set_aside("*.damaged", bytes + offsets[1], size - offsets[1]);
-	assert_int_equal(log_next_action(reader, "recover")->seq, 3);
+	reader_again = log_must_read(&(struct log_position){ 2, 0 });
+	assert_int_equal(log_next_action(reader_again, "renew")->seq, 3);
+	assert_int_equal(log_next_action(reader_again, "recover")->seq, 4);
+	assert_string_not_equal(log_reader_id(reader_again), log_reader_id(reader));
 }
 
 TEST(a_damaged_header_falls_back_on_the_segment_before)
@@ -123,7 +131,8 @@ TEST(a_damaged_header_falls_back_on_the_segment_before)
 	assert_int_equal(log_live_find(writer, "a")->denied, 1);
 	expect_set_aside("0000000003.log.0.*.damaged", "bailiff\n\x05rot", 12);
 	reader = log_must_read(NULL);
-	assert_int_equal(log_next_action(reader, "recover")->seq, 3);
+	assert_int_equal(log_next_action(reader, "renew")->count, 1);
+	assert_int_equal(log_next_action(reader, "recover")->seq, 4);
 }
 
 TEST(a_crash_during_recovery_is_still_recorded)

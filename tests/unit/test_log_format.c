@@ -82,8 +82,11 @@ static void check_hashes(const char *id)
 		assert_int_equal(segment_open(&dir, number, &segment, &err), 0);
 		check_frontier(segment->frame->header, leaves, count);
 		while (segment_read(segment, &err) == SEGMENT_FRAME) {
-			uint8_t *leaf = leaves + count++ * HASH_SIZE;
+			uint8_t *leaf = leaves + count * HASH_SIZE;
 
+			if (!segment->event)
+				continue;
+			count++;
 			hash_prefixed(0, segment->frame->event.data, segment->frame->event.len,
 				      leaf);
 			if (strcmp(segment->event->sandbox_id, id) != 0)

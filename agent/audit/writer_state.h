@@ -1,0 +1,38 @@
+/* What writer.c, resume.c and retention.c share. */
+#pragma once
+
+#include "audit/checkpoint.h"
+#include "audit/compress.h"
+#include "audit/recover.h"
+
+struct log_writer {
+	struct log_dir dir; /* its descriptor holds the lock */
+	struct log_dir state;
+	struct host_key key;
+	struct ledger ledger;
+	struct compressor compressor;
+	uint64_t segment_bytes;
+	int fd;
+	uint64_t segment;
+	uint64_t written;    /* may end inside a frame, whose rest then starts the buffer */
+	uint64_t close_at;   /* the size at which the segment is closed */
+	uint64_t first_time; /* of the segment's first record, or 0 */
+	uint8_t *buffer;
+	size_t used, capacity;
+
+	uint64_t sealed;   /* records that a checkpoint covers */
+	char *unpublished; /* a checkpoint that has yet to be copied to CHECKPOINT_FILE */
+	bool resumed;
+
+	/* Retention need not look at the files again until one of these is used up. */
+	int64_t room;
+	uint64_t review_at;
+};
+
+void writer_use_segment(struct log_writer *writer, int fd, const struct log_end *end);
+/* Moves on to a new segment, which appears with its header and the note `first`, or not at all. */
+int writer_start_segment(struct log_writer *writer, uint64_t number, const char *previous_log_id,
+			 const struct log_note *first, struct error *err);
+void writer_rotate(struct log_writer *writer);
+/* As log_sync(), but waits for the checkpoint too. */
+int writer_finish_segment(struct log_writer *writer, struct error *err);
