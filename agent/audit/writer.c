@@ -10,9 +10,13 @@
 #include "base/file.h"
 
 #define LARGE_HEADER (1 << 20)
-/* The buffer is written at the first size, and takes no further record at the second. */
+/*
+ * The buffer is written at the first size, and takes no further record at the second, which has
+ * room for a whole batch of the kernel's largest events.
+ */
 #define FLUSH_SIZE (128 << 10)
-#define BUFFER_LIMIT (4 << 20)
+#define BUFFER_LIMIT (64 << 20)
+#define IDLE_CAPACITY (4 << 20)
 #define DRAFT "segment.tmp"
 
 static int segment_failure(const struct log_writer *writer, const char *verb, struct error *err)
@@ -35,7 +39,7 @@ int log_flush(struct log_writer *writer, struct error *err)
 		writer->used -= wrote;
 		memmove(writer->buffer, writer->buffer + wrote, writer->used);
 	}
-	if (writer->capacity > BUFFER_LIMIT) {
+	if (writer->capacity > IDLE_CAPACITY) {
 		free(TAKE(writer->buffer));
 		writer->capacity = 0;
 	}

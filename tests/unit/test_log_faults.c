@@ -224,12 +224,14 @@ static void limit_file_size(rlim_t size)
 /* A limit on file size gives the short write and the errors of a full disk. */
 TEST(a_full_disk_loses_no_accepted_record)
 {
-	WRITER writer = log_must_open(64 << 20);
+	WRITER writer = log_must_open(128 << 20);
 	Bailiff__Event event = log_denial("a", "default");
+	AUTO_FREE uint8_t *long_path = xcalloc(1 << 18, 1);
 	size_t accepted = 0;
 	int flushed;
 
 	log_put_start(writer, "a");
+	event.target = (ProtobufCBinaryData){ 1 << 18, long_path };
 	limit_file_size(1001);
 	while (accepted < 1000000 && log_append(writer, &event, &err) == 0)
 		accepted++;
@@ -237,7 +239,7 @@ TEST(a_full_disk_loses_no_accepted_record)
 	limit_file_size(RLIM_INFINITY);
 	assert_int_equal(flushed, -1);
 	assert_int_equal(err.code, EFBIG);
-	assert_in_range(log_writer_position(writer).offset, 4 << 20, 5 << 20);
+	assert_in_range(log_writer_position(writer).offset, 64 << 20, 65 << 20);
 	assert_in_range(log_count_records(), 1, 20);
 
 	assert_int_equal(log_live_find(writer, "a")->denied, accepted);
