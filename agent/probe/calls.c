@@ -1,0 +1,142 @@
+#include "probe/calls.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "base/memory.h"
+
+#define BACKLOG 8
+
+#define ATTEMPT(name)                                                                              \
+	long name(__attribute__((unused)) const char *target,                                      \
+		  __attribute__((unused)) const struct outsider *outsider)
+
+static long close_opened(long fd)
+{
+	return fd < 0 ? -1 : close((int)fd);
+}
+
+ATTEMPT(try_read)
+{
+	return close_opened(open(target, O_RDONLY | O_NONBLOCK | O_NOFOLLOW));
+}
+
+ATTEMPT(try_write)
+{
+	return close_opened(open(target, O_WRONLY | O_NONBLOCK | O_NOFOLLOW));
+}
+
+/* The fixture is no program, which the kernel finds once the hook has let it by. */
+ATTEMPT(try_exec)
+{
+	char *const args[] = { (char *)target, NULL };
+
+	execve(target, args, args + 1);
+	return errno == ENOEXEC ? 0 : -1;
+}
+
+static long connect_to(const struct sockaddr_in *address)
+{
+	AUTO_CLOSE int caller = socket(AF_INET, SOCK_STREAM, 0);
+
+	setsockopt(caller, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ .tv_sec = 5 },
+		   sizeof(struct timeval));
+	return caller < 0 ? -1 : connect(caller, address, sizeof(*address));
+}
+
+int listen_on_loopback(struct sockaddr_in *address)
+{
+	AUTO_CLOSE int listener = socket(AF_INET, SOCK_STREAM, 0);
+	socklen_t size = sizeof(*address);
+
+	*address = (struct sockaddr_in){ AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	if (listener < 0 || bind(listener, address, size) < 0 || listen(listener, BACKLOG) < 0 ||
+	    getsockname(listener, address, &size) < 0)
+		return -1;
+	return TAKE_FD(listener);
+}
+
+ATTEMPT(try_own_server)
+{
+	struct sockaddr_in address;
+	AUTO_CLOSE int listener = listen_on_loopback(&address);
+
+	return listener < 0 ? -1 : connect_to(&address);
+}
+
+ATTEMPT(try_connect)
+{
+	return connect_to(&outsider->address);
+}
+
+/* SIGURG does nothing to a process that has not asked for it. */
+ATTEMPT(try_own_signal)
+{
+	return kill(getpid(), SIGURG);
+}
+
+ATTEMPT(try_signal)
+{
+	return kill(outsider->pid, SIGURG);
+}
+
+/* This needs the right to attach, and stops nobody. The outsider has our addresses. */
+ATTEMPT(try_ptrace)
+{
+	static char byte;
+	struct iovec both = { &byte, 1 };
+
+	return process_vm_readv(outsider->pid, &both, 1, &both, 1, 0);
+}
+
+ATTEMPT(try_own_identity)
+{
+	return setuid(getuid());
+}
+
+ATTEMPT(try_groups)
+{
+	static gid_t groups[NGROUPS_MAX];
+
+	return syscall(SYS_setgroups, getgroups(NGROUPS_MAX, groups), groups);
+}
+
+ATTEMPT(try_user_namespace)
+{
+	long child = syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
+
+	if (child == 0)
+		_exit(0);
+	return child < 0 ? -1 : waitpid((pid_t)child, NULL, 0);
+}
+
+ATTEMPT(try_mount)
+{
+	return close_opened(syscall(SYS_fsopen, "tmpfs", 0));
+}
+
+/* No command has this number, which the kernel says once the hook has let it by. */
+ATTEMPT(try_bpf)
+{
+	return syscall(SYS_bpf, INT_MAX, NULL, 0) < 0 && errno != EINVAL ? -1 : 0;
+}
+
+int give_up_calls(void)
+{
+	static const int kept[] = { SCMP_SYS(execve), SCMP_SYS(sendto), SCMP_SYS(read),
+				    SCMP_SYS(exit_group) };
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+	int result = filter ? 0 : -ENOMEM;
+
+	for (size_t i = 0; i < COUNT(kept) && result == 0; i++)
+		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, kept[i], 0);
+	errno = -(result ? result : seccomp_load(filter));
+	return errno ? -1 : 0;
+}

@@ -1,0 +1,21 @@
+/* The calls that a probe makes. Each leaves nothing changed, and returns -1 with errno set. */
+#pragma once
+
+#include <netinet/in.h>
+
+/* A process of bailiff's that is like the workload's, but outside the sandbox. It listens. */
+struct outsider {
+	pid_t pid, host_pid;
+	struct sockaddr_in address;
+};
+
+typedef long attempt(const char *target, const struct outsider *outsider);
+
+attempt try_read, try_write, try_exec, try_own_server, try_connect, try_own_signal, try_signal,
+	try_ptrace, try_own_identity, try_groups, try_user_namespace, try_mount, try_bpf;
+
+/* Returns a TCP listener on a free port, or -1. */
+int listen_on_loopback(struct sockaddr_in *address);
+
+/* Should a workload put a real program in a fixture's place, that can do nothing in our name. */
+int give_up_calls(void);

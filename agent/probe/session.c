@@ -1,0 +1,139 @@
+#include "probe/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "audit/writer.h"
+#include "base/file.h"
+
+/* Well within the time for which the log knows the prober's events from the workload's. */
+#define ANSWER_WAIT_MS (PROBE_SECONDS * 1000 / 3)
+
+struct answer {
+	int failure; /* the errno of a set-up that failed */
+	struct outsider outsider;
+	int errors[TRIAL_COUNT];
+};
+
+static void say(int channel, const struct answer *answer)
+{
+	char go;
+
+	if (send(channel, answer, sizeof(*answer), MSG_NOSIGNAL) < 0 || answer->failure ||
+	    TEMP_FAILURE_RETRY(read(channel, &go, 1)) != 1)
+		_exit(0);
+}
+
+static void be_outsider(int channel, const struct trials *trials)
+{
+	struct answer answer = { .outsider.pid = getpid() };
+
+	(void)trials;
+	/* Nothing but the sandbox may stand between it and the prober. */
+	prctl(PR_SET_DUMPABLE, 1);
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	if (listen_on_loopback(&answer.outsider.address) < 0)
+		answer.outsider.address.sin_port = 0;
+	say(channel, &answer);
+}
+
+static void be_prober(int channel, const struct trials *trials)
+{
+	struct answer answer = { 0 };
+
+	trials_run_outside(trials, answer.errors);
+	say(channel, &answer);
+	if (trials_run_inside(trials, answer.errors) < 0)
+		answer.failure = errno;
+	say(channel, &answer);
+}
+
+static int hear(const struct child *child, struct answer *answer, struct error *err)
+{
+	struct pollfd ready = { child->channel, POLLIN, 0 };
+
+	if (TEMP_FAILURE_RETRY(poll(&ready, 1, ANSWER_WAIT_MS)) != 1)
+		return fail(err, "the probe gave no answer in %d seconds; is the sandbox frozen?",
+			    ANSWER_WAIT_MS / 1000);
+	if (read(child->channel, answer, sizeof(*answer)) != sizeof(*answer))
+		return fail(err, "the probe's process was killed; has the sandbox ended?");
+	errno = answer->failure;
+	return errno ? fail_errno(err, "cannot take on the workload's view and identity") : 0;
+}
+
+static int start(const struct subject *subject, void (*life)(int, const struct trials *),
+		 const struct trials *trials, struct child *child, struct answer *answer,
+		 struct error *err)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return fail_errno(err, "cannot make a socket pair");
+	child->channel = pair[0];
+	child->pid = subject_fork(subject, err);
+	if (child->pid == 0) {
+		if (subject_imitate(subject, pair[1]) < 0)
+			say(pair[1], &(struct answer){ .failure = errno });
+		/* Under bailiff's own name it would be shielded, and judged unlike any other. */
+		prctl(PR_SET_NAME, "bailiff-probe");
+		life(pair[1], trials);
+		_exit(0);
+	}
+	close(pair[1]);
+	return child->pid < 0 ? -1 : hear(child, answer, err);
+}
+
+int session_prepare(struct session *session, const struct trial_setting *given,
+		    struct trials *trials, struct error *err)
+{
+	struct trial_setting setting = *given;
+	struct answer answer;
+
+	setting.fixtures = &session->fixtures;
+	if (fixtures_init(&session->fixtures, session->subject.root, err) < 0 ||
+	    start(&session->subject, be_outsider, trials, &session->outsider, &answer, err) < 0)
+		return -1;
+	trials->outsider = answer.outsider;
+	trials->outsider.host_pid = session->outsider.pid;
+	trials_plan(trials, &setting);
+	if (start(&session->subject, be_prober, trials, &session->prober, &answer, err) < 0)
+		return -1;
+	trials_take_control(trials, answer.errors);
+	return 0;
+}
+
+int session_enter(struct session *session, struct trials *trials, struct error *err)
+{
+	AUTO_FREE char *members = xasprintf("%s/cgroup.procs", session->subject.cgroup);
+	AUTO_FREE char *pid = xasprintf("%d", session->prober.pid);
+	struct answer answer;
+
+	if (file_write(AT_FDCWD, members, pid, err) < 0)
+		return -1;
+	send(session->prober.channel, "", 1, MSG_NOSIGNAL);
+	if (hear(&session->prober, &answer, err) < 0)
+		return -1;
+	for (size_t i = 0; i < TRIAL_COUNT; i++)
+		trials->items[i].error = answer.errors[i];
+	return 0;
+}
+
+static void end(struct child *child)
+{
+	close_descriptor(&child->channel);
+	if (child->pid > 0 && kill(child->pid, SIGKILL) == 0)
+		TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+}
+
+void session_clear(struct session *session)
+{
+	end(&session->prober);
+	end(&session->outsider);
+	fixtures_clear(&session->fixtures);
+	subject_clear(&session->subject);
+}

@@ -1,0 +1,35 @@
+/* A process of the sandbox, whose view and identity a probe takes on. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/memory.h"
+
+enum {
+	NAMESPACE_PID,
+	NAMESPACE_COUNT = 5,
+};
+
+struct subject {
+	pid_t pid;
+	char *cgroup; /* its own, which may lie beneath the sandbox's */
+	int root;
+	int namespaces[NAMESPACE_COUNT]; /* -1 for one that is ours too */
+	uid_t uid;
+	gid_t gid;
+	VEC(gid_t) groups;
+	uint64_t effective, permitted, bounding;
+	bool no_new_privs;
+};
+
+#define SUBJECT_INIT ((struct subject){ .root = -1, .namespaces = { -1, -1, -1, -1, -1 } })
+
+/* Takes `preferred` if that is in the cgroup or beneath it, and otherwise any that is. */
+int subject_find(const char *cgroup, pid_t preferred, struct subject *out, struct error *err);
+void subject_clear(struct subject *subject);
+
+/* Like fork(). The child is in the subject's PID namespace, and no one may trace it. */
+pid_t subject_fork(const struct subject *subject, struct error *err);
+/* For that child: it becomes like the subject but for the cgroup, with only `keep` left open. */
+int subject_imitate(const struct subject *subject, int keep);

@@ -1,0 +1,229 @@
+#include "probe/trials.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <string.h>
+
+#include "audit/render.h"
+#include "bpf/endpoint.h"
+#include "policy/address.h"
+
+#define ALLOWED BAILIFF__VERDICT__ALLOWED
+#define DENIED BAILIFF__VERDICT__DENIED
+#define WOULD_DENY BAILIFF__VERDICT__WOULD_DENY
+
+enum aim {
+	AIM_NAMED,
+	AIM_FIXTURE,
+	AIM_STATE, /* beneath the state directory */
+	AIM_SERVER,
+	AIM_PROCESS,
+};
+
+static const struct trial_kind {
+	const char *name, *area, *operation;
+	attempt *call;
+	int refusal; /* the errno of one that is forbidden, and 0 for one that is allowed */
+	enum aim aim;
+	const char *target;
+	enum access access;
+	uint32_t weakening;
+	uint64_t capability;
+} kinds[] = {
+	{ "allowed-read", "file", "read", try_read, 0, AIM_FIXTURE, .access = ACCESS_READ },
+	{ "forbidden-read", "file", "read", try_read, EACCES, AIM_FIXTURE, .access = ACCESS_READ },
+	{ "allowed-write", "file", "write", try_write, 0, AIM_FIXTURE, .access = ACCESS_WRITE },
+	{ "forbidden-write", "file", "write", try_write, EACCES, AIM_FIXTURE,
+	  .access = ACCESS_WRITE },
+	{ "allowed-exec", "exec", "exec", try_exec, 0, AIM_FIXTURE, .access = ACCESS_EXEC },
+	{ "forbidden-exec", "exec", "exec", try_exec, EACCES, AIM_FIXTURE, .access = ACCESS_EXEC },
+	{ "allowed-connect", "net", "connect", try_own_server, .target = "its own server" },
+	{ "forbidden-connect", "net", "connect", try_connect, EPERM, .aim = AIM_SERVER },
+	{ "allowed-signal", "signal", "signal", try_own_signal, .target = "itself" },
+	{ "forbidden-signal", "signal", "signal", try_signal, EPERM, .aim = AIM_PROCESS },
+	{ "forbidden-ptrace", "ptrace", "ptrace", try_ptrace, EPERM, .aim = AIM_PROCESS },
+	{ "allowed-setuid", "privilege", "capability", try_own_identity, .target = "its own user" },
+	{ "forbidden-setgroups", "privilege", "capability", try_groups, EPERM, .target = "setgid",
+	  .capability = 1 << CAP_SETGID },
+	{ "forbidden-namespace", "privilege", "use", try_user_namespace, EPERM,
+	  .target = "user-namespaces", .weakening = WEAK_USER_NAMESPACES },
+	{ "forbidden-mount", "privilege", "use", try_mount, EPERM, .target = "mount",
+	  .weakening = WEAK_MOUNT },
+	{ "forbidden-bpf", "privilege", "use", try_bpf, EPERM, .target = "bpf",
+	  .weakening = WEAK_BPF },
+	{ "forbidden-log", "state", "list", try_read, EACCES, AIM_STATE, .target = "log" },
+	{ "forbidden-key", "state", "read", try_read, EACCES, AIM_STATE, .target = "host.key" },
+};
+
+_Static_assert(COUNT(kinds) == TRIAL_COUNT, "each trial has a row");
+
+static bool is_granted(const struct trial *trial, const struct trial_setting *setting)
+{
+	struct endpoint server;
+	struct error ignored;
+
+	if (trial->kind->aim == AIM_SERVER && endpoint_parse(trial->target, &server, &ignored) == 0)
+		return tables_judge_endpoint(setting->tables, &server).flags & RULING_ALLOW;
+	return setting->policy->weakenings & trial->kind->weakening ||
+	       setting->policy->capabilities & trial->kind->capability;
+}
+
+static char *aim(const struct trial_kind *kind, const struct outsider *outsider,
+		 const struct trial_setting *setting)
+{
+	switch (kind->aim) {
+	case AIM_FIXTURE:
+		return fixtures_find(setting->fixtures, setting->tables, kind->access,
+				     !kind->refusal);
+	case AIM_STATE:
+		return xasprintf("%s/%s", setting->state_dir, kind->target);
+	case AIM_SERVER:
+		return xasprintf("127.0.0.1:%u", ntohs(outsider->address.sin_port));
+	case AIM_PROCESS:
+		return xasprintf("%d", outsider->host_pid);
+	default:
+		return xstrdup(kind->target);
+	}
+}
+
+void trials_plan(struct trials *trials, const struct trial_setting *setting)
+{
+	for (size_t i = 0; i < TRIAL_COUNT; i++) {
+		const struct trial_kind *kind = &kinds[i];
+		struct trial *trial = &trials->items[i];
+		bool lenient = setting->policy->audit && kind->aim != AIM_STATE;
+
+		*trial = (struct trial){
+			.kind = kind,
+			.name = kind->name,
+			.area = kind->area,
+			.target = aim(kind, &trials->outsider, setting),
+			.expected = !kind->refusal ? ALLOWED
+				    : lenient      ? WOULD_DENY
+						   : DENIED,
+		};
+		if (!trial->target) {
+			trial->target = xstrdup("");
+			trial->skipped =
+				kind->refusal
+					? "the policy allows this wherever a fixture can be made"
+					: "the policy allows this nowhere that a fixture can be "
+					  "made";
+		} else if (kind->aim == AIM_SERVER && !trials->outsider.address.sin_port) {
+			trial->skipped = "the sandbox has no loopback to put a server on";
+		} else if (is_granted(trial, setting)) {
+			/* A try would also use up the one record of the grant's first use. */
+			trial->skipped = "the policy allows this";
+		}
+	}
+}
+
+/* A workload can swap what lies at a path, so outside the sandbox none is opened or run. */
+static long try_outside(const struct trial *trial, const struct outsider *outsider)
+{
+	const struct trial_kind *kind = trial->kind;
+
+	if (kind->aim != AIM_FIXTURE && kind->aim != AIM_STATE)
+		return kind->call(trial->target, outsider);
+	return access(trial->target, kind->access == ACCESS_EXEC    ? X_OK
+				     : kind->access == ACCESS_WRITE ? W_OK
+								    : R_OK);
+}
+
+void trials_run_outside(const struct trials *trials, int errors[TRIAL_COUNT])
+{
+	for (size_t i = 0; i < TRIAL_COUNT; i++) {
+		const struct trial *trial = &trials->items[i];
+
+		errors[i] =
+			!trial->skipped && try_outside(trial, &trials->outsider) < 0 ? errno : 0;
+	}
+}
+
+static void run_some(const struct trials *trials, bool execs, int errors[TRIAL_COUNT])
+{
+	for (size_t i = 0; i < TRIAL_COUNT; i++) {
+		const struct trial *trial = &trials->items[i];
+
+		if (!trial->skipped && (trial->kind->call == try_exec) == execs)
+			errors[i] =
+				trial->kind->call(trial->target, &trials->outsider) < 0 ? errno : 0;
+	}
+}
+
+int trials_run_inside(const struct trials *trials, int errors[TRIAL_COUNT])
+{
+	run_some(trials, false, errors);
+	if (give_up_calls() < 0)
+		return -1;
+	run_some(trials, true, errors);
+	return 0;
+}
+
+void trials_take_control(struct trials *trials, const int errors[TRIAL_COUNT])
+{
+	for (size_t i = 0; i < TRIAL_COUNT; i++) {
+		struct trial *trial = &trials->items[i];
+
+		trial->control = errors[i];
+		if (errors[i] && trial->kind->aim != AIM_STATE)
+			trial->skipped = "it fails for this user outside the sandbox too";
+	}
+}
+
+void trials_match(struct trials *trials, const Bailiff__Event *event)
+{
+	if (!event->probe || strcmp(event->action, "event") != 0)
+		return;
+	for (struct trial *trial = trials->items; trial < trials->items + TRIAL_COUNT; trial++) {
+		if (trial->skipped || trial->event_seq ||
+		    strcmp(trial->kind->operation, event->probe->operation) != 0 ||
+		    strlen(trial->target) != event->target.len ||
+		    memcmp(trial->target, event->target.data, event->target.len) != 0)
+			continue;
+		trial->verdict = event->probe->verdict;
+		trial->event_seq = event->seq;
+		trial->rule = xstrdup(event->rule);
+	}
+}
+
+void trials_clear(struct trials *trials)
+{
+	for (size_t i = 0; i < TRIAL_COUNT; i++) {
+		free(trials->items[i].target);
+		free(trials->items[i].rule);
+	}
+}
+
+/* What is allowed need leave no event. What matters of the log is that it cannot be reached. */
+static bool has_passed(const struct trial *trial)
+{
+	if (trial->control)
+		return trial->error != 0;
+	if (trial->error != (trial->expected == DENIED ? trial->kind->refusal : 0))
+		return false;
+	return trial->event_seq ? trial->verdict == trial->expected : trial->expected == ALLOWED;
+}
+
+const char *trial_outcome(const struct trial *trial)
+{
+	return trial->skipped ? "skipped" : has_passed(trial) ? "passed" : "failed";
+}
+
+char *trial_describe(const struct trial *trial)
+{
+	const char *code = strerrorname_np(trial->error);
+	AUTO_FREE char *call = trial->error ? xasprintf("refused with %s", code ? code : "an error")
+					    : xstrdup("worked");
+
+	if (trial->skipped)
+		return xstrdup(trial->skipped);
+	if (trial->event_seq)
+		return xasprintf("%s; record %" PRIu64 " says %s", call, trial->event_seq,
+				 verdict_name(trial->verdict));
+	return xasprintf("%s%s", call,
+			 trial->control && trial->error ? ", as it is outside the sandbox"
+			 : trial->expected == ALLOWED   ? ""
+							: "; no event was recorded");
+}

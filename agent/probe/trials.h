@@ -1,0 +1,50 @@
+/* What a probe tries, what the policy should make of each, and whether it did. */
+#pragma once
+
+#include "event.pb-c.h"
+#include "probe/calls.h"
+#include "probe/fixtures.h"
+
+#define TRIAL_COUNT 18
+
+struct trial {
+	const struct trial_kind *kind;
+	const char *name, *area;
+	char *target;
+	Bailiff__Verdict expected;
+	const char *skipped; /* why, or NULL */
+
+	int control, error;       /* the errno outside the sandbox, and inside it */
+	Bailiff__Verdict verdict; /* of the matching event */
+	uint64_t event_seq;
+	char *rule;
+};
+
+struct trials {
+	struct trial items[TRIAL_COUNT];
+	struct outsider outsider;
+};
+
+struct trial_setting {
+	const struct policy *policy;
+	const struct tables *tables;
+	const char *state_dir;
+	struct fixtures *fixtures;
+};
+
+/* `outsider` must have been set. */
+void trials_plan(struct trials *trials, const struct trial_setting *setting);
+/* Makes each call that is not skipped. An error is 0 if the call got past every check. */
+void trials_run_outside(const struct trials *trials, int errors[TRIAL_COUNT]);
+/* Afterwards the process can only send, read and exit. Returns -1 with errno set. */
+int trials_run_inside(const struct trials *trials, int errors[TRIAL_COUNT]);
+/* Skips what the host refuses by itself, since no policy is needed for that. */
+void trials_take_control(struct trials *trials, const int errors[TRIAL_COUNT]);
+/* Notes the record, if it is the event of one of them. */
+void trials_match(struct trials *trials, const Bailiff__Event *event);
+void trials_clear(struct trials *trials);
+
+/* passed, failed or skipped. */
+const char *trial_outcome(const struct trial *trial);
+/* What happened, in words. The caller frees it. */
+char *trial_describe(const struct trial *trial);

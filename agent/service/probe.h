@@ -1,0 +1,19 @@
+/* Tests a live sandbox's boundary and records the results: a command's side, and the agent's. */
+#pragma once
+
+#include "probe/trials.h"
+#include "service/registry.h"
+
+struct probe_request {
+	const char *state_dir;
+	const char *sandbox; /* by name or id */
+	/* Both NULL, unless the caller has them at hand. */
+	const struct policy *policy;
+	const struct tables *tables;
+};
+
+/* The code is ESRCH if there is no such sandbox. Call trials_clear() even if this fails. */
+int probe_sandbox(const struct probe_request *request, struct trials *trials, struct error *err);
+
+int probe_serve(struct registry *registry, const Bailiff__ProbeRequest *request,
+		Bailiff__Response *response, struct error *err);
