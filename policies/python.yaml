@@ -8,3 +8,6 @@ env:
   keep: [VIRTUAL_ENV, PYTHONPATH, PYTHONHASHSEED, PYTHONUNBUFFERED, PYTHONDONTWRITEBYTECODE]
   set:
     PIP_DISABLE_PIP_VERSION_CHECK: "1"  # or an offline install calls the index
+
+audit:
+  quiet: "**/.cargo/bin/{rustc,rustup}"  # pip asks for Rust's version, to name it to the index

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/policy_options.h"
+#include "learn/inspect.h"
 #include "policy/describe.h"
 #include "policy/tables.h"
 
@@ -91,6 +92,7 @@ static int check(const struct command *self, const struct options *options)
 		return err.code ? cli_failure(self, &err) : report_invalid(options, &err);
 	if (tables_compile(policy, &tables, &err) < 0)
 		return report_invalid(options, &err);
+	policy_inspect(policy, tables);
 	valid = !options->strict || !policy->warnings.count;
 	(options->json ? report_json : report_text)(policy, valid, options->print);
 	return valid ? STATUS_YES : STATUS_NO;

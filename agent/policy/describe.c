@@ -41,6 +41,13 @@ static json_t *describe_rule(const struct rule *rule)
 			 rule->because);
 }
 
+static json_t *describe_grant(const struct grant *grant)
+{
+	return grant->because
+		       ? json_pack("{s:s, s:s}", "name", grant->name, "because", grant->because)
+		       : json_string(grant->name);
+}
+
 /* Makes the member with `make` if it is not there yet. */
 static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
 {
@@ -70,16 +77,17 @@ static void add_settings(json_t *root, const struct policy *policy, bool origins
 		const struct grant *grant = &policy->grants.items[i];
 
 		add_entry(root, grant->weakening ? "process.allow" : "process.capabilities",
-			  grant->because ? json_pack("{s:s, s:s}", "name", grant->name, "because",
-						     grant->because)
-					 : json_string(grant->name),
-			  origins ? &grant->origin : NULL);
+			  describe_grant(grant), origins ? &grant->origin : NULL);
 	}
 	for (size_t i = 0; i < policy->deny_syscalls.count; i++)
 		add_entry(root, "process.deny_syscalls",
 			  json_string(policy->deny_syscalls.items[i]), NULL);
-	for (size_t i = 0; i < policy->env_keep.count; i++)
+	/* The digest is over the names alone, in order and once each. */
+	for (size_t i = 0; !origins && i < policy->env_keep.count; i++)
 		add_entry(root, "env.keep", json_string(policy->env_keep.items[i]), NULL);
+	for (size_t i = 0; origins && i < policy->env_grants.count; i++)
+		add_entry(root, "env.keep", describe_grant(&policy->env_grants.items[i]),
+			  &policy->env_grants.items[i].origin);
 	for (size_t i = 0; i < policy->env_set.count; i++) {
 		const char *assignment = policy->env_set.items[i];
 		size_t length = strcspn(assignment, "=");
@@ -141,8 +149,10 @@ char *policy_json(const struct policy *policy)
 
 static bool is_plain(const char *text)
 {
-	if (!(isalnum((uint8_t)text[0]) || text[0] == '/') || strcasecmp(text, "null") == 0)
+	if (!(isalnum((uint8_t)text[0]) || text[0] == '/' || text[0] == '$') ||
+	    strcasecmp(text, "null") == 0)
 		return false;
+	text++;
 	while (isalnum((uint8_t)*text) || (*text && strchr("/._-*", *text)))
 		text++;
 	return !*text;
@@ -188,6 +198,19 @@ static void print_flow(json_t *value, FILE *out)
 		}
 		fputc('}', out);
 	}
+}
+
+char *yaml_flow(json_t *value)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		abort(); /* out of memory */
+	print_flow(value, out);
+	fclose(out);
+	return text;
 }
 
 static void print_block(json_t *map, int indent, FILE *out)

@@ -1,10 +1,15 @@
 #include "policy/review.h"
 
 #include <linux/capability.h>
+#include <stdarg.h>
 #include <string.h>
 
-#include "policy/address.h"
+#include "policy/hazards.h"
 #include "policy/pattern.h"
+
+/* A shorter prefix is more than one service's or one site's. */
+#define NARROW_IPV4_BITS 16
+#define NARROW_IPV6_BITS 32
 
 #define BIT(capability) (1ull << (capability))
 /* Those that act on the host as a whole, or on files by a way other than their paths. */
@@ -20,7 +25,7 @@ static bool is_listed(const char *text, const char *const *list)
 	return *list;
 }
 
-static const char *consequence(const struct grant *grant)
+const char *grant_consequence(const struct grant *grant)
 {
 	switch (grant->weakening) {
 	case 0:
@@ -43,67 +48,100 @@ static const char *consequence(const struct grant *grant)
 	}
 }
 
+void review_warn(struct policy *policy, struct origin origin, const char *because,
+		 const char *remedy, const char *format, ...)
+{
+	char finding[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(finding, sizeof(finding), format, args);
+	va_end(args);
+	if (because && *because)
+		remark(&policy->notes, origin, "%s; accepted because: %s", finding, because);
+	else
+		remark(&policy->warnings, origin, "%s; %s, or say why with \"because\"", finding,
+		       remedy);
+}
+
+bool rule_follows_workdir(const struct rule *rule)
+{
+	return rule->targets.count == 1 &&
+	       (strstr(rule->text, "$WORKDIR") || strstr(rule->text, "${WORKDIR}"));
+}
+
 static void review_path(struct policy *policy, const struct rule *rule, const char *pattern)
 {
 	static const char *const multi_call[] = { "busybox", "toybox", "coreutils", NULL };
-	static const char *const engines[] = { "docker.sock", "podman.sock", "containerd.sock",
-					       "crio.sock", NULL };
-	static const char *const system[] = { "",          "/",          "/bin",     "/boot",
-					      "/dev",      "/etc",       "/home",    "/lib",
-					      "/proc",     "/run",       "/sbin",    "/sys",
-					      "/usr",      "/usr/bin",   "/usr/lib", "/var",
-					      "/usr/sbin", "/usr/local", NULL };
 	static const char *const everything[] = { "", "**", "/**", "/*", "**/*", "/**/*", NULL };
-	const char *rest;
+	const char *rest, *home = policy_var(policy, "USER_HOME");
 	AUTO_FREE char *path = pattern_literal_prefix(pattern, &rest);
 	const char *name = *path && !*rest ? strrchr(path, '/') + 1 : "";
-	/* Where the policy is checked says nothing about where it will run. */
-	bool whole = is_listed(rest, everything) && !strstr(rule->text, "WORKDIR");
+	bool whole = is_listed(rest, everything);
 
 	if ((rule->kind == EXEC_ALLOW || rule->kind == EXEC_DENY) && is_listed(name, multi_call))
-		remark(&policy->warnings, rule->origin,
-		       "\"%.200s\" is the multi-call binary %s, so the rule covers all its applets",
-		       rule->text, path);
-	if (rule->kind == NETWORK_UNIX && is_listed(name, engines))
-		remark(&policy->warnings, rule->origin,
-		       "%s is a container engine's socket, which starts programs outside the "
-		       "sandbox",
-		       path);
-	if (rule->kind == FILES_WRITE && whole && is_listed(path, system))
-		remark(&policy->warnings, rule->origin,
-		       "\"%.200s\" lets a workload change files that the host relies on",
-		       rule->text);
+		warn_rule(policy, rule, "use a program that has a file of its own",
+			  "names the multi-call binary %s, so it covers all its applets", path);
+	if (rule->kind == NETWORK_UNIX && !*rest && hazard_at(HAZARD_CONTROL_SOCKET, path, home))
+		warn_rule(policy, rule, "remove it",
+			  "opens the socket of a container engine or a service manager, "
+			  "which starts programs outside the sandbox");
+	if (rule_follows_workdir(rule))
+		return;
+	if (rule->kind == FILES_WRITE && hazard_at(HAZARD_SYSTEM, path, home))
+		warn_rule(policy, rule, "write under $WORKDIR or $TMPDIR instead",
+			  "lets a workload change files that the host relies on");
+	else if (rule->kind == FILES_WRITE &&
+		 (!*path || (whole && hazard_at(HAZARD_SHARED, path, home))))
+		warn_rule(policy, rule, "name a directory of the job's own",
+			  "lets a workload change shared files, which other jobs or the host rely "
+			  "on");
 	if ((rule->kind == FILES_READ || rule->kind == EXEC_ALLOW ||
 	     rule->kind == EXEC_LIBRARIES) &&
 	    whole && strlen(path) <= 1)
-		remark(&policy->warnings, rule->origin,
-		       "\"%.200s\" lets a workload read every file that is not denied", rule->text);
+		warn_rule(policy, rule, "name the directories that the job needs",
+			  "lets a workload read every file that is not denied");
 }
 
 static void review_address(struct policy *policy, const struct rule *rule, const char *text)
 {
+	static const char remedy[] = "name the hosts that the job needs";
 	struct address address;
 	struct error err;
 
-	if (address_parse(text, &address, &err) == 0 && address.prefix == 0 && !rule->excepts.count)
-		remark(&policy->warnings, rule->origin,
-		       "\"%.200s\" covers every address, the host's own and private ones too; "
-		       "narrow it, or add \"except\"",
-		       rule->text);
+	if (address_parse(text, &address, &err) < 0)
+		return;
+	if (address.host == HOST_ANY)
+		warn_rule(policy, rule, remedy, "covers every name and every public address");
+	else if (address.host == HOST_ONE_LABEL || address.host == HOST_MANY_LABELS) {
+		if (!strchr(address.name, '.'))
+			warn_rule(policy, rule, remedy,
+				  "covers a whole top-level domain, where anyone may get a name");
+	} else if (address.host != HOST_NAME && !address.prefix)
+		warn_rule(policy, rule, remedy, "covers every address%s",
+			  rule->excepts.count ? " but its exceptions"
+					      : ", the host's own and private ones too");
+	else if (address.host != HOST_NAME &&
+		 address.prefix < (address.host == HOST_IPV4 ? NARROW_IPV4_BITS : NARROW_IPV6_BITS))
+		warn_rule(policy, rule, remedy, "covers a very broad range of addresses");
 }
 
 void policy_review(struct policy *policy)
 {
 	VEC_EACH (rule, &policy->rules) {
+		size_t remarks = policy->warnings.count + policy->notes.count;
+
 		VEC_EACH (target, &rule->targets) {
 			if (address_is_path(rule->kind, *target))
 				review_path(policy, rule, *target);
 			else if (rule->kind == NETWORK_ALLOW)
 				review_address(policy, rule, *target);
+			if (policy->warnings.count + policy->notes.count > remarks)
+				break;
 		}
 	}
 	VEC_EACH (grant, &policy->grants)
-		if (consequence(grant))
-			remark(&policy->warnings, grant->origin, "\"%s\" %s", grant->name,
-			       consequence(grant));
+		if (grant_consequence(grant))
+			review_warn(policy, grant->origin, grant->because, "remove it", "\"%s\" %s",
+				    grant->name, grant_consequence(grant));
 }

@@ -17,6 +17,7 @@ struct var {
 	char *name;
 	char *value;                 /* NULL until the default has been expanded */
 	const struct node *fallback; /* the default */
+	const char *recorded;        /* what it was in the run that is being replayed */
 	bool built_in, given, known, expanding;
 	char *refusal; /* why it must not be used, or NULL */
 };
@@ -111,6 +112,21 @@ static int give(struct vars *vars, const char *assignment, struct error *err)
 	return 0;
 }
 
+static void recall(struct vars *vars, const char *assignment)
+{
+	size_t length = vars_name_length(assignment);
+	struct var *var;
+
+	if (!length || assignment[length] != '=')
+		return;
+	var = lookup(vars, assignment, length);
+	var->recorded = assignment + length + 1;
+	if (var->built_in) {
+		free(var->value);
+		var->value = xstrdup(var->recorded);
+	}
+}
+
 static void guard_home(struct var *workdir, const char *home)
 {
 	AUTO_FREE char *real = home ? realpath(home, NULL) : NULL;
@@ -138,10 +154,12 @@ int vars_new(const struct policy_request *request, struct vars **out, struct err
 	home = define(vars, "USER_HOME", invoker.home);
 	define(vars, "HOME", PRIVATE_HOME);
 	define(vars, "TMPDIR", PRIVATE_TMPDIR);
+	for (size_t i = 0; request->recorded_vars && i < request->recorded_vars->count; i++)
+		recall(vars, request->recorded_vars->items[i]);
 	for (size_t i = 0; i < request->vars.count; i++)
 		if (give(vars, request->vars.items[i], err) < 0)
 			return -1;
-	if (workdir->value && !workdir->given && !request->any_workdir)
+	if (workdir->value && !workdir->given && !workdir->recorded && !request->any_workdir)
 		guard_home(workdir, home->value);
 	*out = TAKE(vars);
 	return 0;
@@ -180,6 +198,9 @@ static int evaluate(struct vars *vars, struct var *var, struct origin use, struc
 	var->known = true;
 	if (var->refusal)
 		return fail_at(err, use, "%s", var->refusal);
+	/* A path says where that run's files were. Any other default is this policy's to choose. */
+	if (!var->value && var->recorded && (var->recorded[0] == '/' || !var->fallback))
+		var->value = xstrdup(var->recorded);
 	if (!var->value && !var->fallback)
 		return fail_at(
 			err, use,
@@ -266,7 +287,7 @@ int vars_finish(struct vars *vars, struct strings *out, struct error *err)
 	VEC_EACH (item, &vars->all) {
 		const struct var *var = *item;
 
-		if (!var->known)
+		if (!var->known && var->given)
 			return fail(err, "--var %.200s: the policy has no such variable",
 				    var->name);
 		if (var->value)

@@ -1,0 +1,107 @@
+/* bailiff learn: writes a policy from recorded runs. */
+#include "learn/learn.h"
+
+#include <string.h>
+
+#include "cli/run_options.h"
+
+#define WARNED_LIMIT 20
+
+static json_t *list_withheld(const struct draft *draft)
+{
+	json_t *list = json_array(), *lines, *reason;
+	const char *key, *line;
+
+	json_object_foreach (draft->withheld, key, lines)
+		json_object_foreach (lines, line, reason)
+			json_array_append_new(list, json_pack("{so sO}", "rule",
+							      json_sprintf("%s: %s", key, line),
+							      "reason", reason));
+	return list;
+}
+
+static void report_json(const struct lesson *lesson)
+{
+	const struct strings *lists[] = { &lesson->coverage.warnings, &lesson->warnings };
+	json_t *warnings = json_array();
+	AUTO(json_decref_auto)
+	json_t *report = json_pack(
+		"{so sI sI sb sI so so}", "policy", json_text(lesson->text, strlen(lesson->text)),
+		"rules", (json_int_t)draft_rules(&lesson->needs.draft), "runs",
+		(json_int_t)lesson->coverage.runs, "complete", !lesson->coverage.incomplete, "lost",
+		(json_int_t)lesson->coverage.lost, "withheld", list_withheld(&lesson->needs.draft),
+		"warnings", warnings);
+
+	for (size_t i = 0; i < COUNT(lists); i++)
+		VEC_EACH (warning, lists[i])
+			json_array_append_new(warnings, json_text(*warning, strlen(*warning)));
+	json_print(report, stdout);
+}
+
+static void report_text(const struct lesson *lesson)
+{
+	AUTO(json_decref_auto) json_t *withheld = list_withheld(&lesson->needs.draft);
+	size_t count = json_array_size(withheld);
+
+	fputs(lesson->text, stdout);
+	fflush(stdout);
+	VEC_EACH (warning, &lesson->coverage.warnings)
+		warn("warning: %s", *warning);
+	for (size_t i = 0; i < count && i < WARNED_LIMIT; i++) {
+		const json_t *item = json_array_get(withheld, i);
+
+		warn("warning: commented out \"%s\": %s",
+		     json_string_value(json_object_get(item, "rule")),
+		     json_string_value(json_object_get(item, "reason")));
+	}
+	if (count > WARNED_LIMIT)
+		warn("warning: %zu more rules are commented out", count - WARNED_LIMIT);
+	VEC_EACH (warning, &lesson->warnings)
+		warn("warning: %s", *warning);
+}
+
+static int learn_main(const struct command *self, int argc, char **argv)
+{
+	static const struct option table[] = {
+		POLICY_OPTIONS,
+		RUN_OPTIONS,
+		{ "pin", no_argument, NULL, 'P' },
+		{ "json", no_argument, NULL, 'j' },
+		CLI_COMMON_OPTIONS,
+	};
+	AUTO(policy_options_clear) struct policy_request parent = { 0 };
+	AUTO(run_choice_clear) struct run_choice choice = { 0 };
+	AUTO(lesson_clear) struct lesson lesson = { 0 };
+	bool json = false, pin = false;
+	struct error err = { 0 };
+	int option, status;
+
+	while ((option = cli_option(self, argc, argv, POLICY_LETTERS, table, &status)) != CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		policy_option(option, &parent);
+		run_option(option, &choice);
+		pin |= option == 'P';
+		json |= option == 'j';
+	}
+	if (!run_options_finish(self, argc, argv, &choice))
+		return STATUS_TROUBLE;
+	parent.state_dir = cli_state_dir();
+	if (learn_policy(&choice, &(struct lesson_request){ parent, pin }, &lesson, &err) < 0)
+		return cli_failure(self, &err);
+	(json ? report_json : report_text)(&lesson);
+	return STATUS_YES;
+}
+
+const struct command learn_command = {
+	.name = "learn",
+	.summary = "Write a policy from recorded runs",
+	.usage = "[-p POLICY] [--var NAME=VALUE]... [--pin] [--json] " RUN_USAGE,
+	.help = RUN_HELP
+	"  -p, --policy POLICY  extend this policy, and print only what it lacks\n" VAR_HELP
+	"  --pin                pin each program to its recorded SHA-256\n"
+	"  --json               report as one JSON object\n\n"
+	"Record the runs with `bailiff run --audit`. The policy goes to stdout. Credentials,\n"
+	"control sockets and other risky grants come out as comments, each with a warning.\n",
+	.main = learn_main,
+};

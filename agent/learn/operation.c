@@ -1,0 +1,311 @@
+#include "learn/operation.h"
+
+#include <string.h>
+#include <sys/capability.h>
+
+#include "policy/hazards.h"
+#include "sandbox/privilege.h"
+
+static bool is(const char *text, const char *other)
+{
+	return strcmp(text, other) == 0;
+}
+
+static bool is_among(const char *text, const char *const *list)
+{
+	while (*list && !is(*list, text))
+		list++;
+	return *list;
+}
+
+bool rule_is_of_kind(const char *text, enum rule_kind kind)
+{
+	size_t length = strlen(rule_kind_name(kind));
+
+	return strncmp(text, rule_kind_name(kind), length) == 0 && text[length] == ':';
+}
+
+/* The other built-in reasons rest on the process or the file system, and hold under any policy. */
+static bool depends_on_policy(const char *rule)
+{
+	static const enum reason reasons[] = { RULE_DEFAULT,         RULE_PROTECTED_BENEATH,
+					       RULE_MEMFD,           RULE_DEVICE,
+					       RULE_DIGEST_MISMATCH, RULE_DIGEST_UNKNOWN,
+					       RULE_WEAKENING,       RULE_CAPABILITY };
+
+	if (strchr(rule, ':'))
+		return true;
+	for (size_t i = 0; i < COUNT(reasons); i++)
+		if (is(rule, reason_name(reasons[i])))
+			return true;
+	return false;
+}
+
+static bool copy_field(ProtobufCBinaryData field, char *out, size_t room)
+{
+	size_t size = field.len < room ? field.len : room - 1;
+
+	if (size)
+		memcpy(out, field.data, size);
+	out[size] = '\0';
+	return size == field.len;
+}
+
+static bool is_path(const char *text, ProtobufCBinaryData field)
+{
+	return text[0] == '/' && strlen(text) == field.len;
+}
+
+static enum question ask_file(struct operation *operation)
+{
+	static const char *const changes[] = { "write", "create",   "remove", "rename",
+					       "link",  "truncate", "chmod",  "chown",
+					       "times", "xattr",    "flags",  NULL };
+	const Bailiff__Event *event = operation->event;
+
+	operation->directory = event->directory || is(event->action, "list");
+	if (is(event->action, "read") || is(event->action, "list") || is(event->action, "watch"))
+		operation->access = operation->directory ? ACCESS_LIST : ACCESS_READ;
+	else if (is_among(event->action, changes))
+		operation->access = ACCESS_WRITE;
+	else
+		return ASK_UNKNOWN;
+	return is_path(operation->target, event->target) &&
+			       (!event->destination.len ||
+				is_path(operation->destination, event->destination))
+		       ? ASK_PATH
+		       : ASK_UNKNOWN;
+}
+
+static enum question ask_exec(struct operation *operation)
+{
+	const Bailiff__Event *event = operation->event;
+
+	if (is(event->rule, reason_name(RULE_MEMFD)) ||
+	    is(event->rule, reason_name(RULE_WEAKENING))) {
+		operation->weakening = WEAK_MEMFD_EXEC;
+		return ASK_WEAKENING;
+	}
+	operation->access = is(event->action, "exec") ? ACCESS_EXEC : ACCESS_MAP;
+	operation->destination[0] = '\0';
+	return is_path(operation->target, event->target) &&
+			       (is(event->action, "exec") || is(event->action, "map"))
+		       ? ASK_PATH
+		       : ASK_UNKNOWN;
+}
+
+static bool read_endpoint(const char *protocol, const char *text, struct endpoint *out)
+{
+	AUTO_FREE char *whole = xasprintf("%s://%s", protocol, text);
+	struct error ignored;
+
+	return endpoint_parse(whole, out, &ignored) == 0;
+}
+
+static enum question ask_network(struct operation *operation)
+{
+	const Bailiff__Event *event = operation->event;
+	bool inbound = is(event->action, "accept");
+
+	if (!inbound && !is(event->action, "connect") && !is(event->action, "send"))
+		return ASK_UNKNOWN;
+	if (is(event->protocol, "unix"))
+		return operation->target[0] == '@' || is_path(operation->target, event->target)
+			       ? ASK_UNIX
+			       : ASK_UNKNOWN;
+	/* An answer to a datagram stands or falls with that datagram, which has its own record. */
+	if (!inbound && rule_is_of_kind(event->rule, NETWORK_LISTEN))
+		return ASK_NOTHING;
+	if (!read_endpoint(event->protocol, operation->target, &operation->peer) ||
+	    (inbound && !read_endpoint(event->protocol, operation->destination, &operation->local)))
+		return ASK_UNKNOWN;
+	return inbound ? ASK_LISTEN : ASK_ENDPOINT;
+}
+
+static enum question ask_process(struct operation *operation)
+{
+	const char *action = operation->event->action;
+	AUTO_FREE char *name = xasprintf("cap_%s", operation->target);
+	cap_value_t number;
+
+	if (is(action, "capability")) {
+		if (cap_from_name(name, &number) < 0)
+			return ASK_UNKNOWN;
+		operation->capability = 1ull << number;
+		return ASK_CAPABILITY;
+	}
+	if (!is(action, "use"))
+		return ASK_NOTHING;
+	for (operation->weakening = 1; weakening_name(operation->weakening);
+	     operation->weakening <<= 1)
+		if (is(operation->target, weakening_name(operation->weakening)))
+			return ASK_WEAKENING;
+	return ASK_UNKNOWN;
+}
+
+bool operation_read(const Bailiff__Event *event, struct operation *out)
+{
+	bool whole;
+
+	if (event->verdict == BAILIFF__VERDICT__NO_VERDICT || is(event->type, "probe"))
+		return false;
+	memset(out, 0, offsetof(struct operation, name) + 1);
+	out->event = event;
+	whole = copy_field(event->target, out->target, sizeof(out->target));
+	whole &= copy_field(event->destination, out->destination, sizeof(out->destination));
+	out->question = ASK_UNKNOWN;
+	if (!depends_on_policy(event->rule))
+		out->question = ASK_NOTHING;
+	else if (whole && is(event->type, "file"))
+		out->question = ask_file(out);
+	else if (whole && is(event->type, "exec"))
+		out->question = ask_exec(out);
+	else if (whole && is(event->type, "net"))
+		out->question = ask_network(out);
+	else if (whole && is(event->type, "process"))
+		out->question = ask_process(out);
+	return true;
+}
+
+bool operation_ran(const struct operation *operation)
+{
+	return operation->event->verdict != BAILIFF__VERDICT__DENIED;
+}
+
+static bool allows(struct ruling ruling)
+{
+	return ruling.flags & RULING_ALLOW;
+}
+
+static struct ruling judge_end(const struct operation *operation, const struct policy *policy,
+			       const struct tables *tables, const char *path)
+{
+	struct ruling ruling =
+		tables_judge_path(tables, path, operation->directory, operation->access);
+
+	if (allows(ruling) && !(policy->weakenings & WEAK_DEVICES) &&
+	    (is(operation->event->rule, reason_name(RULE_DEVICE)) ||
+	     (strncmp(path, "/dev/", strlen("/dev/")) == 0 &&
+	      hazard_at(HAZARD_DEVICE, path, NULL))))
+		return (struct ruling){ .rule = RULE_DEVICE };
+	return ruling;
+}
+
+/* As rule_move() in bpf/change.bpf.c. */
+static void judge_move(const struct operation *operation, const struct policy *policy,
+		       const struct tables *tables, struct judgement *judgement)
+{
+	struct ruling to = judge_end(operation, policy, tables, operation->destination);
+	struct ruling before, after;
+
+	judgement->also = to.rule;
+	if (allows(judgement->ruling) && !allows(to)) {
+		judgement->also = judgement->ruling.rule;
+		judgement->ruling = to;
+	}
+	if (!operation->directory)
+		return;
+	before = tables_judge_path(tables, operation->target, true, ACCESS_MOVE);
+	after = tables_judge_path(tables, operation->destination, true, ACCESS_MOVE);
+	if ((before.flags | after.flags) & RULING_FIRM)
+		judgement->ruling = (struct ruling){ .rule = RULE_OWN_STATE, .flags = RULING_FIRM };
+	else if (allows(judgement->ruling) && before.detail != after.detail)
+		judgement->ruling = (struct ruling){ .rule = RULE_PROTECTED_BENEATH };
+}
+
+/* A digest is taken at every exec that goes ahead, but of a library only where it was pinned. */
+static void judge_pin(const struct operation *operation, const struct rule *rule,
+		      struct judgement *judgement)
+{
+	const Bailiff__Exec *exec = operation->event->exec;
+	enum reason reason = RULE_DIGEST_UNKNOWN;
+
+	if (exec && exec->sha256.len == DIGEST_SIZE) {
+		if (memcmp(exec->sha256.data, rule->sha256, DIGEST_SIZE) == 0)
+			return;
+		reason = RULE_DIGEST_MISMATCH;
+	} else if (operation->access == ACCESS_MAP || !operation_ran(operation)) {
+		judgement->unchecked = operation_ran(operation);
+		return;
+	}
+	judgement->also = judgement->ruling.rule;
+	judgement->ruling = (struct ruling){ .rule = reason };
+}
+
+static struct ruling judge_peer(const struct operation *operation, const struct tables *tables)
+{
+	return tables_judge_endpoint(tables, &operation->peer);
+}
+
+/* network.deny holds in both directions. */
+static struct ruling judge_listen(const struct operation *operation, const struct tables *tables)
+{
+	struct ruling peer = judge_peer(operation, tables);
+	uint8_t key[4] = { KEY_LISTEN, operation->local.protocol };
+
+	if (!allows(peer) && peer.rule != RULE_DEFAULT)
+		return peer;
+	memcpy(key + 2, &operation->local.port, 2);
+	return tables_judge_key(tables, key, sizeof(key));
+}
+
+/* An abstract name may hold NULs. */
+static struct ruling judge_unix(const struct operation *operation, const struct tables *tables)
+{
+	bool abstract = operation->target[0] == '@';
+	size_t size = operation->event->target.len - abstract;
+	char key[1 + PATH_LIMIT];
+
+	key[0] = abstract ? KEY_UNIX_ABSTRACT : KEY_UNIX_PATH;
+	memcpy(key + 1, operation->target + abstract, size);
+	return tables_judge_key(tables, key, 1 + size);
+}
+
+static struct ruling judge_grant(const struct operation *operation, bool granted,
+				 enum reason reason)
+{
+	if (granted)
+		return (struct ruling){ .rule = reason, .flags = RULING_ALLOW };
+	return (struct ruling){
+		.rule = is(operation->event->type, "exec") ? RULE_MEMFD : RULE_DEFAULT,
+		.flags = operation->event->quiet ? RULING_QUIET : 0,
+	};
+}
+
+struct judgement operation_judge(const struct operation *operation, const struct policy *policy,
+				 const struct tables *tables)
+{
+	struct judgement judgement = { .ruling.rule = RULE_CANNOT_JUDGE };
+
+	switch (operation->question) {
+	case ASK_PATH:
+		judgement.ruling = judge_end(operation, policy, tables, operation->target);
+		if (*operation->destination)
+			judge_move(operation, policy, tables, &judgement);
+		else if (allows(judgement.ruling) && judgement.ruling.detail)
+			judge_pin(operation, policy_rule(policy, judgement.ruling.rule),
+				  &judgement);
+		break;
+	case ASK_ENDPOINT:
+		judgement.ruling = judge_peer(operation, tables);
+		break;
+	case ASK_LISTEN:
+		judgement.ruling = judge_listen(operation, tables);
+		break;
+	case ASK_UNIX:
+		judgement.ruling = judge_unix(operation, tables);
+		break;
+	case ASK_CAPABILITY:
+		judgement.ruling = judge_grant(
+			operation, privilege_capabilities(policy) & operation->capability,
+			RULE_CAPABILITY);
+		break;
+	case ASK_WEAKENING:
+		judgement.ruling = judge_grant(operation, policy->weakenings & operation->weakening,
+					       RULE_WEAKENING);
+		break;
+	default:
+		break;
+	}
+	return judgement;
+}

@@ -1,0 +1,47 @@
+/* A recorded decision, turned back into the question that a policy was asked. */
+#pragma once
+
+#include "bpf/endpoint.h"
+#include "event.pb-c.h"
+#include "policy/address.h"
+#include "policy/tables.h"
+
+enum question {
+	ASK_NOTHING, /* no policy changes the verdict */
+	ASK_UNKNOWN, /* a later version's record, or a damaged one */
+	ASK_PATH,
+	ASK_ENDPOINT,
+	ASK_NAME,
+	ASK_LISTEN,
+	ASK_UNIX,
+	ASK_CAPABILITY,
+	ASK_WEAKENING,
+};
+
+struct operation {
+	const Bailiff__Event *event;
+	enum question question;
+	enum access access;
+	bool directory;
+	struct endpoint peer, local;
+	uint64_t capability;
+	uint32_t weakening;
+	char name[HOST_NAME_LIMIT + 1]; /* what was looked up, or led to the peer */
+	char target[PATH_LIMIT + 1], destination[PATH_LIMIT + 1];
+};
+
+struct judgement {
+	struct ruling ruling;
+	uint16_t also;  /* the rule for the other end of a rename or a link, or RULE_DEFAULT */
+	bool unchecked; /* the record lacks something that the kernel would have looked at */
+};
+
+/* False for a record that is no decision. `out` points at the event. */
+bool operation_read(const Bailiff__Event *event, struct operation *out);
+/* What the kernel would answer under that policy. Not for ASK_NOTHING or ASK_UNKNOWN. */
+struct judgement operation_judge(const struct operation *operation, const struct policy *policy,
+				 const struct tables *tables);
+/* Whether the call went ahead: it was allowed, or only audited. */
+bool operation_ran(const struct operation *operation);
+/* Whether a rule's text, as events have it, is of that kind. */
+bool rule_is_of_kind(const char *text, enum rule_kind kind);

@@ -1,0 +1,141 @@
+#include "learn/recorded.h"
+
+#include <ctype.h>
+
+#include "audit/fields.h"
+#include "base/file.h"
+#include "policy/kept.h"
+#include "policy/pattern.h"
+
+char *pair_text(const Bailiff__Pair *pair)
+{
+	AUTO_FREE char *value = field_text(pair->value);
+
+	return xasprintf("%s=%s", pair->key, value);
+}
+
+json_t *recorded_get(const json_t *policy, const char *key)
+{
+	size_t length = strcspn(key, ".");
+	json_t *section = json_object_getn(policy, key, length);
+
+	return key[length] ? json_object_get(section, key + length + 1) : section;
+}
+
+bool recorded_no_files(const json_t *policy)
+{
+	const char *files = json_string_value(recorded_get(policy, "audit.files"));
+
+	return files && strcmp(files, "none") == 0;
+}
+
+static const char *private_dir_above(const char *path)
+{
+	for (size_t i = 0; i < PRIVATE_DIR_COUNT; i++)
+		if (path_is_within(path, private_dirs[i]))
+			return private_dirs[i];
+	return NULL;
+}
+
+const char *run_private_dir(const struct run *run, const char *path)
+{
+	const char *dir = run->launched ? private_dir_above(path) : NULL;
+
+	for (size_t i = 0; dir && i < run->kept.count; i++)
+		if (path_is_within(path, run->kept.items[i]))
+			return NULL;
+	return dir;
+}
+
+static void keep(struct strings *kept, const char *path)
+{
+	const char *dir = path ? private_dir_above(path) : NULL;
+
+	if (dir && strcmp(dir, path) != 0 && strcmp(dir, PRIVATE_HOME) != 0)
+		strings_add(kept, path);
+}
+
+/* The literal start of a pattern that was written out, with its \xNN as bytes again. */
+static char *literal_start(const char *quoted)
+{
+	AUTO_FREE char *pattern = xstrdup(quoted);
+	const char *rest;
+	char *end = pattern;
+
+	while (*quoted) {
+		bool escape = quoted[0] == '\\' && quoted[1];
+
+		if (escape && quoted[1] == 'x' && isxdigit((uint8_t)quoted[2]) &&
+		    isxdigit((uint8_t)quoted[3])) {
+			*end++ = strtol((char[]){ quoted[2], quoted[3], 0 }, NULL, 16);
+			quoted += 4;
+			continue;
+		}
+		if (escape)
+			*end++ = *quoted++;
+		*end++ = *quoted++;
+	}
+	*end = '\0';
+	return pattern_literal_prefix(pattern, &rest);
+}
+
+/* `patterns` is one or a list. Returns whether one of them is a whole private directory. */
+static bool keep_patterns(struct strings *kept, const json_t *patterns)
+{
+	bool whole = false;
+
+	if (json_is_string(patterns)) {
+		AUTO_FREE char *path = literal_start(json_string_value(patterns));
+		const char *dir = private_dir_above(path);
+
+		keep(kept, path);
+		return dir && strcmp(dir, path) == 0;
+	}
+	for (size_t i = 0; i < json_array_size(patterns); i++)
+		whole |= keep_patterns(kept, json_array_get(patterns, i));
+	return whole;
+}
+
+/*
+ * The kept paths were made exceptions to each grant of a whole private directory. Where there was
+ * no such grant, whatever the rules name in those directories is taken to have been there.
+ */
+static void find_kept(const json_t *policy, struct run *run)
+{
+	static const enum rule_kind grants[] = { FILES_READ, FILES_LIST,     FILES_WRITE,
+						 EXEC_ALLOW, EXEC_LIBRARIES, NETWORK_UNIX };
+	AUTO(strings_clear) struct strings named = { 0 };
+	bool whole = false;
+
+	for (size_t i = 0; i < COUNT(grants); i++) {
+		const json_t *rules = recorded_get(policy, rule_kind_name(grants[i]));
+
+		for (size_t at = 0; at < json_array_size(rules); at++) {
+			const json_t *rule = json_array_get(rules, at);
+
+			if (!keep_patterns(&named, json_is_object(rule)
+							   ? json_object_get(rule, "path")
+							   : rule))
+				continue;
+			whole = true;
+			keep_patterns(&run->kept, json_object_get(rule, "except"));
+		}
+	}
+	for (size_t i = 0; !whole && i < named.count; i++)
+		strings_add(&run->kept, named.items[i]);
+	keep(&run->kept, run_var(run, "WORKDIR"));
+	strings_sort_unique(&run->kept);
+}
+
+json_t *recorded_start(const Bailiff__SandboxStart *start, struct run *run)
+{
+	json_t *policy = json_loadb((const char *)start->policy.data, start->policy.len, 0, NULL);
+
+	for (size_t i = 0; i < start->n_vars; i++)
+		VEC_PUSH(&run->vars, pair_text(start->vars[i]));
+	/* Logs from before there were other origins name none. */
+	run->launched = !*start->origin || strcmp(start->origin, "run") == 0;
+	if (run->launched)
+		find_kept(policy, run);
+	return policy;
+}

@@ -1,0 +1,305 @@
+#include "learn/runs.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "audit/fields.h"
+#include "audit/lookup.h"
+#include "audit/reader.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "learn/recorded.h"
+#include "policy/kept.h"
+
+#define WARNING_LIMIT 20
+#define PROGRESS_MS 200
+#define PROGRESS_RECORDS 4096
+
+struct pass {
+	const struct run_choice *choice;
+	const struct candidate_source *source;
+	const struct run_visitor *visitor;
+	struct coverage *coverage;
+	json_t *live;             /* sandbox id -> its struct run */
+	size_t started;           /* of the runs that were chosen by name */
+	struct candidate *latest; /* kept for the next run, which is often alike */
+	uint64_t records, shown_at;
+	bool terminal, shown;
+};
+
+void run_choice_clear(struct run_choice *choice)
+{
+	strings_clear(&choice->names);
+	strings_clear(&choice->labels);
+	json_decref(TAKE(choice->ids));
+}
+
+static int explain(const char *state_dir, struct error *err)
+{
+	if (err->code == ENOENT)
+		return fail(err,
+			    "there is no log in %s; record a run first, with `bailiff run --audit`",
+			    state_dir);
+	if (err->code == EACCES || err->code == EPERM)
+		return fail(err, "the log in %s is private to root, so try sudo", state_dir);
+	return -1;
+}
+
+int runs_find(const char *state_dir, struct run_choice *choice, struct error *err)
+{
+	choice->ids = json_object();
+	VEC_EACH (name, &choice->names) {
+		struct found_sandbox found;
+		int result = log_find_sandbox(state_dir, *name, &found, err);
+
+		if (result < 0)
+			return explain(state_dir, err);
+		if (!result)
+			return fail(err, "no sandbox has the name or id \"%s\" in the log in %s",
+				    *name, state_dir);
+		if (name == choice->names.items || found.first.segment < choice->from.segment ||
+		    (found.first.segment == choice->from.segment &&
+		     found.first.offset < choice->from.offset))
+			choice->from = found.first;
+		json_object_set_new_nocheck(choice->ids, found.id, json_true());
+		free(found.id);
+	}
+	if (choice->labels.count)
+		choice->from = (struct log_position){ 0 };
+	return 0;
+}
+
+void coverage_warn(struct coverage *coverage, const char *format, ...)
+{
+	char text[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	if (coverage->warnings.count <= WARNING_LIMIT)
+		strings_add(&coverage->warnings, coverage->warnings.count < WARNING_LIMIT
+							 ? text
+							 : "there are more warnings like these");
+}
+
+void coverage_clear(struct coverage *coverage)
+{
+	strings_clear(&coverage->warnings);
+	*coverage = (struct coverage){ 0 };
+}
+
+const char *run_var(const struct run *run, const char *name)
+{
+	return policy_var(&(struct policy){ .vars = run->vars }, name);
+}
+
+static void candidate_release(struct candidate *candidate)
+{
+	if (!candidate || --candidate->users)
+		return;
+	policy_free(candidate->policy);
+	tables_free(candidate->tables);
+	free(candidate->key);
+	free(candidate);
+}
+
+/* All that loading a policy for the run depends on. */
+static char *candidate_key(const struct run *run)
+{
+	char *key = NULL;
+	size_t size;
+	FILE *out = open_memstream(&key, &size);
+
+	if (!out)
+		abort(); /* out of memory */
+	fputc('0' + run->launched, out);
+	VEC_EACH (var, &run->vars)
+		fprintf(out, "v%zu:%s", strlen(*var), *var);
+	VEC_EACH (path, &run->kept)
+		fprintf(out, "k%zu:%s", strlen(*path), *path);
+	fclose(out);
+	return key;
+}
+
+static int choose_candidate(struct pass *pass, struct run *run, struct error *err)
+{
+	struct policy_request request = pass->source->request;
+	const char *text = pass->source->text;
+	AUTO_FREE char *key = candidate_key(run);
+	struct candidate *fresh;
+
+	if (!pass->latest || strcmp(pass->latest->key, key) != 0) {
+		candidate_release(pass->latest);
+		pass->latest = fresh = xcalloc(1, sizeof(*fresh));
+		*fresh = (struct candidate){ .key = TAKE(key), .users = 1 };
+		request.recorded_vars = &run->vars;
+		request.any_workdir = true;
+		request.root = "/";
+		if (policy_load_text(&request, text, text ? strlen(text) : 0, &fresh->policy, err) <
+		    0)
+			return -1;
+		if (run->launched)
+			policy_keep_recorded(fresh->policy, &run->kept);
+		if (tables_compile(fresh->policy, &fresh->tables, err) < 0)
+			return -1;
+	}
+	run->candidate = pass->latest;
+	run->candidate->users++;
+	return 0;
+}
+
+static bool has_labels(const Bailiff__SandboxStart *start, const struct strings *wanted)
+{
+	VEC_EACH (label, wanted) {
+		bool found = false;
+
+		for (size_t i = 0; i < start->n_labels && !found; i++) {
+			AUTO_FREE char *pair = pair_text(start->labels[i]);
+
+			found = strcmp(pair, *label) == 0;
+		}
+		if (!found)
+			return false;
+	}
+	return wanted->count;
+}
+
+static struct run *run_of(const json_t *entry)
+{
+	return (struct run *)(intptr_t)json_integer_value(entry);
+}
+
+static int begin(struct pass *pass, const Bailiff__Event *event, struct error *err)
+{
+	const Bailiff__SandboxStart *start = event->start;
+	bool named = json_object_get(pass->choice->ids, event->sandbox_id);
+	AUTO(json_decref_auto) json_t *recorded = NULL;
+	struct run *run;
+
+	if (!named && !has_labels(start, &pass->choice->labels))
+		return 0;
+	pass->started += named;
+	pass->coverage->runs++;
+	run = xcalloc(1, sizeof(*run));
+	run->name = xstrdup(event->sandbox);
+	json_object_set_new_nocheck(pass->live, event->sandbox_id, json_integer((intptr_t)run));
+	recorded = recorded_start(start, run);
+	if (recorded_no_files(recorded)) {
+		pass->coverage->incomplete = true;
+		coverage_warn(
+			pass->coverage,
+			"%s ran with \"audit.files: none\", so the files that it was allowed are "
+			"not in the log",
+			run->name);
+	}
+	if (choose_candidate(pass, run, err) < 0)
+		return -1;
+	if (pass->visitor->begin)
+		pass->visitor->begin(pass->visitor->context, run, recorded);
+	return 0;
+}
+
+static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd *end)
+{
+	struct coverage *coverage = pass->coverage;
+
+	coverage->lost += run->lost;
+	coverage->incomplete |= run->lost || run->gap;
+	if (run->lost)
+		coverage_warn(coverage, "%s lost %" PRIu64 " event%s", run->name, run->lost,
+			      run->lost == 1 ? "" : "s");
+	if (run->gap)
+		coverage_warn(coverage, "%s lost an unknown number of events", run->name);
+	if (!end)
+		coverage_warn(coverage, "%s has not ended, so it may do more", run->name);
+	else if (end->status)
+		coverage_warn(coverage, "%s ended with status %d, so it may have stopped short",
+			      run->name, end->status);
+	candidate_release(run->candidate);
+	strings_clear(&run->vars);
+	strings_clear(&run->kept);
+	free(run->name);
+	free(run);
+}
+
+static int visit(struct pass *pass, const Bailiff__Event *event, struct error *err)
+{
+	struct run *run = run_of(json_object_get(pass->live, event->sandbox_id));
+	struct operation operation;
+
+	if (!run)
+		return event->start ? begin(pass, event, err) : 0;
+	if (operation_read(event, &operation)) {
+		pass->coverage->operations += event->count;
+		return pass->visitor->operation(pass->visitor->context, run, &operation, err);
+	}
+	if (strcmp(event->type, "loss") == 0) {
+		run->lost += event->count;
+		run->gap |= !event->count;
+	} else if (event->end) {
+		finish(pass, run, event->end);
+		json_object_del(pass->live, event->sandbox_id);
+	}
+	return 0;
+}
+
+static void show_progress(struct pass *pass)
+{
+	if (++pass->records % PROGRESS_RECORDS || !pass->terminal ||
+	    monotonic_ms() < pass->shown_at + PROGRESS_MS)
+		return;
+	fprintf(stderr, "\r%" PRIu64 " records read", pass->records);
+	pass->shown_at = monotonic_ms();
+	pass->shown = true;
+}
+
+static void pass_clear(struct pass *pass)
+{
+	const char *id;
+	json_t *entry;
+
+	if (pass->shown)
+		fprintf(stderr, "\r%*s\r", (int)strlen("18446744073709551615 records read"), "");
+	json_object_foreach (pass->live, id, entry)
+		finish(pass, run_of(entry), NULL);
+	json_decref(pass->live);
+	candidate_release(pass->latest);
+}
+
+static bool is_over(const struct pass *pass)
+{
+	return !pass->choice->labels.count && !json_object_size(pass->live) &&
+	       pass->started == json_object_size(pass->choice->ids);
+}
+
+int runs_read(const struct run_choice *choice, const struct candidate_source *source,
+	      const struct run_visitor *visitor, struct coverage *out, struct error *err)
+{
+	const char *state = state_dir(source->request.state_dir);
+	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
+	AUTO(pass_clear)
+	struct pass pass = { choice, source,        visitor,
+			     out,    json_object(), .terminal = isatty(STDERR_FILENO) };
+	const Bailiff__Event *event;
+	int result;
+
+	if (log_reader_open(state, &choice->from, &reader, err) < 0)
+		return explain(state, err);
+	while (!is_over(&pass) && (result = log_read(reader, &event, err)) != 0) {
+		if (result < 0 && err->code != EBADMSG)
+			return explain(state, err);
+		if (result < 0) {
+			out->incomplete = true;
+			coverage_warn(out, "%.900s", err->text);
+		} else if (visit(&pass, event, err) < 0) {
+			return -1;
+		}
+		show_progress(&pass);
+	}
+	if (pass.started < json_object_size(choice->ids))
+		return fail(err, "the log no longer has the start of every chosen run, which says "
+				 "what its variables were; record the run again");
+	return out->runs ? 0 : fail(err, "no sandbox in the log in %s has those labels", state);
+}

@@ -1,0 +1,66 @@
+/* Reads recorded runs in one pass, each beside a candidate policy as that run would have had it. */
+#pragma once
+
+#include "audit/writer.h"
+#include "base/json.h"
+#include "learn/operation.h"
+#include "policy/load.h"
+
+struct run_choice {
+	struct strings names;  /* or ids */
+	struct strings labels; /* NAME=VALUE: every run that has them all */
+	/* Filled in by runs_find(). */
+	json_t *ids;
+	struct log_position from;
+};
+
+/* A policy by name or, unless `text` is NULL, in memory. */
+struct candidate_source {
+	struct policy_request request;
+	const char *text;
+};
+
+/* Runs that began alike share one. */
+struct candidate {
+	struct policy *policy;
+	struct tables *tables;
+	char *key;
+	size_t users;
+};
+
+struct run {
+	char *name;
+	struct strings vars; /* NAME=VALUE */
+	struct strings kept; /* host paths that showed through the private directories */
+	bool launched;       /* by `run`, so that its temporary directories were private */
+	struct candidate *candidate;
+	uint64_t lost;
+	bool gap;
+};
+
+/* How well the log tells of the runs. */
+struct coverage {
+	uint64_t runs, operations, lost;
+	bool incomplete;
+	struct strings warnings; /* the first few */
+};
+
+struct run_visitor {
+	void *context;
+	/* May be NULL. `recorded` is the policy that was in force, as policy_json() writes it. */
+	void (*begin)(void *context, const struct run *run, json_t *recorded);
+	int (*operation)(void *context, const struct run *run, const struct operation *operation,
+			 struct error *err);
+};
+
+int runs_find(const char *state_dir, struct run_choice *choice, struct error *err);
+void run_choice_clear(struct run_choice *choice);
+
+/* Shows progress if stderr is a terminal. Memory grows only with the runs that overlap in time. */
+int runs_read(const struct run_choice *choice, const struct candidate_source *source,
+	      const struct run_visitor *visitor, struct coverage *out, struct error *err);
+void coverage_warn(struct coverage *coverage, const char *format, ...) PRINTF(2);
+void coverage_clear(struct coverage *coverage);
+
+/* The value of one of the run's variables, or NULL. */
+const char *run_var(const struct run *run, const char *name);
