@@ -269,7 +269,7 @@ int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *e
 		record.count = 1;
 	if (account)
 		record.sandbox = account->sandbox.start->sandbox;
-	if (account && !record.start)
+	if (account && !record.policy_digest.len)
 		record.policy_digest = account->sandbox.start->policy_digest;
 	if (account && is_probes(&record, &account->sandbox))
 		detail = mark_as_probes(&record, &probe);

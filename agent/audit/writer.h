@@ -32,9 +32,9 @@ DEFINE_AUTO(struct log_writer, log_writer_close)
  * caller's, and holds no pointer into the writer afterwards.
  *
  * A record with a `sandbox_id` also gets its `sandbox_seq`. One with `start` makes that sandbox
- * live. Later ones need it live, and take `sandbox` and `policy_digest` from it. One with `end`
- * gets its totals and digest, and ends the sandbox. Of all these, only the numbers are copied back
- * to `event`. A verdict with a `count` of 0 is stored with 1.
+ * live. Later ones need it live, and take `sandbox` and any missing `policy_digest` from it. One
+ * with `end` gets its totals and digest, and ends the sandbox. Of all these, only the numbers are
+ * copied back to `event`. A verdict with a `count` of 0 is stored with 1.
  *
  * A `reload` record's `start` and `policy_digest` replace those of its live sandbox. After a
  * probe's start record, decisions about its process are stored with the type probe.

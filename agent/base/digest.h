@@ -1,0 +1,10 @@
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define SHA256_SIZE 32
+
+/* The SHA-256 of a plain file. `flags` are further ones for open(). */
+int file_digest(int dir, const char *path, int flags, uint8_t out[SHA256_SIZE], struct error *err);
