@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "audit/fields.h"
 #include "audit/render.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -78,6 +79,15 @@ static void set_list(json_t *object, const char *key, const ProtobufCBinaryData 
 	json_object_set_new(object, exact_key, list);
 }
 
+static void set_words(json_t *object, const char *key, char *const *words, size_t count)
+{
+	AUTO_FREE ProtobufCBinaryData *fields =
+		fields_of(&(struct strings){ .items = (char **)words, .count = count });
+
+	if (count)
+		set_list(object, key, fields, count);
+}
+
 /* A key cannot have a _base64 twin, so one that is not UTF-8 is escaped. */
 static char *as_key(const char *text)
 {
@@ -125,6 +135,15 @@ static void add_start(json_t *object, const Bailiff__SandboxStart *start)
 	set_number(object, "gid", start->gid);
 	set_bytes(object, "cgroup", start->cgroup);
 	set_pairs(object, "namespaces", start->namespaces, start->n_namespaces);
+	set_string(object, "origin", start->origin);
+	set_words(object, "not_applied", start->not_applied, start->n_not_applied);
+	if (start->n_held_open)
+		set_list(object, "held_open", start->held_open, start->n_held_open);
+	set_words(object, "resolvers", start->resolvers, start->n_resolvers);
+	set_words(object, "search", start->search, start->n_search);
+	if (start->cgroup_id)
+		set_number(object, "cgroup_id", start->cgroup_id);
+	set_string(object, "host", start->host);
 }
 
 json_t *totals_json(const Bailiff__Totals *totals)
@@ -136,6 +155,8 @@ json_t *totals_json(const Bailiff__Totals *totals)
 	set_number(sums, "would_deny", totals->would_deny);
 	set_number(sums, "quiet", totals->quiet);
 	set_number(sums, "lost", totals->lost);
+	if (totals->probed)
+		set_number(sums, "probed", totals->probed);
 	return sums;
 }
 
@@ -163,16 +184,33 @@ static void add_end(json_t *object, const Bailiff__SandboxEnd *end)
 
 static void add_agent(json_t *object, const Bailiff__AgentInfo *agent)
 {
-	json_t *hooks = json_array();
-
 	set_string(object, "version", agent->version);
 	set_string(object, "kernel", agent->kernel);
 	set_string(object, "host", agent->host);
 	set_string(object, "boot_id", agent->boot_id);
 	set_number(object, "pid", agent->pid);
-	for (size_t i = 0; i < agent->n_hooks; i++)
-		json_array_append_new(hooks, json_text(agent->hooks[i], strlen(agent->hooks[i])));
-	json_object_set_new(object, "hooks", hooks);
+	set_words(object, "hooks", agent->hooks, agent->n_hooks);
+	set_string(object, "method", agent->method);
+	set_hex(object, "sha256", agent->sha256);
+}
+
+/* An object of its own, so that its verdict is not taken for one on the workload. */
+static void add_probe(json_t *record, const Bailiff__Probe *probe)
+{
+	json_t *object = json_object();
+
+	set_number(object, "pid", probe->pid);
+	set_string(object, "operation", probe->operation);
+	set_string(object, "verdict", verdict_name(probe->verdict));
+	set_string(object, "trial", probe->trial);
+	set_string(object, "area", probe->area);
+	set_string(object, "expected", verdict_name(probe->expected));
+	if (*probe->trial || probe->error)
+		json_object_set_new(object, "error", json_integer(probe->error));
+	if (probe->event_seq)
+		set_number(object, "event_seq", probe->event_seq);
+	set_string(object, "outcome", probe->outcome);
+	json_object_set_new(record, "probe", object);
 }
 
 static void add_actor(json_t *object, const Bailiff__Actor *actor)
@@ -201,6 +239,9 @@ json_t *event_json(const Bailiff__Event *event, const char *log_id)
 	if (event->target.len || event->verdict)
 		json_set_bytes(object, "target", event->target.data, event->target.len);
 	set_bytes(object, "destination", event->destination);
+	set_flag(object, "directory", event->directory);
+	set_bytes(object, "name", event->name);
+	set_words(object, "addresses", event->addresses, event->n_addresses);
 	set_string(object, "verdict", verdict_name(event->verdict));
 	set_string(object, "rule", event->rule);
 	set_hex(object, "policy_digest", event->policy_digest);
@@ -219,5 +260,7 @@ json_t *event_json(const Bailiff__Event *event, const char *log_id)
 		add_end(object, event->end);
 	if (event->agent)
 		add_agent(object, event->agent);
+	if (event->probe)
+		add_probe(object, event->probe);
 	return object;
 }

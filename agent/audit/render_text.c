@@ -85,6 +85,9 @@ static void print_subject(const Bailiff__Event *event, FILE *out)
 {
 	print_field(" ", event->target, out);
 	print_field(" -> ", event->destination, out);
+	print_field(" name=", event->name, out);
+	for (size_t i = 0; i < event->n_addresses; i++)
+		print_word(i ? "," : " addresses=", bytes_of(event->addresses[i]), out);
 	if (event->exec)
 		print_command(event->exec->args, event->exec->n_args, event->exec->args_truncated,
 			      out);
@@ -98,6 +101,10 @@ static void print_subject(const Bailiff__Event *event, FILE *out)
 	if (event->agent) {
 		print_field(" version=", bytes_of(event->agent->version), out);
 		print_field(" kernel=", bytes_of(event->agent->kernel), out);
+	}
+	if (event->probe) {
+		print_field(" trial=", bytes_of(event->probe->trial), out);
+		print_field(" outcome=", bytes_of(event->probe->outcome), out);
 	}
 	if (event->count > 1 || !event->verdict)
 		print_count("count", event->count, out);
