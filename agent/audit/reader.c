@@ -1,8 +1,10 @@
 #include "audit/reader.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "audit/segment.h"
 
@@ -12,6 +14,8 @@ struct log_reader {
 	struct segment *segment; /* NULL until it is needed, and if it cannot be opened */
 	bool closed;             /* a later segment has been seen, so this one is complete */
 	bool reported;           /* the fault at the present place has been returned once */
+	bool at_header;          /* the segment's first frame has yet to be returned */
+	bool listed;             /* the directory held no later segment when this one was entered */
 	char *log_id;
 	uint64_t next_seq; /* where the segment before left off, or 0 if that is unknown */
 };
@@ -81,6 +85,7 @@ static int enter_segment(struct log_reader *reader, struct error *err)
 	free(reader->log_id);
 	reader->log_id = xstrdup(segment->log_id);
 	reader->segment = TAKE(segment);
+	reader->at_header = reader->at.offset == 0;
 	if (follows)
 		return 0;
 	error_set(err, EBADMSG,
@@ -99,7 +104,8 @@ static int read_here(struct log_reader *reader, struct error *err)
 	if (result < 0 && reader->segment)
 		return -1;
 	if (result == 0)
-		result = segment_read(reader->segment, err);
+		result = TAKE_AS(reader->at_header, false) ? SEGMENT_FRAME
+							   : segment_read(reader->segment, err);
 	if (result == SEGMENT_PARTIAL && reader->closed)
 		result = segment_damaged(reader->segment, "a frame is cut short", err);
 	if (result < 0 && err->code == EBADMSG && TAKE_AS(reader->reported, true))
@@ -110,14 +116,21 @@ static int read_here(struct log_reader *reader, struct error *err)
 }
 
 /* The number of the first segment after the present one, or 0. */
-static int find_later(const struct log_reader *reader, uint64_t *later, struct error *err)
+static int find_later(struct log_reader *reader, uint64_t *later, struct error *err)
 {
-	struct segment_span span = { .first = reader->at.segment + 1 };
+	struct segment_span span;
 
-	if (!segment_exists(&reader->dir, span.first) &&
-	    log_dir_span(&reader->dir, span.first, UINT64_MAX, &span, err) < 0)
+	*later = reader->at.segment + 1;
+	if (segment_exists(&reader->dir, *later))
+		return 0;
+	/* A follower asks at every write. Retention takes this segment before it takes the next. */
+	*later = 0;
+	if (reader->listed && segment_exists(&reader->dir, reader->at.segment))
+		return 0;
+	if (log_dir_span(&reader->dir, reader->at.segment + 1, UINT64_MAX, &span, err) < 0)
 		return -1;
 	*later = span.first;
+	reader->listed = !span.first;
 	return 0;
 }
 
@@ -126,11 +139,12 @@ static void leave_segment(struct log_reader *reader, uint64_t later)
 	/* Of a run of missing segments the first is tried, so that the gap is reported once. */
 	reader->at = (struct log_position){ reader->segment ? reader->at.segment + 1 : later, 0 };
 	reader->next_seq = reader->segment && !reader->reported ? reader->segment->next_seq : 0;
-	reader->closed = reader->reported = false;
+	reader->closed = reader->reported = reader->listed = false;
 	segment_close(TAKE(reader->segment));
 }
 
-int log_read(struct log_reader *reader, const Bailiff__Event **event, struct error *err)
+int log_read_frame(struct log_reader *reader, const Bailiff__Frame **frame,
+		   const Bailiff__Event **event, struct error *err)
 {
 	for (;;) {
 		int result = read_here(reader, err);
@@ -138,12 +152,11 @@ int log_read(struct log_reader *reader, const Bailiff__Event **event, struct err
 
 		if (result < 0)
 			return -1;
-		if (result == SEGMENT_FRAME && reader->segment->event) {
+		if (result == SEGMENT_FRAME) {
+			*frame = reader->segment->frame;
 			*event = reader->segment->event;
 			return 1;
 		}
-		if (result == SEGMENT_FRAME)
-			continue;
 		if (find_later(reader, &later, err) < 0)
 			return -1;
 		if (!later)
@@ -152,4 +165,35 @@ int log_read(struct log_reader *reader, const Bailiff__Event **event, struct err
 		if (TAKE_AS(reader->closed, true))
 			leave_segment(reader, later);
 	}
+}
+
+int log_read(struct log_reader *reader, const Bailiff__Event **event, struct error *err)
+{
+	const Bailiff__Frame *frame;
+	int result;
+
+	do
+		result = log_read_frame(reader, &frame, event, err);
+	while (result > 0 && !*event);
+	return result;
+}
+
+/* The writer syncs a segment before it starts the next, and before it compresses one. */
+int log_reader_sync(const struct log_reader *reader, struct error *err)
+{
+	char name[SEGMENT_NAME_SIZE];
+	AUTO_CLOSE int fd = openat(reader->dir.fd, segment_name(reader->at.segment, false, name),
+				   O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0 ? errno == ENOENT : fdatasync(fd) == 0 || errno == EINVAL || errno == EROFS)
+		return 0;
+	return fail_errno(err, "cannot sync %s/%s", reader->dir.path, name);
+}
+
+bool log_reader_is_stale(const struct log_reader *reader)
+{
+	struct stat held, named;
+
+	return fstat(reader->dir.fd, &held) == 0 && stat(reader->dir.path, &named) == 0 &&
+	       (held.st_dev != named.st_dev || held.st_ino != named.st_ino);
 }

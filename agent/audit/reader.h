@@ -17,7 +17,23 @@ DEFINE_AUTO(struct log_reader, log_reader_close)
  * given once: the next call goes on with the next segment.
  */
 int log_read(struct log_reader *reader, const Bailiff__Event **event, struct error *err);
+/*
+ * The same for every frame: headers (but for one before `from`) and checkpoints too. `event` is
+ * NULL unless the frame holds one.
+ */
+int log_read_frame(struct log_reader *reader, const Bailiff__Frame **frame,
+		   const Bailiff__Event **event, struct error *err);
+/* Waits until what has been read is on the disk, so that no crash can take it back. */
+int log_reader_sync(const struct log_reader *reader, struct error *err);
+/* Whether another directory has taken the place of the one that is being read. */
+bool log_reader_is_stale(const struct log_reader *reader);
 /* The id of the log that the last record came from. */
 const char *log_reader_id(const struct log_reader *reader);
 /* Where another reader would go on from. */
 struct log_position log_reader_position(const struct log_reader *reader);
+
+static inline bool log_position_before(struct log_position left, struct log_position right)
+{
+	return left.segment != right.segment ? left.segment < right.segment
+					     : left.offset < right.offset;
+}
