@@ -1,25 +1,77 @@
 /* bailiff events: prints the log. */
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
+#include "audit/filter.h"
+#include "audit/index.h"
 #include "audit/lookup.h"
-#include "audit/reader.h"
 #include "audit/render.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/unreadable.h"
+#include "export/ocsf.h"
+
+/* How long after its time a record may still reach the log. */
+#define STRAGGLER_NS (2 * NS_PER_SECOND)
+
+enum format {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+	FORMAT_OCSF,
+};
+
+/* A --sandbox. */
+struct choice {
+	const char *name;
+	struct found_sandbox found; /* its id is NULL until such a sandbox starts */
+	bool ended;
+};
 
 struct query {
-	struct strings names, ids;
+	struct filter filter;
+	VEC(struct choice) choices;
 	struct log_position from; /* all zeroes for the oldest record */
-	uint64_t since;
-	bool denied, json;
+	enum format format;
+	bool follow, colour;
 };
 
 static void query_clear(struct query *query)
 {
-	strings_clear(&query->names);
-	strings_clear(&query->ids);
+	filter_clear(&query->filter);
+	VEC_EACH (choice, &query->choices)
+		free(choice->found.id);
+	free(query->choices.items);
+}
+
+static int choose_format(struct query *query, const char *name, struct error *err)
+{
+	static const char *const names[] = { "text", "json", "ocsf" };
+
+	for (query->format = 0; query->format < COUNT(names); query->format++)
+		if (strcmp(name, names[query->format]) == 0)
+			return 0;
+	return fail(err, "unknown format \"%s\"; use ocsf, text or json", name);
+}
+
+static int take_option(struct query *query, const struct option *option, struct error *err)
+{
+	switch (option->val) {
+	case 's':
+		VEC_PUSH(&query->choices, (struct choice){ .name = optarg });
+		return 0;
+	case 'd':
+		return filter_add(&query->filter, "verdict", "denied,would-deny", err);
+	case 'f':
+		query->follow = true;
+		return 0;
+	case 'F':
+		return choose_format(query, optarg, err);
+	case 'j':
+		return choose_format(query, "json", err);
+	default:
+		return filter_add(&query->filter, option->name, optarg, err);
+	}
 }
 
 /* Returns false if the command is over, with `status`. */
@@ -27,158 +79,189 @@ static bool parse_options(const struct command *self, int argc, char **argv, str
 			  int *status)
 {
 	static const struct option options[] = {
+		{ "follow", no_argument, NULL, 'f' },
 		{ "sandbox", required_argument, NULL, 's' },
+		{ "label", required_argument, NULL, 'l' },
+		{ "type", required_argument, NULL, 't' },
+		{ "verdict", required_argument, NULL, 'v' },
 		{ "denied", no_argument, NULL, 'd' },
-		{ "since", required_argument, NULL, 't' },
-		{ "format", required_argument, NULL, 'f' },
+		{ "since", required_argument, NULL, 'S' },
+		{ "until", required_argument, NULL, 'U' },
+		{ "format", required_argument, NULL, 'F' },
 		{ "json", no_argument, NULL, 'j' },
 		CLI_COMMON_OPTIONS,
 	};
 	struct error err;
+	int letter;
 
-	for (;;) {
-		switch (cli_option(self, argc, argv, "", options, status)) {
-		case 's':
-			strings_add(&query->names, optarg);
-			break;
-		case 'd':
-			query->denied = true;
-			break;
-		case 't':
-			if (time_parse(optarg, time_now_ns(), &query->since, &err) == 0)
-				break;
-			*status = cli_usage_error(self, "--since: %s", err.text);
+	while ((letter = cli_option(self, argc, argv, "f", options, status)) != CLI_END) {
+		const struct option *option = options;
+
+		if (letter == CLI_STOP)
 			return false;
-		case 'f':
-			query->json = strcmp(optarg, "json") == 0;
-			if (query->json || strcmp(optarg, "text") == 0)
-				break;
-			*status = cli_usage_error(self, "unknown format \"%s\"; use text or json",
-						  optarg);
-			return false;
-		case 'j':
-			query->json = true;
-			break;
-		case CLI_END:
-			if (optind == argc)
-				return true;
-			*status = cli_usage_error(
-				self, "unexpected \"%s\"; a sandbox is chosen with --sandbox",
-				argv[optind]);
-			return false;
-		default:
+		while (option->val != letter)
+			option++;
+		if (take_option(query, option, &err) < 0) {
+			*status = cli_usage_error(self, "--%s: %s", option->name, err.text);
 			return false;
 		}
 	}
+	if (optind < argc)
+		*status = cli_usage_error(self,
+					  "unexpected \"%s\"; a sandbox is chosen with --sandbox",
+					  argv[optind]);
+	return optind == argc;
 }
 
-static int unreadable(const struct command *self, const struct error *err)
+static int find_start(const struct command *self, struct query *query)
 {
-	if (err->code != EACCES && err->code != EPERM)
-		return cli_failure(self, err);
-	warn("%s; the log is private to root, so try sudo", err->text);
-	return STATUS_TROUBLE;
-}
+	/* Asked first, so that a sandbox which starts during the search lies after it. */
+	struct log_position newest = log_find_recent(cli_state_dir(), 0), timely;
 
-static bool comes_before(struct log_position left, struct log_position right)
-{
-	return left.segment != right.segment ? left.segment < right.segment
-					     : left.offset < right.offset;
-}
-
-static int find_sandboxes(const struct command *self, struct query *query)
-{
-	VEC_EACH (name, &query->names) {
-		struct found_sandbox found;
+	VEC_EACH (choice, &query->choices) {
 		struct error err;
-		int result = log_find_sandbox(cli_state_dir(), *name, &found, &err);
+		int result = log_find_sandbox(cli_state_dir(), choice->name, &choice->found, &err);
 
 		if (result < 0 && err.code != ENOENT)
-			return unreadable(self, &err);
+			return cli_unreadable_log(self, &err);
 		if (result <= 0) {
-			warn("no sandbox has the name or id \"%s\" in the log in %s", *name,
-			     cli_state_dir());
-			return STATUS_NO;
+			warn("no sandbox has the name or id \"%s\" in the log in %s%s",
+			     choice->name, cli_state_dir(),
+			     query->follow ? "; waiting for one" : "");
+			if (!query->follow)
+				return STATUS_NO;
+			choice->found.first = newest;
 		}
-		if (!query->ids.count || comes_before(found.first, query->from))
-			query->from = found.first;
-		VEC_PUSH(&query->ids, found.id);
+		if (choice == query->choices.items ||
+		    log_position_before(choice->found.first, query->from))
+			query->from = choice->found.first;
+	}
+	if (query->filter.since) {
+		timely = log_find_time(cli_state_dir(), query->filter.since);
+		if (log_position_before(query->from, timely))
+			query->from = timely;
 	}
 	return STATUS_YES;
 }
 
-static bool is_wanted(const struct query *query, const Bailiff__Event *event)
+/* When following, a name passes to each new sandbox that takes it. */
+static bool is_chosen(struct query *query, const Bailiff__Event *event, struct log_position end)
 {
-	if (event->time < query->since ||
-	    (query->denied && event->verdict != BAILIFF__VERDICT__DENIED &&
-	     event->verdict != BAILIFF__VERDICT__WOULD_DENY))
-		return false;
-	for (size_t i = 0; i < query->ids.count; i++)
-		if (strcmp(query->ids.items[i], event->sandbox_id) == 0)
-			return true;
-	return query->ids.count == 0;
-}
+	bool chosen = !query->choices.count;
 
-static void print_json(const Bailiff__Event *event, const char *log_id)
-{
-	AUTO(json_decref_auto) json_t *object = event_json(event, log_id);
-
-	json_print(object, stdout);
-}
-
-static int print_events(const struct command *self, const struct query *query,
-			struct log_reader *reader)
-{
-	bool colour = text_colour(stdout);
-	const Bailiff__Event *event;
-	int status = STATUS_YES, result;
-	struct error err;
-
-	while (!ferror(stdout) && (result = log_read(reader, &event, &err)) != 0) {
-		if (result < 0) {
-			fflush(stdout);
-			status = unreadable(self, &err);
-			/* Damage to one segment must not hide the later ones. */
-			if (err.code != EBADMSG)
-				break;
-		} else if (is_wanted(query, event)) {
-			if (query->json)
-				print_json(event, log_reader_id(reader));
-			else
-				event_print_text(event, stdout, colour);
+	VEC_EACH (choice, &query->choices) {
+		if (query->follow && event_starts_sandbox(event) &&
+		    log_position_before(choice->found.first, end) &&
+		    strcmp(choice->name, event->sandbox) == 0) {
+			free(choice->found.id);
+			choice->found.id = xstrdup(event->sandbox_id);
+		}
+		if (choice->found.id && strcmp(choice->found.id, event->sandbox_id) == 0) {
+			choice->ended = event->end;
+			chosen = true;
 		}
 	}
-	return status;
+	return chosen;
+}
+
+static bool all_have_ended(const struct query *query)
+{
+	VEC_EACH (choice, &query->choices)
+		if (!choice->ended)
+			return false;
+	return query->choices.count && !query->follow;
+}
+
+static void print_item(const struct query *query, const struct log_item *item)
+{
+	const Bailiff__Event *event = item->event;
+	AUTO(json_decref_auto) json_t *record = NULL;
+	AUTO(json_decref_auto) json_t *ocsf = NULL;
+
+	if (query->format == FORMAT_OCSF && strcmp(event->type, "loss") == 0 &&
+	    filter_covers(&query->filter, item))
+		warn("record %" PRIu64 " tells of a loss, which OCSF has no class for; see "
+		     "--type loss --format text",
+		     event->seq);
+	if (!filter_matches(&query->filter, item) ||
+	    (query->format == FORMAT_OCSF && !ocsf_has_class(event)))
+		return;
+	if (query->format == FORMAT_TEXT) {
+		event_print_text(event, stdout, query->colour);
+		return;
+	}
+	record = event_json(event, item->log_id);
+	if (query->format == FORMAT_OCSF)
+		ocsf = ocsf_json(record, event->time, item);
+	json_print(ocsf ? ocsf : record, stdout);
+}
+
+/* Prints what there is. Returns false if there is no use in trying again. */
+static bool print_events(const struct command *self, struct query *query, struct follower *follower,
+			 int *status)
+{
+	struct log_item item;
+	struct error err;
+	int result;
+
+	while (!ferror(stdout) && !all_have_ended(query) &&
+	       (result = follower_next(follower, &item, &err)) != 0) {
+		if (result < 0) {
+			fflush(stdout);
+			*status = cli_unreadable_log(self, &err);
+			/* Damage to one segment must not hide the later ones. */
+			if (err.code != EBADMSG)
+				return false;
+		} else if (item.event &&
+			   is_chosen(query, item.event, log_reader_position(follower->reader))) {
+			print_item(query, &item);
+		}
+	}
+	return fflush(stdout) == 0 && !ferror(stdout);
 }
 
 static int events_main(const struct command *self, int argc, char **argv)
 {
-	AUTO(query_clear) struct query query = { 0 };
-	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
-	struct error err;
+	AUTO(query_clear) struct query query = { .colour = text_colour(stdout) };
+	AUTO(follower_free_auto) struct follower *follower = NULL;
+	/* Asks for nothing, and so wakes only when whoever reads the output has gone. */
+	struct pollfd output = { .fd = STDOUT_FILENO };
 	int status;
 
 	if (!parse_options(self, argc, argv, &query, &status))
 		return status;
-	status = find_sandboxes(self, &query);
+	status = find_start(self, &query);
 	if (status != STATUS_YES)
 		return status;
-	if (log_reader_open(cli_state_dir(), &query.from, &reader, &err) == 0)
-		return print_events(self, &query, reader);
-	if (err.code != ENOENT)
-		return unreadable(self, &err);
-	warn("no events yet: there is no log in %s", cli_state_dir());
-	return STATUS_YES;
+	follower = follower_new(cli_state_dir(), query.from);
+	for (bool first = true; !output.revents; first = false) {
+		bool last = !query.follow || (query.filter.until &&
+					      time_now_ns() - STRAGGLER_NS > query.filter.until);
+
+		if (!print_events(self, &query, follower, &status))
+			break;
+		if (first && !follower->reader)
+			warn("no events yet: there is no log in %s", cli_state_dir());
+		if (last)
+			break;
+		follower_wait(follower, &output);
+	}
+	return status;
 }
 
 const struct command events_command = {
 	.name = "events",
 	.summary = "Print the recorded events, oldest first",
-	.usage = "[--sandbox NAME|ID]... [--denied] [--since TIME] [--format text|json]",
-	.help = "  --sandbox NAME|ID  only this sandbox's; a name means the newest that had it\n"
-		"  --denied           only what was denied, or would have been in audit mode\n"
-		"  --since TIME       from 2026-01-31T09:00:00Z, 2026-01-31, or 10m, 2h, 1d ago\n"
-		"  --format FORMAT    text (the default), or json: one object a line\n"
-		"  --json             the same as --format json\n",
+	.usage = "[--follow] [--sandbox NAME|ID]... [FILTER]... [--format text|json|ocsf]",
+	.help = "  -f, --follow        go on to print events as they are recorded\n"
+		"  --sandbox NAME|ID   only this sandbox's; a name means the newest that had it\n"
+		"  --label NAME=VALUE  only those of sandboxes with this label\n"
+		"  --type TYPE,...     file, exec, net, dns, process, sandbox, agent, loss, probe\n"
+		"  --verdict WORD,...  allowed, denied, would-deny\n"
+		"  --denied            the same as --verdict denied,would-deny\n"
+		"  --since TIME        from 2026-01-31T09:00:00Z, 2026-01-31, or 10m, 2h, 1d ago\n"
+		"  --until TIME        before this time\n"
+		"  --format FORMAT     text (the default), or json or ocsf: one object a line\n"
+		"  --json              the same as --format json\n",
 	.main = events_main,
 };
