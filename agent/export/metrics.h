@@ -1,0 +1,19 @@
+/* The host's state as Prometheus text, and as an answer to "is it well?". */
+#pragma once
+
+#include "export/exporter.h"
+#include "export/pulse.h"
+
+struct vitals {
+	const struct pulse *pulse;
+	bool agent_up, log_failing;
+	VEC(struct exporter_status) exporters;
+};
+
+/* Every label's value comes from a fixed list or from the settings. */
+void metrics_print(const struct vitals *vitals, FILE *out);
+/* Prints a JSON object, and returns whether events are being recorded. */
+bool health_print(const struct vitals *vitals, FILE *out);
+
+/* Records of the log that an exporter has not passed, whether or not its filter takes them. */
+uint64_t cursor_pending(const struct cursor *cursor, const struct pulse *pulse);
