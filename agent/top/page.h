@@ -1,0 +1,43 @@
+/* Lines of text cut to a terminal's columns. It relies on setlocale() having been called. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/memory.h"
+
+enum style {
+	STYLE_PLAIN,
+	STYLE_FAINT,
+	STYLE_HEADING,
+	STYLE_SELECTED,
+	STYLE_DENIED,
+	STYLE_WARNING,
+	STYLE_ALARM,
+	STYLE_COUNT,
+};
+
+struct line {
+	char *text; /* inert, and no wider than the page */
+	enum style style;
+	int width;
+};
+
+/* All zeroes but for `width` is an empty one. */
+struct page {
+	int width;
+	VEC(struct line) lines;
+};
+
+enum fit {
+	FIT_LEFT,
+	FIT_RIGHT,
+	FIT_TAIL, /* to the left, and it is the start that is cut */
+};
+
+void page_clear(struct page *page);
+void page_line(struct page *page, enum style style);
+/* Each adds to the last line. A cell has a space after it. */
+void page_text(struct page *page, const char *format, ...) PRINTF(2);
+void page_cell(struct page *page, int width, enum fit fit, const char *format, ...) PRINTF(4);
+/* A cell with a bar for each value, the highest of them full. */
+void page_sparkline(struct page *page, const uint64_t *values, int count);
