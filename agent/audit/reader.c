@@ -79,7 +79,8 @@ static int enter_segment(struct log_reader *reader, struct error *err)
 		return -1;
 	}
 	follows = !expected || (expected == segment->first_seq &&
-				strcmp(log_reader_id(reader), segment->log_id) == 0);
+				(strcmp(log_reader_id(reader), segment->log_id) == 0 ||
+				 strcmp(log_reader_id(reader), segment->previous_log_id) == 0));
 	if (segment_seek(segment, reader->at.offset, err) < 0)
 		return -1;
 	free(reader->log_id);
