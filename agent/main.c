@@ -6,11 +6,13 @@
 #include "cli/cli.h"
 
 extern const struct command run_command, ps_command, kill_command, check_command, why_command,
-	events_command, agent_command, doctor_command, unload_command;
+	learn_command, replay_command, events_command, agent_command, doctor_command,
+	unload_command;
 
 static const struct command *const commands[] = {
-	&run_command,    &ps_command,    &kill_command,   &check_command,  &why_command,
-	&events_command, &agent_command, &doctor_command, &unload_command,
+	&run_command,   &ps_command,     &kill_command,   &check_command,
+	&why_command,   &learn_command,  &replay_command, &events_command,
+	&agent_command, &doctor_command, &unload_command,
 };
 
 static void print_help(FILE *out)
