@@ -33,8 +33,8 @@ struct sandbox {
 	__u32 signal_files;             /* its entries in the `signal_owners` map */
 	__u8 audit;                     /* deny nothing but what is firm */
 	__u8 audit_reads, audit_writes; /* enum audit_files */
-	__u8 padding;
-	__u32 ipc_objects; /* its entries in the `ipc_makers` map */
+	__u8 deny_on_loss;              /* what cannot be recorded is denied */
+	__u32 ipc_objects;              /* its entries in the `ipc_makers` map */
 	struct stream streams[STREAM_COUNT];
 };
 

@@ -160,6 +160,13 @@ int BPF_PROG(exec_check, struct linux_binprm *exec)
 	return job_end(job) ? -EACCES : 0;
 }
 
+/* Too late for an errno, but the program has yet to run its first instruction. */
+INLINE void stop_unrecorded(const struct sandbox *sandbox)
+{
+	if (sandbox->deny_on_loss)
+		bpf_send_signal(9); /* SIGKILL */
+}
+
 /* The point of no return has passed, so this only records. */
 SEC("lsm/bprm_committed_creds")
 int BPF_PROG(exec_done, struct linux_binprm *exec)
@@ -176,6 +183,7 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 	job = job_begin(sandbox->cgroup, ACTION_EXEC);
 	if (!job) {
 		count_lost(sandbox);
+		stop_unrecorded(sandbox);
 		return 0;
 	}
 	rule_code(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry), ACCESS_EXEC);
@@ -193,7 +201,8 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 	}
 	put_script(job, exec);
 	put_stack_args(job, exec->p, exec->argc);
-	job_end(job);
+	if (job_end(job))
+		stop_unrecorded(sandbox);
 	return 0;
 }
 

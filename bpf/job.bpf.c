@@ -122,8 +122,12 @@ static __noinline void record(struct job *job, struct sandbox *sandbox)
 	if (job->ruling.flags & RULING_QUIET)
 		job->event.flags |= EVENT_QUIET;
 	used = MASKED(job->used, DATA_ROOM - 1);
-	if (emit(sandbox, &job->event, sizeof(job->event) + used) && once)
+	if (!emit(sandbox, &job->event, sizeof(job->event) + used)) {
+		if (sandbox->deny_on_loss)
+			job->event.verdict = VERDICT_DENIED;
+	} else if (once) {
 		bpf_map_update_elem(&seen, &hash, &yes, BPF_ANY);
+	}
 }
 
 __noinline int job_end(struct job *job)

@@ -109,6 +109,9 @@ static void add_settings(json_t *root, const struct policy *policy, bool origins
 	}
 	json_object_set_new(member(root, "audit", json_object), "files",
 			    json_string(audit_files_names[policy->audit_files]));
+	if (policy->deny_on_loss)
+		json_object_set_new(member(root, "audit", json_object), "on_loss",
+				    json_string("deny"));
 }
 
 static void add_rules(json_t *root, const struct policy *policy, enum rule_kind kind, bool origins)

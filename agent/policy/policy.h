@@ -71,6 +71,7 @@ struct policy {
 	char *name;
 	bool audit; /* mode: audit */
 	enum audit_files audit_files;
+	bool deny_on_loss;
 	VEC(struct rule) rules;  /* rules.items[i] has the number RULE_FIRST + i */
 	struct strings vars;     /* NAME=VALUE, as used */
 	struct strings own_dirs; /* bailiff's own directories, resolved: no rule opens them */

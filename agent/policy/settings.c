@@ -234,12 +234,13 @@ static int read_audit(struct policy *policy, const struct node *section, struct 
 			return -1;
 		policy->audit_files = choice;
 	}
-	choice = on_loss ? node_choose(on_loss, "audit.on_loss", on_loss_names, err) : 0;
-	if (choice > 0)
-		return fail_at(err, on_loss->origin,
-			       "\"on_loss: deny\" is not enforced by this version; with \"count\", "
-			       "the log says how many events were lost");
-	return choice;
+	if (on_loss) {
+		choice = node_choose(on_loss, "audit.on_loss", on_loss_names, err);
+		if (choice < 0)
+			return -1;
+		policy->deny_on_loss = choice;
+	}
+	return 0;
 }
 
 int read_settings(struct loader *loader, const struct node *root, struct error *err)

@@ -149,6 +149,7 @@ void launch_settings(const struct policy *policy, struct sandbox *settings)
 		.capabilities = privilege_capabilities(policy),
 		.weakenings = policy->weakenings,
 		.audit = policy->audit,
+		.deny_on_loss = policy->deny_on_loss,
 		.audit_reads = policy->audit_files,
 		.audit_writes = policy->audit_files,
 	};

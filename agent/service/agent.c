@@ -9,6 +9,7 @@
 #include <sys/utsname.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "kernel/programs.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/selftest.h"
@@ -110,6 +111,7 @@ static int append_lifecycle(struct agent *agent, const char *action, struct erro
 	Bailiff__AgentInfo info = BAILIFF__AGENT_INFO__INIT;
 	AUTO(strings_clear) struct strings hooks = { 0 };
 	AUTO_FREE char *boot_id = NULL;
+	uint8_t digest[SHA256_SIZE];
 	struct utsname system;
 
 	if (uname(&system) < 0)
@@ -118,6 +120,9 @@ static int append_lifecycle(struct agent *agent, const char *action, struct erro
 		return -1;
 	boot_id[strcspn(boot_id, "\n")] = '\0';
 	programs_list(&hooks);
+	if (strcmp(action, "start") == 0 &&
+	    file_digest(AT_FDCWD, "/proc/self/exe", 0, digest, err) == 0)
+		info.sha256 = (ProtobufCBinaryData){ sizeof(digest), digest };
 	info.version = BAILIFF_VERSION;
 	info.kernel = system.release;
 	info.host = system.nodename;
@@ -137,6 +142,19 @@ static void on_events(evutil_socket_t fd, short what, void *context)
 
 	(void)fd, (void)what;
 	registry_collect(&agent->registry);
+	if (agent->registry.log_failing)
+		event_del(agent->events.items[0]);
+}
+
+static void tend_log(struct agent *agent)
+{
+	struct error err;
+
+	if (agent->registry.log_failing)
+		return;
+	event_add(agent->events.items[0], NULL);
+	if (log_retain(agent->registry.log, &agent->settings.retention, time_now_ns(), &err) < 0)
+		error_print(&err);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -145,6 +163,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
 	(void)fd, (void)what;
 	registry_tick(&agent->registry);
+	tend_log(agent);
 	server_step(agent->server);
 	if (++agent->ticks % TABLE_SWEEP_TICKS == 0)
 		kernel_drop_tables(agent->registry.kernel);

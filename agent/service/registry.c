@@ -132,10 +132,18 @@ static int append_start(struct registry *registry, struct entry *entry,
 /* Says so once when the log stops taking records, and once when it takes them again. */
 static void note_log(struct registry *registry, int result, const struct error *err)
 {
-	if (result < 0 && !registry->log_failing)
+	static const struct log_note resume = { "resume", "", 0, "the log can be written again" };
+	struct error ignored;
+
+	if (result < 0 && !registry->log_failing) {
 		error_print(err);
-	if (result == 0 && registry->log_failing)
-		warn("the log can be written again");
+		log_append_note(registry->log, &(struct log_note){ "alarm", "", 0, err->text },
+				&ignored);
+	}
+	if (result == 0 && registry->log_failing) {
+		warn("%s", resume.detail);
+		log_append_note(registry->log, &resume, &ignored);
+	}
 	registry->log_failing = result < 0;
 }
 
@@ -184,7 +192,9 @@ void registry_collect(struct registry *registry)
 {
 	struct error err;
 
-	kernel_read_events(registry->kernel);
+	/* With no room on the disk, events wait in the kernel, which knows when to deny. */
+	if (!registry->log_failing)
+		kernel_read_events(registry->kernel);
 	note_log(registry, log_flush(registry->log, &err), &err);
 }
 
@@ -245,11 +255,11 @@ static int settle_account(struct registry *registry, struct entry *entry, struct
 	if (report_known_losses(registry, entry, &sandbox, err) < 0)
 		return -1;
 	accounted = live->allowed + live->denied + live->would_deny + live->lost;
-	if (accounted >= sandbox.produced)
+	if (accounted + live->probed >= sandbox.produced)
 		return 0;
 	if (monotonic_ms() - entry->empty_since_ms < STRAGGLER_WAIT_MS)
 		return 1;
-	return append_loss(registry, entry, "lost", sandbox.produced - accounted,
+	return append_loss(registry, entry, "lost", sandbox.produced - accounted - live->probed,
 			   "an agent stopped before it had stored them", err);
 }
 
@@ -277,8 +287,12 @@ static void try_finish(struct registry *registry, struct entry *entry)
 	if (!entry->empty_since_ms)
 		entry->empty_since_ms = monotonic_ms();
 	if (entry->live) {
-		kernel_read_events(registry->kernel);
-		result = settle_account(registry, entry, &err);
+		registry_collect(registry);
+		result = registry->log_failing ? log_flush(registry->log, &err) : 0;
+		if (result < 0)
+			entry->empty_since_ms = 0;
+		else
+			result = settle_account(registry, entry, &err);
 		if (result > 0)
 			return;
 		/* With no room for the record, whoever waits is told, and a later step tries again.

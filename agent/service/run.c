@@ -245,7 +245,9 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 	    supervisor_begin(&run.supervisor, &run.launch.signal_mask, err) < 0)
 		return -1;
 	run.launch.cgroup = run.cgroup;
-	if (launch_prepare(&run.launch, err) < 0 || confine(&run, err) < 0) {
+	if (launch_prepare(&run.launch, err) < 0 || confine(&run, err) < 0 ||
+	    (request->before_start &&
+	     request->before_start(request, outcome->sandbox_id, err) < 0)) {
 		/* The child leaves when its channel closes. */
 		close_descriptor(&run.launch.channel);
 		if (run.launch.pid > 0)

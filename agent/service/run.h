@@ -15,6 +15,10 @@ struct run_request {
 	const struct strings *labels; /* NAME=VALUE */
 	char **command;
 	bool record_changes; /* whatever audit.files says */
+	/* May be NULL. Called once the sandbox is confined; if it fails, the command never starts.
+	 */
+	int (*before_start)(const struct run_request *request, const char *sandbox_id,
+			    struct error *err);
 };
 
 struct run_outcome {

@@ -11,6 +11,7 @@
 #include "base/build.h"
 #include "sandbox/selftest.h"
 #include "service/control.h"
+#include "service/probe.h"
 
 #define STEP_MIN_US 1000
 #define STEP_MAX_US 100000
@@ -221,6 +222,8 @@ static int handle(struct connection *connection, const Bailiff__Request *request
 		return handle_kill(connection, request->kill, response);
 	case BAILIFF__REQUEST__KIND_LIST:
 		return handle_list(connection, response);
+	case BAILIFF__REQUEST__KIND_PROBE:
+		return probe_serve(server->registry, request->probe, response, err);
 	case BAILIFF__REQUEST__KIND_SELFTEST:
 		return selftest(server->registry->kernel, err);
 	default:

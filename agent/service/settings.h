@@ -3,12 +3,14 @@
 
 #include <stdint.h>
 
+#include "audit/writer.h"
 #include "base/memory.h"
 
 struct settings {
 	struct strings redact; /* regular expressions for further secrets */
 	uint64_t idle_ms; /* after which an agent that was started on demand leaves; 0 for never */
 	uint64_t segment_bytes; /* 0 for the log's default */
+	struct retention retention;
 };
 
 /* A NULL `path` is the usual one, which need not exist. */

@@ -128,7 +128,7 @@ static void faults_name_the_place_and_the_cause(void **state)
 		{ V "network: {deny: {address: 192.0.2.1, only: files}}\n", "2:44", "for paths" },
 		{ V "network: {allow: {path: /a}}\n", "2:19", "address" },
 		{ V "network: {allow: 'example.com:443'}\n", "2:18", "not enforced" },
-		{ V "audit: {on_loss: deny}\n", "2:18", "not enforced" },
+		{ V "audit: {on_loss: drop}\n", "2:18", "count" },
 		{ V "mode: enforcing\n", "2:7", "enforce" },
 		{ V "process: {allow: user_namespaces}\n", "2:18", "\"user-namespaces\"?" },
 		{ V "process: {capabilities: 'chown,kill'}\n", "2:25", "unknown capability" },
