@@ -52,6 +52,10 @@ __noinline int is_own_state(struct job *job, __u64 dentry)
 		if (dentry_is_under(job, dentry, dir) &&
 		    PEEK(dentry, dir, d_inode, i_ino) == state->own_dirs[i].inode)
 			return 1;
+		/* A file that was opened by its handle may have no parent, and so lie anywhere. */
+		if (POINTER(dentry, dentry, d_parent) == dentry && dentry_type(dentry) != S_IFDIR &&
+		    POINTER(dentry, dentry, d_sb) == POINTER(dentry, dir, d_sb))
+			return 1;
 	}
 	return 0;
 }

@@ -15,6 +15,9 @@ int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access, __u32
 /* The same where the kernel gives no mount, or one from another mount namespace. */
 int path_rule_anywhere(struct job *job, __u64 dentry, __u32 access, __u32 directory);
 
+/* Within one filesystem, whatever its mounts. A dentry is under itself. */
+int dentry_is_under(struct job *job, __u64 dentry, __u64 ancestor);
+
 INLINE __u64 mount_of(__u64 vfsmount)
 {
 	return vfsmount - OFFSET(mount, mnt);
