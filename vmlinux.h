@@ -17,6 +17,7 @@
 #define MNT_NS_INTERNAL ((__u64)-22)
 #define MNT_READONLY 0x40
 #define SB_KERNMOUNT (1 << 22)
+#define MQUEUE_MAGIC 0x19800202
 #define ATTR_TIMES_SET (1 << 16)
 #define ATTR_TOUCH (1 << 17)
 #define VM_EXEC 0x4
@@ -137,6 +138,11 @@ struct mount {
 	struct vfsmount mnt;
 	struct list_head mnt_mounts;
 	struct list_head mnt_child;
+	struct mnt_namespace *mnt_ns;
+	int mnt_group_id;
+};
+
+struct nsproxy {
 	struct mnt_namespace *mnt_ns;
 };
 
@@ -278,6 +284,8 @@ struct task_struct {
 	struct fs_struct *fs;
 	struct files_struct *files;
 	struct io_uring_task *io_uring;
+	struct nsproxy *nsproxy;
+	struct pid *thread_pid;
 	struct signal_struct *signal;
 	struct css_set *cgroups;
 };
@@ -285,8 +293,25 @@ struct task_struct {
 #define PIDTYPE_PID 0
 #define PIDTYPE_PGID 2
 
+struct pid_namespace {
+	struct task_struct *child_reaper;
+};
+
+struct upid {
+	struct pid_namespace *ns;
+};
+
 struct pid {
 	struct hlist_head tasks[4];
+	struct upid numbers[];
+};
+
+struct hw_perf_event {
+	struct task_struct *target;
+};
+
+struct perf_event {
+	struct hw_perf_event hw;
 };
 
 struct proc_inode {

@@ -117,8 +117,9 @@ static char *describe_target(const struct raw_event *event)
 	case ACTION_PTRACE:
 	case ACTION_SCHEDULE:
 	case ACTION_LIMIT:
-	case ACTION_IPC:
 		return xasprintf("%u", event->numbers[0]);
+	case ACTION_IPC: /* a POSIX queue has a name */
+		return event->parts[PART_TARGET].size ? NULL : xasprintf("%u", event->numbers[0]);
 	case ACTION_CAPABILITY:
 		return capability_name(event->numbers[0]);
 	case ACTION_INJECT:
