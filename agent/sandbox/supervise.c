@@ -37,6 +37,14 @@ int supervisor_begin(struct supervisor *supervisor, sigset_t *mask, struct error
 	return 0;
 }
 
+/* A workload that reads or writes from the background has the terminal stop its whole group. */
+void supervisor_keep_time(struct supervisor *supervisor, uint64_t deadline_ms)
+{
+	supervisor->deadline_ms = deadline_ms;
+	signal(SIGTTIN, SIG_IGN);
+	signal(SIGTTOU, SIG_IGN);
+}
+
 static void pass_signals(const struct supervisor *supervisor, pid_t workload)
 {
 	struct signalfd_siginfo got;

@@ -24,6 +24,8 @@ enum wake {
 
 /* Blocks the signals that will be passed on. `mask` gets those that were blocked before. */
 int supervisor_begin(struct supervisor *supervisor, sigset_t *mask, struct error *err);
+/* Sets the deadline. Call it after the fork, and before the workload runs. */
+void supervisor_keep_time(struct supervisor *supervisor, uint64_t deadline_ms);
 /* Also wakes when `watched`, which may be -1, is readable. */
 enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int watched);
 /* Takes the terminal back from whatever part of the workload had it. */

@@ -180,7 +180,8 @@ static void supervise(struct run *run)
 	struct error err;
 	enum wake wake;
 
-	run->supervisor.deadline_ms = timeout ? began + timeout : 0;
+	if (timeout)
+		supervisor_keep_time(&run->supervisor, began + timeout);
 	if (launch_release(&run->launch, &err) < 0)
 		error_print(&err);
 	while ((wake = supervisor_wait(&run->supervisor, run->launch.pid, run->agent)) !=
