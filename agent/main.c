@@ -5,15 +5,27 @@
 #include "base/memory.h"
 #include "cli/cli.h"
 
-extern const struct command run_command, ps_command, kill_command, check_command, why_command,
-	learn_command, replay_command, events_command, agent_command, doctor_command,
-	unload_command;
+/* In the order of `bailiff --help`. */
+#define COMMANDS(ROW)                                                                              \
+	ROW(run_command)                                                                           \
+	ROW(ps_command)                                                                            \
+	ROW(kill_command)                                                                          \
+	ROW(check_command)                                                                         \
+	ROW(why_command)                                                                           \
+	ROW(learn_command)                                                                         \
+	ROW(replay_command)                                                                        \
+	ROW(events_command)                                                                        \
+	ROW(top_command)                                                                           \
+	ROW(export_command)                                                                        \
+	ROW(agent_command)                                                                         \
+	ROW(doctor_command)                                                                        \
+	ROW(unload_command)
 
-static const struct command *const commands[] = {
-	&run_command,   &ps_command,     &kill_command,   &check_command,
-	&why_command,   &learn_command,  &replay_command, &events_command,
-	&agent_command, &doctor_command, &unload_command,
-};
+#define DECLARATION(name) extern const struct command name;
+#define ADDRESS(name) &(name),
+
+COMMANDS(DECLARATION)
+static const struct command *const commands[] = { COMMANDS(ADDRESS) };
 
 static void print_help(FILE *out)
 {

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/digest.h"
+#include "export/child.h"
 #include "kernel/programs.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/selftest.h"
@@ -30,6 +31,7 @@ struct agent {
 	struct event_base *loop;
 	VEC(struct event *) events;
 	struct server *server;
+	struct export_child *export;
 	struct registry registry;
 	uint64_t busy_ms, ticks;
 };
@@ -43,6 +45,7 @@ static void agent_free(struct agent *agent)
 	free(agent->events.items);
 	if (agent->loop)
 		event_base_free(agent->loop);
+	export_child_stop(agent->export);
 	registry_clear(&agent->registry);
 	log_writer_close_auto(&agent->registry.log);
 	kernel_close_auto(&agent->registry.kernel);
@@ -160,6 +163,7 @@ static void tend_log(struct agent *agent)
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
 	struct agent *agent = context;
+	uint64_t linger_ms = export_child_tick(agent->export, agent->registry.log_failing);
 
 	(void)fd, (void)what;
 	registry_tick(&agent->registry);
@@ -170,7 +174,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	if (!server_is_idle(agent->server) || agent->registry.log_failing)
 		agent->busy_ms = monotonic_ms();
 	if (agent->options->on_demand && agent->settings.idle_ms &&
-	    monotonic_ms() - agent->busy_ms >= agent->settings.idle_ms)
+	    monotonic_ms() - agent->busy_ms >= agent->settings.idle_ms + linger_ms)
 		event_base_loopbreak(agent->loop);
 }
 
@@ -272,6 +276,8 @@ int agent_run(const struct agent_options *options, struct error *err)
 		dup2(STDOUT_FILENO, STDERR_FILENO);
 	else
 		warn("the agent is ready, and logs to %s/log", agent->state_dir);
+	agent->export =
+		export_child_start(&agent->settings.export, agent->state_dir, agent->registry.log);
 	agent->busy_ms = monotonic_ms();
 	server_step(agent->server);
 	if (event_base_dispatch(agent->loop) < 0)

@@ -43,7 +43,9 @@ static int read_patterns(const struct node *list, struct strings *out, struct er
 int settings_parse(const char *path, const void *text, size_t size, struct settings *out,
 		   struct error *err)
 {
-	static const char *const keys[] = { "version", "redact", "idle", "segment_size", NULL };
+	static const char *const keys[] = {
+		"version", "redact", "idle", "segment_size", EXPORT_SETTINGS_KEYS, NULL
+	};
 	static const char *const versions[] = { "1", NULL };
 	AUTO(document_free_auto) struct document *document = NULL;
 	AUTO(settings_clear) struct settings settings = { .idle_ms = DEFAULT_IDLE_MS };
@@ -57,6 +59,7 @@ int settings_parse(const char *path, const void *text, size_t size, struct setti
 	version = node_get(root, "version");
 	if ((version && node_choose(version, "version", versions, err) < 0) ||
 	    read_patterns(node_get(root, "redact"), &settings.redact, err) < 0 ||
+	    export_settings_read(root, &settings.export, err) < 0 ||
 	    read_quantity(root, "idle", QUANTITY_MILLISECONDS, &settings.idle_ms, err) < 0 ||
 	    read_quantity(root, "segment_size", QUANTITY_BYTES, &settings.segment_bytes, err) < 0)
 		return -1;
@@ -81,4 +84,5 @@ int settings_load(const char *path, struct settings *out, struct error *err)
 void settings_clear(struct settings *settings)
 {
 	strings_clear(&settings->redact);
+	export_settings_clear(&settings->export);
 }

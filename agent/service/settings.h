@@ -5,8 +5,10 @@
 
 #include "audit/writer.h"
 #include "base/memory.h"
+#include "export/settings.h"
 
 struct settings {
+	struct export_settings export;
 	struct strings redact; /* regular expressions for further secrets */
 	uint64_t idle_ms; /* after which an agent that was started on demand leaves; 0 for never */
 	uint64_t segment_bytes; /* 0 for the log's default */

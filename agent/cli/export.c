@@ -1,0 +1,55 @@
+#include "cli/cli.h"
+#include "export/process.h"
+#include "service/settings.h"
+
+static int export_main(const struct command *self, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "config", required_argument, NULL, 'c' },
+		{ "cursors", required_argument, NULL, 'C' },
+		{ "once", no_argument, NULL, 'o' },
+		{ "for-agent", no_argument, NULL, 'a' },
+		CLI_COMMON_OPTIONS,
+	};
+	AUTO(settings_clear) struct settings settings = { 0 };
+	struct export_options export = { 0 };
+	const char *config = NULL;
+	struct error err;
+	int option, status;
+
+	while ((option = cli_option(self, argc, argv, "", options, &status)) != CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		if (option == 'c')
+			config = optarg;
+		else if (option == 'C')
+			export.cursor_dir = optarg;
+		else if (option == 'o')
+			export.once = true;
+		else
+			export.for_agent = true;
+	}
+	if (optind < argc)
+		return cli_usage_error(self, "unexpected \"%s\"", argv[optind]);
+	if (settings_load(config, &settings, &err) < 0)
+		return cli_failure(self, &err);
+	if (!settings.export.exporters.count && (export.once || !settings.export.listen))
+		return cli_usage_error(self, "the settings have no \"exporters\"%s",
+				       export.once ? "" : " and no \"metrics\"");
+	export.state_dir = cli_state_dir();
+	status = export_run(&settings.export, &export, &err);
+	return status < 0 ? cli_failure(self, &err) : status;
+}
+
+const struct command export_command = {
+	.name = "export",
+	.summary = "Run the exporters and metrics without an agent",
+	.usage = "[--config FILE] [--once] [--cursors DIR]",
+	.help = "  --config FILE  the settings (default: /etc/bailiff/agent.yaml)\n"
+		"  --once         send what is waiting, then leave; the status is 1 if any is "
+		"left\n"
+		"  --cursors DIR  keep the cursors here, and not in the state directory\n"
+		"\n"
+		"An agent runs this by itself when its settings have exporters or metrics.\n",
+	.main = export_main,
+};
