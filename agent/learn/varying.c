@@ -7,6 +7,8 @@
 #include "policy/pattern.h"
 
 #define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdef"
+#define HEX "[0-9a-f]"
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define SEPARATORS ".-_"
 #define EXTENSION_LIMIT 5
@@ -57,9 +59,11 @@ static size_t stem_length(const char *name)
 	for (const char *dot; (dot = memrchr(name, '.', length)) && dot > name;
 	     length = dot - name) {
 		size_t size = name + length - dot - 1;
+		size_t letters = strspn(dot + 1, LOWER);
 
-		if (!size || size > EXTENSION_LIMIT ||
-		    strspn(dot + 1, LOWER) < size - (size > 1 && isdigit((uint8_t)dot[size])))
+		/* One digit may end it, as in ".mp3". */
+		if (!letters || size > EXTENSION_LIMIT ||
+		    letters + (isdigit((uint8_t)dot[letters + 1]) != 0) != size)
 			break;
 	}
 	return length;
@@ -78,7 +82,7 @@ static size_t fixed_length(const char *name, size_t stem, size_t start)
 		return random == LOWER_LENGTH && before < start && name[start - 1] == '_' && before
 			       ? before
 			       : start;
-	if (strspn(name + dots, DIGITS "abcdef") >= strcspn(name + dots, SEPARATORS))
+	if (strspn(name + dots, HEX_DIGITS) >= strcspn(name + dots, SEPARATORS))
 		return dots;
 	return MAX(dots, MIN(dots + strspn(name + dots, LOWER), before));
 }
@@ -87,16 +91,16 @@ static char *join(const char *name, size_t fixed, const char *wildcard, size_t s
 {
 	AUTO_FREE char *start = xmemdup(name, fixed);
 	AUTO_FREE char *escaped = pattern_escape(start);
-	AUTO_FREE char *exact = xcalloc(stem + 1, 1);
 
-	/* A bare * would take in the whole directory. Random names keep their length. */
-	if (fixed <= strspn(name, ".") && strcmp(wildcard, "*") == 0) {
-		for (size_t at = fixed, used = 0; at < stem; at++)
-			if ((name[at] & 0xc0) != 0x80)
-				exact[used++] = '?';
-		wildcard = exact;
-	}
-	return xasprintf("%s%s%s", escaped, wildcard, name + stem);
+	if (fixed > strspn(name, ".") || strcmp(wildcard, "*") != 0)
+		return xasprintf("%s%s%s", escaped, wildcard, name + stem);
+	/* A bare * would take in the whole directory, so go by the name's letters or its length. */
+	if (strspn(name + fixed, HEX_DIGITS) >= LOWER_LENGTH)
+		return xasprintf("%s" HEX HEX HEX HEX HEX HEX "*%s", escaped, name + stem);
+	for (size_t at = fixed; at < stem; at++)
+		if (!isascii(name[at]))
+			return pattern_escape(name);
+	return xasprintf("%s%.*s%s", escaped, (int)(stem - fixed), "????????*", name + stem);
 }
 
 char *varying_pattern(const char *name, bool removed)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import time
 
 import pytest
@@ -47,24 +48,85 @@ def test_bad_var_is_wrong_usage(check, var):
     assert "--var" in result.stderr
 
 
-@pytest.mark.parametrize(
-    "grant, words",
-    [
-        ("process: {allow: mount}", "stop being a boundary"),
-        ("process: {capabilities: Cap_Sys_Admin}", "CAP_SYS_ADMIN"),
-        ("files: {write: /etc}", "host relies on"),
-        ("files: {read: /}", "every file"),
-        ("network: {allow: '0.0.0.0/0:443'}", "every address"),
-        ("network: {unix: /no/docker.sock}", "container engine"),
-        ("exec: {deny: $WORKDIR/wget}", "applets"),
-    ],
-)
-def test_weak_grants_warn(check, tmp_path, grant, words):
+# Each has its weak rule as <KEY TARGET>, so that a reason can be added to it.
+WEAK = [
+    ("process: {allow: <name mount>}", "stop being a boundary"),
+    ("process: {capabilities: <name Cap_Sys_Admin>}", "CAP_SYS_ADMIN"),
+    ("files: {write: <path /etc/cron.d>}", "host relies on"),
+    ("files: {write: <path /usr/local/bin/*>}", "host relies on"),
+    ("files: {write: <path $USER_HOME/.bashrc>}", "host relies on"),
+    ("files: {write: <path /srv>}", "shared files"),
+    ("files: {write: <path /home/someone/.npm>}", "shared files"),
+    ("files: {read: <path />}", "every file"),
+    ("files: {read: <path /etc>}", "credentials in reach, such as /etc/shadow"),
+    ("files: {read: <path $USER_HOME>}", "credentials in reach"),
+    ("files: {read: <path /home>}", "credentials in reach"),
+    ("files: {read: <path /home/someone/.config>}", "/home/someone/.config/gcloud"),
+    ("files: {read: <path /no/deploy/id_ed25519>}", "credentials in reach"),
+    ("files: {read: <path /no/tls/*.key>}", "credentials in reach"),
+    ("files: {read: <path $WORKDIR>}", "/.env"),
+    ("env: {keep: <name GITHUB_TOKEN>}", "looks like a secret"),
+    ("env: {keep: <name MY_DB_PASSWORD>}", "looks like a secret"),
+    ("env: {keep: <name AWS_*>}", "AWS_SECRET_ACCESS_KEY"),
+    ("network: {allow: <address 0.0.0.0/0:443>}", "every address"),
+    ("network: {allow: <address 10.0.0.0/8>}", "broad range"),
+    ("network: {allow: <address [2000::/3]:443>}", "broad range"),
+    ("network: {allow: <address 169.254.0.0/16>}", "169.254.169.254, a cloud's metadata"),
+    ("network: {allow: <address [fd00:ec2::254]:80>}", "metadata"),
+    ("network: {unix: <path /no/docker.sock>}", "container engine"),
+    ("network: {unix: <path /run/systemd/private>}", "service manager"),
+    ("network: {unix: <path /run/user>}", "/run/user/0/bus"),
+    ("exec: {deny: <path $WORKDIR/wget>}", "applets"),
+    ("{files: {write: <path /no/out>}, exec: {allow: /no/out/bin/*}}", "writable and executable"),
+    ("{files: {write: /no/*/out}, exec: {libraries: <path /no>}}", "writable and executable"),
+    ("files: {read: <path /no/a/b>, deny: /no/a}", 'never match: "files.deny: /no/a" at p.yaml:2'),
+    ("files: {write: <path /no/a/*>, read_only: /no}", "never match"),
+    ("exec: {allow: <path /no/a>, deny: /no}", "never match"),
+    ("files: {read: <path /run/bailiff/a>}", "never match"),
+    ("files: {read: <path /proc/1/environ>}", "/proc/self"),
+    ("files: {read: <path /dev/sda>}", "devices"),
+    ("files: {deny: <path /no/a, except: /no>}", "never match"),
+    ("files: {deny: <path /no/a, except: /b>}", "outside the rule"),
+    ("{files: {read: $WORKDIR/busybox, deny: <path $WORKDIR/{a,wget}>}}", "through a link"),
+    ("network: {allow: <address 192.0.2.1:80>, deny: 192.0.2.0/24}", "never match"),
+]
+
+
+@pytest.mark.parametrize("grant, words", WEAK)
+def test_weak_rules_warn_until_acknowledged(check, tmp_path, grant, words):
+    def policy(more):
+        text = re.sub(r"<(\w+) (.*?)(, except: .*)?>", rf"{{\1: '\2'\3{more}}}", grant)
+        return "{version: 1,\n" + (text[1:] if text[0] == "{" else text + "}")
+
     (tmp_path / "wget").symlink_to("busybox")
-    result = check(V + grant)
+    (tmp_path / "busybox").touch()
+    (tmp_path / ".env").touch()
+    result = check(policy(""))
     assert result.returncode == 0
-    assert "warning: p.yaml:2:" in result.stderr and words in result.stderr
-    assert check(V + grant, "--strict").returncode == 1
+    assert any(line.startswith("bailiff: warning: p.yaml:2:") and words in line
+               and line.endswith('or say why with "because"')
+               for line in result.stderr.splitlines()), result.stderr
+    assert check(policy(""), "--strict").returncode == 1
+    accepted = check(policy(", because: we must"), "--strict")
+    assert accepted.returncode == 0, accepted.stderr
+    assert words in accepted.stderr and "accepted because: we must" in accepted.stderr
+
+
+@pytest.mark.parametrize("text", [
+    "files: {write: [/srv/job, /var/log/job, /usr/src/app, $TMPDIR, /dev/null]}",
+    "files: {read: [/etc/job, $USER_HOME/data, $WORKDIR/.env.example]}",
+    "{files: {write: [$WORKDIR/a, $HOME]}, exec: {allow: [$WORKDIR, $HOME]}}",
+    "{files: {write: /no/a, read_only: /no/a/bin}, exec: {allow: /no/a/bin}}",
+    "files: {read: /no/a, deny: {path: /no, except: /no/a/b}}",
+    "files: {read: /no/b, deny: /no/b/a, read_only: /no}",
+    "{extends: no-credentials, files: {read: $USER_HOME/.kube}}",
+    "network: {allow: 169.254.0.0/16, deny: [169.254.169.254, 169.254.170.0/24]}",
+    "network: {allow: 192.0.2.0/24, deny: ['192.0.2.0/25', '192.0.2.0/24:22']}",
+    "env: {keep: [PATH, 'LC_*', TOKEN_FILE, PWD]}",
+])
+def test_sound_rules_draw_no_warning(check, text):
+    result = check("{version: 1,\n" + (text[1:] if text[0] == "{" else text + "}"), "--strict")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_unfollowed_link_is_only_a_note(check, tmp_path):

@@ -40,9 +40,28 @@ def ask(bailiff):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_passes_a_strict_check(bailiff, name):
-    result = bailiff("check", "--strict", name)
-    assert result.returncode == 0, result.stderr
+def test_passes_a_strict_check(bailiff, tmp_path, name):
+    (tmp_path / ".env").touch()
+    for place in tmp_path, "/", Path.home():
+        result = bailiff("check", "--strict", name, cwd=place)
+        assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("name", ["c", "git", "java", "node", "python", "rust"])
+def test_toolchains_keep_the_invokers_secrets(ask, name):
+    def verdict(action, target):
+        return ask("-p", name, "--var", "USER_HOME=/home/me", action, target)["verdict"]
+
+    assert verdict("write", "/job/out") == "allowed"
+    for path in ".cargo/credentials.toml", ".npmrc", ".gitconfig", ".m2/settings.xml":
+        assert verdict("read", f"/home/me/{path}") == "denied"
+    assert verdict("write", "/home/me/.cargo/bin/cargo") == "denied"
+    assert verdict("connect", "192.0.2.1:443") == "denied"
+
+
+def test_core_starts_no_program(ask):
+    assert ask("-p", "core", "exec", "/usr/bin/env")["verdict"] == "denied"
+    assert ask("-p", "core", "read", "/usr/lib/os-release")["verdict"] == "allowed"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,197 @@
+"""`bailiff replay`, over made-up runs."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from conftest import BINARY
+from runlog import Log, allowed, loss, op
+
+# Ten million take minutes to write: BAILIFF_RECORDS=10000000
+RECORDS = int(os.environ.get("BAILIFF_RECORDS", 400000))
+
+
+@pytest.fixture
+def log(tmp_path):
+    return Log(tmp_path / "state")
+
+
+@pytest.fixture
+def replay(bailiff, log, tmp_path):
+    def run(policy, *args, text=False):
+        (tmp_path / "p.yaml").write_text("version: 1\n" + policy)
+        done = bailiff("replay", "--state-dir", log.state, "-p", "p.yaml",
+                       *(args or ["--sandbox", "a"]), *["--json"] * (not text))
+        return done if text or not done.stdout else {"status": done.returncode,
+                                                     **json.loads(done.stdout)}
+
+    return run
+
+
+def targets(findings):
+    return [(finding["action"], finding["target"]) for finding in findings]
+
+
+def test_each_outcome(log, replay):
+    log.run("a", allowed("read /no/kept"), allowed("read /no/gone", count=3), "read /no/gone",
+            "read /no/audited", op("read /no/opened", verdict="DENIED"), allowed("read /no/hush"),
+            op("read /no/still", verdict="DENIED"))
+    policy = ("files:\n  read:\n  - /no/{kept,audited,opened}\n  - /no/unused\n"
+              "audit: {quiet: /no/hush}\nprocess: {allow: perf}")
+    report = replay(policy)
+    assert (report["status"], report["operations"], report["complete"]) == (1, 9, True)
+    assert report["would_deny"] == [{
+        "type": "file", "action": "read", "target": "/no/gone", "count": 4, "rule": "default",
+        "allow_with": "files.read: /no/gone", "sandbox": "a"}]
+    assert targets(report["newly_allowed"]) == [("read", "/no/audited"), ("read", "/no/opened")]
+    assert targets(report["would_deny_quietly"]) == [("read", "/no/hush")]
+    assert [(use["rule"], use["line"]) for use in report["unused"]] == [
+        ("files.read: /no/unused", 5), ("process.allow: perf", 7)]
+    text = replay(policy, text=True).stdout
+    assert "/no/gone (4 times)" in text and "p.yaml:5: files.read: /no/unused" in text
+    assert replay(policy.replace("unused", "gone"))["status"] == 0
+
+
+PIN = "exec: {allow: {path: /no/a, sha256: " + "61" * 32 + "}}"
+ENV = "files: {write: /no, deny: {path: '**/.env', only: files}}"
+
+
+@pytest.mark.parametrize("event, fields, policy, rule", [
+    ("list /no/", {}, "files: {list: /no}", None),
+    ("watch /no/", {}, "files: {list: /no}", None),
+    ("read /no/a", {}, "files: {list: /no}", "default"),
+    ("chmod /no/a", {}, "files: {write: /no, read_only: /no/a}", "files.read_only: /no/a"),
+    ("create /no/.env/", {}, ENV, None),
+    ("create /no/.env", {}, ENV, "files.deny: **/.env"),
+    ("rename /no/a -> /no/b", {}, "files: {write: /no/a}", "default"),
+    ("link /no/a -> /no/b", {}, "files: {write: /no/b}", "default"),
+    ("rename /no/a/ -> /no/b", {}, ENV, None),
+    ("rename /no/a/ -> /no/b", {}, "files: {write: /no, deny: /no/a/x}", "protected-beneath"),
+    ("map /no/a", {}, "exec: {libraries: /no}", None),
+    ("exec /no/a", {}, "exec: {libraries: /no}", "default"),
+    ("exec /no/a", {"exec": {"sha256": b"a" * 32}}, PIN, None),
+    ("exec /no/a", {"exec": {"sha256": b"b" * 32}}, PIN, "digest-mismatch"),
+    ("exec /no/a", {}, PIN, "digest-unknown"),
+    ("exec memfd:a", {"rule": "memfd"}, "process: {allow: memfd-exec}", None),
+    ("exec memfd:a", {"rule": "process.allow", "verdict": "ALLOWED"}, "", "memfd"),
+    ("read /dev/vda", {}, "files: {read: /dev}", "device"),
+    ("read /dev/vda", {}, "files: {read: /dev}\nprocess: {allow: devices}", None),
+    ("connect 192.0.2.1:80", {}, "network: {allow: 192.0.2.0/24}", None),
+    ("send 192.0.2.1:80", {"protocol": "udp"}, "network: {allow: 192.0.2.0/24}", "default"),
+    ("send [2001:db8::1]", {"protocol": "icmp"}, "network: {allow: 'icmp://[::/0]'}", None),
+    ("accept 192.0.2.1:999 -> 192.0.2.2:80", {}, "network: {listen: 80}", None),
+    ("accept 192.0.2.1:999 -> 192.0.2.2:80", {}, "network: {listen: 80, deny: 192.0.2.1}",
+     "network.deny: 192.0.2.1"),
+    ("connect /no/socket", {}, "network: {unix: /no}", None),
+    ("connect @a\0b", {}, "network: {unix: '@a'}", "default"),
+    ("connect 127.0.0.1:80", {"rule": "own-socket", "verdict": "ALLOWED"}, "", None),
+    ("read /dev/pts/3", {"rule": "foreign-terminal"}, "files: {read: /}", "foreign-terminal"),
+    ("signal 1", {}, "", "default"),
+    ("capability chown", {}, "process: {capabilities: chown}", None),
+    ("capability chown", {}, "", "default"),
+    ("capability sys_chroot", {}, "process: {allow: chroot}", None),
+    ("capability sys_admin", {"quiet": True}, "", None),
+    ("use mount", {}, "process: {allow: chroot}", "default"),
+])
+def test_judges_as_the_kernel_would(log, replay, event, fields, policy, rule):
+    log.run("a", op(event, **fields))
+    report = replay(policy)
+    assert [finding["rule"] for finding in report["would_deny"]] == [rule] * bool(rule)
+    assert report["status"] == bool(rule)
+
+
+def test_variables_are_each_runs_own(log, replay):
+    for name in "ab":
+        log.run(name, f"read /no/{name}/file", f"read /no/tasks-{name}/1", "connect 192.0.2.9:80",
+                WORKDIR=f"/no/{name}", TASKS=f"/no/tasks-{name}", HOST="192.0.2.1", OTHER="x",
+                labels={"suite": "s"})
+    log.run("c", "read /no/c", labels={"suite": "other"})
+    policy = ("vars: {TASKS: /no/x, HOST: 192.0.2.9}\nfiles: {read: [$WORKDIR, $TASKS]}\n"
+              "network: {allow: $HOST}")
+    for choice in ["--sandbox", "a", "b"], ["--label", "suite=s"]:
+        report = replay(policy, *choice)
+        assert (report["status"], report["runs"]) == (0, 2)
+    report = replay(policy, "--sandbox", "a", "--sandbox", "id-2", "--var", "TASKS=/no/tasks-a")
+    assert targets(report["would_deny"]) == [("read", "/no/tasks-b/1")]
+
+
+def test_a_piped_policy_serves_every_run(bailiff, log):
+    for name in "ab":
+        log.run(name, f"read /no/{name}/file", WORKDIR=f"/no/{name}")
+    done = bailiff("replay", "--state-dir", log.state, "-p", "/dev/stdin", "--sandbox", "a", "b",
+                   input="version: 1\nfiles: {read: $WORKDIR}")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_rule_on_tmp_does_not_cover_a_directory_that_was_kept(log, replay):
+    log.run("a", allowed("write /tmp/scratch"), allowed("write /tmp/gone-job/a"),
+            WORKDIR="/tmp/gone-job")
+    assert targets(replay("extends: base")["would_deny"]) == [("write", "/tmp/gone-job/a")]
+    assert replay("extends: eval")["status"] == 0
+
+
+@pytest.mark.parametrize("events, policy, words", [
+    ([lambda: loss(7)], {}, "a lost 7 events"),
+    ([lambda: loss(0)], {}, "unknown number"),
+    ([], {"audit": {"files": "none"}}, "audit.files: none"),
+    ([lambda: op("teleport /no/a")], {}, "could not be judged"),
+])
+def test_an_incomplete_record_is_no_pass(log, replay, events, policy, words):
+    log.run("a", *[make() for make in events], policy=policy)
+    done = replay("", text=True)
+    assert done.returncode == 2
+    assert words in done.stderr and "incomplete" in done.stdout
+
+
+def test_trouble(bailiff, log, replay):
+    log.run("a")
+    assert "no sandbox has the name" in replay("", "--sandbox", "b").stderr
+    assert "has those labels" in replay("", "--label", "a=b").stderr
+    invalid = replay("files: {wirte: /a}")
+    assert (invalid.returncode, invalid.stderr.split()[1]) == (2, "p.yaml:2:9:")
+    for args in ["-p", "eval"], ["--sandbox", "a"], ["-p", "eval", "--label", "a"]:
+        assert bailiff("replay", "--state-dir", log.state, *args).returncode == 2
+
+
+def test_a_workloads_text_is_inert(log, replay):
+    log.run("a", "read /no/\x1b[2J\n\udcff", op("connect x", protocol="\x1b", rule="\x1b"))
+    text = replay("", text=True).stdout
+    assert r"/no/\x1b[2J\x0a\xff" in text and "\x1b" not in text
+    assert "target_base64" in replay("")["would_deny"][0]
+
+
+def measure(state, stderr=None):
+    """The report, the CPU seconds and the peak memory in KiB."""
+    # wait4() counts this process's memory too, so look while the report fills the pipe.
+    command = [BINARY, "replay", "--state-dir", state, "-p", "eval", "--sandbox", "a", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr) as process:
+        first = process.stdout.read(1)
+        status = open(f"/proc/{process.pid}/status").read()
+        report = json.loads(first + process.stdout.read())
+        usage = os.wait4(process.pid, 0)[2]
+    return report, usage.ru_utime + usage.ru_stime, int(status.split("VmHWM:")[1].split()[0])
+
+
+def test_time_is_linear_and_memory_flat(tmp_path):
+    figures = []
+    for count in RECORDS // 10, RECORDS:
+        log = Log(tmp_path / str(count))
+        log.start("a")
+        good, bad = (log.pack("a", allowed(f"read {top}/########")) for top in ("/usr", "/no"))
+        log.append((bad if i % 2 else good).replace(b"########", b"%08d" % i) for i in range(count))
+        log.end("a")
+        screen, terminal = pty.openpty()
+        report, seconds, memory = measure(log.state, terminal)
+        assert (report["operations"], report["totals"]["would_deny"]) == (count, count // 2)
+        os.set_blocking(screen, False)
+        assert b" records read" in os.read(screen, 4096)
+        figures.append((seconds, memory))
+        os.close(screen)
+        os.close(terminal)
+        log.path.unlink()
+    print(figures)
+    assert figures[1][0] < 15 * figures[0][0]
+    assert figures[1][1] < figures[0][1] + 2048
