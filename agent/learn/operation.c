@@ -51,9 +51,18 @@ static bool copy_field(ProtobufCBinaryData field, char *out, size_t room)
 	return size == field.len;
 }
 
+/* As the kernel writes one: absolute, with no empty, "." or ".." component. */
 static bool is_path(const char *text, ProtobufCBinaryData field)
 {
-	return text[0] == '/' && strlen(text) == field.len;
+	if (text[0] != '/' || strlen(text) != field.len)
+		return false;
+	for (const char *at = text; text[1] && (at = strchr(at, '/'));) {
+		size_t dots = strspn(++at, ".");
+
+		if (dots <= 2 && (!at[dots] || at[dots] == '/'))
+			return false;
+	}
+	return true;
 }
 
 static enum question ask_file(struct operation *operation)

@@ -10,6 +10,7 @@
 #include "learn/inspect.h"
 #include "policy/hazards.h"
 #include "policy/kept.h"
+#include "policy/load.h"
 #include "policy/pattern.h"
 #include "policy/review.h"
 
@@ -206,6 +207,21 @@ static void try_links(struct policy *policy, const struct tables *tables, const 
 	globfree(&found);
 }
 
+/* $HOME starts empty, so a rule on what lies in the invoker's home was meant for that one. */
+static void try_home(struct policy *policy, const struct rule *rule, const char *pattern)
+{
+	const char *rest, *home = policy_var(policy, "USER_HOME");
+	AUTO_FREE char *path = pattern_literal_prefix(pattern, &rest), *real = NULL;
+
+	if (!home || !path_is_within(path, PRIVATE_HOME) || !path[strlen(PRIVATE_HOME)])
+		return;
+	real = xasprintf("%s%s", home, path + strlen(PRIVATE_HOME));
+	if (access(real, F_OK) == 0 || hazard_at(HAZARD_CREDENTIAL, real, home))
+		warn_rule(policy, rule, "write $USER_HOME for your own home",
+			  "can never match %.300s, since $HOME is the workload's private one",
+			  real);
+}
+
 void find_void_rules(struct policy *policy, const struct tables *tables)
 {
 	VEC_EACH (rule, &policy->rules) {
@@ -214,6 +230,8 @@ void find_void_rules(struct policy *policy, const struct tables *tables)
 		if (!rule_follows_workdir(rule) || strchr(rule->text, '/'))
 			try_targets(policy, tables, rule);
 		try_excepts(policy, rule);
+		if ((rule->kind == FILES_READ || rule->kind == FILES_DENY) && rule->targets.count)
+			try_home(policy, rule, rule->targets.items[0]);
 		if (withholds(rule->kind) && rule->kind != NETWORK_DENY && rule->targets.count)
 			try_links(policy, tables, rule,
 				  rule->targets.items[rule->targets.count - 1]);

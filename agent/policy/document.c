@@ -121,7 +121,7 @@ static int fail_syntax(const struct parser *parser, struct error *err)
 		return fail_at(err, origin, "out of memory");
 	if (yaml->error == YAML_READER_ERROR)
 		return fail_at(err, origin_of_offset(parser, yaml->problem_offset),
-			       "%s; save the policy as UTF-8 text", yaml->problem);
+			       "%s; save the file as UTF-8 text", yaml->problem);
 	cause = likely_cause(parser);
 	if (cause)
 		return fail_at(err, origin, "%s (YAML: %s)", cause, yaml->problem);
@@ -278,13 +278,17 @@ static int read_stream(struct parser *parser, struct error *err)
 			continue;
 		if (document->root)
 			return fail_at(err, root->origin,
-				       "a second YAML document; a file holds one policy, and "
-				       "\"extends\" joins several");
+				       "a second YAML document; a file holds only one, so join "
+				       "them or remove the \"---\"");
 		document->root = root;
 	}
-	if (!document->root)
-		return fail_at(err, origin_of_offset(parser, 0),
-			       "the policy is empty; the shortest one is \"version: 1\"");
+	if (!document->root) {
+		struct node *nothing = xcalloc(1, sizeof(*nothing));
+
+		*nothing = (struct node){ .origin = { parser->file, 1, 1 }, .text = xstrdup("") };
+		VEC_PUSH(&document->nodes, nothing);
+		document->root = nothing;
+	}
 	return 0;
 }
 
@@ -339,7 +343,7 @@ static int check_text(const struct parser *parser, struct error *err)
 
 	if (length < parser->size)
 		return fail_at(err, origin_of_offset(parser, length),
-			       "a NUL byte; save the policy as UTF-8 text");
+			       "a NUL byte; save the file as UTF-8 text");
 	/* libyaml compares each directive with all those before it. */
 	for (const char *at = parser->text; *at; at++)
 		if (*at == '%' && strncmp(at, "%TAG", 4) == 0 && ++directives > DIRECTIVE_LIMIT)
@@ -370,7 +374,7 @@ int document_parse(const char *file, const void *bytes, size_t size, struct docu
 	parser.size = size - skip;
 	if (converted < 0)
 		return fail_at(err, origin_of_offset(&parser, parser.size),
-			       "broken UTF-16; save the policy as UTF-8 text");
+			       "broken UTF-16; save the file as UTF-8 text");
 	if (check_text(&parser, err) < 0)
 		return -1;
 	join_surrogates(text + skip, &parser.size);

@@ -28,7 +28,7 @@ struct node {
 };
 
 struct document {
-	const struct node *root;
+	const struct node *root; /* NODE_NULL if the file is empty, or all comments */
 	VEC(struct node *) nodes;
 };
 
@@ -42,7 +42,10 @@ DEFINE_AUTO(struct document, document_free)
 
 /* The value of `key`, or NULL. */
 const struct node *node_get(const struct node *node, const char *key);
-/* A node as a list: nothing is an empty one, and a lone value is a list of one. */
+/*
+ * A node as a list: nothing is an empty one, and a lone value is a list of one. So is YAML's null
+ * `~`, which its reader then refuses, since someone may have meant a home directory.
+ */
 size_t node_count(const struct node *node);
 const struct node *node_item(const struct node *node, size_t index);
 

@@ -17,7 +17,7 @@ const struct node *node_get(const struct node *node, const char *key)
 
 size_t node_count(const struct node *node)
 {
-	if (!node || node->type == NODE_NULL)
+	if (!node || (node->type == NODE_NULL && node->text[0] != '~'))
 		return 0;
 	return node->type == NODE_LIST ? node->children.count : 1;
 }
@@ -82,7 +82,9 @@ int node_expect_scalar(const struct node *node, const char *where, struct error 
 		return 0;
 	if (node->type == NODE_NULL)
 		return fail_at(err, node->origin, "\"%s\" needs a value%s", where,
-			       node->text[0] == '~' ? "; for ~, write $USER_HOME or $HOME" : "");
+			       node->text[0] == '~'
+				       ? "; for ~, write $USER_HOME or $HOME, or [] for nothing"
+				       : "");
 	return fail_at(err, node->origin, "\"%s\" needs a single value, not a %s", where,
 		       node->type == NODE_MAP
 			       ? "map; put quotes around a value that has \": \" or starts with {"

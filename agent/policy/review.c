@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "policy/hazards.h"
 #include "policy/pattern.h"
 
@@ -70,6 +71,19 @@ bool rule_follows_workdir(const struct rule *rule)
 	       (strstr(rule->text, "$WORKDIR") || strstr(rule->text, "${WORKDIR}"));
 }
 
+/* macOS writes an accent, a voicing mark or the parts of a Hangul syllable as characters apart. */
+static bool is_decomposed(const char *text)
+{
+	const char *end = text + strlen(text);
+	uint32_t character;
+
+	for (size_t length; (length = utf8_decode(text, end - text, &character)); text += length)
+		if ((character >= 0x300 && character <= 0x36f) || character == 0x3099 ||
+		    character == 0x309a || (character >= 0x1161 && character <= 0x11c2))
+			return true;
+	return false;
+}
+
 static void review_path(struct policy *policy, const struct rule *rule, const char *pattern)
 {
 	static const char *const multi_call[] = { "busybox", "toybox", "coreutils", NULL };
@@ -86,6 +100,10 @@ static void review_path(struct policy *policy, const struct rule *rule, const ch
 		warn_rule(policy, rule, "remove it",
 			  "opens the socket of a container engine or a service manager, "
 			  "which starts programs outside the sandbox");
+	if (is_decomposed(rule->text) && (is_decomposed(rest) || access(path, F_OK) < 0))
+		warn_rule(policy, rule, "type the name afresh",
+			  "has an accent as a character apart (NFD), so it misses a file whose "
+			  "name has the usual form");
 	if (rule_follows_workdir(rule))
 		return;
 	if (rule->kind == FILES_WRITE && hazard_at(HAZARD_SYSTEM, path, home))

@@ -19,7 +19,7 @@ struct unit {
 static const struct {
 	const char *examples;
 	uint64_t bare_scale;
-	struct unit units[6];
+	struct unit units[7];
 } kinds[] = {
 	[QUANTITY_BYTES] = { "a size such as 512M or 2G",
 			     1,
@@ -30,7 +30,8 @@ static const struct {
 			       { 1, "B byte bytes " } } },
 	[QUANTITY_MILLISECONDS] = { "a duration such as 90s, 10m or 1h30m",
 				    1000,
-				    { { 86400000, "d day days " },
+				    { { 604800000, "w week weeks " },
+				      { 86400000, "d day days " },
 				      { 3600000, "h hr hrs hour hours " },
 				      { 60000, "m min mins minute minutes " },
 				      { 1000, "s sec secs second seconds " },

@@ -247,6 +247,11 @@ int vars_expand(struct vars *vars, const struct node *node, enum text_form form,
 {
 	AUTO(buffer_clear) struct buffer buffer = { 0 };
 
+	if (form == FORM_LITERAL && !node->quoted && strncmp(node->text, "~/", 2) == 0)
+		return fail_at(err, node->origin,
+			       "~ is not expanded; write $USER_HOME for your home or $HOME for the "
+			       "workload's, or put quotes around " QUOTED,
+			       node->text);
 	for (const char *at = node->text; *at && buffer.count <= VALUE_LIMIT;) {
 		bool braces = at[0] == '$' && at[1] == '{';
 		const char *name = at + 1 + braces;
