@@ -171,6 +171,9 @@ static int check_top(const struct node *root, struct error *err)
 					    "limits",  "audit", NULL };
 	const struct node *version = node_get(root, "version");
 
+	if (root->type == NODE_NULL)
+		return fail_at(err, root->origin,
+			       "the policy is empty; the shortest one is \"version: 1\"");
 	if (root->type != NODE_MAP)
 		return fail_at(
 			err, root->origin,
@@ -220,6 +223,8 @@ static int add_parent(struct reader *reader, const struct node *name, const stru
 
 	if (node_expect_scalar(name, "extends", err) < 0)
 		return -1;
+	if (name->text[0] == '~')
+		return fail_at(err, name->origin, "~ is not expanded; give the file's whole path");
 	if (++reader->parents > PARENT_LIMIT)
 		return fail_at(err, name->origin, "over the limit of %d parents", PARENT_LIMIT);
 	if (find(reader, name->text, child, &source, err) < 0)
