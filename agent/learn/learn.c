@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "learn/bystanders.h"
 #include "learn/inspect.h"
 #include "learn/replay.h"
 #include "policy/vars.h"
@@ -11,6 +12,7 @@
 #define SHORT_POLICY 40
 #define FEWEST_READS 2
 #define USUAL_READS 4
+#define DISK_ENTRY_LIMIT 100000
 #define DRAFT_NAME "the learned policy"
 
 static int gather(const struct run_choice *choice, const struct candidate_source *source,
@@ -59,7 +61,6 @@ static void fold(struct needs *needs, bool pin)
 	do
 		tree_fold(&needs->tree, &folding, &needs->draft);
 	while (draft_rules(&needs->draft) > SHORT_POLICY && --folding.reads >= FEWEST_READS);
-	needs_declare(needs);
 }
 
 static void warn_unpinned(struct lesson *lesson)
@@ -113,22 +114,25 @@ static char *write_out(const struct lesson *lesson)
 
 struct trial {
 	struct lesson *lesson;
+	struct strings warnings;
 	uint64_t denied;
-	bool inspected;
+	size_t entries; /* how many more may be looked at on the disk */
+	bool inspected, amended;
 };
 
-static void inspect_once(void *context, const struct run *run, json_t *recorded)
+static void inspect(void *context, const struct run *run, json_t *recorded)
 {
 	struct policy *policy = run->candidate->policy;
 	struct trial *trial = context;
 
 	(void)recorded;
+	trial->amended |= deny_bystanders(&trial->lesson->needs, run, &trial->entries);
 	if (TAKE_AS(trial->inspected, true))
 		return;
 	policy_inspect(policy, run->candidate->tables);
 	VEC_EACH (warning, &policy->warnings)
 		if (strncmp(*warning, DRAFT_NAME, strlen(DRAFT_NAME)) == 0)
-			strings_add(&trial->lesson->warnings, *warning);
+			strings_add(&trial->warnings, *warning);
 }
 
 static int count_denied(void *context, const struct run *run, const struct operation *operation,
@@ -142,18 +146,32 @@ static int count_denied(void *context, const struct run *run, const struct opera
 	return 0;
 }
 
-/* Does to the new policy what its user would do next: `check`, and `replay`. */
-static int try_out(const struct run_choice *choice, struct candidate_source *source,
+static void trial_clear(struct trial *trial)
+{
+	strings_clear(&trial->warnings);
+}
+
+/*
+ * Writes the policy out, and does to it what its user would do next: `check`, and `replay`. With
+ * `entries` to look at on the disk, it may add to the policy and start again.
+ */
+static int try_out(const struct run_choice *choice, struct candidate_source *source, size_t entries,
 		   struct lesson *lesson, struct error *err)
 {
 	AUTO(coverage_clear) struct coverage coverage = { 0 };
-	struct trial trial = { .lesson = lesson };
-	const struct run_visitor visitor = { &trial, inspect_once, count_denied };
+	AUTO(trial_clear) struct trial trial = { .lesson = lesson, .entries = entries };
+	const struct run_visitor visitor = { &trial, inspect, count_denied };
 
+	needs_declare(&lesson->needs);
+	free(lesson->text);
+	source->text = lesson->text = write_out(lesson);
 	source->request.name = DRAFT_NAME;
-	source->text = lesson->text;
 	if (runs_read(choice, source, &visitor, &coverage, err) < 0)
 		return -1;
+	if (trial.amended)
+		return try_out(choice, source, 0, lesson, err);
+	VEC_EACH (warning, &trial.warnings)
+		strings_add(&lesson->warnings, *warning);
 	if (trial.denied)
 		VEC_PUSH(&lesson->warnings,
 			 xasprintf("the policy denies %" PRIu64
@@ -178,8 +196,7 @@ int learn_policy(const struct run_choice *choice, const struct lesson_request *r
 	fold(&out->needs, request->pin);
 	if (request->pin)
 		warn_unpinned(out);
-	out->text = write_out(out);
-	return try_out(choice, &source, out, err);
+	return try_out(choice, &source, DISK_ENTRY_LIMIT, out, err);
 }
 
 void lesson_clear(struct lesson *lesson)

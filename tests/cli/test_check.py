@@ -84,7 +84,7 @@ WEAK = [
     ("exec: {allow: <path /no/a>, deny: /no}", "never match"),
     ("files: {read: <path /run/bailiff/a>}", "never match"),
     ("files: {read: <path /proc/1/environ>}", "/proc/self"),
-    ("files: {deny: <path $HOME/.ssh>}", "write $USER_HOME"),
+    ("files: {deny: <path $HOME/.ssh>}", "private one"),
     ("files: {deny: <path /no/cafe\u0301>}", "NFD"),
     ("files: {read: <path /dev/sda>}", "devices"),
     ("files: {deny: <path /no/a, except: /no>}", "never match"),

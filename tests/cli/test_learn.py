@@ -174,6 +174,20 @@ def test_credentials_that_no_run_touched_stay_denied(log, learn):
     assert learn().broken("b") == ["/no/job/.env"]
 
 
+def test_credentials_on_the_disk_are_denied_by_name(log, learn, tmp_path):
+    job = tmp_path / "job"
+    for name in "conf/tls.key", ".env", "own/test.key", "made.key":
+        (job / name).parent.mkdir(parents=True, exist_ok=True)
+        (job / name).touch()
+    log.run("a", LIBRARY, *reads(job, 9), f"create {job}/own/", f"create {job}/made.key",
+            WORKDIR=str(job))
+    assert [rule["path"] for rule in learn().rules("files.deny")] == ["$WORKDIR/conf/tls.key"]
+    lesson = learn("-p", "base", "--sandbox", "a")
+    assert [rule["path"] for rule in lesson.rules("files.deny")] == [
+        "$WORKDIR/.env", "$WORKDIR/conf/tls.key"]
+    assert lesson.broken() == []
+
+
 def test_the_recorded_policys_restrictions_and_environment_carry_over(log, learn):
     policy = {"files": {"deny": [{"path": "/no/job/*/answers", "because": "the grader's"}]},
               "env": {"keep": ["CC", "PATH"], "set": {"OUT": "/no/job/out"}},

@@ -1,0 +1,70 @@
+/* The hosts, ports and Unix sockets that runs needed. */
+#include <arpa/inet.h>
+
+#include "learn/lack.h"
+#include "policy/hazards.h"
+#include "policy/pattern.h"
+#include "policy/vars.h"
+
+int need_unix(const struct lack *lack, const char *reason)
+{
+	const char *target = lack->operation->target;
+	AUTO_FREE char *pattern = pattern_escape(target), *text = NULL;
+	const struct place *place;
+	size_t length;
+
+	if (target[0] == '@') {
+		if (lack->operation->event->quiet)
+			return 0;
+		text = vars_quote(pattern, FORM_PATTERN);
+		if (strlen(target) < lack->operation->event->target.len || !target[1])
+			reason = "its name goes on past a NUL byte, so end the rule with *";
+	} else {
+		place = lack_place(lack, target, true, &length);
+		if (!place)
+			return -1;
+		text = place_text(place);
+	}
+	if (hazard_at(HAZARD_CONTROL_SOCKET, target, lack->home) ||
+	    strncmp(target, "@/containerd-shim/", strlen("@/containerd-shim/")) == 0)
+		reason = CONTROL_SOCKET;
+	else if (hazard_at(HAZARD_CREDENTIAL, target, lack->home) || strstr(target, "/ssh-") ||
+		 strstr(target, "/gnupg/") || strstr(target, "/keyring/"))
+		reason = "an agent's socket, which lends out credentials";
+	return lack_add_rule(lack, rule_kind_name(NETWORK_UNIX), text, reason);
+}
+
+static bool is_metadata(const char *endpoint)
+{
+	for (const char *const *address = metadata_addresses; *address; address++)
+		if (strncmp(endpoint, *address, strlen(*address)) == 0 &&
+		    strchr(":", endpoint[strlen(*address)]))
+			return true;
+	return false;
+}
+
+static char *with_scheme(unsigned protocol, const char *text)
+{
+	return protocol == KEY_TCP ? xstrdup(text)
+				   : xasprintf("%s://%s", protocol_name(protocol), text);
+}
+
+int need_endpoint(const struct lack *lack, const char *reason)
+{
+	const struct endpoint *peer = &lack->operation->peer;
+	AUTO_FREE char *address = endpoint_format(peer);
+	AUTO_FREE char *text = with_scheme(peer->protocol, address);
+
+	if (is_metadata(address))
+		reason = "a cloud's metadata service, which hands out credentials";
+	return lack_add_rule(lack, rule_kind_name(NETWORK_ALLOW), text, reason);
+}
+
+int need_listen(const struct lack *lack, const char *reason)
+{
+	const struct endpoint *local = &lack->operation->local;
+	AUTO_FREE char *port = xasprintf("%u", ntohs(local->port));
+	AUTO_FREE char *text = with_scheme(local->protocol, port);
+
+	return local->port ? lack_add_rule(lack, rule_kind_name(NETWORK_LISTEN), text, reason) : 0;
+}
