@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/policy_options.h"
+#include "cli/probe.h"
 #include "cli/result.h"
 #include "policy/units.h"
 #include "service/control.h"
@@ -17,13 +18,14 @@ enum {
 	OPTION_AUDIT,
 	OPTION_FAIL_ON_DENY,
 	OPTION_RESULT,
+	OPTION_PROBE,
 };
 
 struct arguments {
 	struct policy_request policy;
 	struct strings labels;
 	const char *name, *user, *result;
-	bool audit, fail_on_deny;
+	bool audit, fail_on_deny, probe;
 };
 
 static void arguments_clear(struct arguments *arguments)
@@ -64,6 +66,9 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 		return 0;
 	case OPTION_FAIL_ON_DENY:
 		arguments->fail_on_deny = true;
+		return 0;
+	case OPTION_PROBE:
+		arguments->probe = true;
 		return 0;
 	case OPTION_RESULT:
 		arguments->result = optarg;
@@ -130,6 +135,7 @@ static int run(const struct arguments *arguments, char **command, struct error *
 		.labels = &arguments->labels,
 		.command = command,
 		.record_changes = arguments->result,
+		.before_start = arguments->probe ? probe_before_start : NULL,
 	};
 	if (run_workload(&request, &outcome, err) < 0)
 		return -1;
@@ -149,6 +155,7 @@ static int run_main(const struct command *self, int argc, char **argv)
 		{ "audit", no_argument, NULL, OPTION_AUDIT },
 		{ "fail-on-deny", no_argument, NULL, OPTION_FAIL_ON_DENY },
 		{ "result", required_argument, NULL, OPTION_RESULT },
+		{ "probe", no_argument, NULL, OPTION_PROBE },
 		CLI_COMMON_OPTIONS,
 	};
 	AUTO(arguments_clear) struct arguments arguments = { 0 };
@@ -180,6 +187,7 @@ const struct command run_command = {
 	"  --user USER[:GROUP]  run as this user (default: whoever ran sudo)\n"
 	"  --audit              record what would be denied, and allow it\n"
 	"  --fail-on-deny       exit with 123 in place of 0 if anything was denied\n"
+	"  --probe              test the sandbox's boundary first, and start only if it holds\n"
 	"  --result FILE        write the status, denials, resource use and changed files as JSON\n"
 	"\n"
 	"Exits with the command's status, or 124 for a time-out, 125 for a failure of its own,\n"

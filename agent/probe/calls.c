@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -132,9 +133,14 @@ int give_up_calls(void)
 {
 	static const int kept[] = { SCMP_SYS(execve), SCMP_SYS(sendto), SCMP_SYS(read),
 				    SCMP_SYS(exit_group) };
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-	int result = filter ? 0 : -ENOMEM;
+	scmp_filter_ctx filter;
+	int result;
 
+	/* First, or the library's look at what the kernel offers would ask for a capability. */
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return -1;
+	filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+	result = filter ? 0 : -ENOMEM;
 	for (size_t i = 0; i < COUNT(kept) && result == 0; i++)
 		result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, kept[i], 0);
 	errno = -(result ? result : seccomp_load(filter));
