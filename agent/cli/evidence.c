@@ -1,0 +1,194 @@
+#include "cli/evidence.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/cli.h"
+
+enum {
+	OPTION_OUT = 0x2000,
+	OPTION_SANDBOX,
+	OPTION_LABEL,
+	OPTION_SINCE,
+	OPTION_UNTIL,
+	OPTION_PIN,
+	OPTION_SSP,
+	OPTION_CHECKPOINT,
+	OPTION_JSON,
+};
+
+void standings_print(const struct assessment *assessment)
+{
+	for (int standing = 0; standing < STANDING_COUNT; standing++) {
+		size_t count = 0;
+
+		printf("  %-13s", standing_name(standing));
+		for (size_t i = 0; i < assessment->mapping.count; i++)
+			if ((int)assessment_standing(assessment, i) == standing)
+				printf("%s %s", count++ ? "," : "",
+				       assessment->mapping.controls[i].label);
+		puts(count ? "" : " none");
+	}
+}
+
+static json_t *fact_names(const struct mapping *mapping, fact_set facts)
+{
+	json_t *names = json_array();
+
+	for (; facts; facts &= facts - 1)
+		json_array_append_new(names,
+				      json_string(mapping->facts[__builtin_ctzll(facts)].name));
+	return names;
+}
+
+json_t *bundle_json(const struct bundle *bundle)
+{
+	const struct assessment *assessment = &bundle->assessment;
+	const struct mapping *mapping = &assessment->mapping;
+	json_t *controls = json_object();
+
+	for (size_t i = 0; i < mapping->count; i++) {
+		struct reasons reasons = assessment_reasons(assessment, i);
+
+		json_object_set_new(controls, mapping->controls[i].label,
+				    json_pack("{ss so so so so}", "standing",
+					      standing_name(assessment_standing(assessment, i)),
+					      "contradicted_by",
+					      fact_names(mapping, reasons.against), "weakened_by",
+					      fact_names(mapping, reasons.doubts), "missing",
+					      fact_names(mapping, reasons.missing), "observed",
+					      fact_names(mapping, reasons.support)));
+	}
+	return json_pack(
+		"{ss sI sI sI sb so}", "log_id", bundle->checkpoint.log_id, "sealed",
+		(json_int_t)bundle->checkpoint.size, "records", (json_int_t)assessment->records,
+		"sandboxes", (json_int_t)assessment->sandbox_count, "complete",
+		!assessment->seen[FACT_NO_START].count && !assessment->seen[FACT_NO_END].count,
+		"controls", controls);
+}
+
+static void request_clear(struct bundle_request *request)
+{
+	selection_clear(&request->selection);
+	kept_checkpoints_clear(&request->kept);
+	json_decref(request->pins);
+}
+
+static int take_option(int option, struct bundle_request *request, struct error *err)
+{
+	struct selection *selection = &request->selection;
+
+	switch (option) {
+	case OPTION_OUT:
+		request->out = optarg;
+		return 0;
+	case OPTION_SANDBOX:
+		strings_add(&selection->names, optarg);
+		return 0;
+	case OPTION_LABEL:
+		strings_add(&selection->labels, optarg);
+		return strchr(optarg, '=') ? 0 : fail(err, "--label %s is not NAME=VALUE", optarg);
+	case OPTION_SINCE:
+		return time_parse(optarg, time_now_ns(), &selection->since, err);
+	case OPTION_UNTIL:
+		if (time_parse(optarg, time_now_ns(), &selection->until, err) < 0)
+			return -1;
+		selection->until += !selection->until;
+		return 0;
+	case OPTION_PIN:
+		return pins_add(request->pins, optarg, err);
+	case OPTION_SSP:
+		request->ssp = optarg;
+		return ssp_check(optarg, err);
+	default:
+		return kept_checkpoints_read(optarg, &request->kept, err);
+	}
+}
+
+static int make(struct bundle_request *request, bool json)
+{
+	AUTO(bundle_clear) struct bundle bundle = { 0 };
+	AUTO(json_decref_auto) json_t *object = NULL;
+	AUTO_FREE char *out = text_inert(request->out);
+	uint64_t count;
+	struct error err;
+
+	request->state_dir = cli_state_dir();
+	if (bundle_make(request, &bundle, &err) < 0) {
+		if (err.code == EBADMSG)
+			error_prefix(&err, "the log does not verify, so nothing was made");
+		if (err.code == EACCES)
+			error_prefix(&err, "this needs the log and the host's key, so try sudo");
+		error_print(&err);
+		return err.code == EBADMSG || err.code == ESRCH ? STATUS_NO : STATUS_TROUBLE;
+	}
+	if (json) {
+		json_print(object = bundle_json(&bundle), stdout);
+		return STATUS_YES;
+	}
+	count = bundle.assessment.sandbox_count;
+	printf("%s/" REPORT_FILE ": %" PRIu64 " sandbox%s, %" PRIu64 " records\n", out, count,
+	       count == 1 ? "" : "es", bundle.assessment.records);
+	standings_print(&bundle.assessment);
+	return STATUS_YES;
+}
+
+static int evidence_main(const struct command *self, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "out", required_argument, NULL, OPTION_OUT },
+		{ "sandbox", required_argument, NULL, OPTION_SANDBOX },
+		{ "label", required_argument, NULL, OPTION_LABEL },
+		{ "since", required_argument, NULL, OPTION_SINCE },
+		{ "until", required_argument, NULL, OPTION_UNTIL },
+		{ "pin", required_argument, NULL, OPTION_PIN },
+		{ "ssp", required_argument, NULL, OPTION_SSP },
+		{ "checkpoint", required_argument, NULL, OPTION_CHECKPOINT },
+		{ "json", no_argument, NULL, OPTION_JSON },
+		CLI_COMMON_OPTIONS,
+	};
+	AUTO(request_clear) struct bundle_request request = { .pins = json_object() };
+	bool json = false;
+	struct error err;
+	int option, status;
+
+	while ((option = cli_option(self, argc, argv, "", options, &status)) != CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		if (option == OPTION_JSON)
+			json = true;
+		else if (take_option(option, &request, &err) < 0)
+			return cli_failure(self, &err);
+	}
+	/* --sandbox takes several. */
+	while (optind < argc && request.selection.names.count)
+		strings_add(&request.selection.names, argv[optind++]);
+	if (optind < argc)
+		return cli_usage_error(self, "unexpected \"%s\"; name a sandbox with --sandbox",
+				       argv[optind]);
+	if (!request.out || !*request.out)
+		return cli_usage_error(self, "name a new folder with --out");
+	if (request.selection.until && request.selection.since > request.selection.until)
+		return cli_usage_error(self, "--since is later than --until");
+	return make(&request, json);
+}
+
+const struct command evidence_command = {
+	.name = "evidence",
+	.summary = "Make a signed bundle for an auditor, with a report",
+	.usage = "--out DIR [OPTION]...",
+	.help = "  --out DIR           a new or empty folder\n"
+		"  --sandbox NAME...   by name (the newest) or id; the default is all\n"
+		"  --label NAME=VALUE  only sandboxes with this label\n"
+		"  --since TIME        only those alive at or after it: a date, RFC 3339, or an "
+		"age (7d)\n"
+		"  --until TIME        only those that had started by then\n"
+		"  --pin KIND=SHA256   an approved digest of bailiff, a policy or a program\n"
+		"  --ssp URL           the system security plan, for OSCAL\n"
+		"  --checkpoint FILE   also prove that the log continues this earlier checkpoint\n"
+		"  --json              print each control's standing and reasons as an object\n",
+	.main = evidence_main,
+};

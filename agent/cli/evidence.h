@@ -1,0 +1,8 @@
+/* What the evidence and verify commands both say of a bundle. */
+#pragma once
+
+#include "evidence/bundle.h"
+
+void standings_print(const struct assessment *assessment);
+/* A new object. */
+json_t *bundle_json(const struct bundle *bundle);

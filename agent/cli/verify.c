@@ -1,0 +1,256 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/evidence.h"
+
+enum {
+	OPTION_KEY = 0x2000,
+	OPTION_CHECKPOINT,
+	OPTION_JSON,
+};
+
+struct verification {
+	const char *dir;
+	struct public_keys keys;
+	struct kept_checkpoints kept;
+	bool authenticated, json;
+	json_t *result;
+	struct strings notes;
+};
+
+static void verification_clear(struct verification *verification)
+{
+	public_keys_clear(&verification->keys);
+	kept_checkpoints_clear(&verification->kept);
+	json_decref(verification->result);
+	strings_clear(&verification->notes);
+}
+
+#define NOTE(verification, ...) VEC_PUSH(&(verification)->notes, xasprintf(__VA_ARGS__))
+
+static void set_number(struct verification *verification, const char *key, uint64_t value)
+{
+	json_object_set_new(verification->result, key, json_integer((json_int_t)value));
+}
+
+static void note_signer(struct verification *verification, const struct public_key *key)
+{
+	AUTO_FREE char *fingerprint = public_key_fingerprint(key);
+
+	json_object_set_new(verification->result, "signer", json_string(fingerprint));
+	if (verification->authenticated)
+		NOTE(verification, "It is signed by the key that you gave, %s.", fingerprint);
+	else
+		NOTE(verification,
+		     "The signer is not authenticated: the key, %s, came with it. Pass "
+		     "--key with a copy that you trust.",
+		     fingerprint);
+	VEC_EACH (kept, &verification->kept)
+		NOTE(verification, "It continues %s, which signs %" PRIu64 " records.", kept->name,
+		     kept->checkpoint.size);
+}
+
+static void note_log(struct verification *verification, const struct log_check *check)
+{
+	note_signer(verification, &check->signer);
+	if (!verification->kept.count)
+		NOTE(verification,
+		     "Only --checkpoint, with a copy that was kept elsewhere, can show that "
+		     "the key's holder has not cut it back or rewritten it.");
+	if (check->first_seq > 1)
+		NOTE(verification, "Retention dropped the records before %" PRIu64 ".",
+		     check->first_seq);
+	if (check->last_seq > check->last.size)
+		NOTE(verification,
+		     "The records after %" PRIu64 ", up to %" PRIu64 ", are not signed yet.",
+		     check->last.size, check->last_seq);
+	if (check->torn)
+		NOTE(verification,
+		     "It ends in bytes that are no whole record, as it does during a write "
+		     "or after a crash. Nothing that was signed is affected.");
+	if (check->set_aside)
+		NOTE(verification, "Recovery set unreadable bytes aside %" PRIu64 " time%s.",
+		     check->set_aside, check->set_aside == 1 ? "" : "s");
+	if (check->renewals)
+		NOTE(verification,
+		     "The log took a new id %" PRIu64 " time%s; its `renew` records say why.",
+		     check->renewals, check->renewals == 1 ? "" : "s");
+}
+
+static int blame(struct verification *verification, const struct log_check *check,
+		 struct error *err)
+{
+	if (err->code != EBADMSG || !check->bad_from)
+		return -1;
+	set_number(verification, "first_bad", check->bad_from);
+	set_number(verification, "first_bad_at_most", check->bad_to);
+	if (check->bad_from == check->bad_to)
+		return add_context(err, "the first bad record is %" PRIu64, check->bad_from);
+	return add_context(err, "the first bad record is one of %" PRIu64 " to %" PRIu64,
+			   check->bad_from, check->bad_to);
+}
+
+static int verify_log(struct verification *verification, struct error *err)
+{
+	AUTO(log_check_clear)
+	struct log_check check = { .keys = &verification->keys, .kept = &verification->kept };
+
+	if (!verification->authenticated &&
+	    public_keys_of_host(verification->dir, &verification->keys, err) < 0)
+		return add_context(err, "%s is no bundle, and no state directory with a key",
+				   verification->dir);
+	if (log_verify(verification->dir, &check, err) < 0)
+		return blame(verification, &check, err);
+	if (!check.checkpoints || check.broken_at) {
+		if (check.broken_at)
+			error_set(err, EBADMSG,
+				  "record %" PRIu64 " says that signed records before it are gone",
+				  check.broken_at);
+		else
+			error_set(err, EBADMSG, "nothing in the log is signed");
+		check.bad_from = check.bad_to = check.broken_at ? check.broken_at : check.first_seq;
+		return blame(verification, &check, err);
+	}
+	json_object_set_new(verification->result, "log_id", json_string(check.last.log_id));
+	json_object_set_new(verification->result, "checkpoint",
+			    json_text(check.last.note, strlen(check.last.note)));
+	json_object_set_new(verification->result, "torn", json_boolean(check.torn));
+	set_number(verification, "first", check.first_seq);
+	set_number(verification, "sealed", check.last.size);
+	set_number(verification, "last", check.last_seq);
+	if (!verification->json)
+		printf("The log is intact: records %" PRIu64 " to %" PRIu64
+		       " are as they were signed.\n",
+		       check.first_seq, check.last.size);
+	note_log(verification, &check);
+	return 0;
+}
+
+static int verify_bundle(struct verification *verification, struct error *err)
+{
+	AUTO(bundle_clear) struct bundle bundle = { 0 };
+	const struct assessment *assessment = &bundle.assessment;
+	uint64_t running, headless;
+
+	if (bundle_check(verification->dir, &verification->keys, &verification->kept, &bundle,
+			 err) < 0)
+		return -1;
+	json_object_update_new(verification->result, bundle_json(&bundle));
+	json_object_set_new(verification->result, "documents_checked",
+			    json_boolean(bundle.rederived));
+	if (!verification->json) {
+		printf("The bundle is intact: its %" PRIu64 " records, of %" PRIu64
+		       " sandbox%s, are in the signed log. They give:\n",
+		       assessment->records, assessment->sandbox_count,
+		       assessment->sandbox_count == 1 ? "" : "es");
+		standings_print(assessment);
+	}
+	running = assessment->seen[FACT_NO_END].count;
+	headless = assessment->seen[FACT_NO_START].count;
+	if (running || headless)
+		NOTE(verification,
+		     "It is incomplete. Sandboxes with no end record: %" PRIu64
+		     "; with no start record: %" PRIu64
+		     ". No record between those that are here is missing.",
+		     running, headless);
+	else
+		NOTE(verification, "No record of those sandboxes is missing.");
+	if (bundle.rederived)
+		NOTE(verification,
+		     "The report, the OSCAL files and the CSV files follow from the records.");
+	else
+		NOTE(verification,
+		     "Its documents are signed, but only bailiff %.40s can check that they "
+		     "follow from the records.",
+		     bundle.manifest.made_by);
+	note_signer(verification, &bundle.sender);
+	if (memcmp(&bundle.sender, &bundle.signer, sizeof(bundle.signer)) != 0) {
+		AUTO_FREE char *fingerprint = public_key_fingerprint(&bundle.signer);
+
+		NOTE(verification, "The log was signed by another key, %s.", fingerprint);
+	}
+	VEC_EACH (name, &bundle.uncovered)
+		NOTE(verification, "Nothing signs %s, which is no part of the bundle.", *name);
+	return 0;
+}
+
+static int verify(struct verification *verification)
+{
+	bool bundle = bundle_is_in(verification->dir);
+	json_t *notes = json_array();
+	struct error err;
+	int result;
+
+	verification->result = json_pack("{ss sb sb so}", "kind", bundle ? "bundle" : "log",
+					 "intact", false, "authenticated", false, "notes", notes);
+	result = (bundle ? verify_bundle : verify_log)(verification, &err);
+	if (result < 0 && err.code != EBADMSG) {
+		if (err.code == EACCES && !bundle)
+			error_prefix(&err, "the log is root's, so try sudo");
+		error_print(&err);
+		return STATUS_TROUBLE;
+	}
+	json_object_set_new(verification->result, "intact", json_boolean(result == 0));
+	json_object_set_new(verification->result, "authenticated",
+			    json_boolean(result == 0 && verification->authenticated));
+	if (result < 0) {
+		json_set_bytes(verification->result, "fault", err.text, strlen(err.text));
+		NOTE(verification, "The %s is NOT intact: %s.", bundle ? "bundle" : "log",
+		     err.text);
+	}
+	VEC_EACH (note, &verification->notes) {
+		AUTO_FREE char *inert = text_inert(*note);
+
+		json_array_append_new(notes, json_text(*note, strlen(*note)));
+		if (!verification->json)
+			puts(inert);
+	}
+	if (verification->json)
+		json_print(verification->result, stdout);
+	return result < 0 ? STATUS_NO : STATUS_YES;
+}
+
+static int verify_main(const struct command *self, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "key", required_argument, NULL, OPTION_KEY },
+		{ "checkpoint", required_argument, NULL, OPTION_CHECKPOINT },
+		{ "json", no_argument, NULL, OPTION_JSON },
+		CLI_COMMON_OPTIONS,
+	};
+	AUTO(verification_clear) struct verification verification = { 0 };
+	struct error err;
+	int option, status;
+
+	while ((option = cli_option(self, argc, argv, "", options, &status)) != CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		if ((option == OPTION_KEY &&
+		     public_keys_read(optarg, &verification.keys, &err) < 0) ||
+		    (option == OPTION_CHECKPOINT &&
+		     kept_checkpoints_read(optarg, &verification.kept, &err) < 0))
+			return cli_failure(self, &err);
+		verification.json |= option == OPTION_JSON;
+	}
+	if (argc - optind > 1)
+		return cli_usage_error(self, "unexpected \"%s\"", argv[optind + 1]);
+	verification.dir = optind < argc ? argv[optind] : cli_state_dir();
+	verification.authenticated = verification.keys.count;
+	return verify(&verification);
+}
+
+const struct command verify_command = {
+	.name = "verify",
+	.summary = "Check the log, or a bundle of evidence, against its signatures",
+	.usage = "[DIR] [--key FILE] [--checkpoint FILE] [--json]",
+	.help = "  DIR                a bundle, or a state directory (default: the host's)\n"
+		"  --key FILE         the host's public key, from a source that you trust\n"
+		"  --checkpoint FILE  an earlier checkpoint, which the log must continue\n"
+		"  --json             print an object\n"
+		"\n"
+		"Exits with 0 if it is intact, 1 if it is not, and 2 if that cannot be told.\n",
+	.main = verify_main,
+};

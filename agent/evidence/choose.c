@@ -1,0 +1,253 @@
+#include "evidence/choose.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "audit/segment.h"
+#include "base/clock.h"
+#include "base/progress.h"
+#include "bpf/abi.h"
+#include "evidence/manifest.h"
+
+/* This pass believes what it reads. The next one verifies all that it could have misled. */
+struct search {
+	const struct selection *selection;
+	struct choice *choice;
+	json_t *found; /* by id: where its agent started, as [segment, seq], and then its own seq */
+	json_t *newest; /* by name: the id */
+	uint64_t seq, agent_segment, agent_seq, since_segment;
+	struct segment_span span;
+	struct progress progress;
+	struct error damage;
+};
+
+static void search_clear(struct search *search)
+{
+	progress_end(&search->progress);
+	json_decref(search->found);
+	json_decref(search->newest);
+}
+
+static bool has_label(const Bailiff__SandboxStart *start, const char *label)
+{
+	size_t length = strcspn(label, "=");
+	const char *value = label + length + (label[length] != '\0');
+
+	for (size_t i = 0; i < start->n_labels; i++) {
+		const Bailiff__Pair *pair = start->labels[i];
+
+		if (strlen(pair->key) == length && memcmp(pair->key, label, length) == 0)
+			return pair->value.len == strlen(value) &&
+			       (!*value || memcmp(pair->value.data, value, pair->value.len) == 0);
+	}
+	return false;
+}
+
+/* `in_header` is for a sandbox that a segment restates, whose start record was not seen. */
+static void consider(struct search *search, const Bailiff__Event *start, bool in_header)
+{
+	const struct selection *selection = search->selection;
+	bool named = !selection->names.count;
+
+	if (!start || !start->start || json_object_get(search->found, start->sandbox_id) ||
+	    (selection->until && start->time > selection->until))
+		return;
+	VEC_EACH (label, &selection->labels)
+		if (!has_label(start->start, *label))
+			return;
+	VEC_EACH (name, &selection->names) {
+		if (strcmp(*name, start->sandbox) != 0 && strcmp(*name, start->sandbox_id) != 0)
+			continue;
+		json_object_set_new_nocheck(search->newest, *name,
+					    json_string_nocheck(start->sandbox_id));
+		named = true;
+	}
+	if (named)
+		json_object_set_new_nocheck(
+			search->found, start->sandbox_id,
+			json_pack("[III]", (json_int_t)(in_header ? 0 : search->agent_segment),
+				  (json_int_t)(in_header ? 0 : search->agent_seq),
+				  (json_int_t)start->seq));
+}
+
+static bool is_newest(const struct search *search, const char *id)
+{
+	const char *name;
+	json_t *newest;
+
+	json_object_foreach (search->newest, name, newest)
+		if (strcmp(json_string_value(newest), id) == 0)
+			return true;
+	return !search->selection->names.count;
+}
+
+static void take_record(struct search *search, const Bailiff__Event *event, uint64_t segment)
+{
+	const struct selection *selection = search->selection;
+
+	search->seq = event->seq;
+	if (!search->since_segment && event->time >= selection->since)
+		search->since_segment = segment;
+	if (event->agent && strcmp(event->action, "start") == 0) {
+		search->agent_segment = segment;
+		search->agent_seq = event->seq;
+	}
+	if (event->start && strcmp(event->action, "reload") != 0)
+		consider(search, event, false);
+	if (event->end && event->time < selection->since)
+		json_object_del(search->found, event->sandbox_id);
+	/* Of a name that is used again and again, only one sandbox is wanted. */
+	if (event->start && selection->names.count &&
+	    json_object_size(search->found) > SANDBOX_LIMIT) {
+		const char *id;
+		json_t *place;
+		void *next;
+
+		json_object_foreach_safe(search->found, next, id, place)
+		{
+			if (!is_newest(search, id))
+				json_object_del(search->found, id);
+		}
+	}
+}
+
+static int search_segment(struct search *search, const struct log_dir *dir, uint64_t number,
+			  struct error *err)
+{
+	AUTO(segment_close_auto) struct segment *segment = NULL;
+	int result = SEGMENT_FRAME;
+
+	if (segment_open(dir, number, &segment, err) < 0)
+		return -1;
+	for (; result == SEGMENT_FRAME; result = segment_read(segment, err)) {
+		const Bailiff__Frame *frame = segment->frame;
+
+		progress_update(&search->progress, number - search->span.first,
+				search->span.last - search->span.first + 1);
+		if (segment->event)
+			take_record(search, segment->event, number);
+		if (frame->kind_case == BAILIFF__FRAME__KIND_HEADER)
+			for (size_t i = 0; i < frame->header->n_live; i++)
+				consider(search, frame->header->live[i]->start, true);
+		if (frame->kind_case == BAILIFF__FRAME__KIND_CHECKPOINT) {
+			search->choice->sealed = search->seq;
+			free(TAKE_AS(search->choice->log_id, xstrdup(segment->log_id)));
+		}
+		if (json_object_size(search->found) > BUNDLE_SANDBOX_LIMIT + SANDBOX_LIMIT)
+			break;
+	}
+	return result < 0 ? -1 : 0;
+}
+
+static int nothing(const struct search *search, const char *name, struct error *err)
+{
+	if (search->damage.code) {
+		*err = search->damage;
+		return -1;
+	}
+	if (name)
+		error_set(err, ESRCH,
+			  "the signed log has no sandbox \"%s\" that meets the selection", name);
+	else
+		error_set(err, ESRCH, "the signed log has no sandbox that meets the selection");
+	return -1;
+}
+
+static int settle(struct search *search, struct error *err)
+{
+	const struct selection *selection = search->selection;
+	struct choice *choice = search->choice;
+	const char *id;
+	json_t *place;
+
+	/* A sandbox could be hidden anywhere in the period, so without names all of it is verified.
+	 */
+	choice->from_segment = selection->names.count ? UINT64_MAX
+			       : selection->since && search->since_segment
+				       ? search->since_segment - 1
+				       : 0;
+	choice->agent_seq = UINT64_MAX;
+	json_object_foreach (search->found, id, place) {
+		json_int_t segment = 0, agent_seq = 0, seq = 0;
+
+		json_unpack(place, "[III]", &segment, &agent_seq, &seq);
+		if ((uint64_t)seq > choice->sealed || !is_newest(search, id))
+			continue;
+		json_object_set_new_nocheck(choice->ids, id, json_null());
+		if ((uint64_t)segment < choice->from_segment)
+			choice->from_segment = segment;
+		if ((uint64_t)agent_seq < choice->agent_seq)
+			choice->agent_seq = agent_seq;
+	}
+	if (choice->from_segment <= search->span.first)
+		choice->from_segment = 0;
+	VEC_EACH (name, &selection->names) {
+		id = json_string_value(json_object_get(search->newest, *name));
+		if (!id || !json_object_get(choice->ids, id))
+			return nothing(search, *name, err);
+	}
+	return json_object_size(choice->ids) ? 0 : nothing(search, NULL, err);
+}
+
+int choose_sandboxes(const char *state_dir, const struct selection *selection, struct choice *out,
+		     struct error *err)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	AUTO(search_clear)
+	struct search search = { selection, out, json_object(), json_object(),
+				 .progress.label = "choosing sandboxes" };
+
+	*out = (struct choice){ .ids = json_object() };
+	if (log_dir_open(state_dir, &dir, err) < 0 ||
+	    log_dir_span(&dir, 1, UINT64_MAX, &search.span, err) < 0)
+		return -1;
+	for (struct segment_span rest = search.span; rest.first;) {
+		if (search_segment(&search, &dir, rest.first, err) < 0) {
+			if (err->code != EBADMSG && err->code != ENOENT)
+				return -1;
+			search.damage = *err;
+		}
+		if (json_object_size(search.found) > BUNDLE_SANDBOX_LIMIT + SANDBOX_LIMIT)
+			break;
+		if (++rest.first > search.span.last)
+			break;
+		if (!segment_exists(&dir, rest.first) &&
+		    log_dir_span(&dir, rest.first, search.span.last, &rest, err) < 0)
+			return -1;
+	}
+	if (json_object_size(search.found) > BUNDLE_SANDBOX_LIMIT)
+		return fail(err, "a bundle takes at most %d sandboxes; choose a shorter period",
+			    BUNDLE_SANDBOX_LIMIT);
+	return settle(&search, err);
+}
+
+void choice_clear(struct choice *choice)
+{
+	json_decref(choice->ids);
+	free(choice->log_id);
+}
+
+char *selection_describe(const struct selection *selection)
+{
+	char time[TIME_TEXT_SIZE], *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	fputs(selection->names.count ? "the newest named" : "all", out);
+	VEC_EACH (name, &selection->names)
+		fprintf(out, "%s %s", name > selection->names.items ? "," : "", *name);
+	VEC_EACH (label, &selection->labels)
+		fprintf(out, ", with the label %s", *label);
+	if (selection->since)
+		fprintf(out, ", alive since %s", time_format(selection->since, 0, time));
+	if (selection->until)
+		fprintf(out, ", started by %s", time_format(selection->until, 0, time));
+	fclose(out);
+	return text;
+}
+
+void selection_clear(struct selection *selection)
+{
+	strings_clear(&selection->names);
+	strings_clear(&selection->labels);
+}

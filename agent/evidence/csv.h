@@ -1,0 +1,16 @@
+/* CSV that is safe to open in a spreadsheet: no cell can be taken for a formula. */
+#pragma once
+
+#include <stdio.h>
+
+#include "event.pb-c.h"
+
+/* One line of cells, the last of which is NULL. */
+void csv_row(FILE *out, const char *const *cells);
+#define CSV_ROW(out, ...) csv_row(out, (const char *const[]){ __VA_ARGS__, NULL })
+
+void csv_event_header(FILE *out);
+void csv_event(FILE *out, const Bailiff__Event *event);
+
+/* The words with spaces between them, in quotes where they have spaces. The caller frees it. */
+char *words_join(const ProtobufCBinaryData *words, size_t count);

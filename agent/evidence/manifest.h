@@ -1,0 +1,51 @@
+/* manifest.json: what a bundle is of, and all that goes into it besides the records. */
+#pragma once
+
+#include "base/json.h"
+
+#define BUNDLE_VERSION 1
+#define MANIFEST_FILE "manifest.json"
+#define MANIFEST_LIMIT (32 << 20)
+#define BUNDLE_SANDBOX_LIMIT 100000
+
+/* Which of a sandbox's first and last records the bundle has. */
+enum extent {
+	HAS_START = 1,
+	HAS_END = 2,
+	WHOLE = HAS_START | HAS_END,
+};
+
+enum pin_kind {
+	PIN_BAILIFF,
+	PIN_POLICY,
+	PIN_PROGRAM,
+	PIN_KIND_COUNT,
+};
+
+struct manifest {
+	json_t *document; /* owns the rest */
+	const char *made_by, *created, *selection;
+	const char *ssp;   /* or NULL */
+	json_t *sandboxes; /* by id, the names of their extents */
+	json_t *pins;      /* by kind, lists of digests in hex */
+};
+
+/* Adds KIND=SHA256 to an object like `pins`. */
+int pins_add(json_t *pins, const char *text, struct error *err);
+/* Whether `text` may be an `ssp`. */
+int ssp_check(const char *text, struct error *err);
+const char *extent_name(unsigned extent);
+
+/* The text of a new one, which the caller frees. */
+char *manifest_format(const char *selection, const char *ssp, json_t *pins, json_t *sandboxes);
+/* The code is EPROTONOSUPPORT for a later version's. */
+int manifest_parse(const char *text, size_t size, struct manifest *out, struct error *err);
+void manifest_clear(struct manifest *manifest);
+
+enum pin_result {
+	NOT_PINNED, /* there is no pin of this kind */
+	PIN_HOLDS,
+	PIN_DIFFERS,
+};
+
+enum pin_result manifest_pin(const struct manifest *manifest, enum pin_kind kind, const char *hex);

@@ -1,0 +1,76 @@
+/* What can be observed of a sandbox, and how schemas/controls.json makes claims of that. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/json.h"
+
+/* In the order of the mapping's `facts`. */
+#define FACTS(X)                                                                                   \
+	X(SEALED)                                                                                  \
+	X(POLICY_RECORDED) X(HOST_KNOWN) X(DECISIONS) X(OWN_NAMESPACES) X(FAIL_CLOSED) X(          \
+		PROGRAM_PINNED) X(POLICY_PINNED) X(BAILIFF_PINNED) X(PROBE_READ) X(PROBE_WRITE)    \
+		X(PROBE_EXEC) X(PROBE_NET) X(PROBE_SIGNAL) X(PROBE_PTRACE) X(PROBE_PRIVILEGE) X(   \
+			PROBE_STATE) X(PROBE_ALLOWED) X(PROBE_RECORDED) X(PROBE_BREACH)            \
+			X(PROBE_SILENT) X(PROBE_REFUSED) X(AUDIT_MODE) X(UNENFORCED_FILE) X(       \
+				UNENFORCED_EXEC) X(UNENFORCED_NET) X(UNENFORCED_PROCESS) X(LOST)   \
+				X(UNKNOWN_GAP) X(COVERAGE_GAP) X(NO_START) X(NO_END) X(            \
+					UNSETTLED) X(SIGNED_RECORDS_GONE) X(CONTENT_MISSING)       \
+					X(LOG_ALARM) X(USE_UNRECORDED) X(FALLBACK) X(ATTACHED) X(  \
+						HELD_OPEN) X(NOT_APPLIED) X(POLICY_UNREADABLE)     \
+						X(WEAKENING) X(PATHS_VOID) X(WIDE_READ) X(         \
+							WIDE_WRITE) X(WIDE_EXEC) X(WIDE_NET)       \
+							X(WHOLE_IMAGE) X(EXEC_WRITABLE) X(         \
+								SHARED_WRITE) X(UNPINNED_PROGRAM)  \
+								X(PIN_MISMATCH) X(ROOT) X(         \
+									CAPABILITIES) X(LISTENS)   \
+									X(DENIALS) X(CROSSINGS) X( \
+										PIN_ENFORCED)      \
+										X(UNUSED_GRANTS)   \
+											X(RELOADED)
+
+#define FACT_NUMBER(name) FACT_##name,
+enum fact {
+	FACTS(FACT_NUMBER) FACT_COUNT
+};
+
+typedef uint64_t fact_set;
+_Static_assert(FACT_COUNT <= 64, "a set of facts is a word");
+#define FACT_BIT(fact) ((fact_set)1 << (fact))
+#define FACT(name) FACT_BIT(FACT_##name)
+#define PROBE_PROOFS (FACT(PROBE_BREACH) - FACT(PROBE_READ))
+#define PROBE_FACTS (FACT(AUDIT_MODE) - FACT(PROBE_READ))
+
+/* From best to worst. */
+enum standing {
+	SUPPORTED,
+	NO_EVIDENCE,
+	CONTRADICTED,
+	STANDING_COUNT,
+};
+
+#define CONTROL_LIMIT 64
+
+struct control {
+	const char *framework, *label, *title, *claim, *limits;
+	const char *id;     /* in NIST's catalog, or NULL */
+	json_t *objectives; /* likewise; the first is the one that a contradiction is about */
+	fact_set needs, contradicted_by, weakened_by, notes;
+};
+
+struct mapping {
+	json_t *document; /* owns the strings */
+	struct {
+		const char *name, *seen, *absent;
+	} facts[FACT_COUNT];
+	struct control controls[CONTROL_LIMIT];
+	size_t count;
+};
+
+/* Loads the one that is built in. Call mapping_clear() even if this fails. */
+int mapping_load(struct mapping *mapping, struct error *err);
+void mapping_clear(struct mapping *mapping);
+
+enum standing control_judge(const struct control *control, fact_set facts);
+/* "supported", "no evidence" or "contradicted". */
+const char *standing_name(enum standing standing);
