@@ -50,8 +50,11 @@ SEC("lsm/task_kill")
 int BPF_PROG(task_signal, struct task_struct *task, void *info, int signal,
 	     const struct cred *sender)
 {
-	/* A driver that names a sender runs on whichever task it has interrupted. */
-	struct sandbox *sandbox = sender ? NULL : current_sandbox();
+	/*
+	 * A driver that names a sender runs on whichever task it has interrupted. Newer verifiers
+	 * take a hook's pointers never to be NULL, and drop the code that would run if one were.
+	 */
+	struct sandbox *sandbox = address_of(sender) ? NULL : current_sandbox();
 	struct call call;
 	bool quiet;
 
