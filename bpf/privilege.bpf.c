@@ -6,6 +6,7 @@
 #include <linux/capability.h>
 
 #include "job.h"
+#include "process.h"
 #include "syscall.h"
 
 #define BIT(number) (1ull << (number))
@@ -96,6 +97,14 @@ INLINE bool sets_up_user_namespace(const struct sandbox *sandbox, __u64 cred, __
 	       PEEK(user_namespace, ns, owner.val) == PEEK(cred, cred, euid.val);
 }
 
+INLINE bool is_calling_bpf(void)
+{
+	struct call call;
+
+	call_read(&call);
+	return call_is(&call, CALL_BPF) && call_is_certain();
+}
+
 SEC("lsm/capable")
 int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns, int capability,
 	     unsigned int options)
@@ -111,6 +120,9 @@ int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns,
 	    acting_for_kernel())
 		return 0;
 	weakening = weakening_behind(capability);
+	/* bpf(2) has a hook of its own, which 6.1 reaches only after asking this. */
+	if (weakening == WEAK_BPF && is_calling_bpf())
+		return 0;
 	if (weakening && decide_weakening(sandbox, weakening))
 		return -EPERM;
 	/* The name brings the capability, for that call alone. With perf it would bring uprobes. */
@@ -122,7 +134,7 @@ int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns,
 	return judge_capability(sandbox, address_of(cred), capability, probe) ? -EPERM : 0;
 }
 
-/* The one use of a capability that the hook above is not asked about. */
+/* The hook above is not asked about this use of a capability. */
 SEC("lsm/mmap_addr")
 int BPF_PROG(capability_map, unsigned long address)
 {

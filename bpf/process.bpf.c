@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Reaching other processes, and leaving the cgroup. */
+#include <linux/capability.h>
 #include <linux/fcntl.h>
 #include <linux/sched.h>
 
@@ -12,7 +13,10 @@
 #define CLONE_NEW_OTHER                                                                            \
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET)
 
-/* The sandbox that set a file's owner, to whom the kernel sends signals about that file. */
+/*
+ * The sandbox that set a file's owner, to whom the kernel sends signals about that file. An entry
+ * lasts as long as the file does, which for a standard stream is longer than the sandbox.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 16 * SIGNAL_FILE_LIMIT);
@@ -108,6 +112,23 @@ int BPF_PROG(task_limit, struct task_struct *task)
 	return hook_reach(task, ACTION_LIMIT, 0);
 }
 
+/* With CAP_PERFMON the kernel lets any process be sampled, its stack and registers included. */
+SEC("lsm/perf_event_alloc")
+int BPF_PROG(task_sample, struct perf_event *event)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u64 task = POINTER(perf_event, event, hw.target);
+	struct call call;
+
+	/* A fork makes events too, for a child that has no cgroup yet. */
+	call_read(&call);
+	if (!sandbox || !call_is(&call, CALL_PERF_EVENT_OPEN))
+		return 0;
+	if (task)
+		return judge_reach(sandbox->cgroup, task, ACTION_PTRACE, 0, 0) ? -EPERM : 0;
+	return judge_capability(sandbox, 0, CAP_SYS_ADMIN, false) ? -EPERM : 0;
+}
+
 SEC("lsm/task_alloc")
 int BPF_PROG(task_clone, struct task_struct *task, unsigned long flags)
 {
@@ -124,6 +145,18 @@ int BPF_PROG(task_clone, struct task_struct *task, unsigned long flags)
 	if (flags & CLONE_INTO_CGROUP)
 		return decide(sandbox->cgroup, &leave) ? -EPERM : 0;
 	return decide_weakening(sandbox, WEAK_NAMESPACES) ? -EPERM : 0;
+}
+
+__noinline int forget_signal_owner(__u64 file)
+{
+	__u64 key = file;
+	__u64 *known = bpf_map_lookup_elem(&signal_owners, &key);
+	struct sandbox *sandbox = known ? sandbox_find(*known) : NULL;
+
+	if (known && bpf_map_delete_elem(&signal_owners, &key) == 0 && sandbox &&
+	    sandbox->signal_files)
+		__sync_fetch_and_add(&sandbox->signal_files, -1);
+	return 0;
 }
 
 __noinline int note_signal_owner(__u64 cgroup, __u64 file)
@@ -153,16 +186,19 @@ int BPF_PROG(signal_setup, struct file *file, unsigned int command, unsigned lon
 	return hook_signal_owner(file);
 }
 
-/* An entry that is not the caller's may be that of a file which had this address and has gone. */
+/* An outsider that sets the owner afresh answers for the signals from then on. */
 SEC("lsm/file_set_fowner")
 int BPF_PROG(signal_owner, struct file *file)
 {
-	__u64 key = address_of(file);
-	__u64 *known = bpf_map_lookup_elem(&signal_owners, &key);
-	struct sandbox *sandbox = known ? current_sandbox() : NULL;
+	if (!current_sandbox())
+		forget_signal_owner(address_of(file));
+	return 0;
+}
 
-	if (known && (!sandbox || sandbox->cgroup != *known))
-		bpf_map_delete_elem(&signal_owners, &key);
+SEC("lsm/file_free_security")
+int BPF_PROG(signal_file_gone, struct file *file)
+{
+	forget_signal_owner(address_of(file));
 	return 0;
 }
 
@@ -176,8 +212,11 @@ int BPF_PROG(signal_io, struct task_struct *task, struct fown_struct *owner, int
 	else
 		key = address_of(owner) - OFFSET(file___before_6_12, f_owner);
 	cgroup = bpf_map_lookup_elem(&signal_owners, &key);
-	if (!cgroup || !sandbox_find(*cgroup))
+	if (!cgroup)
 		return 0;
+	/* The sandbox has ended, or was detached, and so has no record to add to. */
+	if (!sandbox_find(*cgroup))
+		return task_is_inside(address_of(task), *cgroup) ? 0 : -EPERM;
 	return judge_reach(*cgroup, address_of(task), ACTION_SIGNAL, 0, signal ? signal : SIGIO)
 		       ? -EPERM
 		       : 0;

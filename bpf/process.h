@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Signals about a file, which the kernel sends long after the call that asked for them. */
+/* The judges of processes and privilege that other hooks call. Each returns whether it denies. */
 #pragma once
 
-#include "scope.h"
+#include "job.h"
 
-/* Returns whether the call is denied, for want of room. */
+/* `cred` is 0 where a user namespace makes no difference. A `probe` is recorded as expected. */
+int judge_capability(const struct sandbox *sandbox, __u64 cred, __u32 capability, __u32 probe);
+/* For signals about a file, which are sent long after the call. Denies only for want of room. */
 int note_signal_owner(__u64 cgroup, __u64 file);
 
 /* For each call that aims such signals. The hook that sees the owner change cannot refuse. */
@@ -13,4 +15,18 @@ INLINE int hook_signal_owner(struct file *file)
 	struct sandbox *sandbox = current_sandbox();
 
 	return sandbox && note_signal_owner(sandbox->cgroup, address_of(file)) ? -EPERM : 0;
+}
+
+int queue_is_own(__u64 cgroup, __u64 dentry);
+
+/* Opening or removing a POSIX message queue. Inline, since its callers have no frame to spare. */
+INLINE int judge_queue(__u64 cgroup, __u64 dentry)
+{
+	struct decision decision = {
+		.action = ACTION_IPC,
+		.rule = RULE_FOREIGN_PROCESS,
+		.name = POINTER(dentry, dentry, d_name.name),
+	};
+
+	return !queue_is_own(cgroup, dentry) && decide(cgroup, &decision);
 }
