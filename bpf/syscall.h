@@ -63,6 +63,7 @@ struct call {
 #error "add this architecture's system call numbers"
 #endif
 #define CALL_OPEN_TREE 428
+#define CALL_FSCONFIG 431
 #define CALL_FSPICK 433
 #define CALL_CLONE3 435
 #define CALL_PIDFD_GETFD 438
