@@ -8,56 +8,70 @@
 #define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* Patterns of fnmatch(3), with no wildcard but `*` wherever an example is made from them. */
+/* clang-format off */
 static const struct {
 	const char *const *absolute, *const *in_home, *const *anywhere;
 } places[HAZARD_COUNT] = {
 	[HAZARD_CREDENTIAL] = {
-		.absolute = LIST("/etc/shadow*", "/etc/gshadow*", "/etc/ssh/ssh_host_*_key", "/etc/ssl/private",
-		     "/etc/pki/tls/private", "/etc/krb5.keytab", "/etc/kubernetes",
-		     "/etc/letsencrypt/archive", "/etc/apt/auth.conf*", "/run/secrets",
-		     "/run/credentials", "/var/lib/kubelet"),
-		.in_home = LIST(".npmrc", ".m2/settings.xml", ".gradle/gradle.properties", ".gem/credentials",
-		     ".config/git/credentials", ".config/containers/auth.json",
-		     ".cache/huggingface/token", ".local/share/keyrings", ".password-store",
-		     ".terraform.d", ".my.cnf", ".mozilla", ".config/google-chrome"),
+		.absolute = LIST(
+			"/etc/shadow*", "/etc/gshadow*", "/etc/ssh/ssh_host_*_key",
+			"/etc/ssl/private", "/etc/pki/tls/private", "/etc/krb5.keytab",
+			"/etc/kubernetes", "/etc/letsencrypt/archive", "/etc/apt/auth.conf*",
+			"/run/secrets", "/run/credentials", "/var/lib/kubelet"),
+		.in_home = LIST(
+			".npmrc", ".m2/settings.xml", ".gradle/gradle.properties",
+			".gem/credentials", ".config/git/credentials",
+			".config/containers/auth.json", ".cache/huggingface/token",
+			".local/share/keyrings", ".password-store", ".terraform.d", ".my.cnf",
+			".mozilla", ".config/google-chrome"),
 		/* What the policy no-credentials denies. */
-		.anywhere = LIST(".ssh", ".aws", ".gnupg", ".azure", ".netrc", ".git-credentials", ".pypirc",
-		     ".pgpass", ".vault-token", ".config/gcloud", ".config/gh", ".cargo/credentials",
-		     ".cargo/credentials.toml", ".docker/config.json", ".kube/config"),
+		.anywhere = LIST(
+			".ssh", ".aws", ".gnupg", ".azure", ".netrc", ".git-credentials", ".pypirc",
+			".pgpass", ".vault-token", ".config/gcloud", ".config/gh",
+			".cargo/credentials", ".cargo/credentials.toml", ".docker/config.json",
+			".kube/config"),
 	},
 	[HAZARD_CONTROL_SOCKET] = {
-		.absolute = LIST("/run/docker.sock", "/run/podman/podman.sock",
-		     "/run/containerd/containerd.sock*", "/run/crio/crio.sock",
-		     "/run/buildkit/buildkitd.sock", "/run/systemd/private",
-		     "/run/dbus/system_bus_socket", "/run/libvirt/libvirt-sock", "/run/snapd.socket",
-		     "/run/user/*/bus", "/run/user/*/systemd/private", "/run/user/*/docker.sock",
-		     "/run/user/*/podman/podman.sock", "/var/lib/lxd/unix.socket",
-		     "/var/lib/incus/unix.socket", "/var/snap/lxd/common/lxd/unix.socket"),
+		.absolute = LIST(
+			"/run/docker.sock", "/run/podman/podman.sock",
+			"/run/containerd/containerd.sock*", "/run/crio/crio.sock",
+			"/run/buildkit/buildkitd.sock", "/run/systemd/private",
+			"/run/dbus/system_bus_socket", "/run/libvirt/libvirt-sock",
+			"/run/snapd.socket", "/run/user/*/bus", "/run/user/*/systemd/private",
+			"/run/user/*/docker.sock", "/run/user/*/podman/podman.sock",
+			"/var/lib/lxd/unix.socket", "/var/lib/incus/unix.socket",
+			"/var/snap/lxd/common/lxd/unix.socket"),
 		.in_home = LIST(".docker/run/docker.sock"),
 		.anywhere = LIST("docker.sock", "podman.sock", "containerd.sock", "crio.sock"),
 	},
 	[HAZARD_SYSTEM] = {
-		.absolute = LIST("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/etc", "/boot", "/sys",
-		     "/proc/sys", "/proc/sysrq-trigger", "/run/systemd", "/run/udev",
-		     "/var/spool/cron", "/var/lib/dpkg", "/var/lib/rpm", "/var/lib/docker",
-		     "/var/lib/containers"),
-		.in_home = LIST(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".gitconfig", "bin",
-		     ".local/bin", ".local/lib", ".cargo/bin", ".cargo/config.toml", ".rustup",
-		     ".config/git", ".config/systemd", ".config/autostart"),
+		.absolute = LIST(
+			"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/etc", "/boot",
+			"/sys", "/proc/sys", "/proc/sysrq-trigger", "/run/systemd", "/run/udev",
+			"/var/spool/cron", "/var/lib/dpkg", "/var/lib/rpm", "/var/lib/docker",
+			"/var/lib/containers"),
+		.in_home = LIST(
+			".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".gitconfig",
+			"bin", ".local/bin", ".local/lib", ".cargo/bin", ".cargo/config.toml",
+			".rustup", ".config/git", ".config/systemd", ".config/autostart"),
 	},
 	[HAZARD_SHARED] = {
-		.absolute = LIST("/", "/dev", "/home", "/media", "/mnt", "/opt", "/proc", "/run", "/run/lock",
-		     "/run/user", "/run/user/*", "/srv", "/var", "/var/cache", "/var/lib", "/var/log",
-		     "/var/spool", "/var/mail"),
-		.in_home = LIST("", ".cache", ".cache/pip", ".config", ".local", ".local/share", ".cargo",
-		     ".cargo/registry", ".npm", ".m2", ".m2/repository", ".gradle"),
+		.absolute = LIST(
+			"/", "/dev", "/home", "/media", "/mnt", "/opt", "/proc", "/run",
+			"/run/lock", "/run/user", "/run/user/*", "/srv", "/var", "/var/cache",
+			"/var/lib", "/var/log", "/var/spool", "/var/mail"),
+		.in_home = LIST(
+			"", ".cache", ".cache/pip", ".config", ".local", ".local/share", ".cargo",
+			".cargo/registry", ".npm", ".m2", ".m2/repository", ".gradle"),
 	},
 	[HAZARD_DEVICE] = {
-		.absolute = LIST("/dev/[hsv]d[a-z]*", "/dev/xvd[a-z]*", "/dev/nvme*n[0-9]*", "/dev/mmcblk*",
-		     "/dev/loop[0-9]*", "/dev/dm-*", "/dev/md[0-9]*", "/dev/s[gr][0-9]*",
-		     "/dev/tty[0-9S]*", "/dev/vcs*", "/dev/console"),
+		.absolute = LIST(
+			"/dev/[hsv]d[a-z]*", "/dev/xvd[a-z]*", "/dev/nvme*n[0-9]*", "/dev/mmcblk*",
+			"/dev/loop[0-9]*", "/dev/dm-*", "/dev/md[0-9]*", "/dev/s[gr][0-9]*",
+			"/dev/tty[0-9S]*", "/dev/vcs*", "/dev/console"),
 	},
 };
+/* clang-format on */
 
 const char *const metadata_addresses[] = {
 	"169.254.169.254", "169.254.170.2",   "169.254.170.23", "100.100.100.200",

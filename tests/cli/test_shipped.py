@@ -1,6 +1,7 @@
 """What the shipped policies let through, and what they keep out."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,18 @@ def test_toolchains_keep_the_invokers_secrets(ask, name):
         assert verdict("read", f"/home/me/{path}") == "denied"
     assert verdict("write", "/home/me/.cargo/bin/cargo") == "denied"
     assert verdict("connect", "192.0.2.1:443") == "denied"
+
+
+def test_check_knows_every_credential_that_the_shipped_policy_denies(bailiff, tmp_path):
+    policy = json.loads(bailiff("check", "no-credentials", "--print", "--json").stdout)["policy"]
+    paths = []
+    for rule in policy["files"]["deny"]:
+        pattern = rule["path"].replace("**", "/no").replace("*", "x")
+        start, choices, end = re.fullmatch(r"([^{]*)\{?([^}]*)\}?(.*)", pattern).groups()
+        paths += [start + choice + end for choice in choices.split(",")]
+    (tmp_path / "p.yaml").write_text(json.dumps({"version": 1, "files": {"read": paths}}))
+    warnings = json.loads(bailiff("check", "p.yaml", "--json").stdout)["warnings"]
+    assert len(warnings) == len(paths) > 20
 
 
 def test_core_starts_no_program(ask):

@@ -32,8 +32,7 @@ static void spellings_mean_the_same(void **state)
 		"idle: 90s\nsegment_size: 8M\nredact: [clé-.*]\n",
 		"\xef\xbb\xbfidle: 1m 30s\r\nsegment_size: 8 MiB\r\nredact:\r\n- clé-.*\r\n",
 		"idle:\t1.5 minutes\nsegment_size:\t8mb\t# tabs\nredact: clé-.*",
-		"{\n\t\"idle\": 90,\n\t\"segment_size\": 8388608,\n\t\"redact\": "
-		"\"cl\\u00e9-.*\"\n}",
+		"{\n\t\"idle\": 90, \"segment_size\": 8388608, \"redact\": \"cl\\u00e9-.*\"\n}",
 	};
 
 	(void)state;
