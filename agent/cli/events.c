@@ -8,6 +8,7 @@
 #include "audit/lookup.h"
 #include "audit/render.h"
 #include "base/clock.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "cli/unreadable.h"
 #include "export/ocsf.h"
@@ -32,6 +33,7 @@ struct query {
 	struct filter filter;
 	VEC(struct choice) choices;
 	struct log_position from; /* all zeroes for the oldest record */
+	uint64_t segments;        /* the newest's number, for as long as progress is to be shown */
 	enum format format;
 	bool follow, colour;
 };
@@ -118,6 +120,8 @@ static int find_start(const struct command *self, struct query *query)
 	/* Asked first, so that a sandbox which starts during the search lies after it. */
 	struct log_position newest = log_find_recent(cli_state_dir(), 0), timely;
 
+	/* Where the records go to the terminal, they are the progress. */
+	query->segments = isatty(STDOUT_FILENO) || query->follow ? 0 : newest.segment;
 	VEC_EACH (choice, &query->choices) {
 		struct error err;
 		int result = log_find_sandbox(cli_state_dir(), choice->name, &choice->found, &err);
@@ -200,6 +204,8 @@ static void print_item(const struct query *query, const struct log_item *item)
 static bool print_events(const struct command *self, struct query *query, struct follower *follower,
 			 int *status)
 {
+	AUTO(progress_end)
+	struct progress progress = { "reading", .due_ms = monotonic_ms() + 1000 };
 	struct log_item item;
 	struct error err;
 	int result;
@@ -208,13 +214,18 @@ static bool print_events(const struct command *self, struct query *query, struct
 	       (result = follower_next(follower, &item, &err)) != 0) {
 		if (result < 0) {
 			fflush(stdout);
+			progress_end(&progress);
 			*status = cli_unreadable_log(self, &err);
 			/* Damage to one segment must not hide the later ones. */
 			if (err.code != EBADMSG)
 				return false;
-		} else if (item.event &&
-			   is_chosen(query, item.event, log_reader_position(follower->reader))) {
-			print_item(query, &item);
+		} else if (item.event) {
+			struct log_position end = log_reader_position(follower->reader);
+
+			if (is_chosen(query, item.event, end))
+				print_item(query, &item);
+			if (query->segments)
+				progress_update(&progress, end.segment, query->segments);
 		}
 	}
 	return fflush(stdout) == 0 && !ferror(stdout);

@@ -2,30 +2,22 @@
 
 import base64
 import hashlib
-import importlib.util
 import json
 import os
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from logbook import HOSTILE, ROOT, delimited, schema
+
 SAMPLE = ROOT / "tests/samples/log-v1"
-HOSTILE = b'\xff\n"\'\\\x1b[2J<b>&\x7f\xc2\x9b\xe2\x80\xae\xf3\xa0\x80\x81\x00 rule=x'
 
 
 @pytest.fixture(scope="module")
-def pb(tmp_path_factory):
-    out = tmp_path_factory.mktemp("pb")
-    subprocess.run(["protoc", "-I.", f"--python_out={out}", "event.proto"],
-                   cwd=ROOT / "schemas", check=True)
-    spec = importlib.util.spec_from_file_location("event_pb2", out / "event_pb2.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def pb():
+    return schema()
 
 
 @pytest.fixture
@@ -36,13 +28,6 @@ def events(bailiff):
         return [json.loads(line) for line in result.stdout.splitlines()]
 
     return run
-
-
-def delimited(data):
-    size, prefix = len(data), b""
-    while size >= 0x80:
-        size, prefix = size >> 7, prefix + bytes([size & 0x7F | 0x80])
-    return prefix + bytes([size]) + data
 
 
 def write_log(pb, state, *records, tail=b""):
