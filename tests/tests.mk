@@ -80,7 +80,7 @@ fuzz: $(FUZZERS) ## Run each fuzzer for FUZZ_SECONDS
 lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES))) ## Run the linters
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
 	$(Q)$(PYTHON) -m flake8
-	$(Q)$(PYTHON) -m mypy tests/guest demo/submission.py demo/server.py
+	$(Q)$(PYTHON) -m mypy docs/examples tests/guest demo/submission.py demo/server.py
 	$(Q)shellcheck $(SHELL_FILES)
 
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(GENERATED) $(BUILD)/gen/bailiff.skel.h

@@ -209,7 +209,7 @@ int programs_remove(struct error *err)
 		VEC_EACH (path, &paths) {
 			/* With the last reference in our hands, closing detaches before we return.
 			 */
-			AUTO_CLOSE int held = bpf_obj_get(*path);
+			AUTO_CLOSE __attribute__((unused)) int held = bpf_obj_get(*path);
 
 			if (remove(*path) < 0)
 				return fail_errno(err, "cannot remove %s", *path);
