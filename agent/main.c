@@ -17,6 +17,9 @@
 	ROW(events_command)                                                                        \
 	ROW(top_command)                                                                           \
 	ROW(export_command)                                                                        \
+	ROW(probe_command)                                                                         \
+	ROW(evidence_command)                                                                      \
+	ROW(verify_command)                                                                        \
 	ROW(agent_command)                                                                         \
 	ROW(doctor_command)                                                                        \
 	ROW(unload_command)

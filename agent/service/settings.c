@@ -43,9 +43,14 @@ static int read_patterns(const struct node *list, struct strings *out, struct er
 int settings_parse(const char *path, const void *text, size_t size, struct settings *out,
 		   struct error *err)
 {
-	static const char *const keys[] = {
-		"version", "redact", "idle", "segment_size", EXPORT_SETTINGS_KEYS, NULL
-	};
+	static const char *const keys[] = { "version",
+					    "redact",
+					    "idle",
+					    "segment_size",
+					    "retain_size",
+					    "retain_age",
+					    EXPORT_SETTINGS_KEYS,
+					    NULL };
 	static const char *const versions[] = { "1", NULL };
 	AUTO(document_free_auto) struct document *document = NULL;
 	AUTO(settings_clear) struct settings settings = { .idle_ms = DEFAULT_IDLE_MS };
@@ -60,6 +65,10 @@ int settings_parse(const char *path, const void *text, size_t size, struct setti
 	if ((version && node_choose(version, "version", versions, err) < 0) ||
 	    read_patterns(node_get(root, "redact"), &settings.redact, err) < 0 ||
 	    export_settings_read(root, &settings.export, err) < 0 ||
+	    read_quantity(root, "retain_size", QUANTITY_BYTES, &settings.retention.bytes, err) <
+		    0 ||
+	    read_quantity(root, "retain_age", QUANTITY_MILLISECONDS, &settings.retention.age_ms,
+			  err) < 0 ||
 	    read_quantity(root, "idle", QUANTITY_MILLISECONDS, &settings.idle_ms, err) < 0 ||
 	    read_quantity(root, "segment_size", QUANTITY_BYTES, &settings.segment_bytes, err) < 0)
 		return -1;
