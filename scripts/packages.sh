@@ -34,7 +34,7 @@ packages_of() {
 		;;
 	demo) echo python3 python3-pytest ;;
 	test)
-		echo prometheus systemd
+		echo systemd
 		echo libcmocka-dev libclang-rt-dev python3-pytest python3-venv python3-protobuf \
 			protobuf-compiler git iproute2 attr acl zstd procps util-linux kmod \
 			dnsmasq-base musl-tools curl openssl openssh-client python3-jsonschema \

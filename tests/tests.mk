@@ -30,6 +30,10 @@ $(BUILD)/e2e/%: tests/e2e/%.c
 	$(Q)$(CC) -O1 -D_GNU_SOURCE $(WARNINGS) -o $@ $< \
 		$(if $(filter %32,$*),-m32 -nostdlib -static -fno-pie -fno-stack-protector,-pthread)
 
+# Prometheus, and OpenTelemetry's own classes for the tests' collector.
+$(BUILD)/tools:
+	$(Q)$(PYTHON) -m tests.guest.tools $@
+
 RESULTS := $(BUILD)/results
 GUEST := $(PYTHON) -m tests.guest
 # For each fuzzer.
@@ -56,13 +60,13 @@ test-unit: $(UNIT_TESTS) $(FUZZERS) ## Unit tests and the fuzzers' corpora, unde
 	$(Q)mkdir -p $(RESULTS)
 	$(Q)BUILD=$(BUILD) $(PYTHON) -m pytest -q --junitxml=$(RESULTS)/native.xml tests/native
 
-test-cli: all ## The commands that need no root
+test-cli: all $(BUILD)/tools ## The commands that need no root
 	$(Q)BAILIFF=$(BUILD)/bailiff $(PYTHON) -m pytest -q --junitxml=$(RESULTS)/cli.xml tests/cli
 
 test-launcher: ## The guest launcher itself
 	$(Q)$(PYTHON) -m pytest -q --junitxml=$(RESULTS)/launcher.xml tests/launcher
 
-test-guest: all $(GUEST_PROGRAMS) ## Enforcement, on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
+test-guest: all $(GUEST_PROGRAMS) $(BUILD)/tools ## Enforcement, on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
 	$(Q)$(GUEST) suite --results $(RESULTS) $(KERNEL:%=--kernel %) $(if $(ARGS),-- $(ARGS))
 
 test-slow: all $(GUEST_PROGRAMS) ## The guest tests that take minutes each (ARGS='-k x' narrows them)
