@@ -16,7 +16,7 @@ def sources(folder, pattern):
 
 
 def cases(source):
-    return re.findall(r"cmocka_unit_test\w*\(\s*(\w+)", source.read_text())
+    return re.findall(r"(?:cmocka_unit_test\w*|LOG_TEST)\(\s*(\w+)", source.read_text())
 
 
 @pytest.fixture(scope="module")
