@@ -19,6 +19,7 @@ void ledger_reset(struct ledger *ledger)
 	free(TAKE(ledger->log_id));
 	ledger->tree.size = 0;
 	accounts_clear(&ledger->accounts);
+	segment_index_clear(&ledger->index);
 }
 
 void ledger_clear(struct ledger *ledger)
@@ -32,6 +33,7 @@ void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *
 	struct account *account;
 
 	merkle_append(&ledger->tree, &ledger->hasher, bytes, size, ledger->leaf);
+	segment_index_add(&ledger->index, event);
 	account = accounts_find(&ledger->accounts, event->sandbox_id);
 	if (!account)
 		account = accounts_open(&ledger->accounts, event);
@@ -118,11 +120,13 @@ int ledger_save(const struct ledger *ledger, uint64_t number, const char *previo
 	const struct account *next = TAILQ_FIRST(&ledger->accounts.all);
 	ProtobufCBinaryData frontier[COUNT(ledger->tree.frontier)];
 	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
+	Bailiff__SegmentIndex index = segment_index_describe(&ledger->index);
 
 	header.version = LOG_VERSION;
 	header.log_id = ledger->log_id;
 	header.previous_log_id = (char *)previous_log_id;
 	header.number = number;
+	header.previous = number > 1 ? &index : NULL;
 	header.first_seq = ledger->tree.size + 1;
 	header.frontier = frontier;
 	header.n_frontier = merkle_frontier_count(ledger->tree.size);

@@ -1,6 +1,7 @@
 /* All that the writer must remember of the records so far. A segment's header restates it. */
 #pragma once
 
+#include "audit/index.h"
 #include "audit/live.h"
 #include "audit/segment.h"
 
@@ -9,6 +10,7 @@ struct ledger {
 	struct hasher hasher;
 	struct merkle tree;
 	struct accounts accounts;
+	struct segment_index index; /* of the segment that is open */
 	uint8_t leaf[HASH_SIZE]; /* of the last record that was added */
 };
 

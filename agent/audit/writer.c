@@ -171,6 +171,9 @@ int writer_start_segment(struct log_writer *writer, uint64_t number, const char 
 		return -1;
 	}
 	writer->room -= size;
+	segment_index_clear(&writer->ledger.index);
+	if (first)
+		writer->ledger.index.latest = time_now_ns();
 	writer_use_segment(
 		writer, TAKE_FD(fd),
 		&(struct log_end){ .segment = number, .header_size = size, .size = size });
