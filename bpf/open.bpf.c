@@ -7,6 +7,7 @@
 #include "digest.h"
 #include "exec.h"
 #include "file.h"
+#include "process.h"
 
 /* Whether a standard stream is this very file, open with at least this access. */
 __noinline int is_own_stream(__u64 inode, __u32 how)
@@ -75,6 +76,8 @@ __noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 acti
 
 	if (!sandbox)
 		return 1;
+	if (type == S_IFREG && PEEK(inode, inode, i_sb, s_magic) == MQUEUE_MAGIC)
+		return judge_queue(cgroup, dentry);
 	if (vfsmount && mount_is_internal(vfsmount)) {
 		struct decision decision = {
 			.action = action,
