@@ -14,7 +14,7 @@
 #define TABLE_DROP_BATCH 8
 
 struct kernel {
-	int sandboxes, tables, host, events, signal_owners;
+	int sandboxes, tables, host, events;
 	struct ring_buffer *ring;
 	event_handler *handler;
 	void *context;
@@ -40,12 +40,10 @@ int kernel_open(event_handler *handler, void *context, struct kernel **out, stru
 		.tables = programs_open("tables", err),
 		.host = programs_open("host", err),
 		.events = programs_open("events", err),
-		.signal_owners = programs_open("signal_owners", err),
 		.handler = handler,
 		.context = context,
 	};
-	if ((kernel->sandboxes | kernel->tables | kernel->host | kernel->events |
-	     kernel->signal_owners) < 0)
+	if ((kernel->sandboxes | kernel->tables | kernel->host | kernel->events) < 0)
 		return -1;
 	kernel->ring = ring_buffer__new(kernel->events, on_event, kernel, NULL);
 	if (!kernel->ring)
@@ -61,7 +59,6 @@ void kernel_close(struct kernel *kernel)
 	close_descriptor(&kernel->tables);
 	close_descriptor(&kernel->host);
 	close_descriptor(&kernel->events);
-	close_descriptor(&kernel->signal_owners);
 	free(kernel);
 }
 
@@ -125,25 +122,8 @@ static void list_keys(int map, struct cgroup_ids *out)
 		VEC_PUSH(out, key);
 }
 
-static void forget_signal_files(struct kernel *kernel, uint64_t cgroup)
-{
-	struct cgroup_ids files = { 0 };
-	uint64_t owner;
-
-	list_keys(kernel->signal_owners, &files);
-	VEC_EACH (file, &files)
-		if (bpf_map_lookup_elem(kernel->signal_owners, file, &owner) == 0 &&
-		    owner == cgroup)
-			bpf_map_delete_elem(kernel->signal_owners, file);
-	free(files.items);
-}
-
 void kernel_remove_sandbox(struct kernel *kernel, uint64_t cgroup)
 {
-	struct sandbox sandbox;
-
-	if (kernel_find_sandbox(kernel, cgroup, &sandbox) && sandbox.signal_files)
-		forget_signal_files(kernel, cgroup);
 	bpf_map_delete_elem(kernel->sandboxes, &cgroup);
 }
 
