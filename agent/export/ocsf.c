@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "export/controls.h"
 
 #define OCSF_VERSION "1.8.0"
 #define OTHER 99
@@ -286,6 +286,7 @@ static void add_decision(json_t *out, json_t *record, const struct log_item *ite
 	put(out, "authorizations",
 	    json_pack("[{s:o,s:o}]", "decision", take(record, "verdict"), "policy", policy));
 	put(out, "actor", actor_of(record, event));
+	put(record, "controls", controls_of(event));
 }
 
 static json_t *tags_of(const struct roster_entry *sandbox)

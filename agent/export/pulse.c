@@ -44,7 +44,8 @@ static void count(struct pulse *pulse, const Bailiff__Event *event)
 	} else if (is(event, "loss", "lost")) {
 		pulse->counts.lost += event->count;
 		pulse->last_loss = event->time;
-	} else if (is(event, "loss", NULL) || is(event, "agent", "recover")) {
+	} else if (is(event, "loss", NULL) || is(event, "agent", "recover") ||
+		   is(event, "agent", "renew")) {
 		pulse->counts.gaps++;
 		pulse->last_gap = event->time;
 	} else if (is(event, "sandbox", "start")) {

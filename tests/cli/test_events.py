@@ -152,6 +152,45 @@ def test_hostile_bytes_stay_text(pb, bailiff, tmp_path):
     assert list(map(base64.b64decode, event["args_base64"])) == [b"", HOSTILE]
 
 
+def leaves(descriptor, path=()):
+    """The path to each field that holds a value."""
+    for field in descriptor.fields:
+        if field.message_type:
+            yield from leaves(field.message_type, (*path, field))
+        else:
+            yield (*path, field)
+
+
+def test_every_field_of_the_schema_is_shown_and_documented(pb, events, tmp_path):
+    def holder(event, path):
+        for field in path[:-1]:
+            event = getattr(event, field.name)
+            event = event.add() if field.label == field.LABEL_REPEATED else event
+            event.SetInParent()
+        return event
+
+    # `seq` is the log's own, and `rules` only names what `policy` holds.
+    paths = [path for path in leaves(pb.Event.DESCRIPTOR) if path[-1].name not in ("seq", "rules")]
+    records = []
+    for path in paths:
+        records += [pb.Event(), pb.Event()]
+        holder(records[-2], path)
+        message, field = holder(records[-1], path), path[-1]
+        value = {field.TYPE_STRING: "x", field.TYPE_BYTES: b"x"}.get(field.type, 1)
+        if field.label == field.LABEL_REPEATED:
+            getattr(message, field.name).append(value)
+        else:
+            setattr(message, field.name, value)
+    write_log(pb, tmp_path, *records)
+    shown = [{**event, "seq": 0} for event in events(state=tmp_path)]
+    assert [".".join(field.name for field in path) for path, empty, full
+            in zip(paths, shown[::2], shown[1::2]) if empty == full] == []
+    keys = {key for event in shown for key in [*event, *event.get("probe", ()),
+                                               *event.get("totals", ())]}
+    manual = (ROOT / "docs/events.md").read_text()
+    assert [key for key in sorted(keys) if f"`{key}`" not in manual] == []
+
+
 def test_what_a_later_version_adds_is_tolerated(pb, events, tmp_path):
     unknown_field = b"\xfa\x07\x01x"
     novel = pb.Event(type="gpu", action="map", verdict=9)

@@ -14,6 +14,7 @@ from exporting import logged, once
 from logbook import HOSTILE, ROOT, Log
 
 SPECS = Path(os.environ.get("BAILIFF_SPECS", ROOT.parent / "shared/specs")) / "ocsf"
+NIST = "NIST SP 800-53 Rev 5"
 ACTIONS = [*re.findall(r'\] = \{ "(\w+)", "(\w+)" \}', (ROOT / "agent/audit/decode.c").read_text()),
            ("dns", "resolve"), ("file", "novel"), ("net", "novel")]
 TARGETS = [HOSTILE, b"", b"/", b"1x2x3x4:80", b"[::ffff:192.0.2.1]:0", b"192.0.2.1:99999", b"[",
@@ -51,6 +52,7 @@ def test_every_action_validates_with_odd_bytes_and_names(ocsf, tmp_path):
     records += ocsf(ROOT / "tests/samples/log-v1")
     for record in records:
         validators[record["class_uid"]].validate(record)
+        assert "AU-3" in record["unmapped"]["controls"][NIST]
         for end in "src_endpoint", "dst_endpoint":
             ipaddress.ip_address(record.get(end, {}).get("ip", "::"))
     assert {record["class_uid"] for record in records} == validators.keys()
@@ -88,6 +90,9 @@ def test_what_goes_where(ocsf, tmp_path):
     assert [r["connection_info"]["direction_id"] for r in (connect, accept)] == [2, 1]
     assert (lookup["query"], lookup["answers"]) == ({"hostname": "api.test"},
                                                     [{"rdata": "192.0.2.1"}])
+    for record, control in (rename, "AC-6"), (launch, "CM-7"), (lookup, "SC-7"), (signal, "SC-39"):
+        assert control in record["unmapped"]["controls"][NIST]
+    assert "SC-7" not in rename["unmapped"]["controls"][NIST]
     assert signal["process"] == {"pid": 42} and signal["unmapped"]["detail"] == "SIGKILL"
 
 

@@ -155,7 +155,7 @@ def test_retention_that_overtakes_an_exporter_is_in_the_log(monkeypatch):
     monkeypatch.setenv("BAILIFF_STATE_DIR", str(SCRATCH / "retained"))
     out = SCRATCH / "later/out.jsonl"
     with agent_with(exporters={"out": {"type": "file", "path": out}}, segment_size="16K",
-                    retain={"size": "64K"}):
+                    retain_size="64K"):
         wait_for((SCRATCH / "retained/export/out.json").exists)
         script = "i=0; while [ $i -lt 1500 ]; do true >/etc/$i$i; i=$((i+1)); done 2>/dev/null"
         assert bailiff("run", "-p", "base", "--", "sh", "-c", script).returncode == 0
