@@ -62,34 +62,17 @@ static void report_text(const struct lesson *lesson)
 
 static int learn_main(const struct command *self, int argc, char **argv)
 {
-	static const struct option table[] = {
-		POLICY_OPTIONS,
-		RUN_OPTIONS,
-		{ "pin", no_argument, NULL, 'P' },
-		{ "json", no_argument, NULL, 'j' },
-		CLI_COMMON_OPTIONS,
-	};
-	AUTO(policy_options_clear) struct policy_request parent = { 0 };
-	AUTO(run_choice_clear) struct run_choice choice = { 0 };
+	AUTO(run_options_clear) struct run_options options = { 0 };
 	AUTO(lesson_clear) struct lesson lesson = { 0 };
-	bool json = false, pin = false;
 	struct error err = { 0 };
-	int option, status;
+	int status;
 
-	while ((option = cli_option(self, argc, argv, POLICY_LETTERS, table, &status)) != CLI_END) {
-		if (option == CLI_STOP)
-			return status;
-		policy_option(option, &parent);
-		run_option(option, &choice);
-		pin |= option == 'P';
-		json |= option == 'j';
-	}
-	if (!run_options_finish(self, argc, argv, &choice))
-		return STATUS_TROUBLE;
-	parent.state_dir = cli_state_dir();
-	if (learn_policy(&choice, &(struct lesson_request){ parent, pin }, &lesson, &err) < 0)
+	if (!run_options_read(self, argc, argv, "pin", &options, &status))
+		return status;
+	if (learn_policy(&options.choice, &(struct lesson_request){ options.policy, options.flag },
+			 &lesson, &err) < 0)
 		return cli_failure(self, &err);
-	(json ? report_json : report_text)(&lesson);
+	(options.json ? report_json : report_text)(&lesson);
 	return STATUS_YES;
 }
 

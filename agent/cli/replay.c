@@ -165,38 +165,23 @@ static int read_if_piped(const char *name, char **text, struct error *err)
 
 static int replay_main(const struct command *self, int argc, char **argv)
 {
-	static const struct option table[] = {
-		POLICY_OPTIONS,
-		RUN_OPTIONS,
-		{ "json", no_argument, NULL, 'j' },
-		CLI_COMMON_OPTIONS,
-	};
-	AUTO(policy_options_clear) struct policy_request request = { 0 };
-	AUTO(run_choice_clear) struct run_choice choice = { 0 };
+	AUTO(run_options_clear) struct run_options options = { 0 };
 	AUTO(replay_clear) struct replay replay = { 0 };
 	AUTO_FREE char *text = NULL;
 	struct error err = { 0 };
-	int option, status;
-	bool json = false;
+	int status;
 
-	while ((option = cli_option(self, argc, argv, POLICY_LETTERS, table, &status)) != CLI_END) {
-		if (option == CLI_STOP)
-			return status;
-		policy_option(option, &request);
-		run_option(option, &choice);
-		json |= option == 'j';
-	}
-	if (!request.name)
+	if (!run_options_read(self, argc, argv, NULL, &options, &status))
+		return status;
+	if (!options.policy.name)
 		return cli_usage_error(self, "name the policy to try, with -p");
-	if (!run_options_finish(self, argc, argv, &choice))
-		return STATUS_TROUBLE;
-	request.state_dir = cli_state_dir();
-	if (read_if_piped(request.name, &text, &err) < 0 ||
-	    replay_runs(&choice, &(struct candidate_source){ request, text }, &replay, &err) < 0)
+	if (read_if_piped(options.policy.name, &text, &err) < 0 ||
+	    replay_runs(&options.choice, &(struct candidate_source){ options.policy, text },
+			&replay, &err) < 0)
 		return cli_failure(self, &err);
-	for (size_t i = 0; !json && i < replay.coverage.warnings.count; i++)
+	for (size_t i = 0; !options.json && i < replay.coverage.warnings.count; i++)
 		warn("warning: %s", replay.coverage.warnings.items[i]);
-	(json ? report_json : report_text)(&replay);
+	(options.json ? report_json : report_text)(&replay);
 	if (replay.findings[OUTCOME_BROKEN].operations)
 		return STATUS_NO;
 	return replay.coverage.incomplete ? STATUS_TROUBLE : STATUS_YES;

@@ -1,25 +1,26 @@
-/* The options that choose recorded runs, shared by `learn` and `replay`. */
+/* The options that choose recorded runs and a policy, shared by `learn` and `replay`. */
 #pragma once
 
 #include "cli/policy_options.h"
 #include "learn/runs.h"
 
-enum {
-	OPTION_SANDBOX = 0x1200,
-	OPTION_RUN_LABEL,
-};
-
-/* clang-format off */
-#define RUN_OPTIONS { "sandbox", required_argument, NULL, OPTION_SANDBOX }, \
-	{ "label", required_argument, NULL, OPTION_RUN_LABEL }
-/* clang-format on */
 #define RUN_USAGE "(--sandbox NAME|ID... | --label NAME=VALUE...)"
 #define RUN_HELP                                                                                   \
 	"  --sandbox NAME|ID    a recorded run; a name means the newest that had it\n"             \
 	"  --label NAME=VALUE   every recorded run that has all the labels given\n"
 
-/* Takes `option` and optarg into `choice`, which starts as all zeroes. */
-void run_option(int option, struct run_choice *choice);
-/* Takes operands as more sandboxes, and finds the runs. False if it printed an error. */
-bool run_options_finish(const struct command *command, int argc, char **argv,
-			struct run_choice *choice);
+/* All zeroes is an empty one. */
+struct run_options {
+	struct policy_request policy;
+	struct run_choice choice;
+	bool json;
+	bool flag; /* the command's own option was given */
+};
+
+/*
+ * Reads the command line, and finds the runs. `flag` names the command's one option of its own,
+ * or is NULL. False if help or an error was printed: then return `*status`.
+ */
+bool run_options_read(const struct command *command, int argc, char **argv, const char *flag,
+		      struct run_options *out, int *status);
+void run_options_clear(struct run_options *options);

@@ -58,9 +58,7 @@ int runs_find(const char *state_dir, struct run_choice *choice, struct error *er
 		if (!result)
 			return fail(err, "no sandbox has the name or id \"%s\" in the log in %s",
 				    *name, state_dir);
-		if (name == choice->names.items || found.first.segment < choice->from.segment ||
-		    (found.first.segment == choice->from.segment &&
-		     found.first.offset < choice->from.offset))
+		if (name == choice->names.items || log_position_before(found.first, choice->from))
 			choice->from = found.first;
 		json_object_set_new_nocheck(choice->ids, found.id, json_true());
 		free(found.id);
