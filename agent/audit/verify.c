@@ -145,10 +145,15 @@ static int take_checkpoint(struct pass *pass, const struct segment *segment, str
 		return bad_since(pass, err,
 				 "a checkpoint in %s is not signed by the key that was given",
 				 segment->path);
-	if (!checkpoint_matches(&found, &ledger->tree, &ledger->hasher))
-		return bad_since(pass, err,
-				 "the records in %s are not the %" PRIu64 " that were signed",
-				 segment->path, found.size);
+	if (!checkpoint_matches(&found, &ledger->tree, &ledger->hasher)) {
+		(void)bad_since(pass, err,
+				"the records in %s are not the %" PRIu64 " that were signed",
+				segment->path, found.size);
+		/* With too few, the first that is missing may be the first that is bad. */
+		if (found.size > ledger->tree.size)
+			check->bad_to = ledger->tree.size + 1;
+		return -1;
+	}
 	check->signer = *signer;
 	check->checkpoints++;
 	pass->sealed = found.size;
@@ -200,12 +205,26 @@ static int enter_first(struct pass *pass, struct segment *segment, struct error 
 	return check->on_record ? check->on_record(check->context, &pass->ledger, NULL, err) : 0;
 }
 
+/* Readers pass over a segment on the word of its index, so that must hide nothing. */
+static bool index_holds(const Bailiff__SegmentIndex *stated, const struct segment_index *index)
+{
+	if (!stated || stated->latest < index->latest)
+		return !stated;
+	if (stated->incomplete || index->incomplete || stated->n_started != index->started.count)
+		return stated->incomplete;
+	for (size_t i = 0; i < stated->n_started; i++)
+		if (strcmp(stated->started[i], index->started.items[i]) != 0)
+			return false;
+	return true;
+}
+
 /* A header is not signed, but it must say what the records before it add up to. */
 static int enter_next(struct pass *pass, struct segment *segment, struct error *err)
 {
 	AUTO(ledger_clear) struct ledger stated;
 	struct ledger *ledger = &pass->ledger;
 	bool renewed = *segment->previous_log_id;
+	bool indexed = index_holds(segment->frame->header->previous, &ledger->index);
 
 	if (ledger_init(&stated, err) < 0)
 		return -1;
@@ -221,9 +240,10 @@ static int enter_next(struct pass *pass, struct segment *segment, struct error *
 	if (!renewed && pass->sealed < ledger->tree.size)
 		return bad_since(pass, err, "the segment before %s does not end in a checkpoint",
 				 segment->path);
-	if (!ledger_equal(&stated, ledger))
+	if (!indexed || !ledger_equal(&stated, ledger))
 		return bad_since(pass, err, "the header of %s does not match the records before it",
 				 segment->path);
+	segment_index_clear(&ledger->index);
 	free(ledger->log_id);
 	ledger->log_id = TAKE(stated.log_id);
 	return 0;
@@ -232,7 +252,8 @@ static int enter_next(struct pass *pass, struct segment *segment, struct error *
 /* After a crash anything may follow the last signed record. Only a kept copy says which that is. */
 static int meet_end(struct pass *pass, const struct segment *segment, int result, struct error *err)
 {
-	bool open = segment->number == pass->span.last && !segment->compressed;
+	/* A whole record that is out of sequence is no crash's doing. */
+	bool open = segment->number == pass->span.last && !segment->compressed && !segment->event;
 
 	if (result == SEGMENT_END)
 		return 0;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "audit/index.h"
 #include "audit/segment.h"
 #include "base/clock.h"
 #include "base/progress.h"
@@ -92,7 +93,7 @@ static void take_record(struct search *search, const Bailiff__Event *event, uint
 		search->agent_segment = segment;
 		search->agent_seq = event->seq;
 	}
-	if (event->start && strcmp(event->action, "reload") != 0)
+	if (event_starts_sandbox(event))
 		consider(search, event, false);
 	if (event->end && event->time < selection->since)
 		json_object_del(search->found, event->sandbox_id);

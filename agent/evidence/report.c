@@ -39,17 +39,22 @@ static void put_mark(FILE *out, const char *word)
 
 static void put_sighting(FILE *out, const struct sighting *sighting, uint64_t sandboxes)
 {
+	size_t shown = sighting->count == sandboxes ? 1 : EXAMPLE_LIMIT;
+
 	if (sandboxes == 1 && sighting->examples[0].seq)
 		fprintf(out, " <small>Record&nbsp;%" PRIu64 ".</small>", sighting->examples[0].seq);
 	if (sandboxes == 1)
 		return;
-	fprintf(out, " <small>In %s of %s:", NUMBER(sighting->count), NUMBER(sandboxes));
-	for (size_t i = 0; i < sighting->count && i < EXAMPLE_LIMIT; i++) {
+	if (sighting->count == sandboxes)
+		fputs(" <small>In all, such as", out);
+	else
+		fprintf(out, " <small>In %s of %s:", NUMBER(sighting->count), NUMBER(sandboxes));
+	for (size_t i = 0; i < sighting->count && i < shown; i++) {
 		put_within(out, i ? ", <code>" : " <code>", sighting->examples[i].name, "</code>");
 		if (sighting->examples[i].seq)
 			fprintf(out, " (record&nbsp;%" PRIu64 ")", sighting->examples[i].seq);
 	}
-	fputs(sighting->count > EXAMPLE_LIMIT ? " and others.</small>" : ".</small>", out);
+	fputs(shown > 1 && sighting->count > shown ? " and others.</small>" : ".</small>", out);
 }
 
 static void put_facts(FILE *out, const struct assessment *assessment, fact_set facts, bool seen,
@@ -99,7 +104,8 @@ static void put_conclusion(FILE *out, const struct assessment *assessment)
 	put_facts(out, assessment, all.against, true, "contradicted");
 	put_facts(out, assessment, all.doubts & ~all.against, true, "no");
 	if (all.missing & PROBE_PROOFS)
-		fputs("<li>Probes are missing, or did not show everything being denied. A log "
+		fputs("<li class=\"no\">Probes are missing, or did not show everything being "
+		      "denied. A log "
 		      "without "
 		      "denials does not show that a boundary held.</li>\n",
 		      out);
@@ -133,7 +139,7 @@ static void put_controls(FILE *out, const struct assessment *assessment)
 			control->label, control->title, control->framework);
 		put_mark(out, standing_name(assessment_standing(assessment, i)));
 		if (assessment->sandbox_count > 1)
-			fprintf(out, "<br><small>supported in %s of %s</small>",
+			fprintf(out, "<br><small>%s of %s supported</small>",
 				NUMBER(assessment->standings[i][SUPPORTED]),
 				NUMBER(assessment->sandbox_count));
 		put_within(out, "<td><p><i>Claim:</i> ", control->claim, "</p><ul>\n");
@@ -303,7 +309,7 @@ void report_write(const struct subject_matter *matter, struct output *output)
 		"style-src "
 		"'unsafe-inline'\">\n<meta name=\"viewport\" content=\"width=device-width\">\n"
 		"<title>Sandbox evidence</title>\n<style>\n%s</style></head><body>\n"
-		"<h1>Sandbox evidence</h1>\n<p class=\"dim\">%s %s, from %s to %s. ",
+		"<h1>Sandbox evidence</h1>\n<p class=\"dim\">%s %s, from %s to %s.<br>",
 		embedded_style, NUMBER(assessment->sandbox_count),
 		plural(assessment->sandbox_count, "sandbox", "sandboxes"), TIME(timeline->first),
 		TIME(timeline->last));

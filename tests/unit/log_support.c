@@ -180,3 +180,29 @@ const Bailiff__Event *log_next_action(struct log_reader *reader, const char *act
 	while (strcmp(event->action, action) != 0);
 	return event;
 }
+
+int log_check(const char *kept_path, struct log_check *check, struct error *fault)
+{
+	AUTO(public_keys_clear) struct public_keys keys = { 0 };
+	AUTO(kept_checkpoints_clear) struct kept_checkpoints kept = { 0 };
+	int result;
+
+	assert_int_equal(public_keys_of_host(log_state, &keys, &err), 0);
+	if (kept_path)
+		assert_int_equal(kept_checkpoints_read(kept_path, &kept, &err), 0);
+	*check = (struct log_check){ .keys = &keys, .kept = &kept };
+	result = log_verify(log_state, check, fault);
+	free(TAKE(check->last.note));
+	check->keys = NULL;
+	check->kept = NULL;
+	return result;
+}
+
+struct log_check log_must_verify(void)
+{
+	struct log_check check;
+
+	if (log_check(NULL, &check, &err) < 0)
+		fail_msg("%s", err.text);
+	return check;
+}

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "audit/reader.h"
+#include "audit/verify.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
@@ -43,3 +44,7 @@ size_t log_drain(struct log_reader *reader);
 size_t log_count_records(void);
 /* The next record with this action. */
 const Bailiff__Event *log_next_action(struct log_reader *reader, const char *action);
+
+/* log_verify() with the host's keys, and a kept checkpoint or NULL. It leaves nothing to clear. */
+int log_check(const char *kept_path, struct log_check *check, struct error *fault);
+struct log_check log_must_verify(void);
