@@ -24,8 +24,13 @@ static long put_arg(__u32 index, struct job **context)
 		goto cut;
 	got = bpf_probe_read_user_str(room, MASKED(ARGS_LIMIT - 1 - size, PATH_MASK),
 				      (void *)string);
-	if (got <= 0)
+	if (got < 0)
 		goto cut;
+	/* Older kernels do not count the NUL of an empty string. */
+	if (!got) {
+		*room = 0;
+		got = 1;
+	}
 	job->used += got;
 	job->args.size += got;
 	if (!job->args.width)
