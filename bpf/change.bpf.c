@@ -24,8 +24,7 @@ __noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 ac
 
 	if (!sandbox)
 		return 1;
-	if (vfsmount ? mount_is_internal(vfsmount)
-		     : PEEK(dentry, dentry, d_sb, s_flags) & SB_KERNMOUNT || acting_for_kernel())
+	if (vfsmount ? mount_is_internal(vfsmount) : dentry_is_memory(dentry) || acting_for_kernel())
 		return 0;
 	job = job_begin(cgroup, action);
 	if (!job)

@@ -93,12 +93,6 @@ INLINE void rule_pin(struct job *job)
 		job_set(job, RULE_DIGEST_MISMATCH, 0);
 }
 
-/* On a filesystem of the kernel's own, such as those behind shared memory and huge pages. */
-INLINE bool dentry_is_memory(__u64 dentry)
-{
-	return PEEK(dentry, dentry, d_sb, s_flags) & SB_KERNMOUNT;
-}
-
 /* The ruling on running or mapping a file, pins aside. */
 __noinline int rule_code(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access)
 {

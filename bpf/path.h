@@ -29,6 +29,19 @@ INLINE bool mount_is_internal(__u64 vfsmount)
 	return POINTER(mount, mount_of(vfsmount), mnt_ns) == MNT_NS_INTERNAL;
 }
 
+/*
+ * A pipe, a memfd or shared memory: on a filesystem of the kernel's own, and in no directory. The
+ * first alone is also true of tracefs and its like, which do have paths.
+ */
+INLINE bool dentry_is_memory(__u64 dentry)
+{
+	__u64 sb = POINTER(dentry, dentry, d_sb);
+
+	return PEEK(super_block, sb, s_flags) & SB_KERNMOUNT &&
+	       POINTER(dentry, dentry, d_parent) == dentry &&
+	       POINTER(super_block, sb, s_root) != dentry;
+}
+
 /* 0 for a name that does not exist. */
 INLINE __u32 dentry_type(__u64 dentry)
 {
