@@ -24,7 +24,9 @@ __noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 ac
 
 	if (!sandbox)
 		return 1;
-	if (vfsmount ? mount_is_internal(vfsmount) : dentry_is_memory(dentry) || acting_for_kernel())
+	if (vfsmount ? mount_is_internal(vfsmount) : dentry_is_memory(dentry))
+		return judge_pathless(sandbox, dentry, action, OPEN_WRITE);
+	if (!vfsmount && acting_for_kernel())
 		return 0;
 	job = job_begin(cgroup, action);
 	if (!job)
@@ -44,6 +46,7 @@ __noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 ac
 	} else if (action != ACTION_TIMES) {
 		rule_device_change(job, sandbox, type);
 	}
+	rule_stream_reason(job, dentry);
 	job->record = sandbox->audit_writes;
 	return job_end(job);
 }

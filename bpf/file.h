@@ -10,6 +10,10 @@
 
 /* `vfsmount` is 0 where the kernel gives none. */
 int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how);
+/* Whether this is a pipe or a memfd that the workload was given with less access. */
+int exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 how);
+/* Gives the real reason where the job denies a standard stream for being out of reach. */
+int rule_stream_reason(struct job *job, __u64 dentry);
 /* `type` is that of what will be made, or 0 for an object that exists. */
 int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type);
 
@@ -29,6 +33,17 @@ INLINE int hook_change(__u64 vfsmount, const struct dentry *dentry, enum action 
 		return 0;
 	return judge_change(sandbox->cgroup, vfsmount, address_of(dentry), action, type) ? -EACCES
 											 : 0;
+}
+
+/* For what has no path, such as a pipe or a memfd. Inline, since no call frame is to spare. */
+INLINE int judge_pathless(const struct sandbox *sandbox, __u64 dentry, __u32 action, __u32 how)
+{
+	struct decision decision = { .action = action, .rule = RULE_STREAM_ACCESS };
+
+	if (!exceeds_stream(sandbox, POINTER(dentry, dentry, d_inode), how))
+		return 0;
+	decision.name = POINTER(dentry, dentry, d_sb, s_type, name);
+	return decide(sandbox->cgroup, &decision);
 }
 
 INLINE bool type_is_device(__u32 type)

@@ -43,6 +43,16 @@ __noinline int exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 
 	return given && (how & (OPEN_READ | OPEN_WRITE) & ~given);
 }
 
+/* Streams come from the caller's mount namespace, where no path of the workload's leads. */
+__noinline int rule_stream_reason(struct job *job, __u64 dentry)
+{
+	__u64 inode = POINTER(dentry, dentry, d_inode);
+
+	if (job && job->ruling.rule == RULE_PATH_UNREACHABLE && inode && is_own_stream(inode, 0))
+		job_set(job, RULE_STREAM_ACCESS, 0);
+	return 0;
+}
+
 /* A disk or a console is a way round every other rule, so a path rule alone opens neither. */
 __noinline int rule_device_open(struct job *job, const struct sandbox *sandbox, __u64 dentry)
 {
@@ -78,15 +88,8 @@ __noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 acti
 		return 1;
 	if (type == S_IFREG && PEEK(inode, inode, i_sb, s_magic) == MQUEUE_MAGIC)
 		return judge_queue(cgroup, dentry);
-	if (vfsmount && mount_is_internal(vfsmount)) {
-		struct decision decision = {
-			.action = action,
-			.rule = RULE_STREAM_ACCESS,
-			.name = POINTER(dentry, dentry, d_sb, s_type, name),
-		};
-
-		return exceeds_stream(sandbox, inode, how) && decide(cgroup, &decision);
-	}
+	if (vfsmount && mount_is_internal(vfsmount))
+		return judge_pathless(sandbox, dentry, action, how);
 	job = job_begin(cgroup, action);
 	if (!job)
 		return job_missing(cgroup, action);
@@ -99,6 +102,7 @@ __noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 acti
 		rule_device_open(job, sandbox, dentry);
 	if (!job_allowed(job) && !job_firm(job) && is_own_stream(inode, how))
 		job_set(job, RULE_OWN_STREAM, RULING_ALLOW);
+	rule_stream_reason(job, dentry);
 	job->record = how & OPEN_WRITE ? sandbox->audit_writes : sandbox->audit_reads;
 	if (how & OPEN_CREATED) {
 		job->record = AUDIT_NONE;
