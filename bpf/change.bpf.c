@@ -17,6 +17,18 @@ enum move {
 	MOVE_LINK,
 };
 
+/*
+ * A new user namespace fills the bounding set, and io_uring can keep those credentials after the
+ * workload has given them up. Only an overlay that it mounted itself would look the same.
+ */
+INLINE bool may_pose_as_kernel(const struct sandbox *sandbox)
+{
+	return (sandbox->weakenings & (WEAK_USER_NAMESPACES | WEAK_MOUNT)) ==
+		       WEAK_USER_NAMESPACES &&
+	       !call_is_certain() &&
+	       PEEK(task_struct, bpf_get_current_task(), cred, user_ns, level) > 0;
+}
+
 __noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type)
 {
 	struct sandbox *sandbox = sandbox_find(cgroup);
@@ -26,7 +38,7 @@ __noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 ac
 		return 1;
 	if (vfsmount ? mount_is_internal(vfsmount) : dentry_is_memory(dentry))
 		return judge_pathless(sandbox, dentry, action, OPEN_WRITE);
-	if (!vfsmount && acting_for_kernel())
+	if (!vfsmount && acting_for_kernel() && !may_pose_as_kernel(sandbox))
 		return 0;
 	job = job_begin(cgroup, action);
 	if (!job)
