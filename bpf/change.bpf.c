@@ -275,11 +275,12 @@ int BPF_PROG(file_drop_acl, void *idmap, struct dentry *dentry)
 SEC("lsm/inode_file_setattr")
 int BPF_PROG(file_set_flags, struct dentry *dentry)
 {
+	__u32 type = dentry_type(address_of(dentry));
 	struct call call;
 
-	/* An ioctl was judged a moment ago, with its mount. */
+	/* An ioctl on one of these was judged a moment ago, with its mount. */
 	call_read(&call);
-	if (call_is(&call, CALL_IOCTL))
+	if (call_is(&call, CALL_IOCTL) && (type == S_IFREG || type == S_IFDIR))
 		return 0;
 	return hook_change(0, dentry, ACTION_FLAGS, 0);
 }
