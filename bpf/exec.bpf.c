@@ -9,6 +9,7 @@
 #include "path.h"
 
 #define PROT_EXEC 0x4
+#define WALK_ATTEMPTS 8
 
 /* Threads whose ELF program has passed, so that the next file they open for exec is its loader. */
 struct {
@@ -111,6 +112,30 @@ __noinline int rule_code(struct job *job, __u64 vfsmount, __u64 dentry, __u32 ac
 	return job_put_string(job, PART_TARGET, POINTER(dentry, dentry, d_name.name));
 }
 
+/*
+ * A program that may sleep holds no RCU lock, so a former parent can be freed and reused under its
+ * walk. Whatever has not moved keeps its parent alive, and a second walk shows that nothing did.
+ */
+__noinline int rule_code_unlocked(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access)
+{
+	if (!job)
+		return 0;
+#pragma nounroll
+	for (int attempt = 0; attempt < WALK_ATTEMPTS; attempt++) {
+		__u64 trail;
+
+		job->walk.trail = 0;
+		rule_code(job, vfsmount, dentry, access);
+		trail = job->walk.trail;
+		if (trail)
+			path_walk(job, vfsmount, dentry);
+		if (job->walk.trail == trail)
+			return 0;
+	}
+	job_set(job, RULE_CANNOT_JUDGE, RULING_FIRM);
+	return 0;
+}
+
 INLINE void put_script(struct job *job, struct linux_binprm *exec)
 {
 	if (POINTER(linux_binprm, exec, filename) != POINTER(linux_binprm, exec, interp))
@@ -132,7 +157,8 @@ int BPF_PROG(exec_check, struct linux_binprm *exec)
 	job = job_begin(sandbox->cgroup, ACTION_EXEC);
 	if (!job)
 		return job_missing(sandbox->cgroup, ACTION_EXEC) ? -EACCES : 0;
-	rule_code(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry), ACCESS_EXEC);
+	rule_code_unlocked(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry),
+			   ACCESS_EXEC);
 	if (job_allowed(job) || (sandbox->audit && !job_firm(job)))
 		digest_take(job, file);
 	rule_pin(job);
@@ -275,7 +301,8 @@ int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long pr
 	job = job_begin(sandbox->cgroup, ACTION_MAP);
 	if (!job)
 		return job_missing(sandbox->cgroup, ACTION_MAP) ? -EACCES : 0;
-	rule_code(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry), ACCESS_MAP);
+	rule_code_unlocked(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry),
+			   ACCESS_MAP);
 	if (job_allowed(job) && job->ruling.detail) {
 		digest_take(job, file);
 		rule_pin(job);

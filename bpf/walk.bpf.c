@@ -12,6 +12,7 @@
 
 /* Far more than a path has names: the rest is for waiting out a rename on another CPU. */
 #define STEP_LIMIT (1 << 20)
+#define MIXER 0x9e3779b97f4a7c15
 
 /* Whether this is a /proc/PID of the sandbox's own. Notes one that is not. */
 INLINE bool is_own_process_dir(struct job *job, __u64 dentry)
@@ -85,6 +86,7 @@ static long walk_step(__u32 index, struct job **context)
 					       PEEK(dentry, dentry, d_name.name));
 	if (sequence & 1 || sequence != sequence_of(dentry))
 		return 0;
+	job->walk.trail = (job->walk.trail ^ job->walk.trail >> 29 ^ dentry) * MIXER + sequence;
 	/* The top of the filesystem, without having met the top of the mount. */
 	if (parent == dentry || failed)
 		return stop(job, RULE_PATH_UNREACHABLE);
@@ -118,6 +120,7 @@ __noinline int path_walk(struct job *job, __u64 vfsmount, __u64 dentry)
 	job->walk.root_mount = mount_of(POINTER(fs_struct, fs, root.mnt));
 	job->walk.root = POINTER(fs_struct, fs, root.dentry);
 	job->walk.foreign = 0;
+	job->walk.trail = 0;
 	job->walk.fault = RULE_CANNOT_JUDGE;
 	if (!dentry || !job->walk.root)
 		return 0;
