@@ -58,6 +58,8 @@ __noinline int is_probe(int capability)
 	case CAP_SYS_PTRACE: /* a look at another user's entries in /proc */
 		return !call_is(&call, CALL_PTRACE) && !call_is(&call, CALL_PROCESS_VM_READV) &&
 		       !call_is(&call, CALL_PROCESS_VM_WRITEV) && call.number != CALL_PIDFD_GETFD;
+	case CAP_SYS_RESOURCE: /* which limits a new queue is to have */
+		return call_is(&call, CALL_MQ_OPEN);
 	case CAP_PERFMON: /* how strict the verifier is to be */
 		return call_is(&call, CALL_BPF);
 	case CAP_SYS_ADMIN: /* in place of a narrower one that was just refused */

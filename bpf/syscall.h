@@ -34,6 +34,7 @@ struct call {
 #define CALL_PROCESS_VM_READV 310, 347
 #define CALL_PROCESS_VM_WRITEV 311, 348
 #define CALL_SYSLOG 103, 103
+#define CALL_MQ_OPEN 240, 277
 #define CALL_ACCESS 21, 33
 #define CALL_FACCESSAT 269, 307
 #elif defined(__TARGET_ARCH_arm64)
@@ -57,6 +58,7 @@ struct call {
 #define CALL_PROCESS_VM_READV 270, 376
 #define CALL_PROCESS_VM_WRITEV 271, 377
 #define CALL_SYSLOG 116, 103
+#define CALL_MQ_OPEN 180, 274
 #define CALL_ACCESS NO_CALL, 33
 #define CALL_FACCESSAT 48, 334
 #else
