@@ -68,14 +68,6 @@ INLINE bool reaches_host(__u64 mount)
 	       POINTER(mount, mount, mnt_ns) == POINTER(task_struct, first_task(), nsproxy, mnt_ns);
 }
 
-/* The mount that an entry of `parent`'s list of children belongs to, or 0 at the list's end. */
-INLINE __u64 child_at(__u64 parent, __u64 entry)
-{
-	if (!entry || entry == parent + OFFSET(mount, mnt_mounts))
-		return 0;
-	return entry - OFFSET(mount, mnt_child);
-}
-
 /* Visits `search.top` and the mounts beneath, depth first. Only a whole tour clears `found`. */
 static long look_for_pins(__u32 index, struct job **context)
 {

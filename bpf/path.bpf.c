@@ -107,14 +107,6 @@ __noinline int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 ac
 	return 0;
 }
 
-/* The mount that an entry of `parent`'s list of children belongs to, or 0 at the list's end. */
-INLINE __u64 child_at(__u64 parent, __u64 entry)
-{
-	if (!entry || entry == parent + OFFSET(mount, mnt_mounts))
-		return 0;
-	return entry - OFFSET(mount, mnt_child);
-}
-
 INLINE void cover_begin(struct job *job, __u64 mount, __u64 dentry, __u64 through)
 {
 	job->cover.mount = mount;

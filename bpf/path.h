@@ -18,6 +18,14 @@ int path_rule_anywhere(struct job *job, __u64 dentry, __u32 access, __u32 direct
 /* Within one filesystem, whatever its mounts. A dentry is under itself. */
 int dentry_is_under(struct job *job, __u64 dentry, __u64 ancestor);
 
+/* The mount that an entry of `parent`'s list of children belongs to, or 0 at the list's end. */
+INLINE __u64 child_at(__u64 parent, __u64 entry)
+{
+	if (!entry || entry == parent + OFFSET(mount, mnt_mounts))
+		return 0;
+	return entry - OFFSET(mount, mnt_child);
+}
+
 INLINE __u64 mount_of(__u64 vfsmount)
 {
 	return vfsmount - OFFSET(mount, mnt);
