@@ -256,6 +256,14 @@ __noinline int judge_mapping(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 p
 	return job_end(job);
 }
 
+INLINE bool in_exec(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	/* libbpf's macro covers every size that a field can have, but has no default. */
+	return BPF_CORE_READ_BITFIELD(task, in_execve); /* NOLINT(*uninitialized.Assign) */
+}
+
 /* An exec that failed leaves its thread in `loading`, and the next program is no loader. */
 INLINE bool opening_program(void)
 {
@@ -265,7 +273,7 @@ INLINE bool opening_program(void)
 	if (bpf_core_field_exists(((struct filename *)0)->uptr) &&
 	    POINTER(task_struct, task, nameidata, name, uptr))
 		return true;
-	return !BPF_CORE_READ_BITFIELD(task, in_execve);
+	return !in_exec();
 }
 
 /*
@@ -286,7 +294,7 @@ SEC("lsm.s/mmap_file")
 int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long protection)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	bool loading_elf = BPF_CORE_READ_BITFIELD(task, in_execve);
+	bool loading_elf = in_exec();
 	struct sandbox *sandbox;
 	struct job *job;
 
