@@ -22,10 +22,10 @@ struct operation {
 	const Bailiff__Event *event;
 	enum question question;
 	enum access access;
-	bool directory;
-	struct endpoint peer, local;
 	uint64_t capability;
+	struct endpoint peer, local;
 	uint32_t weakening;
+	bool directory;
 	char name[HOST_NAME_LIMIT + 1]; /* what was looked up, or led to the peer */
 	char target[PATH_LIMIT + 1], destination[PATH_LIMIT + 1];
 };

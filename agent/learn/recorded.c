@@ -89,7 +89,7 @@ static bool keep_patterns(struct strings *kept, const json_t *patterns)
 		const char *dir = private_dir_above(path);
 
 		keep(kept, path);
-		return dir && strcmp(dir, path) == 0;
+		return dir && path_is_within(dir, path);
 	}
 	for (size_t i = 0; i < json_array_size(patterns); i++)
 		whole |= keep_patterns(kept, json_array_get(patterns, i));

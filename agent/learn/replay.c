@@ -77,7 +77,7 @@ static void add_finding(struct findings *findings, const struct run *run,
 		findings->index = json_object();
 	known = json_object_get(findings->index, key);
 	findings->operations += event->count;
-	if (known && findings->list.items) {
+	if (known) {
 		findings->list.items[json_integer_value(known)].what.count += event->count;
 	} else if (findings->list.count < FINDING_LIMIT) {
 		struct denial what = {

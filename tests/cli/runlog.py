@@ -1,33 +1,16 @@
-"""Writes logs of made-up runs from the schema alone, for `learn` and `replay`."""
+"""Logs of made-up runs for `learn` and `replay`: a line for each operation, millions if need be."""
 
-import functools
-import importlib.util
 import json
-import subprocess
-import tempfile
-from pathlib import Path
+
+from logbook import delimited, schema
 
 LIBRARY = "map /usr/lib/libc.so.6"
 TYPES = {"exec": "exec", "map": "exec", "connect": "net", "send": "net", "accept": "net",
          "resolve": "dns", "capability": "process", "use": "process", "signal": "process"}
 
 
-@functools.cache
-def schema():
-    with tempfile.TemporaryDirectory() as out:
-        subprocess.run(["protoc", "-I.", f"--python_out={out}", "event.proto"],
-                       cwd=Path(__file__).parents[2] / "schemas", check=True)
-        spec = importlib.util.spec_from_file_location("event_pb2", Path(out, "event_pb2.py"))
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    return module
-
-
 def varint(number):
-    out = b""
-    while number >= 0x80:
-        number, out = number >> 7, out + bytes([number & 0x7F | 0x80])
-    return out + bytes([number])
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
 
 
 def raw(text):
@@ -58,15 +41,13 @@ class Log:
         self.path.parent.mkdir(parents=True)
         header = schema().SegmentHeader(version=1, log_id="test", number=1, first_seq=1)
         frame = schema().Frame(header=header).SerializeToString()
-        self.path.write_bytes(b"bailiff\n" + varint(len(frame)) + frame)
+        self.path.write_bytes(b"bailiff\n" + delimited(frame))
 
     def append(self, bodies):
         """Each is a packed Event that lacks its `seq`."""
         with self.path.open("ab") as out:
             for self.seq, body in enumerate(bodies, self.seq + 1):
-                event = b"\x08" + varint(self.seq) + body
-                frame = b"\x12" + varint(len(event)) + event
-                out.write(varint(len(frame)) + frame)
+                out.write(delimited(b"\x12" + delimited(b"\x08" + varint(self.seq) + body)))
 
     def pack(self, name, event):
         event = op(event) if isinstance(event, str) else event

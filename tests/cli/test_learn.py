@@ -19,7 +19,8 @@ class Lesson:
     def __init__(self, bailiff, state, folder, args):
         done = bailiff("learn", "--state-dir", state, *(args or ["--sandbox", "a"]))
         assert done.returncode == 0, done.stderr
-        self.text, self.warnings, self.bailiff, self.state = done.stdout, done.stderr, bailiff, state
+        self.text, self.warnings = done.stdout, done.stderr
+        self.bailiff, self.state = bailiff, state
         self.policy = yaml.safe_load(self.text)
         (folder / "learned.yaml").write_text(self.text)
 
@@ -108,7 +109,8 @@ MIXED, LOWER = string.ascii_letters + string.digits, string.ascii_lowercase + st
 @pytest.mark.parametrize("form, letters, length", [
     ("sed%s", MIXED, 6), ("cc%s.o", MIXED, 6), ("tmp.%s", MIXED, 10), (".tmp%s", MIXED, 6),
     ("tmp%s.json", LOWER, 8), ("pip-build-%s", LOWER, 8), ("part_%s", LOWER, 8),
-    ("job%s.txt", string.digits, 19), ("db.%s.tmp", string.digits, 5), ("%s", "0123456789abcdef", 32),
+    ("job%s.txt", string.digits, 19), ("db.%s.tmp", string.digits, 5),
+    ("%s", "0123456789abcdef", 32),
 ])
 def test_temporary_names_carry_over(log, learn, form, letters, length):
     """A random name can pass for a word, so this asks for nine in ten."""
@@ -226,7 +228,8 @@ def test_losses_are_told(bailiff, log, learn):
     log.run("a", LIBRARY, loss(5))
     lesson = learn()
     assert "a lost 5 events" in lesson.warnings and "# Warning: a lost 5 events" in lesson.text
-    report = json.loads(bailiff("learn", "--state-dir", log.state, "--sandbox", "a", "--json").stdout)
+    done = bailiff("learn", "--state-dir", log.state, "--sandbox", "a", "--json")
+    report = json.loads(done.stdout)
     assert (report["complete"], report["lost"], report["policy"]) == (False, 5, lesson.text)
 
 
