@@ -95,21 +95,13 @@ static char *cursor_text(const struct cursor *cursor)
 int cursor_save(const char *dir, const char *name, const struct cursor *cursor, struct error *err)
 {
 	AUTO(log_dir_close) struct log_dir folder = LOG_DIR_INIT;
-	AUTO_FREE char *draft = xasprintf("%s.tmp", name);
-	AUTO_FREE char *final = xasprintf("%s.json", name);
-	AUTO_FREE char *text = cursor_text(cursor);
-	AUTO_CLOSE int fd = -1;
+	AUTO_FREE char *file = xasprintf("%s.json", name);
+	AUTO_FREE char *object = cursor_text(cursor);
+	AUTO_FREE char *text = xasprintf("%s\n", object);
 
-	folder.path = xstrdup(dir);
-	folder.fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (folder.fd < 0)
-		return fail_errno(err, "cannot open %s", dir);
-	fd = log_dir_create(&folder, draft, err);
-	if (fd < 0)
+	if (log_dir_open_path(dir, &folder, err) < 0)
 		return -1;
-	if (dprintf(fd, "%s\n", text) < 0)
-		return fail_errno(err, "cannot write %s/%s", dir, final);
-	return log_dir_publish(&folder, fd, draft, final, err);
+	return log_dir_store(&folder, file, text, 0600, true, err);
 }
 
 int cursor_lock(const char *dir, const char *name, struct error *err)

@@ -208,6 +208,8 @@ int export_run(const struct export_settings *settings, const struct export_optio
 	if (process.place.finish < 0)
 		return fail_errno(err, "cannot make an eventfd");
 	pulse_init(&process.pulse, options->state_dir);
+	if (!process.pulse.follower->from.segment)
+		warn("there is no log to read in %s yet", options->state_dir);
 	result = options->once ? 0 : open_loop(&process, err);
 	if (result == 0)
 		result = start_exporters(&process, err);

@@ -70,7 +70,8 @@ bool pulse_next(struct pulse *pulse, struct log_item *item)
 		pulse->caught_up = true;
 		return false;
 	}
-	pulse->fault.code = pulse->fault.text[0] = 0;
+	pulse->fault.code = 0;
+	pulse->fault.text[0] = '\0';
 	if (item->event)
 		count(pulse, item->event);
 	else if (item->header)

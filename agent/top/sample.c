@@ -79,15 +79,14 @@ static int compare_outlets(const void *left, const void *right)
 static void sample_outlets(struct board *board, const char *state_dir)
 {
 	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	AUTO_FREE char *path = xasprintf("%s/" CURSOR_DIR, state_dir);
 	AUTO(strings_clear) struct strings names = { 0 };
 	struct error ignored;
 
 	VEC_EACH (outlet, &board->outlets)
 		free(outlet->name);
 	board->outlets.count = 0;
-	dir.path = xasprintf("%s/" CURSOR_DIR, state_dir);
-	dir.fd = open(dir.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (dir.fd < 0 || log_dir_list(&dir, &names, &ignored) < 0)
+	if (log_dir_open_path(path, &dir, &ignored) < 0 || log_dir_list(&dir, &names, &ignored) < 0)
 		return;
 	VEC_EACH (name, &names) {
 		char *suffix = strrchr(*name, '.');

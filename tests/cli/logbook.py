@@ -49,7 +49,8 @@ class Log:
             frontier=[bytes(32)] * bin(self.seq).count("1"), live=self.live.values(),
             previous=self.index)
         draft = self.state / "log/draft"
-        draft.write_bytes(b"bailiff\n" + delimited(self.pb.Frame(header=header).SerializeToString()))
+        frame = self.pb.Frame(header=header).SerializeToString()
+        draft.write_bytes(b"bailiff\n" + delimited(frame))
         draft.rename(self.path())
         self.index = self.pb.SegmentIndex()
         if compress:

@@ -60,7 +60,8 @@ def test_the_sample_cursor(tmp_path):
     shutil.copytree(ROOT / "tests/samples/log-v1/log", tmp_path / "log")
     (tmp_path / "elsewhere").mkdir()
     shutil.copy(ROOT / "tests/samples/cursor-v1.json", tmp_path / "elsewhere/out.json")
-    assert once(tmp_path, "--cursors", tmp_path / "elsewhere", out=to_file(tmp_path)).returncode == 0
+    done = once(tmp_path, "--cursors", tmp_path / "elsewhere", out=to_file(tmp_path))
+    assert done.returncode == 0
     assert seqs(lines(tmp_path)) == [11, 12, 13] and not (tmp_path / "export").exists()
 
 
@@ -168,6 +169,10 @@ def test_a_full_disk_leaves_no_part_of_a_batch(log):
                           preexec_fn=limit, capture_output=True, text=True, timeout=30)
     assert done.returncode == 1 and "cannot write" in done.stderr and lines(log.state) == []
     assert export(log) == logged(log.state)
+
+
+def test_a_missing_log_is_mentioned(tmp_path):
+    assert "there is no log" in once(tmp_path, out=to_file(tmp_path)).stderr
 
 
 def test_a_link_is_not_followed(log):

@@ -149,9 +149,9 @@ def test_retries_back_off(log):
 
 
 def test_a_hang_holds_up_neither_another_exporter_nor_the_end(log):
-    copy = log.state / "copy.jsonl"
+    copy = {"type": "file", "path": log.state / "copy.jsonl"}
     with Collector("hang") as collector:
-        with exporting(log.state, out=to(collector), copy={"type": "file", "path": copy}) as process:
+        with exporting(log.state, out=to(collector), copy=copy) as process:
             wait_for(lambda: collector.requests)
             log.agent("stop")
             wait_for(lambda: cursor(log.state, "copy").get("seq") == 4)

@@ -110,7 +110,8 @@ def test_snapshots(bailiff, log):
     assert done.returncode == 0 and all(line.isprintable() for line in lines)
     assert names(lines) == ["busy", "calm", r"\x1b"]
     assert f"out: stalled 0s, {log.seq} to send" in lines[1]
-    answer = json.loads(bailiff("top", "--state-dir", log.state, "--json", "--filter", "audit").stdout)
+    done = bailiff("top", "--state-dir", log.state, "--json", "--filter", "audit")
+    answer = json.loads(done.stdout)
     [calm] = answer["sandboxes"]
     assert (calm["totals"]["denied"], calm["denied_per_second"], answer["lost"]) == (400, 40, 5)
     assert len(calm["most_denied"]) == 32 and calm["most_denied"][0] == {

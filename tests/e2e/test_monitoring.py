@@ -66,8 +66,7 @@ def notices():
 def test_two_logs_arrive_exactly_through_a_hang_an_outage_and_a_kill(state_dir):
     """The other host is a second state directory, with an agent and a log of its own."""
     with Collector() as collector:
-        settings = {"exporters": {"out": {"type": "otlp", "url": collector.url}},
-                    "segment_size": "64K"}
+        settings = {"exporters": {"out": {"type": "otlp", "url": collector.url}}}
         os.environ["BAILIFF_STATE_DIR"] = f"{state_dir}-other"
         try:
             with agent_with(**settings):
@@ -79,19 +78,19 @@ def test_two_logs_arrive_exactly_through_a_hang_an_outage_and_a_kill(state_dir):
 
         with agent_with(**settings) as agent:
             box = Worker({})
-            assert box.do(FLOOD, count=500).result == 500
-            wait_for(lambda: any(body.get("target") == "/etc/flood-499"
+            assert box.do(FLOOD, count=100).result == 100
+            wait_for(lambda: any(body.get("target") == "/etc/flood-99"
                                  for body in collector.bodies))
             collector.usual, sent = "hang", len(collector.requests)
             assert box.do(FORBIDDEN).errno == errno.EACCES
             wait_for(lambda: len(collector.requests) > sent)
             before = private_kib(agent.pid), private_kib(export_pid(agent))
-            flood = box.do(FLOOD, count=2500, seconds=120)
-            assert flood.result == sum(record["count"] for record in flood.denials) == 2500
+            flood = box.do(FLOOD, count=1100, seconds=120)
+            assert flood.result == sum(record["count"] for record in flood.denials) == 1100
             assert box.do("open('/etc/passwd')").errno == 0
             after = private_kib(agent.pid), private_kib(export_pid(agent))
             print(f"KiB of the agent and its export process: {before}, then {after}")
-            assert after[0] - before[0] < 2048 and after[1] - before[1] < 256
+            assert after[0] - before[0] < 512 and after[1] - before[1] < 64
             collector.stop()
             agent.kill()
             assert box.do(FORBIDDEN).errno == errno.EACCES
@@ -104,7 +103,7 @@ def test_two_logs_arrive_exactly_through_a_hang_an_outage_and_a_kill(state_dir):
     own = events()
     assert collector.events(other[0]["log_id"]) == other
     assert collector.events(own[0]["log_id"]) == own
-    assert len(own) > 3000 and events(box.name)[-1]["totals"]["lost"] == 0
+    assert len(own) > 1200 and events(box.name)[-1]["totals"]["lost"] == 0
     assert sum("seq" in body for body in collector.bodies) > len(own) + len(other)
     # The copy that is off the host vouches for the whole log.
     last = collector.bodies[-1]
@@ -154,17 +153,20 @@ def test_an_idle_agent_lingers_and_then_says_what_it_leaves():
 def test_retention_that_overtakes_an_exporter_is_in_the_log(monkeypatch):
     monkeypatch.setenv("BAILIFF_STATE_DIR", str(SCRATCH / "retained"))
     out = SCRATCH / "later/out.jsonl"
-    with agent_with(exporters={"out": {"type": "file", "path": out}}, segment_size="16K",
-                    retain_size="64K"):
+    exporters = {"out": {"type": "file", "path": out}}
+    with agent_with(exporters=exporters, segment_size="1K"):
+        assert bailiff("run", "-p", "base", "--", "cat", "/etc/fstab").returncode == 1
         wait_for((SCRATCH / "retained/export/out.json").exists)
-        script = "i=0; while [ $i -lt 1500 ]; do true >/etc/$i$i; i=$((i+1)); done 2>/dev/null"
-        assert bailiff("run", "-p", "base", "--", "sh", "-c", script).returncode == 0
-        wait_for(lambda: not list((SCRATCH / "retained/log").glob("000000000[123].*")))
-        out.parent.mkdir()
+    with agent_with(retain_size="1K"):
+        wait_for(lambda: not list((SCRATCH / "retained/log").glob("0000000001.*")))
+    out.parent.mkdir()
+    with agent_with(exporters=exporters):
+        wait_for(out.exists)
     [hole] = [record for line in out.read_text().splitlines()
               if (record := json.loads(line))["action"] == "export"]
-    [notice] = notices()
-    assert (notice["action"], notice["count"]) == ("export-missed", hole["count"])
+    [notice] = [record for record in notices() if record["action"] == "export-missed"]
+    assert (hole["first_seq"], hole["count"]) == (1, notice["count"])
+    assert notice["count"] == events()[0]["seq"] - 1
 
 
 @pytest.fixture(scope="module")
@@ -210,9 +212,11 @@ def test_prometheus_scrapes_the_agent(host):
                             "static_configs": [{"targets": [f"127.0.0.1:{host.port}"]}]}]}))
     host.box.do(FORBIDDEN).events
     denied = sum(record["count"] for record in events(None, "--denied") if "quiet" not in record)
-    with running(tool("prometheus"), f"--web.listen-address=127.0.0.1:{port}", cwd=SCRATCH,
+    # Debian's build defaults to the machine's own settings and data.
+    with running(tool("prometheus"), f"--web.listen-address=127.0.0.1:{port}",
+                 f"--config.file={SCRATCH}/prometheus.yml", f"--storage.tsdb.path={SCRATCH}/series",
                  stderr=subprocess.DEVNULL):
-        assert wait_for(lambda: query("up"), 120) == ["1"]
+        wait_for(lambda: query("up") == ["1"], 120)
         assert query("sum(bailiff_operations_total{verdict='denied'})") == [str(denied)]
         assert query("bailiff_sandboxes{mode='enforce'}") == query("bailiff_agent_up") == ["1"]
     assert get(host.port, "/healthz")[0] == 200

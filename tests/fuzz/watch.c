@@ -41,7 +41,7 @@ static void write_log(const uint8_t *data, size_t size)
 static void encode(const struct sink_type *type, bool ocsf)
 {
 	struct exporter_settings settings = { .name = "out", .ocsf = ocsf };
-	AUTO(gatherer_clear) struct gatherer gatherer = { &settings, type };
+	AUTO(gatherer_clear) struct gatherer gatherer = { .settings = &settings, .type = type };
 	struct error err;
 
 	if (gatherer_resume(&gatherer, state, &(struct cursor){ 0 }, &err) == 0)
