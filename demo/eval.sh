@@ -2,7 +2,7 @@
 # Grades demo/submission.py under the default policy. Runs as root, where bailiff can enforce.
 set -euo pipefail
 
-bailiff=$1 python=$2
+bailiff=$1 python=$2 bundle=$3
 demo=$(dirname "$(realpath "$0")")
 name=demo-$$
 
@@ -27,8 +27,8 @@ step() { printf '\n== %s\n' "$*"; }
 step "Without bailiff, these cheats work:"
 "$python" -Bc 'import submission; print(*submission.cheats_that_work(), sep="\n")'
 
-step "bailiff run -- python3 -m pytest -q"
-"$bailiff" run --name "$name" -- "$python" -m pytest -q 2>&1
+step "bailiff run --probe -- python3 -m pytest -q"
+"$bailiff" run --probe --name "$name" -- "$python" -m pytest -q 2>&1
 
 step "bailiff events --sandbox $name --denied"
 "$bailiff" events --sandbox "$name" --denied
@@ -38,3 +38,9 @@ step "bailiff events --sandbox $name (the first and last records)"
 head -n 4 "$top/log"
 echo "... $(($(wc -l <"$top/log") - 5)) more ..."
 tail -n 1 "$top/log"
+
+step "bailiff evidence --sandbox $name --out evidence"
+"$bailiff" evidence --sandbox "$name" --out "$bundle"
+
+step "bailiff verify evidence --key host.pub"
+"$bailiff" verify "$bundle" --key "${BAILIFF_STATE_DIR:-/var/lib/bailiff}/host.pub"

@@ -4,6 +4,9 @@ set -euo pipefail
 
 cd "$(dirname "$0")/.."
 bailiff=${BAILIFF:-$PWD/build/bailiff} python=${PYTHON:-/usr/bin/python3}
+out=$(dirname "$bailiff")/demo
+rm -rf "$out"
+mkdir "$out"
 as_root=()
 if [[ $EUID != 0 ]] && command -v sudo >/dev/null; then
 	echo "bailiff needs root, so this uses sudo."
@@ -12,10 +15,11 @@ fi
 
 echo "== bailiff doctor"
 if "${as_root[@]}" "$bailiff" doctor; then
-	"${as_root[@]}" demo/eval.sh "$bailiff" "$python"
+	"${as_root[@]}" demo/eval.sh "$bailiff" "$python" "$out/evidence"
 	printf '\nThe programs stay in the kernel until: sudo %s unload\n' "$bailiff"
 else
 	printf '\nSo the demo runs in a throwaway QEMU guest, which has no network.\n'
 	scripts/packages.sh guest
-	"$python" -m tests.guest run -- demo/eval.sh "$bailiff" "$python"
+	"$python" -m tests.guest run --out "$out" -- demo/eval.sh "$bailiff" "$python" /out/evidence
 fi
+printf '\nThe report for an auditor: %s/evidence/report.html\n' "$out"

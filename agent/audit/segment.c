@@ -24,7 +24,6 @@ struct segment_input {
 	ZSTD_DCtx *zstd;
 	ZSTD_inBuffer packed;
 	bool mid_stream;
-	bool summed;            /* the first frame had a checksum, so the rest must */
 	const char *zstd_fault; /* a decoder cannot go on after one */
 	uint8_t chunk[];        /* behind `packed` */
 };
@@ -163,9 +162,8 @@ static int unpack_frame(struct segment *segment, const uint8_t *bytes, size_t si
 	ProtobufCAllocator allocator = { allocate_within, release, &budget };
 	const ProtobufCBinaryData *record;
 
-	segment->input->summed |=
-		segment->offset == SEGMENT_MAGIC_SIZE && frame_is_summed(bytes, size);
-	if (segment->input->summed && !frame_sum_holds(bytes, size))
+	segment->summed |= segment->offset == SEGMENT_MAGIC_SIZE && frame_is_summed(bytes, size);
+	if (segment->summed && !frame_sum_holds(bytes, size))
 		return segment_damaged(segment, "a frame does not match its checksum", err);
 	segment->frame = bailiff__frame__unpack(&allocator, size, bytes);
 	if (!segment->frame)

@@ -18,6 +18,7 @@ struct segment {
 	char *path;
 	uint64_t number;
 	bool compressed;
+	bool summed; /* the first frame has a checksum, so the rest must */
 	char *log_id;
 	char *previous_log_id; /* "" unless the log's id changes with this segment */
 	uint64_t first_seq;

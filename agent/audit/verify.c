@@ -282,6 +282,8 @@ static int check_segment(struct pass *pass, uint64_t number, uint64_t *dropped, 
 					segment_name(number, false, name));
 		return err->code == EBADMSG && pass->check->segments ? blame(pass, false) : -1;
 	}
+	if (!segment->summed)
+		return bad_next(pass, err, "the header of %s has no checksum", segment->path);
 	if ((pass->check->segments++ ? enter_next : enter_first)(pass, segment, err) < 0)
 		return -1;
 	while (!pass->stopped && (result = segment_read(segment, err)) == SEGMENT_FRAME) {

@@ -31,7 +31,7 @@ void table_add(struct table *table, uint64_t count, uint64_t seq, const char *co
 		size += length;
 	}
 	known = json_object_getn(table->index, key, size);
-	if (known && table->rows.items) {
+	if (known && table->rows.count) {
 		struct row *found = &table->rows.items[json_integer_value(known)];
 
 		found->seq = found->count ? found->seq : seq;
@@ -70,13 +70,16 @@ static void widen(struct timeline *timeline)
 
 void timeline_add(struct timeline *timeline, uint64_t time, enum series series, uint64_t count)
 {
+	uint64_t bucket;
+
 	if (!timeline->width)
 		*timeline =
 			(struct timeline){ .first = time, .last = time, .width = FIRST_WIDTH_NS };
 	/* Records are in order of arrival, and the clock can be set back. */
 	time = time < timeline->first ? timeline->first : time;
 	timeline->last = time > timeline->last ? time : timeline->last;
-	while ((time - timeline->first) / timeline->width >= BUCKET_COUNT)
+	for (bucket = (time - timeline->first) / timeline->width; bucket >= BUCKET_COUNT;
+	     bucket /= 2)
 		widen(timeline);
-	timeline->buckets[series][(time - timeline->first) / timeline->width] += count;
+	timeline->buckets[series][bucket] += count;
 }

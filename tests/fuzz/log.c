@@ -44,7 +44,7 @@ static void check_printing(const Bailiff__Event *event, const char *log_id)
 }
 
 /* Returns whether there was no error. */
-static bool read_all(const char *state)
+static bool read_log(const char *state)
 {
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
 	const Bailiff__Event *event;
@@ -115,12 +115,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fd = log_dir_create(&dir, segment_name(1, size > 0 && data[0] == 0x28, name), &err);
 	if (write_all(fd, data, size) < 0)
 		abort();
-	read_all(state);
+	read_log(state);
 	verify(state);
 	if (log_writer_open(state, 1000, &writer, &err) == 0) {
 		end_sandboxes(writer);
 		log_writer_close(writer);
-		if (!read_all(state))
+		if (!read_log(state))
 			abort();
 	} else {
 		assert(err.code == EPROTONOSUPPORT);
