@@ -94,8 +94,9 @@ char *text_hex(const void *bytes, size_t size)
 {
 	char *text = xcalloc(size + 1, 2);
 
-	for (size_t i = 0; i < size; i++)
-		sprintf(text + 2 * i, "%02x", ((const uint8_t *)bytes)[i]);
+	for (size_t i = 0; i < 2 * size; i++)
+		text[i] = "0123456789abcdef"[((const uint8_t *)bytes)[i / 2] >> (i % 2 ? 0 : 4) &
+					     0xf];
 	return text;
 }
 
