@@ -3,11 +3,13 @@ import os
 
 import pytest
 
-from harness import SCRATCH, TREES, USERS, Worker, give, serial
+pytest.register_assert_rewrite("harness")
+
+from harness import SCRATCH, TREES, USERS, Follower, Worker, give, serial  # noqa: E402
 
 
-def pytest_sessionstart():
-    if "BAILIFF_GUEST" not in os.environ:
+def pytest_sessionstart(session):
+    if "BAILIFF_GUEST" not in os.environ and not session.config.option.collectonly:
         pytest.exit("these tests load BPF, so they run only in a guest: make test-guest", 2)
 
 
@@ -15,7 +17,8 @@ def pytest_sessionstart():
 def state_dir():
     """A log for each module keeps each short to read."""
     os.environ["BAILIFF_STATE_DIR"] = str(SCRATCH / f"state-{next(serial)}")
-    return os.environ["BAILIFF_STATE_DIR"]
+    yield os.environ["BAILIFF_STATE_DIR"]
+    Follower.close_all()
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,8 @@ import itertools
 import json
 import os
 import pwd
+import re
+import select
 import stat
 import subprocess
 import textwrap
@@ -20,13 +22,15 @@ TREES = SCRATCH / "trees"
 USERS = ["root", "nobody"]
 # No policy allows it and it cannot be made, so a try leaves one event and nothing else.
 MARKS = "/sys/fs/mark-"
+MARK_KEY = re.compile(rf'"target": ?"{MARKS}(\d+)"'.encode())
+SANDBOX_KEY = re.compile(rb'"sandbox": ?"([^"]*)"')
 
 serial = itertools.count(1)
 
 
-def bailiff(*args, **options):
+def bailiff(*args, prefix=(), **options):
     options = {"capture_output": True, "text": True, "timeout": 180, "cwd": SCRATCH, **options}
-    return subprocess.run([BINARY, *map(str, args)], **options)
+    return subprocess.run([*prefix, BINARY, *map(str, args)], **options)
 
 
 def events(sandbox=None, *flags):
@@ -82,6 +86,47 @@ def give(top, user):
         os.lchown(path, entry.pw_uid, entry.pw_gid)
 
 
+class Follower:
+    """One `events --follow` for a log, since each start of a program costs a guest dearly."""
+
+    started = {}
+
+    @classmethod
+    def of(cls, state_dir):
+        if state_dir not in cls.started:
+            cls.started[state_dir] = cls(state_dir)
+        return cls.started[state_dir]
+
+    @classmethod
+    def close_all(cls):
+        while cls.started:
+            with cls.started.popitem()[1].process as process:
+                process.kill()
+
+    def __init__(self, state_dir):
+        self.process = subprocess.Popen(
+            [BINARY, "events", "--follow", "--json", "--state-dir", state_dir],
+            stdout=subprocess.PIPE, bufsize=0)
+        self.partial, self.open, self.marked = b"", {}, {}
+
+    def read(self):
+        assert select.select([self.process.stdout], [], [], 120)[0], "gave up waiting"
+        data = self.process.stdout.read(1 << 20)
+        assert data, "events --follow has ended"
+        *lines, self.partial = (self.partial + data).split(b"\n")
+        for line in lines:
+            name = found[1].decode() if (found := SANDBOX_KEY.search(line)) else None
+            if mark := MARK_KEY.search(line):
+                self.marked.setdefault((name, int(mark[1])), self.open.pop(name, []))
+            elif name and name.startswith("box-"):
+                self.open.setdefault(name, []).append(line)
+
+    def before_mark(self, name, number):
+        while (name, number) not in self.marked:
+            self.read()
+        return [json.loads(line) for line in self.marked[name, number]]
+
+
 class Outcome:
     def __init__(self, worker, answer, number):
         assert "crash" not in answer, answer["crash"]
@@ -91,14 +136,7 @@ class Outcome:
     @functools.cached_property
     def events(self):
         """All of the sandbox's, from this operation's start to its end."""
-        def between_marks():
-            records = events(self.worker.name)
-            at = {record.get("target"): index for index, record in enumerate(records)}
-            if f"{MARKS}{self.number}" not in at:
-                return None
-            return [records[at[f"{MARKS}{self.number - 1}"] + 1:at[f"{MARKS}{self.number}"]]]
-
-        return wait_for(between_marks)[0]
+        return Follower.of(self.worker.state_dir).before_mark(self.worker.name, self.number)
 
     @property
     def denials(self):
@@ -110,6 +148,7 @@ class Worker:
 
     def __init__(self, policy, user="root", flags=(), prefix=(), cwd=SCRATCH):
         self.user, self.name, self.number = user, f"box-{next(serial)}", 0
+        self.state_dir = os.environ["BAILIFF_STATE_DIR"]
         command = [*PYTHON, "-c", (HERE / "worker.py").read_text()]
         options = {}
         if policy is None:
@@ -125,10 +164,16 @@ class Worker:
 
     def do(self, code, seconds=30, **values):
         """Runs `code`, with `values` as its variables; worker.py has the other names."""
+        self.begin(code, seconds, **values)
+        return self.end()
+
+    def begin(self, code, seconds=30, **values):
         self.number += 1
         request = {"code": textwrap.dedent(code), "values": values, "seconds": seconds,
                    "mark": f"{MARKS}{self.number}"}
         print(json.dumps(request, default=str), file=self.process.stdin, flush=True)
+
+    def end(self):
         line = self.process.stdout.readline()
         assert line, f"the worker ended with status {self.process.wait()}"
         return Outcome(self, json.loads(line), self.number)
