@@ -326,11 +326,12 @@ struct in6_addr {
 };
 
 struct sock_common {
-	__u32 skc_daddr;
+	__u32 skc_daddr, skc_rcv_saddr;
 	__u16 skc_dport;
 	__u16 skc_num;
 	unsigned short skc_family;
-	struct in6_addr skc_v6_daddr;
+	unsigned char skc_ipv6only : 1;
+	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
 };
 
 struct sock_cgroup_data {
@@ -359,6 +360,7 @@ struct unix_address {
 
 struct unix_sock {
 	struct unix_address *addr;
+	struct sock *peer;
 	struct path path;
 };
 

@@ -8,8 +8,13 @@
 /* In the order of `bailiff --help`. */
 #define COMMANDS(ROW)                                                                              \
 	ROW(run_command)                                                                           \
+	ROW(attach_command)                                                                        \
 	ROW(ps_command)                                                                            \
+	ROW(reload_command)                                                                        \
+	ROW(detach_command)                                                                        \
 	ROW(kill_command)                                                                          \
+	ROW(oci_hook_command)                                                                      \
+	ROW(oci_runtime_command)                                                                   \
 	ROW(check_command)                                                                         \
 	ROW(why_command)                                                                           \
 	ROW(learn_command)                                                                         \
@@ -36,7 +41,7 @@ static void print_help(FILE *out)
 	      "Confine a workload with eBPF, and record each decision.\n\n",
 	      out);
 	for (size_t i = 0; i < COUNT(commands); i++)
-		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nEvery command takes --help, and --state-dir DIR (or BAILIFF_STATE_DIR).\n"
 	      "Start with: sudo bailiff run -- pytest\n",
 	      out);
@@ -82,6 +87,9 @@ int main(int argc, char **argv)
 
 	/* The kernel programs keep every workload away from processes of this name. */
 	prctl(PR_SET_NAME, "bailiff");
+	/* containerd and Podman take a program for their runtime, and no arguments. */
+	if (argc && strcmp(basename(argv[0]), "bailiff-oci-runtime") == 0)
+		return oci_runtime_command.main(&oci_runtime_command, argc, argv);
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_TROUBLE;

@@ -2,8 +2,13 @@
 /* What the programs and the agent share, in host byte order unless a type says otherwise. */
 #pragma once
 
-#include "endpoint.h"
+#include "sockets.h"
 #include "table.h"
+
+/* Raise it when what a map holds changes its meaning but not its shape, which is noticed anyway. */
+#define ABI_VERSION 1
+/* A link to bailiff, for systemd to run before each start of a unit that is to stay confined. */
+#define ATTACHER_PATH "/etc/bailiff/attacher"
 
 #define SANDBOX_LIMIT 4096
 /* How deep a sandbox's own cgroup may lie. Its descendants may lie at any depth. */
@@ -36,14 +41,18 @@ struct sandbox {
 	__u8 deny_on_loss;              /* what cannot be recorded is denied */
 	__u32 ipc_objects;              /* its entries in the `ipc_makers` map */
 	struct stream streams[STREAM_COUNT];
+	__u32 generation; /* changes with the policy; never 0 */
+	__u32 padding2;
+	__u64 since; /* CLOCK_BOOTTIME of an attach; 0 for `run`, whose sandbox no runtime enters */
 };
 
-_Static_assert(sizeof(struct sandbox) == 112, "sandboxes are shared with the kernel");
+_Static_assert(sizeof(struct sandbox) == 128, "sandboxes are shared with the kernel");
 
 /* The one value of the `host` map. */
 struct host {
 	__u64 lost; /* over all sandboxes, so that one look tells whether any has lost events */
 	__u64 spills;
+	__u64 attached; /* some sandbox has had sockets that are older than it */
 	struct {
 		__u64 dentry, inode;
 	} own_dirs[OWN_DIR_COUNT];
@@ -97,7 +106,7 @@ enum verdict {
 /* The strings that may follow an event. None ends in NUL, but NULs part the arguments. */
 enum part {
 	PART_TARGET,
-	PART_SECOND, /* a destination, a script, or a script's first line */
+	PART_SECOND, /* a destination, a script, a script's first line, or a name's key */
 	PART_ARGS,
 	PART_EXE,
 	PART_COUNT,
@@ -114,6 +123,7 @@ enum part {
 struct raw_event {
 	__u64 time; /* CLOCK_BOOTTIME */
 	__u64 cgroup;
+	__u64 table;          /* the one that `rule` is a number of */
 	__u32 pid, ppid, uid; /* pid is 0 where no process of the sandbox was running */
 	__u32 numbers[3];
 	__u16 rule;
@@ -127,4 +137,4 @@ struct raw_event {
 	__u8 digest[DIGEST_SIZE];
 };
 
-_Static_assert(sizeof(struct raw_event) == 136, "events are shared with the kernel");
+_Static_assert(sizeof(struct raw_event) == 144, "events are shared with the kernel");

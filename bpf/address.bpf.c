@@ -41,6 +41,18 @@ INLINE void read_flow(struct bpf_sock_addr *call, bool ipv6, struct flow *flow)
 	}
 }
 
+INLINE void write_address(struct bpf_sock_addr *call, bool ipv6, const struct endpoint *to)
+{
+	if (ipv6) {
+		*(volatile __u32 *)&call->user_ip6[0] = to->address[0];
+		*(volatile __u32 *)&call->user_ip6[1] = to->address[1];
+		*(volatile __u32 *)&call->user_ip6[2] = to->address[2];
+		*(volatile __u32 *)&call->user_ip6[3] = to->address[3];
+	} else {
+		*(volatile __u32 *)&call->user_ip4 = to->address[3];
+	}
+}
+
 /*
  * What 0.0.0.0 and :: reach depends on the socket's own address. Writing the answer back into the
  * call makes the address that is judged the one that is reached.
@@ -54,32 +66,93 @@ INLINE void settle(struct bpf_sock_addr *call, bool ipv6, struct flow *flow)
 	if (endpoint_is_ipv4(&flow->local))
 		endpoint_set_ipv4(peer, endpoint_is_ipv4(peer) ? flow->local.address[3] : 0);
 	endpoint_settle(peer);
-	if (ipv6) {
-		*(volatile __u32 *)&call->user_ip6[2] = peer->address[2];
-		*(volatile __u32 *)&call->user_ip6[3] = peer->address[3];
-	} else {
-		call->user_ip4 = peer->address[3];
-	}
+	write_address(call, ipv6, peer);
 }
 
 /* A socket with no address of its own will send from the loopback's first. */
-INLINE void find_owner(struct bpf_sock_addr *call, __u64 cgroup, struct flow *flow)
+__noinline int owner_for_call(struct bpf_sock_addr *call, __u64 cgroup, const struct flow *flow,
+			      const struct endpoint *to)
 {
-	struct endpoint from = flow->local;
+	struct endpoint from;
 
-	if (!endpoint_is_loopback(&flow->peer))
-		return;
-	if (endpoint_is_unspecified(&from) && endpoint_is_ipv4(&flow->peer))
+	if (!flow || !to)
+		return OWNER_OTHER;
+	from = flow->local;
+	if (endpoint_is_unspecified(&from) && endpoint_is_ipv4(to))
 		endpoint_set_ipv4(&from, 0);
 	endpoint_settle(&from);
-	flow->owner = owner_at(call, cgroup, &from, &flow->peer);
+	return owner_of_peer(call, cgroup, from, to);
+}
+
+/* Sends a lookup to the gate, whichever resolver it is for. False if no gate is there. */
+INLINE bool steer(struct bpf_sock_addr *call, bool ipv6, struct tag *tag, const struct flow *flow)
+{
+	__u64 cgroup = tag->cgroup;
+	struct gate_ports *gate = bpf_map_lookup_elem(&gates, &cgroup);
+	struct endpoint to = { .protocol = flow->peer.protocol };
+
+	if (!gate)
+		return false;
+	if (endpoint_is_ipv4(&flow->peer))
+		endpoint_set_ipv4(&to, 0);
+	endpoint_settle(&to);
+	to.port = gate->ports[MASKED(gate_index(&to), GATE_SOCKETS - 1)];
+	if (owner_for_call(call, cgroup, flow, &to) != OWNER_SELF)
+		return false;
+	/* An outsider may take the port of a gate that has gone. */
+	tag->watched = 1;
+	tag->resolver = flow->peer;
+	tag->gate_port = to.port;
+	write_address(call, ipv6, &to);
+	*(volatile __u32 *)&call->user_port = to.port;
+	return true;
+}
+
+/* Lets the connection outlive the grant that it was made under. */
+INLINE void keep_peer(struct bpf_sock_addr *call, struct tag *tag, const struct flow *flow)
+{
+	struct name_grant *grant = grant_find(tag->cgroup, &flow->peer, flow->slot);
+
+	bpf_sk_storage_delete(&socket_names, call->sk);
+	if (grant)
+		bpf_sk_storage_get(&socket_names, call->sk, grant, BPF_SK_STORAGE_GET_F_CREATE);
+	tag->peer = flow->peer;
+}
+
+/*
+ * Whether the verdict waits for the packet. Connecting sends nothing, and resolvers do it just to
+ * sort addresses. On the loopback, only the packet shows whose socket it will reach.
+ */
+INLINE bool defer_datagram(struct bpf_sock_addr *call, const struct sandbox *sandbox,
+			   struct tag *tag, struct flow *flow)
+{
+	bool unsure = flow->action == ACTION_CONNECT || endpoint_is_loopback(&flow->peer);
+	__u32 generation = *(volatile __u32 *)&sandbox->generation;
+
+	if (!unsure && tag->asked)
+		return tag->watched && sandbox->audit;
+	if (!rule_allows(sandbox->cgroup, flow)) {
+		if (unsure)
+			tag->watched = 1;
+		if (flow->action == ACTION_CONNECT)
+			tag->peer.port = 0;
+		/* In audit mode the call and its packet would each be recorded. */
+		return tag->watched && (unsure || sandbox->audit);
+	}
+	tag->asked = 1;
+	if (flow->action == ACTION_CONNECT)
+		keep_peer(call, tag, flow);
+	if (generation != *(volatile __u32 *)&sandbox->generation)
+		tag->generation = 0;
+	return false;
 }
 
 INLINE int hook_send(struct bpf_sock_addr *call, bool ipv6, enum action action)
 {
 	struct sandbox *sandbox = current_sandbox();
 	struct flow flow = { .action = action };
-	struct tag borrowed = { .borrowed = 1 }, *tag;
+	struct tag *tag;
+	int error;
 
 	if (!sandbox)
 		return PROCEED;
@@ -88,23 +161,34 @@ INLINE int hook_send(struct bpf_sock_addr *call, bool ipv6, enum action action)
 	if (action == ACTION_SEND && !flow.peer.port)
 		return PROCEED;
 	settle(call, ipv6, &flow);
-	borrowed.cgroup = sandbox->cgroup;
-	tag = bpf_sk_storage_get(&tags, call->sk, &borrowed, BPF_SK_STORAGE_GET_F_CREATE);
-	if (!tag || tag->cgroup != sandbox->cgroup)
+	tag = socket_claim(call->sk, sandbox->cgroup);
+	if (!tag)
 		return fail_with(refuse_flow(sandbox->cgroup, &flow, RULE_CANNOT_JUDGE, 0) ? EPERM
 											   : 0);
-	if (flow.peer.protocol != KEY_TCP) {
-		/* Connecting sends nothing, and resolvers do it just to sort addresses. */
-		if (action == ACTION_CONNECT && !rule_allows(sandbox->cgroup, &flow))
-			tag->watched = 1;
-		if (tag->watched || flow.peer.protocol == KEY_ICMP)
-			return PROCEED;
+	if (flow.peer.protocol == KEY_ICMP)
+		return PROCEED;
+	if (flow.peer.protocol == KEY_TCP) {
+		tag->role = SOCKET_CALLER;
+		tag->cut = 0;
 	}
-	find_owner(call, sandbox->cgroup, &flow);
+	if (flow.peer.port == bpf_htons(DNS_PORT) &&
+	    owner_for_call(call, sandbox->cgroup, &flow, &flow.peer) != OWNER_SELF) {
+		if (steer(call, ipv6, tag, &flow))
+			return PROCEED;
+		if (refuse_flow(sandbox->cgroup, &flow, RULE_NO_LISTENER, RULING_QUIET))
+			return fail_with(ECONNREFUSED);
+	}
+	if (flow.peer.protocol != KEY_TCP)
+		return defer_datagram(call, sandbox, tag, &flow)
+			       ? PROCEED
+			       : fail_with(judge_outbound(sandbox->cgroup, &flow));
+	flow.owner = owner_for_call(call, sandbox->cgroup, &flow, &flow.peer);
 	/* The listener may be someone else's by the time that a SYN is sent again. */
-	if (flow.peer.protocol == KEY_TCP)
-		tag->watched = flow.owner == OWNER_SELF;
-	return fail_with(judge_outbound(sandbox->cgroup, &flow));
+	tag->watched = flow.owner == OWNER_SELF;
+	error = judge_outbound(sandbox->cgroup, &flow);
+	if (!error)
+		keep_peer(call, tag, &flow);
+	return fail_with(error);
 }
 
 SEC("cgroup/connect4")
@@ -131,6 +215,53 @@ int net_send6(struct bpf_sock_addr *call)
 	return hook_send(call, true, ACTION_SEND);
 }
 
+/* Clients drop an answer that does not come from the resolver that they addressed. */
+INLINE int hook_source(struct bpf_sock_addr *call, bool ipv6)
+{
+	struct tag *tag = bpf_sk_storage_get(&tags, call->sk, NULL, 0);
+	struct flow flow = {};
+
+	if (!tag || !tag->gate_port)
+		return PROCEED;
+	read_flow(call, ipv6, &flow);
+	if (flow.peer.port == tag->gate_port && endpoint_is_loopback(&flow.peer)) {
+		write_address(call, ipv6, &tag->resolver);
+		*(volatile __u32 *)&call->user_port = tag->resolver.port;
+	}
+	return PROCEED;
+}
+
+SEC("cgroup/recvmsg4")
+int net_source4(struct bpf_sock_addr *call)
+{
+	return hook_source(call, false);
+}
+
+SEC("cgroup/recvmsg6")
+int net_source6(struct bpf_sock_addr *call)
+{
+	return hook_source(call, true);
+}
+
+SEC("cgroup/getpeername4")
+int net_peer4(struct bpf_sock_addr *call)
+{
+	return hook_source(call, false);
+}
+
+SEC("cgroup/getpeername6")
+int net_peer6(struct bpf_sock_addr *call)
+{
+	return hook_source(call, true);
+}
+
+INLINE bool is_ipv6_only(struct bpf_sock_addr *call)
+{
+	struct sock_common *common = (void *)address_of(call->sk);
+
+	return BPF_CORE_READ_BITFIELD_PROBED(common, skc_ipv6only);
+}
+
 /*
  * SO_REUSEADDR and SO_REUSEPORT would let a sandbox share an outsider's port, take its traffic,
  * and pass for the listener there. It gets what it would have got without them.
@@ -150,7 +281,7 @@ INLINE int hook_bind(struct bpf_sock_addr *call, bool ipv6)
 	probe = flow.peer;
 	endpoint_settle(&probe);
 	taken = owner_at(call, sandbox->cgroup, &nowhere, &probe) == OWNER_OTHER;
-	if (!taken && ipv6 && endpoint_is_unspecified(&flow.peer)) {
+	if (!taken && ipv6 && endpoint_is_unspecified(&flow.peer) && !is_ipv6_only(call)) {
 		endpoint_set_ipv4(&probe, NETWORK32(0x7f000001));
 		taken = owner_at(call, sandbox->cgroup, &nowhere, &probe) == OWNER_OTHER;
 	}

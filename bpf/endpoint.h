@@ -35,6 +35,13 @@ DECIDE int endpoint_is_unspecified(const struct endpoint *to)
 	       (endpoint_is_ipv4(to) || !(to->address[0] | to->address[1] | to->address[2]));
 }
 
+DECIDE int endpoint_equal(const struct endpoint *one, const struct endpoint *other)
+{
+	return !((one->address[0] ^ other->address[0]) | (one->address[1] ^ other->address[1]) |
+		 (one->address[2] ^ other->address[2]) | (one->address[3] ^ other->address[3]) |
+		 (one->port ^ other->port));
+}
+
 /* The kernel sends to loopback when asked for 0.0.0.0 or ::. */
 DECIDE void endpoint_settle(struct endpoint *to)
 {
@@ -64,4 +71,20 @@ DECIDE int endpoint_is_loopback(const struct endpoint *to)
 		return (to->address[3] & NETWORK32(0xff000000)) == NETWORK32(0x7f000000);
 	return !(to->address[0] | to->address[1] | to->address[2]) &&
 	       to->address[3] == NETWORK32(1);
+}
+
+/* A deny beats an allow, which beats the default. */
+DECIDE int ruling_rank(struct ruling ruling)
+{
+	return ruling.flags & RULING_ALLOW ? 1 : ruling.rule == RULE_DEFAULT ? 0 : 2;
+}
+
+/* The ruling on an address that was looked up by a name. */
+DECIDE struct ruling ruling_of_both(struct ruling address, struct ruling name)
+{
+	if (ruling_rank(name) > ruling_rank(address))
+		return name;
+	if (name.rule == address.rule)
+		address.flags |= name.flags & RULING_QUIET;
+	return address;
 }

@@ -23,7 +23,7 @@ __noinline int job_init(struct job *job, __u64 cgroup, __u32 action)
 	if (!job)
 		return 0;
 	job->event = (struct raw_event){ .cgroup = cgroup, .action = action };
-	job->table = sandbox ? sandbox->table : 0;
+	job->table = job->event.table = sandbox ? sandbox->table : 0;
 	job->hash = sandbox ? sandbox->seed + ((__u64)action << 32) : 0;
 	job->record = AUDIT_ALL;
 	job->mute = 0;

@@ -45,6 +45,11 @@ struct job {
 		__u64 next;
 		__u32 width, size;
 	} args;
+	struct {
+		__u64 grant, granted; /* the one that speaks for the peer so far, or 0 */
+		struct ruling ruling;
+		__u64 slot;
+	} name;
 
 	/* What is matched is text[start] up to text[PATH_LIMIT], exclusive. */
 	__u32 start;

@@ -2,6 +2,7 @@
 /* What the socket, address and packet programs share. */
 #pragma once
 
+#include "gate.h"
 #include "job.h"
 
 #define IPPROTO_ICMP 1
@@ -9,14 +10,6 @@
 #define IPPROTO_UDP 17
 #define IPPROTO_ICMPV6 58
 #define IPPROTO_MPTCP 262
-
-/* On every socket that a sandbox made, or used, or accepted. */
-struct tag {
-	__u64 cgroup;
-	/* It has been connected to somewhere that no rule allows, so each packet is judged. */
-	__u32 watched;
-	__u32 borrowed; /* an outsider made it */
-};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
@@ -34,17 +27,34 @@ enum owner {
 
 struct flow {
 	struct endpoint local, peer;
-	__u32 owner; /* enum owner */
-	__u32 action;
+	__u64 name; /* the address of the name_grant that its socket connected by, or 0 */
+	__u8 owner; /* enum owner */
+	__u8 action;
+	__u8 asked;  /* as in the local socket's tag */
+	__u8 review; /* it is open already, so only a denial is news */
+	__u32 slot;  /* a verdict sets this to the slot of the peer's name, or to GRANT_SLOTS */
 };
 
+/* What a packet leaves behind for a later one between the same peer and local port. */
+enum note {
+	NOTE_CALLER,  /* the peer's datagram was let in, so it may be answered */
+	NOTE_SENDER,  /* the "peer" is the sandbox's own, and may close before its packet arrives */
+	NOTE_AUDITED, /* only audit mode let a datagram go to the peer */
+};
+
+int note_add(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
+int note_exists(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
+
+/* Sets the flow's ends as a connected socket knows them, which is before NAT. */
+int flow_of_socket(__u64 sock, struct flow *flow);
+
 /* Each returns 0 or the errno. */
-int judge_outbound(__u64 cgroup, const struct flow *flow);
-int judge_inbound(__u64 cgroup, const struct flow *flow);
+int judge_outbound(__u64 cgroup, struct flow *flow);
+int judge_inbound(__u64 cgroup, struct flow *flow);
 /* Records and denies a flow for a built-in reason. */
-int refuse_flow(__u64 cgroup, const struct flow *flow, __u32 rule, __u32 flags);
+int refuse_flow(__u64 cgroup, struct flow *flow, __u32 rule, __u32 flags);
 /* Whether a rule allows the flow's peer. Records nothing. */
-int rule_allows(__u64 cgroup, const struct flow *flow);
+int rule_allows(__u64 cgroup, struct flow *flow);
 
 INLINE void endpoint_set_ipv4(struct endpoint *endpoint, __u32 address)
 {
@@ -58,11 +68,34 @@ INLINE __u8 key_protocol(__u32 protocol)
 	return protocol == IPPROTO_ICMPV6 ? KEY_ICMP : protocol;
 }
 
+/* A socket is in its maker's cgroup for life, and an accepted one in its listener's. */
+INLINE bool socket_made_inside(__u64 sock, __u64 cgroup)
+{
+	return cgroup_is_inside(POINTER(sock, sock, sk_cgrp_data.cgroup), cgroup);
+}
+
 INLINE bool socket_is_own(void *socket, __u64 cgroup)
 {
 	struct tag *tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
 
-	return tag && tag->cgroup == cgroup && !tag->borrowed;
+	if (tag && tag->role == SOCKET_GATE)
+		return tag->cgroup == cgroup;
+	return socket_made_inside(address_of(socket), cgroup);
+}
+
+/* Tags a socket that the sandbox is about to use. NULL if it is another sandbox's. */
+INLINE struct tag *socket_claim(void *socket, __u64 cgroup)
+{
+	struct tag *tag = bpf_sk_storage_get(&tags, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+
+	if (!tag || tag->cgroup == cgroup)
+		return tag;
+	if (sandbox_find(tag->cgroup))
+		return NULL;
+	/* Nothing else is cleared, since another thread may have claimed it a moment ago. */
+	tag->generation = 0;
+	tag->cgroup = cgroup;
+	return tag;
 }
 
 /* The owner of the socket that a packet from `from` to `to` would reach. */
@@ -97,4 +130,21 @@ INLINE enum owner owner_at(void *context, __u64 cgroup, const struct endpoint *f
 	own = socket_is_own(socket, cgroup);
 	bpf_sk_release(socket);
 	return own ? OWNER_SELF : OWNER_OTHER;
+}
+
+/* Who would get the first packet of an outbound flow. */
+INLINE enum owner owner_of_peer(void *context, __u64 cgroup, struct endpoint from,
+				const struct endpoint *to)
+{
+	enum owner owner;
+
+	/* The loopback's broadcast address reaches every socket on a port. */
+	if (!endpoint_is_loopback(to) || to->address[3] == NETWORK32(0x7fffffff))
+		return OWNER_OTHER;
+	owner = owner_at(context, cgroup, &from, to);
+	if (owner != OWNER_NOBODY || to->protocol != KEY_TCP || !from.port)
+		return owner;
+	/* A connection in TIME_WAIT hides the listener from a lookup, but not from a SYN. */
+	from.port = 0;
+	return owner_at(context, cgroup, &from, to);
 }

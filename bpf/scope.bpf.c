@@ -76,3 +76,29 @@ int mark_own_dirs(struct own_dirs *dirs)
 	}
 	return 0;
 }
+
+/* Changes a sandbox's policy in place, since a new value would lose the counts made meanwhile. */
+SEC("syscall")
+int configure(struct sandbox *wanted)
+{
+	volatile struct sandbox *sandbox = sandbox_find(wanted->cgroup);
+	struct host *state = host_state();
+
+	if (!sandbox || !state)
+		return 1;
+	if (sandbox->since)
+		state->attached = 1;
+	/* In this order, nothing is denied on the way that both policies allow. */
+	if (wanted->audit)
+		sandbox->audit = 1;
+	sandbox->table = wanted->table;
+	sandbox->capabilities = wanted->capabilities;
+	sandbox->weakenings = wanted->weakenings;
+	sandbox->audit_reads = wanted->audit_reads;
+	sandbox->audit_writes = wanted->audit_writes;
+	sandbox->deny_on_loss = wanted->deny_on_loss;
+	sandbox->audit = wanted->audit;
+	sandbox->seed = wanted->seed;
+	sandbox->generation = wanted->generation;
+	return 0;
+}

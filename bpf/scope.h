@@ -72,7 +72,7 @@ INLINE struct sandbox *sandbox_find(__u64 cgroup)
 }
 
 /* From the top down, so that no depth of child cgroups hides a task. */
-INLINE struct sandbox *current_sandbox(void)
+INLINE struct sandbox *enclosing_sandbox(void)
 {
 #pragma nounroll
 	for (int level = 1; level <= CGROUP_LEVEL_LIMIT; level++) {
@@ -88,12 +88,30 @@ INLINE struct sandbox *current_sandbox(void)
 	return NULL;
 }
 
+/* Whether `task` is a runtime's, setting up a workload in a sandbox that began at `since`. */
+int task_is_runtime(__u64 task, __u64 since);
+
+INLINE struct sandbox *current_sandbox(void)
+{
+	struct sandbox *sandbox = enclosing_sandbox();
+
+	if (sandbox && sandbox->since && task_is_runtime(bpf_get_current_task(), sandbox->since))
+		return NULL;
+	return sandbox;
+}
+
 /* Whether the cgroup at address `own` is the one with this id, or beneath it. */
 int cgroup_is_inside(__u64 own, __u64 cgroup);
 
+/* A runtime's process is an outsider, so that the workload cannot take it over. */
 INLINE bool task_is_inside(__u64 task, __u64 cgroup)
 {
-	return cgroup_is_inside(POINTER(task_struct, task, cgroups, dfl_cgrp), cgroup);
+	struct sandbox *sandbox;
+
+	if (!cgroup_is_inside(POINTER(task_struct, task, cgroups, dfl_cgrp), cgroup))
+		return false;
+	sandbox = sandbox_find(cgroup);
+	return !sandbox || !sandbox->since || !task_is_runtime(task, sandbox->since);
 }
 
 /* Whether `task` is an agent or a `bailiff run`. An outsider that takes the name gains only cover.

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Which sockets a sandbox may have, its Unix peers, and descriptors that it is sent. */
-#include <linux/magic.h>
-
 #include "file.h"
 #include "net.h"
 
 #define NETLINK_ROUTE 0
+
+INLINE bool is_internet(int family)
+{
+	return family == AF_INET || family == AF_INET6;
+}
 
 /* The kinds whose traffic is judged, and routing netlink, which only a capability can write to. */
 INLINE bool is_governed(int family, int type, int protocol)
@@ -14,7 +17,7 @@ INLINE bool is_governed(int family, int type, int protocol)
 		return true;
 	if (family == AF_NETLINK)
 		return protocol == NETLINK_ROUTE;
-	if (family != AF_INET && family != AF_INET6)
+	if (!is_internet(family))
 		return false;
 	if (type == SOCK_STREAM)
 		return protocol == 0 || protocol == IPPROTO_TCP;
@@ -33,7 +36,7 @@ INLINE int judge_kind(__u64 cgroup, int family, int type, int protocol)
 
 	if (is_governed(family, type, protocol))
 		return 0;
-	if (protocol != IPPROTO_MPTCP)
+	if (protocol != IPPROTO_MPTCP || !is_internet(family) || type != SOCK_STREAM)
 		return decide(cgroup, &decision) ? EPERM : 0;
 	/* Runtimes try MPTCP unasked, and use TCP where a kernel answers that it has none. */
 	decision.flags = RULING_QUIET;
@@ -48,19 +51,33 @@ int BPF_PROG(socket_create, int family, int type, int protocol, int kernel)
 	return sandbox ? hook_errno(judge_kind(sandbox->cgroup, family, type, protocol)) : 0;
 }
 
-SEC("lsm/socket_post_create")
-int BPF_PROG(socket_tag, struct socket *socket, int family, int type, int protocol, int kernel)
+/* Returns whether the socket may be made. */
+SEC("cgroup/sock_create")
+int socket_tag(struct bpf_sock *socket)
 {
-	struct sandbox *sandbox = kernel ? NULL : current_sandbox();
-	struct sock *sock = socket->sk;
-	struct tag tag = {};
+	struct sandbox *sandbox = current_sandbox();
+	struct tag *tag;
 
-	if (!sandbox || !sock)
+	if (!sandbox)
+		return true;
+	tag = socket_claim(socket, sandbox->cgroup);
+	if (!tag)
+		return !job_missing(sandbox->cgroup, ACTION_SOCKET);
+	tag->generation = sandbox->generation;
+	return true;
+}
+
+/* An outsider's socket that the sandbox listens on comes under network.listen like its own. */
+SEC("lsm/socket_listen")
+int BPF_PROG(socket_listen, struct socket *socket)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct sock *sock = socket->sk;
+
+	if (!sandbox || !sock || !is_internet(sock->__sk_common.skc_family) ||
+	    socket_claim(sock, sandbox->cgroup))
 		return 0;
-	tag.cgroup = sandbox->cgroup;
-	if (bpf_sk_storage_get(&tags, sock, &tag, BPF_SK_STORAGE_GET_F_CREATE))
-		return 0;
-	return job_missing(sandbox->cgroup, ACTION_SOCKET) ? -ENOMEM : 0;
+	return job_missing(sandbox->cgroup, ACTION_BIND) ? -EPERM : 0;
 }
 
 INLINE void rule_abstract(struct job *job, __u64 address)
@@ -109,7 +126,7 @@ INLINE int hook_unix(struct sock *peer, enum action action)
 	if (!sandbox || !peer)
 		return 0;
 	return judge_unix(sandbox->cgroup, address_of(peer), action,
-			  socket_is_own(peer, sandbox->cgroup))
+			  socket_made_inside(address_of(peer), sandbox->cgroup))
 		       ? -EPERM
 		       : 0;
 }
@@ -133,24 +150,33 @@ __noinline int judge_received_socket(__u64 cgroup, __u64 sock)
 	    protocol = PEEK(sock, sock, sk_protocol);
 	struct flow flow = { .action = ACTION_CONNECT };
 
-	/* By its cgroup, since reading its tag takes a typed pointer. */
-	if (cgroup_is_inside(POINTER(sock, sock, sk_cgrp_data.cgroup), cgroup))
-		return 0;
 	if (judge_kind(cgroup, family, PEEK(sock, sock, sk_type), protocol))
 		return 1;
-	if (family != AF_INET && family != AF_INET6)
+	if (!is_internet(family))
 		return 0;
-	flow.peer.protocol = key_protocol(protocol);
-	flow.peer.port = PEEK(sock, sock, __sk_common.skc_dport);
-	if (family == AF_INET)
-		endpoint_set_ipv4(&flow.peer, PEEK(sock, sock, __sk_common.skc_daddr));
-	else
-		bpf_core_read(flow.peer.address, sizeof(flow.peer.address),
-			      &((struct sock *)sock)->__sk_common.skc_v6_daddr);
-	/* Without a tag its packets are not seen, so only a TCP connection can be vouched for. */
+	flow_of_socket(sock, &flow);
+	/* Any other may hold datagrams or connections that nobody judged. */
 	if (protocol != IPPROTO_TCP || !flow.peer.port)
 		return refuse_flow(cgroup, &flow, RULE_CANNOT_JUDGE, 0);
 	return judge_outbound(cgroup, &flow);
+}
+
+INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
+{
+	__u64 address = address_of(sock);
+	int family = sock->__sk_common.skc_family;
+
+	if (socket_made_inside(address, cgroup))
+		return false;
+	/* A server's end of a connection has its listener's name. */
+	if (family == AF_UNIX)
+		return judge_unix(cgroup, POINTER(unix_sock, address, peer), ACTION_CONNECT, false);
+	if (judge_received_socket(cgroup, address))
+		return true;
+	/* With a tag, this sandbox's or another's, its packets are seen. */
+	if (is_internet(family))
+		socket_claim(sock, cgroup);
+	return false;
 }
 
 SEC("lsm/file_receive")
@@ -159,14 +185,16 @@ int BPF_PROG(file_receive, struct file *file)
 	struct sandbox *sandbox = current_sandbox();
 	__u32 how = (file->f_mode & FMODE_READ ? OPEN_READ : 0) |
 		    (file->f_mode & FMODE_WRITE ? OPEN_WRITE : 0);
+	struct socket *socket;
 
 	if (!sandbox || !how)
 		return 0;
-	if (file->f_inode->i_sb->s_magic == SOCKFS_MAGIC)
-		return judge_received_socket(sandbox->cgroup,
-					     POINTER(socket, file->private_data, sk))
-			       ? -EPERM
-			       : 0;
+	socket = bpf_sock_from_file(file);
+	if (socket) {
+		struct sock *sock = socket->sk;
+
+		return sock && refuse_socket(sandbox->cgroup, sock) ? -EPERM : 0;
+	}
 	if (mount_is_internal(address_of(file->f_path.mnt)))
 		return 0;
 	return judge_open(sandbox->cgroup, 0, address_of(file->f_path.dentry),

@@ -101,6 +101,12 @@ enum key_kind {
 	KEY_LISTEN,        /* protocol number, port in network order */
 	KEY_UNIX_PATH,     /* the socket's path */
 	KEY_UNIX_ABSTRACT, /* the name, without its leading NUL */
+	KEY_NAME,          /* a host name backwards, an enum name_end, protocol number, port */
+};
+
+enum name_end {
+	NAME_END,
+	NAME_END_LOCAL, /* /etc/hosts gives it a local address, which no wildcard opens */
 };
 
 /* ICMP and ICMPv6 both have protocol number 1 in a key, and port 0. */

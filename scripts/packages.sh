@@ -37,7 +37,7 @@ packages_of() {
 		echo systemd
 		echo libcmocka-dev libclang-rt-dev python3-pytest python3-venv python3-protobuf \
 			protobuf-compiler git iproute2 attr acl zstd procps util-linux kmod \
-			dnsmasq-base musl-tools curl openssl openssh-client python3-jsonschema \
+			crun runc dnsmasq-base python3-pip musl-tools curl openssl openssh-client python3-jsonschema \
 			python3-yaml tmux nodejs
 		;;
 	slow) echo default-jdk-headless cargo npm ;;

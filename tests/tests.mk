@@ -33,6 +33,10 @@ $(BUILD)/e2e/%: tests/e2e/%.c
 # Prometheus, and OpenTelemetry's own classes for the tests' collector.
 $(BUILD)/tools:
 	$(Q)$(PYTHON) -m tests.guest.tools $@
+GUEST_PROGRAMS += $(BUILD)/e2e/resolve_musl
+$(BUILD)/e2e/%_musl: tests/e2e/%.c
+	$(Q)mkdir -p $(@D)
+	$(Q)musl-gcc -static $(WARNINGS) -o $@ $<
 
 RESULTS := $(BUILD)/results
 GUEST := $(PYTHON) -m tests.guest
@@ -67,6 +71,8 @@ test-launcher: ## The guest launcher itself
 	$(Q)$(PYTHON) -m pytest -q --junitxml=$(RESULTS)/launcher.xml tests/launcher
 
 test-guest: all $(GUEST_PROGRAMS) $(BUILD)/tools ## Enforcement, on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
+	@# Collecting here leaves the tests compiled, which takes a guest far longer.
+	$(Q)$(PYTHON) -m pytest -qq --collect-only tests/e2e >/dev/null
 	$(Q)$(GUEST) suite --results $(RESULTS) $(KERNEL:%=--kernel %) $(if $(ARGS),-- $(ARGS))
 
 test-slow: all $(GUEST_PROGRAMS) ## The guest tests that take minutes each (ARGS='-k x' narrows them)

@@ -10,6 +10,7 @@
 #include "audit/fields.h"
 #include "base/text.h"
 #include "policy/address.h"
+#include "policy/names.h"
 
 static const struct {
 	char *type, *action;
@@ -185,6 +186,12 @@ static void decode_details(const struct raw_event *event, struct decoded *out)
 		out->destination = endpoint_format(&event->local);
 		record->destination = field_of(out->destination);
 	}
+	if (event->flags & EVENT_ENDPOINT && event->parts[PART_SECOND].size) {
+		ProtobufCBinaryData key = part_of(event, PART_SECOND);
+
+		out->name = name_of_key(key.data, key.len);
+		record->name = field_of(out->name);
+	}
 	if (event->flags & EVENT_ENDPOINT)
 		record->protocol = (char *)protocol_name(event->peer.protocol);
 	else if (event->action == ACTION_CONNECT || event->action == ACTION_SEND)
@@ -201,7 +208,7 @@ static void decode_details(const struct raw_event *event, struct decoded *out)
 		record->detail = out->detail;
 }
 
-static char *rule_of(unsigned number, const Bailiff__SandboxStart *start)
+char *rule_of(unsigned number, const Bailiff__SandboxStart *start)
 {
 	if (number < RULE_FIRST)
 		return (char *)reason_name(number);
@@ -267,4 +274,5 @@ void decoded_clear(struct decoded *decoded)
 	free(decoded->target);
 	free(decoded->destination);
 	free(decoded->detail);
+	free(decoded->name);
 }

@@ -11,7 +11,7 @@ struct decoded {
 	Bailiff__Actor actor;
 	Bailiff__Exec exec;
 	struct strings args;
-	char *target, *destination, *detail;
+	char *target, *destination, *detail, *name;
 };
 
 /*
@@ -21,3 +21,5 @@ struct decoded {
 bool event_decode(const struct raw_event *event, size_t size, const Bailiff__Event *start,
 		  const struct redactor *redactor, uint64_t boot_time, struct decoded *out);
 void decoded_clear(struct decoded *decoded);
+/* A rule's number as events name it. */
+char *rule_of(unsigned number, const Bailiff__SandboxStart *start);

@@ -38,6 +38,7 @@ static char *network_remedy(const struct denial *denial)
 	AUTO_FREE char *text = xasprintf("%s://%s", denial->protocol, denial->target);
 	const char *port = strrchr(denial->destination, ':');
 	struct endpoint peer;
+	struct address named;
 	struct error ignored;
 
 	if (is(denial->protocol, "unix"))
@@ -45,6 +46,8 @@ static char *network_remedy(const struct denial *denial)
 	if (is(denial->action, "accept") && port)
 		return xasprintf("network.listen: %s%s",
 				 is(denial->protocol, "udp") ? "udp://" : "", port + 1);
+	if (address_parse(text, &named, &ignored) == 0 && named.host == HOST_NAME)
+		return suggest_name(named.name, named.protocol, named.first_port);
 	return endpoint_parse(text, &peer, &ignored) == 0 ? suggest_endpoint(&peer) : NULL;
 }
 
@@ -59,6 +62,8 @@ char *denial_remedy(const struct denial *denial)
 		return NULL;
 	if (is(denial->type, "net"))
 		return network_remedy(denial);
+	if (is(denial->type, "dns"))
+		return suggest_lookup(denial->target);
 	if (is(denial->action, "capability"))
 		return xasprintf("process.capabilities: %s", denial->target);
 	if (is(denial->action, "use"))

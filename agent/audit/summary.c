@@ -8,9 +8,21 @@
 
 #define PRINTED_LIMIT 20
 
-static void add_denial(struct summary *summary, json_t *index, const Bailiff__Event *event)
+/* People know a place by the name that they asked for. */
+static char *target_of(const Bailiff__Event *event)
 {
 	AUTO_FREE char *target = field_text(event->target);
+	const char *port = strcmp(event->protocol, "icmp") ? strrchr(target, ':') : NULL;
+
+	if (!event->name.len)
+		return TAKE(target);
+	return xasprintf("%.*s%s", (int)event->name.len, event->name.data, port ? port : "");
+}
+
+static void add_denial(struct summary *summary, json_t *index, const Bailiff__Event *event)
+{
+	const char *protocol = strcmp(event->type, "dns") ? event->protocol : "";
+	AUTO_FREE char *target = target_of(event);
 	AUTO_FREE char *destination = field_text(event->destination);
 	AUTO_FREE char *key = NULL;
 	json_t *known;
@@ -18,7 +30,7 @@ static void add_denial(struct summary *summary, json_t *index, const Bailiff__Ev
 	/* A caller's own port differs each time, and says nothing. */
 	if (strcmp(event->action, "accept") == 0 && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
-	key = xasprintf("%s %s %d %zu %zu %s%s%s", event->action, event->protocol, event->verdict,
+	key = xasprintf("%s %s %d %zu %zu %s%s%s", event->action, protocol, event->verdict,
 			strlen(target), strlen(destination), target, destination, event->rule);
 	known = json_object_get(index, key);
 	summary->denied += event->count;
@@ -30,7 +42,7 @@ static void add_denial(struct summary *summary, json_t *index, const Bailiff__Ev
 		struct denial denial = {
 			.type = xstrdup(event->type),
 			.action = xstrdup(event->action),
-			.protocol = xstrdup(event->protocol),
+			.protocol = xstrdup(protocol),
 			.rule = xstrdup(event->rule),
 			.target = TAKE(target),
 			.destination = TAKE(destination),

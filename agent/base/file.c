@@ -105,6 +105,35 @@ int open_no_links(const char *path, int flags)
 	return syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 }
 
+int open_in_root(const char *root, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
+	AUTO_CLOSE int top = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int found = top < 0 ? -1 : syscall(SYS_openat2, top, path, &how, sizeof(how));
+	AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", found);
+	struct stat status;
+
+	/* Looked at first, since merely opening a device or a FIFO can act or hang. */
+	if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode))
+		return -1;
+	return open(again, O_RDONLY | O_CLOEXEC);
+}
+
+char *absolute_path(const char *path)
+{
+	AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+
+	return here ? xasprintf("%s/%s", here, path) : xstrdup(path);
+}
+
+bool same_file(const char *one, const char *other)
+{
+	struct stat first, second;
+
+	return stat(one, &first) == 0 && stat(other, &second) == 0 &&
+	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 bool path_is_within(const char *path, const char *dir)
 {
 	size_t length = strcmp(dir, "/") == 0 ? 0 : strlen(dir);

@@ -26,5 +26,11 @@ int write_all(int fd, const void *bytes, size_t size);
 int make_dirs(const char *path, mode_t mode, struct error *err);
 /* open(), but failing with ELOOP at a symlink in any component. The descriptor closes on exec. */
 int open_no_links(const char *path, int flags);
+/* Opens a regular file to read, as a process whose root is `root` would. -1 if there is none. */
+int open_in_root(const char *root, const char *path);
+/* With the current directory before it, if it is relative. The caller frees it. */
+char *absolute_path(const char *path);
+/* Whether both exist and are one file. */
+bool same_file(const char *one, const char *other);
 /* Whether `path` is `dir` or beneath it. Both are absolute and clean. */
 bool path_is_within(const char *path, const char *dir);

@@ -1,5 +1,13 @@
 #include "cli/policy_options.h"
 
+#include <string.h>
+
+#include "base/text.h"
+#include "service/attach.h"
+
+#define LABEL_LIMIT 64
+#define LABEL_SIZE_LIMIT 1024
+
 bool policy_option(int option, struct policy_request *request)
 {
 	if (option == 'p')
@@ -31,4 +39,30 @@ void policy_print_warnings(const struct policy *policy)
 {
 	for (size_t i = 0; i < policy->warnings.count; i++)
 		warn("warning: %s", policy->warnings.items[i]);
+}
+
+void policy_print_not_applied(const struct policy *policy)
+{
+	AUTO(strings_clear) struct strings keys = { 0 };
+
+	list_not_applied(policy, &keys);
+	VEC_EACH (key, &keys)
+		warn("note: \"%s\" is not applied; it takes effect only as `run` starts a workload",
+		     *key);
+}
+
+int label_add(struct strings *labels, const char *label, struct error *err)
+{
+	size_t length = strcspn(label, "=");
+
+	if (!length || !label[length] || !utf8_valid(label, length))
+		return fail(err, "--label %s is not NAME=VALUE", label);
+	if (labels->count == LABEL_LIMIT || strlen(label) > LABEL_SIZE_LIMIT)
+		return fail(err, "a sandbox takes at most %d labels of %d bytes", LABEL_LIMIT,
+			    LABEL_SIZE_LIMIT);
+	VEC_EACH (earlier, labels)
+		if (strncmp(*earlier, label, length + 1) == 0)
+			return fail(err, "the label %.*s is given twice", (int)length, label);
+	strings_add(labels, label);
+	return 0;
 }

@@ -18,6 +18,7 @@ enum {
 /* clang-format on */
 #define VAR_HELP "  --var NAME=VALUE     set one of the policy's variables\n"
 #define POLICY_HELP "  -p, --policy POLICY  a file or a name (default: eval)\n" VAR_HELP
+#define POLICY_HELP_REQUIRED "  -p, --policy POLICY  a file or a name\n" VAR_HELP
 
 /* Takes `option` and optarg into `request`, which starts as all zeroes. False if it is not ours. */
 bool policy_option(int option, struct policy_request *request);
@@ -27,3 +28,7 @@ int policy_options_load(const struct policy_request *request, struct policy **ou
 void policy_options_clear(struct policy_request *request);
 /* Prints the policy's warnings on stderr. */
 void policy_print_warnings(const struct policy *policy);
+/* The same for its keys that only `run` can apply. */
+void policy_print_not_applied(const struct policy *policy);
+/* Checks and adds the value of a --label. */
+int label_add(struct strings *labels, const char *label, struct error *err);

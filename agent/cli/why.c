@@ -1,3 +1,4 @@
+#include <arpa/inet.h>
 #include <fnmatch.h>
 #include <linux/major.h>
 #include <string.h>
@@ -6,7 +7,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "bpf/decide.h"
+#include "bpf/endpoint.h"
 #include "cli/policy_options.h"
 #include "policy/address.h"
 #include "policy/suggest.h"
@@ -20,12 +21,6 @@ struct answer {
 	char *suggestion;
 	const char *note; /* what the policy alone cannot tell, or NULL */
 };
-
-/* decide.h asks for this; only its struct endpoint is used here. */
-static const union cell *table_cell(void *table, __u32 index)
-{
-	return (const union cell *)table + index;
-}
 
 static void answer_clear(struct answer *answer)
 {
@@ -131,6 +126,43 @@ static bool is_unix_socket(const char *target)
 	return strchr("/@.", target[0]) || (!strchr(target, ':') && access(target, F_OK) == 0);
 }
 
+static int judge_name(const struct tables *tables, const struct address *address,
+		      struct answer *answer, struct error *err)
+{
+	struct endpoint to = { .protocol = address->protocol ? address->protocol : KEY_TCP,
+			       .port = htons(address->first_port) };
+	bool icmp = to.protocol == KEY_ICMP;
+
+	if (address->host != HOST_NAME || (!icmp && address->first_port != address->last_port))
+		return fail(err, "give one name and one port, as in example.com:443");
+	if (strcmp(address->name, "localhost") == 0) {
+		to.address[2] = NETWORK32(0xffff);
+		endpoint_settle(&to);
+	}
+	answer->target = icmp ? xstrdup(address->name)
+			      : xasprintf("%s:%u", address->name, address->first_port);
+	answer->ruling = tables_judge_named(tables, address->name, &to);
+	answer->suggestion = suggest_name(address->name, to.protocol, address->first_port);
+	if (answer->ruling.flags & RULING_ALLOW && endpoint_is_unspecified(&to))
+		answer->note = "unless it resolves to a local address, or one under network.deny";
+	return 0;
+}
+
+static int judge_lookup(const struct tables *tables, const char *target, struct answer *answer,
+			struct error *err)
+{
+	struct address address;
+
+	if (address_parse(target, &address, err) < 0)
+		return -1;
+	if (address.host != HOST_NAME || address.protocol || address.first_port)
+		return fail(err, "\"%s\" is not one host name; write it as in example.com", target);
+	answer->target = xstrdup(address.name);
+	answer->ruling = tables_judge_lookup(tables, address.name);
+	answer->suggestion = suggest_lookup(address.name);
+	return 0;
+}
+
 static int judge_connect(const struct tables *tables, const char *target, struct answer *answer,
 			 struct error *err)
 {
@@ -142,9 +174,8 @@ static int judge_connect(const struct tables *tables, const char *target, struct
 		if (judge_unix(tables, target, answer, err) < 0)
 			return -1;
 	} else {
-		if (address_parse(target, &address, err) == 0 && *address.name)
-			return fail(err, "host names are not enforced by this version; give an "
-					 "address, or ./NAME for a Unix socket");
+		if (address_parse(target, &address, err) == 0 && address_is_name(&address))
+			return judge_name(tables, &address, answer, err);
 		if (endpoint_parse(target, &to, err) < 0)
 			return -1;
 		answer->target = endpoint_format(&to);
@@ -208,14 +239,28 @@ static void report_text(const struct policy *policy, const struct answer *answer
 	print_field("note", answer->note);
 }
 
-/* Returns the access, ACCESS_COUNT for connect, or -1. */
+enum {
+	ASK_CONNECT = ACCESS_COUNT,
+	ASK_RESOLVE
+};
+
+static int judge(const struct tables *tables, int access, const char *target, struct answer *answer,
+		 struct error *err)
+{
+	if (access == ASK_CONNECT)
+		return judge_connect(tables, target, answer, err);
+	if (access == ASK_RESOLVE)
+		return judge_lookup(tables, target, answer, err);
+	return judge_path(tables, access, target, answer, err);
+}
+
+/* Returns the access, one of those above, or -1. */
 static int find_action(const char *name)
 {
-	static const char *const actions[] = { [ACCESS_READ] = "read",
-					       [ACCESS_LIST] = "list",
-					       [ACCESS_WRITE] = "write",
-					       [ACCESS_EXEC] = "exec",
-					       [ACCESS_COUNT] = "connect" };
+	static const char *const actions[] = {
+		[ACCESS_READ] = "read", [ACCESS_LIST] = "list",    [ACCESS_WRITE] = "write",
+		[ACCESS_EXEC] = "exec", [ASK_CONNECT] = "connect", [ASK_RESOLVE] = "resolve"
+	};
 
 	for (size_t i = 0; i < COUNT(actions); i++)
 		if (actions[i] && strcmp(actions[i], name) == 0)
@@ -232,16 +277,11 @@ static int why(const struct command *self, const struct policy_request *request,
 	int access = find_action(action);
 	struct error err = { 0 };
 
-	if (strcmp(action, "resolve") == 0) {
-		warn("host names are not enforced by this version; ask about connect ADDRESS:PORT");
-		return STATUS_TROUBLE;
-	}
 	if (access < 0)
 		return cli_usage_error(self, "unknown action \"%s\"", action);
 	if (policy_options_load(request, &policy, &err) < 0 ||
 	    tables_compile(policy, &tables, &err) < 0 ||
-	    (access == ACCESS_COUNT ? judge_connect(tables, target, &answer, &err)
-				    : judge_path(tables, access, target, &answer, &err)) < 0)
+	    judge(tables, access, target, &answer, &err) < 0)
 		return cli_failure(self, &err);
 	if ((access == ACCESS_READ || access == ACCESS_WRITE) &&
 	    answer.ruling.flags & RULING_ALLOW && answer.ruling.rule >= RULE_FIRST &&
@@ -283,10 +323,11 @@ static int why_main(const struct command *self, int argc, char **argv)
 const struct command why_command = {
 	.name = "why",
 	.summary = "Show what a policy says about one action, and which rule says it",
-	.usage = "[-p POLICY] [--var NAME=VALUE]... [--json] (read|list|write|exec|connect) TARGET",
+	.usage = "[-p POLICY] [--var NAME=VALUE]... [--json] "
+		 "(read|list|write|exec|connect|resolve) TARGET",
 	.help = POLICY_HELP
 	"  --json               report as one JSON object\n\n"
-	"TARGET is a path. For connect it is [udp://]ADDRESS:PORT, icmp://ADDRESS,\n"
-	"a Unix socket's path, or @name. The status is 0 if allowed and 1 if denied.\n",
+	"TARGET is a path. For connect it is [udp://]HOST:PORT, icmp://HOST, a Unix socket's\n"
+	"path, or @name. For resolve it is a host name. The status is 0 if allowed, 1 if denied.\n",
 	.main = why_main,
 };

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <openssl/sha.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -89,24 +90,69 @@ static int add_table(struct kernel *kernel, uint64_t id, const void *cells, size
 	return 0;
 }
 
+int kernel_add_table(struct kernel *kernel, const void *table, size_t size, __u64 *id,
+		     struct error *err)
+{
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+
+	if (!size || size % sizeof(union cell) || size / sizeof(union cell) > TABLE_CELL_LIMIT)
+		return fail(err, "a table of %zu bytes is not one that bailiff compiles", size);
+	memcpy(id, SHA256(table, size, digest), sizeof(*id));
+	return add_table(kernel, *id, table, size, err);
+}
+
+static int run_program(const char *name, void *argument, size_t size, struct error *err)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = argument, .ctx_size_in = size);
+	AUTO_CLOSE int program = programs_open(name, err);
+
+	if (program < 0)
+		return -1;
+	if (bpf_prog_test_run_opts(program, &run) < 0)
+		return fail_errno(err, "cannot run the program %s", name);
+	return run.retval ? fail(err, "what the program %s was to act on has gone", name) : 0;
+}
+
+/* The generation is random too, since sockets may bear that of an earlier sandbox of the cgroup. */
+static int freshen(struct sandbox *sandbox, struct error *err)
+{
+	if (getrandom(&sandbox->seed, sizeof(sandbox->seed), 0) < 0 ||
+	    getrandom(&sandbox->generation, sizeof(sandbox->generation), 0) < 0)
+		return fail_errno(err, "cannot get random bytes");
+	sandbox->generation |= 1;
+	return 0;
+}
+
 int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, const void *table,
 		       size_t table_size, struct error *err)
 {
 	struct sandbox sandbox = *settings;
-	uint8_t digest[SHA256_DIGEST_LENGTH];
 
-	if (!table_size || table_size % sizeof(union cell) ||
-	    table_size / sizeof(union cell) > TABLE_CELL_LIMIT)
-		return fail(err, "a table of %zu bytes is not one that bailiff compiles",
-			    table_size);
-	memcpy(&sandbox.table, SHA256(table, table_size, digest), sizeof(sandbox.table));
-	if (getrandom(&sandbox.seed, sizeof(sandbox.seed), 0) < 0)
-		return fail_errno(err, "cannot get random bytes");
-	if (add_table(kernel, sandbox.table, table, table_size, err) < 0)
+	if (kernel_add_table(kernel, table, table_size, &sandbox.table, err) < 0 ||
+	    freshen(&sandbox, err) < 0)
 		return -1;
 	if (bpf_map_update_elem(kernel->sandboxes, &sandbox.cgroup, &sandbox, BPF_NOEXIST) < 0)
 		return fail_errno(err, "cannot register the sandbox with the kernel");
-	return 0;
+	return sandbox.since ? run_program("configure", &sandbox, sizeof(sandbox), err) : 0;
+}
+
+int kernel_configure_sandbox(const struct sandbox *settings, struct error *err)
+{
+	struct sandbox sandbox = *settings;
+
+	return freshen(&sandbox, err) < 0
+		       ? -1
+		       : run_program("configure", &sandbox, sizeof(sandbox), err);
+}
+
+int kernel_trust_process(pid_t pid, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d", pid);
+	AUTO_CLOSE int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (dir < 0)
+		return fail_errno(err, "cannot open %s", path);
+	return run_program("trust_process", &dir, sizeof(dir), err);
 }
 
 bool kernel_find_sandbox(const struct kernel *kernel, uint64_t cgroup, struct sandbox *out)
@@ -162,14 +208,8 @@ void kernel_drop_tables(struct kernel *kernel)
 int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err)
 {
 	struct own_dirs argument = *dirs;
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
-	AUTO_CLOSE int program = programs_open("mark_own_dirs", err);
 
-	if (program < 0)
-		return -1;
-	if (bpf_prog_test_run_opts(program, &run) < 0 || run.retval)
-		return fail_errno(err, "cannot tell the kernel about bailiff's directories");
-	return 0;
+	return run_program("mark_own_dirs", &argument, sizeof(argument), err);
 }
 
 int kernel_event_fd(const struct kernel *kernel)

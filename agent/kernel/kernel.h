@@ -18,6 +18,13 @@ DEFINE_AUTO(struct kernel, kernel_close)
 /* Confines `settings->cgroup` from this moment on. Equal tables are shared. */
 int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, const void *table,
 		       size_t table_size, struct error *err);
+/* For kernel_configure_sandbox(), which must follow before the next kernel_drop_tables(). */
+int kernel_add_table(struct kernel *kernel, const void *table, size_t size, __u64 *id,
+		     struct error *err);
+/* Replaces a live sandbox's table and what else its policy decides. */
+int kernel_configure_sandbox(const struct sandbox *settings, struct error *err);
+/* Lets the process, and its forks, work unconfined inside a sandbox until they execute. */
+int kernel_trust_process(pid_t pid, struct error *err);
 /* False if there is no such sandbox. */
 bool kernel_find_sandbox(const struct kernel *kernel, uint64_t cgroup, struct sandbox *out);
 void kernel_remove_sandbox(struct kernel *kernel, uint64_t cgroup);

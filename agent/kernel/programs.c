@@ -12,8 +12,12 @@
 #include "bailiff.skel.h"
 #include "base/build.h"
 #include "base/file.h"
+#include "kernel/layout.h"
 
 #define LINK_DIR PIN_DIR "/links"
+/* Where new links gather. They then change places with the old, so LINK_DIR is always whole. */
+#define SPARE_DIR PIN_DIR "/spare"
+#define LAYOUT_MARK PIN_DIR "/layout-"
 /* Made last, so that its presence says that everything else is there. */
 #define BUILD_MARK PIN_DIR "/build-"
 
@@ -109,73 +113,6 @@ static int load(struct bpf_object *object, struct error *err)
 	return 0;
 }
 
-static int attach(struct bpf_program *program, int cgroup, struct error *err)
-{
-	AUTO(bpf_link__destroy_auto) struct bpf_link *link = NULL;
-	const char *name = bpf_program__name(program);
-	enum bpf_prog_type type = bpf_program__type(program);
-	AUTO_FREE char *pin =
-		xasprintf("%s/%s", type == BPF_PROG_TYPE_SYSCALL ? PIN_DIR : LINK_DIR, name);
-
-	if (type == BPF_PROG_TYPE_SYSCALL)
-		return bpf_program__pin(program, pin) < 0 ? fail_errno(err, "cannot pin %s", pin)
-							  : 0;
-	link = type == BPF_PROG_TYPE_LSM ? bpf_program__attach_lsm(program)
-					 : bpf_program__attach_cgroup(program, cgroup);
-	if (!link)
-		return fail_errno(err, "cannot attach the program %s", name);
-	if (bpf_link__pin(link, pin) < 0)
-		return fail_errno(err, "cannot pin %s", pin);
-	return 0;
-}
-
-static int attach_and_pin(struct bpf_object *object, struct error *err)
-{
-	AUTO_FREE char *root = NULL;
-	AUTO_FREE char *mark = xasprintf(BUILD_MARK "%s", build_id());
-	AUTO_CLOSE int cgroup = -1;
-	struct bpf_program *program;
-	struct bpf_map *map;
-
-	if (host_cgroup_root(&root, err) < 0 || make_dirs(PIN_DIR, 0700, err) < 0 ||
-	    make_dirs(LINK_DIR, 0700, err) < 0)
-		return -1;
-	cgroup = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (cgroup < 0)
-		return fail_errno(err, "cannot open %s", root);
-	bpf_object__for_each_map (map, object) {
-		AUTO_FREE char *pin = xasprintf(PIN_DIR "/%s", bpf_map__name(map));
-
-		if (!bpf_map__is_internal(map) && bpf_map__pin(map, pin) < 0)
-			return fail_errno(err, "cannot pin %s", pin);
-	}
-	bpf_object__for_each_program (program, object)
-		if (bpf_program__autoload(program) && attach(program, cgroup, err) < 0)
-			return -1;
-	return make_dirs(mark, 0700, err);
-}
-
-int programs_install(struct error *err)
-{
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "bailiff");
-	AUTO(bpf_object__close_auto) struct bpf_object *object = NULL;
-	struct error ignored;
-	size_t size;
-	const void *bytes = bailiff_bpf__elf_bytes(&size);
-
-	libbpf_set_print(keep_warning);
-	object = bpf_object__open_mem(bytes, size, &options);
-	if (!object)
-		return fail_errno(err, "cannot read the built-in programs (%s)", last_warning);
-	if (choose_programs(object, err) < 0 || load(object, err) < 0 ||
-	    host_mount_bpffs(err) < 0 || programs_remove(err) < 0)
-		return -1;
-	if (attach_and_pin(object, err) == 0)
-		return 0;
-	programs_remove(&ignored);
-	return -1;
-}
-
 static void find(const char *pattern, struct strings *paths)
 {
 	glob_t found;
@@ -185,6 +122,141 @@ static void find(const char *pattern, struct strings *paths)
 	for (size_t i = 0; i < found.gl_pathc; i++)
 		strings_add(paths, found.gl_pathv[i]);
 	globfree(&found);
+}
+
+static int remove_matching(const char *pattern, struct error *err)
+{
+	AUTO(strings_clear) struct strings paths = { 0 };
+
+	find(pattern, &paths);
+	VEC_EACH (path, &paths) {
+		/* With the last reference in our hands, closing detaches before we return. */
+		AUTO_CLOSE __attribute__((unused)) int held = bpf_obj_get(*path);
+
+		if (remove(*path) < 0)
+			return fail_errno(err, "cannot remove %s", *path);
+	}
+	return 0;
+}
+
+static int attach(struct bpf_program *program, int cgroup, struct error *err)
+{
+	AUTO(bpf_link__destroy_auto) struct bpf_link *link = NULL;
+	const char *name = bpf_program__name(program);
+	AUTO_FREE char *pin = xasprintf(SPARE_DIR "/%s", name);
+
+	link = strncmp(bpf_program__section_name(program), "cgroup", strlen("cgroup")) == 0
+		       ? bpf_program__attach_cgroup(program, cgroup)
+		       : bpf_program__attach_lsm(program);
+	if (!link)
+		return fail_errno(err, "cannot attach the program %s", name);
+	if (bpf_link__pin(link, pin) < 0)
+		return fail_errno(err, "cannot pin %s", pin);
+	return 0;
+}
+
+static int attach_all(struct bpf_object *object, struct error *err)
+{
+	AUTO_FREE char *root = NULL;
+	AUTO_CLOSE int cgroup = -1;
+	struct bpf_program *program;
+
+	if (host_cgroup_root(&root, err) < 0 || make_dirs(PIN_DIR, 0700, err) < 0 ||
+	    make_dirs(LINK_DIR, 0700, err) < 0 || remove_matching(SPARE_DIR "/*", err) < 0 ||
+	    make_dirs(SPARE_DIR, 0700, err) < 0)
+		return -1;
+	cgroup = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (cgroup < 0)
+		return fail_errno(err, "cannot open %s", root);
+	bpf_object__for_each_program (program, object)
+		if (bpf_program__autoload(program) &&
+		    bpf_program__type(program) != BPF_PROG_TYPE_SYSCALL &&
+		    attach(program, cgroup, err) < 0)
+			return -1;
+	if (renameat2(AT_FDCWD, SPARE_DIR, AT_FDCWD, LINK_DIR, RENAME_EXCHANGE) < 0)
+		return fail_errno(err, "cannot move the new programs into " LINK_DIR);
+	return 0;
+}
+
+static int pin_as(int fd, const char *name, struct error *err)
+{
+	AUTO_FREE char *pin = xasprintf(PIN_DIR "/%s", name);
+
+	unlink(PIN_DIR "/draft");
+	if (bpf_obj_pin(fd, PIN_DIR "/draft") < 0 || rename(PIN_DIR "/draft", pin) < 0)
+		return fail_errno(err, "cannot pin %s", pin);
+	return 0;
+}
+
+static int pin_the_rest(struct bpf_object *object, const char *layout, struct error *err)
+{
+	AUTO_FREE char *mark = xasprintf(BUILD_MARK "%s", build_id());
+	AUTO(strings_clear) struct strings earlier = { 0 };
+	struct bpf_program *program;
+	struct bpf_map *map;
+
+	bpf_object__for_each_map (map, object)
+		if (map_is_state(map) && pin_as(bpf_map__fd(map), bpf_map__name(map), err) < 0)
+			return -1;
+	bpf_object__for_each_program (program, object)
+		if (bpf_program__type(program) == BPF_PROG_TYPE_SYSCALL &&
+		    pin_as(bpf_program__fd(program), bpf_program__name(program), err) < 0)
+			return -1;
+	if (remove_matching(SPARE_DIR "/*", err) < 0 || make_dirs(layout, 0700, err) < 0)
+		return -1;
+	find(BUILD_MARK "*", &earlier);
+	if (!earlier.count)
+		return make_dirs(mark, 0700, err);
+	return rename(earlier.items[0], mark) < 0 ? fail_errno(err, "cannot make %s", mark) : 0;
+}
+
+static int share_maps(struct bpf_object *object, const char *layout, struct error *err)
+{
+	struct bpf_map *map;
+
+	if (access(layout, F_OK) < 0)
+		return fail(err,
+			    "sandboxes are running under another build of bailiff, whose maps "
+			    "this one cannot take over; they stay confined. Use that build until "
+			    "they end, or end them with `bailiff unload --force`");
+	bpf_object__for_each_map (map, object) {
+		AUTO_CLOSE int pinned =
+			map_is_state(map) ? programs_open(bpf_map__name(map), err) : -1;
+
+		if (map_is_state(map) && pinned < 0)
+			return -1;
+		if (pinned >= 0 && bpf_map__reuse_fd(map, pinned) < 0)
+			return fail_errno(err, "cannot take over the map %s", bpf_map__name(map));
+	}
+	return 0;
+}
+
+int programs_install(bool in_use, struct error *err)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "bailiff");
+	AUTO(bpf_object__close_auto) struct bpf_object *object = NULL;
+	AUTO_FREE char *digest = NULL, *layout = NULL;
+	struct error ignored;
+	size_t size;
+	const void *bytes = bailiff_bpf__elf_bytes(&size);
+
+	libbpf_set_print(keep_warning);
+	object = bpf_object__open_mem(bytes, size, &options);
+	if (!object)
+		return fail_errno(err, "cannot read the built-in programs (%s)", last_warning);
+	digest = layout_digest(object);
+	layout = xasprintf(LAYOUT_MARK "%s", digest);
+	if ((in_use && share_maps(object, layout, err) < 0) || choose_programs(object, err) < 0 ||
+	    load(object, err) < 0 || host_mount_bpffs(err) < 0 ||
+	    (!in_use && programs_remove(err) < 0))
+		return -1;
+	if (attach_all(object, err) == 0 && pin_the_rest(object, layout, err) == 0)
+		return 0;
+	if (in_use)
+		remove_matching(SPARE_DIR "/*", &ignored);
+	else
+		programs_remove(&ignored);
+	return -1;
 }
 
 enum pin_state programs_state(void)
@@ -200,21 +272,12 @@ enum pin_state programs_state(void)
 
 int programs_remove(struct error *err)
 {
-	static const char *const order[] = { BUILD_MARK "*", LINK_DIR "/*", PIN_DIR "/*", PIN_DIR };
+	static const char *const order[] = { BUILD_MARK "*", PIN_DIR "/*/*", PIN_DIR "/*",
+					     PIN_DIR };
 
-	for (size_t i = 0; i < COUNT(order); i++) {
-		AUTO(strings_clear) struct strings paths = { 0 };
-
-		find(order[i], &paths);
-		VEC_EACH (path, &paths) {
-			/* With the last reference in our hands, closing detaches before we return.
-			 */
-			AUTO_CLOSE __attribute__((unused)) int held = bpf_obj_get(*path);
-
-			if (remove(*path) < 0)
-				return fail_errno(err, "cannot remove %s", *path);
-		}
-	}
+	for (size_t i = 0; i < COUNT(order); i++)
+		if (remove_matching(order[i], err) < 0)
+			return -1;
 	return 0;
 }
 

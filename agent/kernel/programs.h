@@ -15,8 +15,11 @@ enum pin_state {
 };
 
 enum pin_state programs_state(void);
-/* Loads, attaches and pins them all, or leaves nothing. */
-int programs_install(struct error *err);
+/*
+ * Loads, attaches and pins them all. If another build's are `in_use`, these take over its maps, and
+ * its programs go only once these are attached. On failure they stay.
+ */
+int programs_install(bool in_use, struct error *err);
 /* Whatever is still in a sandbox is no longer confined afterwards. */
 int programs_remove(struct error *err);
 

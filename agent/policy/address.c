@@ -349,6 +349,8 @@ int address_parse_abstract(const char *text, struct abstract_name *out, struct e
 
 bool address_is_path(enum rule_kind kind, const char *text)
 {
+	if (kind == AUDIT_QUIET && strncmp(text, "**.", 3) == 0 && !strchr(text, '/'))
+		return false;
 	if (kind == NETWORK_UNIX || kind == AUDIT_QUIET)
 		return *text == '/' || strncmp(text, "**", 2) == 0;
 	return kind != NETWORK_ALLOW && kind != NETWORK_DENY && kind != NETWORK_LISTEN;
@@ -365,14 +367,7 @@ int address_check(enum rule_kind kind, const char *text, struct error *err)
 		return address_parse_abstract(text, &name, err);
 	if (kind == NETWORK_LISTEN)
 		return address_parse_listen(text, &address, err);
-	if (address_parse(text, &address, err) < 0)
-		return -1;
-	if (address.host != HOST_IPV4 && address.host != HOST_IPV6)
-		return fail(err,
-			    "\"%s\": host names are not enforced by this version; "
-			    "give an address or a CIDR block",
-			    text);
-	return 0;
+	return address_parse(text, &address, err);
 }
 
 int endpoint_parse(const char *text, struct endpoint *out, struct error *err)

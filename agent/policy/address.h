@@ -30,6 +30,11 @@ struct address {
 	uint16_t first_port, last_port; /* 0 and 65535 where none was given */
 };
 
+static inline bool address_is_name(const struct address *address)
+{
+	return address->host >= HOST_NAME;
+}
+
 struct abstract_name {
 	int bytes[2 * ABSTRACT_NAME_LIMIT + 1];
 	size_t count;
@@ -43,7 +48,6 @@ int address_check(enum rule_kind kind, const char *text, struct error *err);
 
 /* Whether, in a rule of that kind, the text is a path pattern. */
 bool address_is_path(enum rule_kind kind, const char *text);
-/* Accepts host names, which address_check() refuses. */
 int address_parse(const char *text, struct address *out, struct error *err);
 /* `[tcp://|udp://]PORT[-PORT]` */
 int address_parse_listen(const char *text, struct address *out, struct error *err);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bpf/decide.h"
+#include "policy/names.h"
 #include "policy/tables.h"
 
 static const union cell *table_cell(void *table, __u32 index)
@@ -51,4 +52,66 @@ struct ruling tables_judge_endpoint(const struct tables *tables, const struct en
 
 	endpoint_settle(&settled);
 	return tables_judge_key(tables, key, endpoint_key(&settled, key));
+}
+
+struct ruling tables_judge_named(const struct tables *tables, const char *name,
+				 const struct endpoint *to)
+{
+	bool addressed = !endpoint_is_unspecified(to);
+	struct ruling ruling = { .rule = RULE_DEFAULT };
+	uint8_t key[NAME_KEY_ROOM + 3];
+	size_t size = name_key(name, addressed && endpoint_is_local(to), key);
+
+	if (size) {
+		key[size] = to->protocol;
+		memcpy(key + size + 1, &to->port, sizeof(to->port));
+		ruling = tables_judge_key(tables, key, size + 3);
+	}
+	return addressed ? ruling_of_both(tables_judge_endpoint(tables, to), ruling) : ruling;
+}
+
+/* Folds in the rulings for every low byte of a port. Returns whether one allows. */
+static bool try_ports(void *table, __u32 state, unsigned first, unsigned last, struct ruling *best)
+{
+	for (unsigned byte = first; byte <= last; byte++) {
+		struct ruling ruling = decide_ruling(table, decide_step(table, state, byte), 0);
+
+		if (ruling.flags & RULING_ALLOW) {
+			*best = ruling;
+			return true;
+		}
+		if (best->rule == RULE_DEFAULT)
+			best->rule = ruling.rule;
+		best->flags |= ruling.flags & RULING_QUIET;
+	}
+	return false;
+}
+
+struct ruling tables_judge_lookup(const struct tables *tables, const char *name)
+{
+	static const uint8_t protocols[] = { KEY_TCP, KEY_UDP, KEY_ICMP };
+	struct ruling best = { .rule = RULE_DEFAULT };
+	void *table = (void *)tables;
+	uint8_t key[NAME_KEY_ROOM];
+	size_t size = name_key(name, false, key);
+	__u32 named = walk(table, 1, key, size), tried = named;
+
+	for (size_t i = 0; size && i < COUNT(protocols); i++) {
+		__u32 protocol = decide_step(table, named, protocols[i]);
+		bool icmp = protocols[i] == KEY_ICMP;
+
+		/* ICMP has only port 0, and the others have all but that. */
+		if (try_ports(table, decide_step(table, protocol, 0), !icmp, icmp ? 0 : 0xff,
+			      &best))
+			return best;
+		for (unsigned high = 1; !icmp && high <= 0xff; high++) {
+			__u32 state = decide_step(table, protocol, high);
+
+			if ((high == 1 || state != tried) &&
+			    try_ports(table, state, 0, 0xff, &best))
+				return best;
+			tried = state;
+		}
+	}
+	return best;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "policy/address.h"
+#include "policy/names.h"
 
 /* Variables and symlinks can make far more text than the policy file held. */
 #define TEXT_LIMIT ((size_t)4 * POLICY_SIZE_LIMIT)
@@ -43,7 +44,7 @@ static const struct meaning {
 /* The NFA, and the nodes from which rules hang. */
 struct lowering {
 	struct nfa *nfa;
-	uint32_t keys[KEY_UNIX_ABSTRACT + 1];
+	uint32_t keys[KEY_NAME + 1];
 	uint32_t paths[REACH_COUNT];
 	size_t text_size;
 };
@@ -59,7 +60,7 @@ static struct lowering start(struct nfa *nfa)
 	struct lowering lowering = { .nfa = nfa };
 
 	nfa_init(nfa);
-	for (unsigned kind = KEY_IPV4; kind <= KEY_UNIX_ABSTRACT; kind++)
+	for (unsigned kind = KEY_IPV4; kind <= KEY_NAME; kind++)
 		lowering.keys[kind] = nfa_range(nfa, nfa->sockets, kind, kind);
 	lowering.paths[REACH_FILES] = nfa->paths;
 	lowering.paths[REACH_SOCKETS] = lowering.keys[KEY_UNIX_PATH];
@@ -147,35 +148,72 @@ static void add_ports(struct nfa *nfa, uint32_t from, unsigned first, unsigned l
 	}
 }
 
-static int add_address(struct lowering *lowering, const struct rule *rule, const char *text,
-		       struct error *err)
+static uint32_t add_protocol(struct nfa *nfa, uint32_t from, const struct address *address)
+{
+	return nfa_range(nfa, from, address->protocol,
+			 address->protocol ? address->protocol : 0xff);
+}
+
+static void finish_address(struct nfa *nfa, uint32_t at, const struct address *address)
+{
+	if (address->first_port)
+		add_ports(nfa, at, address->first_port, address->last_port);
+	else
+		nfa_mark(nfa, at, MARK_COVER);
+}
+
+static void add_block(struct lowering *lowering, const struct address *address)
 {
 	struct nfa *nfa = lowering->nfa;
-	bool listen = rule->kind == NETWORK_LISTEN;
-	struct address address;
-	unsigned bits;
-	uint32_t at;
+	unsigned bits = address->host == HOST_NONE ? 0 : address->host == HOST_IPV4 ? 32 : 128;
+	uint32_t anchor = lowering->keys[!bits ? KEY_LISTEN : bits == 32 ? KEY_IPV4 : KEY_IPV6];
+	uint32_t at = add_protocol(nfa, nfa_begin(nfa, anchor), address);
 
-	if (address_check(rule->kind, text, err) < 0 ||
-	    (listen ? address_parse_listen : address_parse)(text, &address, err) < 0)
-		return -1;
-	if (!address.protocol && nfa->role != ROLE_EXCEPT &&
-	    MEANINGS[rule->kind].rank == RANK_GRANT)
-		address.protocol = KEY_TCP;
-	bits = listen ? 0 : address.host == HOST_IPV4 ? 32 : 128;
-	at = nfa_begin(nfa, lowering->keys[listen ? KEY_LISTEN : bits == 32 ? KEY_IPV4 : KEY_IPV6]);
-	at = nfa_range(nfa, at, address.protocol, address.protocol ? address.protocol : 0xff);
-	for (unsigned bit = 0; bit < bits && (bit < address.prefix || address.first_port);
+	for (unsigned bit = 0; bit < bits && (bit < address->prefix || address->first_port);
 	     bit += 8) {
-		unsigned fixed = address.prefix > bit ? address.prefix - bit : 0;
-		uint8_t byte = address.bytes[bit / 8];
+		unsigned fixed = address->prefix > bit ? address->prefix - bit : 0;
+		uint8_t byte = address->bytes[bit / 8];
 
 		at = nfa_range(nfa, at, byte, fixed < 8 ? byte | 0xff >> fixed : byte);
 	}
-	if (address.first_port)
-		add_ports(nfa, at, address.first_port, address.last_port);
-	else
-		nfa_mark(nfa, at, MARK_COVER);
+	finish_address(nfa, at, address);
+}
+
+static void add_name(struct lowering *lowering, const struct address *address, bool grants)
+{
+	struct nfa *nfa = lowering->nfa;
+	uint32_t at = nfa_begin(nfa, lowering->keys[KEY_NAME]);
+	bool wild = address->host != HOST_NAME;
+
+	for (size_t i = strlen(address->name); i-- > 0;)
+		at = nfa_range(nfa, at, address->name[i], address->name[i]);
+	if (wild && address->host != HOST_ANY)
+		at = nfa_range(nfa, at, '.', '.');
+	if (wild)
+		at = nfa_labels(nfa, at, address->host != HOST_ONE_LABEL);
+	at = nfa_range(nfa, at, NAME_END, wild && grants ? NAME_END : NAME_END_LOCAL);
+	finish_address(nfa, add_protocol(nfa, at, address), address);
+}
+
+static int add_address(struct lowering *lowering, const struct rule *rule, const char *text,
+		       struct error *err)
+{
+	bool grants = lowering->nfa->role != ROLE_EXCEPT && MEANINGS[rule->kind].rank == RANK_GRANT;
+	struct address address;
+
+	if ((rule->kind == NETWORK_LISTEN ? address_parse_listen : address_parse)(text, &address,
+										  err) < 0)
+		return -1;
+	if (!address.protocol && grants)
+		address.protocol = KEY_TCP;
+	if (!address_is_name(&address)) {
+		add_block(lowering, &address);
+		return 0;
+	}
+	add_name(lowering, &address, grants);
+	if (address.host == HOST_ANY)
+		for (size_t i = 0; public_block(i, &address); i++)
+			add_block(lowering, &address);
 	return 0;
 }
 

@@ -8,6 +8,7 @@ enum extension {
 	EXTEND_RANGE,
 	EXTEND_SET,
 	EXTEND_ANY_BYTES,
+	EXTEND_LABELS,
 	EXTEND_STAR,
 	EXTEND_DEEP,
 	EXTEND_MARK,
@@ -113,6 +114,19 @@ uint32_t nfa_any_bytes(struct nfa *nfa, uint32_t from)
 	if (extend(nfa, from, EXTEND_ANY_BYTES, 0, &to)) {
 		nfa_jump(nfa, from, to);
 		add_edge(nfa, to, to, 0, 0xff);
+	}
+	return to;
+}
+
+uint32_t nfa_labels(struct nfa *nfa, uint32_t from, bool many)
+{
+	uint32_t to;
+
+	if (!extend(nfa, from, EXTEND_LABELS, many, &to))
+		return to;
+	for (int again = 0; again < 2; again++) {
+		add_edge(nfa, again ? to : from, to, NAME_END_LOCAL + 1, many ? '.' : '.' - 1);
+		add_edge(nfa, again ? to : from, to, '.' + 1, 0xff);
 	}
 	return to;
 }

@@ -65,6 +65,8 @@ void nfa_jump(struct nfa *nfa, uint32_t from, uint32_t to);
 uint32_t nfa_begin(struct nfa *nfa, uint32_t anchor);
 uint32_t nfa_range(struct nfa *nfa, uint32_t from, uint8_t first, uint8_t last);
 uint32_t nfa_any_bytes(struct nfa *nfa, uint32_t from);
+/* One label of a name's key or, with `many`, one or more. */
+uint32_t nfa_labels(struct nfa *nfa, uint32_t from, bool many);
 uint32_t nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens);
 void nfa_mark(struct nfa *nfa, uint32_t at, enum mark mark);
 

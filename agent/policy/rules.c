@@ -156,6 +156,32 @@ static int read_only_files(const struct node *node, struct rule *rule, struct er
 	return 0;
 }
 
+/* Bit 0 if the list has an address, and bit 1 if it has a name. */
+static unsigned host_kinds(enum rule_kind kind, const struct strings *list)
+{
+	struct address address;
+	struct error ignored;
+	unsigned kinds = 0;
+
+	VEC_EACH (text, list)
+		if (!address_is_path(kind, *text) && address_parse(*text, &address, &ignored) == 0)
+			kinds |= 1u << address_is_name(&address);
+	return kinds;
+}
+
+/* Names and addresses are matched apart, so such an exception would except nothing. */
+static int check_excepts(const struct rule *rule, struct error *err)
+{
+	unsigned excepts = host_kinds(rule->kind, &rule->excepts);
+
+	if ((rule->kind != NETWORK_ALLOW && rule->kind != NETWORK_DENY) || !excepts ||
+	    (excepts != 3 && excepts == host_kinds(rule->kind, &rule->targets)))
+		return 0;
+	return fail_at(err, rule->origin,
+		       "a rule with \"except\" takes only names or only addresses; to keep "
+		       "an address from a name, or a name from an address, use network.deny");
+}
+
 /* Where either key would do, both together are refused. */
 static int find_targets(enum rule_kind kind, const struct node *entry, const struct node **out,
 			struct error *err)
@@ -196,7 +222,7 @@ static int read_rule(struct loader *loader, enum rule_kind kind, const struct no
 	if (read_targets(loader, kind, targets, &rule.targets, err) < 0 ||
 	    read_targets(loader, kind, node_get(entry, "except"), &rule.excepts, err) < 0 ||
 	    read_because(entry, &rule.because, err) < 0 || (pin && read_pin(pin, &rule, err) < 0) ||
-	    (only && read_only_files(only, &rule, err) < 0))
+	    (only && read_only_files(only, &rule, err) < 0) || check_excepts(&rule, err) < 0)
 		return -1;
 	rule.text = rule_text(kind, targets);
 	VEC_PUSH(&loader->policy->rules, TAKE_AS(rule, (struct rule){ 0 }));

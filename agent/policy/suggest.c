@@ -1,15 +1,12 @@
 #include "policy/suggest.h"
 
-#include "bpf/decide.h"
+#include "bpf/endpoint.h"
 #include "policy/address.h"
+#include "policy/names.h"
 #include "policy/pattern.h"
 #include "policy/vars.h"
 
-/* decide.h asks for this; only its struct endpoint is used here. */
-static const union cell *table_cell(void *table, __u32 index)
-{
-	return (const union cell *)table + index;
-}
+#define LIKELIEST_PORT 443
 
 static char *suggest_literal(enum rule_kind kind, const char *literal)
 {
@@ -30,14 +27,37 @@ char *suggest_path(enum access access, const char *path)
 	return suggest_literal(kinds[access], path);
 }
 
+static char *suggest_destination(unsigned protocol, const char *destination)
+{
+	const char *kind = rule_kind_name(NETWORK_ALLOW);
+
+	if (protocol == KEY_TCP)
+		return xasprintf("%s: %s", kind, destination);
+	return xasprintf("%s: %s://%s", kind, protocol_name(protocol), destination);
+}
+
 char *suggest_endpoint(const struct endpoint *to)
 {
 	AUTO_FREE char *address = endpoint_format(to);
-	const char *kind = rule_kind_name(NETWORK_ALLOW);
 
-	if (to->protocol == KEY_TCP)
-		return xasprintf("%s: %s", kind, address);
-	return xasprintf("%s: %s://%s", kind, protocol_name(to->protocol), address);
+	return suggest_destination(to->protocol, address);
+}
+
+char *suggest_name(const char *name, unsigned protocol, unsigned port)
+{
+	AUTO_FREE char *destination =
+		protocol == KEY_ICMP ? xstrdup(name) : xasprintf("%s:%u", name, port);
+	struct address address;
+	struct error ignored;
+
+	if (address_parse(destination, &address, &ignored) < 0 || address.host != HOST_NAME)
+		return NULL;
+	return suggest_destination(protocol, destination);
+}
+
+char *suggest_lookup(const char *name)
+{
+	return suggest_name(name, KEY_TCP, LIKELIEST_PORT);
 }
 
 char *suggest_unix(const char *address)

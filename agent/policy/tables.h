@@ -25,4 +25,9 @@ DEFINE_AUTO(struct tables, tables_free)
 struct ruling tables_judge_path(const struct tables *tables, const char *path, bool directory,
 				enum access access);
 struct ruling tables_judge_endpoint(const struct tables *tables, const struct endpoint *to);
+/* Reaching `to` after looking it up by `name`. With no address in `to`, by the name alone. */
+struct ruling tables_judge_named(const struct tables *tables, const char *name,
+				 const struct endpoint *to);
+/* Looking a name up, which is allowed if connecting to it is, by some protocol on some port. */
+struct ruling tables_judge_lookup(const struct tables *tables, const char *name);
 struct ruling tables_judge_key(const struct tables *tables, const void *key, size_t size);

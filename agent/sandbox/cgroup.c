@@ -13,6 +13,10 @@
 
 #include "base/file.h"
 #include "kernel/host.h"
+#include "kernel/kernel.h"
+
+#define FILEID_KERNFS 0xfe
+#define PROCS_SIZE_LIMIT (64u << 20)
 
 DEFINE_AUTO(DIR, closedir)
 
@@ -43,25 +47,98 @@ uint64_t cgroup_id(const char *path)
 	return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-void cgroup_list(struct strings *paths)
+void cgroup_children(const char *path, struct strings *paths)
 {
-	struct error ignored;
-	AUTO_FREE char *parent = NULL;
-	AUTO(closedir_auto)
-	DIR *dir = cgroup_path("", &parent, &ignored) < 0 ? NULL : opendir(parent);
+	AUTO(closedir_auto) DIR *dir = opendir(path);
 	struct dirent *entry;
 
 	while (dir && (entry = readdir(dir)))
-		if (entry->d_type == DT_DIR && entry->d_name[0] != '.' &&
-		    strcmp(entry->d_name, AGENT_CGROUP) != 0)
-			VEC_PUSH(paths, xasprintf("%s/%s", parent, entry->d_name));
+		if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+		    strcmp(entry->d_name, "..") != 0)
+			VEC_PUSH(paths, xasprintf("%s/%s", path, entry->d_name));
+}
+
+void cgroup_pids(const char *path, struct pids *pids)
+{
+	AUTO(strings_clear) struct strings cgroups = { 0 };
+
+	strings_add(&cgroups, path);
+	for (size_t i = 0; i < cgroups.count; i++) {
+		AUTO_FREE char *file = xasprintf("%s/cgroup.procs", cgroups.items[i]);
+		AUTO_FREE char *text = NULL;
+		struct error ignored;
+
+		cgroup_children(cgroups.items[i], &cgroups);
+		if (file_read(AT_FDCWD, file, PROCS_SIZE_LIMIT, &text, NULL, &ignored) < 0)
+			continue;
+		for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;)
+			VEC_PUSH(pids, strtol(line, NULL, 10));
+	}
+}
+
+void cgroup_list(struct strings *paths)
+{
+	AUTO(strings_clear) struct strings children = { 0 };
+	AUTO_FREE char *parent = NULL;
+	struct error ignored;
+
+	if (cgroup_path("", &parent, &ignored) == 0)
+		cgroup_children(parent, &children);
+	VEC_EACH (child, &children)
+		if (strcmp(strrchr(*child, '/') + 1, AGENT_CGROUP) != 0)
+			strings_add(paths, *child);
+}
+
+bool cgroup_holds_only(const char *path, pid_t pid)
+{
+	AUTO(pids_clear) struct pids pids = { 0 };
+
+	cgroup_pids(path, &pids);
+	return pids.count == 1 && pids.items[0] == pid;
+}
+
+char *cgroup_path_of(uint64_t id)
+{
+	AUTO_FREE struct file_handle *handle = xcalloc(1, sizeof(*handle) + sizeof(id));
+	AUTO_FREE char *root = NULL, *link = NULL;
+	AUTO_CLOSE int tree = -1, found = -1;
+	struct error ignored;
+
+	if (host_cgroup_root(&root, &ignored) < 0)
+		return NULL;
+	handle->handle_bytes = sizeof(id);
+	handle->handle_type = FILEID_KERNFS;
+	memcpy(handle->f_handle, &id, sizeof(id));
+	tree = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	found = open_by_handle_at(tree, handle, O_PATH | O_CLOEXEC);
+	link = xasprintf("/proc/self/fd/%d", found);
+	return found < 0 ? NULL : realpath(link, NULL);
+}
+
+void cgroup_list_attached(struct strings *paths)
+{
+	struct cgroup_ids confined = { 0 };
+	AUTO_FREE char *own = NULL;
+	struct error ignored;
+
+	if (cgroup_path("", &own, &ignored) == 0)
+		kernel_list_sandboxes(&confined);
+	VEC_EACH (id, &confined) {
+		AUTO_FREE char *path = cgroup_path_of(*id);
+
+		if (path && !path_is_within(path, own))
+			VEC_PUSH(paths, TAKE(path));
+	}
+	free(confined.items);
 }
 
 size_t cgroup_count_running(void)
 {
-	AUTO(strings_clear) struct strings paths = { 0 };
-	size_t count = 0;
+	AUTO(strings_clear) struct strings paths = { 0 }, attached = { 0 };
+	size_t count;
 
+	cgroup_list_attached(&attached);
+	count = attached.count;
 	cgroup_list(&paths);
 	VEC_EACH (path, &paths)
 		count += !cgroup_is_empty(*path);
@@ -71,12 +148,16 @@ size_t cgroup_count_running(void)
 int cgroup_kill_all(struct error *err)
 {
 	AUTO(strings_clear) struct strings paths = { 0 };
+	int alive = 0;
 
 	cgroup_list(&paths);
-	VEC_EACH (path, &paths)
+	cgroup_list_attached(&paths);
+	VEC_EACH (path, &paths) {
+		alive += !cgroup_is_empty(*path);
 		if (cgroup_kill(*path, err) < 0)
 			return -1;
-	return 0;
+	}
+	return alive;
 }
 
 pid_t cgroup_fork(const char *path, uint64_t flags, struct error *err)

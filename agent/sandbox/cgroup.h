@@ -16,9 +16,30 @@ int cgroup_make(const char *name, char **path, struct error *err);
 uint64_t cgroup_id(const char *path);
 /* The directories of the sandboxes' cgroups, whether or not an agent knows of them. */
 void cgroup_list(struct strings *paths);
-/* How many of those hold a process. */
+/* The directory of the cgroup with this id, or NULL if it has gone. The caller frees it. */
+char *cgroup_path_of(uint64_t id);
+/* The directories of the cgroups that the kernel confines and bailiff did not make. */
+void cgroup_list_attached(struct strings *paths);
+/* How many sandboxes are attached, or hold a process. */
 size_t cgroup_count_running(void);
+/* Returns how many of them held a process, or -1. */
 int cgroup_kill_all(struct error *err);
+
+struct pids {
+	pid_t *items;
+	size_t count, capacity;
+};
+
+static inline void pids_clear(struct pids *pids)
+{
+	free(pids->items);
+}
+
+/* Adds the processes in it and beneath it. */
+void cgroup_pids(const char *path, struct pids *pids);
+bool cgroup_holds_only(const char *path, pid_t pid);
+/* Adds the directories of its children. */
+void cgroup_children(const char *path, struct strings *paths);
 
 /* Like fork(), but the child is born in the cgroup. `flags` are further CLONE_* ones. */
 pid_t cgroup_fork(const char *path, uint64_t flags, struct error *err);

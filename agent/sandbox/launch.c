@@ -143,7 +143,7 @@ int launch_release(struct launch *launch, struct error *err)
 	return TEMP_FAILURE_RETRY(read(channel, err, sizeof(*err))) == sizeof(*err) ? -1 : 0;
 }
 
-void launch_settings(const struct policy *policy, struct sandbox *settings)
+void launch_settings(const struct policy *policy, pid_t pid, struct sandbox *settings)
 {
 	*settings = (struct sandbox){
 		.capabilities = privilege_capabilities(policy),
@@ -153,16 +153,17 @@ void launch_settings(const struct policy *policy, struct sandbox *settings)
 		.audit_reads = policy->audit_files,
 		.audit_writes = policy->audit_files,
 	};
-	for (int fd = 0; fd < STREAM_COUNT; fd++) {
-		int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
-		struct stat status;
+	for (int fd = 0; pid && fd < STREAM_COUNT; fd++) {
+		AUTO_FREE char *path = xasprintf("/proc/%d/fd/%d", pid, fd);
+		struct stat status, link;
 
-		if (fstat(fd, &status) == 0)
+		/* The link's own mode is the descriptor's access. */
+		if (stat(path, &status) == 0 && lstat(path, &link) == 0)
 			settings->streams[fd] = (struct stream){
 				.inode = status.st_ino,
 				.device = major(status.st_dev) << 20 | minor(status.st_dev),
-				.readable = mode != O_WRONLY,
-				.writable = mode != O_RDONLY,
+				.readable = (link.st_mode & S_IRUSR) != 0,
+				.writable = (link.st_mode & S_IWUSR) != 0,
 			};
 	}
 }

@@ -33,5 +33,6 @@ int launch_prepare(struct launch *launch, struct error *err);
 /* Returns 0 once the command runs. Otherwise its process exits with a status that says why. */
 int launch_release(struct launch *launch, struct error *err);
 
-/* What the kernel must know of the policy and of our standard streams, besides the table. */
-void launch_settings(const struct policy *policy, struct sandbox *settings);
+/* What the kernel must know of the policy besides the table, and of the streams of `pid` if not 0.
+ */
+void launch_settings(const struct policy *policy, pid_t pid, struct sandbox *settings);

@@ -14,13 +14,18 @@
 #include "kernel/programs.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/selftest.h"
+#include "service/attached.h"
+#include "service/census.h"
 #include "service/client.h"
+#include "service/notify.h"
 #include "service/server.h"
 #include "service/settings.h"
 
 /* A link to the state directory whose log holds the live sandboxes. */
 #define STATE_LINK RUN_DIR "/state"
-#define TABLE_SWEEP_TICKS 5
+/* Several for each sandbox, and one for each lookup under way. */
+#define DESCRIPTOR_LIMIT (1u << 20)
+#define SWEEP_TICKS 5
 
 struct agent {
 	const struct agent_options *options;
@@ -33,6 +38,7 @@ struct agent {
 	struct server *server;
 	struct export_child *export;
 	struct registry registry;
+	struct census census;
 	uint64_t busy_ms, ticks;
 };
 
@@ -43,13 +49,15 @@ static void agent_free(struct agent *agent)
 	VEC_EACH (event, &agent->events)
 		event_free(*event);
 	free(agent->events.items);
+	registry_clear(&agent->registry);
+	gates_close(&agent->registry.gates);
 	if (agent->loop)
 		event_base_free(agent->loop);
 	export_child_stop(agent->export);
-	registry_clear(&agent->registry);
 	log_writer_close_auto(&agent->registry.log);
 	kernel_close_auto(&agent->registry.kernel);
 	redactor_free_auto(&agent->registry.redactor);
+	census_clear(&agent->census);
 	settings_clear(&agent->settings);
 	for (int i = 0; i < OWN_DIR_COUNT; i++)
 		close_descriptor(&agent->own_dirs.fds[i]);
@@ -99,11 +107,8 @@ static int open_kernel(struct agent *agent, struct error *err)
 {
 	enum pin_state state = programs_state();
 
-	if (state == PINS_OTHER_BUILD && cgroup_count_running())
-		return fail(err,
-			    "sandboxes are running under another build of bailiff; use that build "
-			    "until they end, or end them with `bailiff unload --force`");
-	if (state != PINS_OURS && programs_install(err) < 0)
+	if (state != PINS_OURS &&
+	    programs_install(state == PINS_OTHER_BUILD && cgroup_count_running(), err) < 0)
 		return -1;
 	return kernel_open(registry_on_event, &agent->registry, &agent->registry.kernel, err);
 }
@@ -169,8 +174,14 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	registry_tick(&agent->registry);
 	tend_log(agent);
 	server_step(agent->server);
-	if (++agent->ticks % TABLE_SWEEP_TICKS == 0)
+	if (++agent->ticks % SWEEP_TICKS == 0) {
 		kernel_drop_tables(agent->registry.kernel);
+		grant_pool_sweep(&agent->registry.gates.pool);
+		attached_trust_init();
+		if (agent->settings.containers.report)
+			census_take(&agent->census, &agent->registry);
+	}
+	notify_manager("WATCHDOG=1");
 	if (!server_is_idle(agent->server) || agent->registry.log_failing)
 		agent->busy_ms = monotonic_ms();
 	if (agent->options->on_demand && agent->settings.idle_ms &&
@@ -202,12 +213,10 @@ static int open_loop(struct agent *agent, struct error *err)
 	};
 	struct server_options options = { agent->state_dir, agent->options->on_demand };
 
-	agent->loop = event_base_new();
 	for (size_t i = 0; i < COUNT(sources); i++) {
-		struct event *event = !agent->loop ? NULL
-						   : event_new(agent->loop, sources[i].source,
-							       sources[i].what | EV_PERSIST,
-							       sources[i].callback, agent);
+		struct event *event =
+			event_new(agent->loop, sources[i].source, sources[i].what | EV_PERSIST,
+				  sources[i].callback, agent);
 
 		if (!event)
 			return fail(err, "cannot make the event loop");
@@ -218,11 +227,10 @@ static int open_loop(struct agent *agent, struct error *err)
 	return server_open(agent->loop, &agent->registry, &options, &agent->server, err);
 }
 
-/* One descriptor for each sandbox, and nothing inherited from the shell that happened to start us.
- */
+/* Nothing is inherited from the shell that happened to start us. */
 static void prepare_process(void)
 {
-	struct rlimit files = { 2 * SANDBOX_LIMIT, 2 * SANDBOX_LIMIT }, now;
+	struct rlimit files = { DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT }, now;
 
 	if (getrlimit(RLIMIT_NOFILE, &now) == 0 && now.rlim_cur < files.rlim_cur &&
 	    setrlimit(RLIMIT_NOFILE, &files) < 0) {
@@ -256,6 +264,11 @@ static int start(struct agent *agent, struct error *err)
 	    log_writer_open(agent->state_dir, agent->settings.segment_bytes, &registry->log, err) <
 		    0)
 		return -1;
+	agent->loop = event_base_new();
+	if (!agent->loop)
+		return fail(err, "cannot make the event loop");
+	if (gates_open(&registry->gates, agent->loop, agent->settings.name_grace_ms, err) < 0)
+		return -1;
 	registry_adopt(registry);
 	if (selftest(registry->kernel, err) < 0 || append_lifecycle(agent, "start", err) < 0)
 		return -1;
@@ -278,6 +291,7 @@ int agent_run(const struct agent_options *options, struct error *err)
 		warn("the agent is ready, and logs to %s/log", agent->state_dir);
 	agent->export =
 		export_child_start(&agent->settings.export, agent->state_dir, agent->registry.log);
+	notify_manager("READY=1");
 	agent->busy_ms = monotonic_ms();
 	server_step(agent->server);
 	if (event_base_dispatch(agent->loop) < 0)

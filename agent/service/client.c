@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -110,6 +109,7 @@ static void become_agent(const char *state_dir, int report)
 	if (dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
 	    dup2(report, STDERR_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0u, 0) < 0)
 		_exit(1);
+	unsetenv("NOTIFY_SOCKET");
 	execl("/proc/self/exe", "bailiff", "agent", "--on-demand", "--state-dir", state_dir, NULL);
 	_exit(1);
 }
@@ -148,24 +148,16 @@ static int start_agent(const char *state_dir, struct error *err)
 	return fail(err, "%s", strncmp(last, "bailiff: ", 9) == 0 ? last + 9 : last);
 }
 
-static bool same_directory(const char *one, const char *other)
-{
-	struct stat first, second;
-
-	return stat(one, &first) == 0 && stat(other, &second) == 0 &&
-	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 /* An agent that does not suit, and has nothing to do, is asked to make way: then ENOENT. */
-static int connect_suitable(const char *state_dir, struct error *err)
+static int connect_suitable(const char *state_dir, bool any_build, struct error *err)
 {
 	AUTO(response_free_auto) Bailiff__Response *hello = NULL;
 	AUTO(response_free_auto) Bailiff__Response *answer = NULL;
 	AUTO_CLOSE int agent = client_connect(&hello, err);
 	AUTO_FREE char *its_dir = agent < 0 ? NULL : field_text(hello->state_dir);
-	bool same_build = agent >= 0 && strcmp(hello->build, build_id()) == 0;
+	bool same_build = agent >= 0 && (any_build || strcmp(hello->build, build_id()) == 0);
 
-	if (agent < 0 || (same_build && same_directory(its_dir, state_dir)))
+	if (agent < 0 || (same_build && same_file(its_dir, state_dir)))
 		return TAKE_FD(agent);
 	if (client_ask(agent, BAILIFF__REQUEST__KIND_RETIRE, &answer, err) < 0 || !answer->busy) {
 		error_set(err, ENOENT, "the agent is leaving");
@@ -174,7 +166,7 @@ static int connect_suitable(const char *state_dir, struct error *err)
 	if (!same_build)
 		return fail(err,
 			    "the agent (pid %u) is another build of bailiff; use that build, or "
-			    "wait for its sandboxes to end and stop it",
+			    "restart the agent from this one",
 			    hello->pid);
 	return fail(err,
 		    "a host has one agent, and this one (pid %u) logs to %s, not %s; pass "
@@ -182,14 +174,14 @@ static int connect_suitable(const char *state_dir, struct error *err)
 		    hello->pid, its_dir, state_dir, its_dir);
 }
 
-int client_connect_or_start(const char *state_dir, struct error *err)
+static int connect_or_start(const char *state_dir, bool any_build, struct error *err)
 {
 	AUTO_CLOSE int lock = -1;
 
 	if (host_check_root(err) < 0)
 		return -1;
 	for (int attempt = 0;; attempt++) {
-		int agent = connect_suitable(state_dir, err);
+		int agent = connect_suitable(state_dir, any_build, err);
 
 		if (agent >= 0 || err->code != ENOENT)
 			return agent;
@@ -202,6 +194,16 @@ int client_connect_or_start(const char *state_dir, struct error *err)
 	}
 }
 
+int client_connect_or_start(const char *state_dir, struct error *err)
+{
+	return connect_or_start(state_dir, false, err);
+}
+
+int client_reconnect(const char *state_dir, struct error *err)
+{
+	return connect_or_start(state_dir, true, err);
+}
+
 int client_connect_if_needed(const char *state_dir, struct error *err)
 {
 	struct cgroup_ids confined = { 0 };
@@ -212,4 +214,27 @@ int client_connect_if_needed(const char *state_dir, struct error *err)
 	kernel_list_sandboxes(&confined);
 	free(confined.items);
 	return confined.count ? client_connect_or_start(state_dir, err) : -1;
+}
+
+int client_describe(const char *state_dir, const char *name, Bailiff__Response **out,
+		    struct error *err)
+{
+	AUTO_CLOSE int agent = client_connect_if_needed(state_dir, err);
+	AUTO(response_free_auto) Bailiff__Response *response = NULL;
+	Bailiff__Request request = BAILIFF__REQUEST__INIT;
+	Bailiff__ProbeRequest body = BAILIFF__PROBE_REQUEST__INIT;
+
+	body.sandbox = (char *)name;
+	request.kind_case = BAILIFF__REQUEST__KIND_PROBE;
+	request.probe = &body;
+	if (agent < 0 ? err->code != ENOENT : client_call(agent, &request, &response, err) < 0)
+		return -1;
+	if (!response || !response->n_sandboxes) {
+		error_set(err, ESRCH,
+			  "no sandbox named \"%s\" is running; `bailiff ps` lists those that are",
+			  name);
+		return -1;
+	}
+	*out = TAKE(response);
+	return TAKE_FD(agent);
 }

@@ -13,8 +13,14 @@ int client_connect(Bailiff__Response **hello, struct error *err);
 /* Returns a connection to an agent of this build that logs to `state_dir`, starting one if need be.
  */
 int client_connect_or_start(const char *state_dir, struct error *err);
+/* The same for a `run` whose agent has gone, and may have been upgraded. */
+int client_reconnect(const char *state_dir, struct error *err);
 /* The same for a command that has nothing to do without a sandbox: ENOENT if there is none. */
 int client_connect_if_needed(const char *state_dir, struct error *err);
+
+/* Returns a connection, and the sandbox in `out`. The code is ESRCH if there is no such one. */
+int client_describe(const char *state_dir, const char *name, Bailiff__Response **out,
+		    struct error *err);
 
 /* `out` may be NULL. The code is ECONNRESET if the agent has gone, and 0 if it refuses. */
 int client_call(int agent, const Bailiff__Request *request, Bailiff__Response **out,

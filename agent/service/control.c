@@ -31,10 +31,20 @@ int control_size(const uint8_t header[CONTROL_HEADER_SIZE], size_t *size, struct
 	return 0;
 }
 
+static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+
+char *sandbox_name_from(const char *text)
+{
+	char *name = xmemdup(text, strnlen(text, SANDBOX_NAME_LIMIT));
+
+	for (char *at = name; *at; at++)
+		if (!strchr(allowed, *at) || (at == name && *at == '-'))
+			*at = '_';
+	return name;
+}
+
 int sandbox_name_check(const char *name, struct error *err)
 {
-	static const char allowed[] =
-		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
 	size_t length = strlen(name);
 
 	if (!length || length > SANDBOX_NAME_LIMIT || name[strspn(name, allowed)] || name[0] == '-')
@@ -43,6 +53,11 @@ int sandbox_name_check(const char *name, struct error *err)
 			    "\".\" and \"-\", not starting with \"-\"",
 			    name, SANDBOX_NAME_LIMIT);
 	return 0;
+}
+
+static bool is_whole(const Bailiff__StartRequest *start)
+{
+	return start && start->record && start->settings.len == sizeof(struct sandbox);
 }
 
 int control_parse_request(const uint8_t *bytes, size_t size, Bailiff__Request **out,
@@ -56,8 +71,14 @@ int control_parse_request(const uint8_t *bytes, size_t size, Bailiff__Request **
 	if (request->kind_case == BAILIFF__REQUEST__KIND_CREATE && *request->create &&
 	    sandbox_name_check(request->create, err) < 0)
 		return -1;
-	if (request->kind_case == BAILIFF__REQUEST__KIND_START &&
-	    (!request->start->record || request->start->settings.len != sizeof(struct sandbox)))
+	if (request->kind_case == BAILIFF__REQUEST__KIND_ATTACH &&
+	    sandbox_name_check(request->attach->name, err) < 0)
+		return -1;
+	if ((request->kind_case == BAILIFF__REQUEST__KIND_START && !is_whole(request->start)) ||
+	    (request->kind_case == BAILIFF__REQUEST__KIND_ATTACH &&
+	     !is_whole(request->attach->start)) ||
+	    (request->kind_case == BAILIFF__REQUEST__KIND_RELOAD &&
+	     !is_whole(request->reload->start)))
 		return fail(err, "the request to start a sandbox is incomplete");
 	*out = TAKE(request);
 	return 0;

@@ -37,6 +37,8 @@ int control_parse_request(const uint8_t *bytes, size_t size, Bailiff__Request **
 			  struct error *err);
 
 int sandbox_name_check(const char *name, struct error *err);
+/* A name that passes, from any text but an empty one. The caller frees it. */
+char *sandbox_name_from(const char *text);
 
 /* Returns a descriptor that holds the lock. The code is EWOULDBLOCK if the time runs out. */
 int control_lock(const char *path, unsigned wait_ms, struct error *err);

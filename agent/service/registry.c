@@ -4,6 +4,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "audit/decode.h"
@@ -11,6 +12,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/cgroup.h"
+#include "service/attached.h"
 
 /* How long an empty sandbox's last events may take, behind those of busy neighbours. */
 #define STRAGGLER_WAIT_MS 5000
@@ -22,14 +24,16 @@ void registry_init(struct registry *registry)
 	registry->boot_time = time_of_boot_ns();
 }
 
-static struct entry *add(struct registry *registry, const char *id, const char *name, char *path)
+struct entry *registry_add(struct registry *registry, const char *id, const char *name, char *path,
+			   uint64_t cgroup)
 {
 	struct entry *entry = xcalloc(1, sizeof(*entry));
 
 	snprintf(entry->id, sizeof(entry->id), "%s", id);
+	entry->registry = registry;
 	entry->name = xstrdup(name);
 	entry->path = path;
-	entry->cgroup = cgroup_id(path);
+	entry->cgroup = cgroup ? cgroup : cgroup_id(path);
 	TAILQ_INSERT_TAIL(&registry->entries, entry, in_order);
 	LIST_INSERT_HEAD(&registry->buckets[entry->cgroup % SANDBOX_LIMIT], entry, in_bucket);
 	registry->count++;
@@ -38,10 +42,14 @@ static struct entry *add(struct registry *registry, const char *id, const char *
 
 static void forget(struct registry *registry, struct entry *entry)
 {
+	if (entry->gate)
+		gate_close(entry->gate, false);
 	TAILQ_REMOVE(&registry->entries, entry, in_order);
 	LIST_REMOVE(entry, in_bucket);
 	registry->count--;
 	registry->ending -= entry->cause != NULL;
+	if (entry->before)
+		bailiff__event__free_unpacked(entry->before, NULL);
 	free(entry->name);
 	free(entry->path);
 	free(entry->cause);
@@ -59,12 +67,13 @@ struct entry *registry_find(const struct registry *registry, const char *key)
 	struct entry *entry;
 
 	TAILQ_FOREACH (entry, &registry->entries, in_order)
-		if (strcmp(entry->id, key) == 0 || strcmp(entry->name, key) == 0)
+		if (strcmp(entry->id, key) == 0 ||
+		    (!entry->lifted && strcmp(entry->name, key) == 0))
 			return entry;
 	return NULL;
 }
 
-static struct entry *find_cgroup(const struct registry *registry, uint64_t cgroup)
+struct entry *registry_find_cgroup(const struct registry *registry, uint64_t cgroup)
 {
 	struct entry *entry;
 
@@ -74,8 +83,8 @@ static struct entry *find_cgroup(const struct registry *registry, uint64_t cgrou
 	return NULL;
 }
 
-int registry_create(struct registry *registry, const char *name, struct entry **out,
-		    struct error *err)
+int registry_create(struct registry *registry, const char *name, const char *cgroup,
+		    struct entry **out, struct error *err)
 {
 	uint8_t random[SANDBOX_ID_SIZE / 2];
 	AUTO_FREE char *id = NULL;
@@ -95,20 +104,42 @@ int registry_create(struct registry *registry, const char *name, struct entry **
 		return fail_errno(err, "cannot get random bytes");
 	id = text_hex(random, sizeof(random));
 	made_up = xasprintf("run-%.*s", MADE_UP_NAME_DIGITS, id);
-	if (cgroup_make(id, &path, err) < 0)
+	if (cgroup)
+		path = xstrdup(cgroup);
+	else if (cgroup_make(id, &path, err) < 0)
 		return -1;
-	*out = add(registry, id, *name ? name : made_up, path);
+	*out = registry_add(registry, id, *name ? name : made_up, path, 0);
+	(*out)->attached = cgroup != NULL;
+	return 0;
+}
+
+int registry_append_policy(struct registry *registry, struct entry *entry, const char *action,
+			   const Bailiff__SandboxStart *start, struct error *err)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+
+	event.type = "sandbox";
+	event.action = (char *)action;
+	event.sandbox = entry->name;
+	event.sandbox_id = entry->id;
+	event.policy_digest =
+		(ProtobufCBinaryData){ sizeof(digest),
+				       SHA256(start->policy.data, start->policy.len, digest) };
+	event.start = (Bailiff__SandboxStart *)start;
+	if (log_append(registry->log, &event, err) < 0)
+		return -1;
+	entry->live = log_live_find(registry->log, entry->id);
 	return 0;
 }
 
 static int append_start(struct registry *registry, struct entry *entry,
 			const Bailiff__SandboxStart *given, struct error *err)
 {
-	Bailiff__Event event = BAILIFF__EVENT__INIT;
 	Bailiff__SandboxStart start = *given;
 	AUTO(strings_clear) struct strings command = { 0 };
 	AUTO_FREE ProtobufCBinaryData *redacted = NULL;
-	uint8_t digest[SHA256_DIGEST_LENGTH];
+	struct sandbox sandbox;
 	struct utsname system;
 
 	for (size_t i = 0; i < start.n_command; i++)
@@ -118,15 +149,10 @@ static int append_start(struct registry *registry, struct entry *entry,
 	start.cgroup = field_of(entry->path);
 	if (uname(&system) == 0)
 		start.host = system.nodename;
-	event.type = "sandbox";
-	event.action = "start";
-	event.sandbox = entry->name;
-	event.sandbox_id = entry->id;
-	event.policy_digest =
-		(ProtobufCBinaryData){ sizeof(digest),
-				       SHA256(start.policy.data, start.policy.len, digest) };
-	event.start = &start;
-	return log_append(registry->log, &event, err);
+	start.cgroup_id = entry->cgroup;
+	if (kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
+		start.table = sandbox.table;
+	return registry_append_policy(registry, entry, "start", &start, err);
 }
 
 /* Says so once when the log stops taking records, and once when it takes them again. */
@@ -147,23 +173,63 @@ static void note_log(struct registry *registry, int result, const struct error *
 	registry->log_failing = result < 0;
 }
 
+static bool record_lookup(void *context, Bailiff__Event *record)
+{
+	struct entry *entry = context;
+	struct registry *registry = entry->registry;
+	struct sandbox sandbox;
+	struct error err;
+	bool stored;
+
+	/* What the workload did before it asked comes first. */
+	if (!registry->log_failing)
+		kernel_read_events(registry->kernel);
+	record->sandbox_id = entry->id;
+	stored = log_append(registry->log, record, &err) == 0;
+	entry->dropped += !stored;
+	note_log(registry, log_flush(registry->log, &err), &err);
+	return stored || (kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox) &&
+			  !sandbox.deny_on_loss);
+}
+
+int registry_open_gate(struct entry *entry, pid_t pid, struct error *err)
+{
+	struct gate_request request = { entry->cgroup, pid, record_lookup, entry };
+
+	return gate_open(&entry->registry->gates, &request, &entry->gate, err);
+}
+
+static int start_in_kernel(struct entry *entry, const Bailiff__StartRequest *request,
+			   struct error *err)
+{
+	AUTO_FREE char *hosts = field_text(request->hosts);
+	struct sandbox settings;
+
+	memcpy(&settings, request->settings.data, sizeof(settings));
+	settings.cgroup = entry->cgroup;
+	settings.since = entry->attached ? time_now_ns() - time_of_boot_ns() : 0;
+	if (registry_open_gate(entry, request->record->pid, err) < 0 ||
+	    kernel_add_sandbox(entry->registry->kernel, &settings, request->table.data,
+			       request->table.len, err) < 0)
+		return -1;
+	return gate_configure(entry->gate, request->record, hosts, err);
+}
+
 int registry_start(struct registry *registry, struct entry *entry, Bailiff__StartRequest *request,
 		   struct log_position *position, struct error *err)
 {
-	struct sandbox settings;
-
 	if (entry->live || entry->cause)
 		return fail(err, "the sandbox has %s",
 			    entry->cause ? "been ended" : "started already");
-	memcpy(&settings, request->settings.data, sizeof(settings));
-	settings.cgroup = entry->cgroup;
-	if (kernel_add_sandbox(registry->kernel, &settings, request->table.data, request->table.len,
-			       err) < 0)
-		return -1;
 	*position = log_writer_position(registry->log);
-	if (append_start(registry, entry, request->record, err) < 0)
+	if (start_in_kernel(entry, request, err) < 0 ||
+	    append_start(registry, entry, request->record, err) < 0) {
+		if (entry->gate)
+			gate_close(TAKE(entry->gate), true);
 		return -1;
-	entry->live = log_live_find(registry->log, entry->id);
+	}
+	if (gate_configure(entry->gate, entry->live->start->start, "", err) < 0)
+		return -1;
 	/* The next agent knows a sandbox by this record, so none starts without it. */
 	return log_flush(registry->log, err);
 }
@@ -171,18 +237,24 @@ int registry_start(struct registry *registry, struct entry *entry, Bailiff__Star
 void registry_on_event(void *context, const struct raw_event *event, size_t size)
 {
 	struct registry *registry = context;
-	struct entry *entry = find_cgroup(registry, event->cgroup);
+	struct entry *entry = registry_find_cgroup(registry, event->cgroup);
+	const Bailiff__Event *start;
 	struct decoded decoded;
 	struct error err;
 
 	/* The self-test's have no sandbox in the log. */
 	if (!entry || !entry->live)
 		return;
-	if (!event_decode(event, size, entry->live->start, registry->redactor, registry->boot_time,
-			  &decoded)) {
+	start = entry->live->start;
+	if (entry->before && event->table == entry->before->start->table &&
+	    event->table != start->start->table)
+		start = entry->before;
+	if (!event_decode(event, size, start, registry->redactor, registry->boot_time, &decoded)) {
 		entry->dropped++;
 		return;
 	}
+	if (start == entry->before)
+		decoded.record.policy_digest = start->policy_digest;
 	if (log_append(registry->log, &decoded.record, &err) < 0)
 		entry->dropped++;
 	decoded_clear(&decoded);
@@ -198,8 +270,8 @@ void registry_collect(struct registry *registry)
 	note_log(registry, log_flush(registry->log, &err), &err);
 }
 
-static int append_loss(struct registry *registry, struct entry *entry, const char *action,
-		       uint64_t count, const char *why, struct error *err)
+int registry_append_loss(struct registry *registry, struct entry *entry, const char *action,
+			 uint64_t count, const char *why, struct error *err)
 {
 	Bailiff__Event event = BAILIFF__EVENT__INIT;
 
@@ -218,23 +290,53 @@ static int report_known_losses(struct registry *registry, struct entry *entry,
 
 	if (known <= entry->live->lost)
 		return 0;
-	return append_loss(registry, entry, "lost", known - entry->live->lost,
-			   entry->dropped ? "the log could not be written"
-					  : "the kernel's buffer was full",
-			   err);
+	return registry_append_loss(registry, entry, "lost", known - entry->live->lost,
+				    entry->dropped ? "the log could not be written"
+						   : "the kernel's buffer was full",
+				    err);
+}
+
+static void set_cause(struct registry *registry, struct entry *entry, const char *cause, int status)
+{
+	if (entry->cause)
+		return;
+	entry->cause = xstrdup(cause);
+	entry->status = status;
+	registry->ending++;
+}
+
+static bool has_gone(const struct entry *entry)
+{
+	struct stat status;
+
+	if (stat(entry->path, &status) < 0)
+		return errno == ENOENT;
+	return status.st_ino != entry->cgroup;
 }
 
 void registry_end(struct registry *registry, struct entry *entry, const char *cause, int status)
 {
 	struct error err;
 
-	if (cgroup_kill(entry->path, &err) < 0)
+	if (!entry->lifted && !has_gone(entry) && cgroup_kill(entry->path, &err) < 0)
 		error_print(&err);
-	if (entry->cause)
+	set_cause(registry, entry, cause, status);
+}
+
+/* From here on another sandbox may have the cgroup, and so the same key in the kernel. */
+void registry_lift(struct registry *registry, struct entry *entry, const char *cause)
+{
+	set_cause(registry, entry, cause, -1);
+	if (entry->lifted)
 		return;
-	entry->cause = xstrdup(cause);
-	entry->status = status;
-	registry->ending++;
+	if (entry->gate)
+		gate_close(TAKE(entry->gate), true);
+	if (kernel_find_sandbox(registry->kernel, entry->cgroup, &entry->final))
+		entry->final.produced += gates_lookups(&registry->gates, entry->cgroup);
+	kernel_remove_sandbox(registry->kernel, entry->cgroup);
+	gates_forget(&registry->gates, entry->cgroup);
+	entry->lifted = true;
+	registry_collect(registry);
 }
 
 /*
@@ -244,23 +346,24 @@ void registry_end(struct registry *registry, struct entry *entry, const char *ca
 static int settle_account(struct registry *registry, struct entry *entry, struct error *err)
 {
 	const struct live_sandbox *live = entry->live;
-	struct sandbox sandbox;
+	const struct sandbox *sandbox = &entry->final;
 	uint64_t accounted;
 
-	if (!kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
-		return append_loss(registry, entry, "unknown", 0,
-				   "the host went down, or the programs were removed, before the "
-				   "sandbox's end was recorded",
-				   err);
-	if (report_known_losses(registry, entry, &sandbox, err) < 0)
+	if (!sandbox->cgroup)
+		return registry_append_loss(
+			registry, entry, "unknown", 0,
+			"the host went down, or the programs were removed, before the "
+			"sandbox's end was recorded",
+			err);
+	if (report_known_losses(registry, entry, sandbox, err) < 0)
 		return -1;
-	accounted = live->allowed + live->denied + live->would_deny + live->lost;
-	if (accounted + live->probed >= sandbox.produced)
+	accounted = live->allowed + live->denied + live->would_deny + live->lost + live->probed;
+	if (accounted >= sandbox->produced)
 		return 0;
 	if (monotonic_ms() - entry->empty_since_ms < STRAGGLER_WAIT_MS)
 		return 1;
-	return append_loss(registry, entry, "lost", sandbox.produced - accounted - live->probed,
-			   "an agent stopped before it had stored them", err);
+	return registry_append_loss(registry, entry, "lost", sandbox->produced - accounted,
+				    "an agent stopped before it had stored them", err);
 }
 
 static int append_end(struct registry *registry, struct entry *entry, struct error *err)
@@ -282,8 +385,9 @@ static void try_finish(struct registry *registry, struct entry *entry)
 	struct error err, leftover;
 	int result = 0;
 
-	if (!cgroup_is_empty(entry->path))
+	if (!entry->lifted && !has_gone(entry) && !cgroup_is_empty(entry->path))
 		return;
+	registry_lift(registry, entry, entry->cause);
 	if (!entry->empty_since_ms)
 		entry->empty_since_ms = monotonic_ms();
 	if (entry->live) {
@@ -303,9 +407,10 @@ static void try_finish(struct registry *registry, struct entry *entry)
 		}
 		result = log_sync(registry->log, &err);
 	}
-	if (cgroup_remove(entry->path, &leftover) < 0)
+	if (entry->attached)
+		attached_forget(entry);
+	else if (cgroup_remove(entry->path, &leftover) < 0)
 		error_print(&leftover);
-	kernel_remove_sandbox(registry->kernel, entry->cgroup);
 	registry->on_end(registry->context, entry, result < 0 ? &err : NULL);
 	forget(registry, entry);
 }
@@ -330,6 +435,14 @@ static void end_if_abandoned(struct registry *registry, struct entry *entry)
 		registry_end(registry, entry, lock >= 0 ? "abandoned" : "unknown", -1);
 }
 
+void registry_notice_end(struct registry *registry, struct entry *entry)
+{
+	if (entry->attached && has_gone(entry))
+		registry_lift(registry, entry, "ended");
+	else if (!entry->attached && !entry->owned && !entry->cause)
+		end_if_abandoned(registry, entry);
+}
+
 void registry_tick(struct registry *registry)
 {
 	uint64_t lost = kernel_lost(registry->kernel);
@@ -339,51 +452,12 @@ void registry_tick(struct registry *registry)
 
 	registry->boot_time = time_of_boot_ns();
 	TAILQ_FOREACH (entry, &registry->entries, in_order) {
-		if (!entry->owned && !entry->cause)
-			end_if_abandoned(registry, entry);
-		if (entry->live && (lost != registry->lost_seen || entry->dropped) &&
+		registry_notice_end(registry, entry);
+		if (entry->live && !entry->lifted &&
+		    (lost != registry->lost_seen || entry->dropped) &&
 		    kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
 			report_known_losses(registry, entry, &sandbox, &err);
 	}
 	registry->lost_seen = lost;
 	note_log(registry, log_sync(registry->log, &err), &err);
-}
-
-/* A cgroup that an agent made and never started, or one whose start is not in this log. */
-static void adopt_strays(struct registry *registry)
-{
-	AUTO(strings_clear) struct strings paths = { 0 };
-
-	cgroup_list(&paths);
-	VEC_EACH (path, &paths) {
-		const char *name = strrchr(*path, '/') + 1;
-
-		if (!registry_find(registry, name))
-			registry_end(registry, add(registry, name, name, xstrdup(*path)), "unknown",
-				     -1);
-	}
-}
-
-void registry_adopt(struct registry *registry)
-{
-	struct cgroup_ids confined = { 0 };
-	struct sandbox sandbox;
-
-	for (const struct live_sandbox *live = NULL; (live = log_live_next(registry->log, live));) {
-		const Bailiff__Event *start = live->start;
-		struct entry *entry = add(registry, start->sandbox_id, start->sandbox,
-					  field_text(start->start->cgroup));
-
-		entry->live = live;
-		if (kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
-			end_if_abandoned(registry, entry);
-		else
-			registry_end(registry, entry, "unknown", -1);
-	}
-	adopt_strays(registry);
-	kernel_list_sandboxes(&confined);
-	VEC_EACH (cgroup, &confined)
-		if (!find_cgroup(registry, *cgroup))
-			kernel_remove_sandbox(registry->kernel, *cgroup);
-	free(confined.items);
 }

@@ -6,20 +6,27 @@
 #include "audit/redact.h"
 #include "audit/writer.h"
 #include "control.pb-c.h"
+#include "dns/gate.h"
 #include "kernel/kernel.h"
 
 #define SANDBOX_ID_SIZE 33
 
 struct entry {
+	struct registry *registry;
 	char id[SANDBOX_ID_SIZE];
 	char *name, *path;
 	uint64_t cgroup;
 	const struct live_sandbox *live; /* NULL until it starts */
+	struct gate *gate;               /* or NULL */
+	Bailiff__Event *before;          /* its start record until the last reload, or NULL */
+	bool attached;                   /* its cgroup is someone else's to make and remove */
 	bool owned;                      /* by a connection */
 	uint64_t dropped;                /* events that the log had no room for */
 
 	char *cause; /* set once it is ending */
 	int status;
+	bool lifted;          /* it has left the kernel, whatever its cgroup holds */
+	struct sandbox final; /* as it was then; all zeroes if it was not there */
 	uint64_t empty_since_ms;
 
 	TAILQ_ENTRY(entry) in_order;
@@ -30,6 +37,7 @@ struct registry {
 	struct kernel *kernel;
 	struct log_writer *log;
 	struct redactor *redactor;
+	struct gates gates;
 	/* Called as an entry goes, with NULL or with why its record is not yet on disk. */
 	void (*on_end)(void *context, const struct entry *entry, const struct error *trouble);
 	void *context;
@@ -49,13 +57,28 @@ void registry_adopt(struct registry *registry);
 
 /* By name or id. */
 struct entry *registry_find(const struct registry *registry, const char *key);
-/* An empty `name` gets one made up. */
-int registry_create(struct registry *registry, const char *name, struct entry **out,
-		    struct error *err);
+struct entry *registry_find_cgroup(const struct registry *registry, uint64_t cgroup);
+/* Takes `path`. */
+struct entry *registry_add(struct registry *registry, const char *id, const char *name, char *path,
+			   uint64_t cgroup);
+/* An empty `name` gets one made up. Without a `cgroup` to attach to, one is made. */
+int registry_create(struct registry *registry, const char *name, const char *cgroup,
+		    struct entry **out, struct error *err);
+int registry_open_gate(struct entry *entry, pid_t pid, struct error *err);
 int registry_start(struct registry *registry, struct entry *entry, Bailiff__StartRequest *request,
 		   struct log_position *position, struct error *err);
 /* Kills what is left of it. registry_step() sees to the rest. The first cause given stands. */
 void registry_end(struct registry *registry, struct entry *entry, const char *cause, int status);
+/* Ends it and kills nothing. */
+void registry_lift(struct registry *registry, struct entry *entry, const char *cause);
+/* Ends it if its cgroup has gone, or the `run` that it belongs to. */
+void registry_notice_end(struct registry *registry, struct entry *entry);
+
+/* `action` is "start" or "reload". */
+int registry_append_policy(struct registry *registry, struct entry *entry, const char *action,
+			   const Bailiff__SandboxStart *start, struct error *err);
+int registry_append_loss(struct registry *registry, struct entry *entry, const char *action,
+			 uint64_t count, const char *why, struct error *err);
 
 /* An event_handler for kernel_open(). */
 void registry_on_event(void *context, const struct raw_event *event, size_t size);

@@ -2,16 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "audit/fields.h"
 #include "base/clock.h"
-#include "policy/describe.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/supervise.h"
 #include "service/client.h"
+#include "service/start.h"
 
 #define FINISH_ATTEMPTS 5
 
@@ -36,107 +34,36 @@ static void run_clear(struct run *run)
 	free(run->cgroup);
 }
 
-struct pairs {
-	Bailiff__Pair **items;
-	size_t count, capacity;
-};
-
-static void pairs_clear(struct pairs *pairs)
-{
-	VEC_EACH (pair, pairs) {
-		free((*pair)->key);
-		free(*pair);
-	}
-	free(pairs->items);
-}
-
-/* The values point into `list`, whose items are NAME=VALUE. */
-static void pairs_fill(struct pairs *pairs, const struct strings *list)
-{
-	VEC_EACH (item, list) {
-		Bailiff__Pair *pair = xcalloc(1, sizeof(*pair));
-		size_t length = strcspn(*item, "=");
-
-		bailiff__pair__init(pair);
-		pair->key = xmemdup(*item, length);
-		pair->value = field_of(*item + length + 1);
-		VEC_PUSH(pairs, pair);
-	}
-}
-
-static void list_namespaces(pid_t pid, struct strings *list)
-{
-	static const char *const kinds[] = { "cgroup", "ipc", "mnt", "net", "pid", "user", "uts" };
-
-	for (size_t i = 0; i < COUNT(kinds); i++) {
-		AUTO_FREE char *path = xasprintf("/proc/%d/ns/%s", pid, kinds[i]);
-		struct stat status;
-
-		if (stat(path, &status) == 0)
-			VEC_PUSH(list, xasprintf("%s=%ju", kinds[i], (uintmax_t)status.st_ino));
-	}
-}
-
-static int send_start(struct run *run, Bailiff__SandboxStart *record, struct error *err)
-{
-	const struct tables *tables = run->request->tables;
-	AUTO(response_free_auto) Bailiff__Response *response = NULL;
-	Bailiff__Request request = BAILIFF__REQUEST__INIT;
-	Bailiff__StartRequest start = BAILIFF__START_REQUEST__INIT;
-	struct sandbox settings;
-
-	launch_settings(run->request->policy, &settings);
-	if (run->request->record_changes && settings.audit_writes == AUDIT_NONE)
-		settings.audit_writes = AUDIT_FIRST;
-	start.record = record;
-	start.table = (ProtobufCBinaryData){ tables->count * sizeof(union cell),
-					     (uint8_t *)tables->cells };
-	start.settings = (ProtobufCBinaryData){ sizeof(settings), (uint8_t *)&settings };
-	request.kind_case = BAILIFF__REQUEST__KIND_START;
-	request.start = &start;
-	if (client_call(run->agent, &request, &response, err) < 0)
-		return -1;
-	run->position = (struct log_position){ response->segment, response->offset };
-	return 0;
-}
-
 static int confine(struct run *run, struct error *err)
 {
 	const struct run_request *request = run->request;
-	const struct policy *policy = request->policy;
-	Bailiff__SandboxStart record = BAILIFF__SANDBOX_START__INIT;
-	AUTO(pairs_clear) struct pairs labels = { 0 }, vars = { 0 }, namespaces = { 0 };
-	AUTO(strings_clear) struct strings namespace_list = { 0 };
+	AUTO(name_config_clear) struct name_config names = { 0 };
+	AUTO(response_free_auto) Bailiff__Response *response = NULL;
+	Bailiff__Request message = BAILIFF__REQUEST__INIT;
 	struct strings command = { .items = request->command };
-	AUTO_FREE char *json = policy_json(policy);
-	AUTO_FREE char **rules = xcalloc(policy->rules.count, sizeof(*rules));
-	AUTO_FREE ProtobufCBinaryData *words = NULL;
+	struct start start = {
+		.origin = ORIGIN_RUN,
+		.policy = request->policy,
+		.tables = request->tables,
+		.labels = request->labels,
+		.command = &command,
+		.names = &names,
+		.pid = run->launch.pid,
+		.uid = request->user->uid,
+		.gid = request->user->gid,
+	};
 
 	while (command.items[command.count])
 		command.count++;
-	VEC_EACH (rule, &policy->rules)
-		rules[record.n_rules++] = rule->text;
-	list_namespaces(run->launch.pid, &namespace_list);
-	pairs_fill(&labels, request->labels);
-	pairs_fill(&vars, &policy->vars);
-	pairs_fill(&namespaces, &namespace_list);
-
-	record.policy_name = policy->name;
-	record.mode = policy->audit ? "audit" : "enforce";
-	record.policy = field_of(json);
-	record.rules = rules;
-	record.labels = labels.items;
-	record.n_labels = labels.count;
-	record.vars = vars.items;
-	record.n_vars = vars.count;
-	record.namespaces = namespaces.items;
-	record.n_namespaces = namespaces.count;
-	record.command = words = fields_of(&command);
-	record.n_command = command.count;
-	record.pid = run->launch.pid;
-	record.uid = request->user->uid;
-	record.gid = request->user->gid;
-	return send_start(run, &record, err);
+	launch_settings(request->policy, getpid(), &start.settings);
+	if (request->record_changes && start.settings.audit_writes == AUDIT_NONE)
+		start.settings.audit_writes = AUDIT_FIRST;
+	message.kind_case = BAILIFF__REQUEST__KIND_START;
+	if (name_config_read_root("/", &names, err) < 0 ||
+	    start_send(run->agent, &start, &message, &message.start, &response, err) < 0)
+		return -1;
+	run->position = (struct log_position){ response->segment, response->offset };
+	return 0;
 }
 
 static int create(struct run *run, struct error *err)
@@ -169,7 +96,7 @@ static int reconnect(struct run *run, struct error *err)
 	request.kind_case = BAILIFF__REQUEST__KIND_CLAIM;
 	request.claim = run->outcome->sandbox_id;
 	close_descriptor(&run->agent);
-	run->agent = client_connect_or_start(run->request->state_dir, err);
+	run->agent = client_reconnect(run->request->state_dir, err);
 	return run->agent < 0 ? -1 : client_call(run->agent, &request, NULL, err);
 }
 

@@ -10,6 +10,7 @@
 #include "audit/fields.h"
 #include "base/build.h"
 #include "sandbox/selftest.h"
+#include "service/attached.h"
 #include "service/control.h"
 #include "service/probe.h"
 
@@ -109,7 +110,7 @@ static int handle_create(struct connection *connection, const char *name,
 
 	if (connection->owned)
 		return fail(err, "this connection has a sandbox already");
-	if (registry_create(connection->server->registry, name, &entry, err) < 0)
+	if (registry_create(connection->server->registry, name, NULL, &entry, err) < 0)
 		return -1;
 	own(connection, entry);
 	response->sandbox_id = entry->id;
@@ -153,6 +154,39 @@ static int handle_kill(struct connection *connection, const char *name, Bailiff_
 	return entry ? await_end(connection, entry, "killed", 128 + SIGKILL) : 0;
 }
 
+static struct entry *find_live(struct registry *registry, const char *id, struct error *err)
+{
+	struct entry *entry = registry_find(registry, id);
+
+	if (entry && entry->live && !entry->cause)
+		return entry;
+	error_set(err, 0, "the sandbox has ended");
+	return NULL;
+}
+
+static int handle_reload(struct registry *registry, Bailiff__ReloadRequest *request,
+			 struct error *err)
+{
+	struct entry *entry = find_live(registry, request->sandbox_id, err);
+
+	return entry ? attached_reload(registry, entry, request->start, err) : -1;
+}
+
+static int handle_detach(struct connection *connection, const char *id, struct error *err)
+{
+	struct entry *entry = find_live(connection->server->registry, id, err);
+
+	if (!entry)
+		return -1;
+	if (!entry->attached)
+		return fail(err,
+			    "%s belongs to a `bailiff run`, and is confined for life; "
+			    "`bailiff kill` ends it",
+			    entry->name);
+	registry_lift(connection->server->registry, entry, "detached");
+	return await_end(connection, entry, "detached", -1);
+}
+
 /* Start records go without their policies, which can be megabytes each. */
 static int handle_list(struct connection *connection, Bailiff__Response *response)
 {
@@ -175,7 +209,7 @@ static int handle_list(struct connection *connection, Bailiff__Response *respons
 			continue;
 		*row = (struct row){ BAILIFF__LIVE_SANDBOX__INIT, *live->start, *live->start->start,
 				     BAILIFF__TOTALS__INIT };
-		row->start.policy.len = row->start.n_rules = 0;
+		row->start.policy.len = row->start.n_rules = row->start.n_held_open = 0;
 		row->event.start = &row->start;
 		row->totals.allowed = live->allowed;
 		row->totals.denied = live->denied;
@@ -220,6 +254,13 @@ static int handle(struct connection *connection, const Bailiff__Request *request
 				 request->finish->status);
 	case BAILIFF__REQUEST__KIND_KILL:
 		return handle_kill(connection, request->kill, response);
+	case BAILIFF__REQUEST__KIND_ATTACH:
+		server_step(server);
+		return attached_start(server->registry, request->attach, err);
+	case BAILIFF__REQUEST__KIND_RELOAD:
+		return handle_reload(server->registry, request->reload, err);
+	case BAILIFF__REQUEST__KIND_DETACH:
+		return handle_detach(connection, request->detach, err);
 	case BAILIFF__REQUEST__KIND_LIST:
 		return handle_list(connection, response);
 	case BAILIFF__REQUEST__KIND_PROBE:

@@ -6,11 +6,13 @@
 
 #include "audit/redact.h"
 #include "base/file.h"
+#include "dns/wire.h"
 #include "policy/document.h"
 #include "policy/units.h"
 
 #define SETTINGS_SIZE_LIMIT (1u << 20)
-#define DEFAULT_IDLE_MS 30000
+
+static const struct settings DEFAULTS = { .idle_ms = 30000, .name_grace_ms = 300000 };
 
 static int read_quantity(const struct node *root, const char *key, enum quantity kind,
 			 uint64_t *out, struct error *err)
@@ -43,17 +45,13 @@ static int read_patterns(const struct node *list, struct strings *out, struct er
 int settings_parse(const char *path, const void *text, size_t size, struct settings *out,
 		   struct error *err)
 {
-	static const char *const keys[] = { "version",
-					    "redact",
-					    "idle",
-					    "segment_size",
-					    "retain_size",
-					    "retain_age",
-					    EXPORT_SETTINGS_KEYS,
+	static const char *const keys[] = { "version",     "redact",     "idle",
+					    "name_grace",  "containers", "segment_size",
+					    "retain_size", "retain_age", EXPORT_SETTINGS_KEYS,
 					    NULL };
 	static const char *const versions[] = { "1", NULL };
 	AUTO(document_free_auto) struct document *document = NULL;
-	AUTO(settings_clear) struct settings settings = { .idle_ms = DEFAULT_IDLE_MS };
+	AUTO(settings_clear) struct settings settings = DEFAULTS;
 	const struct node *root, *version;
 
 	if (document_parse(path, text, size, &document, err) < 0)
@@ -64,14 +62,20 @@ int settings_parse(const char *path, const void *text, size_t size, struct setti
 	version = node_get(root, "version");
 	if ((version && node_choose(version, "version", versions, err) < 0) ||
 	    read_patterns(node_get(root, "redact"), &settings.redact, err) < 0 ||
+	    container_settings_read(node_get(root, "containers"), &settings.containers, err) < 0 ||
 	    export_settings_read(root, &settings.export, err) < 0 ||
 	    read_quantity(root, "retain_size", QUANTITY_BYTES, &settings.retention.bytes, err) <
 		    0 ||
 	    read_quantity(root, "retain_age", QUANTITY_MILLISECONDS, &settings.retention.age_ms,
 			  err) < 0 ||
+	    read_quantity(root, "name_grace", QUANTITY_MILLISECONDS, &settings.name_grace_ms, err) <
+		    0 ||
 	    read_quantity(root, "idle", QUANTITY_MILLISECONDS, &settings.idle_ms, err) < 0 ||
 	    read_quantity(root, "segment_size", QUANTITY_BYTES, &settings.segment_bytes, err) < 0)
 		return -1;
+	if (!settings.name_grace_ms || settings.name_grace_ms > TTL_LIMIT * 1000ull)
+		return fail_at(err, node_get(root, "name_grace")->origin,
+			       "name_grace must be at most a day; give a time such as 5m");
 	*out = TAKE_AS(settings, (struct settings){ 0 });
 	return 0;
 }
@@ -86,12 +90,13 @@ int settings_load(const char *path, struct settings *out, struct error *err)
 		return settings_parse(file, text, size, out, err);
 	if (path || err->code != ENOENT)
 		return -1;
-	*out = (struct settings){ .idle_ms = DEFAULT_IDLE_MS };
+	*out = DEFAULTS;
 	return 0;
 }
 
 void settings_clear(struct settings *settings)
 {
 	strings_clear(&settings->redact);
+	container_settings_clear(&settings->containers);
 	export_settings_clear(&settings->export);
 }

@@ -6,11 +6,14 @@
 #include "audit/writer.h"
 #include "base/memory.h"
 #include "export/settings.h"
+#include "service/containers.h"
 
 struct settings {
 	struct export_settings export;
+	struct container_settings containers;
 	struct strings redact; /* regular expressions for further secrets */
 	uint64_t idle_ms; /* after which an agent that was started on demand leaves; 0 for never */
+	uint64_t name_grace_ms; /* the least that an answer opens its addresses for */
 	uint64_t segment_bytes; /* 0 for the log's default */
 	struct retention retention;
 };

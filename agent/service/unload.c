@@ -1,10 +1,12 @@
 #include <errno.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "kernel/programs.h"
 #include "sandbox/cgroup.h"
 #include "service/agent.h"
 #include "service/client.h"
+#include "service/start.h"
 
 #define PATIENCE_MS 30000
 #define PAUSE_US 20000
@@ -12,14 +14,31 @@
 static int refuse(struct error *err, size_t running)
 {
 	error_set(err, EBUSY,
-		  "%zu %s running, and would be left unconfined; `bailiff ps` lists them, and "
-		  "`bailiff unload --force` kills them first",
+		  "%zu %s running, and would be left unconfined; `bailiff ps` lists them, "
+		  "`bailiff detach` frees an attached one, and `bailiff unload --force` kills them "
+		  "first",
 		  running, running == 1 ? "sandbox is" : "sandboxes are");
 	return -1;
 }
 
+/* An attached sandbox outlives its processes, so the agent has to be told. */
+static void end_attached(int agent)
+{
+	AUTO(response_free_auto) Bailiff__Response *list = NULL;
+	Bailiff__Request request = BAILIFF__REQUEST__INIT;
+	struct error ignored;
+
+	request.kind_case = BAILIFF__REQUEST__KIND_KILL;
+	client_ask(agent, BAILIFF__REQUEST__KIND_LIST, &list, &ignored);
+	for (size_t i = 0; list && i < list->n_sandboxes; i++) {
+		request.kill = list->sandboxes[i]->start->sandbox_id;
+		if (strcmp(list->sandboxes[i]->start->start->origin, ORIGIN_RUN) != 0)
+			client_call(agent, &request, NULL, &ignored);
+	}
+}
+
 /* Returns 1 while an agent is still ending sandboxes. */
-static int dismiss_agent(struct error *err)
+static int dismiss_agent(bool force, struct error *err)
 {
 	AUTO(response_free_auto) Bailiff__Response *hello = NULL;
 	AUTO_CLOSE int agent = client_connect(&hello, err);
@@ -31,6 +50,8 @@ static int dismiss_agent(struct error *err)
 			  hello->pid);
 		return -1;
 	}
+	if (force)
+		end_attached(agent);
 	return client_ask(agent, BAILIFF__REQUEST__KIND_RETIRE, NULL, err) == 0;
 }
 
@@ -38,14 +59,15 @@ static int empty_host(bool force, struct error *err)
 {
 	for (uint64_t deadline = monotonic_ms() + PATIENCE_MS;; usleep(PAUSE_US)) {
 		size_t running = cgroup_count_running();
-		int busy;
+		int busy, alive;
 
 		if (running && !force)
 			return refuse(err, running);
-		busy = dismiss_agent(err);
-		if (busy < 0 || (running && cgroup_kill_all(err) < 0))
+		busy = dismiss_agent(force, err);
+		alive = busy < 0 ? -1 : force ? cgroup_kill_all(err) : 0;
+		if (alive < 0)
 			return -1;
-		if (!busy && !running)
+		if (!busy && !alive)
 			return 0;
 		if (monotonic_ms() >= deadline)
 			return fail(err, "sandboxes are still ending; try again");

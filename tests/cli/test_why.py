@@ -114,8 +114,8 @@ def test_hostile_names_stay_text(why):
         (["read"], "usage"),
         (["read", ""], "usage"),
         (["eat", "/a"], "unknown action"),
-        (["resolve", "example.com"], "not enforced"),
-        (["connect", "example.com:443"], "not enforced"),
+        (["resolve", "example.com:443"], "not one host name"),
+        (["connect", "example.com"], "one port"),
         (["connect", "192.0.2.1"], "one port"),
         (["read", "rw/loop"], "symbolic links"),
         (["read", "/proc/self/fd/7"], "depends on the process"),
@@ -136,3 +136,38 @@ def test_an_implicit_workdir_may_not_hold_the_home(bailiff, tmp_path):
     assert bailiff("why", "--var", f"WORKDIR={tmp_path}", "read", "a", env=env).returncode == 0
     assert bailiff("why", "-p", "base", "read", "/etc/passwd", env=env).returncode == 0
     assert bailiff("check", "--strict", "eval", env=env, cwd="/").returncode == 0
+
+
+NAMES = """version: 1
+network:
+  allow:
+    - api.test:443
+    - "*.a.test:443"
+    - {address: "**.b.test", except: ["*.x.b.test"]}
+    - "udp://only.test:5000-5001"
+    - "*:8443"
+  deny: [bad.b.test, "api.test:8443", "**.c.test:1-9000"]
+"""
+
+
+@pytest.mark.parametrize("action, target, allowed", [
+    ("connect", "api.test:443", True), ("connect", "API.Test.:443", True),
+    ("connect", "api.test:80", False), ("connect", "udp://api.test:443", False),
+    ("connect", "x.a.test:443", True), ("connect", "a.test:443", False),
+    ("connect", "x.y.a.test:443", False), ("connect", "xa.test:443", False),
+    ("connect", "b.test:1", False), ("connect", "x.y.b.test:1", True),
+    ("connect", "y.x.b.test:1", False), ("connect", "bad.b.test:1", False),
+    ("connect", "udp://only.test:5001", True), ("connect", "api.test:8443", False),
+    ("connect", "any.example.com:8443", True), ("connect", "localhost:8443", False),
+    ("connect", "203.0.113.9:8443", True), ("connect", "[2001:db8::1]:8443", True),
+    ("connect", "172.32.0.0:8443", True), ("connect", "172.31.255.255:8443", False),
+    ("connect", "10.0.0.1:8443", False), ("connect", "127.0.0.1:8443", False),
+    ("connect", "169.254.169.254:8443", False), ("connect", "168.63.129.16:8443", False),
+    ("connect", "[fd00:ec2::254]:8443", False), ("connect", "224.0.0.1:8443", False),
+    ("resolve", "api.test", True), ("resolve", "any.example.com", True),
+    ("resolve", "bad.b.test", False), ("resolve", "x.c.test", False),
+])
+def test_names(bailiff, tmp_path, action, target, allowed):
+    (tmp_path / "names.yaml").write_text(NAMES)
+    done = bailiff("why", "-p", tmp_path / "names.yaml", action, target)
+    assert done.returncode == (0 if allowed else 1), done.stdout + done.stderr

@@ -135,7 +135,7 @@ static void faults_name_the_place_and_the_cause(void **state)
 		{ V "files: {read: {path: /a, only: dirs}}\n", "2:32", "use files" },
 		{ V "network: {deny: {address: 192.0.2.1, only: files}}\n", "2:44", "for paths" },
 		{ V "network: {allow: {path: /a}}\n", "2:19", "address" },
-		{ V "network: {allow: 'example.com:443'}\n", "2:18", "not enforced" },
+		{ V "network: {allow: {address: '*', except: 192.0.2.1}}\n", "2:18", "only names" },
 		{ V "audit: {on_loss: drop}\n", "2:18", "count" },
 		{ V "mode: enforcing\n", "2:7", "enforce" },
 		{ V "process: {allow: user_namespaces}\n", "2:18", "\"user-namespaces\"?" },

@@ -306,8 +306,8 @@ static void a_bad_rule_is_refused_with_its_place(void **state)
 
 	(void)state;
 	draft_rule(policy, FILES_READ, "/usr");
-	strings_add(&draft_rule(policy, NETWORK_DENY, "0.0.0.0/0")->excepts, "example.com");
-	expect_refusal(policy, "test.yaml:2:5: ", "host names are not enforced");
+	strings_add(&draft_rule(policy, NETWORK_DENY, "0.0.0.0/0")->excepts, "192.0.2.300");
+	expect_refusal(policy, "test.yaml:2:5: ", "not an IPv4 address");
 }
 
 int main(void)

@@ -1,0 +1,224 @@
+#include <limits.h>
+#include <string.h>
+
+#include "cli/policy_options.h"
+#include "kernel/host.h"
+#include "sandbox/process.h"
+#include "sandbox/unit.h"
+#include "service/attach.h"
+#include "service/start.h"
+
+/* The one status of an ExecCondition= that fails its unit. Any other would skip it in silence. */
+#define UNIT_FAILURE 255
+
+enum {
+	OPTION_NAME = 0x2000,
+	OPTION_LABEL,
+	OPTION_CGROUP,
+	OPTION_PID,
+	OPTION_UNIT,
+	OPTION_PERSIST,
+	OPTION_STARTING,
+};
+
+struct arguments {
+	struct policy_request policy;
+	struct strings labels;
+	const char *name, *target;
+	int kind; /* the option that gave the target */
+	bool persist, starting;
+};
+
+static void arguments_clear(struct arguments *arguments)
+{
+	policy_options_clear(&arguments->policy);
+	strings_clear(&arguments->labels);
+}
+
+static int take_option(int option, struct arguments *arguments, struct error *err)
+{
+	switch (option) {
+	case OPTION_NAME:
+		arguments->name = optarg;
+		return sandbox_name_check(optarg, err);
+	case OPTION_LABEL:
+		return label_add(&arguments->labels, optarg, err);
+	case OPTION_CGROUP:
+	case OPTION_PID:
+	case OPTION_UNIT:
+		if (arguments->kind)
+			return fail(err, "give only one of --cgroup, --pid and --unit");
+		arguments->kind = option;
+		arguments->target = optarg;
+		return 0;
+	default:
+		arguments->persist |= option == OPTION_PERSIST;
+		arguments->starting |= option == OPTION_STARTING;
+		policy_option(option, &arguments->policy);
+		return 0;
+	}
+}
+
+/* As a directory, or as /proc/PID/cgroup spells it. */
+static int find_cgroup(const char *given, char **out, struct error *err)
+{
+	AUTO_FREE char *root = NULL, *beneath = NULL, *path = realpath(given, NULL);
+
+	if (host_cgroup_root(&root, err) < 0)
+		return -1;
+	if (!path || !path_is_within(path, root)) {
+		beneath = xasprintf("%s/%s", root, given);
+		free(path);
+		path = realpath(beneath, NULL);
+	}
+	if (!path)
+		return fail(err, "there is no cgroup %s; give a directory beneath %s", given, root);
+	*out = TAKE(path);
+	return 0;
+}
+
+static int parse_pid(const char *text, pid_t *out, struct error *err)
+{
+	char *end;
+	long pid = strtol(text, &end, 10);
+
+	if (*end || pid < 1 || pid > INT_MAX)
+		return fail(err, "--pid %s is not a process's number", text);
+	*out = pid;
+	return 0;
+}
+
+static void add_option(struct strings *words, const char *option, const char *value)
+{
+	VEC_PUSH(words, xasprintf("%s=%s", option, value));
+}
+
+static int persist(const struct arguments *arguments, const char *unit, const char *name,
+		   struct error *err)
+{
+	const char *policy = arguments->policy.name;
+	AUTO_FREE char *file = strpbrk(policy, "/.") ? absolute_path(policy) : NULL;
+	AUTO_FREE char *state = absolute_path(cli_state_dir());
+	AUTO(strings_clear) struct strings words = { 0 };
+
+	strings_add(&words, "attach");
+	strings_add(&words, "--starting");
+	add_option(&words, "--unit", unit);
+	add_option(&words, "--name", name);
+	add_option(&words, "--policy", file ? file : policy);
+	add_option(&words, "--state-dir", state);
+	VEC_EACH (var, &arguments->policy.vars)
+		add_option(&words, "--var", *var);
+	VEC_EACH (label, &arguments->labels)
+		add_option(&words, "--label", *label);
+	return unit_persist(unit, name, &words, err);
+}
+
+static int find_unit(const struct arguments *arguments, char **unit, char **cgroup,
+		     struct error *err)
+{
+	if (unit_name(arguments->target, unit, err) < 0)
+		return -1;
+	if (arguments->persist && strcmp(strrchr(*unit, '.'), ".service") != 0)
+		return fail(err, "--persist needs a service, and %s is not one", *unit);
+	if ((arguments->starting ? unit_own_cgroup : unit_cgroup)(*unit, cgroup, err) < 0)
+		return -1;
+	if (!*cgroup && !arguments->persist)
+		return fail(err,
+			    "%s is not running; start it, or add --persist to confine its starts",
+			    *unit);
+	return 0;
+}
+
+/* For a unit that is not running, there is only the policy to check. */
+static int check_policy(const struct policy_request *request, struct policy **out,
+			struct error *err)
+{
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+
+	return attach_load_policy(request, out, err) < 0 ? -1 : tables_compile(*out, &tables, err);
+}
+
+static int attach(struct arguments *arguments, struct error *err)
+{
+	AUTO_FREE char *cgroup = NULL, *unit = NULL, *name = NULL;
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	struct attach_request request = { .state_dir = cli_state_dir(),
+					  .origin = ORIGIN_ATTACH,
+					  .restarting = arguments->starting,
+					  .labels = &arguments->labels,
+					  .policy = arguments->policy };
+
+	if (host_check_root(err) < 0 ||
+	    (arguments->kind == OPTION_CGROUP &&
+	     find_cgroup(arguments->target, &cgroup, err) < 0) ||
+	    (arguments->kind == OPTION_UNIT && find_unit(arguments, &unit, &cgroup, err) < 0) ||
+	    (arguments->kind == OPTION_PID &&
+	     (parse_pid(arguments->target, &request.pid, err) < 0 ||
+	      process_cgroup(request.pid, &cgroup, err) < 0)))
+		return -1;
+	name = sandbox_name_from(arguments->name ? arguments->name
+				 : unit          ? unit
+						 : basename(cgroup));
+	request.name = name;
+	request.cgroup = cgroup;
+	request.policy.state_dir = request.state_dir;
+	if ((cgroup ? attach_cgroup(&request, &policy, err)
+		    : check_policy(&request.policy, &policy, err)) < 0)
+		return -1;
+	policy_print_warnings(policy);
+	policy_print_not_applied(policy);
+	if (arguments->persist && persist(arguments, unit, name, err) < 0)
+		return add_context(err, "later starts of %s will not be confined", unit);
+	puts(name);
+	return 0;
+}
+
+static int attach_main(const struct command *self, int argc, char **argv)
+{
+	static const struct option options[] = {
+		POLICY_OPTIONS,
+		{ "name", required_argument, NULL, OPTION_NAME },
+		{ "label", required_argument, NULL, OPTION_LABEL },
+		{ "cgroup", required_argument, NULL, OPTION_CGROUP },
+		{ "pid", required_argument, NULL, OPTION_PID },
+		{ "unit", required_argument, NULL, OPTION_UNIT },
+		{ "persist", no_argument, NULL, OPTION_PERSIST },
+		{ "starting", no_argument, NULL, OPTION_STARTING },
+		CLI_COMMON_OPTIONS,
+	};
+	AUTO(arguments_clear) struct arguments arguments = { 0 };
+	struct error err;
+	int option, status;
+
+	while ((option = cli_option(self, argc, argv, POLICY_LETTERS, options, &status)) !=
+	       CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		if (take_option(option, &arguments, &err) < 0)
+			return cli_failure(self, &err);
+	}
+	if (optind != argc || !arguments.policy.name || !arguments.kind)
+		return cli_usage_error(self, "give -p POLICY, and --cgroup, --pid or --unit");
+	if ((arguments.persist || arguments.starting) && arguments.kind != OPTION_UNIT)
+		return cli_usage_error(self, "--persist goes with --unit");
+	status = attach(&arguments, &err) < 0 ? cli_failure(self, &err) : STATUS_YES;
+	return status && arguments.starting ? UNIT_FAILURE : status;
+}
+
+const struct command attach_command = {
+	.name = "attach",
+	.summary = "Confine a running workload's whole cgroup",
+	.usage = "-p POLICY [OPTION]... (--cgroup PATH | --pid N | --unit UNIT [--persist])",
+	.help = POLICY_HELP_REQUIRED
+	"  --name NAME          what to call the sandbox (default: the unit's or cgroup's name)\n"
+	"  --label NAME=VALUE   record this with it\n"
+	"  --cgroup PATH        this cgroup, and those beneath it\n"
+	"  --pid N              the cgroup that this process is in\n"
+	"  --unit UNIT          the cgroup of this systemd unit\n"
+	"  --persist            and every later start of the unit\n"
+	"\n"
+	"Prints the sandbox's name. $WORKDIR has no value but one from --var, which can also set\n"
+	"$HOME and $TMPDIR.\n",
+	.main = attach_main,
+};

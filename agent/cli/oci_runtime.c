@@ -1,0 +1,160 @@
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "cli/cli.h"
+#include "service/settings.h"
+
+struct wrapper {
+	struct strings hook; /* bailiff's path, and the hook's arguments */
+	const char *runtime, *config;
+};
+
+static void wrapper_clear(struct wrapper *wrapper)
+{
+	strings_clear(&wrapper->hook);
+}
+
+/* Ours come first, and the runtime's own may look like anything. Returns the first of those. */
+static char **take_options(char **words, struct wrapper *wrapper)
+{
+	static const char *const ours[] = { "-p",          "--policy", "--var",
+					    "--state-dir", "--config", "--runtime" };
+
+	for (size_t i = 0; *words && i < COUNT(ours);) {
+		size_t length = strlen(ours[i]);
+		const char *name = ours[i++], *value;
+
+		if (strncmp(*words, name, length) != 0 ||
+		    ((*words)[length] != '=' && ((*words)[length] || !words[1])))
+			continue;
+		value = (*words)[length] ? *words + length + 1 : *++words;
+		words++;
+		i = 0;
+		if (strcmp(name, "--runtime") == 0) {
+			wrapper->runtime = value;
+			continue;
+		}
+		if (strcmp(name, "--config") == 0)
+			wrapper->config = value;
+		strings_add(&wrapper->hook, name);
+		strings_add(&wrapper->hook, value);
+	}
+	return words;
+}
+
+static int add_hook(const struct runtime_call *call, const struct strings *hook, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("%s/config.json", call->bundle ? call->bundle : ".");
+	AUTO_FREE char *draft = xasprintf("%s.XXXXXX", path), *text = NULL, *edited = NULL;
+	AUTO_CLOSE int fd = -1;
+	struct stat status;
+	size_t size;
+
+	if (call->config)
+		return fail(err,
+			    "only a bundle's own config.json can be confined; leave out --config");
+	if (file_read(AT_FDCWD, path, OCI_SIZE_LIMIT, &text, &size, err) < 0)
+		return -1;
+	if (config_add_hook(text, size, hook, &edited, err) < 0)
+		return add_context(err, "%s", path);
+	fd = mkostemp(draft, O_CLOEXEC);
+	if (fd >= 0 && stat(path, &status) == 0 && fchmod(fd, status.st_mode) == 0 &&
+	    write_all(fd, edited, strlen(edited)) == 0 && rename(draft, path) == 0)
+		return 0;
+	error_set_errno(err, "cannot add the hook to %s", path);
+	unlink(draft);
+	return -1;
+}
+
+/* A verb that we took for an option's value would start a container with no hook. */
+static int check_verb(const struct runtime_call *call, struct error *err)
+{
+	static const char *const harmless[] = {
+		"checkpoint", "delete", "events", "exec", "features", "help",  "kill",   "list",
+		"pause",      "ps",     "resume", "spec", "start",    "state", "update",
+	};
+
+	for (size_t i = 0; i < COUNT(harmless); i++)
+		if (!call->verb || strcmp(call->verb, harmless[i]) == 0)
+			return 0;
+	return fail(err,
+		    "the runtime's command \"%s\" could start a container unconfined; "
+		    "use create or run",
+		    call->verb);
+}
+
+static int wrap(char **words, struct wrapper *wrapper, const struct runtime_call *call,
+		struct error *err)
+{
+	AUTO(settings_clear) struct settings settings = { 0 };
+	bool creating = call->verb && (!strcmp(call->verb, "create") || !strcmp(call->verb, "run"));
+	const char *runtime = wrapper->runtime;
+
+	/* Bad settings stop new containers, but must not keep old ones from being stopped. */
+	if (settings_load(wrapper->config, &settings, err) < 0 && creating)
+		return -1;
+	if ((creating ? add_hook(call, &wrapper->hook, err) : check_verb(call, err)) < 0)
+		return -1;
+	runtime = runtime ? runtime : settings.containers.runtime;
+	for (const char *const *name =
+		     (const char *[]){ runtime ? runtime : "runc", runtime ? NULL : "crun", NULL };
+	     *name; name++) {
+		words[-1] = (char *)*name;
+		execvp(*name, words - 1);
+	}
+	return fail_errno(err, "cannot run %s; name the runtime in containers.runtime",
+			  runtime ? runtime : "runc or crun");
+}
+
+/* containerd shows its user the last error in the runtime's log, and not its stderr. */
+static void log_failure(const char *path, const struct error *err)
+{
+	AUTO_FREE char *message = xasprintf("bailiff: %s", err->text);
+	AUTO(json_decref_auto)
+	json_t *line = json_pack("{s:s, s:o}", "level", "error", "msg",
+				 json_text(message, strlen(message)));
+	FILE *out = path ? fopen(path, "ae") : NULL;
+
+	if (out) {
+		json_print(line, out);
+		fclose(out);
+	}
+}
+
+static int runtime_main(const struct command *self, int argc, char **argv)
+{
+	AUTO(wrapper_clear) struct wrapper wrapper = { 0 };
+	AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+	AUTO_FREE char *state = absolute_path(cli_state_dir());
+	struct runtime_call call;
+	struct error err;
+	char **words;
+	int status;
+
+	if (argc == 1 || strcmp(argv[1], "--help") == 0)
+		return cli_lone_flag(self, argc, argv, NULL, NULL, 1, &status) ? STATUS_YES
+									       : status;
+	strings_add(&wrapper.hook, program ? program : "/usr/bin/bailiff");
+	strings_add(&wrapper.hook, "oci-hook");
+	VEC_PUSH(&wrapper.hook, xasprintf("--state-dir=%s", state));
+	words = take_options(argv + 1, &wrapper);
+	call = runtime_call_parse(words);
+	wrap(words, &wrapper, &call, &err);
+	log_failure(call.log, &err);
+	return cli_failure(self, &err);
+}
+
+const struct command oci_runtime_command = {
+	.name = "oci-runtime",
+	.summary = "Stand in for runc or crun, and add the hook to each container",
+	.usage = "[OPTION]... [THE RUNTIME'S ARGUMENTS]...",
+	.help = "  -p, --policy POLICY  in place of containers.policy in the settings\n"
+		"  --var NAME=VALUE     set one of the policy's variables\n"
+		"  --config FILE        the settings (default: /etc/bailiff/agent.yaml)\n"
+		"  --runtime PROGRAM    in place of containers.runtime (default: runc, then crun)\n"
+		"\n"
+		"Under the name bailiff-oci-runtime, bailiff is this command.\n",
+	.main = runtime_main,
+};

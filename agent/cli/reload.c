@@ -1,0 +1,40 @@
+#include <errno.h>
+
+#include "cli/policy_options.h"
+#include "service/attach.h"
+
+static int reload_main(const struct command *self, int argc, char **argv)
+{
+	static const struct option options[] = { POLICY_OPTIONS, CLI_COMMON_OPTIONS };
+	AUTO(policy_options_clear) struct policy_request request = { 0 };
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	struct error err;
+	int option, status;
+
+	while ((option = cli_option(self, argc, argv, POLICY_LETTERS, options, &status)) !=
+	       CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		policy_option(option, &request);
+	}
+	if (argc - optind != 1 || !request.name)
+		return cli_usage_error(self, "give a sandbox's name, and -p POLICY");
+	request.state_dir = cli_state_dir();
+	if (reload_sandbox(argv[optind], &request, &policy, &err) < 0) {
+		error_print(&err);
+		return err.code == ESRCH ? STATUS_NO : STATUS_TROUBLE;
+	}
+	policy_print_warnings(policy);
+	policy_print_not_applied(policy);
+	return STATUS_YES;
+}
+
+const struct command reload_command = {
+	.name = "reload",
+	.summary = "Replace a live sandbox's policy",
+	.usage = "NAME -p POLICY [--var NAME=VALUE]...",
+	.help = POLICY_HELP_REQUIRED
+	"\n"
+	"The change is whole or not at all. Variables that hold paths keep their values.\n",
+	.main = reload_main,
+};

@@ -1,0 +1,146 @@
+#include "dns/verdict.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+
+#define ALIAS_LIMIT 256
+
+struct alias {
+	char *name, *origin;
+	uint64_t expires_ms;
+	TAILQ_ENTRY(alias) link;
+};
+
+void aliases_init(struct aliases *aliases)
+{
+	TAILQ_INIT(&aliases->by_age);
+}
+
+static void forget(struct aliases *aliases, struct alias *alias)
+{
+	TAILQ_REMOVE(&aliases->by_age, alias, link);
+	aliases->count--;
+	free(alias->name);
+	free(alias->origin);
+	free(alias);
+}
+
+void aliases_clear(struct aliases *aliases)
+{
+	struct alias *alias = TAILQ_FIRST(&aliases->by_age), *next;
+
+	for (; alias; alias = next) {
+		next = TAILQ_NEXT(alias, link);
+		forget(aliases, alias);
+	}
+}
+
+static struct alias *find(const struct aliases *aliases, const char *name)
+{
+	struct alias *alias;
+
+	TAILQ_FOREACH (alias, &aliases->by_age, link)
+		if (strcmp(alias->name, name) == 0)
+			return alias;
+	return NULL;
+}
+
+void aliases_add(struct aliases *aliases, const char *name, const char *origin,
+		 uint64_t lifetime_ms)
+{
+	struct alias *alias = xcalloc(1, sizeof(*alias)), *known = find(aliases, name);
+
+	alias->name = xstrdup(name);
+	alias->origin = xstrdup(origin);
+	alias->expires_ms = monotonic_ms() + lifetime_ms;
+	TAILQ_INSERT_TAIL(&aliases->by_age, alias, link);
+	if (++aliases->count > ALIAS_LIMIT && !known)
+		known = TAILQ_FIRST(&aliases->by_age);
+	if (known)
+		forget(aliases, known);
+}
+
+static bool resolves(const struct tables *tables, const char *name)
+{
+	return tables_judge_lookup(tables, name).flags & RULING_ALLOW;
+}
+
+/* The length of what comes before ".DOMAIN", or 0 if the name does not end so. */
+static size_t stem_length(const char *name, const char *domain)
+{
+	size_t length = strlen(name), tail = strlen(domain) + 1;
+
+	if (length <= tail || name[length - tail] != '.' ||
+	    strcmp(name + length - tail + 1, domain) != 0)
+		return 0;
+	return length - tail;
+}
+
+/* Whether a program that asked for `stem` ends up with an allowed name, or meant this host. */
+static bool leads_somewhere(const char *stem, const struct tables *tables,
+			    const struct strings *search)
+{
+	struct utsname system;
+
+	if (uname(&system) == 0 && strcasecmp(stem, system.nodename) == 0)
+		return true;
+	VEC_EACH (domain, search) {
+		AUTO_FREE char *whole = xasprintf("%s.%s", stem, *domain);
+
+		if (resolves(tables, whole))
+			return true;
+	}
+	return false;
+}
+
+/* Only the misses on the way to an allowed name, so that no domain hides a workload's tries. */
+static bool is_expected(const struct question *question, const struct tables *tables,
+			const struct strings *search)
+{
+	const char *name = question->name;
+
+	if (question->type == LDNS_RR_TYPE_PTR &&
+	    (stem_length(name, "in-addr.arpa") || stem_length(name, "ip6.arpa")))
+		return true;
+	VEC_EACH (domain, search) {
+		AUTO_FREE char *stem = xmemdup(name, stem_length(name, *domain));
+
+		if (*stem && (resolves(tables, stem) || leads_somewhere(stem, tables, search)))
+			return true;
+	}
+	return leads_somewhere(name, tables, search);
+}
+
+struct ruling question_judge(const struct question *question, const struct tables *tables,
+			     const struct aliases *aliases, const struct strings *search,
+			     char **origin)
+{
+	struct ruling ruling = tables_judge_lookup(tables, question->name);
+	const struct alias *alias =
+		ruling.rule == RULE_DEFAULT ? find(aliases, question->name) : NULL;
+
+	if (alias && alias->expires_ms > monotonic_ms() && resolves(tables, alias->origin)) {
+		*origin = xstrdup(alias->origin);
+		return tables_judge_lookup(tables, alias->origin);
+	}
+	*origin = xstrdup(question->name);
+	if (ruling.rule == RULE_DEFAULT && is_expected(question, tables, search))
+		ruling.flags |= RULING_QUIET;
+	return ruling;
+}
+
+bool answer_is_denied(const struct answer *answer, const struct tables *tables,
+		      struct ruling *ruling)
+{
+	VEC_EACH (alias, &answer->aliases) {
+		struct ruling found = tables_judge_lookup(tables, alias->name);
+
+		if (ruling_rank(found) > ruling_rank((struct ruling){ .flags = RULING_ALLOW })) {
+			*ruling = found;
+			return true;
+		}
+	}
+	return false;
+}

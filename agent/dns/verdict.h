@@ -1,0 +1,28 @@
+/* Whether a sandbox may look a name up, and whether a refusal is worth mentioning. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "dns/wire.h"
+#include "policy/tables.h"
+
+struct alias;
+
+/* The names that allowed ones led to, for clients that follow a CNAME themselves. */
+struct aliases {
+	TAILQ_HEAD(, alias) by_age;
+	size_t count;
+};
+
+void aliases_init(struct aliases *aliases);
+void aliases_clear(struct aliases *aliases);
+void aliases_add(struct aliases *aliases, const char *name, const char *origin,
+		 uint64_t lifetime_ms);
+
+/* `*origin` gets the name that the answer's addresses will stand for. The caller frees it. */
+struct ruling question_judge(const struct question *question, const struct tables *tables,
+			     const struct aliases *aliases, const struct strings *search,
+			     char **origin);
+/* Whether a deny rule covers a name on the answer's chain. If so, `*ruling` gets it. */
+bool answer_is_denied(const struct answer *answer, const struct tables *tables,
+		      struct ruling *ruling);

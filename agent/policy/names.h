@@ -1,0 +1,21 @@
+/* Host names as keys of a table, and which addresses a name may stand for. */
+#pragma once
+
+#include "bpf/sockets.h"
+#include "policy/address.h"
+
+/*
+ * Writes a KEY_NAME key up to its protocol, and returns its size: 0 for a name that no rule can
+ * match. `name` has no final dot.
+ */
+size_t name_key(const char *name, bool local, uint8_t key[NAME_KEY_ROOM]);
+/* The caller frees it. */
+char *name_of_key(const uint8_t *key, size_t size);
+
+/* Loopback and link-local addresses, which only /etc/hosts can give a name. */
+bool endpoint_is_local(const struct endpoint *to);
+/* Not unspecified, multicast or broadcast. */
+bool endpoint_is_host(const struct endpoint *to);
+
+/* Sets `address` to a block of those that `*` covers, keeping its ports. False past the last. */
+bool public_block(size_t index, struct address *address);

@@ -1,0 +1,181 @@
+#include "sandbox/unit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <libgen.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "bpf/abi.h"
+#include "kernel/host.h"
+#include "sandbox/process.h"
+
+#define UNIT_DIR "/etc/systemd/system"
+#define DROP_IN "bailiff.conf"
+#define HEADING "# Written by `bailiff attach --persist`. `bailiff detach %s` removes it.\n"
+#define UNIT_NAME_LIMIT 255
+#define OUTPUT_LIMIT 65536
+
+int unit_name(const char *given, char **out, struct error *err)
+{
+	static const char allowed[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789:_.@\\-";
+	static const char *const types[] = { ".service", ".scope", ".slice", ".socket", ".mount" };
+	const char *dot = strrchr(given, '.'), *type = ".service";
+
+	if (!*given || given[0] == '.' || strlen(given) > UNIT_NAME_LIMIT ||
+	    given[strspn(given, allowed)])
+		return fail(err, "\"%.300s\" is not a unit's name; give one such as runner.service",
+			    given);
+	for (size_t i = 0; dot && i < COUNT(types); i++)
+		if (strcmp(dot, types[i]) == 0)
+			type = "";
+	*out = xasprintf("%s%s", given, type);
+	return 0;
+}
+
+/* What it says on stderr goes to ours. */
+static int systemctl(const char *const *words, char **output, struct error *err)
+{
+	posix_spawn_file_actions_t actions;
+	AUTO_CLOSE int reader = -1;
+	int ends[2], status, result;
+	pid_t child;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return fail_errno(err, "cannot make a pipe");
+	reader = ends[0];
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+	errno = posix_spawnp(&child, words[0], &actions, NULL, (char **)words, environ);
+	result = errno ? fail_errno(err, "--unit needs systemd, and systemctl cannot be run") : 0;
+	posix_spawn_file_actions_destroy(&actions);
+	close(ends[1]);
+	if (result < 0)
+		return -1;
+	result = read_all(reader, "systemctl's output", OUTPUT_LIMIT, output, NULL, err);
+	if (waitpid(child, &status, 0) < 0 || status != 0)
+		return fail(err, "`systemctl %s` failed", words[1]);
+	return result;
+}
+
+static int reread_units(struct error *err)
+{
+	AUTO_FREE char *output = NULL;
+
+	return systemctl((const char *[]){ "systemctl", "daemon-reload", NULL }, &output, err);
+}
+
+int unit_cgroup(const char *unit, char **out, struct error *err)
+{
+	const char *words[] = { "systemctl", "show", "--property=ControlGroup,LoadState",
+				"--",        unit,   NULL };
+	AUTO_FREE char *output = NULL, *root = NULL;
+	const char *path;
+
+	if (host_cgroup_root(&root, err) < 0 || systemctl(words, &output, err) < 0)
+		return -1;
+	if (!strstr(output, "LoadState=loaded"))
+		return fail(err,
+			    "systemd has no unit %s; `systemctl list-units` shows those it has",
+			    unit);
+	path = strstr(output, "ControlGroup=/");
+	path = path ? strchr(path, '/') : NULL;
+	*out = path ? xasprintf("%s%.*s", root, (int)strcspn(path, "\n"), path) : NULL;
+	return 0;
+}
+
+int unit_own_cgroup(const char *unit, char **out, struct error *err)
+{
+	AUTO_FREE char *path = NULL;
+
+	if (process_cgroup(getpid(), &path, err) < 0)
+		return -1;
+	for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
+		/* systemd puts "_" before a name that could be a cgroup's own file. */
+		if (strcmp(slash + 1, unit) == 0 ||
+		    (slash[1] == '_' && strcmp(slash + 2, unit) == 0)) {
+			*out = TAKE(path);
+			return 0;
+		}
+	}
+	return fail(err, "this process is not in the cgroup of %s", unit);
+}
+
+static void put_word(const char *word, FILE *out)
+{
+	fputs(" \"", out);
+	for (const unsigned char *at = (const void *)word; *at; at++) {
+		if (*at == '%' || *at == '$')
+			fputc(*at, out);
+		if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+			fprintf(out, "\\x%02x", *at);
+		else
+			fputc(*at, out);
+	}
+	fputc('"', out);
+}
+
+static int link_attacher(struct error *err)
+{
+	AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+
+	unlink(ATTACHER_PATH ".new");
+	if (make_dirs(SETTINGS_DIR, 0755, err) < 0)
+		return -1;
+	if (!program || symlink(program, ATTACHER_PATH ".new") < 0 ||
+	    rename(ATTACHER_PATH ".new", ATTACHER_PATH) < 0)
+		return fail_errno(err, "cannot write " ATTACHER_PATH);
+	return 0;
+}
+
+int unit_persist(const char *unit, const char *sandbox, const struct strings *arguments,
+		 struct error *err)
+{
+	AUTO_FREE char *dir = xasprintf(UNIT_DIR "/%s.d", unit);
+	AUTO_FREE char *path = xasprintf("%s/" DROP_IN, dir), *draft = xasprintf("%s.new", path);
+	FILE *out;
+
+	if (link_attacher(err) < 0 || make_dirs(dir, 0755, err) < 0)
+		return -1;
+	out = fopen(draft, "we");
+	if (!out)
+		return fail_errno(err, "cannot write %s", draft);
+	/* A condition runs before the unit's own ExecStartPre= commands, so they are confined too.
+	 */
+	fprintf(out,
+		HEADING "[Unit]\nAfter=bailiff.service\n\n[Service]\nExecCondition=+" ATTACHER_PATH,
+		sandbox);
+	VEC_EACH (word, arguments)
+		put_word(*word, out);
+	fputc('\n', out);
+	if ((fflush(out) != 0 || fsync(fileno(out)) < 0) | (fclose(out) != 0) ||
+	    rename(draft, path) < 0)
+		return fail_errno(err, "cannot write %s", path);
+	return reread_units(err);
+}
+
+int unit_release(const char *sandbox, struct error *err)
+{
+	AUTO_FREE char *heading = xasprintf(HEADING, sandbox);
+	AUTO(globfree) glob_t found = { 0 };
+	int count = 0;
+
+	glob(UNIT_DIR "/*.d/" DROP_IN, 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		char *path = found.gl_pathv[i];
+		AUTO_FREE char *text = NULL;
+
+		if (file_read(AT_FDCWD, path, OUTPUT_LIMIT, &text, NULL, err) < 0 ||
+		    strncmp(text, heading, strlen(heading)) != 0)
+			continue;
+		if (unlink(path) < 0)
+			return fail_errno(err, "cannot remove %s", path);
+		rmdir(dirname(path));
+		count++;
+	}
+	return count && reread_units(err) < 0 ? -1 : count;
+}

@@ -1,0 +1,17 @@
+/* systemd's units: where one runs, and the drop-in that confines each of its starts. */
+#pragma once
+
+#include "base/memory.h"
+
+/* Checks the name, and adds ".service" if it has no type. The caller frees it. */
+int unit_name(const char *given, char **out, struct error *err);
+/* Its cgroup's directory, or NULL if it is not running. An unknown unit is an error. */
+int unit_cgroup(const char *unit, char **out, struct error *err);
+/* The same for a process that systemd started for the unit. */
+int unit_own_cgroup(const char *unit, char **out, struct error *err);
+
+/* Has bailiff run with `arguments` before each start, which fails if that does. */
+int unit_persist(const char *unit, const char *sandbox, const struct strings *arguments,
+		 struct error *err);
+/* Undoes that for whichever unit has the sandbox. Returns how many did, or -1. */
+int unit_release(const char *sandbox, struct error *err);

@@ -1,0 +1,135 @@
+#include "service/containers.h"
+
+#include <string.h>
+
+#include "sandbox/cgroup.h"
+#include "sandbox/process.h"
+#include "service/attach.h"
+#include "service/start.h"
+
+#define DEFAULT_CONTAINER_POLICY "container"
+
+/* A hook runs in the bundle's directory, where a relative path would find the container's files. */
+static int check_absolute(const struct node *node, const char *where, bool or_name,
+			  struct error *err)
+{
+	if (node_expect_scalar(node, where, err) < 0)
+		return -1;
+	if (node->text[0] == '/' || (or_name && *node->text && !strpbrk(node->text, "/.")))
+		return 0;
+	return fail_at(err, node->origin, "%s is " QUOTED "; give %san absolute path", where,
+		       node->text, or_name ? "a policy's name or " : "");
+}
+
+int container_settings_read(const struct node *section, struct container_settings *out,
+			    struct error *err)
+{
+	static const char *const keys[] = { "policy", "choices", "runtime", "report_unconfined",
+					    NULL };
+	static const char *const answers[] = { "false", "true", "no", "yes", "off", "on", NULL };
+	const struct node *policy = node_get(section, "policy"),
+			  *choices = node_get(section, "choices");
+	const struct node *runtime = node_get(section, "runtime");
+	const struct node *report = node_get(section, "report_unconfined");
+	int answer = 0;
+
+	if (node_expect_map(section, "containers", keys, err) < 0 ||
+	    (policy && check_absolute(policy, "containers.policy", true, err) < 0) ||
+	    (runtime && check_absolute(runtime, "containers.runtime", false, err) < 0))
+		return -1;
+	if (report)
+		answer = node_choose(report, "containers.report_unconfined", answers, err);
+	if (answer < 0)
+		return -1;
+	for (size_t i = 0; i < node_count(choices); i++) {
+		if (check_absolute(node_item(choices, i), "containers.choices", true, err) < 0)
+			return -1;
+		strings_add(&out->choices, node_item(choices, i)->text);
+	}
+	out->policy = policy ? xstrdup(policy->text) : NULL;
+	out->runtime = runtime ? xstrdup(runtime->text) : NULL;
+	out->report = answer % 2;
+	return 0;
+}
+
+void container_settings_clear(struct container_settings *settings)
+{
+	free(settings->policy);
+	free(settings->runtime);
+	strings_clear(&settings->choices);
+}
+
+static int choose_policy(const struct container *container,
+			 const struct container_settings *settings, const char **name,
+			 struct error *err)
+{
+	if (!*name)
+		*name = settings->policy ? settings->policy : DEFAULT_CONTAINER_POLICY;
+	if (!container->policy || strcmp(container->policy, *name) == 0)
+		return 0;
+	VEC_EACH (choice, &settings->choices)
+		if (strcmp(*choice, container->policy) == 0) {
+			*name = *choice;
+			return 0;
+		}
+	return fail(err,
+		    "the annotation " POLICY_ANNOTATION " asks for " QUOTED ", which is not among "
+		    "containers.choices in the host's agent.yaml",
+		    container->policy);
+}
+
+/* The process will be trusted, so it had better still be the runtime's. */
+static int check_stage(const struct container *container, const char *cgroup, struct error *err)
+{
+	AUTO_FREE char *root = xasprintf("/proc/%d/root", container->pid);
+
+	if (namespace_of(container->pid, "mnt") == namespace_of(getpid(), "mnt") ||
+	    same_file(container->root, "/"))
+		return fail(err, "the container has no mount namespace or root of its own; "
+				 "use `bailiff run` for a workload on the host's files");
+	if (!same_file(root, "/"))
+		return fail(err,
+			    "the container has started already; make this a createRuntime hook");
+	if (!cgroup_holds_only(cgroup, container->pid))
+		return fail(err,
+			    "the container shares the cgroup %s with other processes; have the "
+			    "runtime give it one of its own, on cgroup v2",
+			    cgroup);
+	return 0;
+}
+
+static int open_own_file(const struct container *container, const char *mounted, const char *path)
+{
+	return mounted ? open_in_root("/", mounted) : open_in_root(container->root, path);
+}
+
+int container_confine(const struct container *container, const struct container_settings *settings,
+		      const struct policy_request *policy, struct error *err)
+{
+	AUTO_CLOSE int resolv_conf =
+		open_own_file(container, container->resolv_conf, "/etc/resolv.conf");
+	AUTO_CLOSE int hosts = open_own_file(container, container->hosts, "/etc/hosts");
+	AUTO(name_config_clear) struct name_config names = { 0 };
+	AUTO(policy_free_auto) struct policy *loaded = NULL;
+	AUTO_FREE char *cgroup = NULL, *name = sandbox_name_from(container->id);
+	struct attach_request request = {
+		.state_dir = policy->state_dir,
+		.name = name,
+		.origin = ORIGIN_CONTAINER,
+		.pid = container->pid,
+		.policy = *policy,
+		.names = &names,
+		.command = &container->command,
+		.uid = &container->uid,
+		.gid = &container->gid,
+	};
+
+	request.policy.root = container->root;
+	if (choose_policy(container, settings, &request.policy.name, err) < 0 ||
+	    process_cgroup(container->pid, &cgroup, err) < 0 ||
+	    check_stage(container, cgroup, err) < 0 ||
+	    name_config_read(resolv_conf, hosts, &names, err) < 0)
+		return -1;
+	request.cgroup = cgroup;
+	return attach_cgroup(&request, &loaded, err);
+}

@@ -1,0 +1,100 @@
+#include "service/start.h"
+
+#include "audit/fields.h"
+#include "policy/describe.h"
+#include "sandbox/process.h"
+#include "service/client.h"
+
+struct pairs {
+	Bailiff__Pair **items;
+	size_t count, capacity;
+};
+
+static void pairs_clear(struct pairs *pairs)
+{
+	VEC_EACH (pair, pairs) {
+		free((*pair)->key);
+		free(*pair);
+	}
+	free(pairs->items);
+}
+
+/* The values point into `list`, whose items are NAME=VALUE. */
+static Bailiff__Pair **pairs_fill(struct pairs *pairs, const struct strings *list, size_t *count)
+{
+	VEC_EACH (item, list) {
+		Bailiff__Pair *pair = xcalloc(1, sizeof(*pair));
+		size_t length = strcspn(*item, "=");
+
+		bailiff__pair__init(pair);
+		pair->key = xmemdup(*item, length);
+		pair->value = field_of(*item + length + 1);
+		VEC_PUSH(pairs, pair);
+	}
+	*count = pairs->count;
+	return pairs->items;
+}
+
+static const struct strings *or_empty(const struct strings *list)
+{
+	static const struct strings none;
+
+	return list ? list : &none;
+}
+
+static char **texts(const struct strings *list, size_t *count)
+{
+	*count = or_empty(list)->count;
+	return or_empty(list)->items;
+}
+
+int start_send(int agent, const struct start *start, const Bailiff__Request *request,
+	       Bailiff__StartRequest **slot, Bailiff__Response **out, struct error *err)
+{
+	const struct policy *policy = start->policy;
+	Bailiff__SandboxStart record = BAILIFF__SANDBOX_START__INIT;
+	Bailiff__StartRequest message = BAILIFF__START_REQUEST__INIT;
+	AUTO(pairs_clear) struct pairs labels = { 0 }, vars = { 0 }, namespaces = { 0 };
+	AUTO(strings_clear) struct strings namespace_list = { 0 };
+	AUTO_FREE char *json = policy_json(policy);
+	AUTO_FREE char **rules = xcalloc(policy->rules.count, sizeof(*rules));
+	AUTO_FREE ProtobufCBinaryData *words = fields_of(or_empty(start->command));
+	AUTO_FREE ProtobufCBinaryData *held = fields_of(or_empty(start->held_open));
+	AUTO_FREE ProtobufCBinaryData *kept = fields_of(&policy->kept);
+	int result;
+
+	VEC_EACH (rule, &policy->rules)
+		rules[record.n_rules++] = rule->text;
+	namespaces_list(start->pid, &namespace_list);
+	record.origin = (char *)start->origin;
+	record.policy_name = policy->name;
+	record.mode = policy->audit ? "audit" : "enforce";
+	record.policy = field_of(json);
+	record.rules = rules;
+	record.labels = pairs_fill(&labels, or_empty(start->labels), &record.n_labels);
+	record.vars = pairs_fill(&vars, &policy->vars, &record.n_vars);
+	record.namespaces = pairs_fill(&namespaces, &namespace_list, &record.n_namespaces);
+	record.command = words;
+	record.n_command = or_empty(start->command)->count;
+	record.kept = kept;
+	record.n_kept = policy->kept.count;
+	record.held_open = held;
+	record.n_held_open = or_empty(start->held_open)->count;
+	record.not_applied = texts(start->not_applied, &record.n_not_applied);
+	record.resolvers = texts(&start->names->resolvers, &record.n_resolvers);
+	record.search = texts(&start->names->search, &record.n_search);
+	record.pid = start->pid;
+	record.uid = start->uid;
+	record.gid = start->gid;
+
+	message.record = &record;
+	message.hosts = field_of(start->names->hosts);
+	message.table = (ProtobufCBinaryData){ start->tables->count * sizeof(union cell),
+					       (uint8_t *)start->tables->cells };
+	message.settings =
+		(ProtobufCBinaryData){ sizeof(start->settings), (uint8_t *)&start->settings };
+	*slot = &message;
+	result = client_call(agent, request, out, err);
+	*slot = NULL;
+	return result;
+}

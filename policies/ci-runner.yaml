@@ -1,0 +1,22 @@
+# For a CI runner's service, and every job that it starts:
+#   bailiff attach -p ci-runner --unit runner --persist --var RUNNER=/opt/runner \
+#     --var WORKDIR=/opt/runner/_work --var HOME=/home/runner --var CI_HOST=ci.example.com
+version: 1
+name: ci-runner
+extends: [base, c, git, java, node, python, rust]
+
+vars:
+  RUNNER: /opt/runner      # its programs and settings
+  CI_HOST: ci.example.com  # the server that it takes jobs from
+
+exec:
+  allow:
+    - {path: $RUNNER, except: [$RUNNER/_diag]}
+    - $WORKDIR
+
+files:
+  write: [$WORKDIR, $RUNNER/_diag]
+
+network:
+  allow: ["$CI_HOST:443", "**.$CI_HOST:443"]
+  unix: [/run/systemd/notify, /run/systemd/journal]

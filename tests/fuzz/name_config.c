@@ -1,0 +1,24 @@
+/* A workload's resolv.conf and hosts file. */
+#include <assert.h>
+
+#include "dns/config.h"
+#include "policy/names.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void on_host(void *context, const char *name, const struct endpoint *address)
+{
+	(void)context;
+	assert(name_key(name, endpoint_is_local(address), (uint8_t[NAME_KEY_ROOM]){ 0 }) <
+	       NAME_KEY_ROOM);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	AUTO(name_config_clear) struct name_config config = { .hosts = xmemdup(data, size) };
+
+	resolv_conf_parse(config.hosts, &config);
+	assert(config.resolvers.count >= 1 && config.resolvers.count <= RESOLVER_LIMIT);
+	hosts_parse(config.hosts, on_host, NULL);
+	return 0;
+}
