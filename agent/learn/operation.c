@@ -118,10 +118,10 @@ static enum question ask_network(struct operation *operation)
 
 	if (!inbound && !is(event->action, "connect") && !is(event->action, "send"))
 		return ASK_UNKNOWN;
+	if (is(event->protocol, "unix") && operation->target[0] == '@')
+		return event->target.len <= 1 + ABSTRACT_NAME_LIMIT ? ASK_UNIX : ASK_UNKNOWN;
 	if (is(event->protocol, "unix"))
-		return operation->target[0] == '@' || is_path(operation->target, event->target)
-			       ? ASK_UNIX
-			       : ASK_UNKNOWN;
+		return is_path(operation->target, event->target) ? ASK_UNIX : ASK_UNKNOWN;
 	/* An answer to a datagram stands or falls with that datagram, which has its own record. */
 	if (!inbound && rule_is_of_kind(event->rule, NETWORK_LISTEN))
 		return ASK_NOTHING;
@@ -138,7 +138,9 @@ static enum question ask_process(struct operation *operation)
 	cap_value_t number;
 
 	if (is(action, "capability")) {
-		if (cap_from_name(name, &number) < 0)
+		/* libcap ignores whatever follows a name. */
+		if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")] ||
+		    cap_from_name(name, &number) < 0)
 			return ASK_UNKNOWN;
 		operation->capability = 1ull << number;
 		return ASK_CAPABILITY;
