@@ -284,7 +284,8 @@ __noinline int judge_exec_open(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 {
 	__u64 thread = bpf_get_current_pid_tgid();
 
-	if (bpf_map_delete_elem(&loading, &thread) < 0 || mount_is_internal(vfsmount) ||
+	/* On 6.1 a map's error is not extended to 64 bits, and so is not negative. */
+	if (bpf_map_delete_elem(&loading, &thread) != 0 || mount_is_internal(vfsmount) ||
 	    opening_program())
 		return 0;
 	return judge_mapping(cgroup, vfsmount, dentry, true);
