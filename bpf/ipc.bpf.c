@@ -33,7 +33,7 @@ INLINE int hook_make(struct kern_ipc_perm *object)
 	if (!sandbox)
 		return 0;
 	if (sandbox->ipc_objects >= IPC_OBJECT_LIMIT ||
-	    bpf_map_update_elem(&ipc_makers, &key, &sandbox->cgroup, BPF_ANY) < 0)
+	    bpf_map_update_elem(&ipc_makers, &key, &sandbox->cgroup, BPF_ANY) != 0)
 		return job_missing(sandbox->cgroup, ACTION_IPC) ? -ENOSPC : 0;
 	__sync_fetch_and_add(&sandbox->ipc_objects, 1);
 	return 0;
@@ -107,7 +107,7 @@ int BPF_PROG(queue_make, struct inode *dir, struct dentry *dentry)
 	if (dir->i_sb->s_magic != MQUEUE_MAGIC)
 		return 0;
 	sandbox = current_sandbox();
-	if (!sandbox || bpf_map_update_elem(&queue_makers, &key, &sandbox->cgroup, BPF_ANY) < 0)
+	if (!sandbox || bpf_map_update_elem(&queue_makers, &key, &sandbox->cgroup, BPF_ANY) != 0)
 		bpf_map_delete_elem(&queue_makers, &key);
 	return 0;
 }

@@ -111,7 +111,7 @@ INLINE struct job *job_begin(__u64 cgroup, enum action action)
 		if (!state)
 			return NULL;
 		key = __sync_fetch_and_add(&state->spills, 1) + 1;
-		if (bpf_map_update_elem(&spills, &key, job, BPF_NOEXIST) < 0)
+		if (bpf_map_update_elem(&spills, &key, job, BPF_NOEXIST) != 0)
 			return NULL;
 		job = bpf_map_lookup_elem(&spills, &key);
 		if (!job)

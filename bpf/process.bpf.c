@@ -170,7 +170,7 @@ __noinline int note_signal_owner(__u64 cgroup, __u64 file)
 	if (known && *known == cgroup)
 		return 0;
 	if (sandbox->signal_files >= SIGNAL_FILE_LIMIT ||
-	    bpf_map_update_elem(&signal_owners, &key, &value, BPF_ANY) < 0)
+	    bpf_map_update_elem(&signal_owners, &key, &value, BPF_ANY) != 0)
 		return job_missing(cgroup, ACTION_SIGNAL);
 	__sync_fetch_and_add(&sandbox->signal_files, 1);
 	return 0;
