@@ -72,9 +72,10 @@ void timeline_add(struct timeline *timeline, uint64_t time, enum series series, 
 {
 	uint64_t bucket;
 
-	if (!timeline->width)
-		*timeline =
-			(struct timeline){ .first = time, .last = time, .width = FIRST_WIDTH_NS };
+	if (!timeline->width) {
+		timeline->first = timeline->last = time;
+		timeline->width = FIRST_WIDTH_NS;
+	}
 	/* Records are in order of arrival, and the clock can be set back. */
 	time = time < timeline->first ? timeline->first : time;
 	timeline->last = time > timeline->last ? time : timeline->last;
