@@ -5,6 +5,13 @@ version: 1
 name: git
 extends: eval
 
+vars:
+  # Name your own with --var. No name under .invalid exists, so until then nothing is in reach.
+  GIT_HOST: git-host.invalid
+
+network:
+  allow: ["$GIT_HOST:443"]
+
 env:
   keep: ["GIT_AUTHOR_*", "GIT_COMMITTER_*"]
   set:

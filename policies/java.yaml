@@ -4,6 +4,13 @@ version: 1
 name: java
 extends: eval
 
+vars:
+  # Name your own with --var. No name under .invalid exists, so until then nothing is in reach.
+  JAVA_INDEX: java-index.invalid
+
+network:
+  allow: ["$JAVA_INDEX:443"]
+
 files:
   read: [/etc/maven]
 

@@ -4,6 +4,13 @@ version: 1
 name: node
 extends: eval
 
+vars:
+  # Name your own with --var. No name under .invalid exists, so until then nothing is in reach.
+  NODE_INDEX: node-index.invalid
+
+network:
+  allow: ["$NODE_INDEX:443"]
+
 env:
   keep: [NODE_ENV, NODE_PATH]
   set:

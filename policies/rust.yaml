@@ -7,6 +7,12 @@ extends: eval
 vars:
   CARGO_DIR: $USER_HOME/.cargo
   RUSTUP_DIR: $USER_HOME/.rustup
+  # Name your own with --var. No name under .invalid exists, so until then nothing is in reach.
+  RUST_INDEX: rust-index.invalid
+  RUST_FILES: $RUST_INDEX  # where downloads come from, if that is another host
+
+network:
+  allow: ["$RUST_INDEX:443", "$RUST_FILES:443"]
 
 exec:
   allow: [$CARGO_DIR/bin, $RUSTUP_DIR/toolchains]

@@ -168,6 +168,16 @@ static void try_metadata(struct inspection *inspection, const char *target)
 
 	if (address_parse(target, &block, &err) < 0)
 		return;
+	/* Google's images list this name in /etc/hosts, which lets it open a link-local address. */
+	if (block.host == HOST_NAME && strcmp(block.name, "metadata.google.internal") == 0) {
+		const struct rule *rule =
+			blame(inspection, tables_judge_lookup(inspection->tables, block.name),
+			      TOPIC_METADATA);
+
+		if (rule)
+			warn_rule(inspection->policy, rule, "remove it",
+				  "names a cloud's metadata service, which hands out credentials");
+	}
 	for (const char *const *text = metadata_addresses; *text; text++) {
 		AUTO_FREE char *endpoint = NULL;
 		const struct rule *rule;

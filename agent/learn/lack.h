@@ -36,3 +36,4 @@ int note_lives(const struct lack *lack);
 int need_unix(const struct lack *lack, const char *reason);
 int need_endpoint(const struct lack *lack, const char *reason);
 int need_listen(const struct lack *lack, const char *reason);
+int need_lookup(const struct lack *lack, const char *reason);

@@ -193,6 +193,7 @@ int learn_policy(const struct run_choice *choice, const struct lesson_request *r
 	} else if (gather_with_shipped(choice, &source, out, err) < 0) {
 		return -1;
 	}
+	needs_settle_lookups(&out->needs);
 	fold(&out->needs, request->pin);
 	if (request->pin)
 		warn_unpinned(out);

@@ -105,6 +105,8 @@ int needs_add(void *context, const struct run *run, const struct operation *oper
 		return need_unix(&lack, lack_refusal(&lack, parents));
 	case ASK_ENDPOINT:
 		return need_endpoint(&lack, lack_refusal(&lack, parents));
+	case ASK_NAME:
+		return need_lookup(&lack, lack_refusal(&lack, parents));
 	case ASK_LISTEN:
 		return need_listen(&lack, lack_refusal(&lack, parents));
 	default:
@@ -119,5 +121,6 @@ void needs_clear(struct needs *needs)
 	draft_clear(&needs->draft);
 	json_decref(needs->defaults);
 	json_decref(needs->lookups);
+	json_decref(needs->reached);
 	*needs = (struct needs){ 0 };
 }

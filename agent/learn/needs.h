@@ -11,7 +11,8 @@ struct needs {
 	struct tree tree;
 	struct draft draft;
 	json_t *defaults;  /* variable -> its value in the first run, if no parent defines it */
-	json_t *lookups;   /* host name -> whether a connection followed */
+	json_t *lookups;   /* host name -> why it is held back, or null if it does not exist */
+	json_t *reached;   /* the host names that connections went by */
 	bool extending;    /* the parent is the user's choice, with its own denials and limits */
 	bool used_library; /* one that a parent allows */
 	bool attached;     /* some run was not started by `run` */
@@ -22,6 +23,8 @@ struct needs {
 void needs_begin(void *context, const struct run *run, json_t *recorded);
 int needs_add(void *context, const struct run *run, const struct operation *operation,
 	      struct error *err);
+/* After the last run: deals with the names that were looked up and never connected to. */
+void needs_settle_lookups(struct needs *needs);
 /* After the last run, and after folding: declares the variables that the draft uses. */
 void needs_declare(struct needs *needs);
 void needs_clear(struct needs *needs);

@@ -1,8 +1,10 @@
 #include "learn/operation.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 #include <sys/capability.h>
 
+#include "dns/verdict.h"
 #include "policy/hazards.h"
 #include "sandbox/privilege.h"
 
@@ -65,7 +67,7 @@ static bool is_path(const char *text, ProtobufCBinaryData field)
 	return true;
 }
 
-static enum question ask_file(struct operation *operation)
+static enum ask ask_file(struct operation *operation)
 {
 	static const char *const changes[] = { "write", "create",   "remove", "rename",
 					       "link",  "truncate", "chmod",  "chown",
@@ -86,7 +88,7 @@ static enum question ask_file(struct operation *operation)
 		       : ASK_UNKNOWN;
 }
 
-static enum question ask_exec(struct operation *operation)
+static enum ask ask_exec(struct operation *operation)
 {
 	const Bailiff__Event *event = operation->event;
 
@@ -111,7 +113,7 @@ static bool read_endpoint(const char *protocol, const char *text, struct endpoin
 	return endpoint_parse(whole, out, &ignored) == 0;
 }
 
-static enum question ask_network(struct operation *operation)
+static enum ask ask_network(struct operation *operation)
 {
 	const Bailiff__Event *event = operation->event;
 	bool inbound = is(event->action, "accept");
@@ -131,7 +133,7 @@ static enum question ask_network(struct operation *operation)
 	return inbound ? ASK_LISTEN : ASK_ENDPOINT;
 }
 
-static enum question ask_process(struct operation *operation)
+static enum ask ask_process(struct operation *operation)
 {
 	const char *action = operation->event->action;
 	AUTO_FREE char *name = xasprintf("cap_%s", operation->target);
@@ -154,7 +156,8 @@ static enum question ask_process(struct operation *operation)
 	return ASK_UNKNOWN;
 }
 
-bool operation_read(const Bailiff__Event *event, struct operation *out)
+bool operation_read(const Bailiff__Event *event, const struct strings *search,
+		    struct operation *out)
 {
 	bool whole;
 
@@ -162,8 +165,10 @@ bool operation_read(const Bailiff__Event *event, struct operation *out)
 		return false;
 	memset(out, 0, offsetof(struct operation, name) + 1);
 	out->event = event;
+	out->search = search;
 	whole = copy_field(event->target, out->target, sizeof(out->target));
 	whole &= copy_field(event->destination, out->destination, sizeof(out->destination));
+	whole &= copy_field(event->name, out->name, sizeof(out->name));
 	out->question = ASK_UNKNOWN;
 	if (!depends_on_policy(event->rule))
 		out->question = ASK_NOTHING;
@@ -173,9 +178,29 @@ bool operation_read(const Bailiff__Event *event, struct operation *out)
 		out->question = ask_exec(out);
 	else if (whole && is(event->type, "net"))
 		out->question = ask_network(out);
+	else if (whole && is(event->type, "dns") && is(event->action, "resolve"))
+		out->question = ASK_NAME;
 	else if (whole && is(event->type, "process"))
 		out->question = ask_process(out);
 	return true;
+}
+
+bool name_is_plain(const char *name)
+{
+	struct address address;
+	struct error ignored;
+
+	return address_parse(name, &address, &ignored) == 0 && address.host == HOST_NAME &&
+	       strcmp(address.name, name) == 0;
+}
+
+char *operation_peer(const struct operation *operation)
+{
+	if (!name_is_plain(operation->name))
+		return endpoint_format(&operation->peer);
+	if (operation->peer.protocol == KEY_ICMP)
+		return xstrdup(operation->name);
+	return xasprintf("%s:%u", operation->name, ntohs(operation->peer.port));
 }
 
 bool operation_ran(const struct operation *operation)
@@ -245,7 +270,30 @@ static void judge_pin(const struct operation *operation, const struct rule *rule
 
 static struct ruling judge_peer(const struct operation *operation, const struct tables *tables)
 {
-	return tables_judge_endpoint(tables, &operation->peer);
+	return *operation->name ? tables_judge_named(tables, operation->name, &operation->peer)
+				: tables_judge_endpoint(tables, &operation->peer);
+}
+
+/* As the name gate. A record's `name` is the allowed one that led to the target as an alias. */
+static struct ruling judge_lookup(const struct operation *operation, const struct tables *tables)
+{
+	const Bailiff__Event *event = operation->event;
+	const struct question question = {
+		.name = (char *)operation->target,
+		.type = strncmp(event->detail, "PTR", 3) == 0 ? LDNS_RR_TYPE_PTR : LDNS_RR_TYPE_A,
+	};
+	AUTO_FREE char *origin = NULL;
+	struct aliases none;
+	struct ruling ruling, by_alias;
+
+	aliases_init(&none);
+	ruling = question_judge(&question, tables, &none, operation->search, &origin);
+	if (ruling.rule != RULE_DEFAULT)
+		return ruling;
+	by_alias = tables_judge_lookup(tables, operation->name);
+	/* The gate also expects the name of its own host, which may not be this one. */
+	ruling.flags |= event->quiet && !event->n_addresses ? RULING_QUIET : 0;
+	return allows(by_alias) ? by_alias : ruling;
 }
 
 /* network.deny holds in both directions. */
@@ -299,6 +347,9 @@ struct judgement operation_judge(const struct operation *operation, const struct
 		break;
 	case ASK_ENDPOINT:
 		judgement.ruling = judge_peer(operation, tables);
+		break;
+	case ASK_NAME:
+		judgement.ruling = judge_lookup(operation, tables);
 		break;
 	case ASK_LISTEN:
 		judgement.ruling = judge_listen(operation, tables);

@@ -6,7 +6,7 @@
 #include "policy/address.h"
 #include "policy/tables.h"
 
-enum question {
+enum ask {
 	ASK_NOTHING, /* no policy changes the verdict */
 	ASK_UNKNOWN, /* a later version's record, or a damaged one */
 	ASK_PATH,
@@ -20,7 +20,8 @@ enum question {
 
 struct operation {
 	const Bailiff__Event *event;
-	enum question question;
+	const struct strings *search; /* the domains that the run's programs add to names */
+	enum ask question;
 	enum access access;
 	uint64_t capability;
 	struct endpoint peer, local;
@@ -37,10 +38,15 @@ struct judgement {
 };
 
 /* False for a record that is no decision. `out` points at the event. */
-bool operation_read(const Bailiff__Event *event, struct operation *out);
+bool operation_read(const Bailiff__Event *event, const struct strings *search,
+		    struct operation *out);
 /* What the kernel would answer under that policy. Not for ASK_NOTHING or ASK_UNKNOWN. */
 struct judgement operation_judge(const struct operation *operation, const struct policy *policy,
 				 const struct tables *tables);
+/* HOST:PORT of an ASK_ENDPOINT, by its name if a rule can spell that. The caller frees it. */
+char *operation_peer(const struct operation *operation);
+/* Whether a rule can spell the name, and means just that name by it. */
+bool name_is_plain(const char *name);
 /* Whether the call went ahead: it was allowed, or only audited. */
 bool operation_ran(const struct operation *operation);
 /* Whether a rule's text, as events have it, is of that kind. */

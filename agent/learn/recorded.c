@@ -133,6 +133,8 @@ json_t *recorded_start(const Bailiff__SandboxStart *start, struct run *run)
 
 	for (size_t i = 0; i < start->n_vars; i++)
 		VEC_PUSH(&run->vars, pair_text(start->vars[i]));
+	for (size_t i = 0; i < start->n_search; i++)
+		strings_add(&run->search, start->search[i]);
 	/* Logs from before there were other origins name none. */
 	run->launched = !*start->origin || strcmp(start->origin, "run") == 0;
 	if (run->launched)

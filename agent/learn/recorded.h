@@ -3,7 +3,8 @@
 
 #include "learn/runs.h"
 
-/* Fills in `vars`, `kept` and `launched`. Returns the recorded policy, or NULL if it has none. */
+/* Fills in `vars`, `kept`, `search` and `launched`. Returns the recorded policy, or NULL if it has
+ * none. */
 json_t *recorded_start(const Bailiff__SandboxStart *start, struct run *run);
 /* Whether allowed file accesses went unrecorded. */
 bool recorded_no_files(const json_t *policy);

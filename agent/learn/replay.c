@@ -64,14 +64,16 @@ static void add_finding(struct findings *findings, const struct run *run,
 			const struct operation *operation, const char *rule)
 {
 	const Bailiff__Event *event = operation->event;
-	AUTO_FREE char *target = xstrdup(operation->target);
+	const char *protocol = operation->question == ASK_NAME ? "" : event->protocol;
+	AUTO_FREE char *target = operation->question == ASK_ENDPOINT ? operation_peer(operation)
+								     : xstrdup(operation->target);
 	AUTO_FREE char *key = NULL;
 	const json_t *known;
 
 	/* A caller's own port differs each time, and says nothing. */
 	if (operation->question == ASK_LISTEN && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
-	key = xasprintf("%s %s %zu %zu %s%s%s", event->action, event->protocol, strlen(target),
+	key = xasprintf("%s %s %zu %zu %s%s%s", event->action, protocol, strlen(target),
 			strlen(operation->destination), target, operation->destination, rule);
 	if (!findings->index)
 		findings->index = json_object();
@@ -83,7 +85,7 @@ static void add_finding(struct findings *findings, const struct run *run,
 		struct denial what = {
 			.type = xstrdup(event->type),
 			.action = xstrdup(event->action),
-			.protocol = xstrdup(event->protocol),
+			.protocol = xstrdup(protocol),
 			.rule = xstrdup(rule),
 			.target = TAKE(target),
 			.destination = xstrdup(operation->destination),

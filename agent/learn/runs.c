@@ -218,6 +218,7 @@ static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd
 	candidate_release(run->candidate);
 	strings_clear(&run->vars);
 	strings_clear(&run->kept);
+	strings_clear(&run->search);
 	free(run->name);
 	free(run);
 }
@@ -229,7 +230,7 @@ static int visit(struct pass *pass, const Bailiff__Event *event, struct error *e
 
 	if (!run)
 		return event->start ? begin(pass, event, err) : 0;
-	if (operation_read(event, &operation)) {
+	if (operation_read(event, &run->search, &operation)) {
 		pass->coverage->operations += event->count;
 		return pass->visitor->operation(pass->visitor->context, run, &operation, err);
 	}

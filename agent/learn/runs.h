@@ -30,9 +30,10 @@ struct candidate {
 
 struct run {
 	char *name;
-	struct strings vars; /* NAME=VALUE */
-	struct strings kept; /* host paths that showed through the private directories */
-	bool launched;       /* by `run`, so that its temporary directories were private */
+	struct strings vars;   /* NAME=VALUE */
+	struct strings kept;   /* host paths that showed through the private directories */
+	struct strings search; /* the domains that its programs add to names */
+	bool launched;         /* by `run`, so that its temporary directories were private */
 	struct candidate *candidate;
 	uint64_t lost;
 	bool gap;

@@ -124,8 +124,15 @@ static char *void_address(const struct policy *policy, const struct tables *tabl
 	const struct rule *deny;
 	struct error err;
 
-	if (address_parse(text, &allowed, &err) < 0 ||
-	    (allowed.host != HOST_IPV4 && allowed.host != HOST_IPV6))
+	if (address_parse(text, &allowed, &err) < 0)
+		return NULL;
+	if (allowed.host == HOST_NAME) {
+		/* A lookup is denied only if every port is. */
+		deny = policy_rule(policy, tables_judge_lookup(tables, allowed.name).rule);
+		return deny && deny->kind == NETWORK_DENY && !deny->excepts.count ? beaten_by(deny)
+										  : NULL;
+	}
+	if (address_is_name(&allowed))
 		return NULL;
 	memcpy(allowed.host == HOST_IPV4 ? &first.address[3] : first.address, allowed.bytes,
 	       allowed.host == HOST_IPV4 ? 4 : 16);

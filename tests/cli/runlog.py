@@ -60,7 +60,8 @@ class Log:
         variables = {"WORKDIR": "/no/job", "USER_HOME": "/home/me", "HOME": "/run/bailiff-home",
                      "TMPDIR": "/tmp", **variables}
         self.append([self.pack(name, pb.Event(type="sandbox", action="start", start=pb.SandboxStart(
-            mode="audit", origin=origin, policy=json.dumps({"version": 1, **dict(policy)}).encode(),
+            mode="audit", origin=origin, search=["corp.test"],
+            policy=json.dumps({"version": 1, **dict(policy)}).encode(),
             labels=[pb.Pair(key=key, value=raw(value)) for key, value in dict(labels).items()],
             vars=[pb.Pair(key=key, value=raw(value)) for key, value in variables.items()])))])
 

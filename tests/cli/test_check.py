@@ -69,6 +69,10 @@ WEAK = [
     ("env: {keep: <name MY_DB_PASSWORD>}", "looks like a secret"),
     ("env: {keep: <name AWS_*>}", "AWS_SECRET_ACCESS_KEY"),
     ("network: {allow: <address 0.0.0.0/0:443>}", "every address"),
+    ("network: {allow: <address *:443>}", "every name"),
+    ("network: {allow: <address **.test>}", "top-level domain"),
+    ("network: {allow: <address metadata.google.internal:80>}", "metadata"),
+    ("network: {allow: <address a.b.test:443>, deny: '*.b.test'}", "never match"),
     ("network: {allow: <address 10.0.0.0/8>}", "broad range"),
     ("network: {allow: <address [2000::/3]:443>}", "broad range"),
     ("network: {allow: <address 169.254.0.0/16>}", "169.254.169.254, a cloud's metadata"),
@@ -124,6 +128,7 @@ def test_weak_rules_warn_until_acknowledged(check, tmp_path, grant, words):
     "{extends: no-credentials, files: {read: $USER_HOME/.kube}}",
     "network: {allow: 169.254.0.0/16, deny: [169.254.169.254, 169.254.170.0/24]}",
     "network: {allow: 192.0.2.0/24, deny: ['192.0.2.0/25', '192.0.2.0/24:22']}",
+    "network: {allow: [a.test, '*.cdn.test:443'], deny: ['a.test:22', b.cdn.test]}",
     "env: {keep: [PATH, 'LC_*', TOKEN_FILE, PWD]}",
 ])
 def test_sound_rules_draw_no_warning(check, text):

@@ -202,6 +202,23 @@ def test_the_recorded_policys_restrictions_and_environment_carry_over(log, learn
     assert lesson.policy["limits"] == {"memory": "1G"}
 
 
+def test_names_are_preferred(log, learn):
+    def lookup(name, detail="A"):
+        return op(f"resolve {name}", detail=detail)
+
+    log.run("a", LIBRARY, lookup("a.test.corp.test", "A NXDOMAIN"), lookup("a.test"),
+            lookup("gone.test", "A NXDOMAIN"), lookup("idle.test"),
+            *[op(f"connect 192.0.2.{host}:443", name=b"a.test") for host in (1, 2)],
+            op("send 192.0.2.1:53", protocol="udp", name=b"a.test"),
+            op("connect 192.0.2.3:443", name=b"*.test"),
+            op("connect 169.254.169.254:80", name=b"meta.test"))
+    lesson = learn()
+    assert lesson.rules() == {"network.allow": ["192.0.2.3:443", "a.test:443", "udp://a.test:53"],
+                              "audit.quiet": ["gone.test"]}
+    assert lesson.broken() == ["idle.test", "meta.test:80"]
+    assert "# - idle.test  # it was looked up" in lesson.text
+
+
 def test_pins(log, learn):
     def ran(path, byte):
         return op(f"exec {path}", exec={"sha256": byte * 32})

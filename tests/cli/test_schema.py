@@ -45,12 +45,13 @@ vars: {{A: 1, B: }}
 files: {{read: /a, write: , deny: [{{path: [/a, '**/b'], except: /a/b, only: files, because: x}}]}}
 exec: {{allow: {{path: /a, sha256: 'sha256:{DIGEST}'}}}}
 network: {{allow: ['udp://[2001:db8::/32]:1-9', 192.0.2.0/24], listen: [80, 'udp://1-2']}}
+network: {{allow: ['a.test:443', '**.b.test', '*'], deny: udp://c.test}}
 network: {{unix: [{{address: '@a'}}, {{path: /a}}, $HOME/a]}}
 process: {{capabilities: [CAP_CHOWN, {{name: kill, because: x}}], deny_syscalls: keyctl}}
 env: {{keep: [{{name: 'A_*', because: x}}], set: {{A: true, B: 1}}}}
 limits: {{memory: 1.5 GiB, tmp: 8192, pids: '5', cpus: 0.5, timeout: 1h 30m}}
 limits: {{memory: none, cpus: 500m, timeout: 90}}
-audit: {{files: none, quiet: [/a, '192.0.2.1:80'], on_loss: count}}
+audit: {{files: none, quiet: [/a, '192.0.2.1:80'], on_loss: deny}}
 """
 BAD = f"""
 version: 2

@@ -72,6 +72,16 @@ def test_check_knows_every_credential_that_the_shipped_policy_denies(bailiff, tm
     assert len(warnings) == len(paths) > 20
 
 
+@pytest.mark.parametrize("name, variable", [
+    ("python", "PYTHON_INDEX"), ("python", "PYTHON_FILES"), ("node", "NODE_INDEX"),
+    ("rust", "RUST_INDEX"), ("rust", "RUST_FILES"), ("java", "JAVA_INDEX"), ("git", "GIT_HOST")])
+def test_the_index_is_a_variable(ask, name, variable):
+    given = "-p", name, "--var", f"{variable}=index.test"
+    assert ask("-p", name, "connect", "index.test:443")["verdict"] == "denied"
+    assert ask(*given, "connect", "index.test:443")["verdict"] == "allowed"
+    assert ask(*given, "connect", "index.test:22")["verdict"] == "denied"
+
+
 def test_core_starts_no_program(ask):
     assert ask("-p", "core", "exec", "/usr/bin/env")["verdict"] == "denied"
     assert ask("-p", "core", "read", "/usr/lib/os-release")["verdict"] == "allowed"

@@ -1,13 +1,18 @@
 """`replay` and `learn` against the kernel itself."""
 
+import contextlib
 import hashlib
 import json
 import shutil
+from errno import EPERM
 from pathlib import Path
 
 import pytest
 
-from harness import SCRATCH, bailiff, denials, events, run, serial, write_policy
+from harness import (SCRATCH, Worker, assert_denied, assert_works, bailiff, denials, events, run,
+                     serial, write_policy)
+from network import FAR, Server, far_host
+from resolvers import Dnsmasq, configured
 
 pytestmark = pytest.mark.any_kernel
 
@@ -71,3 +76,27 @@ def test_learned_pin_holds_and_credentials_stay_out():
     assert changed.stdout == ""
     assert [record["rule"] for record in denials(events(changed.name))] == [
         "digest-mismatch", "files.deny: **/.env"]
+
+
+def test_a_host_is_learned_by_its_name(workers):
+    used, unused, port = "203.0.113.40", "203.0.113.41", 4443
+    connect = "socket.create_connection((host, port))"
+    with contextlib.ExitStack() as stack:
+        resolver, _, other = (stack.enter_context(contextlib.closing(server)) for server in (
+            Dnsmasq([FAR], f"--host-record=used.test,{used}", f"--host-record=unused.test,{unused}",
+                    "--local=/test/", namespace=far_host()),
+            Server(used, port), Server(unused, port)))
+        names = configured(f"nameserver {FAR}\nsearch corp.test\noptions ndots:5\n")
+        audited = Worker({}, flags=["--audit"], prefix=names)
+        assert audited.do(connect, host="used.test", port=port).errno == 0
+        assert audited.close() == 0
+        lesson = bailiff("learn", "--sandbox", audited.name).stdout
+        assert f"used.test:{port}" in lesson and used not in lesson and "corp" not in lesson
+        (SCRATCH / "named.yaml").write_text(lesson)
+
+        box = workers({"extends": SCRATCH / "named.yaml"}, prefix=names)
+        assert_works(box, connect, host="used.test", port=port)
+        assert box.do(connect, host="unused.test", port=port).errno
+        assert not [name for name in resolver.asked() if name.startswith("unused")]
+        assert_denied(box, workers(None), connect, EPERM, {"target": other.target}, other.received,
+                      host=unused, port=port)

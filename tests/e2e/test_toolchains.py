@@ -56,7 +56,8 @@ def assert_unused_is_denied(job, policy, folder, bare):
                       {"action": "connect", "target": f"127.0.0.1:{port}"},
                       lambda: select.select([server], [], [], 0)[0], port=port)
     assert box.close() == 0
-    assert bailiff("why", "-p", policy, "connect", "192.0.2.1:443", cwd=folder).returncode == 1
+    for question in ["connect", "192.0.2.1:443"], ["resolve", "unused.test"]:
+        assert bailiff("why", "-p", policy, *question, cwd=folder).returncode == 1
 
 
 @pytest.mark.parametrize("job", QUICK + SLOW)

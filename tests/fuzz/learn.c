@@ -21,6 +21,7 @@ static bool read_line(char *line, Bailiff__Event *event, struct operation *opera
 		{ "net", "connect", "tcp" }, { "process", "capability", "" },
 		{ "process", "use", "" },    { "dns", "resolve", "" },
 	};
+	static const struct strings no_domains;
 	char *const *kind = kinds[(uint8_t)line[0] % 32 % COUNT(kinds)];
 
 	if (strlen(line) < 3)
@@ -33,7 +34,7 @@ static bool read_line(char *line, Bailiff__Event *event, struct operation *opera
 	event->target = field_of(line + 2);
 	event->verdict = BAILIFF__VERDICT__WOULD_DENY;
 	event->rule = "default";
-	return operation_read(event, operation);
+	return operation_read(event, &no_domains, operation);
 }
 
 static int load(const struct run *run, const char *text, struct candidate *out, struct error *err)
@@ -78,6 +79,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		if (read_line(strsep(&rest, "\n"), &events[count], &operations[count]) &&
 		    needs_add(&needs, &run, &operations[count++], &err) < 0)
 			abort();
+	needs_settle_lookups(&needs);
 	tree_fold(&needs.tree, &(struct folding){ .reads = 2 }, &needs.draft);
 	needs_declare(&needs);
 	out = open_memstream(&text, &size);
