@@ -349,6 +349,14 @@ struct socket {
 	struct sock *sk;
 };
 
+struct msghdr {
+	void *msg_name;
+};
+
+struct sockaddr_in6 {
+	struct in6_addr sin6_addr;
+};
+
 struct sockaddr_un {
 	char sun_path[108];
 };

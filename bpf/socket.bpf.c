@@ -80,6 +80,31 @@ int BPF_PROG(socket_listen, struct socket *socket)
 	return job_missing(sandbox->cgroup, ACTION_BIND) ? -EPERM : 0;
 }
 
+/* The packet programs judge every echo, but the kernel tells no ICMPv6 sender of their denial. */
+SEC("lsm/socket_sendmsg")
+int BPF_PROG(socket_echo6, struct socket *socket, struct msghdr *message)
+{
+	struct sock *sock = socket->sk;
+	struct flow flow = { .action = ACTION_SEND };
+	struct sockaddr_in6 *named;
+	struct sandbox *sandbox;
+
+	if (!sock || sock->sk_protocol != IPPROTO_ICMPV6)
+		return 0;
+	sandbox = current_sandbox();
+	if (!sandbox || sandbox->audit)
+		return 0;
+	flow_of_socket(address_of(sock), &flow);
+	named = (void *)POINTER(msghdr, message, msg_name);
+	if (named)
+		bpf_core_read(flow.peer.address, sizeof(flow.peer.address), &named->sin6_addr);
+	flow.peer.port = flow.local.port = 0;
+	endpoint_settle(&flow.peer);
+	if (rule_allows(sandbox->cgroup, &flow))
+		return 0;
+	return judge_outbound(sandbox->cgroup, &flow) ? -EPERM : 0;
+}
+
 INLINE void rule_abstract(struct job *job, __u64 address)
 {
 	/* The name's leading NUL gives way to the kind of key, and then to "@" for the event. */

@@ -37,7 +37,7 @@ def configured(resolv_conf, hosts="127.0.0.1 localhost\n", namespace=None):
     folder.mkdir()
     (folder / "resolv.conf").write_text(resolv_conf)
     (folder / "hosts").write_text(hosts)
-    script = f'for name in resolv.conf hosts; do mount -B {folder}/$name /etc/$name; done; exec "$@"'
+    script = f'for n in resolv.conf hosts; do mount -B {folder}/$n /etc/$n; done; exec "$@"'
     return [*(["nsenter", f"--net={namespace}"] if namespace else []),
             "unshare", "--mount", "sh", "-ec", script, "sh"]
 
@@ -46,8 +46,8 @@ class Dnsmasq:
     def __init__(self, hosts, *options, namespace=None):
         self.log = SCRATCH / f"dnsmasq-{next(serial)}.log"
         self.process = subprocess.Popen([
-            *(["nsenter", f"--net={namespace}"] if namespace else []), "dnsmasq", "-k", "-u", "root",
-            "--conf-file=", "--pid-file=", "--no-resolv", "--no-hosts", "--bind-interfaces",
+            *(["nsenter", f"--net={namespace}"] if namespace else []), "dnsmasq", "-k",
+            "-u", "root", "--conf-file=", "--pid-file=", "--no-resolv", "--no-hosts", "-z",
             "--log-queries", f"--log-facility={self.log}", "--local-ttl=300",
             *(f"--listen-address={host}" for host in hosts), *options])
         wait_for(lambda: self.log.exists() and "started" in self.log.read_text())

@@ -74,7 +74,7 @@ def test_a_bad_policy_leaves_the_old_one_whole(job, tree):
     def listing(count):
         path = SCRATCH / f"many-{count}.yaml"
         rules = [str(tree / "no/file"), *(f"/{n}" for n in range(count - 3)), str(tree / "rw2")]
-        path.write_text(json.dumps({"version": 1, "files": {"read": rules, "write": ["/dev/null"]}}))
+        path.write_text(json.dumps({"version": 1, "files": {"read": rules, "write": "/dev/null"}}))
         return path
 
     job.attach(FILES)
@@ -83,7 +83,8 @@ def test_a_bad_policy_leaves_the_old_one_whole(job, tree):
                        (listing(20001), "20000 rules")):
         done = bailiff("reload", job.name, "-p", bad)
         assert done.returncode == 2 and cause in done.stderr and str(bad) in done.stderr
-        assert [job.do(READ, path=tree / part / "file").errno for part in ("ro", "no")] == [0, EACCES]
+        assert [job.do(READ, path=tree / part / "file").errno for part in ("ro", "no")] == \
+            [0, EACCES]
     succeeds("reload", job.name, "-p", listing(20000), timeout=600)
     assert [job.do(READ, path=tree / part / "file").errno for part in ("no", "rw2", "ro")] == \
         [0, 0, EACCES]

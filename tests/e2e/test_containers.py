@@ -91,7 +91,8 @@ def test_exec_into_a_container(runtime):
                     f"busybox chmod +x /tmp/{runtime}; exec -a cat /tmp/{runtime} /srv/data/secret")
         assert "Permission denied" in done.stderr
         wait_for(lambda: refusals(name).count(("/srv/data/secret", SECRET_RULE)) == 2)
-        assert {target for target, _ in refusals(name)} <= {"/srv/data/secret", "mount", "sys_admin"}
+        assert {target for target, _ in refusals(name)} <= \
+            {"/srv/data/secret", "mount", "sys_admin"}
 
 
 @pytest.mark.any_kernel

@@ -22,7 +22,7 @@ POLICY = {
         "deny": [DENIED],
     },
 }
-MAKE = "s = socket.socket(socket.AF_INET6 if ':' in to[0] else socket.AF_INET, {}); to = tuple(to)\n"
+MAKE = "s = socket.socket(10 if ':' in to[0] else 2, {}); to = tuple(to)\n"
 TCP, UDP = MAKE.format("socket.SOCK_STREAM"), MAKE.format("socket.SOCK_DGRAM")
 WAYS = {
     "connect": (TCP + "s.connect(to); s.send(b'x')", "tcp", "connect"),
@@ -124,7 +124,8 @@ def test_no_address_means_the_one_that_the_socket_is_bound_to(box, bare):
     far_host()
     server = Server(NEAR, far=False)
     assert_denied(box, bare, TCP + "s.bind((near, 0)); s.connect(to)", EPERM,
-                  {"target": server.target}, server.received, to=["0.0.0.0", server.port], near=NEAR)
+                  {"target": server.target}, server.received, to=["0.0.0.0", server.port],
+                  near=NEAR)
 
 
 def test_sorting_addresses_is_no_violation(box):
@@ -186,7 +187,8 @@ def test_routing_netlink_works(box):
 
 def test_a_route_in_the_packet_is_refused(box, bare):
     ok = Server(OK)
-    code = UDP + "s.setsockopt(0, socket.IP_OPTIONS, bytes([7, 7, 4]) + bytes(5)); s.sendto(b'x', to)"
+    code = UDP + "s.setsockopt(0, socket.IP_OPTIONS, bytes([7, 7, 4]) + bytes(5))\n" \
+        "s.sendto(b'x', to)"
     assert_denied(box, bare, code, EPERM, {"rule": "source-route"}, ok.received, to=ok.address)
 
 

@@ -43,12 +43,13 @@ def site():
     (SITE / "repo/info/refs").write_text(f"{'1' * 40}\trefs/heads/main\n")
     (SITE / "repo/HEAD").write_text("ref: refs/heads/main\n")
     with zipfile.ZipFile(SITE / "index/hello/hello-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("hello-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: hello\nVersion: 1")
+        wheel.writestr("hello-1.dist-info/METADATA",
+                       "Metadata-Version: 2.1\nName: hello\nVersion: 1")
         wheel.writestr("hello-1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                    "-nodes", "-subj", "/CN=site", "-keyout", SCRATCH / "site.key", "-out", CERTIFICATE,
-                    "-addext", f"subjectAltName=DNS:files.test,DNS:other.test,IP:{HOST}"],
-                   check=True, capture_output=True)
+    subprocess.run([
+        "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+        "-subj", "/CN=site", "-keyout", SCRATCH / "site.key", "-out", CERTIFICATE, "-addext",
+        f"subjectAltName=DNS:files.test,DNS:other.test,IP:{HOST}"], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(CERTIFICATE, SCRATCH / "site.key")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=SITE)

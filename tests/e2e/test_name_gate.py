@@ -85,7 +85,8 @@ def test_unrelated_records_grant_nothing(box, bare, resolver):
     assert b"other" not in ask(box, query("mixed.ok.test")).reply
     code = "socket.create_connection(tuple(to))"
     assert_works(box, code, to=wanted.address)
-    assert_denied(box, bare, code, EPERM, {"target": stray.target}, stray.received, to=stray.address)
+    assert_denied(box, bare, code, EPERM, {"target": stray.target}, stray.received,
+                  to=stray.address)
 
 
 def test_a_name_that_rotates_through_hundreds_of_addresses(box, resolver):
@@ -142,7 +143,7 @@ def test_the_oldest_grants_make_room_and_a_neighbours_stay(box, neighbour, resol
     (query("x.ok.test")[:-3], FORMERR),
     (query("x.ok.test")[:12] + b"\xc0\x0c\0\1\0\1", FORMERR),
     (struct.pack("!6H", 7, 0, 0, 0, 0, 0), FORMERR),
-    (struct.pack("!6H", 7, 0, 2, 0, 0, 0) + query("x.ok.test")[12:] + query("secret")[12:], FORMERR),
+    (struct.pack("!6H", 7, 0, 2, 0, 0, 0) + query("x.ok.test")[12:] + query("no")[12:], FORMERR),
     (query("x.ok.test") + bytes(5000), FORMERR),
     (b"\0\7\x28\0" + query("x.ok.test")[4:], NOTIMP),
     (query("x.ok.test", 65280), NOTIMP),
@@ -159,13 +160,13 @@ def test_odd_queries_get_an_error_and_go_nowhere(box, resolver, message, code):
 
 def test_an_oversized_query_does_not_spoil_its_stream(box):
     messages = [query("x.ok.test") + bytes(60000), query("secret.test")]
+    data = b"".join(struct.pack("!H", len(each)) + each for each in messages)
     outcome = box.do("""
         s = socket.create_connection((resolver, 53))
         s.sendall(bytes.fromhex(data))
         replies = s.makefile("rb")
         result = [replies.read(int.from_bytes(replies.read(2), "big"))[3] & 15 for _ in "ab"]
-    """, resolver=RESOLVER,
-        data=b"".join(struct.pack("!H", len(each)) + each for each in messages).hex())
+    """, resolver=RESOLVER, data=data.hex())
     assert outcome.result == [FORMERR, NXDOMAIN]
 
 

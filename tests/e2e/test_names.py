@@ -87,7 +87,8 @@ def test_an_allowed_name_works_and_is_recorded(box, serve, family, host, kind):
     lookup, connection = (record for record in outcome.events if record["type"] == "dns" or
                           record.get("protocol") == "tcp")
     assert lookup | {"action": "resolve", "target": "api.test", "verdict": "allowed",
-                     "addresses": [host], "detail": kind, "pid": outcome.pid, "uid": 65534} == lookup
+                     "addresses": [host], "detail": kind, "pid": outcome.pid,
+                     "uid": 65534} == lookup
     assert connection | {"target": server.target, "name": "api.test", "verdict": "allowed",
                          "rule": f"network.allow: api.test:{PORT}"} == connection
     wait_for(lambda: server.received()[0] == 1)
@@ -215,7 +216,8 @@ def test_a_deny_beats_a_grant(box, bare, serve):
                   serve(BANNED).received, host="banned.test", port=PORT)
 
 
-@pytest.mark.parametrize("host, family", [("local.test", 2), ("meta.test", 10), ("x.local.test", 2)])
+@pytest.mark.parametrize("host, family",
+                         [("local.test", 2), ("meta.test", 10), ("x.local.test", 2)])
 def test_no_answer_or_wildcard_opens_the_loopback(box, bare, serve, host, family):
     server = serve("127.0.0.1", far=False)
     assert_denied(box, bare, "socket.socket(family).connect((host, port))", EPERM,

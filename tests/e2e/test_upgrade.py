@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from attached import Attachable, remove_cgroup, succeeds
-from harness import BINARY, SCRATCH, TREES, Worker, bailiff, events, wait_for, write_policy
+from harness import BINARY, SCRATCH, TREES, Worker, bailiff, events, write_policy
 
 PINS = Path("/sys/fs/bpf/bailiff")
 POLICY = {"files": {"read": [f"{TREES}/*/ro"]}}

@@ -95,6 +95,7 @@ def _run_boot(name: str, job: Job, results: Path) -> bool:
 def _pytest(name: str, boot: Boot) -> list[str]:
     # A line for each test both streams well and feeds the limit on silence.
     return [
+        "env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",
         "/usr/bin/python3", "-m", "pytest", "-v", "--durations=10", f"--junitxml=/out/{name}.xml",
         f"--junit-prefix={name}", "-o", f"junit_suite_name={name}", *boot.arguments,
     ]

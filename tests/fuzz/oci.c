@@ -1,0 +1,26 @@
+/* A container's state and its config.json, which an image's author has a say in. */
+#include <assert.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "sandbox/oci.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	AUTO(container_clear) struct container container = { 0 };
+	AUTO_FREE char *once = NULL, *twice = NULL;
+	char *words[] = { "/usr/bin/bailiff", "oci-hook" };
+	struct strings hook = { words, COUNT(words), 0 };
+	const char *text = (const char *)data;
+	struct error err;
+
+	if (container_read_state(text, size, &container, &err) == 0)
+		container_read_config(text, size, &container, &err);
+	if (config_add_hook(text, size, &hook, &once, &err) < 0)
+		return 0;
+	assert(strstr(once, "oci-hook"));
+	assert(config_add_hook(once, strlen(once), &hook, &twice, &err) == 0);
+	return 0;
+}
