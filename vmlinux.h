@@ -341,6 +341,7 @@ struct sock_cgroup_data {
 struct sock {
 	struct sock_cgroup_data sk_cgrp_data;
 	struct sock_common __sk_common;
+	struct socket *sk_socket;
 	__u16 sk_type;
 	__u16 sk_protocol;
 };

@@ -101,8 +101,8 @@ INLINE bool steer(struct bpf_sock_addr *call, bool ipv6, struct tag *tag, const 
 		return false;
 	/* An outsider may take the port of a gate that has gone. */
 	tag->watched = 1;
-	tag->resolver = flow->peer;
-	tag->gate_port = to.port;
+	*resolver_of(tag, &to) = flow->peer;
+	*gate_port_of(tag, &to) = to.port;
 	write_address(call, ipv6, &to);
 	*(volatile __u32 *)&call->user_port = to.port;
 	return true;
@@ -221,12 +221,15 @@ INLINE int hook_source(struct bpf_sock_addr *call, bool ipv6)
 	struct tag *tag = bpf_sk_storage_get(&tags, call->sk, NULL, 0);
 	struct flow flow = {};
 
-	if (!tag || !tag->gate_port)
+	if (!tag)
 		return PROCEED;
 	read_flow(call, ipv6, &flow);
-	if (flow.peer.port == tag->gate_port && endpoint_is_loopback(&flow.peer)) {
-		write_address(call, ipv6, &tag->resolver);
-		*(volatile __u32 *)&call->user_port = tag->resolver.port;
+	if (flow.peer.port && flow.peer.port == *gate_port_of(tag, &flow.peer) &&
+	    endpoint_is_loopback(&flow.peer)) {
+		const struct endpoint *resolver = resolver_of(tag, &flow.peer);
+
+		write_address(call, ipv6, resolver);
+		*(volatile __u32 *)&call->user_port = resolver->port;
 	}
 	return PROCEED;
 }

@@ -47,3 +47,13 @@ INLINE __u32 gate_index(const struct endpoint *to)
 {
 	return GATE_INDEX(to->protocol == KEY_TCP, !endpoint_is_ipv4(to));
 }
+
+INLINE struct endpoint *resolver_of(struct tag *tag, const struct endpoint *peer)
+{
+	return &tag->resolvers[MASKED(!endpoint_is_ipv4(peer), 1)];
+}
+
+INLINE __u16 *gate_port_of(struct tag *tag, const struct endpoint *peer)
+{
+	return &tag->gate_ports[MASKED(!endpoint_is_ipv4(peer), 1)];
+}

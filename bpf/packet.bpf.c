@@ -103,6 +103,9 @@ __noinline int socket_is_held(struct __sk_buff *skb)
 	/* A socket that outlives its sandbox is closing, or an outsider's now. */
 	if (tag && sandbox_find(tag->cgroup))
 		return true;
+	/* What was written to a cut connection must not leave once its writer has gone. */
+	if (tag && tag->cut && !POINTER(sock, address_of(socket), sk_socket))
+		return true;
 	sandbox = sandbox_of_maker(socket);
 	if (sandbox)
 		socket_claim(socket, sandbox->cgroup);
@@ -157,7 +160,7 @@ INLINE void review(struct __sk_buff *skb, struct bpf_sock *socket, struct tag *t
 	__u32 generation = sandbox ? sandbox->generation : 0;
 	__u64 name;
 
-	if (tag->generation == generation || !*(volatile __u16 *)&socket->dst_port)
+	if (!sandbox || tag->generation == generation || !*(volatile __u16 *)&socket->dst_port)
 		return;
 	*flow = (struct flow){ .action = ACTION_SEND, .review = true };
 	flow_of_socket(address_of(socket), flow);
@@ -252,7 +255,7 @@ int net_egress(struct __sk_buff *skb)
 	/* A socket that is bound to a device sends through it even to a loopback address. */
 	if (skb->ifindex == LOOPBACK_INDEX)
 		find_receiver(skb, tag->cgroup, &flow);
-	if (flow.owner == OWNER_SELF && flow.peer.port == tag->gate_port) {
+	if (flow.owner == OWNER_SELF && flow.peer.port == *gate_port_of(tag, &flow.peer)) {
 		note_asker(tag->cgroup, &flow);
 		return PASS;
 	}

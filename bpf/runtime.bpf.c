@@ -110,7 +110,13 @@ __noinline int is_next_stage(__u64 exec, __u64 cgroup)
 /* `bailiff attach`, which systemd runs by a name of bailiff's own before each start of a unit. */
 __noinline int is_attacher(__u64 exec)
 {
-	return PEEK(task_struct, bpf_get_current_task(), real_parent, tgid) == 1 &&
+	__u64 task = bpf_get_current_task(), parent = POINTER(task_struct, task, real_parent);
+	__u64 own = POINTER(task_struct, task, mm, exe_file);
+
+	/* Process 1 also adopts a container's init, whose image chooses the path. */
+	return PEEK(task_struct, parent, tgid) == 1 &&
+	       (own == POINTER(task_struct, parent, mm, exe_file) ||
+		EQUALS(name_of(own), "systemd-executor")) &&
 	       EQUALS(POINTER(linux_binprm, exec, filename), ATTACHER_PATH);
 }
 

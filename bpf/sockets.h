@@ -21,18 +21,18 @@ enum socket_role {
 /* A value of the `tags` map: on every IP socket that a sandbox made, or used, or accepted. */
 struct tag {
 	__u64 cgroup;
-	struct endpoint peer;     /* where it is connected, if a rule allowed that */
-	struct endpoint resolver; /* the one that it addressed when last steered to the gate */
-	__u32 generation;         /* of the sandbox, when its connection was last judged */
-	__u16 gate_port;          /* in network order */
-	__u8 role;                /* enum socket_role */
-	__u8 watched; /* it has named somewhere that no rule allows, so each packet is judged */
-	__u8 asked;   /* it has named somewhere that a rule allows, and may be answered */
-	__u8 cut;     /* its connection is from before this policy, which does not allow it */
-	__u8 padding[6];
+	struct endpoint peer; /* where it is connected, if a rule allowed that */
+	/* For IPv4 and IPv6: the one that it addressed when last steered, and the gate's port. */
+	struct endpoint resolvers[2];
+	__u16 gate_ports[2];
+	__u32 generation; /* of the sandbox, when its connection was last judged */
+	__u8 role;        /* enum socket_role */
+	__u8 watched;     /* it has named somewhere that no rule allows, so each packet is judged */
+	__u8 asked;       /* it has named somewhere that a rule allows, and may be answered */
+	__u8 cut;         /* its connection is from before this policy, which does not allow it */
 };
 
-_Static_assert(sizeof(struct tag) == 64, "tags are shared with the kernel");
+_Static_assert(sizeof(struct tag) == 80, "tags are shared with the kernel");
 
 #define GATE_SOCKETS 4
 #define GATE_INDEX(tcp, ipv6) ((tcp)*2 + (ipv6))

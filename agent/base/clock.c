@@ -24,6 +24,14 @@ uint64_t time_of_boot_ns(void)
 	return read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME);
 }
 
+uint64_t boot_clock_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
 uint64_t monotonic_ms(void)
 {
 	return read_clock(CLOCK_MONOTONIC) / 1000000;

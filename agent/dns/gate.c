@@ -149,7 +149,8 @@ static void on_answer(void *context, const struct answer *answer)
 	struct lookup *lookup = context;
 	struct gate *gate = lookup->gate;
 
-	if (answer_is_denied(answer, &gate->tables, &lookup->ruling) && !is_let_through(lookup)) {
+	if (answer_is_denied(answer, &gate->tables, lookup->origin, &lookup->ruling) &&
+	    !is_let_through(lookup)) {
 		finish_with(lookup, LDNS_RCODE_NXDOMAIN);
 		return;
 	}
@@ -211,7 +212,8 @@ static void on_query(void *context, const struct caller *caller, const uint8_t *
 		finish_with(lookup, LDNS_RCODE_NXDOMAIN);
 	} else if (!question_is_usual(&lookup->question)) {
 		finish_with(lookup, LDNS_RCODE_NOTIMPL);
-	} else if (gate->pending == PENDING_LIMIT) {
+	} else if (gate->pending == PENDING_LIMIT ||
+		   !gate->request.may_proceed(gate->request.context)) {
 		finish_with(lookup, LDNS_RCODE_SERVFAIL);
 	} else {
 		lookup->upstream = upstream_ask(&gate->site, &gate->resolvers, &lookup->question,

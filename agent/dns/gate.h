@@ -26,6 +26,8 @@ struct gate_request {
 	uint64_t cgroup;
 	pid_t pid; /* a process in the sandbox's network namespace */
 	lookup_recorder *record;
+	bool (*may_proceed)(
+		void *context); /* false where no record could be kept of it, and must */
 	void *context;
 };
 

@@ -2,7 +2,6 @@
 
 #include <search.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "policy/names.h"
@@ -13,14 +12,6 @@ struct granted {
 	uint64_t expires;     /* when the last of them does */
 	TAILQ_ENTRY(granted) link;
 };
-
-static uint64_t boot_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
 
 static int compare(const void *one, const void *other)
 {
@@ -147,7 +138,7 @@ static uint64_t choose_slot(const struct name_grants *grants, const struct grant
 int name_grants_add(struct name_grants *grants, const struct endpoint *address, const char *name,
 		    uint64_t lifetime_ms)
 {
-	struct name_grant grant = { .granted = boot_clock() };
+	struct name_grant grant = { .granted = boot_clock_ns() };
 	bool local = endpoint_is_local(address);
 	struct granted *granted;
 	struct grant_key key;
@@ -195,7 +186,7 @@ void grant_pool_adopt(struct grant_pool *pool)
 
 void grant_pool_sweep(struct grant_pool *pool)
 {
-	uint64_t now = boot_clock();
+	uint64_t now = boot_clock_ns();
 	struct name_grants *grants;
 
 	LIST_FOREACH (grants, &pool->sandboxes, link)

@@ -57,10 +57,10 @@ static void reply_by_stream(struct connection *connection, struct message messag
 {
 	uint8_t length[2];
 
-	if (connection->stream &&
-	    evbuffer_get_length(bufferevent_get_output(connection->stream)) > UNREAD_LIMIT)
+	if (connection->stream && (!message.bytes || evbuffer_get_length(bufferevent_get_output(
+							     connection->stream)) > UNREAD_LIMIT))
 		bufferevent_free(TAKE(connection->stream));
-	if (connection->stream && message.bytes) {
+	if (connection->stream) {
 		ldns_write_uint16(length, message.size);
 		bufferevent_write(connection->stream, length, sizeof(length));
 		bufferevent_write(connection->stream, message.bytes, message.size);
@@ -162,7 +162,7 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
 	listener->connection_count++;
 	bufferevent_setcb(stream, on_stream_data, on_stream_sent, on_stream_event, connection);
 	bufferevent_set_timeouts(stream, &idle, &idle);
-	bufferevent_set_max_single_read(stream, QUERY_SIZE_LIMIT);
+	bufferevent_set_max_single_read(stream, QUERY_BATCH * (2 + LDNS_HEADER_SIZE));
 	bufferevent_enable(stream, EV_READ);
 }
 

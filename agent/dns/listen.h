@@ -27,5 +27,5 @@ int listener_open(const struct site *site, uint16_t ports[GATE_SOCKETS], query_h
 /* Every caller must have had its reply. */
 void listener_close(struct listener *listener);
 
-/* Frees the message. One with no bytes sends nothing. */
+/* Frees the message. One with no bytes sends nothing, and ends a connection. */
 void caller_reply(const struct caller *caller, struct message message);

@@ -119,11 +119,11 @@ struct ruling question_judge(const struct question *question, const struct table
 {
 	struct ruling ruling = tables_judge_lookup(tables, question->name);
 	const struct alias *alias =
-		ruling.rule == RULE_DEFAULT ? find(aliases, question->name) : NULL;
+		ruling.flags & RULING_ALLOW ? NULL : find(aliases, question->name);
 
 	if (alias && alias->expires_ms > monotonic_ms() && resolves(tables, alias->origin)) {
 		*origin = xstrdup(alias->origin);
-		return tables_judge_lookup(tables, alias->origin);
+		return tables_judge_alias(tables, alias->origin, question->name);
 	}
 	*origin = xstrdup(question->name);
 	if (ruling.rule == RULE_DEFAULT && is_expected(question, tables, search))
@@ -131,16 +131,10 @@ struct ruling question_judge(const struct question *question, const struct table
 	return ruling;
 }
 
-bool answer_is_denied(const struct answer *answer, const struct tables *tables,
+bool answer_is_denied(const struct answer *answer, const struct tables *tables, const char *origin,
 		      struct ruling *ruling)
 {
-	VEC_EACH (alias, &answer->aliases) {
-		struct ruling found = tables_judge_lookup(tables, alias->name);
-
-		if (ruling_rank(found) > ruling_rank((struct ruling){ .flags = RULING_ALLOW })) {
-			*ruling = found;
-			return true;
-		}
-	}
-	return false;
+	for (size_t i = 0; i < answer->aliases.count && ruling->flags & RULING_ALLOW; i++)
+		*ruling = tables_judge_alias(tables, origin, answer->aliases.items[i].name);
+	return !(ruling->flags & RULING_ALLOW);
 }

@@ -23,6 +23,7 @@ void aliases_add(struct aliases *aliases, const char *name, const char *origin,
 struct ruling question_judge(const struct question *question, const struct tables *tables,
 			     const struct aliases *aliases, const struct strings *search,
 			     char **origin);
-/* Whether a deny rule covers a name on the answer's chain. If so, `*ruling` gets it. */
-bool answer_is_denied(const struct answer *answer, const struct tables *tables,
+/* Changes an allowing `*ruling` if an alias in the answer is denied on all of the origin's ports.
+ */
+bool answer_is_denied(const struct answer *answer, const struct tables *tables, const char *origin,
 		      struct ruling *ruling);

@@ -45,6 +45,16 @@ static const ldns_rr *only_question(const ldns_pkt *packet)
 	return asked && is_name(ldns_rr_owner(asked)) ? asked : NULL;
 }
 
+/* ldns leaks each signature record but the last, so it sees at most `extra` additional records. */
+static bool parse(const uint8_t *bytes, size_t size, uint16_t extra, ldns_pkt **out)
+{
+	AUTO_FREE uint8_t *copy = xmemdup(bytes, size);
+
+	if (LDNS_ARCOUNT(copy) > extra)
+		ldns_write_uint16(copy + LDNS_ARCOUNT_OFF, extra);
+	return ldns_wire2pkt(out, copy, size) == LDNS_STATUS_OK;
+}
+
 int question_parse(const uint8_t *bytes, size_t size, struct question *out)
 {
 	AUTO(ldns_pkt_free_auto) ldns_pkt *packet = NULL;
@@ -58,7 +68,7 @@ int question_parse(const uint8_t *bytes, size_t size, struct question *out)
 	out->recursion = LDNS_RD_WIRE(bytes);
 	if (out->opcode != LDNS_PACKET_QUERY)
 		return LDNS_RCODE_NOTIMPL;
-	if (size > QUERY_SIZE_LIMIT || ldns_wire2pkt(&packet, bytes, size) != LDNS_STATUS_OK)
+	if (size > QUERY_SIZE_LIMIT || !parse(bytes, size, 1, &packet))
 		return LDNS_RCODE_FORMERR;
 	asked = only_question(packet);
 	if (!asked)
@@ -219,7 +229,7 @@ bool answer_parse(const uint8_t *bytes, size_t size, const struct question *ques
 	/* Such messages may be cut anywhere, or lack the question, and they grant nothing. */
 	if (out->truncated || (out->code != LDNS_RCODE_NOERROR && out->code != LDNS_RCODE_NXDOMAIN))
 		return true;
-	if (ldns_wire2pkt(&packet, bytes, size) != LDNS_STATUS_OK)
+	if (!parse(bytes, size, 0, &packet))
 		return false;
 	asked = only_question(packet);
 	if (!asked || ldns_rr_get_type(asked) != question->type ||

@@ -70,12 +70,27 @@ struct ruling tables_judge_named(const struct tables *tables, const char *name,
 	return addressed ? ruling_of_both(tables_judge_endpoint(tables, to), ruling) : ruling;
 }
 
-/* Folds in the rulings for every low byte of a port. Returns whether one allows. */
-static bool try_ports(void *table, __u32 state, unsigned first, unsigned last, struct ruling *best)
+/* The states for a name and for an alias that it leads to, or twice for one name. */
+struct pair {
+	__u32 name, alias;
+};
+
+static struct pair step_both(void *table, struct pair from, __u8 byte)
+{
+	return (struct pair){ decide_step(table, from.name, byte),
+			      decide_step(table, from.alias, byte) };
+}
+
+/* Folds in the rulings for each low byte of a port. Returns whether one allows. */
+static bool try_ports(void *table, struct pair from, unsigned first, unsigned last,
+		      struct ruling *best)
 {
 	for (unsigned byte = first; byte <= last; byte++) {
-		struct ruling ruling = decide_ruling(table, decide_step(table, state, byte), 0);
+		struct pair end = step_both(table, from, byte);
+		struct ruling ruling = decide_ruling(table, end.name, 0);
 
+		if (ruling.flags & RULING_ALLOW)
+			ruling = ruling_of_both(ruling, decide_ruling(table, end.alias, 0));
 		if (ruling.flags & RULING_ALLOW) {
 			*best = ruling;
 			return true;
@@ -87,31 +102,37 @@ static bool try_ports(void *table, __u32 state, unsigned first, unsigned last, s
 	return false;
 }
 
-struct ruling tables_judge_lookup(const struct tables *tables, const char *name)
+struct ruling tables_judge_alias(const struct tables *tables, const char *name, const char *alias)
 {
 	static const uint8_t protocols[] = { KEY_TCP, KEY_UDP, KEY_ICMP };
 	struct ruling best = { .rule = RULE_DEFAULT };
 	void *table = (void *)tables;
 	uint8_t key[NAME_KEY_ROOM];
-	size_t size = name_key(name, false, key);
-	__u32 named = walk(table, 1, key, size), tried = named;
+	size_t size = name_key(name, false, key), alias_size;
+	struct pair named = { .name = walk(table, 1, key, size) }, tried = { 0 };
 
+	alias_size = name_key(alias, false, key);
+	named.alias = alias_size ? walk(table, 1, key, alias_size) : named.name;
 	for (size_t i = 0; size && i < COUNT(protocols); i++) {
-		__u32 protocol = decide_step(table, named, protocols[i]);
+		struct pair protocol = step_both(table, named, protocols[i]);
 		bool icmp = protocols[i] == KEY_ICMP;
 
 		/* ICMP has only port 0, and the others have all but that. */
-		if (try_ports(table, decide_step(table, protocol, 0), !icmp, icmp ? 0 : 0xff,
-			      &best))
+		if (try_ports(table, step_both(table, protocol, 0), !icmp, icmp ? 0 : 0xff, &best))
 			return best;
 		for (unsigned high = 1; !icmp && high <= 0xff; high++) {
-			__u32 state = decide_step(table, protocol, high);
+			struct pair next = step_both(table, protocol, high);
 
-			if ((high == 1 || state != tried) &&
-			    try_ports(table, state, 0, 0xff, &best))
+			if ((next.name != tried.name || next.alias != tried.alias) &&
+			    try_ports(table, next, 0, 0xff, &best))
 				return best;
-			tried = state;
+			tried = next;
 		}
 	}
 	return best;
+}
+
+struct ruling tables_judge_lookup(const struct tables *tables, const char *name)
+{
+	return tables_judge_alias(tables, name, name);
 }

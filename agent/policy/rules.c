@@ -156,7 +156,7 @@ static int read_only_files(const struct node *node, struct rule *rule, struct er
 	return 0;
 }
 
-/* Bit 0 if the list has an address, and bit 1 if it has a name. */
+/* Bit 0 if the list has an address, and bit 1 if it has a name. `*` is both. */
 static unsigned host_kinds(enum rule_kind kind, const struct strings *list)
 {
 	struct address address;
@@ -165,7 +165,7 @@ static unsigned host_kinds(enum rule_kind kind, const struct strings *list)
 
 	VEC_EACH (text, list)
 		if (!address_is_path(kind, *text) && address_parse(*text, &address, &ignored) == 0)
-			kinds |= 1u << address_is_name(&address);
+			kinds |= address.host == HOST_ANY ? 3 : 1u << address_is_name(&address);
 	return kinds;
 }
 
@@ -177,9 +177,10 @@ static int check_excepts(const struct rule *rule, struct error *err)
 	if ((rule->kind != NETWORK_ALLOW && rule->kind != NETWORK_DENY) || !excepts ||
 	    (excepts != 3 && excepts == host_kinds(rule->kind, &rule->targets)))
 		return 0;
-	return fail_at(err, rule->origin,
-		       "a rule with \"except\" takes only names or only addresses; to keep "
-		       "an address from a name, or a name from an address, use network.deny");
+	return fail_at(
+		err, rule->origin,
+		"a rule with \"except\" takes only names or only addresses, and * is both; to keep "
+		"an address from a name, or a name from an address, use network.deny");
 }
 
 /* Where either key would do, both together are refused. */

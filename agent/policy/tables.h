@@ -30,4 +30,6 @@ struct ruling tables_judge_named(const struct tables *tables, const char *name,
 				 const struct endpoint *to);
 /* Looking a name up, which is allowed if connecting to it is, by some protocol on some port. */
 struct ruling tables_judge_lookup(const struct tables *tables, const char *name);
+/* The same for a name that leads to `alias`, on the ports where no rule denies that. */
+struct ruling tables_judge_alias(const struct tables *tables, const char *name, const char *alias);
 struct ruling tables_judge_key(const struct tables *tables, const void *key, size_t size);

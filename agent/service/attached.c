@@ -188,8 +188,14 @@ int attached_reload(struct registry *registry, struct entry *entry, Bailiff__Sta
 	entry->before = before;
 	if (log_sync(registry->log, &later) < 0)
 		error_print(&later);
-	if (kernel_configure_sandbox(&settings, err) < 0)
+	if (kernel_configure_sandbox(&settings, err) < 0) {
+		registry_append_loss(
+			registry, entry, "gap", 0,
+			"the reload failed, and the policy before it is still in force", &later);
+		if (entry->gate)
+			gate_configure(entry->gate, before->start, "", &later);
 		return -1;
+	}
 	if (entry->gate &&
 	    gate_configure(entry->gate, entry->live->start->start, hosts, &later) < 0)
 		warn("%s: %s", entry->name, later.text);

@@ -173,11 +173,25 @@ static void note_log(struct registry *registry, int result, const struct error *
 	registry->log_failing = result < 0;
 }
 
+static bool may_go_unrecorded(const struct entry *entry)
+{
+	struct sandbox sandbox;
+
+	return kernel_find_sandbox(entry->registry->kernel, entry->cgroup, &sandbox) &&
+	       !sandbox.deny_on_loss;
+}
+
+static bool may_look_up(void *context)
+{
+	const struct entry *entry = context;
+
+	return !entry->registry->log_failing || may_go_unrecorded(entry);
+}
+
 static bool record_lookup(void *context, Bailiff__Event *record)
 {
 	struct entry *entry = context;
 	struct registry *registry = entry->registry;
-	struct sandbox sandbox;
 	struct error err;
 	bool stored;
 
@@ -188,13 +202,12 @@ static bool record_lookup(void *context, Bailiff__Event *record)
 	stored = log_append(registry->log, record, &err) == 0;
 	entry->dropped += !stored;
 	note_log(registry, log_flush(registry->log, &err), &err);
-	return stored || (kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox) &&
-			  !sandbox.deny_on_loss);
+	return stored || may_go_unrecorded(entry);
 }
 
 int registry_open_gate(struct entry *entry, pid_t pid, struct error *err)
 {
-	struct gate_request request = { entry->cgroup, pid, record_lookup, entry };
+	struct gate_request request = { entry->cgroup, pid, record_lookup, may_look_up, entry };
 
 	return gate_open(&entry->registry->gates, &request, &entry->gate, err);
 }
@@ -207,7 +220,7 @@ static int start_in_kernel(struct entry *entry, const Bailiff__StartRequest *req
 
 	memcpy(&settings, request->settings.data, sizeof(settings));
 	settings.cgroup = entry->cgroup;
-	settings.since = entry->attached ? time_now_ns() - time_of_boot_ns() : 0;
+	settings.since = entry->since = entry->attached ? boot_clock_ns() : 0;
 	if (registry_open_gate(entry, request->record->pid, err) < 0 ||
 	    kernel_add_sandbox(entry->registry->kernel, &settings, request->table.data,
 			       request->table.len, err) < 0)
@@ -234,10 +247,21 @@ int registry_start(struct registry *registry, struct entry *entry, Bailiff__Star
 	return log_flush(registry->log, err);
 }
 
+/* A cgroup can have a second sandbox while the first one's last events are still waiting. */
+static struct entry *owner_of(const struct registry *registry, const struct raw_event *event)
+{
+	struct entry *entry;
+
+	LIST_FOREACH (entry, &registry->buckets[event->cgroup % SANDBOX_LIMIT], in_bucket)
+		if (entry->cgroup == event->cgroup && entry->since <= event->time)
+			return entry;
+	return NULL;
+}
+
 void registry_on_event(void *context, const struct raw_event *event, size_t size)
 {
 	struct registry *registry = context;
-	struct entry *entry = registry_find_cgroup(registry, event->cgroup);
+	struct entry *entry = owner_of(registry, event);
 	const Bailiff__Event *start;
 	struct decoded decoded;
 	struct error err;

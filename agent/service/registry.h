@@ -16,6 +16,7 @@ struct entry {
 	char id[SANDBOX_ID_SIZE];
 	char *name, *path;
 	uint64_t cgroup;
+	uint64_t since;                  /* on the boot clock, if this agent attached it */
 	const struct live_sandbox *live; /* NULL until it starts */
 	struct gate *gate;               /* or NULL */
 	Bailiff__Event *before;          /* its start record until the last reload, or NULL */

@@ -189,6 +189,8 @@ def test_a_connection_that_was_brought_into_the_cgroup_is_judged_too(tree):
     assert no.received() == (1, b"")
     remove_cgroup(cgroup)
     wait_for(lambda: lifecycle(name)[-1].get("cause") == "ended")
+    time.sleep(2)  # for the orphaned socket's next try
+    assert no.received() == (1, b"")
 
 
 def test_the_sandbox_of_a_run_can_be_reloaded_and_not_detached(tree):

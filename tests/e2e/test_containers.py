@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from containers import bundle
+from containers import bundle, image
 from harness import BINARY, SCRATCH, bailiff, denials, events, serial, wait_for, write_policy
 from network import FAR, Server, far_host
 from resolvers import Dnsmasq
@@ -93,6 +93,21 @@ def test_exec_into_a_container(runtime):
         wait_for(lambda: refusals(name).count(("/srv/data/secret", SECRET_RULE)) == 2)
         assert {target for target, _ in refusals(name)} <= \
             {"/srv/data/secret", "mount", "sys_admin"}
+
+
+@pytest.mark.any_kernel
+def test_an_orphaned_init_gains_nothing_by_the_attachers_path():
+    attacher = image() / "etc/bailiff/attacher"
+    attacher.parent.mkdir()
+    attacher.write_text(f"#!/bin/sh\n{TRY}\n")
+    attacher.chmod(0o755)
+    folder = bundle("/etc/bailiff/attacher")
+    with open(folder / "log", "w") as log:
+        call("crun", "create", "-b", folder, folder.name, stdout=log, stderr=log)
+    call("crun", "start", folder.name)
+    wait_for(lambda: "open\n" in (folder / "log").read_text())
+    call("crun", "delete", "-f", folder.name)
+    assert refusals(folder.name) == [("/srv/data/secret", SECRET_RULE)]
 
 
 @pytest.mark.any_kernel

@@ -23,7 +23,7 @@ ALLOWED = ["api.test", "www.test", "many.test", "banned.test", "local.test", "me
 POLICY = {"network": {
     "allow": [*(f"{name}:{PORT}" for name in ALLOWED), f"udp://api.test:{PORT}", "*.local.test",
               f"localhost:{PORT + 2}"],
-    "deny": [BANNED, "bad.b.test"],
+    "deny": [BANNED, "bad.b.test", "**.cdn.test:25"],
 }}
 CONNECT = "socket.create_connection((host, port))"
 LOOK_UP = """
