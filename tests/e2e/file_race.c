@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -147,6 +148,9 @@ int main(int argc, char **argv)
 
 	if (argc != 3)
 		errx(2, "usage: file_race inside|outside SECONDS");
+	/* Or they starve khugepaged, for so long under emulation that the kernel reports it. */
+	if (setpriority(PRIO_PROCESS, 0, PRIO_MAX - 1) < 0)
+		err(1, "setpriority");
 	if (strcmp(argv[1], "outside") == 0) {
 		begin(move_outside);
 	} else {
