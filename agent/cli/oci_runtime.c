@@ -4,11 +4,12 @@
 
 #include "base/file.h"
 #include "cli/cli.h"
+#include "service/client.h"
 #include "service/settings.h"
 
 struct wrapper {
 	struct strings hook; /* bailiff's path, and the hook's arguments */
-	const char *runtime, *config;
+	const char *runtime, *config, *state_dir;
 };
 
 static void wrapper_clear(struct wrapper *wrapper)
@@ -36,6 +37,8 @@ static char **take_options(char **words, struct wrapper *wrapper)
 			wrapper->runtime = value;
 			continue;
 		}
+		if (strcmp(name, "--state-dir") == 0)
+			wrapper->state_dir = value;
 		if (strcmp(name, "--config") == 0)
 			wrapper->config = value;
 		strings_add(&wrapper->hook, name);
@@ -91,11 +94,15 @@ static int wrap(char **words, struct wrapper *wrapper, const struct runtime_call
 	AUTO(settings_clear) struct settings settings = { 0 };
 	bool creating = call->verb && (!strcmp(call->verb, "create") || !strcmp(call->verb, "run"));
 	const char *runtime = wrapper->runtime;
+	AUTO_CLOSE int agent = -1;
 
 	/* Bad settings stop new containers, but must not keep old ones from being stopped. */
 	if (settings_load(wrapper->config, &settings, err) < 0 && creating)
 		return -1;
 	if ((creating ? add_hook(call, &wrapper->hook, err) : check_verb(call, err)) < 0)
+		return -1;
+	/* Here, since an agent that the hook started would be the runtime's child. */
+	if (creating && (agent = client_connect_or_start(wrapper->state_dir, err)) < 0)
 		return -1;
 	runtime = runtime ? runtime : settings.containers.runtime;
 	for (const char *const *name =
@@ -139,6 +146,7 @@ static int runtime_main(const struct command *self, int argc, char **argv)
 	strings_add(&wrapper.hook, program ? program : "/usr/bin/bailiff");
 	strings_add(&wrapper.hook, "oci-hook");
 	VEC_PUSH(&wrapper.hook, xasprintf("--state-dir=%s", state));
+	wrapper.state_dir = state;
 	words = take_options(argv + 1, &wrapper);
 	call = runtime_call_parse(words);
 	wrap(words, &wrapper, &call, &err);

@@ -8,9 +8,6 @@
 #include "policy/units.h"
 #include "service/control.h"
 
-#define LABEL_LIMIT 64
-#define LABEL_SIZE_LIMIT 1024
-
 enum {
 	OPTION_NAME = 0x2000,
 	OPTION_LABEL,
@@ -34,22 +31,6 @@ static void arguments_clear(struct arguments *arguments)
 	strings_clear(&arguments->labels);
 }
 
-static int add_label(struct strings *labels, const char *label, struct error *err)
-{
-	size_t length = strcspn(label, "=");
-
-	if (!length || !label[length] || !utf8_valid(label, length))
-		return fail(err, "--label %s is not NAME=VALUE", label);
-	if (labels->count == LABEL_LIMIT || strlen(label) > LABEL_SIZE_LIMIT)
-		return fail(err, "a sandbox takes at most %d labels of %d bytes", LABEL_LIMIT,
-			    LABEL_SIZE_LIMIT);
-	VEC_EACH (earlier, labels)
-		if (strncmp(*earlier, label, length + 1) == 0)
-			return fail(err, "the label %.*s is given twice", (int)length, label);
-	strings_add(labels, label);
-	return 0;
-}
-
 static int take_option(int option, struct arguments *arguments, struct error *err)
 {
 	switch (option) {
@@ -57,7 +38,7 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 		arguments->name = optarg;
 		return sandbox_name_check(optarg, err);
 	case OPTION_LABEL:
-		return add_label(&arguments->labels, optarg, err);
+		return label_add(&arguments->labels, optarg, err);
 	case OPTION_USER:
 		arguments->user = optarg;
 		return 0;

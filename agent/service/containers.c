@@ -5,6 +5,7 @@
 #include "sandbox/cgroup.h"
 #include "sandbox/process.h"
 #include "service/attach.h"
+#include "service/client.h"
 #include "service/start.h"
 
 #define DEFAULT_CONTAINER_POLICY "container"
@@ -98,6 +99,24 @@ static int check_stage(const struct container *container, const char *cgroup, st
 	return 0;
 }
 
+/* `crun run` adopts every orphan beneath it, and would wait for the agent as the agent for it. */
+static int check_agent(struct error *err)
+{
+	AUTO(strings_clear) struct strings words = { 0 };
+	AUTO_CLOSE int agent = -1;
+	const char *verb;
+
+	process_command(getppid(), &words);
+	if (!words.count || strncmp(basename(words.items[0]), "crun", strlen("crun")) != 0)
+		return 0;
+	VEC_PUSH(&words, NULL);
+	verb = runtime_call_parse(words.items + 1).verb;
+	if (!verb || strcmp(verb, "run") != 0 || (agent = client_connect(NULL, err)) >= 0)
+		return 0;
+	return fail(err, "under `crun run` a hook cannot start the agent; run `bailiff agent` "
+			 "first, or use `bailiff oci-runtime`");
+}
+
 static int open_own_file(const struct container *container, const char *mounted, const char *path)
 {
 	return mounted ? open_in_root("/", mounted) : open_in_root(container->root, path);
@@ -127,7 +146,7 @@ int container_confine(const struct container *container, const struct container_
 	request.policy.root = container->root;
 	if (choose_policy(container, settings, &request.policy.name, err) < 0 ||
 	    process_cgroup(container->pid, &cgroup, err) < 0 ||
-	    check_stage(container, cgroup, err) < 0 ||
+	    check_stage(container, cgroup, err) < 0 || check_agent(err) < 0 ||
 	    name_config_read(resolv_conf, hosts, &names, err) < 0)
 		return -1;
 	request.cgroup = cgroup;
