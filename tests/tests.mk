@@ -53,11 +53,11 @@ demo: ## Run a small eval under bailiff, here or in a guest
 	$(Q)BAILIFF=$(abspath $(BUILD)/bailiff) PYTHON=$(PYTHON) demo/start.sh
 
 # The parts run on after a failure, so that the tally is of them all.
-test: ## Run the unit, command and guest tests
+test: ## Run the unit, command and guest tests, the last dealt out among the kernels
 	$(Q)scripts/packages.sh build demo guest test
 	$(Q)$(MAKE) --no-print-directory -j$(shell nproc) all $(UNIT_TESTS) $(FUZZERS)
 	$(Q)rm -rf $(RESULTS)
-	$(Q)$(MAKE) --no-print-directory -k test-unit test-cli test-launcher test-guest; status=$$?; \
+	$(Q)$(MAKE) --no-print-directory -k test-unit test-cli test-launcher test-guest SPREAD=1; status=$$?; \
 		$(GUEST) tally $(RESULTS) && exit $$status
 
 test-unit: $(UNIT_TESTS) $(FUZZERS) ## Unit tests and the fuzzers' corpora, under ASan and UBSan
@@ -70,10 +70,10 @@ test-cli: all $(BUILD)/tools ## The commands that need no root
 test-launcher: ## The guest launcher itself
 	$(Q)$(PYTHON) -m pytest -q --junitxml=$(RESULTS)/launcher.xml tests/launcher
 
-test-guest: all $(GUEST_PROGRAMS) $(BUILD)/tools ## Enforcement, on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
+test-guest: all $(GUEST_PROGRAMS) $(BUILD)/tools ## Every guest test on each kernel (KERNEL=6.1 or ARGS='tests/e2e -k x' narrow it)
 	@# Collecting here leaves the tests compiled, which takes a guest far longer.
 	$(Q)$(PYTHON) -m pytest -qq --collect-only tests/e2e >/dev/null
-	$(Q)$(GUEST) suite --results $(RESULTS) $(KERNEL:%=--kernel %) $(if $(ARGS),-- $(ARGS))
+	$(Q)$(GUEST) suite --results $(RESULTS) $(KERNEL:%=--kernel %) $(SPREAD:1=--spread) $(if $(ARGS),-- $(ARGS))
 
 test-slow: all $(GUEST_PROGRAMS) ## The guest tests that take minutes each (ARGS='-k x' narrows them)
 	$(Q)scripts/packages.sh build demo guest test slow

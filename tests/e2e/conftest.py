@@ -7,6 +7,21 @@ pytest.register_assert_rewrite("harness")
 
 from harness import SCRATCH, TREES, USERS, Follower, Worker, give, serial  # noqa: E402
 
+# The main job, which no kernel's share goes without.
+CORE = {"test_files.py", "test_egress.py"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--share", metavar="K/N", help="run the Kth of every N test files, from 0")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if share := config.getoption("share", None):
+        index, count = map(int, share.split("/"))
+        mine = CORE.union(sorted({item.path.name for item in items} - CORE)[index::count])
+        items[:] = [item for item in items if item.path.name in mine]
+
 
 def pytest_sessionstart(session):
     if "BAILIFF_GUEST" not in os.environ and not session.config.option.collectonly:

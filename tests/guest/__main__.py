@@ -28,7 +28,8 @@ def _run(options: argparse.Namespace) -> int:
 
 def _suite(options: argparse.Namespace) -> int:
     kernels = options.kernel or list(KERNELS)
-    return suite(kernels, options.results, options.arguments, options.timeout, options.silence)
+    return suite(kernels, options.results, options.arguments, options.timeout, options.silence,
+                 options.spread)
 
 
 def _fetch(options: argparse.Namespace) -> int:
@@ -77,6 +78,8 @@ def _parser() -> argparse.ArgumentParser:
                          help="limit on each boot (default: the boot's own)")
     command.add_argument("--silence", type=seconds, default=300, metavar="S",
                          help="limit on a guest's silence (default: 300)")
+    command.add_argument("--spread", action="store_true",
+                         help="deal the test files out among the kernels")
     command.add_argument("arguments", nargs="*", metavar="ARG",
                          help="for pytest, after --; with any, only the main boot runs")
 

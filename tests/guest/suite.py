@@ -26,10 +26,12 @@ class Boot:
     only: str | None = None  # the one kernel that it is for
 
 
-# The first is the main boot. Full preemption exposes races that the default model hides.
+# Full preemption exposes races that the default model hides.
+MAIN = Boot("e2e", ["tests/e2e", "-m", "not any_kernel and not slow"], "preempt=full", 3600)
+# The longest comes first.
 BOOTS = (
-    Boot("e2e", ["tests/e2e", "-m", "not any_kernel and not slow"], "preempt=full", 3600),
     Boot("once", ["tests/e2e", "-m", "any_kernel and not slow"], "preempt=full", 3600, "6.12"),
+    MAIN,
     Boot("nolsm", ["tests/e2e_nolsm"], "lsm=landlock,lockdown,yama,integrity,apparmor", 600),
 )
 
@@ -92,12 +94,12 @@ def _run_boot(name: str, job: Job, results: Path) -> bool:
     return passed
 
 
-def _pytest(name: str, boot: Boot) -> list[str]:
+def _pytest(name: str, arguments: Sequence[str]) -> list[str]:
     # A line for each test both streams well and feeds the limit on silence.
     return [
-        "env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",
-        "/usr/bin/python3", "-m", "pytest", "-v", "--durations=10", f"--junitxml=/out/{name}.xml",
-        f"--junit-prefix={name}", "-o", f"junit_suite_name={name}", *boot.arguments,
+        "env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "/usr/bin/python3", "-m", "pytest", "-v",
+        "--durations=10", f"--junitxml=/out/{name}.xml", f"--junit-prefix={name}",
+        "-o", f"junit_suite_name={name}", *arguments,
     ]
 
 
@@ -105,8 +107,7 @@ def _boots(arguments: Sequence[str]) -> Sequence[Boot]:
     if not arguments:
         return BOOTS
     # Unlike an argument, testpaths gives way to any path that the caller names.
-    main = BOOTS[0]
-    return [replace(main, arguments=["-o", f"testpaths={main.arguments[0]}", *arguments])]
+    return [replace(MAIN, arguments=["-o", f"testpaths={MAIN.arguments[0]}", *arguments])]
 
 
 def suite(
@@ -115,6 +116,7 @@ def suite(
     arguments: Sequence[str],
     timeout: float | None,
     silence: float,
+    spread: bool,
 ) -> int:
     results.mkdir(parents=True, exist_ok=True)
     plan = {
@@ -127,10 +129,12 @@ def suite(
     cancelled = threading.Event()
     jobs: dict[str, Job] = {}
     for label, (boot, name) in plan.items():
+        share = [f"--share={names.index(name)}/{len(names)}"] if spread and boot is MAIN else []
         try:
             jobs[label] = Job(
-                fetch(name), _pytest(label, boot), CHECKOUT, timeout or boot.timeout,
-                silence=silence, append=boot.append, out=results, cancelled=cancelled,
+                fetch(name), _pytest(label, [*boot.arguments, *share]), CHECKOUT,
+                timeout or boot.timeout, silence=silence, append=boot.append, out=results,
+                cancelled=cancelled,
             )
         except (GuestError, OSError) as error:
             add_failure(results / f"{label}.xml", label, f"no kernel: {error}", "")
