@@ -128,7 +128,7 @@ def test_the_hook_alone_and_the_containers_own_resolver(runtime, state_dir):
     hook = {"path": BINARY, "args": ["bailiff", "oci-hook", "-p", str(policy), "--state-dir",
                                      state_dir]}
     script = "nslookup -type=a api.test; nslookup -type=a other.test; " \
-        f"echo x | nc -w 1 {server.host} {server.port}"
+        f"nc {server.host} {server.port} -e echo x"
     with contextlib.closing(Dnsmasq([FAR], f"--address=/test/{server.host}", namespace=far_host())):
         done = start(runtime, bundle("sh", "-c", script, mounts=[(folder, "/etc/resolv.conf")],
                                      network=False, hooks={"createRuntime": [hook]}), wrapped=False)

@@ -214,8 +214,8 @@ def test_a_denied_address_cannot_call_either(box, tree, kind):
     assert {record["rule"] for record in outcome.denials} == {f"network.deny: {BANNED}"}
 
 
-def test_another_sandboxs_server_is_an_outsiders(workers, tree):
-    one, other, port = workers(POLICY, "root"), workers(POLICY, "nobody"), next(ports)
+def test_another_sandboxs_server_is_an_outsiders(workers, box, user, tree):
+    one, other, port = box, workers(POLICY, "nobody" if user == "root" else "root"), next(ports)
     one.begin(SERVE, tree=tree, kind=socket.SOCK_STREAM, port=port)
     wait_for((tree / "rw/ready").exists)
     outcome = other.do("socket.create_connection(('127.0.0.1', port))", port=port)
