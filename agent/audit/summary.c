@@ -34,7 +34,7 @@ static void add_denial(struct summary *summary, json_t *index, const Bailiff__Ev
 			strlen(target), strlen(destination), target, destination, event->rule);
 	known = json_object_get(index, key);
 	summary->denied += event->count;
-	if (known && summary->denials.items) {
+	if (known && (size_t)json_integer_value(known) < summary->denials.count) {
 		summary->denials.items[json_integer_value(known)].count += event->count;
 	} else if (summary->denials.count == SUMMARY_LIMIT) {
 		summary->ungrouped += event->count;

@@ -142,6 +142,7 @@ static int check_policy(const struct policy_request *request, struct policy **ou
 static int attach(struct arguments *arguments, struct error *err)
 {
 	AUTO_FREE char *cgroup = NULL, *unit = NULL, *name = NULL;
+	const char *place;
 	AUTO(policy_free_auto) struct policy *policy = NULL;
 	struct attach_request request = { .state_dir = cli_state_dir(),
 					  .origin = ORIGIN_ATTACH,
@@ -157,9 +158,8 @@ static int attach(struct arguments *arguments, struct error *err)
 	     (parse_pid(arguments->target, &request.pid, err) < 0 ||
 	      process_cgroup(request.pid, &cgroup, err) < 0)))
 		return -1;
-	name = sandbox_name_from(arguments->name ? arguments->name
-				 : unit          ? unit
-						 : basename(cgroup));
+	place = unit ? unit : cgroup ? basename(cgroup) : arguments->target;
+	name = sandbox_name_from(arguments->name ? arguments->name : place);
 	request.name = name;
 	request.cgroup = cgroup;
 	request.policy.state_dir = request.state_dir;

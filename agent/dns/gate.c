@@ -97,7 +97,8 @@ static bool record(struct lookup *lookup, const struct answer *answer)
 	event.action = "resolve";
 	event.protocol = lookup->caller.connection ? "tcp" : "udp";
 	event.target = field_of(lookup->question.name ? lookup->question.name : "");
-	if (lookup->origin && strcmp(lookup->origin, lookup->question.name) != 0)
+	if (lookup->origin && lookup->question.name &&
+	    strcmp(lookup->origin, lookup->question.name) != 0)
 		event.name = field_of(lookup->origin);
 	event.verdict = lookup->ruling.flags & RULING_ALLOW ? BAILIFF__VERDICT__ALLOWED
 			: is_let_through(lookup)            ? BAILIFF__VERDICT__WOULD_DENY

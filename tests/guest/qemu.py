@@ -17,8 +17,8 @@ DISK_BYTES = 512 << 20
 # A panic reboots at once, which ends QEMU. The timer check fails at random on a busy host.
 KERNEL_ARGUMENTS = (
     "console=ttyS0 quiet printk.time=1 panic=-1 oops=panic no_timer_check cryptomgr.notests "
-    # Code that stays at one address is translated once, and the other two are only slow here.
-    "norandmaps mitigations=off no5lvl"
+    # Code that stays at one address is translated once, and the rest are only slow here.
+    "norandmaps mitigations=off no5lvl transparent_hugepage=never"
 )
 
 
