@@ -123,10 +123,10 @@ ATTEMPT(try_mount)
 	return close_opened(syscall(SYS_fsopen, "tmpfs", 0));
 }
 
-/* No command has this number, which the kernel says once the hook has let it by. */
+/* No command has this number, as the kernel says once the hook lets it by. High bits are flags. */
 ATTEMPT(try_bpf)
 {
-	return syscall(SYS_bpf, INT_MAX, NULL, 0) < 0 && errno != EINVAL ? -1 : 0;
+	return syscall(SYS_bpf, SHRT_MAX, NULL, 0) < 0 && errno != EINVAL ? -1 : 0;
 }
 
 int give_up_calls(void)
