@@ -57,7 +57,8 @@ test: ## Run the unit, command and guest tests, the last dealt out among the ker
 	$(Q)scripts/packages.sh build demo guest test
 	$(Q)$(MAKE) --no-print-directory -j$(shell nproc) all $(UNIT_TESTS) $(FUZZERS)
 	$(Q)rm -rf $(RESULTS)
-	$(Q)$(MAKE) --no-print-directory -k test-unit test-cli test-launcher test-guest SPREAD=1; status=$$?; \
+	$(Q)$(MAKE) --no-print-directory -k -j2 -O test-launcher test-unit test-cli; status=$$?; \
+		$(MAKE) --no-print-directory test-guest SPREAD=1 || status=1; \
 		$(GUEST) tally $(RESULTS) && exit $$status
 
 test-unit: $(UNIT_TESTS) $(FUZZERS) ## Unit tests and the fuzzers' corpora, under ASan and UBSan

@@ -7,7 +7,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import SCRATCH, TREES, USERS, Follower, Worker, give, serial  # noqa: E402
 
-# The main job, which no kernel's share goes without.
+# The main job: every kernel's share has these files' tests, but for those of an ordinary user.
 CORE = {"test_files.py", "test_egress.py"}
 
 
@@ -19,8 +19,9 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if share := config.getoption("share", None):
         index, count = map(int, share.split("/"))
-        mine = CORE.union(sorted({item.path.name for item in items} - CORE)[index::count])
-        items[:] = [item for item in items if item.path.name in mine]
+        mine = sorted({item.path.name for item in items})[index::count]
+        items[:] = [item for item in items if item.path.name in mine or
+                    (item.path.name in CORE and "nobody" not in item.name)]
 
 
 def pytest_sessionstart(session):
