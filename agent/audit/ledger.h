@@ -11,7 +11,7 @@ struct ledger {
 	struct merkle tree;
 	struct accounts accounts;
 	struct segment_index index; /* of the segment that is open */
-	uint8_t leaf[HASH_SIZE]; /* of the last record that was added */
+	uint8_t leaf[HASH_SIZE];    /* of the last record that was added */
 };
 
 /* Call ledger_clear() even if this fails. */

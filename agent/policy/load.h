@@ -13,7 +13,7 @@ struct policy_request {
 	const char *state_dir; /* NULL is the default */
 	/* For `replay`: a recorded run's NAME=VALUE, which the policy need not know. Or NULL. */
 	const struct strings *recorded_vars;
-	const char *root;      /* the workload's root, for symlinks; NULL is "/" */
+	const char *root; /* the workload's root, for symlinks; NULL is "/" */
 	/* For `check`: an implicit WORKDIR may contain USER_HOME, since nothing will run there. */
 	bool any_workdir;
 };

@@ -159,7 +159,8 @@ static int connect_suitable(const char *state_dir, bool any_build, struct error 
 
 	if (agent < 0 || (same_build && same_file(its_dir, state_dir)))
 		return TAKE_FD(agent);
-	if (client_ask(agent, BAILIFF__REQUEST__KIND_RETIRE, &answer, err) < 0 || !answer->busy) {
+	if (client_ask(agent, BAILIFF__REQUEST__KIND_RETIRE, &answer, err) < 0 || !answer ||
+	    !answer->busy) {
 		error_set(err, ENOENT, "the agent is leaving");
 		return -1;
 	}

@@ -15,6 +15,6 @@ int container_settings_read(const struct node *section, struct container_setting
 			    struct error *err);
 void container_settings_clear(struct container_settings *settings);
 
-/* `request->name` is the policy from the command line, or NULL. */
+/* `policy->name` is the policy from the command line, or NULL. */
 int container_confine(const struct container *container, const struct container_settings *settings,
-		      const struct policy_request *request, struct error *err);
+		      const struct policy_request *policy, struct error *err);

@@ -277,7 +277,7 @@ void registry_on_event(void *context, const struct raw_event *event, size_t size
 		entry->dropped++;
 		return;
 	}
-	if (start == entry->before)
+	if (start != entry->live->start)
 		decoded.record.policy_digest = start->policy_digest;
 	if (log_append(registry->log, &decoded.record, &err) < 0)
 		entry->dropped++;

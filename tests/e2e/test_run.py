@@ -16,7 +16,6 @@ from harness import (BINARY, PYTHON, SCRATCH, bailiff, denials, events, give, ru
                      wait_for, write_policy)
 
 
-
 @pytest.fixture
 def work():
     path = SCRATCH / f"work-{next(serial)}"
