@@ -255,10 +255,11 @@ void listener_close(struct listener *listener)
 	}
 	for (unsigned index = 0; index < GATE_SOCKETS; index++) {
 		struct event *readable = listener->doors[index].readable;
-		AUTO_CLOSE int fd = readable ? event_get_fd(readable) : -1;
+		int fd = readable ? event_get_fd(readable) : -1;
 
 		if (readable)
 			event_free(readable);
+		close_descriptor(&fd);
 	}
 	free(listener);
 }
