@@ -143,6 +143,13 @@ static void add_start(json_t *object, const Bailiff__SandboxStart *start)
 	set_words(object, "search", start->search, start->n_search);
 	if (start->cgroup_id)
 		set_number(object, "cgroup_id", start->cgroup_id);
+	if (start->n_kept)
+		set_list(object, "kept", start->kept, start->n_kept);
+	if (start->table) {
+		AUTO_FREE char *table = text_hex(&start->table, sizeof(start->table));
+
+		set_string(object, "table", table);
+	}
 	set_string(object, "host", start->host);
 }
 

@@ -137,6 +137,7 @@ int unit_persist(const char *unit, const char *sandbox, const struct strings *ar
 {
 	AUTO_FREE char *dir = xasprintf(UNIT_DIR "/%s.d", unit);
 	AUTO_FREE char *path = xasprintf("%s/" DROP_IN, dir), *draft = xasprintf("%s.new", path);
+	bool written;
 	FILE *out;
 
 	if (link_attacher(err) < 0 || make_dirs(dir, 0755, err) < 0)
@@ -152,8 +153,8 @@ int unit_persist(const char *unit, const char *sandbox, const struct strings *ar
 	VEC_EACH (word, arguments)
 		put_word(*word, out);
 	fputc('\n', out);
-	if ((fflush(out) != 0 || fsync(fileno(out)) < 0) | (fclose(out) != 0) ||
-	    rename(draft, path) < 0)
+	written = fflush(out) == 0 && fsync(fileno(out)) == 0;
+	if (fclose(out) != 0 || !written || rename(draft, path) < 0)
 		return fail_errno(err, "cannot write %s", path);
 	return reread_units(err);
 }
