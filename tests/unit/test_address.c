@@ -128,7 +128,7 @@ static void faults_come_with_a_remedy(void **state)
 		{ NETWORK_ALLOW, "api.*.test", "*.name" },
 		{ NETWORK_ALLOW, "a..test", "not a host name" },
 		{ NETWORK_ALLOW, "a.*.example.com:443", "whole leading labels" },
-		{ NETWORK_DENY, "*", "give an address or a CIDR block" },
+		{ NETWORK_DENY, "*x.test", "*.name" },
 		{ NETWORK_LISTEN, "0", "from 1 to 65535" },
 		{ NETWORK_LISTEN, "127.0.0.1:80", "only a TCP or UDP port" },
 		{ NETWORK_LISTEN, "icmp://1", "only a TCP or UDP port" },
