@@ -105,6 +105,12 @@ static int load(struct bpf_object *object, struct error *err)
 			    "the kernel refuses to load LSM programs, even for root: it is locked "
 			    "down, or this is a container; use a host or a virtual machine "
 			    "that allows them");
+	/* Newer kernels withhold this kind of map along with the module. */
+	if (code && libbpf_probe_bpf_map_type(BPF_MAP_TYPE_INODE_STORAGE, NULL) == 0)
+		return fail(
+			err,
+			"the BPF security module is not active, so LSM programs would never "
+			"run; add bpf to the lsm= list on the kernel's command line and reboot");
 	if (code)
 		return fail(err,
 			    "the kernel rejects bailiff's programs (%s); please report "

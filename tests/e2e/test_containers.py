@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from attached import CGROUPS, remove_cgroup
 from containers import bundle, image
 from harness import BINARY, SCRATCH, bailiff, denials, events, serial, wait_for, write_policy
 from network import FAR, Server, far_host
@@ -27,6 +28,8 @@ def settings(state_dir):
     yield
     SETTINGS.unlink()
     wait_for(lambda: bailiff("ps", "--json").stdout.strip() == "[]")
+    # The runtimes leave controllers enabled there, which other tests must be able to turn off.
+    remove_cgroup(CGROUPS / "containers")
 
 
 @pytest.fixture(params=["crun", "runc"])
