@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 
 import pytest
 
@@ -27,6 +28,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_sessionstart(session):
     if "BAILIFF_GUEST" not in os.environ and not session.config.option.collectonly:
         pytest.exit("these tests load BPF, so they run only in a guest: make test-guest", 2)
+    # The tests' servers keep every connection, to count them.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
 @pytest.fixture(scope="module", autouse=True)
