@@ -9,25 +9,27 @@
 #define FACTS(X)                                                                                   \
 	X(SEALED)                                                                                  \
 	X(POLICY_RECORDED)                                                                         \
-	X(HOST_KNOWN) X(DECISIONS) X(OWN_NAMESPACES) X(FAIL_CLOSED) X(PROGRAM_PINNED) X(           \
-		POLICY_PINNED) X(BAILIFF_PINNED) X(PROBE_READ) X(PROBE_WRITE) X(PROBE_EXEC)        \
-		X(PROBE_NET) X(PROBE_SIGNAL) X(PROBE_PTRACE) X(PROBE_PRIVILEGE) X(PROBE_STATE) X(  \
-			PROBE_ALLOWED) X(PROBE_RECORDED) X(PROBE_BREACH) X(PROBE_SILENT)           \
-			X(PROBE_REFUSED) X(AUDIT_MODE) X(UNENFORCED_FILE) X(UNENFORCED_EXEC) X(    \
-				UNENFORCED_NET) X(UNENFORCED_PROCESS) X(LOST) X(UNKNOWN_GAP)       \
-				X(COVERAGE_GAP) X(NO_START) X(NO_END) X(UNSETTLED) X(              \
-					SIGNED_RECORDS_GONE) X(CONTENT_MISSING) X(LOG_ALARM)       \
-					X(USE_UNRECORDED) X(FALLBACK) X(ATTACHED) X(HELD_OPEN) X(  \
-						NOT_APPLIED) X(POLICY_UNREADABLE) X(WEAKENING)     \
-						X(PATHS_VOID) X(WIDE_READ) X(WIDE_WRITE) X(        \
-							WIDE_EXEC) X(WIDE_NET) X(WHOLE_IMAGE)      \
-							X(EXEC_WRITABLE) X(SHARED_WRITE) X(        \
-								UNPINNED_PROGRAM) X(PIN_MISMATCH)  \
-								X(ROOT) X(CAPABILITIES) X(LISTENS) \
-									X(DENIALS) X(CROSSINGS) X( \
-										PIN_ENFORCED)      \
-										X(UNUSED_GRANTS)   \
-											X(RELOADED)
+	X(HOST_KNOWN)                                                                              \
+	X(DECISIONS)                                                                               \
+	X(OWN_NAMESPACES) X(FAIL_CLOSED) X(PROGRAM_PINNED) X(POLICY_PINNED) X(BAILIFF_PINNED) X(   \
+		PROBE_READ) X(PROBE_WRITE) X(PROBE_EXEC) X(PROBE_NET) X(PROBE_SIGNAL)              \
+		X(PROBE_PTRACE) X(PROBE_PRIVILEGE) X(PROBE_STATE) X(PROBE_ALLOWED) X(              \
+			PROBE_RECORDED) X(PROBE_BREACH) X(PROBE_SILENT) X(PROBE_REFUSED)           \
+			X(AUDIT_MODE) X(UNENFORCED_FILE) X(UNENFORCED_EXEC) X(UNENFORCED_NET) X(   \
+				UNENFORCED_PROCESS) X(LOST) X(UNKNOWN_GAP) X(COVERAGE_GAP)         \
+				X(NO_START) X(NO_END) X(UNSETTLED) X(SIGNED_RECORDS_GONE) X(       \
+					CONTENT_MISSING) X(LOG_ALARM) X(USE_UNRECORDED)            \
+					X(FALLBACK) X(ATTACHED) X(HELD_OPEN) X(NOT_APPLIED) X(     \
+						POLICY_UNREADABLE) X(WEAKENING) X(PATHS_VOID)      \
+						X(WIDE_READ) X(WIDE_WRITE) X(WIDE_EXEC) X(         \
+							WIDE_NET) X(WHOLE_IMAGE) X(EXEC_WRITABLE)  \
+							X(SHARED_WRITE) X(UNPINNED_PROGRAM) X(     \
+								PIN_MISMATCH) X(ROOT)              \
+								X(CAPABILITIES) X(LISTENS) X(      \
+									DENIALS) X(CROSSINGS)      \
+									X(PIN_ENFORCED) X(         \
+										UNUSED_GRANTS)     \
+										X(RELOADED)
 
 #define FACT_NUMBER(name) FACT_##name,
 enum fact {
