@@ -79,12 +79,12 @@ $(BUILD)/gen/bailiff.skel.h: $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 	$(Q)$(BPFTOOL) gen object $(BUILD)/bpf/bailiff.o $^
 	$(Q)$(BPFTOOL) gen skeleton $(BUILD)/bpf/bailiff.o name bailiff_bpf > $@
 
-include tests/tests.mk
+include tests/tests.mk $(wildcard tests/*/*.mk packaging/*.mk)
 
 clean: ## Remove what was built
 	rm -rf $(BUILD)
 
 help: ## Show this list
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile tests/tests.mk | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 14
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
