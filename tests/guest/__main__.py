@@ -21,7 +21,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def _run(options: argparse.Namespace) -> int:
     job = Job(
         fetch(options.kernel), options.command, Path.cwd(), options.timeout,
-        append=options.append, out=options.out,
+        append=options.append, count=options.count, out=options.out,
     )
     return run(job, options.console)
 
@@ -63,6 +63,8 @@ def _parser() -> argparse.ArgumentParser:
     command.set_defaults(action=_run)
     command.add_argument("--kernel", choices=KERNELS, default="6.12", help="(default: 6.12)")
     command.add_argument("--append", default="", metavar="WORDS", help="more kernel arguments")
+    command.add_argument("--count", action="store_true",
+                         help="one CPU, on which a nanosecond of CPU time is one instruction")
     command.add_argument("--timeout", type=seconds, default=600, metavar="S",
                          help="limit on the boot and the command together (default: 600)")
     command.add_argument("--out", type=Path, metavar="DIR",

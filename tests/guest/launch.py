@@ -33,6 +33,7 @@ class Job:
     timeout: float
     silence: float = float("inf")
     append: str = ""
+    count: bool = False
     out: Path | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
 
@@ -105,7 +106,7 @@ def launch(job: Job, stdout: Sink, stderr: Sink, log: IO[bytes]) -> int:
                 ours[name], theirs[name] = socket.socketpair()
                 stack.enter_context(ours[name])
                 stack.enter_context(theirs[name])
-            stack.enter_context(run_qemu(job.kernel, job.append, initramfs, theirs, log))
+            stack.enter_context(run_qemu(job.kernel, job.append, job.count, initramfs, theirs, log))
             _watch(job, ours, ports, Console(log.write))
         if job.out is not None:
             _copy_out(files, ports["files"].status, job.out)

@@ -31,12 +31,15 @@ def _format_disk(disk: IO[bytes]) -> None:
 
 
 def _arguments(
-    kernel: Kernel, append: str, initramfs: int, disk: int, sockets: Mapping[str, socket.socket]
+    kernel: Kernel, append: str, count: bool, initramfs: int, disk: int,
+    sockets: Mapping[str, socket.socket],
 ) -> list[str]:
     arguments = [
         "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
         # With a thread for each CPU, the kernel crashes when it patches its own code.
-        "-accel", "tcg,thread=single", "-cpu", "max", "-smp", "2", "-m", MEMORY,
+        "-accel", "tcg,thread=single", "-cpu", "max", "-m", MEMORY,
+        # A counting guest's clock gains one nanosecond for each instruction of its one CPU.
+        *(["-icount", "shift=0", "-smp", "1"] if count else ["-smp", "2"]),
         "-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on",
         "-machine", "pc,memory-backend=memory",
         "-kernel", str(kernel.image), "-initrd", fd_path(initramfs),
@@ -58,6 +61,7 @@ def _arguments(
 def run_qemu(
     kernel: Kernel,
     append: str,
+    count: bool,
     initramfs: IO[bytes],
     sockets: Mapping[str, socket.socket],
     log: IO[bytes],
@@ -68,7 +72,7 @@ def run_qemu(
     with tempfile.TemporaryFile() as disk:
         _format_disk(disk)
         qemu = subprocess.Popen(
-            program + _arguments(kernel, append, initramfs.fileno(), disk.fileno(), sockets),
+            program + _arguments(kernel, append, count, initramfs.fileno(), disk.fileno(), sockets),
             pass_fds=[initramfs.fileno(), disk.fileno(), *(s.fileno() for s in sockets.values())],
             stdin=subprocess.DEVNULL,
             stdout=log,
