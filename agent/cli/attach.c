@@ -5,7 +5,7 @@
 #include "kernel/host.h"
 #include "sandbox/process.h"
 #include "sandbox/unit.h"
-#include "service/attach.h"
+#include "service/persist.h"
 #include "service/start.h"
 
 /* The one status of an ExecCondition= that fails its unit. Any other would skip it in silence. */
@@ -88,40 +88,22 @@ static int parse_pid(const char *text, pid_t *out, struct error *err)
 	return 0;
 }
 
-static void add_option(struct strings *words, const char *option, const char *value)
-{
-	VEC_PUSH(words, xasprintf("%s=%s", option, value));
-}
-
-static int persist(const struct arguments *arguments, const char *unit, const char *name,
-		   struct error *err)
-{
-	const char *policy = arguments->policy.name;
-	AUTO_FREE char *file = strpbrk(policy, "/.") ? absolute_path(policy) : NULL;
-	AUTO_FREE char *state = absolute_path(cli_state_dir());
-	AUTO(strings_clear) struct strings words = { 0 };
-
-	strings_add(&words, "attach");
-	strings_add(&words, "--starting");
-	add_option(&words, "--unit", unit);
-	add_option(&words, "--name", name);
-	add_option(&words, "--policy", file ? file : policy);
-	add_option(&words, "--state-dir", state);
-	VEC_EACH (var, &arguments->policy.vars)
-		add_option(&words, "--var", *var);
-	VEC_EACH (label, &arguments->labels)
-		add_option(&words, "--label", *label);
-	return unit_persist(unit, name, &words, err);
-}
-
 static int find_unit(const struct arguments *arguments, char **unit, char **cgroup,
 		     struct error *err)
 {
-	if (unit_name(arguments->target, unit, err) < 0)
+	AUTO_FREE char *given = NULL;
+
+	if (unit_name(arguments->target, &given, err) < 0)
 		return -1;
-	if (arguments->persist && strcmp(strrchr(*unit, '.'), ".service") != 0)
-		return fail(err, "--persist needs a service, and %s is not one", *unit);
-	if ((arguments->starting ? unit_own_cgroup : unit_cgroup)(*unit, cgroup, err) < 0)
+	if (arguments->starting) {
+		*unit = TAKE(given);
+		/* The unit's own directory is the workload's, and no place to find a policy. */
+		return chdir("/") < 0 ? fail_errno(err, "cannot enter /")
+				      : unit_own_cgroup(*unit, cgroup, err);
+	}
+	if (arguments->persist && strcmp(strrchr(given, '.'), ".service") != 0)
+		return fail(err, "--persist needs a service, and %s is not one", given);
+	if (unit_cgroup(given, unit, cgroup, err) < 0)
 		return -1;
 	if (!*cgroup && !arguments->persist)
 		return fail(err,
@@ -130,20 +112,11 @@ static int find_unit(const struct arguments *arguments, char **unit, char **cgro
 	return 0;
 }
 
-/* For a unit that is not running, there is only the policy to check. */
-static int check_policy(const struct policy_request *request, struct policy **out,
-			struct error *err)
-{
-	AUTO(tables_free_auto) struct tables *tables = NULL;
-
-	return attach_load_policy(request, out, err) < 0 ? -1 : tables_compile(*out, &tables, err);
-}
-
 static int attach(struct arguments *arguments, struct error *err)
 {
 	AUTO_FREE char *cgroup = NULL, *unit = NULL, *name = NULL;
 	const char *place;
-	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO(policy_free_auto) struct policy *policy = NULL, *lasting = NULL;
 	struct attach_request request = { .state_dir = cli_state_dir(),
 					  .origin = ORIGIN_ATTACH,
 					  .restarting = arguments->starting,
@@ -163,13 +136,16 @@ static int attach(struct arguments *arguments, struct error *err)
 	request.name = name;
 	request.cgroup = cgroup;
 	request.policy.state_dir = request.state_dir;
-	if ((cgroup ? attach_cgroup(&request, &policy, err)
-		    : check_policy(&request.policy, &policy, err)) < 0)
+	if ((arguments->persist && persist_check(&request.policy, &lasting, err) < 0) ||
+	    (cgroup && attach_cgroup(&request, &policy, err) < 0))
 		return -1;
-	policy_print_warnings(policy);
-	policy_print_not_applied(policy);
-	if (arguments->persist && persist(arguments, unit, name, err) < 0)
-		return add_context(err, "later starts of %s will not be confined", unit);
+	/* Whoever made the drop-in has seen these. */
+	if (arguments->starting)
+		return 0;
+	policy_print_warnings(policy ? policy : lasting);
+	policy_print_not_applied(policy ? policy : lasting);
+	if (lasting && persist_unit(unit, &request, lasting, err) < 0)
+		return -1;
 	puts(name);
 	return 0;
 }

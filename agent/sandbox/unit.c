@@ -69,22 +69,32 @@ static int reread_units(struct error *err)
 	return systemctl((const char *[]){ "systemctl", "daemon-reload", NULL }, &output, err);
 }
 
-int unit_cgroup(const char *unit, char **out, struct error *err)
+/* The value in a line NAME=VALUE, or an empty string. */
+static char *property(const char *output, const char *name)
 {
-	const char *words[] = { "systemctl", "show", "--property=ControlGroup,LoadState",
+	AUTO_FREE char *lines = xasprintf("\n%s", output), *key = xasprintf("\n%s=", name);
+	const char *found = strstr(lines, key), *value = found ? found + strlen(key) : "";
+
+	return xmemdup(value, strcspn(value, "\n"));
+}
+
+int unit_cgroup(const char *unit, char **id, char **out, struct error *err)
+{
+	const char *words[] = { "systemctl", "show", "--property=Id,ControlGroup,LoadState",
 				"--",        unit,   NULL };
-	AUTO_FREE char *output = NULL, *root = NULL;
-	const char *path;
+	AUTO_FREE char *output = NULL, *root = NULL, *state = NULL, *path = NULL;
 
 	if (host_cgroup_root(&root, err) < 0 || systemctl(words, &output, err) < 0)
 		return -1;
-	if (!strstr(output, "LoadState=loaded"))
-		return fail(err,
-			    "systemd has no unit %s; `systemctl list-units` shows those it has",
-			    unit);
-	path = strstr(output, "ControlGroup=/");
-	path = path ? strchr(path, '/') : NULL;
-	*out = path ? xasprintf("%s%.*s", root, (int)strcspn(path, "\n"), path) : NULL;
+	state = property(output, "LoadState");
+	if (strcmp(state, "loaded") != 0)
+		return fail(
+			err,
+			"systemd has no unit %s (%s); `systemctl list-units` shows those it has",
+			unit, state);
+	path = property(output, "ControlGroup");
+	*id = property(output, "Id");
+	*out = *path ? xasprintf("%s%s", root, path[1] ? path : "") : NULL;
 	return 0;
 }
 
@@ -145,8 +155,7 @@ int unit_persist(const char *unit, const char *sandbox, const struct strings *ar
 	out = fopen(draft, "we");
 	if (!out)
 		return fail_errno(err, "cannot write %s", draft);
-	/* A condition runs before the unit's own ExecStartPre= commands, so they are confined too.
-	 */
+	/* A condition runs before the unit's own ExecStartPre=, which is thus confined too. */
 	fprintf(out,
 		HEADING "[Unit]\nAfter=bailiff.service\n\n[Service]\nExecCondition=+" ATTACHER_PATH,
 		sandbox);

@@ -5,8 +5,11 @@
 
 /* Checks the name, and adds ".service" if it has no type. The caller frees it. */
 int unit_name(const char *given, char **out, struct error *err);
-/* Its cgroup's directory, or NULL if it is not running. An unknown unit is an error. */
-int unit_cgroup(const char *unit, char **out, struct error *err);
+/*
+ * Its cgroup's directory, or NULL if it is not running. `id` gets its real name, since `unit` may
+ * be an alias. An unknown unit is an error.
+ */
+int unit_cgroup(const char *unit, char **id, char **out, struct error *err);
 /* The same for a process that systemd started for the unit. */
 int unit_own_cgroup(const char *unit, char **out, struct error *err);
 

@@ -50,7 +50,8 @@ static void tag_held_sockets(const struct pids *pids, uint64_t cgroup)
 	struct name_maps maps;
 	struct error ignored;
 
-	if (name_maps_open(&maps, &ignored) < 0)
+	/* Before a unit's start there are none, and we are confined by now. */
+	if (!pids->count || name_maps_open(&maps, &ignored) < 0)
 		return;
 	VEC_EACH (pid, pids) {
 		AUTO(descriptors_close) struct descriptors sockets = { 0 };
@@ -77,6 +78,14 @@ static int send_attach(const struct attach_request *request, const struct start 
 	return agent < 0 ? -1 : start_send(agent, start, &message, &body.start, NULL, err);
 }
 
+static bool is_own(const char *cgroup)
+{
+	AUTO_FREE char *own = NULL;
+	struct error ignored;
+
+	return process_cgroup(getpid(), &own, &ignored) == 0 && path_is_within(own, cgroup);
+}
+
 int attach_cgroup(const struct attach_request *request, struct policy **out, struct error *err)
 {
 	AUTO(strings_clear) struct strings not_applied = { 0 }, held = { 0 }, command = { 0 };
@@ -91,7 +100,8 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 
 	if (host_check_root(err) < 0)
 		return -1;
-	if (!request->command && !request->restarting)
+	/* Before a unit's start we are in its cgroup ourselves, and no workload is yet. */
+	if (!request->command && !(request->restarting && is_own(request->cgroup)))
 		cgroup_pids(request->cgroup, &pids);
 	pid = request->pid ? request->pid : pids.count ? pids.items[0] : getpid();
 	root = xasprintf("/proc/%d/root", pid);

@@ -1,0 +1,100 @@
+#include "service/persist.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "policy/layers.h"
+#include "policy/tables.h"
+#include "policy/walk.h"
+#include "sandbox/unit.h"
+
+static bool is_shipped(const char *file)
+{
+	return strncmp(file, SHIPPED_DIR "/", strlen(SHIPPED_DIR "/")) == 0;
+}
+
+static bool may_write(const struct tables *tables, const char *path)
+{
+	return tables_judge_path(tables, path, false, ACCESS_WRITE).flags & RULING_ALLOW;
+}
+
+static int check_file(const struct tables *tables, const char *file, struct error *err)
+{
+	AUTO_FREE char *written = absolute_path(file), *resolved = NULL;
+	struct stat status;
+
+	if (walk_here(file, &resolved, err) < 0)
+		return -1;
+	if (stat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    path_is_within(resolved, "/dev") || path_is_within(resolved, "/proc"))
+		return fail(err, "each start reads the policy again, so put %s in a file in %s",
+			    file, POLICY_DIR);
+	if (may_write(tables, written) || may_write(tables, resolved))
+		return fail(err,
+			    "the policy lets the workload write %s, and so choose the policy of "
+			    "its next start; move it to " POLICY_DIR,
+			    written);
+	return 0;
+}
+
+int persist_check(const struct policy_request *request, struct policy **out, struct error *err)
+{
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+
+	if (attach_load_policy(request, &policy, err) < 0 ||
+	    tables_compile(policy, &tables, err) < 0)
+		return -1;
+	VEC_EACH (file, &policy->files)
+		if (!is_shipped(*file) && check_file(tables, *file, err) < 0)
+			return -1;
+	*out = TAKE(policy);
+	return 0;
+}
+
+static void add_option(struct strings *words, const char *option, const char *value)
+{
+	VEC_PUSH(words, xasprintf("%s=%s", option, value));
+}
+
+/* A start has the unit's directory and environment, so nothing may be left to those. */
+static void list_arguments(const char *unit, const struct attach_request *request,
+			   const struct policy *policy, struct strings *words)
+{
+	const char *top = policy->files.items[0], *home = policy_var(policy, "USER_HOME");
+	AUTO_FREE char *file = is_shipped(top) ? xstrdup(request->policy.name) : absolute_path(top);
+	AUTO_FREE char *state = absolute_path(request->state_dir);
+
+	strings_add(words, "attach");
+	strings_add(words, "--starting");
+	add_option(words, "--unit", unit);
+	add_option(words, "--name", request->name);
+	add_option(words, "--policy", file);
+	add_option(words, "--state-dir", state);
+	if (home)
+		add_option(words, "--var=USER_HOME", home);
+	VEC_EACH (var, &request->policy.vars)
+		add_option(words, "--var", *var);
+	VEC_EACH (label, request->labels)
+		add_option(words, "--label", *label);
+}
+
+int persist_unit(const char *unit, const struct attach_request *request,
+		 const struct policy *policy, struct error *err)
+{
+	AUTO(strings_clear) struct strings words = { 0 };
+	AUTO(policy_free_auto) struct policy *loaded = NULL;
+	AUTO_FREE char *cgroup = NULL, *id = NULL;
+	struct attach_request again = *request;
+
+	list_arguments(unit, request, policy, &words);
+	if (unit_persist(unit, request->name, &words, err) < 0)
+		return add_context(err, "later starts of %s will not be confined", unit);
+	/* It may have started anew before systemd had read the drop-in. */
+	if (unit_cgroup(unit, &id, &cgroup, err) < 0)
+		return -1;
+	again.cgroup = cgroup;
+	again.restarting = true;
+	return cgroup ? attach_cgroup(&again, &loaded, err) : 0;
+}
