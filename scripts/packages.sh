@@ -3,7 +3,7 @@
 set -eu
 
 usage() {
-	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test slow lint)"
+	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test slow deb system lint)"
 }
 
 die() {
@@ -38,9 +38,11 @@ packages_of() {
 		echo libcmocka-dev libclang-rt-dev python3-pytest python3-venv python3-protobuf \
 			protobuf-compiler git iproute2 attr acl zstd procps util-linux kmod \
 			crun runc dnsmasq-base python3-pip musl-tools curl openssl openssh-client python3-jsonschema \
-			python3-yaml tmux nodejs
+			python3-yaml tmux nodejs zsh mandoc
 		;;
 	slow) echo default-jdk-headless cargo npm ;;
+	deb) echo dpkg-dev binutils ;;
+	system) echo lintian dbus-daemon libassuan0 libdevmapper1.02.1 libglib2.0-0 libgpg-error0 ;;
 	lint) echo clang-format clang-tidy flake8 mypy shellcheck ;;
 	*) return 1 ;;
 	esac

@@ -1,0 +1,19 @@
+# The settings of bailiff's agent: see bailiff(8). Restart the agent after a change.
+version: 1
+
+# How much of the log is kept. The default is all of it.
+#retain_size: 20G
+#retain_age: 90d
+
+# Further secrets to keep out of recorded arguments.
+#redact: ["ticket-[0-9a-f]{32}"]
+
+#containers:
+#  policy: container
+#  choices: [/etc/bailiff/policies/build.yaml]
+#  report_unconfined: true
+
+#metrics: {listen: 9477}
+#exporters:
+#  journal: {type: journald, filter: {verdict: [denied, would-deny]}}
+#  collector: {type: otlp, url: "https://otel.example.com:4318"}
