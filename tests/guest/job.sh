@@ -40,8 +40,18 @@ files=$(port 3)
 eval "set -- $COMMAND"
 
 # Pipes, because a port can be opened only once and programs reopen /dev/stdout.
-# While the shell waits for them, it also reaps orphans.
-{ run_command "$@" 4>&1 | cat >"$stderr" 3>&-; } 3>&1 | cat >"$stdout"
+relay() {
+	{ run_command "$@" 4>&1 | cat >"$stderr" 3>&-; } 3>&1 | cat >"$stdout"
+}
+
+# GUEST_INIT=SCRIPT on the kernel's command line makes that process 1, beside the command.
+if [ -n "${GUEST_INIT-}" ]; then
+	relay "$@" &
+	exec /bin/sh "$WORKDIR/$GUEST_INIT"
+fi
+
+# While the shell waits for the pipes, it also reaps orphans.
+relay "$@"
 
 # The launcher ends the guest once it has read everything.
 while :; do

@@ -1,0 +1,36 @@
+#!/bin/sh
+# Process 1 of a guest: becomes systemd, with none of the services that this machine has enabled.
+set -eu
+PATH=/usr/sbin:/usr/bin:/sbin:/bin
+units=/etc/systemd/system
+
+for folder in $units /lib/systemd/system-generators /lib/systemd/system/*.target.wants; do
+	mount -t tmpfs -o mode=755 none "$folder"
+done
+# Where this machine is a container, the guest is not.
+rm -f /.dockerenv /run/.containerenv /usr/sbin/policy-rc.d
+
+cat >/run/bus.conf <<END
+<busconfig>
+  <type>system</type><listen>systemd:</listen><auth>EXTERNAL</auth>
+  <policy context="default">
+    <allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/>
+  </policy>
+</busconfig>
+END
+cat >$units/dbus.socket <<END
+[Socket]
+ListenStream=/run/dbus/system_bus_socket
+END
+cat >$units/dbus.service <<END
+[Service]
+ExecStart=/usr/bin/dbus-daemon --config-file=/run/bus.conf --nofork --nopidfile
+END
+cat >$units/guest.target <<END
+[Unit]
+Wants=basic.target systemd-journald.service dbus.socket dbus.service
+END
+mkdir -p /run/systemd/journald.conf.d
+printf '[Journal]\nStorage=volatile\nReadKMsg=no\n' >/run/systemd/journald.conf.d/guest.conf
+
+exec /lib/systemd/systemd --unit=guest.target --show-status=no

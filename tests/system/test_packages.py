@@ -1,0 +1,70 @@
+"""The Debian package through its life, and then `make install`. They run in this order."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from machine import SETTINGS, Prowler, assert_main_job, events, install_deb, live, sh, show
+
+CLONE = Path(os.environ.get("CLONE", ""))
+PINS = Path("/sys/fs/bpf/bailiff")
+EDITED = "retain_age: 90d\n"
+
+
+@pytest.fixture(scope="module")
+def prowler():
+    return Prowler()
+
+
+def build_mark():
+    return next(PINS.glob("build-*")).name
+
+
+def test_the_package_starts_the_agent_and_does_the_main_job():
+    install_deb(os.environ["DEB"])
+    assert (show("bailiff", "SubState"), show("bailiff", "UnitFileState")) == ("running", "enabled")
+    assert_main_job("/usr/bin/bailiff")
+    assert "runc version" in sh("bailiff-oci-runtime --version").stdout
+    sh("man -w 8 bailiff; man -w 5 bailiff-policy")
+
+
+def test_an_upgrade_leaves_no_unenforced_moment(prowler):
+    SETTINGS.write_text(EDITED)
+    sh("systemctl start", prowler.unit)
+    assert prowler.outcomes() == {"read"}
+    prowler.attach("--persist")
+    assert prowler.outcomes() == {"denied"}
+    since, old, sandbox = len(prowler.noted()), build_mark(), live()[prowler.unit]["sandbox_id"]
+    install_deb(*CLONE.glob("build/*+next_*.deb"))
+    assert build_mark() != old and live()[prowler.unit]["sandbox_id"] == sandbox
+    assert events("--type", "agent")[-1]["pid"] == int(show("bailiff", "MainPID"))
+    assert prowler.outcomes(since) == {"denied"} and SETTINGS.read_text() == EDITED
+
+
+def test_removal_frees_no_sandbox_and_says_so(prowler):
+    said = sh("dpkg --no-triggers -r bailiff").stderr
+    assert "1 sandbox is" in said and "stays confined" in said, said
+    assert f"{prowler.unit} will not start" in said
+    assert not Path("/usr/bin/bailiff").exists() and show("bailiff", "MainPID") == "0"
+    assert prowler.outcomes() == {"denied"}
+    sh("systemctl restart", prowler.unit, check=False)
+    assert show(prowler.unit, "MainPID") == "0" and prowler.noted("before") == ["read"]
+    prowler.remove()
+    sh("dpkg --no-triggers -P bailiff")
+    assert not SETTINGS.parent.exists() and Path("/var/lib/bailiff/host.key").exists()
+
+
+def test_make_install_from_a_clone_does_the_main_job():
+    SETTINGS.parent.mkdir()
+    SETTINGS.write_text(EDITED)
+    sh("make install; systemctl daemon-reload; systemctl enable --now bailiff", cwd=CLONE)
+    assert SETTINGS.read_text() == EDITED
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", "/usr/local/bin", prepend=":")
+        assert_main_job("/usr/local/bin/bailiff")
+        assert events("--type", "agent")[-1]["pid"] == int(show("bailiff", "MainPID"))
+
+    sh("make uninstall", cwd=CLONE)
+    assert not Path("/usr/local/bin/bailiff").exists() and not PINS.exists()
+    assert show("bailiff", "MainPID") == "0" and SETTINGS.read_text() == EDITED
