@@ -43,7 +43,8 @@ GUEST := $(PYTHON) -m tests.guest
 # For each fuzzer.
 FUZZ_SECONDS ?= 60
 C_FILES = $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] tests/*/*.[ch]) vmlinux.h
-SHELL_FILES = $(wildcard .ci/run scripts/*.sh demo/*.sh) $(shell grep -rlE '^\#!/bin/(ba)?sh' tests)
+SHELL_FILES = $(wildcard .ci/run scripts/*.sh demo/*.sh packaging/completion/*.bash) \
+	$(shell grep -rlE '^\#!/bin/(ba)?sh' tests packaging)
 
 .PHONY: demo test test-unit test-cli test-guest test-launcher test-slow fuzz lint
 
