@@ -20,6 +20,7 @@ void ledger_reset(struct ledger *ledger)
 	ledger->tree.size = 0;
 	accounts_clear(&ledger->accounts);
 	segment_index_clear(&ledger->index);
+	shares_clear(&ledger->shares);
 }
 
 void ledger_clear(struct ledger *ledger)
@@ -39,6 +40,8 @@ void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *
 		account = accounts_open(&ledger->accounts, event);
 	else if (event->start)
 		account_reload(account, event);
+	if (ledger->writing)
+		shares_add(&ledger->shares, event, size, account ? &account->share : NULL);
 	if (account && event->end)
 		accounts_close(&ledger->accounts, account);
 	else if (account)
@@ -121,12 +124,14 @@ int ledger_save(const struct ledger *ledger, uint64_t number, const char *previo
 	ProtobufCBinaryData frontier[COUNT(ledger->tree.frontier)];
 	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
 	Bailiff__SegmentIndex index = segment_index_describe(&ledger->index);
+	Bailiff__SegmentUsage usage = shares_describe(&ledger->shares);
 
 	header.version = LOG_VERSION;
 	header.log_id = ledger->log_id;
 	header.previous_log_id = (char *)previous_log_id;
 	header.number = number;
 	header.previous = number > 1 ? &index : NULL;
+	header.previous_usage = number > 1 ? &usage : NULL;
 	header.first_seq = ledger->tree.size + 1;
 	header.frontier = frontier;
 	header.n_frontier = merkle_frontier_count(ledger->tree.size);

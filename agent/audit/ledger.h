@@ -4,6 +4,7 @@
 #include "audit/index.h"
 #include "audit/live.h"
 #include "audit/segment.h"
+#include "audit/shares.h"
 
 struct ledger {
 	char *log_id; /* NULL until it is restored or made */
@@ -11,7 +12,9 @@ struct ledger {
 	struct merkle tree;
 	struct accounts accounts;
 	struct segment_index index; /* of the segment that is open */
-	uint8_t leaf[HASH_SIZE];    /* of the last record that was added */
+	struct shares shares;       /* likewise, and only if `writing` */
+	bool writing;
+	uint8_t leaf[HASH_SIZE]; /* of the last record that was added */
 };
 
 /* Call ledger_clear() even if this fails. */

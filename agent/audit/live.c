@@ -3,6 +3,7 @@
 #include <search.h>
 #include <string.h>
 
+#include "audit/totals.h"
 #include "base/clock.h"
 
 /* Keeps an end record under RECORD_LIMIT whatever its rules are called. */
@@ -50,6 +51,7 @@ struct account *accounts_open(struct accounts *accounts, const Bailiff__Event *s
 		return NULL;
 	account = xcalloc(1, sizeof(*account));
 	account->sandbox.start = copy_event(start);
+	bailiff__totals__init(&account->sandbox.totals);
 	account->hits = json_object();
 	if (!account->sandbox.start || !account->hits)
 		abort();
@@ -112,12 +114,7 @@ bool accounts_restore(struct accounts *accounts, const Bailiff__LiveSandbox *sav
 		return false;
 	account->sandbox_seq = saved->sandbox_seq;
 	memcpy(account->records_digest, saved->records_digest.data, HASH_SIZE);
-	account->sandbox.allowed = totals->allowed;
-	account->sandbox.denied = totals->denied;
-	account->sandbox.would_deny = totals->would_deny;
-	account->sandbox.quiet = totals->quiet;
-	account->sandbox.lost = totals->lost;
-	account->sandbox.probed = totals->probed;
+	account->sandbox.totals = totals_without_hits(totals);
 	account->sandbox.probe_pid = saved->probe_pid;
 	account->sandbox.probe_until = saved->probe_until;
 	for (size_t i = 0; i < totals->n_hits; i++)
@@ -132,36 +129,18 @@ static void add_probe(struct live_sandbox *sandbox, const Bailiff__Event *event)
 		sandbox->probe_until = event->time + PROBE_SECONDS * NS_PER_SECOND;
 	} else if (strcmp(event->action, "end") == 0) {
 		sandbox->probe_until = event->time;
-	} else if (strcmp(event->action, "event") == 0) {
-		sandbox->probed += event->count;
 	}
 }
 
 void account_add(struct account *account, const Bailiff__Event *event, struct hasher *hasher,
 		 const uint8_t leaf[HASH_SIZE])
 {
-	struct live_sandbox *totals = &account->sandbox;
-
 	account->sandbox_seq = event->sandbox_seq;
 	hash_pair(hasher, account->records_digest, HASH_SIZE, leaf, HASH_SIZE,
 		  account->records_digest);
 	if (event->probe)
-		add_probe(totals, event);
-	if (event->type && strcmp(event->type, "loss") == 0) {
-		totals->lost += event->count;
-		return;
-	}
-	if (event->verdict == BAILIFF__VERDICT__ALLOWED)
-		totals->allowed += event->count;
-	else if (event->verdict == BAILIFF__VERDICT__DENIED)
-		totals->denied += event->count;
-	else if (event->verdict == BAILIFF__VERDICT__WOULD_DENY)
-		totals->would_deny += event->count;
-	else
-		return;
-	if (event->quiet && event->verdict != BAILIFF__VERDICT__ALLOWED)
-		totals->quiet += event->count;
-	if (event->rule && *event->rule)
+		add_probe(&account->sandbox, event);
+	if (totals_add(&account->sandbox.totals, event) && event->rule && *event->rule)
 		add_hits(account, event->rule, event->count);
 }
 
@@ -174,13 +153,7 @@ Bailiff__Totals *account_totals(const struct account *account)
 	const char *rule;
 	json_t *sum;
 
-	bailiff__totals__init(totals);
-	totals->allowed = account->sandbox.allowed;
-	totals->denied = account->sandbox.denied;
-	totals->would_deny = account->sandbox.would_deny;
-	totals->quiet = account->sandbox.quiet;
-	totals->lost = account->sandbox.lost;
-	totals->probed = account->sandbox.probed;
+	*totals = account->sandbox.totals;
 	totals->hits = (Bailiff__RuleHits **)(totals + 1);
 	hit = (Bailiff__RuleHits *)(totals->hits + count);
 	json_object_foreach (account->hits, rule, sum) {

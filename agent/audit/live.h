@@ -15,6 +15,7 @@ struct account {
 	uint8_t records_digest[HASH_SIZE];
 	json_t *hits; /* from rule to count: a hash table that keeps the order of first use */
 	size_t hits_size;
+	size_t share; /* where it last was among the open segment's */
 	TAILQ_ENTRY(account) link;
 };
 

@@ -165,6 +165,7 @@ int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_wr
 		return -1;
 	remains.boot_id[strcspn(remains.boot_id, "\n")] = '\0';
 	checkpoint_read_latest(state_dir, &remains.latest);
+	writer->ledger.writing = true;
 	if (log_recover(&writer->dir, &remains.latest, &writer->ledger, &remains.end, err) < 0 ||
 	    host_key_provide(state_dir, &writer->key, err) < 0 ||
 	    log_dir_list(&writer->dir, &remains.names, err) < 0 ||

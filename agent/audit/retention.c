@@ -1,8 +1,11 @@
 /* Drops the oldest segments, after a signed record has said that it will. */
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
+#include "audit/dropped.h"
+#include "audit/fields.h"
 #include "audit/writer_state.h"
 #include "base/clock.h"
 
@@ -11,6 +14,12 @@
 #define NS_PER_MS 1000000
 /* It drops this part of the limit more than it must, so that it is not at work all the time. */
 #define SLACK_DIVISOR 16
+/* Events wait while headers are read, so what is past either of these is left for the next call. */
+#define DROP_SEGMENTS 256
+#define DROP_SANDBOXES 4096
+/* How many segments tell who filled the log, and how many of those sandboxes are named. */
+#define SAMPLE_SEGMENTS 64
+#define LARGEST_LIMIT 5
 
 /* False if it is missing. The plain file first: it goes only once the compressed one has come. */
 static bool examine(const struct log_dir *dir, uint64_t number, struct stat *status)
@@ -45,6 +54,8 @@ static uint64_t review(struct log_writer *writer, const struct retention *limits
 			continue;
 		if (total <= target && (!age || closed_at(&status) + age > now))
 			break;
+		if (now - closed_at(&status) < limits->grace_ms * NS_PER_MS)
+			break;
 		*why = total > target ? "size" : "age";
 		total -= status.st_size;
 	}
@@ -52,22 +63,96 @@ static uint64_t review(struct log_writer *writer, const struct retention *limits
 	return keep;
 }
 
+/* Adds what the next segment's header says of this one. Returns its latest time, or 0. */
+static uint64_t add_shares(const struct log_dir *dir, uint64_t number, struct shares *shares)
+{
+	AUTO(segment_close_auto) struct segment *next = NULL;
+	const Bailiff__SegmentHeader *header = NULL;
+	struct error ignored;
+
+	if (segment_open(dir, number + 1, &next, &ignored) == 0)
+		header = next->frame->header;
+	shares_merge(shares, header ? header->previous_usage : NULL);
+	return header && header->previous ? header->previous->latest : 0;
+}
+
+/* From all over the log, since a flood may have ended before another sandbox tips it over. */
+static void sample_shares(const struct log_writer *writer, uint64_t first, struct shares *shares)
+{
+	Bailiff__SegmentUsage open = shares_describe(&writer->ledger.shares);
+	uint64_t step = (writer->segment - first) / SAMPLE_SEGMENTS + 1;
+
+	shares_merge(shares, &open);
+	for (; first < writer->segment; first += step)
+		add_shares(&writer->dir, first, shares);
+}
+
+static char *describe(const Bailiff__Event *record, const char *why)
+{
+	const Bailiff__Retention *retention = record->retention;
+	AUTO_FREE char *blame = retention_blame(retention), *whose = NULL;
+
+	if (retention->n_dropped == 1)
+		whose = xasprintf(", among them %" PRIu64 " of %s", retention->dropped[0]->records,
+				  retention->dropped[0]->sandbox);
+	else if (retention->n_dropped)
+		whose = xasprintf(", among them those of %zu sandboxes", retention->n_dropped);
+	return xasprintf("dropped the records up to %" PRIu64 ", over the %s limit%s%s%s",
+			 record->count, why, whose ? whose : "", blame ? "; " : "",
+			 blame ? blame : "");
+}
+
+/* Says what is about to go, and moves `*keep` to the first segment that is not part of that. */
+static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, const char *why,
+		    struct error *err)
+{
+	AUTO(shares_clear) struct shares dropped = { 0 }, all = { 0 };
+	AUTO(segment_close_auto) struct segment *kept = NULL;
+	AUTO_FREE char *detail = NULL;
+	Bailiff__Retention retention = BAILIFF__RETENTION__INIT;
+	Bailiff__Event record = BAILIFF__EVENT__INIT;
+	char name[SEGMENT_NAME_SIZE];
+	uint64_t next = first;
+
+	while (!kept) {
+		uint64_t latest = add_shares(&writer->dir, next++, &dropped);
+
+		retention.latest = MAX(retention.latest, latest);
+		if (next < *keep && next - first < DROP_SEGMENTS &&
+		    dropped.list.count < DROP_SANDBOXES)
+			continue;
+		/* One with no readable header goes too, rather than stop retention for good. */
+		if (segment_open(&writer->dir, next, &kept, err) < 0 &&
+		    (next == writer->segment || (err->code != EBADMSG && err->code != ENOENT)))
+			return -1;
+	}
+	if (next < *keep)
+		writer->review_at = 0;
+	*keep = next;
+	sample_shares(writer, first, &all);
+	shares_rank(&dropped);
+	shares_rank(&all);
+	retention.dropped = dropped.list.items;
+	retention.n_dropped = dropped.list.count;
+	retention.incomplete = dropped.incomplete;
+	retention.largest = all.list.items;
+	retention.n_largest = MIN(all.list.count, LARGEST_LIMIT);
+	retention.bytes = all.bytes;
+	record.type = "agent";
+	record.action = "retention";
+	record.target = field_of(segment_name(next - 1, false, name));
+	record.count = kept->first_seq - 1;
+	record.retention = &retention;
+	record.detail = detail = describe(&record, why);
+	return log_append(writer, &record, err) < 0 ? -1 : log_sync(writer, err);
+}
+
 static int drop(struct log_writer *writer, uint64_t first, uint64_t keep, const char *why,
 		struct error *err)
 {
-	AUTO(segment_close_auto) struct segment *kept = NULL;
-	AUTO_FREE char *detail = NULL;
 	char name[SEGMENT_NAME_SIZE];
-	struct log_note note = { "retention", segment_name(keep - 1, false, name), 0, NULL };
 
-	/* One with no readable header goes too, rather than stop retention for good. */
-	for (; segment_open(&writer->dir, keep, &kept, err) < 0; segment_name(keep++, false, name))
-		if (keep == writer->segment || (err->code != EBADMSG && err->code != ENOENT))
-			return -1;
-	note.count = kept->first_seq - 1;
-	note.detail = detail = xasprintf("dropped the records up to %" PRIu64 ", over the %s limit",
-					 note.count, why);
-	if (log_append_note(writer, &note, err) < 0 || log_sync(writer, err) < 0)
+	if (announce(writer, first, &keep, why, err) < 0)
 		return -1;
 	compressor_wait(&writer->compressor);
 	for (; first < keep; first++)
@@ -84,7 +169,8 @@ int log_retain(struct log_writer *writer, const struct retention *given, uint64_
 	       struct error *err)
 {
 	struct retention limits = { given->bytes > INT64_MAX ? 0 : given->bytes,
-				    given->age_ms > INT64_MAX / NS_PER_MS ? 0 : given->age_ms };
+				    given->age_ms > INT64_MAX / NS_PER_MS ? 0 : given->age_ms,
+				    given->grace_ms };
 	uint64_t age = limits.age_ms * NS_PER_MS, keep;
 	struct segment_span span;
 	const char *why = NULL;

@@ -3,6 +3,7 @@
 #include <search.h>
 
 #include "audit/fields.h"
+#include "audit/totals.h"
 
 static int compare_ids(const void *left, const void *right)
 {
@@ -112,8 +113,7 @@ void roster_restore(struct roster *roster, const Bailiff__SegmentHeader *header)
 			continue;
 		entry = enter(roster, live->start);
 		entry->header = roster->headers;
-		entry->totals = *live->totals;
-		entry->totals.n_hits = entry->totals.base.n_unknown_fields = 0;
+		entry->totals = totals_without_hits(live->totals);
 	}
 	/* These ended in segments that were not read. */
 	for (entry = TAILQ_FIRST(&roster->all); entry && !header->continued; entry = next) {
@@ -121,20 +121,6 @@ void roster_restore(struct roster *roster, const Bailiff__SegmentHeader *header)
 		if (entry->header != roster->headers)
 			entry_free(take_out(roster, entry));
 	}
-}
-
-static void count(Bailiff__Totals *totals, const Bailiff__Event *event)
-{
-	if (event->verdict == BAILIFF__VERDICT__ALLOWED)
-		totals->allowed += event->count;
-	else if (event->verdict == BAILIFF__VERDICT__DENIED)
-		totals->denied += event->count;
-	else if (event->verdict == BAILIFF__VERDICT__WOULD_DENY)
-		totals->would_deny += event->count;
-	else if (strcmp(event->type, "loss") == 0)
-		totals->lost += event->count;
-	if (event->quiet && event->verdict != BAILIFF__VERDICT__ALLOWED)
-		totals->quiet += event->count;
 }
 
 struct roster_entry *roster_add(struct roster *roster, const Bailiff__Event *event)
@@ -148,7 +134,7 @@ struct roster_entry *roster_add(struct roster *roster, const Bailiff__Event *eve
 		return NULL;
 	entry = event->start ? enter(roster, event) : find(roster, event->sandbox_id);
 	if (entry)
-		count(&entry->totals, event);
+		totals_add(&entry->totals, event);
 	if (entry && event->end)
 		roster->ended = take_out(roster, entry);
 	return entry;

@@ -172,6 +172,7 @@ int writer_start_segment(struct log_writer *writer, uint64_t number, const char 
 	}
 	writer->room -= size;
 	segment_index_clear(&writer->ledger.index);
+	shares_clear(&writer->ledger.shares);
 	if (first)
 		writer->ledger.index.latest = time_now_ns();
 	writer_use_segment(
@@ -230,7 +231,7 @@ static int find_account(const struct log_writer *writer, const Bailiff__Event *e
 	return 0;
 }
 
-static bool is_probes(const Bailiff__Event *record, const struct live_sandbox *sandbox)
+bool log_is_probes(const Bailiff__Event *record, const struct live_sandbox *sandbox)
 {
 	return record->verdict && record->actor && sandbox->probe_pid &&
 	       record->actor->pid == sandbox->probe_pid && record->time <= sandbox->probe_until;
@@ -274,7 +275,7 @@ int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *e
 		record.sandbox = account->sandbox.start->sandbox;
 	if (account && !record.policy_digest.len)
 		record.policy_digest = account->sandbox.start->policy_digest;
-	if (account && is_probes(&record, &account->sandbox))
+	if (account && log_is_probes(&record, &account->sandbox))
 		detail = mark_as_probes(&record, &probe);
 	if (account && record.end) {
 		end = *record.end;

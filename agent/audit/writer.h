@@ -59,6 +59,7 @@ int log_append_note(struct log_writer *writer, const struct log_note *note, stru
 /* 0 is no limit. */
 struct retention {
 	uint64_t bytes, age_ms;
+	uint64_t grace_ms; /* a segment that was closed less long ago stays, whatever its size */
 };
 
 /* Drops the oldest segments that are over a limit. Cheap enough to call every second. */
@@ -71,12 +72,20 @@ struct log_position log_writer_position(const struct log_writer *writer);
 /* What the log knows of a sandbox that has not ended. Valid until its end record is appended. */
 struct live_sandbox {
 	const Bailiff__Event *start;
-	uint64_t allowed, denied, would_deny, quiet, lost, probed;
+	union {
+		Bailiff__Totals totals; /* without the hits */
+		struct {
+			ProtobufCMessage base;
+			uint64_t allowed, denied, would_deny, quiet, lost;
+		};
+	};
 	uint32_t probe_pid;
 	uint64_t probe_until;
 };
 
 const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id);
+/* Whether a decision is about the process of the sandbox's probe. */
+bool log_is_probes(const Bailiff__Event *record, const struct live_sandbox *sandbox);
 /* In order of start. Pass NULL for the first; NULL follows the last. */
 const struct live_sandbox *log_live_next(const struct log_writer *writer,
 					 const struct live_sandbox *previous);

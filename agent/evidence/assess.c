@@ -16,6 +16,7 @@ int assessment_begin(struct assessment *assessment, const struct manifest *manif
 		.manifest = manifest,
 		.output = output,
 		.by_id = json_object(),
+		.headless = json_object(),
 		.policies = json_object(),
 		.writers = json_object(),
 		.beneath = json_object(),
@@ -215,6 +216,7 @@ void assessment_clear(struct assessment *assessment)
 	for (int kind = 0; kind < TABLE_COUNT; kind++)
 		table_clear(&assessment->tables[kind]);
 	json_decref(assessment->by_id);
+	json_decref(assessment->headless);
 	json_decref(assessment->policies);
 	json_decref(assessment->writers);
 	json_decref(assessment->beneath);

@@ -69,6 +69,7 @@ struct assessment {
 
 	TAILQ_HEAD(, open_sandbox) open;
 	json_t *by_id;
+	json_t *headless;          /* the ids of those whose start has been dropped */
 	json_t *policies;          /* by digest, what has been worked out of each */
 	json_t *writers, *beneath; /* by path: who may write it, and who may write beneath it */
 	struct {

@@ -1,8 +1,10 @@
 /* The facts that decisions, probes, losses and the host's records show. */
 #include <string.h>
 
+#include "audit/dropped.h"
 #include "audit/fields.h"
 #include "audit/render.h"
+#include "audit/totals.h"
 #include "base/text.h"
 #include "evidence/assess.h"
 
@@ -30,13 +32,13 @@ static void note_gap(struct assessment *assessment, const Bailiff__Event *event,
 {
 	AUTO_FREE char *text = xasprintf("%s%s%s", what, *event->detail ? ": " : "", event->detail);
 
-	TALLY(&assessment->tables[TABLE_GAPS], is(event->action, "retention") ? 0 : event->count,
-	      event->seq, *event->sandbox_id ? event->sandbox : "(the host)", text);
+	TALLY(&assessment->tables[TABLE_GAPS], event->count, event->seq,
+	      *event->sandbox_id ? event->sandbox : "(the host)", text);
 }
 
 static fact_set observe_loss(struct assessment *assessment, const Bailiff__Event *event)
 {
-	bool coverage = is(event->action, "gap"), counted = !coverage && event->count;
+	bool coverage = event_is_coverage_gap(event), counted = !coverage && event->count;
 
 	note_gap(assessment, event,
 		 coverage  ? "A gap in coverage"
@@ -74,6 +76,23 @@ static void observe_agent(struct assessment *assessment, const Bailiff__Event *e
 	}
 }
 
+/* It comes after what it drops, and so maybe after the end of a sandbox that it has cut short. */
+static void observe_retention(struct assessment *assessment, const Bailiff__Event *event)
+{
+	const Bailiff__Retention *retention = event->retention;
+	AUTO_FREE char *blame = retention_blame(retention);
+	AUTO_FREE char *text = xasprintf("Retention dropped records of it%s%s", blame ? "; " : "",
+					 blame ? blame : "");
+
+	for (size_t i = 0; i < retention->n_dropped; i++) {
+		const Bailiff__Share *share = retention->dropped[i];
+
+		if (json_object_get(assessment->headless, share->sandbox_id))
+			TALLY(&assessment->tables[TABLE_GAPS], share->records, event->seq,
+			      share->sandbox, text);
+	}
+}
+
 void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 {
 	struct open_sandbox *sandbox;
@@ -81,10 +100,12 @@ void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 
 	if (event->agent && is(event->action, "start"))
 		observe_agent(assessment, event);
+	if (event->retention)
+		observe_retention(assessment, event);
 	/* What befell the log before these sandboxes began is not about them. */
 	if (TAILQ_EMPTY(&assessment->open))
 		return;
-	if (is(event->type, "loss")) {
+	if (event_is_hole(event)) {
 		facts = observe_loss(assessment, event);
 	} else if (is(event->action, "renew")) {
 		facts = FACT(UNKNOWN_GAP) | (event->count ? FACT(SIGNED_RECORDS_GONE) : 0);
@@ -241,6 +262,7 @@ static void observe_first(struct assessment *assessment, struct open_sandbox *sa
 	if (event->sandbox_seq == 1)
 		return;
 	note_facts(sandbox, FACT(NO_START), event->seq);
+	json_object_set_new_nocheck(assessment->headless, sandbox->id, json_null());
 	TALLY(&assessment->tables[TABLE_GAPS], event->sandbox_seq - 1, event->seq, sandbox->name,
 	      "Retention had dropped its first records");
 }

@@ -5,6 +5,7 @@
 
 #include "audit/fields.h"
 #include "audit/render.h"
+#include "audit/totals.h"
 #include "base/clock.h"
 #include "export/ocsf.h"
 
@@ -92,7 +93,7 @@ static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, 
 		json_object_del(record, "seq");
 	if (extra)
 		json_object_update_new(record, extra);
-	if (strcmp(event->type, "loss") == 0)
+	if (event_is_hole(event))
 		parcel.urgency = URGENCY_LOSS;
 	else if (event->verdict > BAILIFF__VERDICT__ALLOWED && !event->quiet)
 		parcel.urgency = URGENCY_DENIAL;
@@ -105,15 +106,14 @@ static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, 
 	VEC_PUSH(&gatherer->batch.ends, ftello(out));
 }
 
-/* No filter hides a loss in what it covers, or trouble with an exporter. */
+/* No filter hides a loss or a gap in what it covers, or trouble with an exporter. */
 static void add_event(struct gatherer *gatherer, const struct log_item *item, FILE *out)
 {
 	const struct filter *filter = &gatherer->settings->filter;
 	const Bailiff__Event *event = item->event;
 	bool notice =
 		strcmp(event->type, "agent") == 0 && strncmp(event->action, "export-", 7) == 0;
-	bool loss = strcmp(event->type, "loss") == 0 &&
-		    (!*event->sandbox_id || filter_covers(filter, item));
+	bool loss = event_is_hole(event) && (!*event->sandbox_id || filter_covers(filter, item));
 
 	if (!notice && !loss && !filter_matches(filter, item))
 		return;

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "audit/totals.h"
 #include "export/controls.h"
 
 #define OCSF_VERSION "1.8.0"
@@ -283,6 +284,10 @@ static void add_decision(json_t *out, json_t *record, const struct log_item *ite
 	put(out, "status_id", json_integer(outcomes[event->verdict].status));
 	put(out, "severity_id", json_integer(event->quiet ? 1 : outcomes[event->verdict].severity));
 	put(out, "count", take(record, "count"));
+	if (event->last_time) {
+		put(out, "start_time", json_integer((json_int_t)(event->time / 1000000)));
+		put(out, "end_time", json_integer((json_int_t)(event->last_time / 1000000)));
+	}
 	put(out, "authorizations",
 	    json_pack("[{s:o,s:o}]", "decision", take(record, "verdict"), "policy", policy));
 	put(out, "actor", actor_of(record, event));
@@ -322,16 +327,18 @@ static json_t *metadata_of(json_t *record, const struct log_item *item)
 json_t *ocsf_json(json_t *record, uint64_t time, const struct log_item *item)
 {
 	const struct activity *activity = activity_of(item->event);
-	const char *type = json_string_value(json_object_get(record, "type"));
+	bool hole = item->event && event_is_hole(item->event);
 	json_t *out = json_pack("{s:i,s:i,s:i,s:i,s:I,s:i}", "class_uid", activity->class,
 				"category_uid", activity->class / 1000, "activity_id", activity->id,
 				"type_uid", activity->class * 100 + activity->id, "time",
-				(json_int_t)(time / 1000000), "severity_id",
-				type && strcmp(type, "loss") == 0 ? 4 : 1);
+				(json_int_t)(time / 1000000), "severity_id", hole ? 4 : 1);
 
 	put(out, "activity_name",
 	    activity->name ? json_string(activity->name)
 			   : json_incref(json_object_get(record, "action")));
+	if (hole && event_is_coverage_gap(item->event))
+		put(out, "message",
+		    json_string("For a time, the policy may not have been enforced"));
 	put(out, "metadata", metadata_of(record, item));
 	put(out, "device",
 	    json_pack("{s:i,s:o,s:o*}", "type_id", 0, "uid",

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "audit/lookup.h"
+#include "audit/totals.h"
 
 const char *const pulse_types[] = { "file", "exec", "net", "dns", "process", "other" };
 const char *const pulse_verdicts[] = { "allowed", "denied", "would-deny", "quiet" };
@@ -44,7 +45,7 @@ static void count(struct pulse *pulse, const Bailiff__Event *event)
 	} else if (is(event, "loss", "lost")) {
 		pulse->counts.lost += event->count;
 		pulse->last_loss = event->time;
-	} else if (is(event, "loss", NULL) || is(event, "agent", "recover") ||
+	} else if (event_is_hole(event) || is(event, "agent", "recover") ||
 		   is(event, "agent", "renew")) {
 		pulse->counts.gaps++;
 		pulse->last_gap = event->time;

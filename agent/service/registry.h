@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "audit/fold.h"
 #include "audit/redact.h"
 #include "audit/writer.h"
 #include "control.pb-c.h"
@@ -23,11 +24,14 @@ struct entry {
 	bool attached;                   /* its cgroup is someone else's to make and remove */
 	bool owned;                      /* by a connection */
 	uint64_t dropped;                /* events that the log had no room for */
+	struct fold fold;
+	int watch; /* on the parent of an attached cgroup, or 0 */
 
 	char *cause; /* set once it is ending */
 	int status;
 	bool lifted;          /* it has left the kernel, whatever its cgroup holds */
 	struct sandbox final; /* as it was then; all zeroes if it was not there */
+	uint64_t lifted_at;   /* on the boot clock */
 	uint64_t empty_since_ms;
 
 	TAILQ_ENTRY(entry) in_order;
@@ -47,7 +51,11 @@ struct registry {
 	LIST_HEAD(, entry) buckets[SANDBOX_LIMIT];
 	size_t count, ending;
 	uint64_t boot_time, lost_seen;
+	uint64_t read_until; /* on the boot clock: earlier events have left the kernel's buffer */
+	size_t last_batch;   /* how many the last look at it found */
+	int watcher;         /* an inotify descriptor, or -1 */
 	bool log_failing;
+	bool spare_tables; /* the kernel may hold some that no sandbox uses */
 };
 
 void registry_init(struct registry *registry);
@@ -83,9 +91,15 @@ int registry_append_loss(struct registry *registry, struct entry *entry, const c
 
 /* An event_handler for kernel_open(). */
 void registry_on_event(void *context, const struct raw_event *event, size_t size);
-/* Moves waiting events to the log. */
+/* Moves a batch of events to the log, but for repeats, which wait for registry_tick(). */
+void registry_read(struct registry *registry);
+/* Whether events come so fast that the next batch should not wait. */
+bool registry_is_flooded(const struct registry *registry);
+/* Moves every event so far to the log, repeats included. */
 void registry_collect(struct registry *registry);
 /* Call it often while `ending` is not 0. */
 void registry_step(struct registry *registry);
 /* Call it about once a second. */
 void registry_tick(struct registry *registry);
+/* Likewise. */
+void registry_retain(struct registry *registry, struct retention limits);

@@ -1,0 +1,21 @@
+/* Tells readers what retention has taken from a log, and why. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "event.pb-c.h"
+
+/* The sandbox's part of what a retention record dropped, or NULL. */
+const Bailiff__Share *retention_share(const Bailiff__Retention *retention, const char *name_or_id);
+/* "NAME (ID) wrote 97% of the log", or NULL if no sandbox wrote any. The caller frees it. */
+char *retention_blame(const Bailiff__Retention *retention);
+
+/* Whether the segment is older than all that the log now holds. */
+bool log_has_dropped(const char *state_dir, uint64_t segment);
+
+/*
+ * The next two return a sentence for the caller to free, or NULL if retention has taken nothing
+ * that matters. The first is for a sandbox whose start record is not in the log.
+ */
+char *log_explain_dropped(const char *state_dir, const char *name_or_id);
+char *log_explain_dropped_since(const char *state_dir, uint64_t since);
