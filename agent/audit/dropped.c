@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "audit/lookup.h"
 #include "audit/segment.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -17,12 +18,14 @@ struct findings {
 	uint64_t latest;  /* no dropped record's time is later, or 0 if that is unknown */
 	uint64_t seq;     /* of the newest record that tells of the sandbox, or else of any */
 	char *blame;      /* from that record, or NULL */
+	char *name;       /* the sandbox's, from that record, or NULL */
 	uint64_t records; /* the sandbox's that are known to be gone */
 };
 
 static void findings_clear(struct findings *findings)
 {
 	free(findings->blame);
+	free(findings->name);
 }
 
 const Bailiff__Share *retention_share(const Bailiff__Retention *retention, const char *name_or_id)
@@ -61,9 +64,10 @@ static void take_record(struct findings *findings, const Bailiff__Event *event)
 		findings->wanted ? retention_share(retention, findings->wanted) : NULL;
 	bool newer = event->seq > findings->seq;
 
-	if (findings->records ? share && newer : share || newer) {
+	if (findings->name ? share && newer : share || newer) {
 		findings->seq = event->seq;
 		free(TAKE_AS(findings->blame, retention_blame(retention)));
+		free(TAKE_AS(findings->name, share ? xstrdup(share->sandbox) : NULL));
 	}
 	findings->records += share ? share->records : 0;
 	if (retention->latest > findings->latest)
@@ -127,22 +131,42 @@ char *log_explain_dropped(const char *state_dir, const char *name_or_id)
 		return NULL;
 	oldest = oldest_records(&findings);
 	/* Earlier retention records may have gone in their turn. */
-	what = findings.records
+	what = findings.name
 		       ? xasprintf("at least %" PRIu64 " record%s of \"%s\"", findings.records,
-				   findings.records == 1 ? "" : "s", name_or_id)
+				   findings.records == 1 ? "" : "s", findings.name)
 		       : xasprintf("%s, and with them any of \"%s\"", oldest, name_or_id);
 	return sentence(&findings, what);
 }
 
-char *log_explain_dropped_since(const char *state_dir, uint64_t since)
+void log_warn_dropped(const char *state_dir, const char *name_or_id)
+{
+	AUTO_FREE char *text = log_explain_dropped(state_dir, name_or_id);
+
+	if (text)
+		warn("%s", text);
+}
+
+void log_warn_if_cut(const char *state_dir, const char *name_or_id)
+{
+	struct found_sandbox found = { 0 };
+	struct error ignored;
+
+	if (log_has_dropped(state_dir, 1) &&
+	    log_find_sandbox(state_dir, name_or_id, &found, &ignored) >= 0 && !found.first.segment)
+		log_warn_dropped(state_dir, name_or_id);
+	free(found.id);
+}
+
+void log_warn_dropped_since(const char *state_dir, uint64_t since)
 {
 	AUTO(findings_clear) struct findings findings = { 0 };
-	AUTO_FREE char *oldest = NULL, *what = NULL;
+	AUTO_FREE char *oldest = NULL, *what = NULL, *text = NULL;
 
 	search(state_dir, &findings);
 	if (!findings.trimmed || (findings.latest && findings.latest < since))
-		return NULL;
+		return;
 	oldest = oldest_records(&findings);
 	what = xasprintf("%s, and with them any sandbox that had ended by then", oldest);
-	return sentence(&findings, what);
+	text = sentence(&findings, what);
+	warn("%s", text);
 }

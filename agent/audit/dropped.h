@@ -14,8 +14,13 @@ char *retention_blame(const Bailiff__Retention *retention);
 bool log_has_dropped(const char *state_dir, uint64_t segment);
 
 /*
- * The next two return a sentence for the caller to free, or NULL if retention has taken nothing
- * that matters. The first is for a sandbox whose start record is not in the log.
+ * For a sandbox whose start record is not in the log: a sentence for the caller to free, or NULL
+ * if retention has taken nothing.
  */
 char *log_explain_dropped(const char *state_dir, const char *name_or_id);
-char *log_explain_dropped_since(const char *state_dir, uint64_t since);
+/* Prints that sentence. */
+void log_warn_dropped(const char *state_dir, const char *name_or_id);
+/* The same, but it first looks for the start record. */
+void log_warn_if_cut(const char *state_dir, const char *name_or_id);
+/* Warns if records from `since` on may have been dropped. */
+void log_warn_dropped_since(const char *state_dir, uint64_t since);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
+#include "audit/held.h"
 #include "base/clock.h"
 
 #define SETS 32
@@ -15,28 +16,18 @@
 
 _Static_assert(FOLD_RETRY_BURST / FOLD_RETRY_RATE == FOLD_BURST / FOLD_RATE, "one limit for both");
 
-/* Repeats that wait. They are the same byte for byte, so equal hashes can never merge two. */
-struct held {
-	struct slot *slot;
-	uint64_t count, time, last_time;
-	uint32_t pid, ppid;
-	bool mixed_pids;
-	size_t size;
-	uint8_t key[]; /* the record, packed without its time and its process's ids */
-};
-
 /* An operation that was seen lately. */
 struct slot {
 	uint64_t hash, time;
-	struct held *held; /* or NULL */
+	struct repeats *repeats; /* or NULL */
 	uint32_t credit, retry_credit;
 	uint32_t pid;
 };
 
 struct fold_table {
 	uint64_t seed, time;
-	VEC(struct held *) held; /* oldest first */
-	size_t held_bytes;
+	struct held *held;          /* NULL until it is needed */
+	VEC(struct slot *) holding; /* those that have repeats */
 	struct slot slots[SETS][WAYS];
 };
 
@@ -56,47 +47,16 @@ static uint64_t hash_of(uint64_t hash, const uint8_t *bytes, size_t size)
 	return hash;
 }
 
-static uint64_t store(struct log_writer *log, Bailiff__Event *record)
-{
-	struct error ignored;
-
-	return log_append(log, record, &ignored) < 0 ? record->count : 0;
-}
-
-static uint64_t store_held(struct log_writer *log, const struct held *held)
-{
-	Bailiff__Event *record = bailiff__event__unpack(NULL, held->size, held->key);
-	uint64_t refused;
-
-	if (!record)
-		return held->count;
-	record->count = held->count;
-	record->time = held->time;
-	record->last_time = held->count > 1 ? held->last_time : 0;
-	record->mixed_pids = held->mixed_pids;
-	if (record->actor) {
-		record->actor->pid = held->pid;
-		record->actor->ppid = held->ppid;
-	}
-	refused = store(log, record);
-	bailiff__event__free_unpacked(record, NULL);
-	return refused;
-}
-
 uint64_t fold_release(struct fold *fold, struct log_writer *log)
 {
 	struct fold_table *table = fold->table;
-	uint64_t refused = 0;
 
-	if (!table)
+	if (!table || !table->holding.count)
 		return 0;
-	VEC_EACH (held, &table->held) {
-		refused += store_held(log, *held);
-		(*held)->slot->held = NULL;
-		free(*held);
-	}
-	table->held.count = table->held_bytes = 0;
-	return refused;
+	VEC_EACH (slot, &table->holding)
+		(*slot)->repeats = NULL;
+	table->holding.count = 0;
+	return held_release(table->held, log);
 }
 
 /* The operation's own slot, or else the one of its set that has gone unused for longest. */
@@ -136,28 +96,25 @@ static bool deserves_record(struct slot *slot, const Bailiff__Event *record, uin
 	return deserves;
 }
 
-static void hold(struct fold_table *table, struct slot *slot, const Bailiff__Event *record,
-		 const ProtobufCBufferSimple *key)
+/* False if there is no room. */
+static bool hold(struct fold *fold, struct slot *slot, const Bailiff__Event *record,
+		 struct operation_key key)
 {
-	struct held *held = slot->held;
+	struct fold_table *table = fold->table;
 
-	if (!held) {
-		held = slot->held = xcalloc(1, sizeof(*held) + key->len);
-		*held = (struct held){ .slot = slot,
-				       .time = record->time,
-				       .pid = slot->pid,
-				       .ppid = record->actor ? record->actor->ppid : 0,
-				       .size = key->len };
-		memcpy(held->key, key->data, key->len);
-		VEC_PUSH(&table->held, held);
-		table->held_bytes += key->len;
+	if (!table->held)
+		table->held = held_open(fold->path);
+	if (!slot->repeats) {
+		slot->repeats = table->held ? held_begin(table->held, key, record) : NULL;
+		if (!slot->repeats)
+			return false;
+		VEC_PUSH(&table->holding, slot);
 	}
-	held->count++;
-	held->last_time = MAX(held->last_time, record->time);
-	held->mixed_pids |= held->pid != slot->pid;
+	held_count(table->held, slot->repeats, record);
+	return true;
 }
 
-static void pack_key(const Bailiff__Event *record, ProtobufCBufferSimple *key)
+static struct operation_key pack_key(const Bailiff__Event *record, ProtobufCBufferSimple *buffer)
 {
 	Bailiff__Event bare = *record;
 	Bailiff__Actor actor;
@@ -168,12 +125,13 @@ static void pack_key(const Bailiff__Event *record, ProtobufCBufferSimple *key)
 		bare.actor = &actor;
 	}
 	bare.time = bare.count = 0;
-	bailiff__event__pack_to_buffer(&bare, &key->base);
+	bailiff__event__pack_to_buffer(&bare, &buffer->base);
+	return (struct operation_key){ buffer->data, buffer->len };
 }
 
-static void key_clear(ProtobufCBufferSimple *key)
+static void buffer_clear(ProtobufCBufferSimple *buffer)
 {
-	PROTOBUF_C_BUFFER_SIMPLE_CLEAR(key);
+	PROTOBUF_C_BUFFER_SIMPLE_CLEAR(buffer);
 }
 
 static struct fold_table *table_new(void)
@@ -190,40 +148,45 @@ uint64_t fold_append(struct fold *fold, struct log_writer *log, Bailiff__Event *
 {
 	struct fold_table *table = fold->table ? fold->table : table_new();
 	uint8_t room[USUAL_KEY_SIZE];
-	AUTO(key_clear) ProtobufCBufferSimple key = PROTOBUF_C_BUFFER_SIMPLE_INIT(room);
+	AUTO(buffer_clear) ProtobufCBufferSimple buffer = PROTOBUF_C_BUFFER_SIMPLE_INIT(room);
+	struct operation_key key = pack_key(record, &buffer);
+	uint64_t hash = hash_of(table->seed, key.bytes, key.size), refused = 0;
 	uint32_t pid = record->actor ? record->actor->pid : 0;
-	uint64_t hash, refused = 0;
-	struct slot *slot;
+	struct slot *slot = find_slot(table, hash);
+	struct error ignored;
 
 	fold->table = table;
 	table->time = record->time;
-	pack_key(record, &key);
-	hash = hash_of(table->seed, key.data, key.len);
-	slot = find_slot(table, hash);
-	if (slot->hash != hash ||
-	    (slot->held &&
-	     (slot->held->size != key.len || memcmp(slot->held->key, key.data, key.len) != 0))) {
+	/* Equal hashes never merge two operations: those that are held are compared in full. */
+	if (slot->hash != hash || (slot->repeats && !repeats_are_of(slot->repeats, key))) {
 		refused = fold_release(fold, log);
 		*slot = (struct slot){ hash, record->time, NULL, CREDIT_US, CREDIT_US, pid };
 	}
-	if (deserves_record(slot, record, pid)) {
-		refused += fold_release(fold, log);
-		return refused + store(log, record);
-	}
-	hold(table, slot, record, &key);
-	return table->held_bytes >= FOLD_HELD_BYTES ? fold_release(fold, log) : 0;
+	if (!deserves_record(slot, record, pid) && hold(fold, slot, record, key))
+		return 0;
+	refused += fold_release(fold, log);
+	return refused + (log_append(log, record, &ignored) < 0);
+}
+
+void fold_confirm(struct fold *fold)
+{
+	if (fold->table && fold->table->held)
+		held_confirm(fold->table->held);
 }
 
 void fold_trim(struct fold *fold, uint64_t now)
 {
-	if (fold->table && !fold->table->held.count &&
+	if (fold->table && !fold->table->holding.count &&
 	    now - fold->table->time > CREDIT_US * 1000ull)
 		fold_clear(fold);
 }
 
 void fold_clear(struct fold *fold)
 {
-	if (fold->table)
-		free(fold->table->held.items);
-	free(TAKE(fold->table));
+	AUTO_FREE struct fold_table *table = TAKE(fold->table);
+
+	if (table && table->held)
+		held_close(table->held, fold->path);
+	if (table)
+		free(table->holding.items);
 }

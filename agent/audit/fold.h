@@ -13,12 +13,11 @@
 /* For one process that is refused the same thing again. */
 #define FOLD_RETRY_BURST 10
 #define FOLD_RETRY_RATE 1
-/* Of the records that are held. At this size they all go to the log. */
-#define FOLD_HELD_BYTES (64 << 10)
 
 /* All zeroes is an empty one. */
 struct fold {
 	struct fold_table *table;
+	char *path; /* the caller's: where repeats are held, for held_recover(); or NULL */
 };
 
 /*
@@ -28,6 +27,8 @@ struct fold {
 uint64_t fold_append(struct fold *fold, struct log_writer *log, Bailiff__Event *record);
 /* Appends what is held. */
 uint64_t fold_release(struct fold *fold, struct log_writer *log);
+/* Says that no later agent can be given the last decision again. */
+void fold_confirm(struct fold *fold);
 /* Frees its memory if nothing is held, and nothing has come for so long that it would not matter.
  */
 void fold_trim(struct fold *fold, uint64_t now);

@@ -36,12 +36,13 @@ void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *
 	merkle_append(&ledger->tree, &ledger->hasher, bytes, size, ledger->leaf);
 	segment_index_add(&ledger->index, event);
 	account = accounts_find(&ledger->accounts, event->sandbox_id);
+	/* First, since the record's name may be the account's, which a reload frees. */
+	if (ledger->writing)
+		shares_add(&ledger->shares, event, size, account ? &account->share : NULL);
 	if (!account)
 		account = accounts_open(&ledger->accounts, event);
 	else if (event->start)
 		account_reload(account, event);
-	if (ledger->writing)
-		shares_add(&ledger->shares, event, size, account ? &account->share : NULL);
 	if (account && event->end)
 		accounts_close(&ledger->accounts, account);
 	else if (account)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "audit/fields.h"
+#include "audit/held.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/process.h"
 #include "service/attached.h"
@@ -47,6 +48,7 @@ static void adopt_logged(struct registry *registry, const struct live_sandbox *l
 	struct error err;
 
 	entry->live = live;
+	held_recover(entry->fold.path, entry->id, registry->log);
 	entry->attached = *start->origin && strcmp(start->origin, ORIGIN_RUN) != 0;
 	if (!kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox)) {
 		/* After a reboot, whatever has its path is none of ours to kill. */

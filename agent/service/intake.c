@@ -38,6 +38,7 @@ void intake_forget(struct entry *entry)
 {
 	intake_release(entry);
 	fold_clear(&entry->fold);
+	free(entry->fold.path);
 }
 
 /* Returns false if the log had no room. */
@@ -54,6 +55,13 @@ static bool take(struct entry *entry, Bailiff__Event *record)
 		entry->dropped += fold_append(&entry->fold, entry->registry->log, record);
 	}
 	return entry->dropped == before;
+}
+
+/* An event leaves the kernel's buffer only once its handler has returned. */
+static void confirm_last(struct registry *registry)
+{
+	if (registry->last_owner)
+		fold_confirm(&TAKE(registry->last_owner)->fold);
 }
 
 /* A cgroup can have a second sandbox while the first one's last events are still waiting. */
@@ -74,6 +82,8 @@ void registry_on_event(void *context, const struct raw_event *event, size_t size
 	const Bailiff__Event *start;
 	struct decoded decoded;
 
+	confirm_last(registry);
+	registry->last_owner = entry;
 	registry->last_batch++;
 	/* An event has its time before it has its place in the buffer. */
 	if (event->time > registry->read_until)
@@ -104,6 +114,7 @@ static void read_batch(struct registry *registry)
 	if (registry->log_failing)
 		return;
 	kernel_read_events(registry->kernel);
+	confirm_last(registry);
 	if (!registry->last_batch)
 		registry->read_until = now;
 }
@@ -163,6 +174,7 @@ bool intake_lookup(void *context, Bailiff__Event *record)
 		read_batch(entry->registry);
 	record->sandbox_id = entry->id;
 	stored = take(entry, record);
+	fold_confirm(&entry->fold);
 	write_out(entry->registry);
 	return stored || may_go_unrecorded(entry);
 }

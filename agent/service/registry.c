@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "sandbox/cgroup.h"
 #include "service/registry_parts.h"
@@ -28,6 +29,7 @@ struct entry *registry_add(struct registry *registry, const char *id, const char
 	entry->registry = registry;
 	entry->name = xstrdup(name);
 	entry->path = path;
+	entry->fold.path = xasprintf(RUN_DIR "/repeats-%s", id);
 	entry->cgroup = cgroup ? cgroup : cgroup_id(path);
 	TAILQ_INSERT_TAIL(&registry->entries, entry, in_order);
 	LIST_INSERT_HEAD(&registry->buckets[entry->cgroup % SANDBOX_LIMIT], entry, in_bucket);

@@ -53,7 +53,8 @@ struct registry {
 	uint64_t boot_time, lost_seen;
 	uint64_t read_until; /* on the boot clock: earlier events have left the kernel's buffer */
 	size_t last_batch;   /* how many the last look at it found */
-	int watcher;         /* an inotify descriptor, or -1 */
+	struct entry *last_owner; /* of the last event, during a look */
+	int watcher;              /* an inotify descriptor, or -1 */
 	bool log_failing;
 	bool spare_tables; /* the kernel may hold some that no sandbox uses */
 };
