@@ -182,7 +182,7 @@ void kernel_list_sandboxes(struct cgroup_ids *out)
 		list_keys(map, out);
 }
 
-void kernel_drop_tables(struct kernel *kernel)
+bool kernel_drop_tables(struct kernel *kernel)
 {
 	struct cgroup_ids cgroups = { 0 }, tables = { 0 };
 	unsigned dropped = 0;
@@ -203,6 +203,7 @@ void kernel_drop_tables(struct kernel *kernel)
 			bpf_map_delete_elem(kernel->tables, table);
 	free(cgroups.items);
 	free(tables.items);
+	return dropped > TABLE_DROP_BATCH;
 }
 
 int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err)

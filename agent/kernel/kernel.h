@@ -36,8 +36,11 @@ struct cgroup_ids {
 
 /* The cgroups that the pinned programs confine, whichever build they are. Free `items`. */
 void kernel_list_sandboxes(struct cgroup_ids *out);
-/* Frees the tables that no sandbox uses. Each takes an RCU grace period, so it is done apart. */
-void kernel_drop_tables(struct kernel *kernel);
+/*
+ * Frees tables that no sandbox uses, and returns whether some are left. Each takes an RCU grace
+ * period, so it is done apart.
+ */
+bool kernel_drop_tables(struct kernel *kernel);
 
 /* Tells the programs which directories are bailiff's own. Keep the descriptors open. */
 int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err);

@@ -18,6 +18,7 @@
 #include "service/census.h"
 #include "service/client.h"
 #include "service/notify.h"
+#include "service/pump.h"
 #include "service/server.h"
 #include "service/settings.h"
 
@@ -35,6 +36,7 @@ struct agent {
 	struct own_dirs own_dirs;
 	struct event_base *loop;
 	VEC(struct event *) events;
+	struct pump *pump;
 	struct server *server;
 	struct export_child *export;
 	struct registry registry;
@@ -46,6 +48,7 @@ static void agent_free(struct agent *agent)
 {
 	if (agent->server)
 		server_close(agent->server);
+	pump_close_auto(&agent->pump);
 	VEC_EACH (event, &agent->events)
 		event_free(*event);
 	free(agent->events.items);
@@ -144,27 +147,6 @@ static int append_lifecycle(struct agent *agent, const char *action, struct erro
 	return log_append(agent->registry.log, &event, err);
 }
 
-static void on_events(evutil_socket_t fd, short what, void *context)
-{
-	struct agent *agent = context;
-
-	(void)fd, (void)what;
-	registry_collect(&agent->registry);
-	if (agent->registry.log_failing)
-		event_del(agent->events.items[0]);
-}
-
-static void tend_log(struct agent *agent)
-{
-	struct error err;
-
-	if (agent->registry.log_failing)
-		return;
-	event_add(agent->events.items[0], NULL);
-	if (log_retain(agent->registry.log, &agent->settings.retention, time_now_ns(), &err) < 0)
-		error_print(&err);
-}
-
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
 	struct agent *agent = context;
@@ -172,10 +154,11 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
 	(void)fd, (void)what;
 	registry_tick(&agent->registry);
-	tend_log(agent);
+	registry_retain(&agent->registry, agent->settings.retention);
 	server_step(agent->server);
 	if (++agent->ticks % SWEEP_TICKS == 0) {
-		kernel_drop_tables(agent->registry.kernel);
+		if (agent->registry.spare_tables)
+			agent->registry.spare_tables = kernel_drop_tables(agent->registry.kernel);
 		grant_pool_sweep(&agent->registry.gates.pool);
 		attached_trust_init();
 		if (agent->settings.containers.report)
@@ -205,7 +188,6 @@ static int open_loop(struct agent *agent, struct error *err)
 		short what;
 		event_callback_fn callback;
 	} sources[] = {
-		{ kernel_event_fd(agent->registry.kernel), EV_READ, on_events },
 		{ -1, EV_TIMEOUT, on_tick },
 		{ SIGTERM, EV_SIGNAL, on_stop },
 		{ SIGINT, EV_SIGNAL, on_stop },
@@ -224,6 +206,8 @@ static int open_loop(struct agent *agent, struct error *err)
 		if (event_add(event, sources[i].what == EV_TIMEOUT ? &second : NULL) < 0)
 			return fail_errno(err, "cannot make the event loop");
 	}
+	if (pump_open(agent->loop, &agent->registry, &agent->pump, err) < 0)
+		return -1;
 	return server_open(agent->loop, &agent->registry, &options, &agent->server, err);
 }
 
