@@ -10,9 +10,6 @@
 #include "probe/session.h"
 #include "service/client.h"
 
-/* Enough batches to empty a full buffer of the smallest events. */
-#define DRAIN_ROUNDS 16
-
 static int append(struct registry *registry, const struct entry *entry, Bailiff__Event *given,
 		  struct error *err)
 {
@@ -49,8 +46,7 @@ int probe_serve(struct registry *registry, const Bailiff__ProbeRequest *request,
 		response->n_sandboxes = 1;
 		return 0;
 	}
-	for (int round = 0; round < DRAIN_ROUNDS; round++)
-		registry_collect(registry);
+	registry_collect(registry);
 	if (log_flush(registry->log, err) < 0)
 		return -1;
 	position = log_writer_position(registry->log);

@@ -211,11 +211,7 @@ static int handle_list(struct connection *connection, Bailiff__Response *respons
 				     BAILIFF__TOTALS__INIT };
 		row->start.policy.len = row->start.n_rules = row->start.n_held_open = 0;
 		row->event.start = &row->start;
-		row->totals.allowed = live->allowed;
-		row->totals.denied = live->denied;
-		row->totals.would_deny = live->would_deny;
-		row->totals.quiet = live->quiet;
-		row->totals.lost = live->lost;
+		row->totals = live->totals;
 		row->live.start = &row->event;
 		row->live.totals = &row->totals;
 		list[response->n_sandboxes++] = &row->live;

@@ -72,7 +72,7 @@ TEST(totals_survive_restarts_and_new_segments)
 		log_writer_close(writer);
 		writer = log_must_open(120);
 	}
-	assert_int_equal(log_live_find(writer, "a")->denied, 320);
+	assert_int_equal(log_live_find(writer, "a")->totals.denied, 320);
 	log_put_end(writer, "a");
 	assert_null(log_live_next(writer, NULL));
 	assert_int_equal(log_flush(writer, &err), 0);
@@ -114,7 +114,7 @@ TEST(a_refused_record_changes_nothing)
 		assert_int_equal(events[i].seq, 0);
 	}
 	assert_int_equal(log_writer_position(writer).offset, before.offset);
-	assert_int_equal(log_live_find(writer, "a")->denied, 0);
+	assert_int_equal(log_live_find(writer, "a")->totals.denied, 0);
 }
 
 TEST(a_reader_starts_from_any_position)

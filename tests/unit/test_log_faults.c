@@ -74,7 +74,7 @@ TEST(a_tail_torn_at_any_byte_is_set_aside_and_recorded)
 		reader = log_must_read(NULL);
 		assert_int_equal(log_drain(reader), 3);
 		writer = log_must_open(0);
-		assert_int_equal(log_live_find(writer, "a")->denied, 2);
+		assert_int_equal(log_live_find(writer, "a")->totals.denied, 2);
 		expect_set_aside("*.torn", whole + offsets[2], cut - offsets[2]);
 		event = log_next_action(reader, "recover");
 		assert_int_equal(event->seq, 4);
@@ -128,7 +128,7 @@ TEST(a_damaged_header_falls_back_on_the_segment_before)
 	write_segments(3);
 	log_spill("0000000003.log", "bailiff\n\x05rot", 12);
 	writer = log_must_open(0);
-	assert_int_equal(log_live_find(writer, "a")->denied, 1);
+	assert_int_equal(log_live_find(writer, "a")->totals.denied, 1);
 	expect_set_aside("0000000003.log.0.*.damaged", "bailiff\n\x05rot", 12);
 	reader = log_must_read(NULL);
 	assert_int_equal(log_next_action(reader, "renew")->count, 1);
@@ -242,7 +242,7 @@ TEST(a_full_disk_loses_no_accepted_record)
 	assert_in_range(log_writer_position(writer).offset, 64 << 20, 65 << 20);
 	assert_in_range(log_count_records(), 1, 20);
 
-	assert_int_equal(log_live_find(writer, "a")->denied, accepted);
+	assert_int_equal(log_live_find(writer, "a")->totals.denied, accepted);
 	log_put_end(writer, "a");
 	assert_int_equal(log_sync(writer, &err), 0);
 	assert_int_equal(log_count_records(), accepted + 2);

@@ -112,7 +112,7 @@ TEST(a_writer_continues_the_sample)
 	writer = log_must_open(200);
 	live = log_live_next(writer, NULL);
 	assert_string_equal(live->start->sandbox, "survey");
-	assert_int_equal(live->would_deny, 1);
+	assert_int_equal(live->totals.would_deny, 1);
 	assert_null(log_live_next(writer, live));
 	log_put_denials(writer, "b2", MORE_RECORDS - 1);
 	log_put_end(writer, "b2");

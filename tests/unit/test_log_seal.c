@@ -176,7 +176,7 @@ TEST(retention_by_size_leaves_a_log_that_verifies)
 		assert_int_equal(log_retain(writer, &limits, time_now_ns(), &err), 0);
 		assert_in_range(log_count_files("*.log*"), 1, 20);
 	}
-	assert_int_equal(log_live_find(writer, "a")->denied, 600);
+	assert_int_equal(log_live_find(writer, "a")->totals.denied, 600);
 	log_writer_close(TAKE(writer));
 	check = log_must_verify();
 	assert_true(check.first_seq > 300 && check.segments > 5);
@@ -258,8 +258,8 @@ TEST(a_probes_events_are_its_own_across_a_restart_and_no_longer)
 	put_by(writer, NULL, 7, 103);
 	put_by(writer, "start", 7, 200);
 	put_by(writer, NULL, 7, 201 + PROBE_SECONDS);
-	assert_int_equal(log_live_find(writer, "a")->probed, 1);
-	assert_int_equal(log_live_find(writer, "a")->denied, 3);
+	assert_int_equal(log_live_find(writer, "a")->totals.probed, 1);
+	assert_int_equal(log_live_find(writer, "a")->totals.denied, 3);
 }
 
 int main(void)
