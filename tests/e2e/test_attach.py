@@ -107,7 +107,8 @@ def test_no_moment_of_a_reload_is_under_neither_policy(job, tree):
         job.reload({"files": {"read": [f"{TREES}/*/ro", f"/{number}"], "deny": [tree / "no"]}})
     (tree / "stop").touch()
     outcome = job.end()
-    assert outcome.errno == 0 and outcome.result == [0, len(outcome.denials)]
+    assert outcome.errno == 0 and outcome.result == [
+        0, sum(record["count"] for record in outcome.denials)]
     assert {record["rule"] for record in outcome.denials} == {"default", f"files.deny: {tree}/no"}
 
 

@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import threading
@@ -30,8 +31,10 @@ def verify():
 
 
 def stored(name, text):
+    """How many operations the records that hold `text` stand for."""
     lines = subprocess.Popen([BINARY, "events", "--sandbox", name], stdout=subprocess.PIPE)
-    count = sum(text.encode() in line for line in lines.stdout)
+    count = sum(int(found[1]) if (found := re.search(rb" count=(\d+)", line)) else 1
+                for line in lines.stdout if text.encode() in line)
     assert lines.wait() == 0
     return count
 
@@ -155,6 +158,6 @@ def test_the_agent_keeps_to_the_size_limit(settings):
     box = Worker(SILENT)
     box.do("for _ in range(1500): libc.open(b'/sys/' + os.urandom(40).hex().encode(), os.O_CREAT)")
     wait_for(lambda: not list(log.glob("0000000001.*")))
-    box.close()
+    assert box.close() == 0
     assert verify()["first"] > 1
     wait_for(lambda: sum(path.stat().st_size for path in log.glob("*.zst")) <= 64 << 10)
