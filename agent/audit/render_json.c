@@ -164,6 +164,8 @@ json_t *totals_json(const Bailiff__Totals *totals)
 	set_number(sums, "lost", totals->lost);
 	if (totals->probed)
 		set_number(sums, "probed", totals->probed);
+	if (totals->gaps)
+		set_number(sums, "gaps", totals->gaps);
 	return sums;
 }
 
@@ -220,6 +222,36 @@ static void add_probe(json_t *record, const Bailiff__Probe *probe)
 	json_object_set_new(record, "probe", object);
 }
 
+static json_t *shares_json(Bailiff__Share *const *shares, size_t count)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < count; i++) {
+		json_t *object = json_object();
+
+		set_string(object, "sandbox", shares[i]->sandbox);
+		set_string(object, "sandbox_id", shares[i]->sandbox_id);
+		set_number(object, "records", shares[i]->records);
+		set_number(object, "bytes", shares[i]->bytes);
+		json_array_append_new(list, object);
+	}
+	return list;
+}
+
+static void add_retention(json_t *object, const Bailiff__Retention *retention)
+{
+	char time[TIME_TEXT_SIZE];
+
+	json_object_set_new(object, "dropped",
+			    shares_json(retention->dropped, retention->n_dropped));
+	set_flag(object, "incomplete", retention->incomplete);
+	if (retention->latest)
+		set_string(object, "latest", time_format(retention->latest, 9, time));
+	json_object_set_new(object, "largest",
+			    shares_json(retention->largest, retention->n_largest));
+	set_number(object, "bytes", retention->bytes);
+}
+
 static void add_actor(json_t *object, const Bailiff__Actor *actor)
 {
 	set_number(object, "pid", actor->pid);
@@ -254,6 +286,9 @@ json_t *event_json(const Bailiff__Event *event, const char *log_id)
 	set_hex(object, "policy_digest", event->policy_digest);
 	if (event->count)
 		set_number(object, "count", event->count);
+	if (event->last_time)
+		set_string(object, "last_time", time_format(event->last_time, 9, time));
+	set_flag(object, "mixed_pids", event->mixed_pids);
 	if (event->actor)
 		add_actor(object, event->actor);
 	set_flag(object, "quiet", event->quiet);
@@ -269,5 +304,7 @@ json_t *event_json(const Bailiff__Event *event, const char *log_id)
 		add_agent(object, event->agent);
 	if (event->probe)
 		add_probe(object, event->probe);
+	if (event->retention)
+		add_retention(object, event->retention);
 	return object;
 }

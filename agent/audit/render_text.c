@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "audit/render.h"
+#include "audit/totals.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -78,6 +79,7 @@ static void print_end(const Bailiff__SandboxEnd *end, FILE *out)
 	print_count("would-deny", end->totals->would_deny, out);
 	print_count("quiet", end->totals->quiet, out);
 	print_count("lost", end->totals->lost, out);
+	print_count("gaps", end->totals->gaps, out);
 }
 
 /* What happened. */
@@ -123,7 +125,7 @@ static void print_context(const Bailiff__Event *event, FILE *out)
 		print_field(" interpreter=", event->exec->interpreter, out);
 	}
 	if (event->actor) {
-		fprintf(out, " pid=%u", event->actor->pid);
+		fprintf(out, " pid=%u%s", event->actor->pid, event->mixed_pids ? ",..." : "");
 		print_field(" exe=", event->actor->exe, out);
 	}
 	if (event->start)
@@ -135,7 +137,7 @@ static const char *verdict_colour(const Bailiff__Event *event)
 	if (event->verdict == BAILIFF__VERDICT__ALLOWED)
 		return GREEN;
 	if (event->verdict == BAILIFF__VERDICT__NO_VERDICT)
-		return event->type && strcmp(event->type, "loss") == 0 ? RED : CYAN;
+		return event_is_hole(event) ? RED : CYAN;
 	if (event->quiet)
 		return DIM;
 	return event->verdict == BAILIFF__VERDICT__DENIED ? RED : YELLOW;

@@ -1,9 +1,12 @@
 #include "audit/summary.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
+#include "audit/dropped.h"
 #include "audit/fields.h"
+#include "audit/totals.h"
 #include "base/text.h"
 
 #define PRINTED_LIMIT 20
@@ -34,6 +37,8 @@ static void add_denial(struct summary *summary, json_t *index, const Bailiff__Ev
 			strlen(target), strlen(destination), target, destination, event->rule);
 	known = json_object_get(index, key);
 	summary->denied += event->count;
+	*(event->verdict == BAILIFF__VERDICT__DENIED ? &summary->enforced : &summary->audited) =
+		true;
 	if (known && (size_t)json_integer_value(known) < summary->denials.count) {
 		summary->denials.items[json_integer_value(known)].count += event->count;
 	} else if (summary->denials.count == SUMMARY_LIMIT) {
@@ -82,6 +87,21 @@ static void add_changes(struct summary *summary, const Bailiff__Event *event)
 	add_change(summary, event->destination, true);
 }
 
+/* Where retention has been quicker than we were, the counts are still exact. */
+static void take_totals(struct summary *summary, const Bailiff__Totals *totals)
+{
+	uint64_t denied = totals->denied + totals->would_deny - totals->quiet;
+
+	summary->ungrouped += denied - summary->denied;
+	summary->denied = denied;
+	summary->quiet = totals->quiet;
+	summary->lost = totals->lost;
+	summary->enforced = totals->denied != 0;
+	summary->audited = totals->would_deny != 0;
+	summary->gap = totals->gaps != 0;
+	summary->changes_cut = true;
+}
+
 static void add(struct summary *summary, json_t *index, const Bailiff__Event *event)
 {
 	bool refused = event->verdict == BAILIFF__VERDICT__DENIED ||
@@ -102,10 +122,26 @@ static void add(struct summary *summary, json_t *index, const Bailiff__Event *ev
 		summary->lost += event->count;
 		summary->gap |= !event->count;
 	}
+	if (event_is_coverage_gap(event) && !summary->unenforced)
+		summary->unenforced = text_inert(event->detail);
+	summary->records++;
+	if (event->end && event->end->totals && event->sandbox_seq > summary->records)
+		take_totals(summary, event->end->totals);
 	if (event->end) {
 		summary->cause = xstrdup(event->end->cause);
 		summary->ended = true;
 	}
+}
+
+/* Retention has taken the end record too. */
+static void take_nothing(struct summary *summary, const char *sandbox_id)
+{
+	if (!summary->name) {
+		summary->name = xstrdup(sandbox_id);
+		summary->policy_digest = xstrdup("");
+	}
+	summary->cause = xstrdup("unknown");
+	summary->gap = summary->ended = true;
 }
 
 int summary_read(const char *state_dir, const struct log_position *from, const char *sandbox_id,
@@ -114,6 +150,7 @@ int summary_read(const char *state_dir, const struct log_position *from, const c
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
 	AUTO(json_decref_auto) json_t *index = json_object();
 	const Bailiff__Event *event;
+	bool overtaken = false;
 
 	*out = (struct summary){ .changed = json_object() };
 	if (log_reader_open(state_dir, from, &reader, err) < 0)
@@ -121,12 +158,20 @@ int summary_read(const char *state_dir, const struct log_position *from, const c
 	while (!out->ended) {
 		int got = log_read(reader, &event, err);
 
-		if (got <= 0)
-			return got < 0 ? -1
-				       : fail(err, "the log has no end record for the sandbox");
-		if (strcmp(event->sandbox_id, sandbox_id) == 0)
+		if (got < 0 && err->code == EBADMSG &&
+		    log_has_dropped(state_dir, log_reader_position(reader).segment))
+			overtaken = true;
+		else if (got < 0)
+			return -1;
+		else if (got == 0 && !overtaken)
+			return fail(err, "the log has no end record for the sandbox");
+		else if (got == 0)
+			take_nothing(out, sandbox_id);
+		else if (strcmp(event->sandbox_id, sandbox_id) == 0)
 			add(out, index, event);
 	}
+	if (overtaken)
+		out->dropped = log_explain_dropped(state_dir, sandbox_id);
 	return 0;
 }
 
@@ -144,6 +189,8 @@ void summary_clear(struct summary *summary)
 	free(summary->name);
 	free(summary->policy_digest);
 	free(summary->cause);
+	free(summary->unenforced);
+	free(summary->dropped);
 	json_decref(summary->changed);
 }
 
@@ -168,15 +215,13 @@ static void print_denial(const struct denial *denial, bool colour, FILE *out)
 
 void summary_print(const struct summary *summary, FILE *out)
 {
-	uint64_t unlisted = summary->denied, enforced = 0;
+	uint64_t unlisted = summary->denied;
 
-	VEC_EACH (denial, &summary->denials)
-		enforced += denial->enforced;
 	if (summary->denied)
 		fprintf(out, "bailiff: %s %" PRIu64 " operation%s in %s:\n",
-			!enforced                           ? "would have denied"
-			: enforced < summary->denials.count ? "denied or would have denied"
-							    : "denied",
+			!summary->enforced ? "would have denied"
+			: summary->audited ? "denied or would have denied"
+					   : "denied",
 			summary->denied, summary->denied == 1 ? "" : "s", summary->name);
 	for (size_t i = 0; i < summary->denials.count && i < PRINTED_LIMIT; i++) {
 		print_denial(&summary->denials.items[i], text_colour(out), out);
@@ -189,7 +234,13 @@ void summary_print(const struct summary *summary, FILE *out)
 		fprintf(out,
 			"bailiff: %" PRIu64 " events of %s were lost, and may have been denials\n",
 			summary->lost, summary->name);
-	if (summary->gap)
+	if (summary->dropped)
+		fprintf(out, "bailiff: %s\n", summary->dropped);
+	if (summary->unenforced)
+		fprintf(out,
+			"bailiff: for a time, the policy of %s may not have been enforced: %s\n",
+			summary->name, summary->unenforced);
+	else if (summary->gap)
 		fprintf(out, "bailiff: the record of %s has a gap of unknown size\n",
 			summary->name);
 }

@@ -20,7 +20,11 @@ struct summary {
 	char *name, *policy_digest, *cause;
 	VEC(struct denial) denials; /* in order of first sight, quiet ones aside */
 	uint64_t denied, ungrouped, quiet, lost;
-	bool gap; /* an unknown number of events is missing */
+	bool enforced, audited; /* whether there are denials, and would-be ones */
+	bool gap;               /* an unknown number of events is missing */
+	char *unenforced;       /* why the policy may not have been enforced throughout, or NULL */
+	char *dropped;          /* what retention took before it was read, or NULL */
+	uint64_t records;
 	bool ended;
 	json_t *changed; /* an object whose keys are paths, and true for a rename's destination */
 	bool changes_cut;

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "audit/totals.h"
 #include "base/progress.h"
 
 struct pass {
@@ -183,6 +184,7 @@ static int take_record(struct pass *pass, const struct segment *segment, struct 
 	ledger_add(&pass->ledger, segment->event, segment->frame->event.data,
 		   segment->frame->event.len);
 	check->last_seq = pass->ledger.tree.size;
+	check->gaps += !segment->event->verdict && event_is_coverage_gap(segment->event);
 	progress_update(&pass->progress, check->segments - 1,
 			pass->span.last - pass->span.first + 1);
 	if (meet_all_kept(pass, pass->ledger.log_id, err) < 0)

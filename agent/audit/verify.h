@@ -35,6 +35,7 @@ struct log_check {
 	struct public_key signer;
 	uint64_t dropped;   /* retention has recorded the dropping of the records up to this one */
 	uint64_t set_aside; /* how often recovery did that */
+	uint64_t gaps;      /* records that tell of a gap in coverage */
 	uint64_t renewals;  /* how often the log took a new id */
 	uint64_t broken_at; /* the first record that tells of signed records that are gone, or 0 */
 	bool torn;          /* bytes that are no record follow the last signed one */

@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "audit/dropped.h"
 #include "audit/filter.h"
 #include "audit/index.h"
 #include "audit/lookup.h"
 #include "audit/render.h"
+#include "audit/totals.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -128,6 +130,8 @@ static int find_start(const struct command *self, struct query *query)
 
 		if (result < 0 && err.code != ENOENT)
 			return cli_unreadable_log(self, &err);
+		if (result == 0 ? !query->follow : !choice->found.first.segment)
+			log_warn_dropped(cli_state_dir(), choice->name);
 		if (result <= 0) {
 			warn("no sandbox has the name or id \"%s\" in the log in %s%s",
 			     choice->name, cli_state_dir(),
@@ -182,8 +186,15 @@ static void print_item(const struct query *query, const struct log_item *item)
 	AUTO(json_decref_auto) json_t *record = NULL;
 	AUTO(json_decref_auto) json_t *ocsf = NULL;
 
-	if (query->format == FORMAT_OCSF && strcmp(event->type, "loss") == 0 &&
+	/* Whoever asks what was denied must not take silence for an answer. */
+	if (event_is_coverage_gap(event) &&
+	    (query->format == FORMAT_OCSF || query->filter.verdicts) &&
 	    filter_covers(&query->filter, item))
+		warn("record %" PRIu64 " says that for a time a policy may not have been enforced; "
+		     "see --type loss,agent --format text",
+		     event->seq);
+	else if (query->format == FORMAT_OCSF && strcmp(event->type, "loss") == 0 &&
+		 filter_covers(&query->filter, item))
 		warn("record %" PRIu64 " tells of a loss, which OCSF has no class for; see "
 		     "--type loss --format text",
 		     event->seq);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "audit/dropped.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -108,6 +109,15 @@ static int take_option(int option, struct bundle_request *request, struct error 
 	}
 }
 
+/* A sandbox of which nothing is left cannot show in the bundle. */
+static void warn_of_retention(const struct bundle_request *request)
+{
+	if (!request->selection.names.count)
+		log_warn_dropped_since(request->state_dir, request->selection.since);
+	VEC_EACH (name, &request->selection.names)
+		log_warn_if_cut(request->state_dir, *name);
+}
+
 static int make(struct bundle_request *request, bool json)
 {
 	AUTO(bundle_clear) struct bundle bundle = { 0 };
@@ -117,6 +127,7 @@ static int make(struct bundle_request *request, bool json)
 	struct error err;
 
 	request->state_dir = cli_state_dir();
+	warn_of_retention(request);
 	if (bundle_make(request, &bundle, &err) < 0) {
 		if (err.code == EBADMSG)
 			error_prefix(&err, "the log does not verify, so nothing was made");

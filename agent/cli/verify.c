@@ -74,6 +74,11 @@ static void note_log(struct verification *verification, const struct log_check *
 	if (check->set_aside)
 		NOTE(verification, "Recovery set unreadable bytes aside %" PRIu64 " time%s.",
 		     check->set_aside, check->set_aside == 1 ? "" : "s");
+	if (check->gaps)
+		NOTE(verification,
+		     "For a time, a policy may not have been enforced: %" PRIu64
+		     " record%s of a gap. See `bailiff events --type loss,agent`.",
+		     check->gaps, check->gaps == 1 ? " tells" : "s tell");
 	if (check->renewals)
 		NOTE(verification,
 		     "The log took a new id %" PRIu64 " time%s; its `renew` records say why.",
@@ -118,6 +123,7 @@ static int verify_log(struct verification *verification, struct error *err)
 	json_object_set_new(verification->result, "checkpoint",
 			    json_text(check.last.note, strlen(check.last.note)));
 	json_object_set_new(verification->result, "torn", json_boolean(check.torn));
+	set_number(verification, "coverage_gaps", check.gaps);
 	set_number(verification, "first", check.first_seq);
 	set_number(verification, "sealed", check.last.size);
 	set_number(verification, "last", check.last_seq);
@@ -158,6 +164,10 @@ static int verify_bundle(struct verification *verification, struct error *err)
 		     running, headless);
 	else
 		NOTE(verification, "No record of those sandboxes is missing.");
+	if (assessment->seen[FACT_COVERAGE_GAP].count)
+		NOTE(verification,
+		     "Sandboxes whose policy may not have been enforced throughout: %" PRIu64 ".",
+		     assessment->seen[FACT_COVERAGE_GAP].count);
 	if (bundle.rederived)
 		NOTE(verification,
 		     "The report, the OSCAL files and the CSV files follow from the records.");

@@ -121,9 +121,11 @@ def test_since_an_age(pb, events, tmp_path):
     assert [event["seq"] for event in events("--since", "10m", state=tmp_path)] == [2]
 
 
-def test_a_sandbox_whose_start_was_dropped(events, tmp_path):
+def test_a_sandbox_whose_start_was_dropped(bailiff, tmp_path):
     shutil.copytree(SAMPLE / "log", tmp_path / "log", ignore=shutil.ignore_patterns("*.zst"))
-    assert events("--sandbox", "a1", state=tmp_path)[-1]["action"] == "end"
+    done = bailiff("events", "--json", "--sandbox", "a1", "--state-dir", tmp_path)
+    assert (done.returncode, json.loads(done.stdout.splitlines()[-1])["action"]) == (0, "end")
+    assert "retention has dropped the oldest records" in done.stderr
 
 
 def test_text(bailiff):
