@@ -1,0 +1,141 @@
+"""python3 -m tests.bench {guest,host}: measures, prints the tables and writes them as JSON."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from .enforcers import ENFORCERS, Bailiff, Bare
+from .ground import CHECKOUT, Ground
+from .meter import BenchError, Meter, call, require
+from .report import Report, publish
+from .rows import ROWS, TRUE, measure
+
+PAGE = CHECKOUT / "docs/performance.md"
+# As deep as a login under systemd.
+GUEST_CGROUP = Path("/sys/fs/cgroup/user.slice/user-0.slice/session-1.scope")
+# Rows that are judged by the bare figures of another.
+NEEDS = {"rules": ["open"], "sandboxes": ["open", "outsider"]}
+
+
+def say(message):
+    print(f"bench: {message}", file=sys.stderr, flush=True)
+
+
+def measure_all(options, counting):
+    require(os.geteuid() == 0, "the benchmark needs root")
+    require(Path("/proc/schedstat").exists(), "the kernel lacks CONFIG_SCHEDSTATS")
+    Bailiff.check_unused()
+    meter = Meter(counting)
+    cgroup = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
+    about = {"unit": "instructions" if counting else "nanoseconds", "kernel": os.uname().release,
+             "outsider_depth": cgroup.rstrip("/").count("/"), "left_out": {}}
+    figures = {}
+    with Ground(options.build, counting, meter.scale) as ground:
+        for kind in ENFORCERS:
+            enforcer, rows = kind(ground), set(options.rows)
+            if kind is Bare:
+                rows.update(*(NEEDS.get(row, []) for row in options.rows))
+            elif kind.name.lower() not in options.enforcers:
+                continue
+            if lack := enforcer.lack():
+                about["left_out"][kind.name] = lack
+                continue
+            for row, found in measure(enforcer, meter, rows):
+                figures.setdefault(kind.name, {}).update(found)
+                say(f"{kind.name}, {row}: " + " ".join(f"{value:,.0f}" for value in found.values()))
+    return {"version": 1, "about": about, "figures": figures}
+
+
+def bring_in(*programs):
+    """Has the overlay copy them into memory. Each open would otherwise go out to the host."""
+    libraries = re.findall(r"/\S+(?= \(0x)", call("ldd", *programs).decode())
+    for path in {*programs, *libraries, *Path("/etc").glob("ld.so.cache"), "/etc/passwd",
+                 "/etc/group", "/etc/nsswitch.conf"}:
+        os.utime(path)
+
+
+def inside(options):
+    """What `guest` runs in the guest, whose root is a throwaway overlay."""
+    require("BAILIFF_GUEST" in os.environ, "`inside` is for the guest alone")
+    for folder in ("sbin", "lib", "usr/bin", "usr/sbin", "usr/lib"):
+        if (source := options.build / "bench/peers" / folder).exists():
+            call("cp", "-an", f"{source}/.", f"/usr/{folder.removeprefix('usr/')}")
+    bring_in(TRUE, shutil.which("bwrap"), options.build / "bailiff", options.build / "bench/work")
+    GUEST_CGROUP.mkdir(parents=True)
+    (GUEST_CGROUP / "cgroup.procs").write_text("0")
+    Path("/out/figures.json").write_text(json.dumps(measure_all(options, True)))
+
+
+def in_guest(options):
+    from .peers import fetch  # which would cost the guest its imports
+
+    fetch(options.build / "bench/peers")
+    out = options.build / "bench"
+    status = subprocess.call(
+        [sys.executable, "-m", "tests.guest", "run", "--count", "--kernel", options.kernel,
+         "--timeout", "3600", "--out", out, "--", sys.executable, "-m", "tests.bench", "inside",
+         "--build", options.build, "--rows", ",".join(options.rows),
+         "--enforcers", ",".join(options.enforcers)], cwd=CHECKOUT)
+    require(status == 0, "the guest's run failed")
+    results = json.loads((out / "figures.json").read_text())
+    (out / "figures.json").unlink()
+    return results
+
+
+def commit():
+    done = subprocess.run("git describe --always --dirty", shell=True, cwd=CHECKOUT, text=True,
+                          capture_output=True)
+    return done.stdout.strip() or "unknown"
+
+
+def some_of(choices):
+    def parse(text):
+        if unknown := set(text.lower().split(",")) - set(choices):
+            raise argparse.ArgumentTypeError(
+                f"no such thing as {', '.join(unknown)}; choose from {','.join(choices)}")
+        return text.lower().split(",")
+
+    return {"type": parse, "default": choices, "metavar": ",".join(choices)}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
+    parser.add_argument("mode", choices=["guest", "host", "publish", "inside"],
+                        help="count in a guest; time this host; put the guest's last results in "
+                             "docs/performance.md")
+    parser.add_argument("--rows", **some_of(ROWS))
+    parser.add_argument("--enforcers", **some_of([kind.name.lower() for kind in ENFORCERS]))
+    parser.add_argument("--kernel", default="6.12", help="of the guest (default: 6.12)")
+    parser.add_argument("--build", type=lambda text: Path(text).resolve(), default="build")
+    options = parser.parse_args()
+    # Unwinding takes everything out of the kernel again.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    if options.mode == "inside":
+        return inside(options)
+    file = options.build / f"bench/{'host' if options.mode == 'host' else 'guest'}.json"
+    if options.mode == "publish":
+        return publish(PAGE, "make bench", Report(json.loads(file.read_text())).text())
+    started, built = time.monotonic(), commit()
+    results = in_guest(options) if options.mode == "guest" else measure_all(options, False)
+    results["about"]["commit"] = built
+    report = Report(results)
+    print(report.text())
+    file.write_text(json.dumps({**results, "targets": report.targets}, indent=1) + "\n")
+    say(f"wrote {file} after {time.monotonic() - started:.0f} s")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchError, OSError) as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit("bench: interrupted")

@@ -1,0 +1,30 @@
+# The benchmark. Included by the Makefile; docs/performance.md has the method.
+BENCH = $(PYTHON) -m tests.bench
+BENCH_OPTIONS = --build $(BUILD) $(ROWS:%=--rows %) $(ENFORCERS:%=--enforcers %)
+BENCH_PROGRAMS := $(BUILD)/bench/work $(BUILD)/bench/crowd
+
+.PHONY: bench bench-host bench-docs
+
+$(BUILD)/bench/work: tests/bench/work.c
+	$(call say,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -O2 -D_GNU_SOURCE $(WARNINGS) -o $@ $<
+
+$(BUILD)/bench/agent.a: $(call objects,obj)
+	$(Q)mkdir -p $(@D)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+# The agent serves only its own build, so these take its id.
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/bench/agent.a $(BUILD)/bailiff
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(LDLIBS) \
+		-Wl,--build-id=0x$$(readelf -n $(BUILD)/bailiff | sed -n 's/.*Build ID: //p')
+
+bench: all $(BENCH_PROGRAMS) ## Count instructions beside the peers, in a guest (ROWS=open,deny ENFORCERS=bailiff narrow it)
+	$(Q)$(BENCH) guest $(BENCH_OPTIONS) $(KERNEL:%=--kernel %)
+
+bench-host: all $(BENCH_PROGRAMS) ## The same in real time on this host, as root
+	$(Q)$(BENCH) host $(BENCH_OPTIONS)
+
+bench-docs: ## Put the last results of `make bench` in docs/performance.md
+	$(Q)$(BENCH) publish --build $(BUILD)

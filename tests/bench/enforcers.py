@@ -1,0 +1,248 @@
+"""Each enforcer, set up for the length of a block, and the workers that it confines."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from . import rules
+from .meter import BenchError, Worker, call, daemon, map_sizes, require, wait_for
+
+
+def has_module(name):
+    modules = Path("/sys/kernel/security/lsm")
+    return modules.exists() and name in modules.read_text().split(",")
+
+
+class Bare(contextlib.ExitStack):
+    name = "bare"
+    # The rows of rows.py that it has a part in, beyond the plain ones.
+    rows = {"deny", "exec", "connect", "start"}
+    denies = []
+    daemon = None
+
+    def __init__(self, ground):
+        super().__init__()
+        self.ground = ground
+
+    def __enter__(self):
+        with contextlib.ExitStack() as undo:
+            undo.push(self)
+            self.set_up()
+            undo.pop_all()
+        return self
+
+    def lack(self):
+        """Why it cannot be measured here, or None."""
+
+    def set_up(self):
+        pass
+
+    def start_agent(self):
+        pass
+
+    def prefix(self):
+        return []
+
+    def confine(self, worker):
+        worker.ask("ready")
+
+    def starter(self):
+        return []
+
+    @contextlib.contextmanager
+    def worker(self, prefix=None):
+        with Worker(*(self.prefix() if prefix is None else prefix), self.ground.worker,
+                    cwd=self.ground.work) as worker:
+            self.confine(worker)
+            yield worker
+
+    def prove(self, worker):
+        for kind in ("short", "secret", "env"):
+            worker.ask("open", 1, self.ground.paths(kind), failures=kind in self.denies)
+
+    @contextlib.contextmanager
+    def logging(self, kind, count):
+        """Fails unless the block leaves `count` records of a kind: deny, exec or connect."""
+        yield
+
+
+class Landlock(Bare):
+    name, rows, denies = "Landlock", set(), ["secret"]
+
+    def lack(self):
+        return None if has_module("landlock") else "the kernel runs without it"
+
+    def confine(self, worker):
+        worker.ask("landlock", *rules.landlock(self.ground.work))
+
+
+class Bubblewrap(Bare):
+    name, rows, denies = "bubblewrap", {"start"}, ["secret"]
+
+    def lack(self):
+        return None if shutil.which("bwrap") else "bwrap is not installed"
+
+    def starter(self):
+        return [shutil.which("bwrap"), "--ro-bind", "/", "/", "--unshare-all"]
+
+    def prefix(self):
+        work = self.ground.work
+        return [*self.starter(), "--dev", "/dev", "--bind", work, work, "--tmpfs",
+                self.ground.secret]
+
+
+@contextlib.contextmanager
+def audit_daemon(ground):
+    """Debian's settings, but for the places. Gives the process and its log."""
+    folder = ground.folder(ground.disk)
+    (folder / "plugins").mkdir()
+    (folder / "auditd.conf").write_text(
+        f"log_file = {folder}/audit.log\nplugin_dir = {folder}/plugins\nlog_format = ENRICHED\n"
+        "flush = INCREMENTAL_ASYNC\nfreq = 50\nmax_log_file_action = IGNORE\n"
+        "space_left = 2\nadmin_space_left = 1\n")
+    with daemon("auditd", "-n", "-c", folder) as process:
+        wait_for(lambda: process.poll() is not None
+                 or f"pid {process.pid}\n".encode() in call("auditctl", "-s"), "auditd")
+        require(process.poll() is None, "auditd did not start")
+        call("auditctl", "-b", 8192, "--backlog_wait_time", 60000)
+        try:
+            yield process, folder / "audit.log"
+        finally:
+            call("auditctl", "-D")
+            call("auditctl", "-e", 0)
+
+
+@contextlib.contextmanager
+def counting_lines(log, mark, count):
+    start = log.stat().st_size
+    yield
+    found = log.read_bytes()[start:].count(mark)
+    require(found >= count, f"auditd logged {found} of {count} operations")
+
+
+class AppArmor(Bare):
+    name = "AppArmor"
+
+    def __init__(self, ground):
+        super().__init__(ground)
+        self.profile = f"bailiff-bench-{os.getpid()}"
+        # Its denials are logged by auditd, and a host's own log is not ours to fill.
+        self.rows = {"deny"} if ground.in_guest else set()
+        self.denies = ["secret", "env"] if ground.in_guest else ["env"]
+
+    def lack(self):
+        if not has_module("apparmor"):
+            return "the kernel runs without it"
+        return None if shutil.which("apparmor_parser") else "apparmor_parser is not installed"
+
+    def set_up(self):
+        text = rules.apparmor(self.profile, self.ground.work).encode()
+        parser = ["apparmor_parser", "--config-file", os.devnull, "--skip-cache", "--quiet"]
+        call(*parser, "--add", input=text)
+        self.callback(call, *parser, "--remove", input=text)
+
+    def confine(self, worker):
+        worker.ask("apparmor", self.profile)
+
+    def prove(self, worker):
+        for kind in ("short", *self.denies):
+            worker.ask("open", 1, self.ground.paths(kind), failures=kind != "short")
+
+    @contextlib.contextmanager
+    def logging(self, kind, count):
+        with audit_daemon(self.ground) as (_, log):
+            with counting_lines(log, b'apparmor="DENIED"', count):
+                yield
+
+
+class Auditd(Bare):
+    """It enforces nothing: the denials that it logs are those of file modes."""
+
+    name, rows, denies = "auditd", {"deny", "exec", "connect"}, ["secret"]
+    RULES = {"deny": ["-S", "openat", "-F", "exit=-EACCES"], "exec": ["-S", "execve"],
+             "connect": ["-S", "connect"]}
+
+    def lack(self):
+        if not self.ground.in_guest:
+            return "a host has one audit daemon and one set of rules, which are its own"
+        return None if shutil.which("auditd") else "it is not installed"
+
+    def set_up(self):
+        for kind in ("secret", "denied"):
+            for name in self.ground.paths(kind).read_text().split():
+                os.chmod(name, 0)
+        self.daemon, self.log = self.enter_context(audit_daemon(self.ground))
+        for kind, rule in self.RULES.items():
+            call("auditctl", "-a", "always,exit", "-F", "arch=b64", *rule, "-k", kind)
+
+    def prefix(self):
+        return ["setpriv", "--bounding-set", "-dac_override,-dac_read_search"]
+
+    def logging(self, kind, count):
+        return counting_lines(self.log, f'key="{kind}"'.encode(), count)
+
+
+class Bailiff(Bare):
+    name, denies = "bailiff", ["secret", "env"]
+    rows = {"deny", "exec", "connect", "start", "cold", "memory", "rules", "sandboxes"}
+    MARKS = {"deny": b" denied ", "exec": b" exec ", "connect": b" connect "}
+
+    def __init__(self, ground):
+        super().__init__(ground)
+        self.state = ground.disk / "state"
+        self.policy = ground.disk / "policy.yaml"
+        self.settings = ground.disk / "agent.yaml"
+
+    def command(self, name, *arguments):
+        return [self.ground.bailiff, name, "--state-dir", self.state, *arguments]
+
+    def lack(self):
+        if not has_module("bpf"):
+            return "the kernel runs without the BPF security module; see `bailiff doctor`"
+
+    @staticmethod
+    def check_unused():
+        if Path("/sys/fs/bpf/bailiff").exists():
+            raise BenchError("bailiff is loaded on this host. The benchmark needs its own agent "
+                             "and bare figures: run `bailiff unload`, or use another host")
+
+    def set_up(self):
+        self.policy.write_text(rules.bailiff(self.ground.work, self.ground.port,
+                                             self.ground.worker))
+        self.settings.write_text("version: 1\n")
+        self.other_maps = map_sizes()
+        self.callback(call, *self.command("unload"))
+
+    def start_agent(self):
+        self.daemon = self.enter_context(
+            daemon(*self.command("agent", "--config", self.settings), stderr=subprocess.PIPE))
+        said = self.daemon.stderr.readline().decode(errors="replace")
+        require("ready" in said, said)
+
+    def maps(self):
+        return sum(size for key, size in map_sizes().items() if key not in self.other_maps)
+
+    def prefix(self, policy=None):
+        # The workers' denials would be listed as each sandbox ends.
+        return ["sh", "-c", 'exec "$@" 2>>"$0"', self.ground.disk / "stderr",
+                *self.command("run", "-p", policy or self.policy, "--name", self.new_name(), "--")]
+
+    def new_name(self):
+        self.sandbox = f"bench-{os.urandom(4).hex()}"
+        return self.sandbox
+
+    def starter(self):
+        return self.command("run", "--")
+
+    @contextlib.contextmanager
+    def logging(self, kind, count):
+        yield
+        text = call(*self.command("events", "--sandbox", self.sandbox))
+        found = text.count(self.MARKS[kind])
+        require(found >= count, f"bailiff logged {found} of {count} operations")
+
+
+# In this order, because the kernel's audit, once started, slows every later process.
+ENFORCERS = [Bare, Landlock, Bubblewrap, Bailiff, AppArmor, Auditd]

@@ -1,0 +1,75 @@
+"""The files and the server that the work needs. All of it goes when the benchmark ends."""
+
+import contextlib
+import os
+import shutil
+import socket
+import tempfile
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+CYCLE_FILES, CYCLE_FOLDERS = 2000, 200
+DENIALS = 2000
+
+
+class Ground(contextlib.ExitStack):
+    def __init__(self, build, in_guest, scale):
+        super().__init__()
+        self.bailiff, self.crowd = build / "bailiff", build / "bench/crowd"
+        self.in_guest, self.denials = in_guest, DENIALS * scale
+        self.worker = build / "bench/work"
+        self.lists = {}
+
+    def __enter__(self):
+        # /run is a tmpfs, and a file in a folder there has three components.
+        self.work, self.secret = self.folder("/run"), self.folder("/run")
+        self.disk = self.folder("/disk" if self.in_guest else "/var/tmp")
+        self.listener = self.enter_context(self.listen(0))
+        self.port = self.listener.getsockname()[1]
+        return self
+
+    def folder(self, parent):
+        return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench", dir=parent)))
+
+    @staticmethod
+    def listen(port):
+        listener = socket.socket()
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(("", port))
+        listener.listen(4096)
+        return listener
+
+    def empty_backlog(self):
+        self.listener.close()
+        self.listener = self.enter_context(self.listen(self.port))
+
+    def _names(self, kind):
+        if kind == "cycle":
+            return [f"{self.work}/src/main/java/com/example/app/p{number % CYCLE_FOLDERS}/f{number}"
+                    for number in range(CYCLE_FILES)]
+        if kind == "denied":
+            return [f"{self.secret}/{number:05}" for number in range(self.denials)]
+        return [{"short": f"{self.work}/data.txt", "secret": f"{self.secret}/key",
+                 "env": f"{self.work}/.env",
+                 "deep": f"{self.work}/src/main/java/com/example/app/core/util/io/data.txt"}[kind]]
+
+    def paths(self, kind):
+        """Makes the files of one kind, and returns a file that lists them."""
+        if kind not in self.lists:
+            names = self._names(kind)
+            for parent in {name.rpartition("/")[0] for name in names}:
+                Path(parent).mkdir(parents=True, exist_ok=True)
+            for name in names:
+                os.mknod(name, 0o644)
+            self.lists[kind] = self.work / f"{kind}.list"
+            self.lists[kind].write_text("\n".join(names))
+        return self.lists[kind]
+
+    def fresh_job(self):
+        job = self.work / "job"
+        shutil.rmtree(job, ignore_errors=True)
+        shutil.copytree(CHECKOUT / "tests/bench/job", job)
+        shutil.copytree(CHECKOUT / "agent/base", job / "base")
+        (job / "tmp").mkdir()
+        return job

@@ -1,0 +1,137 @@
+"""The figures as tables in Markdown, each beside its target."""
+
+import re
+
+KIB, MIB = 1 << 10, 1 << 20
+COLUMNS = ["bare", "bailiff", "Landlock", "AppArmor", "auditd", "bubblewrap"]
+# A tenth of what Tetragon (commit 4fbfe2d7) took to its first denial, in a separate measurement.
+COLD_LIMIT = 900e6
+
+
+def number(value):
+    return f"{value / 1e6:,.1f}M" if abs(value) >= 1e6 else f"{round(value):,}"
+
+
+def size(value):
+    return f"{value / MIB:.1f} MiB" if value >= MIB else f"{value / KIB:.0f} KiB"
+
+
+def table(head, rows, figures):
+    """`figures` are the columns that align right."""
+    rule = ["--:" if index in figures else "---" for index in range(len(head))]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *rows]) if rows else ""
+
+
+def verdict(value, limit):
+    return "" if value is None or limit is None else "met" if value <= limit else "**missed**"
+
+
+class Report:
+    def __init__(self, results):
+        self.figures, self.about = results["figures"], results["about"]
+        self.counting = self.about["unit"] == "instructions"
+        self.targets = []
+
+    def get(self, enforcer, key):
+        return self.figures.get(enforcer, {}).get(key)
+
+    def added(self, enforcer, key, bare_key=None):
+        value, bare = self.get(enforcer, key), self.get("bare", bare_key or key)
+        return None if value is None or bare is None else value - bare
+
+    def judged(self, label, value, limit):
+        if verdict(value, limit):
+            self.targets.append({"name": label, "value": value, "limit": limit,
+                                 "met": value <= limit})
+        return verdict(value, limit)
+
+    def of_cheaper(self, key, share):
+        peers = [self.added(name, key) for name in ("Landlock", "AppArmor")]
+        return None if None in peers else share * min(peers)
+
+    def fixed(self, limit):
+        """A count of instructions says nothing of nanoseconds."""
+        return limit if self.counting else None
+
+    def cost_row(self, label, key, target, limit, bare_key=None):
+        bare = self.get("bare", bare_key or key)
+        added = [self.added(name, key, bare_key) for name in COLUMNS[1:]]
+        if added == [None] * len(added):
+            return None
+        if key in ("python", "c"):
+            cells = ["" if value is None else f"{value / bare:+.2%}" for value in added]
+            added[0] = added[0] and added[0] / bare
+        else:
+            cells = ["" if value is None else "+" * (value >= 0) + number(value) for value in added]
+        return [label, number(bare), *cells, target, self.judged(label, added[0], limit)]
+
+    def costs(self):
+        outsider = f"An outsider's open, {self.about['outsider_depth']} cgroups deep"
+        rows = [
+            self.cost_row("Open and close, 3 components", "open_short", "the cheaper LSM's",
+                          self.of_cheaper("open_short", 1)),
+            self.cost_row("The same, 12 components", "open_deep", "half of that",
+                          self.of_cheaper("open_deep", 0.5)),
+            self.cost_row("Cycling over 2,000 files in 200 directories, 10 components",
+                          "open_cycle", "half of that", self.of_cheaper("open_cycle", 0.5)),
+            self.cost_row(f"{outsider}, with no sandbox", "outsider_idle", "300", self.fixed(300)),
+            self.cost_row("The same, beside a sandbox", "outsider", "300", self.fixed(300)),
+            self.cost_row("The same, beside 1,000", "outsider_crowd", "300", self.fixed(300),
+                          "outsider"),
+            self.cost_row("A logged denial of a new target", "deny", "40,000", self.fixed(40000)),
+            self.cost_row("A logged fork, exec and wait", "exec", "80,000", self.fixed(80000)),
+            self.cost_row("A logged connection", "connect", "40,000", self.fixed(40000)),
+            self.cost_row("A Python test run", "python", "1%", 0.01),
+            self.cost_row("A C build", "c", "1%", 0.01),
+        ]
+        head = [f"{self.about['unit'].capitalize()} added", *COLUMNS, "Target, at most", ""]
+        return table(head, [row for row in rows if row], range(1, 7))
+
+    def own_row(self, label, key, show, target="", limit=None):
+        value = self.get("bailiff", key)
+        if value is None:
+            return None
+        return [label, show(value), target, self.judged(label, value, limit)]
+
+    def growth_row(self, label, few, many):
+        first, last = (self.added("bailiff", key, "open_short") for key in (few, many))
+        if first is None:
+            return None
+        return [label, f"+{number(first)} to +{number(last)}", "10% more",
+                self.judged(label, last, 1.1 * first)]
+
+    def own(self):
+        peer = self.get("bubblewrap", "start")
+        rows = [
+            self.growth_row("An open, from 10 rules to 10,000", "rules_10", "rules_10000"),
+            self.growth_row("An open, from 1 sandbox to 1,000", "sandboxes_1", "sandboxes_1000"),
+            self.own_row("`run -- true`, with the agent running", "start", number,
+                         f"4 times bubblewrap's {number(peer)}" if peer else "", peer and 4 * peer),
+            self.own_row("The same, with a policy that must be compiled", "start_new", number),
+            self.own_row("The same, with no agent and nothing loaded", "cold", number,
+                         number(COLD_LIMIT), self.fixed(COLD_LIMIT)),
+            self.own_row("The idle agent, resident", "resident", size, "16 MiB", 16 * MIB),
+            self.own_row("Its maps", "maps", size, "16 MiB", 16 * MIB),
+            self.own_row("Both, for each sandbox that shares a policy", "each_shared", size,
+                         "256 KiB", 256 * KIB),
+            self.own_row("Both, for each under `eval` in a directory of its own", "each_own", size,
+                         "256 KiB", 256 * KIB),
+            self.own_row("Each waiting `run`, private", "supervisor", size),
+        ]
+        head = [f"bailiff alone, in {self.about['unit']} or bytes", "Measured", "Target, at most",
+                ""]
+        return table(head, [row for row in rows if row], [1])
+
+    def text(self):
+        about = self.about
+        parts = [self.costs(), self.own(),
+                 f"Linux {about['kernel']}, bailiff at commit {about['commit']}.\n",
+                 *(f"Left out: {name}, since {why}.\n" for name, why in about["left_out"].items())]
+        return "\n".join(part for part in parts if part)
+
+
+def publish(page, name, text):
+    """Replaces what stands between the page's two marks for `name`."""
+    marks = rf"(<!-- {name} -->\n).*?(<!-- end of {name} -->)"
+    page.write_text(re.sub(marks, lambda found: f"{found[1]}\n{text}\n{found[2]}",
+                           page.read_text(), flags=re.S))

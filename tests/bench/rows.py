@@ -1,0 +1,177 @@
+"""The measurements. Each gives figures by name: costs in full, and sizes in bytes."""
+
+import contextlib
+import shutil
+import statistics
+import sys
+from pathlib import Path
+
+from . import rules
+from .enforcers import Bare
+from .ground import CYCLE_FILES
+from .meter import Worker, call, kibibytes, process_time, require
+
+TRUE = "/usr/bin/true"
+OPENS, BATCHES = 400, 5
+EXECS, CONNECTIONS, STARTS = 200, 2000, 10
+CROWD, OWN_POLICIES = 1000, 3
+JOBS = {"python": "/usr/bin/python3 -B -m pytest -q -p no:cacheprovider checks.py",
+        "c": "/usr/bin/make -s"}
+JOB_ENVIRONMENT = "PATH=/usr/bin PYTHONHASHSEED=0 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TMPDIR=$PWD/tmp"
+# The order in which they run. Every enforcer has a part in the plain ones.
+ROWS = ["cold", "memory", "open", "outsider", "deny", "exec", "connect", "python", "c", "start",
+        "rules", "sandboxes"]
+PLAIN = {"open", "outsider", "python", "c"}
+
+
+class Rows:
+    def __init__(self, enforcer, meter):
+        self.enforcer, self.meter, self.ground = enforcer, meter, enforcer.ground
+        self.outside = Bare(self.ground)
+
+    def opens(self, worker, kind="short"):
+        """The median of several batches, after a first use of each file, with the daemon's part."""
+        paths, daemon = self.ground.paths(kind), self.enforcer.daemon
+        count = (CYCLE_FILES if kind == "cycle" else OPENS) * self.meter.scale
+        costs = []
+        for _ in range(1 + BATCHES):
+            before = process_time(daemon.pid) if daemon else 0
+            own = worker.ask("open", count, paths)
+            costs.append(own + (process_time(daemon.pid) - before if daemon else 0))
+            if len(costs) == 1 and daemon:
+                self.meter.settle()
+        return statistics.median(costs[1:]) / count
+
+    def outsider_opens(self):
+        with self.outside.worker() as worker:
+            return self.opens(worker)
+
+    def open(self):
+        with self.enforcer.worker() as worker:
+            return {f"open_{kind}": self.opens(worker, kind) for kind in ("short", "deep", "cycle")}
+
+    def outsider(self):
+        idle = self.outsider_opens()
+        with self.enforcer.worker():
+            return {"outsider_idle": idle, "outsider": self.outsider_opens()}
+
+    def logged(self, kind, count, order, *words, failures=0):
+        with self.enforcer.worker() as worker, self.enforcer.logging(kind, count):
+            cost = self.meter.whole(lambda: worker.ask(order, count, *words, failures=failures))
+        return {kind: cost / count}
+
+    def deny(self):
+        count = self.ground.denials
+        return self.logged("deny", count, "open", self.ground.paths("denied"),
+                           failures=count if self.enforcer.denies else 0)
+
+    def exec(self):
+        call(TRUE)
+        return self.logged("exec", EXECS * self.meter.scale, "run", TRUE, "#")
+
+    def connect(self):
+        self.ground.empty_backlog()
+        return self.logged("connect", CONNECTIONS, "connect", self.ground.port)
+
+    def job(self, name):
+        """In a new sandbox each time, so that the first use of every file is recorded."""
+        costs = []
+        # The first, bare, fills the caches.
+        for _ in range(self.meter.scale + (type(self.enforcer) is Bare)):
+            job = self.ground.fresh_job()
+            script = f"cd {job} && exec env -i {JOB_ENVIRONMENT} {JOBS[name]} >output 2>&1"
+            with self.enforcer.worker() as worker:
+                costs.append(self.meter.whole(
+                    lambda: worker.ask("run", 1, "/usr/bin/sh", "-c", script)))
+        return {name: statistics.median(costs[-self.meter.scale:])}
+
+    def python(self):
+        return self.job("python")
+
+    def c(self):
+        return self.job("c")
+
+    def starts(self, count):
+        with self.outside.worker() as worker:
+            return self.meter.whole(
+                lambda: worker.ask("run", count, *self.enforcer.starter(), TRUE)) / count
+
+    def start(self):
+        call(*self.enforcer.starter(), TRUE, cwd=self.ground.work)
+        figures = {"start": self.starts(STARTS * self.meter.scale)}
+        if "cold" in self.enforcer.rows:
+            fresh = self.ground.folder(self.ground.work)
+            figures["start_new"] = self.meter.whole(
+                lambda: call(*self.enforcer.starter(), TRUE, cwd=fresh))
+        return figures
+
+    def cold(self):
+        """With nothing in the kernel, and no agent, log or key."""
+        if Path("/etc/bailiff/agent.yaml").exists():
+            print("bench: no cold start, which would follow /etc/bailiff/agent.yaml",
+                  file=sys.stderr)
+            return {}
+        call(self.ground.bailiff, "--version")
+        return {"cold": self.starts(1)}
+
+    def held(self):
+        return kibibytes(self.enforcer.daemon.pid, "status", "VmRSS") * 1024, self.enforcer.maps()
+
+    def memory(self):
+        call(*self.enforcer.starter(), TRUE, cwd=self.ground.work)
+        self.meter.settle()
+        resident, maps = self.held()
+        with contextlib.ExitStack() as stack:
+            for _ in range(OWN_POLICIES):
+                worker = stack.enter_context(Worker(*self.enforcer.starter(), shutil.which("cat"),
+                                                    cwd=self.ground.folder(self.ground.work)))
+                worker.process.stdin.write(b"\n")
+                worker.hear()
+            self.meter.settle()
+            return {"resident": resident, "maps": maps,
+                    "each_own": (sum(self.held()) - resident - maps) / OWN_POLICIES,
+                    "supervisor": kibibytes(worker.process.pid, "status", "RssAnon") * 1024}
+
+    def rules(self):
+        figures = {}
+        for count in (10, 10000):
+            policy = self.ground.disk / f"{count}.yaml"
+            policy.write_text(rules.sized(self.ground.work, count, self.ground.worker))
+            with self.enforcer.worker(self.enforcer.prefix(policy)) as worker:
+                self.enforcer.prove(worker)
+                figures[f"rules_{count}"] = self.opens(worker)
+        return figures
+
+    def sandboxes(self):
+        enforcer = self.enforcer
+        with enforcer.worker() as worker:
+            figures = {"sandboxes_1": self.opens(worker)}
+            before = sum(self.held())
+            with Worker(self.ground.crowd, enforcer.state, enforcer.policy, CROWD - 1,
+                        cwd=self.ground.work) as crowd:
+                crowd.hear()
+                self.meter.settle()
+                live = len(call(*enforcer.command("ps")).splitlines()) - 1
+                require(live == CROWD, f"{live} sandboxes are live, not {CROWD}")
+                enforcer.prove(worker)
+                figures["each_shared"] = (sum(self.held()) - before) / (CROWD - 1)
+                figures[f"sandboxes_{CROWD}"] = self.opens(worker)
+                figures["outsider_crowd"] = self.outsider_opens()
+        self.meter.settle()
+        return figures
+
+
+def measure(enforcer, meter, wanted):
+    """Yields each row's figures. The enforcer first shows that it denies."""
+    rows = Rows(enforcer, meter)
+    names = [name for name in ROWS if name in wanted and name in PLAIN | enforcer.rows]
+    if not names:
+        return
+    with enforcer:
+        if "cold" in names:
+            yield names.pop(0), rows.cold()
+        enforcer.start_agent()
+        with enforcer.worker() as worker:
+            enforcer.prove(worker)
+        for name in names:
+            yield name, getattr(rows, name)()
