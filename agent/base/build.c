@@ -37,5 +37,5 @@ const char *build_id(void)
 
 	if (!id)
 		dl_iterate_phdr(find_note, &id);
-	return id ? id : "unknown";
+	return id ? id : UNKNOWN_BUILD;
 }

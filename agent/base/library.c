@@ -3,6 +3,10 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
+
+/* The dynamic linker's. */
+#define STATUS_NO_LIBRARY 127
 
 static int load(const char *file, const char *const *names, char *pointers, struct error *err)
 {
@@ -31,4 +35,15 @@ int library_load(const char *file, const char *const *names, void *pointers, str
 	result = load(file, names, pointers, err);
 	pthread_mutex_unlock(&lock);
 	return result;
+}
+
+void *library_require(const char *file, const char *name)
+{
+	struct error err;
+	void *function = NULL;
+
+	if (library_load(file, (const char *[]){ name, NULL }, &function, &err) == 0)
+		return function;
+	error_print(&err);
+	_exit(STATUS_NO_LIBRARY);
 }

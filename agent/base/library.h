@@ -13,6 +13,17 @@
 
 /* `names` ends with NULL, and `pointers` gets one for each. Any thread may call it, and again. */
 int library_load(const char *file, const char *const *names, void *pointers, struct error *err);
+/* For a library that nothing works without: as with a linked one, its absence ends the process. */
+void *library_require(const char *file, const char *name);
+
+static inline void *library_function(const char *file, const char *name, void **known)
+{
+	void *function = __atomic_load_n(known, __ATOMIC_ACQUIRE);
+
+	if (!function)
+		__atomic_store_n(known, function = library_require(file, name), __ATOMIC_RELEASE);
+	return function;
+}
 
 #define LIBRARY_POINTER(function) __typeof__(function) *(function);
 #define LIBRARY_NAME(function) #function,

@@ -7,6 +7,7 @@
 #include "cli/result.h"
 #include "policy/units.h"
 #include "service/control.h"
+#include "service/table_cache.h"
 
 enum {
 	OPTION_NAME = 0x2000,
@@ -97,7 +98,7 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	int status;
 
 	if (policy_options_load(&arguments->policy, &policy, err) < 0 ||
-	    tables_compile(policy, &tables, err) < 0 ||
+	    table_cache_compile(TABLE_CACHE_DIR, policy, &tables, err) < 0 ||
 	    (arguments->user ? user_lookup(arguments->user, &user, err)
 			     : user_invoker(&user, err)) < 0 ||
 	    (arguments->result && result_open(arguments->result, &result, err) < 0))

@@ -51,7 +51,7 @@ int gates_open(struct gates *gates, struct event_base *loop, uint64_t grace_ms, 
 
 	if (home < 0)
 		return fail_errno(err, "cannot open /proc/self/ns/net");
-	if (name_maps_open(&gates->maps, err) < 0)
+	if (wire_prepare(err) < 0 || name_maps_open(&gates->maps, err) < 0)
 		return -1;
 	gates->loop = loop;
 	gates->pool.maps = &gates->maps;
@@ -145,11 +145,22 @@ static uint64_t lifetime(const struct gate *gate, uint32_t ttl)
 	return ttl * 1000ull > gate->gates->grace_ms ? ttl * 1000ull : gate->gates->grace_ms;
 }
 
+/* Most sandboxes look nothing up, and need not have their tables in the agent's memory. */
+static bool map_table(struct gate *gate)
+{
+	return gate->tables.cells ||
+	       kernel_map_table(gate->site.maps, gate->site.cgroup, &gate->tables) == 0;
+}
+
 static void on_answer(void *context, const struct answer *answer)
 {
 	struct lookup *lookup = context;
 	struct gate *gate = lookup->gate;
 
+	if (!map_table(gate)) {
+		finish_with(lookup, LDNS_RCODE_SERVFAIL);
+		return;
+	}
 	if (answer_is_denied(answer, &gate->tables, lookup->origin, &lookup->ruling) &&
 	    !is_let_through(lookup)) {
 		finish_with(lookup, LDNS_RCODE_NXDOMAIN);
@@ -203,8 +214,8 @@ static void on_query(void *context, const struct caller *caller, const uint8_t *
 	kernel_set_gate(gate->site.maps, gate->site.cgroup, &gate->ports);
 	find_actor(lookup);
 	code = question_parse(bytes, size, &lookup->question);
-	if (code) {
-		finish_with(lookup, code);
+	if (code || !map_table(gate)) {
+		finish_with(lookup, code ? code : LDNS_RCODE_SERVFAIL);
 		return;
 	}
 	lookup->ruling = question_judge(&lookup->question, &gate->tables, &gate->aliases, &search,
@@ -299,10 +310,11 @@ int gate_configure(struct gate *gate, const Bailiff__SandboxStart *start, const 
 		resolvers->count += resolvers->sizes[at] != 0;
 	}
 	kernel_unmap_table(&gate->tables);
-	if (kernel_map_table(gate->site.maps, gate->site.cgroup, &gate->tables) < 0)
+	if (*hosts && !map_table(gate))
 		return fail_errno(err, "cannot read the sandbox's policy back from the kernel");
 	gate->hosts_left_out = false;
 	hosts_parse(hosts, on_host, gate);
+	kernel_unmap_table(&gate->tables);
 	if (gate->hosts_left_out && !gate->audit)
 		return fail(err,
 			    "the policy covers too many names in /etc/hosts; the limits are %d in "

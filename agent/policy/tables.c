@@ -1,7 +1,9 @@
 /* The compiler: rules to an NFA (lower.c), to an automaton (automaton.c), to cells (pack.c). */
 #include "policy/tables.h"
 
+#include <openssl/sha.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "policy/classes.h"
 #include "policy/lower.h"
@@ -218,7 +220,38 @@ int tables_compile(const struct policy *policy, struct tables **out, struct erro
 
 void tables_free(struct tables *tables)
 {
-	if (tables)
+	if (tables && tables->in_file) {
+		munmap(tables->cells, tables->count * sizeof(union cell));
+		close(tables->fd);
+	} else if (tables) {
 		free(tables->cells);
+	}
 	free(tables);
+}
+
+static void write_list(const struct strings *list, FILE *out)
+{
+	fwrite(&list->count, sizeof(list->count), 1, out);
+	VEC_EACH (text, list)
+		fwrite(*text, 1, strlen(*text) + 1, out);
+}
+
+void tables_write_source(const struct policy *policy, FILE *out)
+{
+	write_list(&policy->own_dirs, out);
+	VEC_EACH (rule, &policy->rules) {
+		fwrite((uint8_t[]){ rule->kind, rule->only_files, rule->pinned }, 1, 3, out);
+		fwrite(rule->sha256, 1, rule->pinned ? DIGEST_SIZE : 0, out);
+		write_list(&rule->targets, out);
+		write_list(&rule->excepts, out);
+	}
+}
+
+uint64_t tables_id(const void *cells, size_t size)
+{
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	uint64_t id;
+
+	memcpy(&id, SHA256(cells, size, digest), sizeof(id));
+	return id;
 }

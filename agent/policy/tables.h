@@ -8,6 +8,10 @@ struct endpoint;
 struct tables {
 	union cell *cells;
 	uint32_t count;
+	/* Whether the cells are a mapping of the file `fd`, which has recorded their `id`. */
+	bool in_file;
+	int fd;
+	uint64_t id;
 };
 
 /*
@@ -20,6 +24,10 @@ struct tables {
 int tables_compile(const struct policy *policy, struct tables **out, struct error *err);
 void tables_free(struct tables *tables);
 DEFINE_AUTO(struct tables, tables_free)
+/* Writes all that the cells depend on. Keep it in step with whatever the compiler reads. */
+void tables_write_source(const struct policy *policy, FILE *out);
+/* What the kernel calls a table of `size` bytes. Equal ones have the same. */
+uint64_t tables_id(const void *cells, size_t size);
 
 /* `path` is absolute and resolved, with no trailing slash unless it is the root. */
 struct ruling tables_judge_path(const struct tables *tables, const char *path, bool directory,

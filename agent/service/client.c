@@ -217,25 +217,31 @@ int client_connect_if_needed(const char *state_dir, struct error *err)
 	return confined.count ? client_connect_or_start(state_dir, err) : -1;
 }
 
-int client_describe(const char *state_dir, const char *name, Bailiff__Response **out,
-		    struct error *err)
+int client_call_about(const char *state_dir, const char *name, const Bailiff__Request *request,
+		      Bailiff__Response **out, struct error *err)
 {
 	AUTO_CLOSE int agent = client_connect_if_needed(state_dir, err);
 	AUTO(response_free_auto) Bailiff__Response *response = NULL;
-	Bailiff__Request request = BAILIFF__REQUEST__INIT;
-	Bailiff__ProbeRequest body = BAILIFF__PROBE_REQUEST__INIT;
 
-	body.sandbox = (char *)name;
-	request.kind_case = BAILIFF__REQUEST__KIND_PROBE;
-	request.probe = &body;
-	if (agent < 0 ? err->code != ENOENT : client_call(agent, &request, &response, err) < 0)
+	if (agent < 0 ? err->code != ENOENT : client_call(agent, request, &response, err) < 0)
 		return -1;
-	if (!response || !response->n_sandboxes) {
+	if (!response || response->missing) {
 		error_set(err, ESRCH,
 			  "no sandbox named \"%s\" is running; `bailiff ps` lists those that are",
 			  name);
 		return -1;
 	}
-	*out = TAKE(response);
+	if (out)
+		*out = TAKE(response);
 	return TAKE_FD(agent);
+}
+
+int client_describe(const char *state_dir, const char *name, Bailiff__Response **out,
+		    struct error *err)
+{
+	Bailiff__Request request = BAILIFF__REQUEST__INIT;
+
+	request.kind_case = BAILIFF__REQUEST__KIND_DESCRIBE;
+	request.describe = (char *)name;
+	return client_call_about(state_dir, name, &request, out, err);
 }

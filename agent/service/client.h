@@ -18,7 +18,10 @@ int client_reconnect(const char *state_dir, struct error *err);
 /* The same for a command that has nothing to do without a sandbox: ENOENT if there is none. */
 int client_connect_if_needed(const char *state_dir, struct error *err);
 
-/* Returns a connection, and the sandbox in `out`. The code is ESRCH if there is no such one. */
+/* Connects for a request about a sandbox. Returns the connection; ESRCH if there is no such one. */
+int client_call_about(const char *state_dir, const char *name, const Bailiff__Request *request,
+		      Bailiff__Response **out, struct error *err);
+/* The same to ask for its start record, which is `(*out)->sandboxes[0]->start`. */
 int client_describe(const char *state_dir, const char *name, Bailiff__Response **out,
 		    struct error *err);
 

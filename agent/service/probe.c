@@ -1,6 +1,5 @@
 #include "service/probe.h"
 
-#include <errno.h>
 #include <signal.h>
 
 #include "audit/fields.h"
@@ -32,20 +31,12 @@ static int append(struct registry *registry, const struct entry *entry, Bailiff_
 int probe_serve(struct registry *registry, const Bailiff__ProbeRequest *request,
 		Bailiff__Response *response, struct error *err)
 {
-	/* The response is sent after we return, and before the next request. */
-	static Bailiff__LiveSandbox described = BAILIFF__LIVE_SANDBOX__INIT, *list = &described;
 	const struct entry *entry = registry_find(registry, request->sandbox);
 	struct log_position position;
 
 	response->missing = !entry || !entry->live || entry->cause;
 	if (response->missing)
 		return 0;
-	if (!request->n_records) {
-		described.start = (Bailiff__Event *)entry->live->start;
-		response->sandboxes = &list;
-		response->n_sandboxes = 1;
-		return 0;
-	}
 	registry_collect(registry);
 	if (log_flush(registry->log, err) < 0)
 		return -1;
@@ -59,11 +50,10 @@ int probe_serve(struct registry *registry, const Bailiff__ProbeRequest *request,
 }
 
 /* Each call connects afresh, so that a probe outlasts an agent. */
-static int call(const struct probe_request *probe, Bailiff__Event **records, size_t count,
-		Bailiff__Response **out, struct error *err)
+static int record_all(const struct probe_request *probe, Bailiff__Event **records, size_t count,
+		      Bailiff__Response **out, struct error *err)
 {
-	AUTO_CLOSE int agent = client_connect_if_needed(probe->state_dir, err);
-	AUTO(response_free_auto) Bailiff__Response *response = NULL;
+	AUTO_CLOSE int agent = -1;
 	Bailiff__Request request = BAILIFF__REQUEST__INIT;
 	Bailiff__ProbeRequest body = BAILIFF__PROBE_REQUEST__INIT;
 
@@ -72,16 +62,8 @@ static int call(const struct probe_request *probe, Bailiff__Event **records, siz
 	body.n_records = count;
 	request.kind_case = BAILIFF__REQUEST__KIND_PROBE;
 	request.probe = &body;
-	if (agent < 0 ? err->code != ENOENT : client_call(agent, &request, &response, err) < 0)
-		return -1;
-	if (!response || response->missing) {
-		error_set(err, ESRCH, "no sandbox \"%s\" is running; `bailiff ps` lists them",
-			  probe->sandbox);
-		return -1;
-	}
-	if (out)
-		*out = TAKE(response);
-	return 0;
+	agent = client_call_about(probe->state_dir, probe->sandbox, &request, out, err);
+	return agent < 0 ? -1 : 0;
 }
 
 static int mark(const struct probe_request *request, char *action, pid_t pid,
@@ -95,7 +77,7 @@ static int mark(const struct probe_request *request, char *action, pid_t pid,
 	record.action = action;
 	record.detail = detail;
 	record.probe = &probe;
-	return call(request, &list, 1, out, err);
+	return record_all(request, &list, 1, out, err);
 }
 
 static int find_events(const struct probe_request *request, const Bailiff__Response *began,
@@ -147,7 +129,7 @@ static int record_results(const struct probe_request *request, const struct tria
 		records[i].detail = details.items[i];
 		records[i].probe = &probes[i];
 	}
-	return call(request, list, TRIAL_COUNT, NULL, err);
+	return record_all(request, list, TRIAL_COUNT, NULL, err);
 }
 
 static int try_inside(const struct probe_request *request, struct session *session,
@@ -206,10 +188,11 @@ int probe_sandbox(const struct probe_request *request, struct trials *trials, st
 	AUTO(response_free_auto) Bailiff__Response *found = NULL;
 	struct probe_request by_id = *request;
 	sigset_t all, before;
-	int result;
+	int result, agent = client_describe(request->state_dir, request->sandbox, &found, err);
 
-	if (call(request, NULL, 0, &found, err) < 0)
+	if (agent < 0)
 		return -1;
+	close(agent);
 	by_id.sandbox = found->sandboxes[0]->start->sandbox_id;
 	/* An interrupt waits until the fixtures are gone and the probe's end is recorded. */
 	sigfillset(&all);

@@ -9,10 +9,12 @@
 
 #include "audit/fields.h"
 #include "base/build.h"
+#include "base/resident.h"
 #include "sandbox/selftest.h"
 #include "service/attached.h"
 #include "service/control.h"
 #include "service/probe.h"
+#include "service/table_cache.h"
 
 #define STEP_MIN_US 1000
 #define STEP_MAX_US 100000
@@ -20,6 +22,7 @@
 struct connection {
 	struct server *server;
 	struct bufferevent *stream;
+	pid_t peer;
 	struct entry *owned;
 	const struct entry *awaited; /* the answer to the last request comes when this ends */
 	bool retiring;
@@ -33,6 +36,7 @@ struct server {
 	struct evconnlistener *listener;
 	struct event *step;
 	long step_us;
+	bool has_worked; /* since it was last idle */
 	LIST_HEAD(, connection) connections;
 };
 
@@ -72,6 +76,8 @@ static void on_step(evutil_socket_t fd, short what, void *context)
 
 	(void)fd, (void)what;
 	registry_step(server->registry);
+	if (server_is_idle(server) && TAKE_AS(server->has_worked, false))
+		resident_trim_heap();
 	if (!server->registry->ending)
 		return;
 	evtimer_add(server->step, &pause);
@@ -121,11 +127,22 @@ static int handle_create(struct connection *connection, const char *name,
 static int handle_start(struct connection *connection, Bailiff__StartRequest *request,
 			Bailiff__Response *response, struct error *err)
 {
+	AUTO(tables_free_auto) struct tables *cached = NULL;
+	Bailiff__StartRequest whole = *request;
 	struct log_position position;
 
 	if (!connection->owned)
 		return fail(err, "the sandbox was ended before it started");
-	if (registry_start(connection->server->registry, connection->owned, request, &position,
+	if (request->table_id) {
+		if (table_cache_borrow(connection->peer, request->table_fd, request->table_id,
+				       &cached, err) < 0)
+			return -1;
+		whole.table = (ProtobufCBinaryData){ cached->count * sizeof(union cell),
+						     (uint8_t *)cached->cells };
+		memcpy(whole.settings.data + offsetof(struct sandbox, table), &cached->id,
+		       sizeof(cached->id));
+	}
+	if (registry_start(connection->server->registry, connection->owned, &whole, &position,
 			   err) < 0)
 		return -1;
 	response->segment = position.segment;
@@ -185,6 +202,23 @@ static int handle_detach(struct connection *connection, const char *id, struct e
 			    entry->name);
 	registry_lift(connection->server->registry, entry, "detached");
 	return await_end(connection, entry, "detached", -1);
+}
+
+static int handle_describe(struct connection *connection, const char *name,
+			   Bailiff__Response *response, struct error *err)
+{
+	const struct entry *entry = find_live(connection->server->registry, name, err);
+	Bailiff__LiveSandbox described = BAILIFF__LIVE_SANDBOX__INIT, *list = &described;
+	Bailiff__Response whole = *response;
+
+	response->missing = !entry;
+	if (!entry)
+		return 0;
+	described.start = (Bailiff__Event *)entry->live->start;
+	whole.sandboxes = &list;
+	whole.n_sandboxes = 1;
+	respond(connection, &whole, NULL);
+	return LATER;
 }
 
 /* Start records go without their policies, which can be megabytes each. */
@@ -259,6 +293,8 @@ static int handle(struct connection *connection, const Bailiff__Request *request
 		return handle_detach(connection, request->detach, err);
 	case BAILIFF__REQUEST__KIND_LIST:
 		return handle_list(connection, response);
+	case BAILIFF__REQUEST__KIND_DESCRIBE:
+		return handle_describe(connection, request->describe, response, err);
 	case BAILIFF__REQUEST__KIND_PROBE:
 		return probe_serve(server->registry, request->probe, response, err);
 	case BAILIFF__REQUEST__KIND_SELFTEST:
@@ -340,6 +376,8 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 	connection = xcalloc(1, sizeof(*connection));
 	connection->server = server;
 	connection->stream = stream;
+	connection->peer = peer.pid;
+	server->has_worked = true;
 	LIST_INSERT_HEAD(&server->connections, connection, link);
 	bufferevent_setcb(stream, on_readable, NULL, on_hangup, connection);
 	bufferevent_enable(stream, EV_READ);
@@ -361,6 +399,8 @@ int server_open(struct event_base *loop, struct registry *registry,
 	server->step = evtimer_new(loop, on_step, server);
 	registry->on_end = on_end;
 	registry->context = server;
+	/* Loading the programs and the keys touches megabytes that serving does not. */
+	resident_shed_start_up();
 	*out = TAKE(server);
 	return 0;
 }

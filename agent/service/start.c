@@ -89,8 +89,13 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 
 	message.record = &record;
 	message.hosts = field_of(start->names->hosts);
-	message.table = (ProtobufCBinaryData){ start->tables->count * sizeof(union cell),
-					       (uint8_t *)start->tables->cells };
+	if (start->tables->in_file && slot == &request->start) {
+		message.table_fd = start->tables->fd;
+		message.table_id = start->tables->id;
+	} else {
+		message.table = (ProtobufCBinaryData){ start->tables->count * sizeof(union cell),
+						       (uint8_t *)start->tables->cells };
+	}
 	message.settings =
 		(ProtobufCBinaryData){ sizeof(start->settings), (uint8_t *)&start->settings };
 	*slot = &message;
