@@ -83,6 +83,9 @@ class Report:
             self.cost_row("A logged connection", "connect", "40,000", self.fixed(40000)),
             self.cost_row("A Python test run", "python", "1%", 0.01),
             self.cost_row("A C build", "c", "1%", 0.01),
+            self.cost_row("The first test run, which hashes Python", "python_first", "", None,
+                          "python"),
+            self.cost_row("The first build, which hashes the compiler", "c_first", "", None, "c"),
         ]
         head = [f"{self.about['unit'].capitalize()} added", *COLUMNS, "Target, at most", ""]
         return table(head, [row for row in rows if row], range(1, 7))

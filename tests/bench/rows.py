@@ -14,10 +14,10 @@ from .meter import Worker, call, kibibytes, process_time, require
 TRUE = "/usr/bin/true"
 OPENS, BATCHES = 400, 5
 EXECS, CONNECTIONS, STARTS = 200, 2000, 10
-CROWD, OWN_POLICIES = 1000, 3
+CROWD, OWN_POLICIES, TIMED_JOBS = 1000, 3, 5
 JOBS = {"python": "/usr/bin/python3 -B -m pytest -q -p no:cacheprovider checks.py",
         "c": "/usr/bin/make -s"}
-JOB_ENVIRONMENT = "PATH=/usr/bin PYTHONHASHSEED=0 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TMPDIR=$PWD/tmp"
+JOB_ENVIRONMENT = "PYTHONHASHSEED=0 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TMPDIR=$PWD/tmp"
 # The order in which they run. Every enforcer has a part in the plain ones.
 ROWS = ["cold", "memory", "open", "outsider", "deny", "exec", "connect", "python", "c", "start",
         "rules", "sandboxes"]
@@ -76,14 +76,18 @@ class Rows:
     def job(self, name):
         """In a new sandbox each time, so that the first use of every file is recorded."""
         costs = []
-        # The first, bare, fills the caches.
-        for _ in range(self.meter.scale + (type(self.enforcer) is Bare)):
+        # A first run fills the kernel's caches, and bailiff's of programs' digests.
+        first = self.enforcer.name in ("bare", "bailiff")
+        for _ in range(first + (1 if self.meter.counting else TIMED_JOBS)):
             job = self.ground.fresh_job()
-            script = f"cd {job} && exec env -i {JOB_ENVIRONMENT} {JOBS[name]} >output 2>&1"
+            script = f"cd {job} && exec env {JOB_ENVIRONMENT} {JOBS[name]} >output 2>&1"
             with self.enforcer.worker() as worker:
                 costs.append(self.meter.whole(
                     lambda: worker.ask("run", 1, "/usr/bin/sh", "-c", script)))
-        return {name: statistics.median(costs[-self.meter.scale:])}
+        figures = {name: statistics.median(costs[first:])}
+        if self.enforcer.name == "bailiff":
+            figures[f"{name}_first"] = costs[0]
+        return figures
 
     def python(self):
         return self.job("python")

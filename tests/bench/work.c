@@ -76,7 +76,8 @@ static void spawn(char **command)
 
 	if (child == 0) {
 		dup2(STDERR_FILENO, STDOUT_FILENO);
-		execv(command[0], command);
+		/* Enforcers pass on different variables, and a locale costs a program much. */
+		execve(command[0], command, (char *[]){ "PATH=/usr/bin", NULL });
 		_exit(127);
 	}
 	if (child > 0)
