@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/resident.h"
 #include "base/text.h"
 #include "cli/policy_options.h"
 #include "cli/probe.h"
@@ -103,6 +104,8 @@ static int run(const struct arguments *arguments, char **command, struct error *
 			     : user_invoker(&user, err)) < 0 ||
 	    (arguments->result && result_open(arguments->result, &result, err) < 0))
 		return -1;
+	/* This process lasts as long as the workload, and compiling takes megabytes. */
+	resident_trim_heap();
 	policy->audit |= arguments->audit;
 	policy_print_warnings(policy);
 	if (policy->starts_in_private_dir)
