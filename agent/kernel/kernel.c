@@ -4,12 +4,12 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 
 #include "kernel/programs.h"
+#include "policy/tables.h"
 
 #define EVENT_BATCH 2048
 #define TABLE_DROP_BATCH 8
@@ -93,11 +93,10 @@ static int add_table(struct kernel *kernel, uint64_t id, const void *cells, size
 int kernel_add_table(struct kernel *kernel, const void *table, size_t size, __u64 *id,
 		     struct error *err)
 {
-	uint8_t digest[SHA256_DIGEST_LENGTH];
-
 	if (!size || size % sizeof(union cell) || size / sizeof(union cell) > TABLE_CELL_LIMIT)
 		return fail(err, "a table of %zu bytes is not one that bailiff compiles", size);
-	memcpy(id, SHA256(table, size, digest), sizeof(*id));
+	if (!*id)
+		*id = tables_id(table, size);
 	return add_table(kernel, *id, table, size, err);
 }
 

@@ -18,7 +18,8 @@ DEFINE_AUTO(struct kernel, kernel_close)
 /* Confines `settings->cgroup` from this moment on. Equal tables are shared. */
 int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, const void *table,
 		       size_t table_size, struct error *err);
-/* For kernel_configure_sandbox(), which must follow before the next kernel_drop_tables(). */
+/* For kernel_configure_sandbox(), which must follow before the next kernel_drop_tables().
+ * `*id` is 0, or the table's tables_id() where that is known already. */
 int kernel_add_table(struct kernel *kernel, const void *table, size_t size, __u64 *id,
 		     struct error *err);
 /* Replaces a live sandbox's table and what else its policy decides. */

@@ -7,6 +7,7 @@
 #include "service/agent.h"
 #include "service/client.h"
 #include "service/start.h"
+#include "service/table_cache.h"
 
 #define PATIENCE_MS 30000
 #define PAUSE_US 20000
@@ -87,6 +88,7 @@ int agent_unload(bool force, struct error *err)
 	lock = control_lock(AGENT_LOCK, PATIENCE_MS, err);
 	if (lock < 0 || programs_remove(err) < 0)
 		return -1;
+	table_cache_clear(TABLE_CACHE_DIR);
 	if (cgroup_path("", &cgroups, &ignored) < 0)
 		return 0;
 	/* The agent lets go of its lock a moment before it leaves its cgroup. */
