@@ -4,15 +4,16 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
+#include "audit/fields.h"
 #include "audit/held.h"
 #include "base/clock.h"
 
 #define SETS 32
 #define WAYS 8
+#define USUAL_KEY_SIZE 1024
 #define US_PER_SECOND 1000000
 /* An operation earns credit as time passes, up to this, and pays for each record of its own. */
 #define CREDIT_US (FOLD_BURST / FOLD_RATE * US_PER_SECOND)
-#define USUAL_KEY_SIZE 1024
 
 _Static_assert(FOLD_RETRY_BURST / FOLD_RETRY_RATE == FOLD_BURST / FOLD_RATE, "one limit for both");
 
@@ -31,20 +32,55 @@ struct fold_table {
 	struct slot slots[SETS][WAYS];
 };
 
-static uint64_t hash_of(uint64_t hash, const uint8_t *bytes, size_t size)
+static uint64_t mix(uint64_t hash, uint64_t word)
 {
-	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-		uint64_t word = 0;
-		__uint128_t product;
+	__uint128_t product = (__uint128_t)(hash ^ word) * 0x9e3779b97f4a7c15;
 
-		if (size - at >= sizeof(word))
-			memcpy(&word, bytes + at, sizeof(word));
-		else
-			memcpy(&word, bytes + at, size - at);
-		product = (__uint128_t)(hash ^ word) * 0x9e3779b97f4a7c15;
-		hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static uint64_t mix_field(uint64_t hash, ProtobufCBinaryData field)
+{
+	uint64_t word, rest = 0;
+	size_t at = 0;
+
+	for (; field.len - at >= sizeof(word); at += sizeof(word)) {
+		memcpy(&word, field.data + at, sizeof(word));
+		hash = mix(hash, word);
 	}
-	return hash;
+	for (; at < field.len; at++)
+		rest = rest << 8 | field.data[at];
+	return mix(hash + field.len, rest);
+}
+
+/* A field that is left out here can make a new operation wait, but never merge with another. */
+static uint64_t hash_of(uint64_t hash, const Bailiff__Event *record)
+{
+	const ProtobufCBinaryData fields[] = {
+		field_of(record->action),
+		field_of(record->rule),
+		field_of(record->protocol),
+		field_of(record->detail),
+		record->target,
+		record->destination,
+		record->name,
+		record->policy_digest,
+	};
+	const Bailiff__Exec *exec = record->exec;
+
+	hash = mix(hash, record->verdict << 2 | record->quiet << 1 | record->directory);
+	for (size_t i = 0; i < COUNT(fields); i++)
+		hash = mix_field(hash, fields[i]);
+	for (size_t i = 0; i < record->n_addresses; i++)
+		hash = mix_field(hash, field_of(record->addresses[i]));
+	if (record->actor)
+		hash = mix_field(mix(hash, record->actor->uid), record->actor->exe);
+	if (!exec)
+		return hash;
+	for (size_t i = 0; i < exec->n_args; i++)
+		hash = mix_field(hash, exec->args[i]);
+	hash = mix(hash, exec->args_truncated << 1 | exec->sha256_unreliable);
+	return mix_field(mix_field(mix_field(hash, exec->script), exec->interpreter), exec->sha256);
 }
 
 uint64_t fold_release(struct fold *fold, struct log_writer *log)
@@ -96,24 +132,6 @@ static bool deserves_record(struct slot *slot, const Bailiff__Event *record, uin
 	return deserves;
 }
 
-/* False if there is no room. */
-static bool hold(struct fold *fold, struct slot *slot, const Bailiff__Event *record,
-		 struct operation_key key)
-{
-	struct fold_table *table = fold->table;
-
-	if (!table->held)
-		table->held = held_open(fold->path);
-	if (!slot->repeats) {
-		slot->repeats = table->held ? held_begin(table->held, key, record) : NULL;
-		if (!slot->repeats)
-			return false;
-		VEC_PUSH(&table->holding, slot);
-	}
-	held_count(table->held, slot->repeats, record);
-	return true;
-}
-
 static struct operation_key pack_key(const Bailiff__Event *record, ProtobufCBufferSimple *buffer)
 {
 	Bailiff__Event bare = *record;
@@ -134,6 +152,27 @@ static void buffer_clear(ProtobufCBufferSimple *buffer)
 	PROTOBUF_C_BUFFER_SIMPLE_CLEAR(buffer);
 }
 
+/* False if there is no room, or the slot's repeats are of another operation with the same hash. */
+static bool hold(struct fold *fold, struct slot *slot, const Bailiff__Event *record)
+{
+	struct fold_table *table = fold->table;
+	uint8_t room[USUAL_KEY_SIZE];
+	AUTO(buffer_clear) ProtobufCBufferSimple buffer = PROTOBUF_C_BUFFER_SIMPLE_INIT(room);
+	struct operation_key key = pack_key(record, &buffer);
+
+	if (!table->held)
+		table->held = held_open(fold->path);
+	if (table->held && !slot->repeats) {
+		slot->repeats = held_begin(table->held, key, record);
+		if (slot->repeats)
+			VEC_PUSH(&table->holding, slot);
+	}
+	if (!slot->repeats || !repeats_are_of(slot->repeats, key))
+		return false;
+	held_count(table->held, slot->repeats, record);
+	return true;
+}
+
 static struct fold_table *table_new(void)
 {
 	struct fold_table *table = xcalloc(1, sizeof(*table));
@@ -147,22 +186,18 @@ static struct fold_table *table_new(void)
 uint64_t fold_append(struct fold *fold, struct log_writer *log, Bailiff__Event *record)
 {
 	struct fold_table *table = fold->table ? fold->table : table_new();
-	uint8_t room[USUAL_KEY_SIZE];
-	AUTO(buffer_clear) ProtobufCBufferSimple buffer = PROTOBUF_C_BUFFER_SIMPLE_INIT(room);
-	struct operation_key key = pack_key(record, &buffer);
-	uint64_t hash = hash_of(table->seed, key.bytes, key.size), refused = 0;
+	uint64_t hash = hash_of(table->seed, record), refused = 0;
 	uint32_t pid = record->actor ? record->actor->pid : 0;
 	struct slot *slot = find_slot(table, hash);
 	struct error ignored;
 
 	fold->table = table;
 	table->time = record->time;
-	/* Equal hashes never merge two operations: those that are held are compared in full. */
-	if (slot->hash != hash || (slot->repeats && !repeats_are_of(slot->repeats, key))) {
+	if (slot->hash != hash) {
 		refused = fold_release(fold, log);
 		*slot = (struct slot){ hash, record->time, NULL, CREDIT_US, CREDIT_US, pid };
 	}
-	if (!deserves_record(slot, record, pid) && hold(fold, slot, record, key))
+	if (!deserves_record(slot, record, pid) && hold(fold, slot, record))
 		return 0;
 	refused += fold_release(fold, log);
 	return refused + (log_append(log, record, &ignored) < 0);

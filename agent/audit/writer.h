@@ -72,13 +72,7 @@ struct log_position log_writer_position(const struct log_writer *writer);
 /* What the log knows of a sandbox that has not ended. Valid until its end record is appended. */
 struct live_sandbox {
 	const Bailiff__Event *start;
-	union {
-		Bailiff__Totals totals; /* without the hits */
-		struct {
-			ProtobufCMessage base;
-			uint64_t allowed, denied, would_deny, quiet, lost;
-		};
-	};
+	Bailiff__Totals totals; /* without the hits */
 	uint32_t probe_pid;
 	uint64_t probe_until;
 };
