@@ -397,14 +397,29 @@ int endpoint_parse(const char *text, struct endpoint *out, struct error *err)
 	return 0;
 }
 
+static char *put_number(char *out, unsigned number)
+{
+	if (number >= 10)
+		out = put_number(out, number / 10);
+	*out = (char)('0' + number % 10);
+	return out + 1;
+}
+
+/* Without printf(), which would be a tenth of the cost of recording a connection. */
 char *endpoint_format(const struct endpoint *to)
 {
-	bool ipv4 = endpoint_is_ipv4(to);
-	const char *open = ipv4 ? "" : "[", *close = ipv4 ? "" : "]";
-	char host[INET6_ADDRSTRLEN];
+	const uint8_t *octets = (const uint8_t *)&to->address[3];
+	char text[INET6_ADDRSTRLEN + sizeof("[]:65535")] = "[", *end = text;
 
-	inet_ntop(ipv4 ? AF_INET : AF_INET6, &to->address[ipv4 ? 3 : 0], host, sizeof(host));
-	if (to->protocol == KEY_ICMP)
-		return xasprintf("%s%s%s", open, host, close);
-	return xasprintf("%s%s%s:%u", open, host, close, ntohs(to->port));
+	if (endpoint_is_ipv4(to)) {
+		for (int i = 0; i < 3; i++)
+			end = stpcpy(put_number(end, octets[i]), ".");
+		end = put_number(end, octets[3]);
+	} else {
+		inet_ntop(AF_INET6, to->address, text + 1, INET6_ADDRSTRLEN);
+		end = stpcpy(strchr(text, '\0'), "]");
+	}
+	if (to->protocol != KEY_ICMP)
+		end = put_number(stpcpy(end, ":"), ntohs(to->port));
+	return xmemdup(text, end - text);
 }
