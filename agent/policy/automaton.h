@@ -30,11 +30,17 @@ struct state {
 	uint8_t place;
 };
 
+/* What a state stands for. */
+struct state_key {
+	uint32_t earned, set;
+};
+
 struct automaton {
 	VEC(struct state) states;
 	struct words spans;
 	struct interner scores;
-	struct interner sets; /* what each state stands for in the NFA */
+	struct interner sets; /* each is an enum place, then NFA items in order */
+	VEC(struct state_key) keys;
 	uint32_t paths, sockets;
 };
 
