@@ -7,14 +7,12 @@
 #include "audit/fields.h"
 #include "audit/lookup.h"
 #include "audit/reader.h"
-#include "base/clock.h"
 #include "base/file.h"
+#include "base/progress.h"
 #include "learn/recorded.h"
 #include "policy/kept.h"
 
 #define WARNING_LIMIT 20
-#define PROGRESS_MS 200
-#define PROGRESS_RECORDS 4096
 
 struct pass {
 	const struct run_choice *choice;
@@ -24,8 +22,7 @@ struct pass {
 	json_t *live;             /* sandbox id -> its struct run */
 	size_t started;           /* of the runs that were chosen by name */
 	struct candidate *latest; /* kept for the next run, which is often alike */
-	uint64_t records, shown_at;
-	bool terminal, shown;
+	struct progress progress;
 };
 
 void run_choice_clear(struct run_choice *choice)
@@ -244,23 +241,12 @@ static int visit(struct pass *pass, const Bailiff__Event *event, struct error *e
 	return 0;
 }
 
-static void show_progress(struct pass *pass)
-{
-	if (++pass->records % PROGRESS_RECORDS || !pass->terminal ||
-	    monotonic_ms() < pass->shown_at + PROGRESS_MS)
-		return;
-	fprintf(stderr, "\r%" PRIu64 " records read", pass->records);
-	pass->shown_at = monotonic_ms();
-	pass->shown = true;
-}
-
 static void pass_clear(struct pass *pass)
 {
 	const char *id;
 	json_t *entry;
 
-	if (pass->shown)
-		fprintf(stderr, "\r%*s\r", (int)strlen("18446744073709551615 records read"), "");
+	progress_end(&pass->progress);
 	json_object_foreach (pass->live, id, entry)
 		finish(pass, run_of(entry), NULL);
 	json_decref(pass->live);
@@ -280,7 +266,8 @@ int runs_read(const struct run_choice *choice, const struct candidate_source *so
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
 	AUTO(pass_clear)
 	struct pass pass = { choice, source,        visitor,
-			     out,    json_object(), .terminal = isatty(STDERR_FILENO) };
+			     out,    json_object(), .progress.label = "reading" };
+	uint64_t segments = log_find_recent(state, 0).segment;
 	const Bailiff__Event *event;
 	int result;
 
@@ -295,7 +282,7 @@ int runs_read(const struct run_choice *choice, const struct candidate_source *so
 		} else if (visit(&pass, event, err) < 0) {
 			return -1;
 		}
-		show_progress(&pass);
+		progress_update(&pass.progress, log_reader_position(reader).segment - 1, segments);
 	}
 	if (pass.started < json_object_size(choice->ids))
 		return fail(err, "the log no longer has the start of every chosen run, which says "

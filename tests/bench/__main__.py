@@ -89,6 +89,18 @@ def in_guest(options):
     return results
 
 
+def update_page(counted, timed):
+    from . import native
+
+    require(counted.exists() or timed.exists(), "run `make bench` or `make bench-native` first")
+    if counted.exists():
+        results = json.loads(counted.read_text())
+        require(results["about"]["whole"], "the last `make bench` left rows or enforcers out")
+        publish(PAGE, "make bench", Report(results).text())
+    if timed.exists():
+        publish(PAGE, "make bench-native", native.text(json.loads(timed.read_text())))
+
+
 def commit():
     done = subprocess.run("git describe --always --dirty", shell=True, cwd=CHECKOUT, text=True,
                           capture_output=True)
@@ -108,7 +120,7 @@ def some_of(choices):
 def main():
     parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
     parser.add_argument("mode", choices=["guest", "host", "publish", "inside"],
-                        help="count in a guest; time this host; put the guest's last results in "
+                        help="count in a guest; time this host; put the last results in "
                              "docs/performance.md")
     parser.add_argument("--rows", **some_of(ROWS))
     parser.add_argument("--enforcers", **some_of([kind.name.lower() for kind in ENFORCERS]))
@@ -122,10 +134,11 @@ def main():
         return inside(options)
     file = options.build / f"bench/{'host' if options.mode == 'host' else 'guest'}.json"
     if options.mode == "publish":
-        return publish(PAGE, "make bench", Report(json.loads(file.read_text())).text())
+        return update_page(file, file.with_name("native.json"))
     started, built = time.monotonic(), commit()
     results = in_guest(options) if options.mode == "guest" else measure_all(options, False)
-    results["about"]["commit"] = built
+    results["about"].update(commit=built, whole=set(options.rows) == set(ROWS)
+                            and len(set(options.enforcers) - {"bare"}) == len(ENFORCERS) - 1)
     report = Report(results)
     print(report.text())
     file.write_text(json.dumps({**results, "targets": report.targets}, indent=1) + "\n")

@@ -3,7 +3,7 @@ BENCH = $(PYTHON) -m tests.bench
 BENCH_OPTIONS = --build $(BUILD) $(ROWS:%=--rows %) $(ENFORCERS:%=--enforcers %)
 BENCH_PROGRAMS := $(BUILD)/bench/work $(BUILD)/bench/crowd
 
-.PHONY: bench bench-host bench-docs
+.PHONY: bench bench-host bench-native bench-docs
 
 $(BUILD)/bench/work: tests/bench/work.c
 	$(call say,CC,$@)
@@ -14,7 +14,7 @@ $(BUILD)/bench/agent.a: $(call objects,obj)
 	$(Q)mkdir -p $(@D)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-# The agent serves only its own build, so these take its id.
+# The agent serves only its own build, so the crowd takes its id.
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/bench/agent.a $(BUILD)/bailiff
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(LDLIBS) \
@@ -26,5 +26,8 @@ bench: all $(BENCH_PROGRAMS) ## Count instructions beside the peers, in a guest 
 bench-host: all $(BENCH_PROGRAMS) ## The same in real time on this host, as root
 	$(Q)$(BENCH) host $(BENCH_OPTIONS)
 
-bench-docs: ## Put the last results of `make bench` in docs/performance.md
+bench-native: all $(BUILD)/bench/biglog ## Time the compiler, and the log's readers on 10 million records (or RECORDS)
+	$(Q)$(BENCH).native --build $(BUILD) $(RECORDS:%=--records %)
+
+bench-docs: ## Put the last results of bench and bench-native in docs/performance.md
 	$(Q)$(BENCH) publish --build $(BUILD)

@@ -197,7 +197,7 @@ def test_time_is_linear_and_memory_flat(tmp_path):
         report, seconds, memory = measure(log.state, terminal)
         assert (report["operations"], report["totals"]["would_deny"]) == (count, count // 2)
         os.set_blocking(screen, False)
-        assert b" records read" in os.read(screen, 4096)
+        assert b"reading: " in os.read(screen, 4096)
         figures.append((seconds, memory))
         os.close(screen)
         os.close(terminal)

@@ -1,0 +1,124 @@
+/*
+ * biglog STATE_DIR RECORDS: writes a sealed log as the agent does, of sandboxes under `eval` that
+ * run four at a time and have 1,000 records each. They are called run-0, run-1 and so on.
+ */
+#include <string.h>
+
+#include "audit/fields.h"
+#include "audit/writer.h"
+#include "policy/describe.h"
+#include "policy/load.h"
+
+#define SANDBOX_RECORDS 1000
+#define AT_ONCE 4
+
+static void describe_work(Bailiff__Event *event, long sandbox, int step, char *target, size_t size)
+{
+	static Bailiff__Exec exec = BAILIFF__EXEC__INIT;
+	static Bailiff__Actor actor = BAILIFF__ACTOR__INIT;
+	static ProtobufCBinaryData args[2];
+
+	actor.pid = 1000 + sandbox % 30000;
+	actor.exe = field_of("/usr/bin/python3.11");
+	event->actor = &actor;
+	event->type = "file";
+	event->action = "read";
+	event->verdict = BAILIFF__VERDICT__ALLOWED;
+	event->rule = "exec.allow: /usr";
+	if (step % 100 == 0) {
+		snprintf(target, size, "/home/user/.ssh/key-%d", step);
+		event->verdict = BAILIFF__VERDICT__DENIED;
+		event->rule = "default";
+	} else if (step % 20 == 0) {
+		snprintf(target, size, "/usr/bin/tool%d", step);
+		args[0] = field_of(target);
+		args[1] = field_of("--verbose");
+		exec.args = args;
+		exec.n_args = COUNT(args);
+		event->type = event->action = "exec";
+		event->exec = &exec;
+	} else if (step % 10 == 0) {
+		snprintf(target, size, "/srv/job/out/%ld-%d.json", sandbox, step);
+		event->action = "create";
+		event->rule = "files.write: $WORKDIR";
+	} else {
+		snprintf(target, size, "/usr/lib/python3/dist-packages/pkg%d/module%d.py",
+			 step / 16, step);
+	}
+	event->target = field_of(target);
+}
+
+static int append(struct log_writer *log, Bailiff__SandboxStart *start, long sandbox, int step,
+		  struct error *err)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	Bailiff__SandboxEnd end = BAILIFF__SANDBOX_END__INIT;
+	char id[40], name[32], target[128];
+	uint8_t digest[DIGEST_SIZE] = { 0 };
+
+	snprintf(id, sizeof(id), "%032lx", sandbox);
+	snprintf(name, sizeof(name), "run-%ld", sandbox);
+	event.sandbox_id = id;
+	event.type = "sandbox";
+	if (step == 0) {
+		event.action = "start";
+		event.sandbox = name;
+		event.policy_digest = (ProtobufCBinaryData){ sizeof(digest), digest };
+		event.start = start;
+	} else if (step == SANDBOX_RECORDS - 1) {
+		end.cause = "exited";
+		event.action = "end";
+		event.end = &end;
+	} else {
+		describe_work(&event, sandbox, step, target, sizeof(target));
+	}
+	return log_append(log, &event, err);
+}
+
+static int write_log(const char *state_dir, long records, struct error *err)
+{
+	struct policy_request request = { .name = "eval",
+					  .vars = { (char *[]){ "WORKDIR=/srv/job" }, 1, 1 } };
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO(log_writer_close_auto) struct log_writer *log = NULL;
+	AUTO_FREE char *json = NULL;
+	Bailiff__SandboxStart start = BAILIFF__SANDBOX_START__INIT;
+	Bailiff__Pair label = BAILIFF__PAIR__INIT, workdir = BAILIFF__PAIR__INIT;
+
+	if (policy_load(&request, &policy, err) < 0 || log_writer_open(state_dir, 0, &log, err) < 0)
+		return -1;
+	json = policy_json(policy);
+	label.key = "suite";
+	label.value = field_of("bench");
+	workdir.key = "WORKDIR";
+	workdir.value = field_of("/srv/job");
+	start.origin = "run";
+	start.mode = "enforce";
+	start.policy_name = policy->name;
+	start.policy = field_of(json);
+	start.labels = (Bailiff__Pair *[]){ &label };
+	start.vars = (Bailiff__Pair *[]){ &workdir };
+	start.n_labels = start.n_vars = 1;
+	for (long first = 0; first < records / SANDBOX_RECORDS; first += AT_ONCE) {
+		for (int i = 0; i < SANDBOX_RECORDS * AT_ONCE; i++)
+			if (append(log, &start, first + i % AT_ONCE, i / AT_ONCE, err) < 0)
+				return -1;
+		if (log_sync(log, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+
+	if (argc != 3) {
+		warn("usage: biglog STATE_DIR RECORDS");
+		return 2;
+	}
+	if (write_log(argv[1], strtol(argv[2], NULL, 10), &err) == 0)
+		return 0;
+	error_print(&err);
+	return 1;
+}

@@ -1,0 +1,129 @@
+"""python3 -m tests.bench.native: times the compiler and the log's readers here, without root."""
+
+import argparse
+import json
+import os
+import pty
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from . import rules
+from .meter import BenchError, call, require
+from .report import MIB, size, table, verdict
+
+# Ten times the records may take this much more than ten times as long.
+LINEAR_SLACK = 1.25
+# Readers keep something for each sandbox, though nothing for each record.
+FLAT_SLACK = 8 * MIB
+PROGRESS_SECONDS = 3
+
+
+def drain(terminal, seen):
+    try:
+        while data := os.read(terminal, 4096):
+            seen += data
+    except OSError:
+        pass  # the other end has closed
+
+
+def spend(*command, statuses=(0,)):
+    """Runs a command with a terminal for stderr, and gives what it used."""
+    ours, theirs = pty.openpty()
+    seen = bytearray()
+    # A process inherits its parent's peak memory, so a small program stands between.
+    with tempfile.NamedTemporaryFile("r") as used:
+        process = subprocess.Popen(
+            ["time", "--quiet", "-f", "%U %S %M", "-o", used.name, *map(str, command)],
+            stdout=subprocess.DEVNULL, stderr=theirs)
+        os.close(theirs)
+        reader = threading.Thread(target=drain, args=(ours, seen))
+        reader.start()
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        read = int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
+        status = process.wait()
+        reader.join()
+        os.close(ours)
+        require(status in statuses, f"{command[1]} exited with {status}: {seen[-500:].decode()}")
+        user, system, peak = map(float, used.read().split())
+    return {"seconds": user + system, "peak": peak * 1024, "read": read,
+            "progress": b" records\r" in seen}
+
+
+def compile_time(bailiff, work):
+    policy = work / "rules.yaml"
+    policy.write_text(rules.sized("/srv/job", 10000, "/srv/worker"))
+    return min(spend(bailiff, "why", "-p", policy, "read", "/etc/ld.so.cache")["seconds"]
+               for _ in range(3))
+
+
+def read_log(build, parent, records):
+    with tempfile.TemporaryDirectory(prefix="bench", dir=parent) as work:
+        state, bailiff = Path(work, "state"), [build / "bailiff"]
+        call(build / "bench/biglog", state, records)
+        commands = {
+            "verify": ["verify"],
+            "events": ["events"],
+            "replay": ["replay", "-p", "eval", "--label", "suite=bench"],
+            "evidence": ["evidence", "--out", Path(work, "bundle")],
+            "one": ["events", "--sandbox", f"run-{records // 2000}"],
+        }
+        figures = {"bytes": sum(path.stat().st_size for path in (state / "log").iterdir())}
+        for name, command in commands.items():
+            figures[name] = spend(*bailiff, *command, "--state-dir", state)
+            print(f"bench: {records:,} records, {name}: {figures[name]['seconds']:.1f} s",
+                  file=sys.stderr, flush=True)
+        return figures
+
+
+def text(results):
+    (few, small), (many, large) = ((int(key), value) for key, value in results["logs"].items())
+    rows = []
+    for name in ("verify", "events", "replay", "evidence"):
+        first, last = small[name], large[name]
+        linear = last["seconds"] <= LINEAR_SLACK * first["seconds"] * many / few
+        flat = last["peak"] <= first["peak"] + FLAT_SLACK
+        shown = last["progress"] or last["seconds"] < PROGRESS_SECONDS
+        rows.append([f"`{name}`, of every sandbox",
+                     *(f"{run['seconds']:.1f} s, {size(run['peak'])}" for run in (first, last)),
+                     "linear, flat, with progress", verdict(not (linear and flat and shown), 0)])
+    rows.append(["`events --sandbox`, of one in the middle",
+                 *(f"{log['one']['seconds']:.2f} s, reads {size(log['one']['read'])} of "
+                   f"{size(log['bytes'])}" for log in (small, large)),
+                 "not the whole log", verdict(large["one"]["read"], large["bytes"] / 2)])
+    head = ["CPU time and peak memory", f"{few:,} records", f"{many:,} records", "Target", ""]
+    seconds = results["compile"]
+    return (f"{table(head, rows, [1, 2])}\n10,000 rules load and compile in {seconds:.2f} s, "
+            f"against a target of 1 s: {verdict(seconds, 1)}.\n\nOne core of: {results['cpu']}.\n")
+
+
+def processor():
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    fields = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+    sha = {"sha_ni", "sha2"} & set(fields.get("flags", fields.get("Features", "")).split())
+    name = fields.get("model name", os.uname().machine)
+    return f"{name}, {'with' if sha else 'without'} SHA instructions"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bench.native", description=__doc__)
+    parser.add_argument("--build", type=lambda name: Path(name).resolve(), default="build")
+    parser.add_argument("--records", type=int, default=10_000_000,
+                        help="of the larger log; the smaller has a tenth. Each takes 500 bytes")
+    options = parser.parse_args()
+    work = options.build / "bench"
+    results = {"version": 1, "cpu": processor(),
+               "compile": compile_time(options.build / "bailiff", work),
+               "logs": {count: read_log(options.build, work, count)
+                        for count in (options.records // 10, options.records)}}
+    (work / "native.json").write_text(json.dumps(results, indent=1) + "\n")
+    print(text(results))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchError, OSError) as error:
+        sys.exit(f"bench: {error}")
