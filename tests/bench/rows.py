@@ -13,7 +13,8 @@ from .meter import Worker, call, kibibytes, process_time, require
 
 TRUE = "/usr/bin/true"
 OPENS, BATCHES = 400, 5
-EXECS, CONNECTIONS, STARTS = 200, 2000, 10
+# Past 1,000 in a burst, bailiff would fold identical connections, and so record less.
+EXECS, CONNECTIONS, STARTS = 200, 1000, 10
 CROWD, OWN_POLICIES, TIMED_JOBS = 1000, 3, 5
 JOBS = {"python": "/usr/bin/python3 -B -m pytest -q -p no:cacheprovider checks.py",
         "c": "/usr/bin/make -s"}
