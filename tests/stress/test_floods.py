@@ -1,0 +1,56 @@
+"""One sandbox floods, for long enough to fill the kernel's buffer many times over."""
+
+import os
+import signal
+
+from floods import (assert_history_goes_with_notice, assert_neighbours_are_spared, by_operation,
+                    finish, own_agent, start, total)
+from harness import events
+from test_agent import agent_pid
+
+
+def test_neighbours_lose_nothing_and_repeats_are_folded(size):
+    floods = {"deny": size.flood, "connect": size.flood // 5, "lookup": size.flood // 25,
+              "refused-exec": size.flood // 50, "exec": size.flood // 400}
+    found = assert_neighbours_are_spared(floods, 3, 40)
+    # Each exec that an emulated guest can manage is at an honest pace, and releases what is held.
+    for name in ("deny", "connect"):
+        assert len(found[name]) < total(found[name]) / 4
+
+
+def test_a_flood_alone_takes_few_records(size):
+    count = size.flood // 25
+    box = start(f"flood {count} lookup; flood {count} refused-exec")
+    finish(box)
+    found = by_operation(events(box.name))
+    print({name: len(records) for name, records in found.items()})
+    assert total(found["lookup"]) == total(found["refused-exec"]) == count
+    assert len(found["lookup"]) < count / 10
+    assert all(record.get("mixed_pids", False) == (record["count"] > 1)
+               for record in found["refused-exec"])
+
+
+def test_a_flood_leaves_room_while_the_agent_is_stopped(size):
+    count = max(size.flood // 2, 30000)
+    flooder, neighbour = (start(f"echo; read go; flood {words}; echo; read go")
+                          for words in (f"{count} deny", "200 deny+ connect"))
+    assert [box.stdout.readline() for box in (flooder, neighbour)] == ["\n"] * 2
+    os.kill(pid := agent_pid(), signal.SIGSTOP)
+    try:
+        for box in (flooder, neighbour):
+            print("\n", file=box.stdin, flush=True)
+            assert box.stdout.readline() == "\n"
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    finish(flooder)
+    finish(neighbour)
+    records = events(neighbour.name)
+    assert records[-1]["totals"]["lost"] == 0
+    assert [len(each) for each in by_operation(records).values()] == [200, 200]
+    records = events(flooder.name)
+    assert 0 < records[-1]["totals"]["lost"] == count - total(by_operation(records)["deny"])
+
+
+def test_history_is_not_pushed_out_unnoticed(size):
+    with own_agent("segment_size: 256K\nretain_size: 100K\n") as state:
+        assert_history_goes_with_notice(state, 10000)
