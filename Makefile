@@ -48,7 +48,7 @@ $$(BUILD)/$(1)/%.o: %.c | $$(GENERATED)
 $$(BUILD)/$(1)/%.pb-c.o: $$(BUILD)/gen/%.pb-c.c | $$(GENERATED)
 	$$(Q)mkdir -p $$(@D)
 	$$(Q)$(2) -I$$(BUILD)/gen -MD -MP -c -o $$@ $$<
-$$(BUILD)/$(1)/agent/kernel/programs.o: $$(BUILD)/gen/bailiff.skel.h
+$$(BUILD)/$(1)/agent/kernel/object.o: $$(BUILD)/gen/bailiff.skel.h
 $$(BUILD)/$(1)/agent/evidence/embedded.o: schemas/controls.json agent/evidence/report.css
 endef
 $(eval $(call flavour,obj,$$(CC) $$(CFLAGS)))

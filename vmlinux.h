@@ -15,6 +15,7 @@
 #define FMODE_CREATED 0x100000 /* has no say in a verdict, since such bits have moved */
 #define OPEN_FOR_EXEC 0x20     /* __FMODE_EXEC in f_flags; system calls cannot pass it */
 #define MNT_NS_INTERNAL ((__u64)-22)
+#define MNT_NOEXEC 0x04
 #define MNT_READONLY 0x40
 #define SB_KERNMOUNT (1 << 22)
 #define MQUEUE_MAGIC 0x19800202
@@ -94,14 +95,17 @@ struct inode {
 	atomic_t i_writecount;
 	__s64 i_mtime_sec;
 	__u32 i_mtime_nsec;
+	__s64 i_ctime_sec;
+	__u32 i_ctime_nsec;
+	__u32 i_generation;
 };
 
 struct inode___before_6_11 {
-	struct timespec64 __i_mtime;
+	struct timespec64 __i_mtime, __i_ctime;
 };
 
 struct inode___before_6_7 {
-	struct timespec64 i_mtime;
+	struct timespec64 i_mtime, i_ctime;
 };
 
 struct qstr {
@@ -117,13 +121,22 @@ struct seqcount_spinlock {
 	struct seqcount seqcount;
 };
 
+union shortname_store {
+	unsigned long words[4];
+};
+
 struct dentry {
+	union shortname_store d_shortname;
 	struct seqcount_spinlock d_seq;
 	struct dentry *d_parent;
 	struct qstr d_name;
 	struct inode *d_inode;
 	struct super_block *d_sb;
 	void *d_fsdata;
+};
+
+struct dentry___before_6_14 {
+	unsigned char d_iname[32];
 };
 
 struct vfsmount {
@@ -155,7 +168,16 @@ struct fown_struct {
 	struct file *file;
 };
 
+typedef struct {
+	__s64 counter;
+} atomic64_t;
+
+typedef struct {
+	atomic64_t refcnt;
+} file_ref_t;
+
 struct file {
+	file_ref_t f_ref;
 	unsigned int f_mode;
 	unsigned int f_flags;
 	struct path f_path;
@@ -165,6 +187,10 @@ struct file {
 
 struct file___before_6_12 {
 	struct fown_struct f_owner;
+};
+
+struct file___before_6_13 {
+	atomic64_t f_count;
 };
 
 struct backing_file {
@@ -272,6 +298,7 @@ struct task_struct {
 	void *stack;
 	unsigned int flags;
 	struct mm_struct *mm;
+	unsigned int personality;
 	unsigned in_execve : 1;
 	int tgid;
 	struct task_struct *real_parent;

@@ -44,18 +44,48 @@ struct sandbox {
 	__u32 generation; /* changes with the policy; never 0 */
 	__u32 padding2;
 	__u64 since; /* CLOCK_BOOTTIME of an attach; 0 for `run`, whose sandbox no runtime enters */
+	/* Its bytes in a crowded ring: those before the position `mark`, and those up to `end`. */
+	struct {
+		__u64 mark, end;
+		__u32 earlier, later;
+	} share;
 };
 
-_Static_assert(sizeof(struct sandbox) == 128, "sandboxes are shared with the kernel");
+_Static_assert(sizeof(struct sandbox) == 152, "sandboxes are shared with the kernel");
 
 /* The one value of the `host` map. */
 struct host {
 	__u64 lost; /* over all sandboxes, so that one look tells whether any has lost events */
 	__u64 spills;
 	__u64 attached; /* some sandbox has had sockets that are older than it */
+	__u64 sweeping; /* the file whose entry in `signal_owners` may be about to go, or 0 */
+	__u64 skips;    /* of the attached programs, as far as the log has been told */
 	struct {
 		__u64 dentry, inode;
 	} own_dirs[OWN_DIR_COUNT];
+};
+
+/* Set before the programs are loaded, so that the verifier drops what does not apply. */
+#define SETUP_SECTION ".rodata.setup"
+struct setup {
+	__u8 tracing; /* the hooks are attached with fmod_ret, and cannot sleep */
+	__u8 casts;   /* the kernel has bpf_rdonly_cast() */
+	__u8 padding[6];
+};
+
+/* The argument of the program `vouch`: run with `begun` 0, hash the file, and run it again. */
+struct voucher {
+	__u64 begun;
+	__u8 sha256[DIGEST_SIZE];
+	__s32 fd;
+	__u32 padding;
+};
+
+enum vouch_result {
+	VOUCH_DONE,
+	VOUCH_HASH_IT,
+	VOUCH_CHANGING,
+	VOUCH_NOT_LOCAL,
 };
 
 /* The argument of the program `mark_own_dirs`. */

@@ -29,26 +29,28 @@ INLINE bool may_pose_as_kernel(const struct sandbox *sandbox)
 	       PEEK(task_struct, bpf_get_current_task(), cred, user_ns, level) > 0;
 }
 
-__noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type)
+/* With `anywhere` there is no mount. Each program is verified with only the way that it takes. */
+INLINE int change_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type,
+		     const bool anywhere)
 {
 	struct sandbox *sandbox = sandbox_find(cgroup);
 	struct job *job;
 
 	if (!sandbox)
 		return 1;
-	if (vfsmount ? mount_is_internal(vfsmount) : dentry_is_memory(dentry))
+	if (anywhere ? dentry_is_memory(dentry) : mount_is_internal(vfsmount))
 		return judge_pathless(sandbox, dentry, action, OPEN_WRITE);
-	if (!vfsmount && acting_for_kernel() && !may_pose_as_kernel(sandbox))
+	if (anywhere && acting_for_kernel() && !may_pose_as_kernel(sandbox))
 		return 0;
 	job = job_begin(cgroup, action);
 	if (!job)
 		return job_missing(cgroup, action);
 	if (!type)
 		type = dentry_type(dentry);
-	if (vfsmount)
-		path_rule(job, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
-	else
+	if (anywhere)
 		path_rule_anywhere(job, dentry, ACCESS_WRITE, type == S_IFDIR);
+	else
+		path_rule(job, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
 	if (type == S_IFCHR &&
 	    DEVICE_MAJOR(PEEK(dentry, dentry, d_inode, i_rdev)) == UNIX98_PTY_SLAVE_MAJOR) {
 		if (is_own_terminal(cgroup, dentry))
@@ -61,6 +63,25 @@ __noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 ac
 	rule_stream_reason(job, dentry);
 	job->record = sandbox->audit_writes;
 	return job_end(job);
+}
+
+__noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type)
+{
+	return change_by(cgroup, vfsmount, dentry, action, type, false);
+}
+
+__noinline int judge_attribute(__u64 cgroup, __u64 dentry, __u32 action)
+{
+	return change_by(cgroup, 0, dentry, action, 0, true);
+}
+
+/* For the hooks that the kernel gives no mount. */
+INLINE int hook_attribute(const struct dentry *dentry, enum action action)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	return sandbox && judge_attribute(sandbox->cgroup, address_of(dentry), action) ? -EACCES
+										       : 0;
 }
 
 /* Rules on one end of a move. Returns with the job's `standing` set for a directory. */
@@ -232,7 +253,7 @@ INLINE int hook_times(struct dentry *dentry, struct iattr *change)
 {
 	if (!(change->ia_valid & (ATTR_TIMES_SET | ATTR_TOUCH)))
 		return 0;
-	return hook_change(0, dentry, ACTION_TIMES, 0);
+	return hook_attribute(dentry, ACTION_TIMES);
 }
 
 /* The agent loads the one of these two that fits the kernel. */
@@ -251,25 +272,25 @@ int BPF_PROG(file_times_old, struct dentry *dentry, struct iattr *change)
 SEC("lsm/inode_setxattr")
 int BPF_PROG(file_set_xattr, void *idmap, struct dentry *dentry)
 {
-	return hook_change(0, dentry, ACTION_XATTR, 0);
+	return hook_attribute(dentry, ACTION_XATTR);
 }
 
 SEC("lsm/inode_removexattr")
 int BPF_PROG(file_drop_xattr, void *idmap, struct dentry *dentry)
 {
-	return hook_change(0, dentry, ACTION_XATTR, 0);
+	return hook_attribute(dentry, ACTION_XATTR);
 }
 
 SEC("lsm/inode_set_acl")
 int BPF_PROG(file_set_acl, void *idmap, struct dentry *dentry)
 {
-	return hook_change(0, dentry, ACTION_XATTR, 0);
+	return hook_attribute(dentry, ACTION_XATTR);
 }
 
 SEC("lsm/inode_remove_acl")
 int BPF_PROG(file_drop_acl, void *idmap, struct dentry *dentry)
 {
-	return hook_change(0, dentry, ACTION_XATTR, 0);
+	return hook_attribute(dentry, ACTION_XATTR);
 }
 
 SEC("lsm/inode_file_setattr")
@@ -282,5 +303,5 @@ int BPF_PROG(file_set_flags, struct dentry *dentry)
 	call_read(&call);
 	if (call_is(&call, CALL_IOCTL) && (type == S_IFREG || type == S_IFDIR))
 		return 0;
-	return hook_change(0, dentry, ACTION_FLAGS, 0);
+	return hook_attribute(dentry, ACTION_FLAGS);
 }

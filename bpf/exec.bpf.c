@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Starting programs, and mapping files as code. */
-#include <linux/hash_info.h>
-#include <linux/magic.h>
 #include <linux/major.h>
 
 #include "digest.h"
 #include "exec.h"
-#include "path.h"
+#include "memo.h"
 
+#define PROT_READ 0x1
 #define PROT_EXEC 0x4
+#define READ_IMPLIES_EXEC 0x0400000
+/* For the memo: mapping a file as code, and mapping a loader's other parts. */
+#define USE_CODE 1
+#define USE_LOADER 2
 #define WALK_ATTEMPTS 8
 
 /* Threads whose ELF program has passed, so that the next file they open for exec is its loader. */
@@ -18,71 +21,6 @@ struct {
 	__type(key, __u64);
 	__type(value, __u8);
 } loading SEC(".maps");
-
-INLINE __u64 modified_at(__u64 inode)
-{
-	if (bpf_core_field_exists(((struct inode *)0)->i_mtime_sec))
-		return PEEK(inode, inode, i_mtime_sec) << 30 | PEEK(inode, inode, i_mtime_nsec);
-	if (bpf_core_field_exists(((struct inode___before_6_11 *)0)->__i_mtime))
-		return PEEK(inode___before_6_11, inode, __i_mtime.tv_sec) << 30 |
-		       PEEK(inode___before_6_11, inode, __i_mtime.tv_nsec);
-	return PEEK(inode___before_6_7, inode, i_mtime.tv_sec) << 30 |
-	       PEEK(inode___before_6_7, inode, i_mtime.tv_nsec);
-}
-
-/* Whether every change to the filesystem's files passes this kernel's hooks on the same inode. */
-INLINE bool is_local(__u64 magic)
-{
-	return magic == EXT4_SUPER_MAGIC || magic == XFS_SUPER_MAGIC ||
-	       magic == BTRFS_SUPER_MAGIC || magic == TMPFS_MAGIC || magic == RAMFS_MAGIC ||
-	       magic == F2FS_SUPER_MAGIC || magic == SQUASHFS_MAGIC ||
-	       magic == EROFS_SUPER_MAGIC_V1;
-}
-
-INLINE void digest_copy(struct job *job, const struct digest *digest)
-{
-	__builtin_memcpy(job->event.digest, digest->sha256, DIGEST_SIZE);
-	job->event.flags |= digest->flags;
-}
-
-/*
- * Puts the file's digest in the event; it may sleep. An exec shuts writers out, which makes the
- * digest worth keeping. A pin trusts a kept one only on a local filesystem.
- */
-static __noinline void digest_take(struct job *job, struct file *file)
-{
-	struct inode *inode = file->f_inode;
-	__u64 magic = inode->i_sb->s_magic, modified = modified_at(address_of(inode));
-	struct digest *kept = bpf_inode_storage_get(&digests, inode, NULL, 0);
-	int writers = inode->i_writecount.counter;
-	/* Its maker's descriptor does not count as a writer, so it can change at any time. */
-	bool memfd = inode->i_sb->s_flags & SB_KERNMOUNT;
-
-	if (kept && !memfd && kept->flags & EVENT_DIGEST && kept->size == inode->i_size &&
-	    kept->modified == modified && (is_local(magic) || !job->ruling.detail)) {
-		digest_copy(job, kept);
-		return;
-	}
-	if (writers > 0 ||
-	    bpf_ima_file_hash(file, job->event.digest, DIGEST_SIZE) != HASH_ALGO_SHA256) {
-		job->event.flags |= EVENT_DIGEST_UNSURE;
-		bpf_inode_storage_delete(&digests, inode);
-		return;
-	}
-	job->event.flags |= EVENT_DIGEST;
-	/* A server can give other bytes when the program is paged in. */
-	if (memfd || (!is_local(magic) && magic != OVERLAYFS_SUPER_MAGIC))
-		job->event.flags |= EVENT_DIGEST_UNSURE;
-	if (writers == 0)
-		return;
-	kept = bpf_inode_storage_get(&digests, inode, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!kept)
-		return;
-	__builtin_memcpy(kept->sha256, job->event.digest, DIGEST_SIZE);
-	kept->size = inode->i_size;
-	kept->modified = modified;
-	kept->flags = job->event.flags & (EVENT_DIGEST | EVENT_DIGEST_UNSURE);
-}
 
 INLINE void rule_pin(struct job *job)
 {
@@ -194,7 +132,6 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 	struct sandbox *sandbox = current_sandbox();
 	struct file *file = exec->file;
 	__u64 thread = bpf_get_current_pid_tgid();
-	struct digest *kept;
 	struct job *job;
 
 	if (!sandbox)
@@ -207,11 +144,7 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 		return 0;
 	}
 	rule_code(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry), ACCESS_EXEC);
-	kept = bpf_inode_storage_get(&digests, file->f_inode, NULL, 0);
-	if (kept && kept->flags)
-		digest_copy(job, kept);
-	else
-		job->event.flags |= EVENT_DIGEST_UNSURE;
+	digest_again(job, file);
 	if (sandbox->audit) {
 		rule_pin(job);
 		job->mute = 1;
@@ -283,41 +216,59 @@ INLINE bool opening_program(void)
 __noinline int judge_exec_open(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 {
 	__u64 thread = bpf_get_current_pid_tgid();
+	struct sandbox *sandbox = sandbox_find(cgroup);
 
 	/* On 6.1 a map's error is not extended to 64 bits, and so is not negative. */
 	if (bpf_map_delete_elem(&loading, &thread) != 0 || mount_is_internal(vfsmount) ||
-	    opening_program())
+	    opening_program() || (sandbox && memo_recall(sandbox, vfsmount, dentry, USE_LOADER)))
 		return 0;
 	return judge_mapping(cgroup, vfsmount, dentry, true);
+}
+
+/* What the kernel works out for its security modules, and fmod_ret comes before. */
+INLINE bool reading_implies_code(struct file *file, unsigned long asked)
+{
+	return asked & PROT_READ &&
+	       PEEK(task_struct, bpf_get_current_task(), personality) & READ_IMPLIES_EXEC &&
+	       !(PEEK(file, file, f_path.mnt, mnt_flags) & MNT_NOEXEC);
 }
 
 SEC("lsm.s/mmap_file")
 int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long protection)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	bool loading_elf = in_exec();
 	struct sandbox *sandbox;
+	__u64 vfsmount, dentry;
+	bool code, loading_elf;
 	struct job *job;
 
+	if (!file)
+		return 0;
+	code = setup.tracing ? asked & PROT_EXEC || reading_implies_code(file, asked)
+			     : protection & PROT_EXEC;
+	loading_elf = in_exec();
 	/* A loader's data is mapped too, and nothing else asks whether it may be read. */
-	if (!file || !(protection & PROT_EXEC || loading_elf))
+	sandbox = code || loading_elf ? current_sandbox() : NULL;
+	if (!sandbox ||
+	    (loading_elf &&
+	     address_of(file) == POINTER(task_struct, bpf_get_current_task(), mm, exe_file)))
 		return 0;
-	sandbox = current_sandbox();
-	if (!sandbox || is_anonymous(address_of(file->f_path.dentry)))
-		return 0;
-	if (loading_elf && address_of(file) == POINTER(task_struct, task, mm, exe_file))
+	vfsmount = address_of(file->f_path.mnt);
+	dentry = address_of(file->f_path.dentry);
+	if (memo_recall_twice(sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER) ||
+	    is_anonymous(dentry))
 		return 0;
 	job = job_begin(sandbox->cgroup, ACTION_MAP);
 	if (!job)
 		return job_missing(sandbox->cgroup, ACTION_MAP) ? -EACCES : 0;
-	rule_code_unlocked(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry),
-			   ACCESS_MAP);
+	rule_code_unlocked(job, vfsmount, dentry, ACCESS_MAP);
+	job->record = code ? sandbox->audit_reads : AUDIT_NONE;
+	job->mute = !code;
 	if (job_allowed(job) && job->ruling.detail) {
 		digest_take(job, file);
 		rule_pin(job);
+	} else {
+		memo_offer(job, sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER);
 	}
-	job->record = protection & PROT_EXEC ? sandbox->audit_reads : AUDIT_NONE;
-	job->mute = !(protection & PROT_EXEC);
 	return job_end(job) ? -EACCES : 0;
 }
 

@@ -8,8 +8,8 @@
 #define OPEN_WRITE 0x2
 #define OPEN_CREATED 0x4 /* judged as a creation a moment ago */
 
-/* `vfsmount` is 0 where the kernel gives none. */
-int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how);
+/* For a descriptor that is sent in, whose mount may be of another namespace. */
+int judge_received(__u64 cgroup, __u64 dentry, __u32 how);
 /* Whether this is a pipe or a memfd that the workload was given with less access. */
 int exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 how);
 /* Gives the real reason where the job denies a standard stream for being out of reach. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* From a ruling to a verdict and an event. */
 #include "job.h"
+#include "memo.h"
 #include "path.h"
 
 struct {
@@ -23,8 +24,12 @@ __noinline int job_init(struct job *job, __u64 cgroup, __u32 action)
 	if (!job)
 		return 0;
 	job->event = (struct raw_event){ .cgroup = cgroup, .action = action };
+	/* A reload changes the seed last, so the rest is never older than it. */
+	job->seed = sandbox ? sandbox->seed : 0;
+	order_reads();
 	job->table = job->event.table = sandbox ? sandbox->table : 0;
-	job->hash = sandbox ? sandbox->seed + ((__u64)action << 32) : 0;
+	job->hash = job->seed + ((__u64)action << 32);
+	job->memo = 0;
 	job->record = AUDIT_ALL;
 	job->mute = 0;
 	job->used = 0;
@@ -89,10 +94,33 @@ INLINE void put_actor(struct job *job)
 	job_put_text(job, PART_EXE);
 }
 
+/*
+ * Once the ring is crowded, a sandbox may hold no more of it than is still free. So however many
+ * flood it, room remains for the rest. Races between CPUs only blur the estimate.
+ */
+INLINE bool has_share(struct sandbox *sandbox, __u32 size)
+{
+	__u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA), read;
+
+	if (waiting < RING_BYTES / 4)
+		return true;
+	read = bpf_ringbuf_query(&events, BPF_RB_CONS_POS);
+	if (read >= sandbox->share.mark) {
+		sandbox->share.earlier = read >= sandbox->share.end ? 0 : sandbox->share.later;
+		sandbox->share.later = 0;
+		sandbox->share.mark = sandbox->share.end;
+	}
+	if (waiting + sandbox->share.earlier + sandbox->share.later + size > RING_BYTES)
+		return false;
+	sandbox->share.later += size;
+	sandbox->share.end = read + waiting + size;
+	return true;
+}
+
 INLINE bool emit(struct sandbox *sandbox, struct raw_event *event, __u64 size)
 {
 	event->time = bpf_ktime_get_boot_ns();
-	if (bpf_ringbuf_output(&events, event, size, 0) < 0) {
+	if (!has_share(sandbox, size) || bpf_ringbuf_output(&events, event, size, 0) < 0) {
 		count_lost(sandbox);
 		return false;
 	}
@@ -123,6 +151,7 @@ static __noinline void record(struct job *job, struct sandbox *sandbox)
 		job->event.flags |= EVENT_QUIET;
 	used = MASKED(job->used, DATA_ROOM - 1);
 	if (!emit(sandbox, &job->event, sizeof(job->event) + used)) {
+		job->memo = 0;
 		if (sandbox->deny_on_loss)
 			job->event.verdict = VERDICT_DENIED;
 	} else if (once) {
@@ -143,6 +172,8 @@ __noinline int job_end(struct job *job)
 					       : verdict == VERDICT_DENIED || !job->mute)
 			record(job, sandbox);
 		denied = job->event.verdict == VERDICT_DENIED;
+		if (job->memo)
+			memo_keep(job->memo);
 	}
 	job_drop(job);
 	return denied;

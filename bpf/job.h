@@ -18,7 +18,8 @@ struct job {
 	__u64 busy;
 	__u64 spill; /* its key in `spills`, or 0 for a CPU's own */
 
-	__u64 table;
+	__u64 table, seed;
+	__u64 memo; /* the key to remember it by, should it be allowed and recorded; or 0 */
 	__u64 hash; /* over all that was matched */
 	struct ruling ruling;
 	__u32 state;  /* where the last match ended */
@@ -28,7 +29,7 @@ struct job {
 
 	struct {
 		__u64 mount, mount_root, dentry, root_mount, root;
-		__u64 process; /* the owner of a foreign /proc/PID on the way, or 0 */
+		__u64 process; /* the owner of a /proc/PID on the way, or 0 */
 		__u64 trail;   /* a hash of the dentries on the way, and how often each has moved */
 		__u32 fault;   /* enum reason, or 0 */
 		__u32 foreign;

@@ -7,6 +7,7 @@
 #include "digest.h"
 #include "exec.h"
 #include "file.h"
+#include "memo.h"
 #include "process.h"
 
 /* Whether a standard stream is this very file, open with at least this access. */
@@ -77,7 +78,14 @@ __noinline int rule_device_open(struct job *job, const struct sandbox *sandbox, 
 	return 0;
 }
 
-__noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how)
+INLINE __u32 use_of(__u32 type, __u32 action, __u32 how)
+{
+	return type << 4 | action << 8 | how;
+}
+
+/* With `anywhere` there is no mount. Each program is verified with only the way that it takes. */
+INLINE int open_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how,
+		   const bool anywhere, const bool remember)
 {
 	struct sandbox *sandbox = sandbox_find(cgroup);
 	__u64 inode = POINTER(dentry, dentry, d_inode);
@@ -88,16 +96,16 @@ __noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 acti
 		return 1;
 	if (type == S_IFREG && PEEK(inode, inode, i_sb, s_magic) == MQUEUE_MAGIC)
 		return judge_queue(cgroup, dentry);
-	if (vfsmount && mount_is_internal(vfsmount))
+	if (!anywhere && mount_is_internal(vfsmount))
 		return judge_pathless(sandbox, dentry, action, how);
 	job = job_begin(cgroup, action);
 	if (!job)
 		return job_missing(cgroup, action);
 	access = how & OPEN_WRITE ? ACCESS_WRITE : type == S_IFDIR ? ACCESS_LIST : ACCESS_READ;
-	if (vfsmount)
-		path_rule(job, vfsmount, dentry, access, type == S_IFDIR);
-	else
+	if (anywhere)
 		path_rule_anywhere(job, dentry, access, type == S_IFDIR);
+	else
+		path_rule(job, vfsmount, dentry, access, type == S_IFDIR);
 	if (type_is_device(type) && !job_firm(job))
 		rule_device_open(job, sandbox, dentry);
 	if (!job_allowed(job) && !job_firm(job) && is_own_stream(inode, how))
@@ -107,45 +115,66 @@ __noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 acti
 	if (how & OPEN_CREATED) {
 		job->record = AUDIT_NONE;
 		job->mute = 1;
+	} else if (remember && (type == S_IFREG || type == S_IFDIR)) {
+		memo_offer(job, sandbox, vfsmount, dentry, use_of(type, action, how));
 	}
 	return job_end(job);
+}
+
+__noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how)
+{
+	return open_by(cgroup, vfsmount, dentry, action, how, false, true);
+}
+
+__noinline int judge_watch(__u64 cgroup, __u64 vfsmount, __u64 dentry)
+{
+	return open_by(cgroup, vfsmount, dentry, ACTION_WATCH, OPEN_READ, false, false);
+}
+
+__noinline int judge_received(__u64 cgroup, __u64 dentry, __u32 how)
+{
+	return open_by(cgroup, 0, dentry, how & OPEN_WRITE ? ACTION_WRITE : ACTION_READ, how, true,
+		       false);
 }
 
 SEC("lsm/file_open")
 int BPF_PROG(file_open, struct file *file)
 {
-	__u32 flags = file->f_flags, action = ACTION_READ, how = 0;
-	struct dentry *dentry = file->f_path.dentry;
-	struct inode *inode = file->f_inode;
+	__u32 flags = file->f_flags, action = ACTION_READ, how = 0, type;
 	struct sandbox *sandbox;
+	struct dentry *dentry;
+	struct inode *inode;
+	__u64 vfsmount;
 
 	/* Access mode 3 opens for neither reading nor writing, and needs the right to both. */
 	if (flags & (O_ACCMODE | O_TRUNC)) {
-		digest_forget(inode);
+		digest_forget(file->f_inode);
 		how = OPEN_WRITE;
 		action = flags & O_ACCMODE ? ACTION_WRITE : ACTION_TRUNCATE;
 	}
 	sandbox = current_sandbox();
+	if (!sandbox)
+		return 0;
+	vfsmount = address_of(file->f_path.mnt);
+	dentry = file->f_path.dentry;
+	inode = file->f_inode;
 	/* On 6.1 overlayfs opens the real file under the path that was just judged. */
-	if (!sandbox || inode != dentry->d_inode)
+	if (inode != dentry->d_inode)
 		return 0;
 	if (flags & OPEN_FOR_EXEC)
-		return judge_exec_open(sandbox->cgroup, address_of(file->f_path.mnt),
-				       address_of(dentry))
-			       ? -EACCES
-			       : 0;
+		return judge_exec_open(sandbox->cgroup, vfsmount, address_of(dentry)) ? -EACCES : 0;
+	type = inode->i_mode & S_IFMT;
 	if ((flags & O_ACCMODE) != O_WRONLY)
 		how |= OPEN_READ;
 	if (flags & __O_TMPFILE)
 		action = ACTION_CREATE;
 	else if (file->f_mode & FMODE_CREATED)
 		how |= OPEN_CREATED;
-	else if ((inode->i_mode & S_IFMT) == S_IFDIR)
+	else if (type == S_IFDIR)
 		action = ACTION_LIST;
-	return judge_open(sandbox->cgroup, address_of(file->f_path.mnt), address_of(dentry), action,
-			  how)
-		       ? -EACCES
-		       : 0;
+	if (memo_recall(sandbox, vfsmount, address_of(dentry), use_of(type, action, how)))
+		return 0;
+	return judge_open(sandbox->cgroup, vfsmount, address_of(dentry), action, how) ? -EACCES : 0;
 }
 
 /* A watch reports the names in a directory, and when a file is used. */
@@ -156,8 +185,7 @@ int BPF_PROG(file_watch, const struct path *path)
 
 	if (!sandbox)
 		return 0;
-	return judge_open(sandbox->cgroup, address_of(path->mnt), address_of(path->dentry),
-			  ACTION_WATCH, OPEN_READ)
+	return judge_watch(sandbox->cgroup, address_of(path->mnt), address_of(path->dentry))
 		       ? -EACCES
 		       : 0;
 }

@@ -41,7 +41,7 @@ __noinline int is_own_state(struct job *job, __u64 dentry)
 	struct sandbox *sandbox = job ? sandbox_find(job->event.cgroup) : NULL;
 	struct host *state = host_state();
 
-	if (!sandbox || !state || !(sandbox->audit || sandbox->weakenings || sandbox->capabilities))
+	if (!sandbox || !state || !needs_guard(sandbox))
 		return 0;
 #pragma unroll
 	for (int i = 0; i < OWN_DIR_COUNT; i++) {

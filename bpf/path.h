@@ -7,6 +7,23 @@
 /* Writes the path into the job's text. If `walk.fault` is then set, that is only its tail. */
 int path_walk(struct job *job, __u64 vfsmount, __u64 dentry);
 
+INLINE void order_reads(void)
+{
+#if !defined(__TARGET_ARCH_x86)
+	/* An atomic that returns a value orders the reads around it, as x86 does unasked. */
+	__u64 fence = 0;
+
+	asm volatile("" ::"r"(__sync_lock_test_and_set(&fence, 1)));
+#endif
+	asm volatile("" ::: "memory");
+}
+
+/* Two walks have one trail if they met the same dentries, and none of them moved in between. */
+INLINE __u64 trail_through(__u64 trail, __u64 dentry, __u32 sequence)
+{
+	return (trail + dentry + sequence) * 0x61c88647;
+}
+
 /* In place of an enum access: the ruling on connecting to the Unix socket at this path. */
 #define ACCESS_UNIX ACCESS_COUNT
 
@@ -14,6 +31,12 @@ int path_walk(struct job *job, __u64 vfsmount, __u64 dentry);
 int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access, __u32 directory);
 /* The same where the kernel gives no mount, or one from another mount namespace. */
 int path_rule_anywhere(struct job *job, __u64 dentry, __u32 access, __u32 directory);
+
+/* Whether the workload might give bailiff's own files another name. */
+INLINE bool needs_guard(const struct sandbox *sandbox)
+{
+	return sandbox->audit | sandbox->weakenings | sandbox->capabilities;
+}
 
 /* Within one filesystem, whatever its mounts. A dentry is under itself. */
 int dentry_is_under(struct job *job, __u64 dentry, __u64 ancestor);

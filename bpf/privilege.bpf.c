@@ -107,6 +107,17 @@ INLINE bool is_calling_bpf(void)
 	return call_is(&call, CALL_BPF) && call_is_certain();
 }
 
+/* The kernel's own refusal, which comes before an LSM program but after fmod_ret. */
+INLINE bool lacks_capability(__u64 cred, __u64 ns, int capability)
+{
+	__u64 own = POINTER(cred, cred, user_ns);
+	int depth = PEEK(user_namespace, ns, level) - PEEK(user_namespace, own, level);
+
+	if (ns == own)
+		return !(peek_word(cred + OFFSET(cred, cap_effective)) & BIT(capability & 63));
+	return depth <= 0;
+}
+
 SEC("lsm/capable")
 int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns, int capability,
 	     unsigned int options)
@@ -117,6 +128,8 @@ int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns,
 
 	/* setuid() asks even when nothing would change; the hooks below see whether it does. */
 	if (!sandbox || options & CAP_OPT_INSETID)
+		return 0;
+	if (setup.tracing && lacks_capability(address_of(cred), address_of(ns), capability))
 		return 0;
 	if (address_of(cred) == POINTER(task_struct, bpf_get_current_task(), cred) &&
 	    acting_for_kernel())

@@ -1,31 +1,15 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Reaching other processes, and leaving the cgroup. */
 #include <linux/capability.h>
-#include <linux/fcntl.h>
 #include <linux/sched.h>
 
 #include "job.h"
 #include "process.h"
 #include "syscall.h"
 
-#define SIGIO 29
-#define SIGNAL_FILE_LIMIT 1024
 #define CLONE_NEW_OTHER                                                                            \
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET)
 
-/*
- * The sandbox that set a file's owner, to whom the kernel sends signals about that file. An entry
- * lasts as long as the file does, which for a standard stream is longer than the sandbox.
- */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 16 * SIGNAL_FILE_LIMIT);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, __u64);
-	__type(value, __u64);
-} signal_owners SEC(".maps");
-
-/* Returns whether acting on `task` is denied. `flags` are a ruling's. */
 __noinline int judge_reach(__u64 cgroup, __u64 task, __u32 action, __u32 flags, __u32 signal)
 {
 	struct decision decision = {
@@ -145,79 +129,4 @@ int BPF_PROG(task_clone, struct task_struct *task, unsigned long flags)
 	if (flags & CLONE_INTO_CGROUP)
 		return decide(sandbox->cgroup, &leave) ? -EPERM : 0;
 	return decide_weakening(sandbox, WEAK_NAMESPACES) ? -EPERM : 0;
-}
-
-__noinline int forget_signal_owner(__u64 file)
-{
-	__u64 key = file;
-	__u64 *known = bpf_map_lookup_elem(&signal_owners, &key);
-	struct sandbox *sandbox = known ? sandbox_find(*known) : NULL;
-
-	if (known && bpf_map_delete_elem(&signal_owners, &key) == 0 && sandbox &&
-	    sandbox->signal_files)
-		__sync_fetch_and_add(&sandbox->signal_files, -1);
-	return 0;
-}
-
-__noinline int note_signal_owner(__u64 cgroup, __u64 file)
-{
-	struct sandbox *sandbox = sandbox_find(cgroup);
-	__u64 key = file, value = cgroup;
-	__u64 *known = bpf_map_lookup_elem(&signal_owners, &key);
-
-	if (!sandbox)
-		return 1;
-	if (known && *known == cgroup)
-		return 0;
-	if (sandbox->signal_files >= SIGNAL_FILE_LIMIT ||
-	    bpf_map_update_elem(&signal_owners, &key, &value, BPF_ANY) != 0)
-		return job_missing(cgroup, ACTION_SIGNAL);
-	__sync_fetch_and_add(&sandbox->signal_files, 1);
-	return 0;
-}
-
-/* O_ASYNC makes a terminal's foreground group its owner. A lease's owner is the caller. */
-SEC("lsm/file_fcntl")
-int BPF_PROG(signal_setup, struct file *file, unsigned int command, unsigned long argument)
-{
-	if (command != F_SETOWN && command != F_SETOWN_EX && command != F_SETSIG &&
-	    !(command == F_SETFL && argument & FASYNC))
-		return 0;
-	return hook_signal_owner(file);
-}
-
-/* An outsider that sets the owner afresh answers for the signals from then on. */
-SEC("lsm/file_set_fowner")
-int BPF_PROG(signal_owner, struct file *file)
-{
-	if (!current_sandbox())
-		forget_signal_owner(address_of(file));
-	return 0;
-}
-
-SEC("lsm/file_free_security")
-int BPF_PROG(signal_file_gone, struct file *file)
-{
-	forget_signal_owner(address_of(file));
-	return 0;
-}
-
-SEC("lsm/file_send_sigiotask")
-int BPF_PROG(signal_io, struct task_struct *task, struct fown_struct *owner, int signal)
-{
-	__u64 key, *cgroup;
-
-	if (bpf_core_field_exists(owner->file))
-		key = POINTER(fown_struct, owner, file);
-	else
-		key = address_of(owner) - OFFSET(file___before_6_12, f_owner);
-	cgroup = bpf_map_lookup_elem(&signal_owners, &key);
-	if (!cgroup)
-		return 0;
-	/* The sandbox has ended, or was detached, and so has no record to add to. */
-	if (!sandbox_find(*cgroup))
-		return task_is_inside(address_of(task), *cgroup) ? 0 : -EPERM;
-	return judge_reach(*cgroup, address_of(task), ACTION_SIGNAL, 0, signal ? signal : SIGIO)
-		       ? -EPERM
-		       : 0;
 }

@@ -6,6 +6,8 @@
 
 /* `cred` is 0 where a user namespace makes no difference. A `probe` is recorded as expected. */
 int judge_capability(const struct sandbox *sandbox, __u64 cred, __u32 capability, __u32 probe);
+/* Acting on another task. `flags` are a ruling's. */
+int judge_reach(__u64 cgroup, __u64 task, __u32 action, __u32 flags, __u32 signal);
 /* For signals about a file, which are sent long after the call. Denies only for want of room. */
 int note_signal_owner(__u64 cgroup, __u64 file);
 

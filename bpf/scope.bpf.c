@@ -4,6 +4,47 @@
 #include "syscall.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
+const volatile struct setup setup SEC(SETUP_SECTION);
+
+#define ROOT_CGROUP 1
+
+struct descent {
+	__u64 cgroup, reached, sandbox;
+};
+
+/* From the top down, so that no depth of child cgroups hides a task. */
+static long descend(__u32 index, struct descent *descent)
+{
+	__u64 id = bpf_get_current_ancestor_cgroup_id(index + 1);
+	__u64 entry = descent->cgroup + OFFSET(cgroup, ancestors) + (index + 1) * 8ull;
+
+	if (!id)
+		return 1;
+	if (sandbox_find(id)) {
+		descent->sandbox = id;
+		return 1;
+	}
+	/* A task that is being moved may show the ancestors of several cgroups. */
+	if (PEEK(cgroup, peek_word(entry), kn, id) != id)
+		descent->cgroup = 0;
+	descent->reached = id;
+	return 0;
+}
+
+__noinline __u64 sandbox_above(__u64 own)
+{
+	__u64 cgroup = POINTER(task_struct, bpf_get_current_task(), cgroups, dfl_cgrp);
+	struct descent descent = { .cgroup = cgroup, .reached = ROOT_CGROUP };
+	struct outsiders *cache = known_outsiders();
+	/* Read first, so that what is learned lapses if a sandbox has begun meanwhile. */
+	__u64 salt = cache ? *(volatile __u64 *)&cache->salt : 0;
+
+	bpf_loop(CGROUP_LEVEL_LIMIT, descend, &descent, 0);
+	if (cache && !descent.sandbox && descent.reached == own &&
+	    PEEK(cgroup, descent.cgroup, kn, id) == own)
+		cache->known[own % OUTSIDER_SLOTS] = own ^ salt;
+	return descent.sandbox;
+}
 
 __noinline int cgroup_is_inside(__u64 own, __u64 cgroup)
 {
@@ -77,15 +118,20 @@ int mark_own_dirs(struct own_dirs *dirs)
 	return 0;
 }
 
-/* Changes a sandbox's policy in place, since a new value would lose the counts made meanwhile. */
+/*
+ * Completes a new sandbox, or changes one's policy. That is done in place, since a new value would
+ * lose the counts made meanwhile.
+ */
 SEC("syscall")
 int configure(struct sandbox *wanted)
 {
 	volatile struct sandbox *sandbox = sandbox_find(wanted->cgroup);
+	struct outsiders *cache = known_outsiders();
 	struct host *state = host_state();
 
-	if (!sandbox || !state)
+	if (!sandbox || !state || !cache)
 		return 1;
+	cache->salt += wanted->seed;
 	if (sandbox->since)
 		state->attached = 1;
 	/* In this order, nothing is denied on the way that both policies allow. */
@@ -101,4 +147,14 @@ int configure(struct sandbox *wanted)
 	sandbox->seed = wanted->seed;
 	sandbox->generation = wanted->generation;
 	return 0;
+}
+
+SEC("syscall")
+int note_skips(__u64 *more)
+{
+	struct host *state = host_state();
+
+	if (state)
+		state->skips += *more;
+	return !state;
 }

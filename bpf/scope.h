@@ -35,6 +35,8 @@
 		masked_ &(mask);                                                                   \
 	})
 
+extern const volatile struct setup setup SEC(SETUP_SECTION);
+
 /* Maps in headers are weak, so that the linker makes one of each. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -50,6 +52,21 @@ struct {
 	__type(key, __u32);
 	__type(value, struct host);
 } host SEC(".maps") __weak;
+
+#define OUTSIDER_SLOTS 4096
+
+/* Cgroups that lie in no sandbox, each as its id ^ salt. A new sandbox changes the salt. */
+struct outsiders {
+	__u64 salt;
+	__u64 known[OUTSIDER_SLOTS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct outsiders);
+} outsiders SEC(".maps") __weak;
 
 INLINE __u64 peek_word(__u64 address)
 {
@@ -71,21 +88,27 @@ INLINE struct sandbox *sandbox_find(__u64 cgroup)
 	return bpf_map_lookup_elem(&sandboxes, &cgroup);
 }
 
-/* From the top down, so that no depth of child cgroups hides a task. */
+INLINE struct outsiders *known_outsiders(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&outsiders, &zero);
+}
+
+/* The id of the sandbox that the current task is in, or 0. `own` is that of its cgroup. */
+__u64 sandbox_above(__u64 own);
+
+/* Most tasks are known outsiders, or lie right in a sandbox's cgroup. */
 INLINE struct sandbox *enclosing_sandbox(void)
 {
-#pragma nounroll
-	for (int level = 1; level <= CGROUP_LEVEL_LIMIT; level++) {
-		__u64 cgroup = bpf_get_current_ancestor_cgroup_id(level);
-		struct sandbox *sandbox;
+	__u64 own = bpf_get_current_cgroup_id();
+	struct outsiders *cache = known_outsiders();
+	struct sandbox *sandbox;
 
-		if (!cgroup)
-			break;
-		sandbox = sandbox_find(cgroup);
-		if (sandbox)
-			return sandbox;
-	}
-	return NULL;
+	if (cache && cache->known[own % OUTSIDER_SLOTS] == (own ^ cache->salt))
+		return NULL;
+	sandbox = sandbox_find(own);
+	return sandbox ? sandbox : sandbox_find(sandbox_above(own));
 }
 
 /* Whether `task` is a runtime's, setting up a workload in a sandbox that began at `since`. */

@@ -67,15 +67,51 @@ int socket_tag(struct bpf_sock *socket)
 	return true;
 }
 
+/*
+ * An fmod_ret program cannot tag a socket. One that runs just before it does, and leaves the
+ * socket's address here. Nothing preempts the two, or the method would not be in use.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} claimed SEC(".maps");
+
+INLINE __u64 *last_claimed(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&claimed, &zero);
+}
+
+INLINE struct sandbox *sandbox_using(const struct sock *sock)
+{
+	return sock && is_internet(sock->__sk_common.skc_family) ? current_sandbox() : NULL;
+}
+
+SEC("fentry/security_socket_listen")
+int BPF_PROG(listen_claim, struct socket *socket)
+{
+	struct sock *sock = socket->sk;
+	struct sandbox *sandbox = sandbox_using(sock);
+	__u64 *last = last_claimed();
+
+	if (sandbox && last)
+		*last = socket_claim(sock, sandbox->cgroup) ? address_of(sock) : 0;
+	return 0;
+}
+
 /* An outsider's socket that the sandbox listens on comes under network.listen like its own. */
 SEC("lsm/socket_listen")
 int BPF_PROG(socket_listen, struct socket *socket)
 {
-	struct sandbox *sandbox = current_sandbox();
 	struct sock *sock = socket->sk;
+	struct sandbox *sandbox = sandbox_using(sock);
+	__u64 *last = last_claimed();
 
-	if (!sandbox || !sock || !is_internet(sock->__sk_common.skc_family) ||
-	    socket_claim(sock, sandbox->cgroup))
+	if (!sandbox || (setup.tracing ? last && *last == address_of(sock)
+				       : socket_claim(sock, sandbox->cgroup) != NULL))
 		return 0;
 	return job_missing(sandbox->cgroup, ACTION_BIND) ? -EPERM : 0;
 }
@@ -199,7 +235,7 @@ INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
 	if (judge_received_socket(cgroup, address))
 		return true;
 	/* With a tag, this sandbox's or another's, its packets are seen. */
-	if (is_internet(family))
+	if (is_internet(family) && !setup.tracing)
 		socket_claim(sock, cgroup);
 	return false;
 }
@@ -222,8 +258,17 @@ int BPF_PROG(file_receive, struct file *file)
 	}
 	if (mount_is_internal(address_of(file->f_path.mnt)))
 		return 0;
-	return judge_open(sandbox->cgroup, 0, address_of(file->f_path.dentry),
-			  how & OPEN_WRITE ? ACTION_WRITE : ACTION_READ, how)
-		       ? -EACCES
-		       : 0;
+	return judge_received(sandbox->cgroup, address_of(file->f_path.dentry), how) ? -EACCES : 0;
+}
+
+SEC("fexit/security_file_receive")
+int BPF_PROG(receive_claim, struct file *file, int error)
+{
+	struct socket *socket = error ? NULL : bpf_sock_from_file(file);
+	struct sock *sock = socket ? socket->sk : NULL;
+	struct sandbox *sandbox = sandbox_using(sock);
+
+	if (sandbox && !socket_made_inside(address_of(sock), sandbox->cgroup))
+		socket_claim(sock, sandbox->cgroup);
+	return 0;
 }

@@ -12,7 +12,6 @@
 
 /* Far more than a path has names: the rest is for waiting out a rename on another CPU. */
 #define STEP_LIMIT (1 << 20)
-#define MIXER 0x9e3779b97f4a7c15
 
 /* Whether this is a /proc/PID of the sandbox's own. Notes one that is not. */
 INLINE bool is_own_process_dir(struct job *job, __u64 dentry)
@@ -55,12 +54,7 @@ INLINE long leave_mount(struct job *job)
 
 INLINE __u32 sequence_of(__u64 dentry)
 {
-#if !defined(__TARGET_ARCH_x86)
-	/* An atomic that returns a value orders the reads around it, as x86 does unasked. */
-	__u64 fence = 0;
-
-	asm volatile("" ::"r"(__sync_lock_test_and_set(&fence, 1)) : "memory");
-#endif
+	order_reads();
 	return PEEK(dentry, dentry, d_seq.seqcount.sequence);
 }
 
@@ -86,7 +80,7 @@ static long walk_step(__u32 index, struct job **context)
 					       PEEK(dentry, dentry, d_name.name));
 	if (sequence & 1 || sequence != sequence_of(dentry))
 		return 0;
-	job->walk.trail = (job->walk.trail ^ job->walk.trail >> 29 ^ dentry) * MIXER + sequence;
+	job->walk.trail = trail_through(job->walk.trail, dentry, sequence);
 	/* The top of the filesystem, without having met the top of the mount. */
 	if (parent == dentry || failed)
 		return stop(job, RULE_PATH_UNREACHABLE);
@@ -120,6 +114,7 @@ __noinline int path_walk(struct job *job, __u64 vfsmount, __u64 dentry)
 	job->walk.root_mount = mount_of(POINTER(fs_struct, fs, root.mnt));
 	job->walk.root = POINTER(fs_struct, fs, root.dentry);
 	job->walk.foreign = 0;
+	job->walk.process = 0;
 	job->walk.trail = 0;
 	job->walk.fault = RULE_CANNOT_JUDGE;
 	if (!dentry || !job->walk.root)

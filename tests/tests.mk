@@ -40,13 +40,11 @@ $(BUILD)/e2e/%_musl: tests/e2e/%.c
 
 RESULTS := $(BUILD)/results
 GUEST := $(PYTHON) -m tests.guest
-# For each fuzzer.
-FUZZ_SECONDS ?= 60
 C_FILES = $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] tests/*/*.[ch]) vmlinux.h
 SHELL_FILES = $(wildcard .ci/run scripts/*.sh demo/*.sh packaging/completion/*.bash) \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' tests packaging)
 
-.PHONY: demo test test-unit test-cli test-guest test-launcher test-slow fuzz lint
+.PHONY: demo test test-unit test-cli test-guest test-fmod test-launcher test-slow fuzz lint
 
 demo: ## Run a small eval under bailiff, here or in a guest
 	$(Q)scripts/packages.sh build demo
@@ -77,17 +75,23 @@ test-guest: all $(GUEST_PROGRAMS) $(BUILD)/tools ## Every guest test on each ker
 	$(Q)$(PYTHON) -m pytest -qq --collect-only tests/e2e >/dev/null
 	$(Q)$(GUEST) suite --results $(RESULTS) $(KERNEL:%=--kernel %) $(SPREAD:1=--spread) $(if $(ARGS),-- $(ARGS))
 
+test-fmod: all $(GUEST_PROGRAMS) $(BUILD)/tools ## The guest tests on kernels booted without the BPF module
+	$(Q)$(PYTHON) -m pytest -qq --collect-only tests/e2e >/dev/null
+	$(Q)$(GUEST) suite --fmod-ret --results $(RESULTS)/fmod $(KERNEL:%=--kernel %) $(if $(ARGS),-- $(ARGS))
+
 test-slow: all $(GUEST_PROGRAMS) ## The guest tests that take minutes each (ARGS='-k x' narrows them)
 	$(Q)scripts/packages.sh build demo guest test slow
 	$(Q)$(GUEST) suite --results $(RESULTS)/slow --kernel $(or $(KERNEL),6.12) --timeout 14400 \
 		--silence 3600 -- -m slow $(ARGS)
 
-fuzz: $(FUZZERS) ## Run each fuzzer for FUZZ_SECONDS
-	$(Q)for fuzzer in $(FUZZERS); do \
-		mkdir -p $$fuzzer.corpus && \
-		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer- -verbosity=0 \
-			$$fuzzer.corpus tests/fuzz/corpus/$${fuzzer##*/} || exit 1; \
-	done
+fuzz: $(FUZZERS:$(BUILD)/fuzz/%=fuzz-%) ## Run each fuzzer, or one with fuzz-NAME (-j runs several)
+
+# What a workload, a runtime or another host can feed gets ten minutes, and the rest one.
+$(addprefix fuzz-,policy settings log bundle control oci dns_query dns_answer): FUZZ_SECONDS ?= 600
+fuzz-%: $(BUILD)/fuzz/%
+	$(Q)mkdir -p $<.corpus
+	$(Q)$< -max_total_time=$(or $(FUZZ_SECONDS),60) -artifact_prefix=$<- -verbosity=0 \
+		-print_final_stats=1 $<.corpus tests/fuzz/corpus/$*
 
 lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES))) ## Run the linters
 	$(Q)clang-format --dry-run --Werror $(C_FILES)

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "kernel/host.h"
+#include "kernel/programs.h"
 #include "service/client.h"
 
 static void note(json_t *checks, const char *name, const struct error *problem, bool json)
@@ -52,12 +52,17 @@ static int doctor_main(const struct command *self, int argc, char **argv)
 		return status;
 	well = examine(json_object_get(report, "checks"), json);
 	json_object_set_new(report, "enforces", json_boolean(well));
+	if (well)
+		json_object_set_new(report, "method", json_string(method_name(programs_method())));
 	if (json)
 		json_print(report, stdout);
+	else if (!well)
+		puts("This host cannot enforce policies, and `bailiff run` will start nothing.");
+	else if (programs_method() == METHOD_LSM)
+		puts("This host enforces policies.");
 	else
-		puts(well ? "This host enforces policies."
-			  : "This host cannot enforce policies, and `bailiff run` will start "
-			    "nothing.");
+		puts("This host enforces policies with fmod_ret, since the BPF security module is "
+		     "not active.\nThat holds while the preemption model stays none or voluntary.");
 	return well ? STATUS_YES : STATUS_NO;
 }
 

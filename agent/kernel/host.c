@@ -1,6 +1,5 @@
 #include "kernel/host.h"
 
-#include <bpf/btf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -13,8 +12,6 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-
-#define BTF_FILE "/sys/kernel/btf/vmlinux"
 
 int host_check_root(struct error *err)
 {
@@ -83,39 +80,18 @@ static int check_cgroup(struct error *err)
 	return host_cgroup_root(&root, err);
 }
 
-/* Both files are missing where securityfs is not mounted. The self-test then has the last word. */
-static char *read_security(const char *name)
-{
-	AUTO_FREE char *path = xasprintf("/sys/kernel/security/%s", name);
-	struct error ignored;
-	char *text = NULL;
-
-	if (file_read(AT_FDCWD, path, 4096, &text, NULL, &ignored) == 0)
-		text[strcspn(text, "\n")] = '\0';
-	return text;
-}
-
+/* The file is missing where securityfs is not mounted. Loading then has the last word. */
 static int check_lockdown(struct error *err)
 {
-	AUTO_FREE char *modes = read_security("lockdown");
+	AUTO_FREE char *modes = NULL;
+	struct error ignored;
 
-	if (modes && strstr(modes, "[confidentiality]"))
+	if (file_read(AT_FDCWD, "/sys/kernel/security/lockdown", 4096, &modes, NULL, &ignored) ==
+		    0 &&
+	    strstr(modes, "[confidentiality]"))
 		return fail(err,
 			    "the kernel is locked down (confidentiality), and refuses programs "
 			    "that read its memory; boot with lockdown=integrity");
-	return 0;
-}
-
-static int check_lsm(struct error *err)
-{
-	AUTO_FREE char *active = read_security("lsm");
-	AUTO_FREE char *padded = active ? xasprintf(",%s,", active) : NULL;
-
-	if (padded && !strstr(padded, ",bpf,"))
-		return fail(err,
-			    "the BPF security module is not active, so LSM programs would attach "
-			    "and never run; add lsm=%s,bpf to the kernel's command line and reboot",
-			    active);
 	return 0;
 }
 
@@ -125,7 +101,6 @@ const struct requirement host_requirements[] = {
 	{ "BTF", check_btf },
 	{ "cgroup v2", check_cgroup },
 	{ "no lockdown", check_lockdown },
-	{ "BPF security module", check_lsm },
 	{ NULL, NULL },
 };
 
@@ -146,20 +121,4 @@ int host_mount_bpffs(struct error *err)
 				  "cannot mount bpffs on " BPFFS_DIR ", which keeps the programs "
 				  "in force when the agent is away");
 	return 0;
-}
-
-int host_btf(struct btf **out, struct error *err)
-{
-	*out = btf__parse_raw(BTF_FILE);
-	return *out ? 0 : fail_errno(err, "cannot read " BTF_FILE);
-}
-
-int host_hook_arguments(const struct btf *kernel, const char *hook)
-{
-	AUTO_FREE char *name = xasprintf("bpf_lsm_%s", hook);
-	int id = btf__find_by_name_kind(kernel, name, BTF_KIND_FUNC);
-
-	if (id < 0)
-		return -1;
-	return btf_vlen(btf__type_by_id(kernel, btf__type_by_id(kernel, id)->type));
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #define BPFFS_DIR "/sys/fs/bpf"
+#define BTF_FILE "/sys/kernel/btf/vmlinux"
 
 struct requirement {
 	const char *name; /* as `doctor` lists it */
@@ -20,8 +21,3 @@ int host_check_root(struct error *err);
 int host_cgroup_root(char **out, struct error *err);
 /* Mounts bpffs, where nobody has. */
 int host_mount_bpffs(struct error *err);
-
-/* How many arguments an LSM hook takes, or -1 if the kernel has no such hook. */
-struct btf;
-int host_hook_arguments(const struct btf *kernel, const char *hook);
-int host_btf(struct btf **out, struct error *err);

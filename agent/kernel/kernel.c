@@ -102,14 +102,9 @@ int kernel_add_table(struct kernel *kernel, const void *table, size_t size, __u6
 
 static int run_program(const char *name, void *argument, size_t size, struct error *err)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = argument, .ctx_size_in = size);
-	AUTO_CLOSE int program = programs_open(name, err);
+	int result = programs_run(name, argument, size, err);
 
-	if (program < 0)
-		return -1;
-	if (bpf_prog_test_run_opts(program, &run) < 0)
-		return fail_errno(err, "cannot run the program %s", name);
-	return run.retval ? fail(err, "what the program %s was to act on has gone", name) : 0;
+	return result > 0 ? fail(err, "what the program %s was to act on has gone", name) : result;
 }
 
 /* The generation is random too, since sockets may bear that of an earlier sandbox of the cgroup. */
@@ -127,12 +122,17 @@ int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, co
 {
 	struct sandbox sandbox = *settings;
 
-	if (kernel_add_table(kernel, table, table_size, &sandbox.table, err) < 0 ||
+	if ((programs_method() == METHOD_FMOD_RET && method_check_preemption(err) < 0) ||
+	    kernel_add_table(kernel, table, table_size, &sandbox.table, err) < 0 ||
 	    freshen(&sandbox, err) < 0)
 		return -1;
 	if (bpf_map_update_elem(kernel->sandboxes, &sandbox.cgroup, &sandbox, BPF_NOEXIST) < 0)
 		return fail_errno(err, "cannot register the sandbox with the kernel");
-	return sandbox.since ? run_program("configure", &sandbox, sizeof(sandbox), err) : 0;
+	if (run_program("configure", &sandbox, sizeof(sandbox), err) < 0) {
+		kernel_remove_sandbox(kernel, sandbox.cgroup);
+		return -1;
+	}
+	return 0;
 }
 
 int kernel_configure_sandbox(const struct sandbox *settings, struct error *err)
@@ -203,6 +203,13 @@ bool kernel_drop_tables(struct kernel *kernel)
 	free(cgroups.items);
 	free(tables.items);
 	return dropped > TABLE_DROP_BATCH;
+}
+
+void kernel_sweep(void)
+{
+	struct error ignored;
+
+	run_program("sweep", NULL, 0, &ignored);
 }
 
 int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err)

@@ -42,6 +42,8 @@ void kernel_list_sandboxes(struct cgroup_ids *out);
  * period, so it is done apart.
  */
 bool kernel_drop_tables(struct kernel *kernel);
+/* Frees what the programs remember of files that have been closed. */
+void kernel_sweep(void);
 
 /* Tells the programs which directories are bailiff's own. Keep the descriptors open. */
 int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err);

@@ -1,7 +1,6 @@
 #include "kernel/programs.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,115 +8,18 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "bailiff.skel.h"
 #include "base/build.h"
 #include "base/file.h"
 #include "kernel/layout.h"
+#include "kernel/object.h"
 
 #define LINK_DIR PIN_DIR "/links"
 /* Where new links gather. They then change places with the old, so LINK_DIR is always whole. */
 #define SPARE_DIR PIN_DIR "/spare"
 #define LAYOUT_MARK PIN_DIR "/layout-"
+#define FMOD_RET_MARK PIN_DIR "/method-fmod_ret"
 /* Made last, so that its presence says that everything else is there. */
 #define BUILD_MARK PIN_DIR "/build-"
-
-DEFINE_AUTO(struct bpf_object, bpf_object__close)
-DEFINE_AUTO(struct bpf_link, bpf_link__destroy)
-DEFINE_AUTO(struct btf, btf__free)
-
-/* Programs that fit only some kernels. On the others, another program sees the same calls. */
-static const struct variant {
-	const char *program;
-	int arguments; /* that its hook must take, or 0 for any number */
-} variants[] = {
-	{ "file_times", 3 },    { "file_times_old", 2 }, { "file_set_acl", 0 },
-	{ "file_drop_acl", 0 }, { "file_set_flags", 0 }, { "file_ioctl32", 0 },
-};
-
-/* libbpf explains a failure in warnings. The last ones say the most. */
-static char last_warning[512];
-
-static int keep_warning(enum libbpf_print_level level, const char *format, va_list args)
-{
-	AUTO_FREE char *text = NULL;
-
-	if (level != LIBBPF_WARN || vasprintf(&text, format, args) < 0) {
-		text = NULL;
-		return 0;
-	}
-	if (getenv("BAILIFF_DEBUG"))
-		fputs(text, stderr);
-	if (!last_warning[0] || strstr(text, "load failed"))
-		snprintf(last_warning, sizeof(last_warning), "%.*s", (int)strcspn(text, "\n"),
-			 text);
-	return 0;
-}
-
-static const struct variant *variant_of(const struct bpf_program *program)
-{
-	for (size_t i = 0; i < COUNT(variants); i++)
-		if (strcmp(variants[i].program, bpf_program__name(program)) == 0)
-			return &variants[i];
-	return NULL;
-}
-
-static int choose_programs(struct bpf_object *object, struct error *err)
-{
-	AUTO(btf__free_auto) struct btf *kernel = NULL;
-	struct bpf_program *program;
-
-	if (host_btf(&kernel, err) < 0)
-		return -1;
-	bpf_object__for_each_program (program, object) {
-		const struct variant *variant = variant_of(program);
-		const char *hook;
-		int arguments;
-
-		if (bpf_program__type(program) != BPF_PROG_TYPE_LSM)
-			continue;
-		hook = strchr(bpf_program__section_name(program), '/') + 1;
-		arguments = host_hook_arguments(kernel, hook);
-		if (variant)
-			bpf_program__set_autoload(program, variant->arguments
-								   ? arguments == variant->arguments
-								   : arguments >= 0);
-		else if (arguments < 0)
-			return fail(
-				err,
-				"the kernel has no LSM hook \"%s\"; boot one built with "
-				"CONFIG_BPF_LSM, CONFIG_SECURITY_PATH and CONFIG_SECURITY_NETWORK",
-				hook);
-	}
-	/* One of the two must fit, or times would go unjudged. */
-	if (host_hook_arguments(kernel, "inode_setattr") / 2 != 1)
-		return fail(err,
-			    "the kernel's LSM hook \"inode_setattr\" is missing or has changed; "
-			    "use a newer bailiff");
-	return 0;
-}
-
-static int load(struct bpf_object *object, struct error *err)
-{
-	int code = -bpf_object__load(object);
-
-	if (code == EPERM)
-		return fail(err,
-			    "the kernel refuses to load LSM programs, even for root: it is locked "
-			    "down, or this is a container; use a host or a virtual machine "
-			    "that allows them");
-	/* Newer kernels withhold this kind of map along with the module. */
-	if (code && libbpf_probe_bpf_map_type(BPF_MAP_TYPE_INODE_STORAGE, NULL) == 0)
-		return fail(
-			err,
-			"the BPF security module is not active, so LSM programs would never "
-			"run; add bpf to the lsm= list on the kernel's command line and reboot");
-	if (code)
-		return fail(err,
-			    "the kernel rejects bailiff's programs (%s); please report "
-			    "the output of `BAILIFF_DEBUG=1 bailiff doctor`",
-			    last_warning);
-	return 0;
-}
 
 static void find(const char *pattern, struct strings *paths)
 {
@@ -147,18 +49,16 @@ static int remove_matching(const char *pattern, struct error *err)
 
 static int attach(struct bpf_program *program, int cgroup, struct error *err)
 {
-	AUTO(bpf_link__destroy_auto) struct bpf_link *link = NULL;
 	const char *name = bpf_program__name(program);
 	AUTO_FREE char *pin = xasprintf(SPARE_DIR "/%s", name);
+	bool on_cgroup =
+		strncmp(bpf_program__section_name(program), "cgroup", strlen("cgroup")) == 0;
+	AUTO_CLOSE int link = bpf_link_create(bpf_program__fd(program), on_cgroup ? cgroup : 0,
+					      bpf_program__expected_attach_type(program), NULL);
 
-	link = strncmp(bpf_program__section_name(program), "cgroup", strlen("cgroup")) == 0
-		       ? bpf_program__attach_cgroup(program, cgroup)
-		       : bpf_program__attach_lsm(program);
-	if (!link)
+	if (link < 0)
 		return fail_errno(err, "cannot attach the program %s", name);
-	if (bpf_link__pin(link, pin) < 0)
-		return fail_errno(err, "cannot pin %s", pin);
-	return 0;
+	return bpf_obj_pin(link, pin) < 0 ? fail_errno(err, "cannot pin %s", pin) : 0;
 }
 
 static int attach_all(struct bpf_object *object, struct error *err)
@@ -239,24 +139,22 @@ static int share_maps(struct bpf_object *object, const char *layout, struct erro
 
 int programs_install(bool in_use, struct error *err)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "bailiff");
-	AUTO(bpf_object__close_auto) struct bpf_object *object = NULL;
+	AUTO(object_close_auto) struct object *fitted = NULL;
 	AUTO_FREE char *digest = NULL, *layout = NULL;
+	struct bpf_object *object;
 	struct error ignored;
-	size_t size;
-	const void *bytes = bailiff_bpf__elf_bytes(&size);
 
-	libbpf_set_print(keep_warning);
-	object = bpf_object__open_mem(bytes, size, &options);
-	if (!object)
-		return fail_errno(err, "cannot read the built-in programs (%s)", last_warning);
+	if (object_open(&fitted, err) < 0)
+		return -1;
+	object = object_contents(fitted);
 	digest = layout_digest(object);
 	layout = xasprintf(LAYOUT_MARK "%s", digest);
-	if ((in_use && share_maps(object, layout, err) < 0) || choose_programs(object, err) < 0 ||
-	    load(object, err) < 0 || host_mount_bpffs(err) < 0 ||
-	    (!in_use && programs_remove(err) < 0))
+	if ((in_use && share_maps(object, layout, err) < 0) || object_load(fitted, err) < 0 ||
+	    host_mount_bpffs(err) < 0 || (!in_use && programs_remove(err) < 0))
 		return -1;
-	if (attach_all(object, err) == 0 && pin_the_rest(object, layout, err) == 0)
+	if (attach_all(object, err) == 0 &&
+	    (object_method(fitted) == METHOD_LSM || make_dirs(FMOD_RET_MARK, 0700, err) == 0) &&
+	    pin_the_rest(object, layout, err) == 0)
 		return 0;
 	if (in_use)
 		remove_matching(SPARE_DIR "/*", &ignored);
@@ -276,6 +174,11 @@ enum pin_state programs_state(void)
 									    : PINS_OTHER_BUILD;
 }
 
+enum method programs_method(void)
+{
+	return access(FMOD_RET_MARK, F_OK) == 0 ? METHOD_FMOD_RET : METHOD_LSM;
+}
+
 int programs_remove(struct error *err)
 {
 	static const char *const order[] = { BUILD_MARK "*", PIN_DIR "/*/*", PIN_DIR "/*",
@@ -293,6 +196,33 @@ int programs_open(const char *name, struct error *err)
 	int fd = bpf_obj_get(pin);
 
 	return fd < 0 ? fail_errno(err, "cannot open %s", pin) : fd;
+}
+
+int programs_run(const char *name, void *argument, size_t size, struct error *err)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = argument, .ctx_size_in = size);
+	AUTO_CLOSE int program = programs_open(name, err);
+
+	if (program < 0)
+		return -1;
+	if (bpf_prog_test_run_opts(program, &run) < 0)
+		return fail_errno(err, "cannot run the program %s", name);
+	return (int)run.retval;
+}
+
+int programs_open_attached(const char *name, struct error *err)
+{
+	AUTO_FREE char *pin = xasprintf("links/%s", name);
+	AUTO_CLOSE int link = programs_open(pin, err);
+	struct bpf_link_info info = { 0 };
+	uint32_t size = sizeof(info);
+	int fd = -1;
+
+	if (link < 0)
+		return -1;
+	if (bpf_obj_get_info_by_fd(link, &info, &size) == 0)
+		fd = bpf_prog_get_fd_by_id(info.prog_id);
+	return fd < 0 ? fail_errno(err, "cannot open the program %s", name) : fd;
 }
 
 void programs_list(struct strings *names)

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "kernel/host.h"
+#include "kernel/method.h"
 
 #define PIN_DIR BPFFS_DIR "/bailiff"
 
@@ -15,6 +16,7 @@ enum pin_state {
 };
 
 enum pin_state programs_state(void);
+enum method programs_method(void);
 /*
  * Loads, attaches and pins them all. If another build's are `in_use`, these take over its maps, and
  * its programs go only once these are attached. On failure they stay.
@@ -25,5 +27,9 @@ int programs_remove(struct error *err);
 
 /* A descriptor for a pinned map or program. */
 int programs_open(const char *name, struct error *err);
+/* Runs one of the programs that are attached to nothing, and returns its result. */
+int programs_run(const char *name, void *argument, size_t size, struct error *err);
+/* A descriptor for one of the attached programs. It does not keep that attached. */
+int programs_open_attached(const char *name, struct error *err);
 /* The names of the attached programs. */
 void programs_list(struct strings *names);

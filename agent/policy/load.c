@@ -95,12 +95,13 @@ int policy_load_text(const struct policy_request *request, const void *text, siz
 	AUTO(layers_clear) struct layers layers = { 0 };
 
 	loader.policy = xcalloc(1, sizeof(*loader.policy));
+	loader.policy->root = xstrdup(request->root ? request->root : "/");
 	if (vars_new(request, &loader.vars, err) < 0)
 		return blame_request(err);
 	if (layers_read(request->name, text, size, loader.policy, &layers, err) < 0 ||
 	    merge(&loader, &layers, err) < 0 ||
 	    find_own_dirs(loader.policy, request->state_dir, err) < 0 ||
-	    links_resolve(loader.policy, request->root ? request->root : "/", err) < 0)
+	    links_resolve(loader.policy, loader.policy->root, err) < 0)
 		return -1;
 	policy_review(loader.policy);
 	if (!request->root)

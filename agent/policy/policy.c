@@ -28,6 +28,7 @@ void policy_free(struct policy *policy)
 	}
 	free(policy->env_grants.items);
 	free(policy->name);
+	free(policy->root);
 	free(policy->rules.items);
 	free(policy->grants.items);
 	strings_clear(&policy->vars);

@@ -69,6 +69,7 @@ struct limits {
 
 struct policy {
 	char *name;
+	char *root; /* where its symlinks were resolved */
 	bool audit; /* mode: audit */
 	enum audit_files audit_files;
 	bool deny_on_loss;

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -77,9 +78,26 @@ static bool has_exited(struct supervisor *supervisor, pid_t workload)
 	return true;
 }
 
+/* Otherwise the workload would seem to hang. Returns whether the cgroup is still there. */
+static bool tell_if_frozen(int cgroup_events)
+{
+	char text[256] = "";
+
+	if (pread(cgroup_events, text, sizeof(text) - 1, 0) < 0)
+		return false;
+	if (strstr(text, "frozen 1"))
+		warn("the sandbox has been frozen, as after a gap in enforcement; see `bailiff "
+		     "events --type loss`, and end it with `bailiff kill`");
+	return true;
+}
+
 enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int watched)
 {
-	struct pollfd fds[] = { { supervisor->signals, POLLIN, 0 }, { watched, POLLIN, 0 } };
+	struct pollfd fds[] = {
+		{ supervisor->signals, POLLIN, 0 },
+		{ watched, POLLIN, 0 },
+		{ supervisor->cgroup_events, POLLPRI, 0 },
+	};
 
 	while (!has_exited(supervisor, workload)) {
 		int64_t left = supervisor->deadline_ms
@@ -90,6 +108,8 @@ enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int wat
 			return WAKE_TIMEOUT;
 		if (poll(fds, COUNT(fds), left < INT_MAX ? left : INT_MAX) > 0 && fds[1].revents)
 			return WAKE_READABLE;
+		if (fds[2].revents && !tell_if_frozen(fds[2].fd))
+			fds[2].fd = -1;
 		pass_signals(supervisor, workload);
 	}
 	return WAKE_EXITED;

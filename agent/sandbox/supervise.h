@@ -9,6 +9,7 @@
 
 struct supervisor {
 	int signals;
+	int cgroup_events;    /* the sandbox's cgroup.events, or -1 */
 	bool foreground;      /* we had the terminal at the start */
 	uint64_t deadline_ms; /* on the monotonic clock; 0 for none */
 

@@ -58,6 +58,7 @@ static void agent_free(struct agent *agent)
 		event_base_free(agent->loop);
 	export_child_stop(agent->export);
 	log_writer_close_auto(&agent->registry.log);
+	coverage_close(&agent->registry.coverage);
 	kernel_close_auto(&agent->registry.kernel);
 	redactor_free_auto(&agent->registry.redactor);
 	census_clear(&agent->census);
@@ -108,10 +109,7 @@ static int claim_state_dir(struct agent *agent, struct error *err)
 
 static int open_kernel(struct agent *agent, struct error *err)
 {
-	enum pin_state state = programs_state();
-
-	if (state != PINS_OURS &&
-	    programs_install(state == PINS_OTHER_BUILD && cgroup_count_running(), err) < 0)
+	if (coverage_open(&agent->registry.coverage, err) < 0)
 		return -1;
 	return kernel_open(registry_on_event, &agent->registry, &agent->registry.kernel, err);
 }
@@ -138,6 +136,7 @@ static int append_lifecycle(struct agent *agent, const char *action, struct erro
 	info.kernel = system.release;
 	info.host = system.nodename;
 	info.boot_id = boot_id;
+	info.method = (char *)method_name(agent->registry.coverage.method);
 	info.pid = getpid();
 	info.hooks = hooks.items;
 	info.n_hooks = hooks.count;
@@ -153,12 +152,14 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	uint64_t linger_ms = export_child_tick(agent->export, agent->registry.log_failing);
 
 	(void)fd, (void)what;
+	coverage_check(&agent->registry);
 	registry_tick(&agent->registry);
 	registry_retain(&agent->registry, agent->settings.retention);
 	server_step(agent->server);
 	if (++agent->ticks % SWEEP_TICKS == 0) {
 		if (agent->registry.spare_tables)
 			agent->registry.spare_tables = kernel_drop_tables(agent->registry.kernel);
+		kernel_sweep();
 		grant_pool_sweep(&agent->registry.gates.pool);
 		attached_trust_init();
 		if (agent->settings.containers.report)
@@ -254,7 +255,11 @@ static int start(struct agent *agent, struct error *err)
 	if (gates_open(&registry->gates, agent->loop, agent->settings.name_grace_ms, err) < 0)
 		return -1;
 	registry_adopt(registry);
-	if (selftest(registry->kernel, err) < 0 || append_lifecycle(agent, "start", err) < 0)
+	coverage_check(registry);
+	/* An unsound host starts no sandbox, but its frozen ones still need an agent to end them.
+	 */
+	if ((!registry->coverage.unsound && selftest(registry->kernel, err) < 0) ||
+	    append_lifecycle(agent, "start", err) < 0)
 		return -1;
 	return open_loop(agent, err);
 }

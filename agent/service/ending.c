@@ -65,6 +65,7 @@ static int settle_account(struct registry *registry, struct entry *entry, struct
 	const struct sandbox *sandbox = &entry->final;
 	uint64_t accounted;
 
+	coverage_check(registry);
 	intake_release(entry);
 	if (!sandbox->cgroup)
 		return registry_append_loss(

@@ -9,6 +9,7 @@
 #include "control.pb-c.h"
 #include "dns/gate.h"
 #include "kernel/kernel.h"
+#include "service/coverage.h"
 
 #define SANDBOX_ID_SIZE 33
 
@@ -43,6 +44,7 @@ struct registry {
 	struct log_writer *log;
 	struct redactor *redactor;
 	struct gates gates;
+	struct coverage coverage;
 	/* Called as an entry goes, with NULL or with why its record is not yet on disk. */
 	void (*on_end)(void *context, const struct entry *entry, const struct error *trouble);
 	void *context;

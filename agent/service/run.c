@@ -104,9 +104,12 @@ static void supervise(struct run *run)
 {
 	struct run_outcome *outcome = run->outcome;
 	uint64_t timeout = run->request->policy->limits.timeout_ms, began = monotonic_ms();
+	AUTO_FREE char *events = xasprintf("%s/cgroup.events", run->cgroup);
+	AUTO_CLOSE int cgroup_events = open(events, O_RDONLY | O_CLOEXEC);
 	struct error err;
 	enum wake wake;
 
+	run->supervisor.cgroup_events = cgroup_events;
 	if (timeout)
 		supervisor_keep_time(&run->supervisor, began + timeout);
 	if (launch_release(&run->launch, &err) < 0)

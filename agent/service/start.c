@@ -4,6 +4,7 @@
 #include "policy/describe.h"
 #include "sandbox/process.h"
 #include "service/client.h"
+#include "service/pins.h"
 
 struct pairs {
 	Bailiff__Pair **items;
@@ -63,6 +64,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	AUTO_FREE ProtobufCBinaryData *kept = fields_of(&policy->kept);
 	int result;
 
+	pins_prepare(policy);
 	VEC_EACH (rule, &policy->rules)
 		rules[record.n_rules++] = rule->text;
 	namespaces_list(start->pid, &namespace_list);

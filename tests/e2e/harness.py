@@ -25,6 +25,9 @@ MARKS = "/sys/fs/mark-"
 MARK_KEY = re.compile(rf'"target": ?"{MARKS}(\d+)"'.encode())
 SANDBOX_KEY = re.compile(rb'"sandbox": ?"([^"]*)"')
 
+# Without the module the hooks use fmod_ret, and only programs that a policy pins are hashed.
+HAS_LSM = "lsm=" not in Path("/proc/cmdline").read_text()
+
 serial = itertools.count(1)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SCRATCH, TREES, assert_works, bailiff, matches
+from harness import HAS_LSM, SCRATCH, TREES, assert_works, bailiff, matches
 from trees import (PROGRAMS, PROTECT, Operation, assert_each_ends, assert_each_logged,
                    assert_each_refused, assert_refused, assert_succeeds, by_program, in_trees,
                    install_programs, mount, mount_overlay, new_tree, plant, start, unmount, within)
@@ -131,7 +131,7 @@ def test_an_allowed_script_with_an_allowed_interpreter_runs(box, tree, put, line
     first, *rest = started(assert_succeeds(box, tree, start(script)))
     assert (tree / "rw/ran").exists()
     assert matches(first, {"target": script, "interpreter": line.split()[0], "verdict": "allowed",
-                           "sha256": sha256(script_for(line))})
+                           "sha256": sha256(script_for(line)) if HAS_LSM else None})
     assert [record["target"] for record in rest] == chain and rest[0]["script"] == str(script)
 
 
@@ -256,6 +256,7 @@ def cut_and_regrow(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
+@pytest.mark.needs_lsm
 def test_a_pin_fails_once_an_outsider_changes_the_program(box, bare, tree, put):
     changes = {put(f"rw/pinned-{change.__name__}"): change for change in
                (rewrite, rewrite_by_link, rewrite_by_mapping, replace, cut_and_regrow)}
@@ -267,6 +268,7 @@ def test_a_pin_fails_once_an_outsider_changes_the_program(box, bare, tree, put):
         for path in changes}, rule="digest-mismatch")
 
 
+@pytest.mark.needs_lsm
 def test_a_pin_fails_while_the_workloads_change_lasts(box, bare, tree, put):
     paths = [str(put("rw/pinned")), str(put("rw/pinned.sh", SCRIPT))]
     uses = {"program": Operation(start("rw/pinned"), "exec", "rw/pinned"),
@@ -285,6 +287,7 @@ def test_a_pinned_program_is_not_mapped_while_it_could_change(box, bare, tree, p
                        rule="digest-unknown")
 
 
+@pytest.mark.needs_lsm
 def test_a_pin_fails_once_the_layer_beneath_an_overlay_changes(box, bare, user):
     name = f"rw/pinned-{user}"
     plant(MERGED / "rw", user, {os.path.basename(name): TRUE})
@@ -293,6 +296,7 @@ def test_a_pin_fails_once_the_layer_beneath_an_overlay_changes(box, bare, user):
     assert_refused(box, bare, MERGED, start(name), "exec", name, rule="digest-mismatch")
 
 
+@pytest.mark.needs_lsm
 def test_each_version_of_a_program_is_hashed_once(box, tree, put):
     versions = [Path("/bin/sh").read_bytes() + bytes([number]) * (1 << 19) for number in (1, 2)]
     path = put("rw/shell", versions[0])
@@ -312,12 +316,14 @@ def test_each_version_of_a_program_is_hashed_once(box, tree, put):
         [(sha256(version), None) for version in versions for _ in range(2)]
 
 
+@pytest.mark.needs_lsm
 def test_the_digest_of_a_program_from_a_file_server_is_marked(box):
     record, = started(assert_works(box, start(SERVED / "usr/bin/true")))
     assert (record["sha256"], record["sha256_unreliable"]) == (sha256(TRUE), True)
 
 
 @pytest.mark.parametrize("user", ["nobody"])
+@pytest.mark.needs_lsm
 def test_the_digest_of_an_allowed_memfd_is_marked(workers, tree, user):
     box = workers({**POLICY, "process": {"allow": "memfd-exec"}}, user)
     code = MEMFD + "fd = os.open(f'/proc/self/fd/{fd}', os.O_RDONLY)" + BY_DESCRIPTOR
@@ -331,7 +337,8 @@ def test_audit_mode_records_the_same_refusals_of_code(workers, tree, put, user):
     put("rw/pinned", ALTERED)
     operations = {
         "script": Operation(start("ro/script"), "exec", "ro/script"),
-        "pin": Operation(start("rw/pinned"), "exec", "rw/pinned", rule="digest-mismatch"),
+        "pin": Operation(start("rw/pinned"), "exec", "rw/pinned",
+                         rule="digest-mismatch" if HAS_LSM else "digest-unknown"),
         **FROM_MEMORY, **UNLISTED}
     folders = dict.fromkeys(operations, tree)
     outcome = assert_each_ends(workers({**POLICY, "mode": "audit"}, user), folders, operations, 0)

@@ -56,8 +56,9 @@ def test_doctor_proves_a_denial():
 
 def test_doctor_notices_a_program_that_is_gone():
     assert bailiff("doctor").returncode == 0
-    subprocess.run("rm /sys/fs/bpf/bailiff/links/file_open; while bpftool prog | grep -qw "
-                   "file_open; do sleep 0.1; done", shell=True, check=True, timeout=60)
+    subprocess.run("pin=/sys/fs/bpf/bailiff/links/file_open; id=$(bpftool link show pinned $pin | "
+                   "sed 's/:.*//;q'); rm $pin; while bpftool link show id $id; do sleep 0.1; done",
+                   shell=True, check=True, timeout=60)
     done = bailiff("doctor")
     assert done.returncode == 1 and "a file that the self-test forbids was opened" in done.stdout
     assert bailiff("unload").returncode == 0

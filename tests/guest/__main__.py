@@ -29,7 +29,7 @@ def _run(options: argparse.Namespace) -> int:
 def _suite(options: argparse.Namespace) -> int:
     kernels = options.kernel or list(KERNELS)
     return suite(kernels, options.results, options.arguments, options.timeout, options.silence,
-                 options.spread)
+                 options.spread, options.fmod_ret)
 
 
 def _fetch(options: argparse.Namespace) -> int:
@@ -82,6 +82,8 @@ def _parser() -> argparse.ArgumentParser:
                          help="limit on a guest's silence (default: 300)")
     command.add_argument("--spread", action="store_true",
                          help="deal the test files out among the kernels")
+    command.add_argument("--fmod-ret", action="store_true",
+                         help="boot without the BPF security module, where a kernel can")
     command.add_argument("arguments", nargs="*", metavar="ARG",
                          help="for pytest, after --; with any, only the main boot runs")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .host import CHECKOUT, GuestError
 from .junit import add_failure, read_results
-from .kernels import fetch
+from .kernels import KERNELS, fetch
 from .launch import Job, launch, log_tail, open_log
 
 SIDE_BY_SIDE = 3
@@ -23,16 +23,22 @@ class Boot:
     arguments: Sequence[str]
     append: str
     timeout: float
-    only: str | None = None  # the one kernel that it is for
+    only: Sequence[str] = tuple(KERNELS)
 
 
 # Full preemption exposes races that the default model hides.
 MAIN = Boot("e2e", ["tests/e2e", "-m", "not any_kernel and not slow"], "preempt=full", 3600)
+NO_LSM = "lsm=landlock,lockdown,yama,integrity,apparmor"
+# The newest kernel is always preemptible.
+FMOD_RET = Boot("fmod", ["tests/e2e", "-m", "not slow and not needs_lsm"],
+                f"{NO_LSM} preempt=voluntary", 7200, ["6.1", "6.12"])
 # The longest comes first.
 BOOTS = (
-    Boot("once", ["tests/e2e", "-m", "any_kernel and not slow"], "preempt=full", 3600, "6.12"),
+    Boot("once", ["tests/e2e", "-m", "any_kernel and not slow"], "preempt=full", 3600, ["6.12"]),
     MAIN,
-    Boot("nolsm", ["tests/e2e_nolsm"], "lsm=landlock,lockdown,yama,integrity,apparmor", 600),
+    replace(FMOD_RET, name="nolsm", arguments=["tests/e2e_nolsm/test_fmod_ret.py"]),
+    Boot("unsound", ["tests/e2e_nolsm/test_refusal.py"], f"{NO_LSM} preempt=full", 600,
+         ["6.12", "newest"]),
 )
 
 
@@ -103,11 +109,12 @@ def _pytest(name: str, arguments: Sequence[str]) -> list[str]:
     ]
 
 
-def _boots(arguments: Sequence[str]) -> Sequence[Boot]:
+def _boots(arguments: Sequence[str], fmod_ret: bool) -> Sequence[Boot]:
     if not arguments:
-        return BOOTS
+        return [FMOD_RET] if fmod_ret else BOOTS
+    boot = FMOD_RET if fmod_ret else MAIN
     # Unlike an argument, testpaths gives way to any path that the caller names.
-    return [replace(MAIN, arguments=["-o", f"testpaths={MAIN.arguments[0]}", *arguments])]
+    return [replace(boot, arguments=["-o", f"testpaths={boot.arguments[0]}", *arguments])]
 
 
 def suite(
@@ -117,11 +124,12 @@ def suite(
     timeout: float | None,
     silence: float,
     spread: bool,
+    fmod_ret: bool,
 ) -> int:
     results.mkdir(parents=True, exist_ok=True)
     plan = {
         f"{boot.name}-{name}": (boot, name)
-        for boot in _boots(arguments) for name in names if boot.only in (None, name)
+        for boot in _boots(arguments, fmod_ret) for name in names if name in boot.only
     }
     for label in plan:
         (results / f"{label}.xml").unlink(missing_ok=True)

@@ -1,0 +1,15 @@
+/* How the hooks are attached: as LSM programs or, on a host booted without those, with fmod_ret. */
+#pragma once
+
+#include "base/error.h"
+
+enum method {
+	METHOD_LSM,
+	METHOD_FMOD_RET,
+};
+
+const char *method_name(enum method method);
+/* The sound method for this host. Ask only once the kernel has shown that it loads programs. */
+int method_choose(enum method *out, struct error *err);
+/* Fails if a task can now be preempted in the kernel, which lets calls past fmod_ret. */
+int method_check_preemption(struct error *err);

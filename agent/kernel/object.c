@@ -1,0 +1,230 @@
+#include "kernel/object.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "bpf/abi.h"
+#include "kernel/hooks.h"
+
+/* It needs the shared types. */
+#include "bailiff.skel.h"
+
+#define MAP_OF_LSM "digests"
+
+struct target {
+	const struct bpf_program *program;
+	int function;
+};
+
+struct object {
+	struct bpf_object *contents;
+	enum method method;
+	int handlers[2];
+	VEC(struct target) targets;
+};
+
+/* Programs that fit only some kernels. On the others, another program sees the same calls. */
+static const struct variant {
+	const char *program;
+	int arguments; /* that its hook must take, or 0 for any number */
+} variants[] = {
+	{ "file_times", 3 },    { "file_times_old", 2 }, { "file_set_acl", 0 },
+	{ "file_drop_acl", 0 }, { "file_set_flags", 0 }, { "file_ioctl32", 0 },
+};
+
+/* libbpf explains a failure in warnings. The last ones say the most. */
+static char last_warning[512];
+
+static int keep_warning(enum libbpf_print_level level, const char *format, va_list args)
+{
+	AUTO_FREE char *text = NULL;
+
+	if (level != LIBBPF_WARN || vasprintf(&text, format, args) < 0) {
+		text = NULL;
+		return 0;
+	}
+	if (getenv("BAILIFF_DEBUG"))
+		fputs(text, stderr);
+	if (!last_warning[0] || strstr(text, "load failed"))
+		snprintf(last_warning, sizeof(last_warning), "%.*s", (int)strcspn(text, "\n"),
+			 text);
+	return 0;
+}
+
+static int refused(struct error *err)
+{
+	return fail(err, "the kernel refuses to load LSM programs, even for root: it is locked "
+			 "down, or this is a container; use a host or a virtual machine that "
+			 "allows them");
+}
+
+/* A kernel that refuses has given its answer, and is not asked for another method. */
+static int check_permitted(const struct hooks *hooks, struct error *err)
+{
+	static const struct bpf_insn nothing[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_LSM_MAC,
+		    .attach_btf_id = hooks_find(hooks, METHOD_LSM, "file_open").function);
+	AUTO_CLOSE int program =
+		bpf_prog_load(BPF_PROG_TYPE_LSM, NULL, "GPL", nothing, COUNT(nothing), &options);
+
+	return program < 0 && (errno == EPERM || errno == EACCES) ? refused(err) : 0;
+}
+
+static bool section_starts(const struct bpf_program *program, const char *prefix)
+{
+	return strncmp(bpf_program__section_name(program), prefix, strlen(prefix)) == 0;
+}
+
+static int prepare_hook(struct bpf_program *program, struct bpf_prog_load_opts *options,
+			long cookie)
+{
+	const struct object *object = (const struct object *)cookie;
+
+	VEC_EACH (target, &object->targets)
+		if (target->program == program)
+			options->attach_btf_id = target->function;
+	if (object->method == METHOD_LSM && section_starts(program, "lsm.s/"))
+		options->prog_flags |= BPF_F_SLEEPABLE;
+	return 0;
+}
+
+/* libbpf's own handling of these sections knows one method, and searches the kernel for each. */
+static void take_over_sections(struct object *object)
+{
+	static const char *const sections[COUNT(object->handlers)] = { "lsm+", "lsm.s+" };
+	LIBBPF_OPTS(libbpf_prog_handler_opts, options, .cookie = (long)object,
+		    .prog_prepare_load_fn = prepare_hook);
+	bool lsm = object->method == METHOD_LSM;
+
+	for (size_t i = 0; i < COUNT(sections); i++)
+		object->handlers[i] = libbpf_register_prog_handler(
+			sections[i], lsm ? BPF_PROG_TYPE_LSM : BPF_PROG_TYPE_TRACING,
+			lsm ? BPF_LSM_MAC : BPF_MODIFY_RETURN, &options);
+}
+
+static const struct variant *variant_of(const struct bpf_program *program)
+{
+	for (size_t i = 0; i < COUNT(variants); i++)
+		if (strcmp(variants[i].program, bpf_program__name(program)) == 0)
+			return &variants[i];
+	return NULL;
+}
+
+static int aim(struct object *object, struct bpf_program *program, const struct hooks *hooks,
+	       struct error *err)
+{
+	const char *name = strchr(bpf_program__section_name(program), '/') + 1;
+	struct hook hook = hooks_find(hooks, object->method, name);
+	const struct variant *variant = variant_of(program);
+
+	if (!hook.function && !variant)
+		return fail(
+			err,
+			"the kernel has no LSM hook \"%s\"; boot one built with CONFIG_BPF_LSM, "
+			"CONFIG_SECURITY_PATH and CONFIG_SECURITY_NETWORK",
+			name);
+	if (variant)
+		bpf_program__set_autoload(program,
+					  hook.function && (!variant->arguments ||
+							    variant->arguments == hook.arguments));
+	if (object->method == METHOD_FMOD_RET && !hook.can_refuse)
+		bpf_program__set_expected_attach_type(program, BPF_TRACE_FENTRY);
+	VEC_PUSH(&object->targets, ((struct target){ program, hook.function }));
+	return 0;
+}
+
+static int fit(struct object *object, const struct hooks *hooks, struct error *err)
+{
+	struct setup setup = { .tracing = object->method == METHOD_FMOD_RET,
+			       .casts = hooks_have_casts(hooks) };
+	struct bpf_program *program;
+
+	bpf_object__for_each_program (program, object->contents) {
+		if (section_starts(program, "lsm") && aim(object, program, hooks, err) < 0)
+			return -1;
+		if (section_starts(program, "fentry/") || section_starts(program, "fexit/"))
+			bpf_program__set_autoload(program, setup.tracing);
+	}
+	/* One of the two must fit, or times would go unjudged. */
+	if (hooks_find(hooks, object->method, "inode_setattr").arguments / 2 != 1)
+		return fail(err,
+			    "the kernel's LSM hook \"inode_setattr\" is missing or has changed; "
+			    "use a newer bailiff");
+	/* The kernel has such maps only along with the module. */
+	bpf_map__set_autocreate(bpf_object__find_map_by_name(object->contents, MAP_OF_LSM),
+				!setup.tracing);
+	if (bpf_map__set_initial_value(
+		    bpf_object__find_map_by_name(object->contents, SETUP_SECTION), &setup,
+		    sizeof(setup)) < 0)
+		return fail_errno(err, "cannot set the built-in programs up");
+	return 0;
+}
+
+int object_open(struct object **out, struct error *err)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "bailiff");
+	AUTO(object_close_auto) struct object *object = xcalloc(1, sizeof(*object));
+	AUTO(hooks_free_auto) struct hooks *hooks = NULL;
+	size_t size;
+	const void *bytes = bailiff_bpf__elf_bytes(&size);
+
+	libbpf_set_print(keep_warning);
+	if (hooks_read(&hooks, err) < 0 || check_permitted(hooks, err) < 0 ||
+	    method_choose(&object->method, err) < 0)
+		return -1;
+	take_over_sections(object);
+	object->contents = bpf_object__open_mem(bytes, size, &options);
+	if (!object->contents)
+		return fail_errno(err, "cannot read the built-in programs (%s)", last_warning);
+	if (fit(object, hooks, err) < 0)
+		return -1;
+	*out = TAKE(object);
+	return 0;
+}
+
+void object_close(struct object *object)
+{
+	bpf_object__close(object->contents);
+	for (size_t i = 0; i < COUNT(object->handlers); i++)
+		if (object->handlers[i] > 0)
+			libbpf_unregister_prog_handler(object->handlers[i]);
+	free(object->targets.items);
+	free(object);
+}
+
+struct bpf_object *object_contents(const struct object *object)
+{
+	return object->contents;
+}
+
+enum method object_method(const struct object *object)
+{
+	return object->method;
+}
+
+int object_load(struct object *object, struct error *err)
+{
+	int code = -bpf_object__load(object->contents);
+
+	if (code == EPERM)
+		return refused(err);
+	/* Newer kernels withhold this kind of map along with the module. */
+	if (code && object->method == METHOD_LSM &&
+	    libbpf_probe_bpf_map_type(BPF_MAP_TYPE_INODE_STORAGE, NULL) == 0)
+		return fail(
+			err,
+			"the BPF security module is not active, so LSM programs would never "
+			"run; add bpf to the lsm= list on the kernel's command line and reboot");
+	if (code)
+		return fail(err,
+			    "the kernel rejects bailiff's programs (%s); please report "
+			    "the output of `BAILIFF_DEBUG=1 bailiff doctor`",
+			    last_warning);
+	return 0;
+}

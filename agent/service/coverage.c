@@ -1,0 +1,84 @@
+#include "service/coverage.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "kernel/programs.h"
+#include "sandbox/cgroup.h"
+#include "service/registry.h"
+
+/* The new programs count from 0, and what the old ones missed must not go with them. */
+static int upgrade(struct error *err)
+{
+	AUTO(skips_close_auto) struct skips *old = NULL;
+
+	if (skips_open(&old, err) < 0 || programs_install(true, err) < 0)
+		return -1;
+	return skips_note(-skips_total(old), err);
+}
+
+int coverage_open(struct coverage *coverage, struct error *err)
+{
+	enum pin_state state = programs_state();
+	bool in_use = state == PINS_OTHER_BUILD && cgroup_count_running();
+
+	if (state != PINS_OURS && (in_use ? upgrade(err) : programs_install(false, err)) < 0)
+		return -1;
+	coverage->method = programs_method();
+	return skips_open(&coverage->skips, err);
+}
+
+void coverage_close(struct coverage *coverage)
+{
+	skips_close_auto(&coverage->skips);
+}
+
+static void freeze(struct registry *registry)
+{
+	struct entry *entry;
+	struct error err;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order)
+		if (entry->live && !entry->cause &&
+		    strcmp(entry->live->start->start->mode, "enforce") == 0 &&
+		    cgroup_write(entry->path, "cgroup.freeze", "1", &err) < 0)
+			error_print(&err);
+}
+
+/* Returns whether the log has it all. */
+static bool report_gap(struct registry *registry, const char *cause)
+{
+	struct log_note note = { "gap", "", 0, cause };
+	struct entry *entry;
+	struct error err;
+	bool whole;
+
+	freeze(registry);
+	warn("%s; the enforcing sandboxes are frozen", cause);
+	registry_collect(registry);
+	whole = log_append_note(registry->log, &note, &err) == 0;
+	TAILQ_FOREACH (entry, &registry->entries, in_order)
+		if (entry->live)
+			whole &= registry_append_loss(registry, entry, "gap", 0, cause, &err) == 0;
+	return log_sync(registry->log, &err) == 0 && whole;
+}
+
+void coverage_check(struct registry *registry)
+{
+	struct coverage *coverage = &registry->coverage;
+	uint64_t skipped = skips_new(coverage->skips);
+	struct error err;
+
+	if (coverage->method != METHOD_FMOD_RET || method_check_preemption(&err) == 0)
+		coverage->unsound = false;
+	else if (!coverage->unsound)
+		coverage->unsound = report_gap(registry, err.text);
+	if (skipped) {
+		AUTO_FREE char *cause =
+			xasprintf("the kernel skipped bailiff's programs on %" PRIu64 " call%s",
+				  skipped, skipped == 1 ? "" : "s");
+
+		if (report_gap(registry, cause) && skips_note(skipped, &err) < 0)
+			error_print(&err);
+	}
+}
