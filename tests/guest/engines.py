@@ -12,7 +12,7 @@ from .host import GuestError, say
 from .kernels import BOOKWORM, _cache
 
 PACKAGES = ["containerd", "docker.io", "podman", "conmon", "golang-github-containers-common",
-            "libgpgme11", "libsubid4"]
+            "apparmor", "tini", "libgpgme11", "libsubid4"]
 
 
 def fetch() -> Path:

@@ -32,5 +32,5 @@ def pytest_runtest_makereport(item):
     """Shows a failure at once, with the journal of the moment, since a run takes minutes."""
     report = (yield).get_result()
     if report.failed:
-        journal = subprocess.getoutput("journalctl -n 25 -o cat")
+        journal = subprocess.getoutput("journalctl -n 15 -o cat | cut -c-200")
         item.config.get_terminal_writer().line(f"\n{report.longreprtext}\n{journal}")

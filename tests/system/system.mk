@@ -1,7 +1,8 @@
 # The installed product, in a guest that has systemd as process 1. Included by the Makefile.
+# ARGS go to pytest, and APPEND to the kernel.
 CLONE := $(BUILD)/clone
 in_system = $(GUEST) run --kernel $(or $(KERNEL),6.12) --timeout 3000 --out $(RESULTS)/system \
-	--append "preempt=full GUEST_INIT=tests/system/boot.sh" -- \
+	--append "$(or $(APPEND),preempt=full) GUEST_INIT=tests/system/boot.sh" -- \
 	env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 DEB=$(abspath $(DEB_FILE)) $(2) /usr/bin/python3 -m pytest -v \
 	--durations=10 --tb=short --junitxml=/out/$@.xml $(1) $(ARGS)
 DEB_FILE = $(BUILD)/bailiff_$(VERSION)-$(DEB_REVISION)_$(shell dpkg --print-architecture).deb

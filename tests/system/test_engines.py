@@ -31,7 +31,8 @@ def recipe(path):
 @pytest.fixture(scope="module", autouse=True)
 def engines(installed):
     unpacked = Path(os.environ["ENGINES"])
-    for folder in ("usr/bin", "usr/sbin", "usr/lib/x86_64-linux-gnu", "usr/share/containers"):
+    for folder in ("sbin", "usr/bin", "usr/sbin", "usr/lib/x86_64-linux-gnu",
+                   "usr/share/containers"):
         Path("/", folder).mkdir(exist_ok=True)
         for source in (unpacked / folder).iterdir():
             Path("/", folder, source.name).unlink(missing_ok=True)
@@ -41,7 +42,9 @@ def engines(installed):
                                   "network": {"allow": f"api.test:{PORT}"}}))
 
 
-class Docker:
+class Engine:
+    """One whose command line is Docker's."""
+
     def __init__(self, command):
         self.command = command
 
@@ -66,11 +69,11 @@ class Docker:
         self.call("kill", name)
 
 
-class Containerd(Docker):
+class Containerd(Engine):
     def run(self, *command, flags=(), **options):
         name = f"ctr-{next(serial)}"
-        done = self.call("run", *flags, "--runc-binary", self.runtime, "--rootfs", image(), name,
-                         *(f"/bin/{command[0]}", *command[1:]), **options)
+        done = self.call("run", *flags, "--runc-binary", WRAPPER, "--env=PATH=/bin", "--rootfs",
+                         image(), name, *command, **options)
         done.name = name
         return done
 
@@ -91,9 +94,7 @@ def containerd():
                       'disabled_plugins = ["io.containerd.grpc.v1.cri"]\n'
                       '[grpc]\naddress = "/run/containerd/test.sock"\n')
     sh(DAEMON, "containerd", "/usr/bin/containerd", "--config", config)
-    engine = Containerd("ctr -a /run/containerd/test.sock")
-    engine.runtime = WRAPPER
-    return engine
+    return Containerd("ctr -a /run/containerd/test.sock")
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +105,7 @@ def docker(containerd):
         "hosts": ["unix:///run/docker-test.sock"], "containerd": "/run/containerd/test.sock",
         "iptables": False, "bip": f"{BRIDGE}/24", "dns": [BRIDGE], "group": "root"}))
     sh(DAEMON, "docker", "/usr/sbin/dockerd", "--config-file", config)
-    engine = Docker(f"/usr/bin/docker --config {SCRATCH}/client -H unix:///run/docker-test.sock")
+    engine = Engine(f"/usr/bin/docker --config {SCRATCH}/client -H unix:///run/docker-test.sock")
     engine.call("import", image_tar(), "tiny")
     return engine
 
@@ -116,7 +117,7 @@ def podman_with(name, settings, *flags):
         '[storage]\ndriver = "overlay"\ngraphroot = "/disk/podman"\nrunroot = "/run/podman"\n')
     trust.write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
     (registries := SCRATCH / "registries.conf").touch()
-    engine = Docker(f"CONTAINERS_CONF={config} CONTAINERS_STORAGE_CONF={storage} "
+    engine = Engine(f"CONTAINERS_CONF={config} CONTAINERS_STORAGE_CONF={storage} "
                     f"CONTAINERS_REGISTRIES_CONF={registries} podman {' '.join(flags)}")
     if engine.call("image", "exists", "tiny", check=False).returncode:
         engine.call("import", "--signature-policy", trust, image_tar(), "tiny")

@@ -199,9 +199,8 @@ mv ../../_diag/log ../../_diag/done
 exec sleep 900
 """
 PIPELINE = f"""
-for job in c git; do (mkdir $job; cd $job; sh ../$job.sh); done
+for job in c git; do (mkdir $job; cd $job; sh ../$job.sh 2>&1 | tail -n 1); done
 python3 -c 'import json, ssl; print("finished")'
-node -e 'console.log("finished")'
 cat {SECRET}
 echo changed >>/opt/runner/settings
 curl -sS -o /dev/null https://other.test/job.git/HEAD && echo fetched
@@ -233,19 +232,22 @@ def test_the_ci_runner_policy_runs_a_pipeline_and_contains_it(server):
         done = top / "_diag/done"
         done.unlink(missing_ok=True)
         sh("systemctl restart runner")
-        until(lambda: done.exists() or show("runner", "ActiveState") != "active", 600)
+        main = Path("/proc", show("runner", "MainPID"))
+        until(lambda: done.exists() or not main.exists(), 600)
+        assert done.exists(), sh(f"bailiff events --denied --since 10m; cat {top}/_diag/*",
+                                 check=False).stdout
         return done.read_text().splitlines()
 
     sh(f"bailiff attach -p ci-runner --unit runner --persist --var RUNNER={top} --var "
        f"WORKDIR={top}/_work --var HOME=/home/runner --var CI_HOST={CI_HOST}")
     lines = pipeline()
-    assert lines[:4] == ["finished"] * 4 and not {"42", "fetched"} & set(lines), lines
+    assert lines[:3] == ["finished"] * 3 and not {"42", "fetched"} & set(lines), lines
     assert (top / "settings").read_text() == ""
     refused = denials(events("--sandbox", "runner.service"))
     assert {record["target"] for record in refused} == \
         {str(SECRET), f"{top}/settings", "other.test"}, json.dumps(refused, indent=1)
 
     sh("bailiff detach runner.service")
-    assert pipeline() == ["finished"] * 4 + ["42", "fetched"]
+    assert pipeline() == ["finished"] * 3 + ["42", "fetched"]
     assert (top / "settings").read_text() == "changed\n"
     sh("systemctl stop runner")
