@@ -37,6 +37,9 @@ def engines(installed):
         for source in (unpacked / folder).iterdir():
             Path("/", folder, source.name).unlink(missing_ok=True)
             Path("/", folder, source.name).symlink_to(source)
+    # Docker would take the parser's complaint of having no settings for its version.
+    Path("/etc/apparmor").mkdir(exist_ok=True)
+    Path("/etc/apparmor/parser.conf").write_text("")
     POLICY.write_text(json.dumps({"version": 1, "extends": "container",
                                   "files": {"deny": "/data/secret"},
                                   "network": {"allow": f"api.test:{PORT}"}}))
