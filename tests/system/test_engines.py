@@ -40,6 +40,8 @@ def engines(installed):
     # Docker would take the parser's complaint of having no settings for its version.
     Path("/etc/apparmor").mkdir(exist_ok=True)
     Path("/etc/apparmor/parser.conf").write_text("")
+    # Without it runc warns, and Podman shows that in place of any error.
+    sh("modprobe tun")
     POLICY.write_text(json.dumps({"version": 1, "extends": "container",
                                   "files": {"deny": "/data/secret"},
                                   "network": {"allow": f"api.test:{PORT}"}}))

@@ -1,7 +1,6 @@
 """The agent under its own unit, and services that systemd starts and restarts."""
 
 import contextlib
-import json
 import os
 import signal
 import urllib.request
@@ -245,7 +244,7 @@ def test_the_ci_runner_policy_runs_a_pipeline_and_contains_it(server):
     assert (top / "settings").read_text() == ""
     refused = denials(events("--sandbox", "runner.service"))
     assert {record["target"] for record in refused} == \
-        {str(SECRET), f"{top}/settings", "other.test"}, json.dumps(refused, indent=1)
+        {str(SECRET), f"{top}/settings", "other.test"}
 
     sh("bailiff detach runner.service")
     assert pipeline() == ["finished"] * 3 + ["42", "fetched"]
