@@ -1,10 +1,45 @@
 """Workloads that something other than bailiff started."""
 
+import contextlib
 from pathlib import Path
 
 from harness import Worker, bailiff, serial, wait_for, write_policy
 
 CGROUPS = Path("/sys/fs/cgroup")
+
+PROWL = """
+    result = {"opened": 0, "denied": 0}
+    while True:
+        open(f"{tree}/ro/file").close()
+        try:
+            open(f"{tree}/no/file")
+            result["opened"] += 1
+        except PermissionError:
+            result["denied"] += 1
+        if os.path.exists(f"{tree}/stop"):
+            break
+        time.sleep(0.03)
+"""
+
+
+@contextlib.contextmanager
+def prowling(tree, bare, *workers):
+    """All through the block, the workers open an allowed file and are denied a forbidden one.
+
+    Yields a list, which then gets their outcomes. `bare` shows that it opens without a policy.
+    """
+    outcomes = []
+    for worker in workers:
+        worker.begin(PROWL, tree=tree, seconds=1200)
+    try:
+        yield outcomes
+    finally:
+        (tree / "stop").touch()
+        outcomes += [worker.end() for worker in workers]
+    for outcome in outcomes:
+        assert (outcome.errno, outcome.result["opened"]) == (0, 0) and outcome.result["denied"] > 1
+    control = bare.do(PROWL, tree=tree)
+    assert (control.errno, control.result) == (0, {"opened": 1, "denied": 0})
 
 
 def entering(cgroup):

@@ -10,7 +10,7 @@ from errno import EACCES, EPERM
 
 import pytest
 
-from attached import CGROUPS, Attachable, entering, remove_cgroup, succeeds
+from attached import CGROUPS, Attachable, entering, prowling, remove_cgroup, succeeds
 from harness import (SCRATCH, TREES, Worker, assert_denied, assert_works, bailiff, denials, events,
                      serial, wait_for, write_policy)
 from network import FAR, NEAR, Server, bound, far_host, ports
@@ -70,13 +70,14 @@ def test_attach_reload_and_detach(job, bare, tree):
 
 
 @pytest.mark.any_kernel
-def test_a_bad_policy_leaves_the_old_one_whole(job, tree):
+def test_a_bad_policy_leaves_the_old_one_whole(job, bare, tree):
     def listing(count):
         path = SCRATCH / f"many-{count}.yaml"
         rules = [str(tree / "no/file"), *(f"/{n}" for n in range(count - 3)), str(tree / "rw2")]
         path.write_text(json.dumps({"version": 1, "files": {"read": rules, "write": "/dev/null"}}))
         return path
 
+    assert [bare.do(READ, path=tree / part / "file").errno for part in ("ro", "no")] == [0, 0]
     job.attach(FILES)
     for bad, cause in ((write_policy({"files": {"read": ["/", "/[a"]}}), "[a"),
                        (write_policy({"files": {"read": ["/"], "wirte": []}}), "wirte"),
@@ -90,25 +91,13 @@ def test_a_bad_policy_leaves_the_old_one_whole(job, tree):
         [0, 0, EACCES]
 
 
-def test_no_moment_of_a_reload_is_under_neither_policy(job, tree):
+def test_no_moment_of_a_reload_is_under_neither_policy(job, bare, tree):
     job.attach(FILES)
-    job.begin("""
-        result = [0, 0]
-        while not os.path.exists(f"{tree}/stop"):
-            open(f"{tree}/ro/file").close()
-            try:
-                open(f"{tree}/no/file")
-                result[0] += 1
-            except PermissionError:
-                result[1] += 1
-            time.sleep(0.02)
-    """, tree=tree, seconds=300)
-    for number in range(2):
-        job.reload({"files": {"read": [f"{TREES}/*/ro", f"/{number}"], "deny": [tree / "no"]}})
-    (tree / "stop").touch()
-    outcome = job.end()
-    assert outcome.errno == 0 and outcome.result == [
-        0, sum(record["count"] for record in outcome.denials)]
+    with prowling(tree, bare, job) as outcomes:
+        for number in range(2):
+            job.reload({"files": {"read": [f"{TREES}/*/ro", f"/{number}"], "deny": [tree / "no"]}})
+    (outcome,) = outcomes
+    assert outcome.result["denied"] == sum(record["count"] for record in outcome.denials)
     assert {record["rule"] for record in outcome.denials} == {"default", f"files.deny: {tree}/no"}
 
 
@@ -141,8 +130,9 @@ TALK = """
 """
 
 
-@pytest.mark.parametrize("change", ["attach", "reload"])
+@pytest.mark.parametrize("change", [None, "attach", "reload"])
 def test_an_open_connection_that_is_no_longer_allowed_carries_no_more(job, tree, change):
+    """With no change there is no policy, and the same connections carry everything."""
     def reached(step):
         wait_for((tree / f"rw/{step}-reached").exists)
         return (tree / "rw" / step).touch
@@ -161,17 +151,25 @@ def test_an_open_connection_that_is_no_longer_allowed_carries_no_more(job, tree,
         caller.connect((NEAR, port))
     go_on()
     go_on = reached("changed")
-    getattr(job, change)(allowing([ok], listening[:1]))
+    if change:
+        getattr(job, change)(allowing([ok], listening[:1]))
     go_on()
     go_on = reached("answered")
     wait_for(lambda: ok.received() == (1, b"xx"))
-    assert no.received() == (1, b"") and callers[0].recv(1) == b"x"
-    with pytest.raises(BlockingIOError):
-        callers[1].recv(1, socket.MSG_DONTWAIT)
+    assert callers[0].recv(1) == b"x"
+    if change:
+        assert no.received() == (1, b"")
+        with pytest.raises(BlockingIOError):
+            callers[1].recv(1, socket.MSG_DONTWAIT)
+    else:
+        assert (no.received(), callers[1].recv(1)) == ((1, b"xx"), b"x")
     for peer in (ok.connections[0], no.connections[0], *callers):
         peer.send(b"y")
     go_on()
     outcome = job.end()
+    if not change:
+        assert (outcome.errno, outcome.result) == (0, [True] * 5)
+        return
     assert (outcome.errno, outcome.result) == (0, ["refused", True, False, True, False, True])
     assert sorted((record["action"], record["protocol"]) for record in outcome.denials) == \
         [("accept", "tcp"), ("send", "tcp"), ("send", "udp")]
@@ -194,16 +192,26 @@ def test_a_connection_that_was_brought_into_the_cgroup_is_judged_too(tree):
     assert no.received() == (1, b"")
 
 
-def test_the_sandbox_of_a_run_can_be_reloaded_and_not_detached(tree):
+def test_the_sandbox_of_a_run_can_be_reloaded_and_not_detached(bare, tree):
     box, no = Worker(FILES), Server("203.0.113.200")
     code = "socket.create_connection(tuple(to))"
-    assert box.do(code, to=no.address).errno == EPERM
+    assert_denied(box, bare, code, EPERM, {"target": no.target}, no.received, to=no.address)
+    assert_works(box, READ, path=tree / "ro/file")
     succeeds("reload", box.name, "-p", write_policy({"network": {"allow": [no.target]}}))
     assert_works(box, code, to=no.address)
     assert_works(box, "open('/tmp/file', 'w')")
     assert "confined for life" in bailiff("detach", box.name).stderr
-    assert box.do(READ, path=tree / "ro/file").errno == EACCES
+    assert_denied(box, bare, READ, EACCES, {"rule": "default"}, tree, path=tree / "ro/file")
     assert box.close() == 0
+
+
+@pytest.mark.any_kernel
+def test_an_attached_sandbox_can_be_probed(job):
+    job.attach(FILES)
+    trials = {trial["trial"]: trial["outcome"]
+              for trial in json.loads(succeeds("probe", "--json", job.name).stdout)}
+    assert set(trials.values()) == {"passed"} and "forbidden-mount" in trials, trials
+    assert denials(events(job.name)) == []
 
 
 @pytest.mark.any_kernel

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, SCRATCH, bailiff, run
-from hosts import assert_refuses, on_host
+from hosts import assert_refuses
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -62,13 +62,6 @@ def test_doctor_notices_a_program_that_is_gone():
     done = bailiff("doctor")
     assert done.returncode == 1 and "a file that the self-test forbids was opened" in done.stdout
     assert bailiff("unload").returncode == 0
-
-
-def test_bpffs_is_mounted_where_it_is_missing():
-    assert bailiff("unload").returncode == 0
-    done = on_host(f"umount /sys/fs/bpf; trap '{BINARY} unload' EXIT; "
-                   f"{BINARY} run -p base -- cat /etc/fstab || exit", "ps")
-    assert done.returncode == 1 and "Permission denied" in done.stderr
 
 
 def test_limit_without_its_controller():

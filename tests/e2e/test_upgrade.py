@@ -9,22 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from attached import Attachable, remove_cgroup, succeeds
+from attached import Attachable, prowling, remove_cgroup, succeeds
 from harness import BINARY, SCRATCH, TREES, Worker, bailiff, events, write_policy
 
 PINS = Path("/sys/fs/bpf/bailiff")
 POLICY = {"files": {"read": [f"{TREES}/*/ro"]}}
-LOOP = """
-    result = [0, 0]
-    while not os.path.exists(f"{tree}/stop"):
-        open(f"{tree}/ro/file").close()
-        try:
-            open(f"{tree}/no/file")
-            result[0] += 1
-        except PermissionError:
-            result[1] += 1
-        time.sleep(0.03)
-"""
 
 
 @pytest.fixture
@@ -53,11 +42,8 @@ def links():
     return {path.name: path.stat().st_ino for path in (PINS / "links").iterdir()}
 
 
-def test_a_forbidden_open_never_succeeds(tree):
-    job, box, other = Attachable(), Worker(POLICY), other_build()
-    job.attach(POLICY)
-    for worker in (job, box):
-        worker.begin(LOOP, tree=tree, seconds=1200)
+def replace_the_agent(job, other):
+    """Gives the last agent, which is of the other build."""
     first = links()
 
     os.kill([record for record in events() if record["type"] == "agent"][-1]["pid"], signal.SIGKILL)
@@ -77,17 +63,21 @@ def test_a_forbidden_open_never_succeeds(tree):
     assert "ready" in agent.said
     assert links().keys() == first.keys() and not set(links().values()) & set(first.values())
     assert not list((PINS / "spare").iterdir())
+    return agent
 
-    (tree / "stop").touch()
-    outcomes = [worker.end() for worker in (job, box)]
-    assert [(each.errno, each.result[0]) for each in outcomes] == [(0, 0)] * 2
+
+def test_a_forbidden_open_never_succeeds(tree, bare):
+    job, box, other = Attachable(), Worker(POLICY), other_build()
+    job.attach(POLICY)
+    with prowling(tree, bare, job, box) as outcomes:
+        agent = replace_the_agent(job, other)
     assert (box.close(), job.close()) == (0, 0)
     subprocess.run([other, "detach", job.name], check=True)
     for worker, outcome in zip((job, box), outcomes):
         records = events(worker.name)
         stored = sum(record["count"] for record in records if record["type"] == "loss" or
                      record.get("target") == f"{tree}/no/file")
-        assert stored == outcome.result[1]
+        assert stored == outcome.result["denied"]
     agent.terminate()
     agent.wait(120)
     remove_cgroup(job.cgroup)
