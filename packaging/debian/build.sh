@@ -32,7 +32,7 @@ END
 
 # dpkg-shlibdeps cannot see what dlopen() loads, so it also gets a stub that links those libraries.
 sed -n 's/^DEFINE_LIBRARY([a-z_]*, "\(.*\)".*/-l:\1/p' agent/*/*.c | sort -u |
-	xargs "${CC:-cc}" -shared -o "$work/loaded.so" -Wl,--no-as-needed
+	xargs "${CC:-cc}" -shared -o "$work/loaded.so" -Wl,--no-as-needed -lcrypto
 echo "Source: bailiff" >"$work/debian/control"
 mkdir "$root/DEBIAN"
 depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/bailiff/usr/bin/bailiff loaded.so)
