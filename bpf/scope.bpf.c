@@ -79,6 +79,15 @@ INLINE bool is_checking_access(void)
 	       call.number == CALL_FACCESSAT2;
 }
 
+/* That copy can use no capability, or the caller's permitted or effective ones. */
+INLINE bool may_be_access_copy(__u64 acting, __u64 own)
+{
+	__u64 usable = peek_word(acting + OFFSET(cred, cap_effective));
+
+	return !usable || usable == peek_word(own + OFFSET(cred, cap_permitted)) ||
+	       usable == peek_word(own + OFFSET(cred, cap_effective));
+}
+
 __noinline int acting_for_kernel(void)
 {
 	__u64 task = bpf_get_current_task();
@@ -87,7 +96,7 @@ __noinline int acting_for_kernel(void)
 
 	if (acting == own)
 		return 0;
-	if (call_is_certain() && !is_checking_access())
+	if (call_is_certain() && !(is_checking_access() && may_be_access_copy(acting, own)))
 		return 1;
 	/*
 	 * io_uring lets a workload act with credentials that it had earlier. A bounding set never

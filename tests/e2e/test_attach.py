@@ -205,6 +205,23 @@ def test_the_sandbox_of_a_run_can_be_reloaded_and_not_detached(bare, tree):
     assert box.close() == 0
 
 
+def test_access_leaves_an_overlay_its_capabilities_and_gives_the_workload_none(job, bare, tree):
+    merged, private = tree / "ro/dir", tree / "ro/file"
+    os.setxattr(tree / "rw/dir", "trusted.overlay.opaque", b"y")
+    (tree / "no/dir/hidden").touch()
+    os.chown(private, 65534, 65534)
+    private.chmod(0o600)
+    subprocess.run(["mount", "-t", "overlay", "none", merged, "-o",
+                    f"lowerdir={tree}/no,upperdir={tree}/rw,workdir={tree}/rw2"], check=True)
+    job.attach(FILES)
+    code = "result = os.access(path, os.R_OK)"
+    try:
+        assert assert_works(job, code, path=merged / "dir/hidden").result is False
+    finally:
+        subprocess.run(["umount", merged], check=True)
+    assert [each.do(code, path=private).result for each in (job, bare)] == [False, True]
+
+
 @pytest.mark.any_kernel
 def test_an_attached_sandbox_can_be_probed(job):
     job.attach(FILES)
