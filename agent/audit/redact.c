@@ -3,21 +3,15 @@
 #include <regex.h>
 #include <string.h>
 
+#include "audit/expression.h"
 #include "audit/secret_scan.h"
+
+#define PATTERN_LIMIT 100
 
 struct redactor {
 	size_t count;
 	regex_t patterns[];
 };
-
-/* glibc takes these in extended expressions too, and may then need exponential time. */
-static bool has_back_reference(const char *pattern)
-{
-	for (const char *at = pattern; (at = strchr(at, '\\')) && at[1]; at += 2)
-		if (at[1] >= '1' && at[1] <= '9')
-			return true;
-	return false;
-}
 
 static int compile(regex_t *compiled, const char *pattern, struct error *err)
 {
@@ -26,8 +20,8 @@ static int compile(regex_t *compiled, const char *pattern, struct error *err)
 
 	if (!*pattern)
 		return fail(err, "it is empty");
-	if (has_back_reference(pattern))
-		return fail(err, "back-references are not supported");
+	if (expression_check(pattern, err) < 0)
+		return -1;
 	result = regcomp(compiled, pattern, REG_EXTENDED);
 	if (result == 0)
 		return 0;
@@ -41,6 +35,11 @@ int redactor_new(const struct strings *extra_patterns, struct redactor **out, st
 	AUTO(redactor_free_auto)
 	struct redactor *redactor = xcalloc(1, sizeof(*redactor) + count * sizeof(regex_t));
 
+	if (count > PATTERN_LIMIT)
+		return fail(
+			err,
+			"there are %zu redaction patterns, and the limit is %d; join some with |",
+			count, PATTERN_LIMIT);
 	for (; redactor->count < count; redactor->count++) {
 		const char *pattern = extra_patterns->items[redactor->count];
 

@@ -167,6 +167,7 @@ TEST(extra_patterns)
 		{ "pin ([0-9]+)|otp[0-9]+", "app^pin <12>, <otp34>" },
 		{ "^a", "<a>aa^ba" },
 		{ "x*", "a<xx>b" },
+		{ "(^|=)tok_[[:alnum:]{+]{3,200}\\b|[\\1]x", "app^<1x>" },
 		{ "red", "app^--token=<x>" },
 	};
 
@@ -179,7 +180,15 @@ TEST(extra_patterns)
 
 TEST(bad_patterns_are_refused)
 {
-	static char *const patterns[] = { "(", "", "(a*)\\1" };
+	static char *const patterns[] = {
+		"(", "", "(a*)\\1",
+		/* The C library would run out of memory or time for each of these, or a longer one.
+		 */
+		"a++++++++++++++++++++++++++++++++", "a{9}{9}{9}{9}{9}{9}{9}{9}{9}", "a{32767}",
+		"((((((((((a+b)+b)+b)+b)+b)+b)+b)+b)+b)+b)+", "((a{99}b){99}c){99}",
+		"(a{1\\,999}b){999}", "(((((((((((((((((a)))))))))))))))))", "((a*)*)*",
+		"(\\ba){5}", "\\b(a?|b?)(a?|b?)", "([)]{99}[[:alpha:])]){99}"
+	};
 
 	for (size_t i = 0; i < COUNT(patterns); i++) {
 		struct strings list = { (char *[]){ "fine", patterns[i] }, 2, 2 };
