@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <zstd.h>
 
@@ -88,6 +89,8 @@ void compressor_start(struct compressor *compressor, const struct log_dir *dir, 
 	sigset_t all, before;
 
 	compressor_wait(compressor);
+	/* Left to itself, glibc raises this, and then keeps the thread's megabytes for good. */
+	mallopt(M_MMAP_THRESHOLD, 2 * CHUNK);
 	compressor->dir = dir;
 	compressor->last = last;
 	/* Signals are for the thread that runs the event loop. */

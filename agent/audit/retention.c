@@ -179,7 +179,7 @@ int log_retain(struct log_writer *writer, const struct retention *given, uint64_
 		return 0;
 	/* On a quiet host a segment would never close, and so never grow old. */
 	if (age && writer->first_time && writer->first_time + (age < DAY_NS ? age : DAY_NS) <= now)
-		writer_rotate(writer);
+		log_rotate(writer);
 	/* A segment counts with the size that it will keep. */
 	compressor_wait(&writer->compressor);
 	if (log_dir_span(&writer->dir, 1, UINT64_MAX, &span, err) < 0)

@@ -182,7 +182,7 @@ int writer_start_segment(struct log_writer *writer, uint64_t number, const char 
 }
 
 /* A segment that cannot be closed grows on: that is no reason to lose a record. */
-void writer_rotate(struct log_writer *writer)
+void log_rotate(struct log_writer *writer)
 {
 	struct error err;
 
@@ -208,7 +208,7 @@ static int store(struct log_writer *writer, const Bailiff__Event *record, struct
 	    writer->used >= BUFFER_LIMIT)
 		return -1;
 	if (log_writer_position(writer).offset >= writer->close_at)
-		writer_rotate(writer);
+		log_rotate(writer);
 	buffer_record(writer, record, size);
 	return 0;
 }

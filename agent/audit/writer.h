@@ -46,6 +46,8 @@ int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *e
 int log_flush(struct log_writer *writer, struct error *err);
 /* Flushes, waits for the disk, and signs a checkpoint if there are new records. */
 int log_sync(struct log_writer *writer, struct error *err);
+/* Closes the open segment, or warns that it cannot. */
+void log_rotate(struct log_writer *writer);
 
 /* A record of type agent, about the log itself. */
 struct log_note {

@@ -33,6 +33,5 @@ void writer_use_segment(struct log_writer *writer, int fd, const struct log_end 
 /* Moves on to a new segment, which appears with its header and the note `first`, or not at all. */
 int writer_start_segment(struct log_writer *writer, uint64_t number, const char *previous_log_id,
 			 const struct log_note *first, struct error *err);
-void writer_rotate(struct log_writer *writer);
 /* As log_sync(), but waits for the checkpoint too. */
 int writer_finish_segment(struct log_writer *writer, struct error *err);

@@ -33,7 +33,8 @@ struct entry *registry_add(struct registry *registry, const char *id, const char
 	entry->cgroup = cgroup ? cgroup : cgroup_id(path);
 	TAILQ_INSERT_TAIL(&registry->entries, entry, in_order);
 	LIST_INSERT_HEAD(&registry->buckets[entry->cgroup % SANDBOX_LIMIT], entry, in_bucket);
-	registry->count++;
+	if (++registry->count > registry->peak)
+		registry->peak = registry->count;
 	return entry;
 }
 

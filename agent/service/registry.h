@@ -52,6 +52,7 @@ struct registry {
 	TAILQ_HEAD(, entry) entries;
 	LIST_HEAD(, entry) buckets[SANDBOX_LIMIT];
 	size_t count, ending;
+	size_t peak; /* of `count`, since memory was last given back */
 	uint64_t boot_time, lost_seen;
 	uint64_t read_until; /* on the boot clock: earlier events have left the kernel's buffer */
 	size_t last_batch;   /* how many the last look at it found */

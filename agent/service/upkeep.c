@@ -5,10 +5,12 @@
 #include <sys/inotify.h>
 
 #include "base/clock.h"
+#include "base/resident.h"
 #include "service/registry_parts.h"
 
 /* How long a `run` or a `probe` has to read back its records, however small the log must stay. */
 #define READ_BACK_MS 5000
+#define CROWD 64
 #define NOTICES_SIZE (16 * (sizeof(struct inotify_event) + NAME_MAX + 1))
 
 /* A cgroup's removal shows only on its parent. Without a watch, the next tick looks again. */
@@ -67,6 +69,17 @@ static void read_notices(struct registry *registry)
 		}
 }
 
+/* What the open segment remembers of a crowd lies all over the heap, and holds on to its pages. */
+static void shrink_after_crowd(struct registry *registry)
+{
+	if (registry->peak < CROWD || registry->count > registry->peak / CROWD ||
+	    registry->log_failing)
+		return;
+	log_rotate(registry->log);
+	resident_trim_heap();
+	registry->peak = registry->count;
+}
+
 void registry_tick(struct registry *registry)
 {
 	uint64_t lost = kernel_lost(registry->kernel), now = time_now_ns();
@@ -91,6 +104,7 @@ void registry_tick(struct registry *registry)
 	}
 	registry->lost_seen = lost;
 	intake_note_write(registry, log_sync(registry->log, &err), &err);
+	shrink_after_crowd(registry);
 }
 
 void registry_retain(struct registry *registry, struct retention limits)
