@@ -1,6 +1,7 @@
 """python3 -m tests.bench {guest,host}: measures, prints the tables and writes them as JSON."""
 
 import argparse
+import importlib.util
 import json
 import os
 import re
@@ -32,12 +33,17 @@ def measure_all(options, counting):
     require(os.geteuid() == 0, "the benchmark needs root")
     require(Path("/proc/schedstat").exists(), "the kernel lacks CONFIG_SCHEDSTATS")
     Bailiff.check_unused()
+    # Every enforcer's worker is root, where `run` would give its own to whoever ran sudo.
+    os.environ.pop("SUDO_UID", None)
     meter = Meter(counting)
     cgroup = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
     about = {"unit": "instructions" if counting else "nanoseconds", "kernel": os.uname().release,
              "outsider_depth": cgroup.rstrip("/").count("/"), "left_out": {}}
     figures = {}
-    with Ground(options.build, counting, meter.scale) as ground:
+    if "python" in options.rows and not importlib.util.find_spec("pytest"):
+        about["left_out"]["the Python test run"] = "pytest is not installed"
+        options.rows = [row for row in options.rows if row != "python"]
+    with Ground(options.build, counting) as ground:
         for kind in ENFORCERS:
             enforcer, rows = kind(ground), set(options.rows)
             if kind is Bare:

@@ -21,6 +21,7 @@ $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/bench/agent.a $(BUILD)/b
 		-Wl,--build-id=0x$$(readelf -n $(BUILD)/bailiff | sed -n 's/.*Build ID: //p')
 
 bench: all $(BENCH_PROGRAMS) ## Count instructions beside the peers, in a guest (ROWS=open,deny ENFORCERS=bailiff narrow it)
+	$(Q)scripts/packages.sh demo guest
 	$(Q)$(BENCH) guest $(BENCH_OPTIONS) $(KERNEL:%=--kernel %)
 
 bench-host: all $(BENCH_PROGRAMS) ## The same in real time on this host, as root

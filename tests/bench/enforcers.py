@@ -1,13 +1,20 @@
 """Each enforcer, set up for the length of a block, and the workers that it confines."""
 
 import contextlib
+import json
 import os
+import select
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 from . import rules
-from .meter import BenchError, Worker, call, daemon, map_sizes, require, wait_for
+from .meter import PATIENCE_SECONDS, BenchError, Worker, call, daemon, map_sizes, require, wait_for
+
+OPENS = {"open", "outsider"}
+PLAIN = OPENS | {"python", "c"}
+LOGGED = {"deny", "exec", "connect"}
 
 
 def has_module(name):
@@ -17,8 +24,8 @@ def has_module(name):
 
 class Bare(contextlib.ExitStack):
     name = "bare"
-    # The rows of rows.py that it has a part in, beyond the plain ones.
-    rows = {"deny", "exec", "connect", "start"}
+    # The rows of rows.py that it has a part in.
+    rows = PLAIN | LOGGED | {"start"}
     denies = []
     daemon = None
 
@@ -69,7 +76,7 @@ class Bare(contextlib.ExitStack):
 
 
 class Landlock(Bare):
-    name, rows, denies = "Landlock", set(), ["secret"]
+    name, rows, denies = "Landlock", PLAIN, ["secret"]
 
     def lack(self):
         return None if has_module("landlock") else "the kernel runs without it"
@@ -79,7 +86,7 @@ class Landlock(Bare):
 
 
 class Bubblewrap(Bare):
-    name, rows, denies = "bubblewrap", {"start"}, ["secret"]
+    name, rows, denies = "bubblewrap", PLAIN | {"start"}, ["secret"]
 
     def lack(self):
         return None if shutil.which("bwrap") else "bwrap is not installed"
@@ -129,7 +136,7 @@ class AppArmor(Bare):
         super().__init__(ground)
         self.profile = f"bailiff-bench-{os.getpid()}"
         # Its denials are logged by auditd, and a host's own log is not ours to fill.
-        self.rows = {"deny"} if ground.in_guest else set()
+        self.rows = PLAIN | {"deny"} if ground.in_guest else OPENS
         self.denies = ["secret", "env"] if ground.in_guest else ["env"]
 
     def lack(self):
@@ -160,7 +167,7 @@ class AppArmor(Bare):
 class Auditd(Bare):
     """It enforces nothing: the denials that it logs are those of file modes."""
 
-    name, rows, denies = "auditd", {"deny", "exec", "connect"}, ["secret"]
+    name, rows, denies = "auditd", PLAIN | LOGGED, ["secret"]
     RULES = {"deny": ["-S", "openat", "-F", "exit=-EACCES"], "exec": ["-S", "execve"],
              "connect": ["-S", "connect"]}
 
@@ -186,7 +193,7 @@ class Auditd(Bare):
 
 class Bailiff(Bare):
     name, denies = "bailiff", ["secret", "env"]
-    rows = {"deny", "exec", "connect", "start", "cold", "memory", "rules", "sandboxes"}
+    rows = PLAIN | LOGGED | {"start", "cold", "memory", "rules", "sandboxes"}
     MARKS = {"deny": b" denied ", "exec": b" exec ", "connect": b" connect "}
 
     def __init__(self, ground):
@@ -197,10 +204,6 @@ class Bailiff(Bare):
 
     def command(self, name, *arguments):
         return [self.ground.bailiff, name, "--state-dir", self.state, *arguments]
-
-    def lack(self):
-        if not has_module("bpf"):
-            return "the kernel runs without the BPF security module; see `bailiff doctor`"
 
     @staticmethod
     def check_unused():
@@ -220,6 +223,14 @@ class Bailiff(Bare):
             daemon(*self.command("agent", "--config", self.settings), stderr=subprocess.PIPE))
         said = self.daemon.stderr.readline().decode(errors="replace")
         require("ready" in said, said)
+
+    def stop_own_agent(self):
+        """Ends the one that a `run` started, as it would after its idle time."""
+        records = call(*self.command("events", "--type", "agent", "--json")).splitlines()
+        pid = next(record["pid"] for record in map(json.loads, records) if "pid" in record)
+        with open(os.pidfd_open(pid)) as process:
+            signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
+            require(select.select([process], [], [], PATIENCE_SECONDS)[0], "the agent stays")
 
     def maps(self):
         return sum(size for key, size in map_sizes().items() if key not in self.other_maps)

@@ -13,10 +13,10 @@ DENIALS = 2000
 
 
 class Ground(contextlib.ExitStack):
-    def __init__(self, build, in_guest, scale):
+    def __init__(self, build, in_guest):
         super().__init__()
         self.bailiff, self.crowd = build / "bailiff", build / "bench/crowd"
-        self.in_guest, self.denials = in_guest, DENIALS * scale
+        self.in_guest = in_guest
         self.worker = build / "bench/work"
         self.lists = {}
 
@@ -49,7 +49,7 @@ class Ground(contextlib.ExitStack):
             return [f"{self.work}/src/main/java/com/example/app/p{number % CYCLE_FOLDERS}/f{number}"
                     for number in range(CYCLE_FILES)]
         if kind == "denied":
-            return [f"{self.secret}/{number:05}" for number in range(self.denials)]
+            return [f"{self.secret}/{number:05}" for number in range(DENIALS)]
         return [{"short": f"{self.work}/data.txt", "secret": f"{self.secret}/key",
                  "env": f"{self.work}/.env",
                  "deep": f"{self.work}/src/main/java/com/example/app/core/util/io/data.txt"}[kind]]

@@ -87,8 +87,8 @@ class Meter:
 
     def __init__(self, counting):
         self.counting = counting
-        # Real time needs more work to rise above the noise.
-        self.scale = 1 if counting else 10
+        # Real time needs more work, and the median of more tries, to rise above the noise.
+        self.scale, self.tries = (1, 1) if counting else (10, 5)
         self.idle_rate = 0
         if counting:
             self.settle()

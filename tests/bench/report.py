@@ -111,6 +111,8 @@ class Report:
             self.own_row("`run -- true`, with the agent running", "start", number,
                          f"4 times bubblewrap's {number(peer)}" if peer else "", peer and 4 * peer),
             self.own_row("The same, with a policy that must be compiled", "start_new", number),
+            self.own_row("The same, after the agent has left", "start_agent", number,
+                         number(COLD_LIMIT), self.fixed(COLD_LIMIT)),
             self.own_row("The same, with no agent and nothing loaded", "cold", number,
                          number(COLD_LIMIT), self.fixed(COLD_LIMIT)),
             self.own_row("The idle agent, resident", "resident", size, "16 MiB", 16 * MIB),

@@ -8,21 +8,19 @@ from pathlib import Path
 
 from . import rules
 from .enforcers import Bare
-from .ground import CYCLE_FILES
+from .ground import CYCLE_FILES, DENIALS
 from .meter import Worker, call, kibibytes, process_time, require
 
 TRUE = "/usr/bin/true"
 OPENS, BATCHES = 400, 5
-# Past 1,000 in a burst, bailiff would fold identical connections, and so record less.
 EXECS, CONNECTIONS, STARTS = 200, 1000, 10
-CROWD, OWN_POLICIES, TIMED_JOBS = 1000, 3, 5
-JOBS = {"python": "/usr/bin/python3 -B -m pytest -q -p no:cacheprovider checks.py",
+CROWD, OWN_POLICIES = 1000, 3
+JOBS = {"python": f"{sys.executable} -B -m pytest -q -p no:cacheprovider checks.py",
         "c": "/usr/bin/make -s"}
 JOB_ENVIRONMENT = "PYTHONHASHSEED=0 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TMPDIR=$PWD/tmp"
-# The order in which they run. Every enforcer has a part in the plain ones.
+# The order in which they run.
 ROWS = ["cold", "memory", "open", "outsider", "deny", "exec", "connect", "python", "c", "start",
         "rules", "sandboxes"]
-PLAIN = {"open", "outsider", "python", "c"}
 
 
 class Rows:
@@ -57,21 +55,23 @@ class Rows:
             return {"outsider_idle": idle, "outsider": self.outsider_opens()}
 
     def logged(self, kind, count, order, *words, failures=0):
-        with self.enforcer.worker() as worker, self.enforcer.logging(kind, count):
-            cost = self.meter.whole(lambda: worker.ask(order, count, *words, failures=failures))
-        return {kind: cost / count}
+        costs = []
+        for _ in range(self.meter.tries):
+            self.ground.empty_backlog()
+            with self.enforcer.worker() as worker, self.enforcer.logging(kind, count):
+                costs.append(self.meter.whole(
+                    lambda: worker.ask(order, count, *words, failures=failures)))
+        return {kind: statistics.median(costs) / count}
 
     def deny(self):
-        count = self.ground.denials
-        return self.logged("deny", count, "open", self.ground.paths("denied"),
-                           failures=count if self.enforcer.denies else 0)
+        return self.logged("deny", DENIALS, "open", self.ground.paths("denied"),
+                           failures=DENIALS if self.enforcer.denies else 0)
 
     def exec(self):
         call(TRUE)
-        return self.logged("exec", EXECS * self.meter.scale, "run", TRUE, "#")
+        return self.logged("exec", EXECS, "run", TRUE, "#")
 
     def connect(self):
-        self.ground.empty_backlog()
         return self.logged("connect", CONNECTIONS, "connect", self.ground.port)
 
     def job(self, name):
@@ -79,7 +79,7 @@ class Rows:
         costs = []
         # A first run fills the kernel's caches, and bailiff's of programs' digests.
         first = self.enforcer.name in ("bare", "bailiff")
-        for _ in range(first + (1 if self.meter.counting else TIMED_JOBS)):
+        for _ in range(first + self.meter.tries):
             job = self.ground.fresh_job()
             script = f"cd {job} && exec env {JOB_ENVIRONMENT} {JOBS[name]} >output 2>&1"
             with self.enforcer.worker() as worker:
@@ -117,7 +117,9 @@ class Rows:
                   file=sys.stderr)
             return {}
         call(self.ground.bailiff, "--version")
-        return {"cold": self.starts(1)}
+        cold = self.starts(1)
+        self.enforcer.stop_own_agent()
+        return {"cold": cold, "start_agent": self.starts(1)}
 
     def held(self):
         return kibibytes(self.enforcer.daemon.pid, "status", "VmRSS") * 1024, self.enforcer.maps()
@@ -169,7 +171,7 @@ class Rows:
 def measure(enforcer, meter, wanted):
     """Yields each row's figures. The enforcer first shows that it denies."""
     rows = Rows(enforcer, meter)
-    names = [name for name in ROWS if name in wanted and name in PLAIN | enforcer.rows]
+    names = [name for name in ROWS if name in wanted and name in enforcer.rows]
     if not names:
         return
     with enforcer:
