@@ -36,26 +36,34 @@ static uint64_t cpu_time(void)
 
 static long number(const char *word)
 {
-	return strtol(word, NULL, 10);
+	long value = word ? strtol(word, NULL, 10) : 0;
+
+	if (value <= 0)
+		errx(1, "an order lacks its number");
+	return value;
 }
 
 /* COUNT FILE: opens and closes the paths that the file lists, in turn. */
 static void open_paths(char **words)
 {
-	FILE *list = fopen(words[1], "re");
+	FILE *list = words[1] ? fopen(words[1], "re") : NULL;
 	char *text = NULL;
 	size_t size = 0;
 	ssize_t length = list ? getdelim(&text, &size, '\0', list) : -1;
-	long count = number(words[0]), found = 0;
+	long count = number(words[0]);
 	char **paths = calloc(count, sizeof(*paths));
 
 	if (length <= 0 || !paths)
 		err(1, "cannot read %s", words[1]);
 	fclose(list);
-	for (char *rest = text; rest && found < count;)
-		paths[found++] = strsep(&rest, "\n");
-	for (long i = found; i < count; i++)
-		paths[i] = paths[i - found];
+	for (long i = 0; i < length; i++)
+		if (text[i] == '\n')
+			text[i] = '\0';
+	for (long i = 0, at = 0; i < count; i++) {
+		paths[i] = text + at;
+		at += (long)strlen(paths[i]) + 1;
+		at = at < length ? at : 0;
+	}
 	began = cpu_time();
 	for (long i = 0; i < count; i++) {
 		int fd = open(paths[i], O_RDONLY);
@@ -88,8 +96,11 @@ static void spawn(char **command)
 /* COUNT COMMAND...: a last word of "#" becomes a serial number, so that no two are alike. */
 static void run_commands(char **words)
 {
-	char **last = words + 1, serial[24];
+	static char serial[24];
+	char **last = words + 1;
 
+	if (!*last)
+		errx(1, "an order lacks its command");
 	while (last[1])
 		last++;
 	if (strcmp(*last, "#") == 0)
