@@ -216,6 +216,9 @@ class Bailiff(Bare):
                                              self.ground.worker))
         self.settings.write_text("version: 1\n")
         self.other_maps = map_sizes()
+        for folder in ("/run/bailiff", "/run/bailiff-home"):
+            if not os.path.exists(folder):
+                self.callback(shutil.rmtree, folder, ignore_errors=True)
         self.callback(call, *self.command("unload"))
 
     def start_agent(self):

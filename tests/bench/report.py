@@ -51,7 +51,7 @@ class Report:
 
     def fixed(self, limit):
         """A count of instructions says nothing of nanoseconds."""
-        return limit if self.counting else None
+        return (number(limit), limit) if self.counting else ("", None)
 
     def cost_row(self, label, key, target, limit, bare_key=None):
         bare = self.get("bare", bare_key or key)
@@ -74,13 +74,12 @@ class Report:
                           self.of_cheaper("open_deep", 0.5)),
             self.cost_row("Cycling over 2,000 files in 200 directories, 10 components",
                           "open_cycle", "half of that", self.of_cheaper("open_cycle", 0.5)),
-            self.cost_row(f"{outsider}, with no sandbox", "outsider_idle", "300", self.fixed(300)),
-            self.cost_row("The same, beside a sandbox", "outsider", "300", self.fixed(300)),
-            self.cost_row("The same, beside 1,000", "outsider_crowd", "300", self.fixed(300),
-                          "outsider"),
-            self.cost_row("A logged denial of a new target", "deny", "40,000", self.fixed(40000)),
-            self.cost_row("A logged fork, exec and wait", "exec", "80,000", self.fixed(80000)),
-            self.cost_row("A logged connection", "connect", "40,000", self.fixed(40000)),
+            self.cost_row(f"{outsider}, with no sandbox", "outsider_idle", *self.fixed(300)),
+            self.cost_row("The same, beside a sandbox", "outsider", *self.fixed(300)),
+            self.cost_row("The same, beside 1,000", "outsider_crowd", *self.fixed(300), "outsider"),
+            self.cost_row("A logged denial of a new target", "deny", *self.fixed(40000)),
+            self.cost_row("A logged fork, exec and wait", "exec", *self.fixed(80000)),
+            self.cost_row("A logged connection", "connect", *self.fixed(40000)),
             self.cost_row("A Python test run", "python", "1%", 0.01),
             self.cost_row("A C build", "c", "1%", 0.01),
             self.cost_row("The first test run, which hashes Python", "python_first", "", None,
@@ -110,11 +109,11 @@ class Report:
             self.growth_row("An open, from 1 sandbox to 1,000", "sandboxes_1", "sandboxes_1000"),
             self.own_row("`run -- true`, with the agent running", "start", number,
                          f"4 times bubblewrap's {number(peer)}" if peer else "", peer and 4 * peer),
-            self.own_row("The same, with a policy that must be compiled", "start_new", number),
-            self.own_row("The same, after the agent has left", "start_agent", number,
-                         number(COLD_LIMIT), self.fixed(COLD_LIMIT)),
-            self.own_row("The same, with no agent and nothing loaded", "cold", number,
-                         number(COLD_LIMIT), self.fixed(COLD_LIMIT)),
+            self.own_row("The same, with a policy to compile", "start_new", number),
+            self.own_row("`run -- true`, after the agent has left", "start_agent", number,
+                         *self.fixed(COLD_LIMIT)),
+            self.own_row("`run -- true`, with no agent and nothing loaded", "cold", number,
+                         *self.fixed(COLD_LIMIT)),
             self.own_row("The idle agent, resident", "resident", size, "16 MiB", 16 * MIB),
             self.own_row("Its maps", "maps", size, "16 MiB", 16 * MIB),
             self.own_row("Both, for each sandbox that shares a policy", "each_shared", size,
