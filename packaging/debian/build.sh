@@ -30,12 +30,14 @@ bailiff ($version) unstable; urgency=medium
  -- $maintainer  $(date -uR -d "@$SOURCE_DATE_EPOCH")
 END
 
-# dpkg-shlibdeps cannot see what dlopen() loads, so it also gets a stub that links those libraries.
-sed -n 's/^DEFINE_LIBRARY([a-z_]*, "\(.*\)".*/-l:\1/p' agent/*/*.c | sort -u |
-	xargs "${CC:-cc}" -shared -o "$work/loaded.so" -Wl,--no-as-needed -lcrypto
+# dpkg-shlibdeps cannot see what dlopen() loads, so it also gets a stub that links every library
+# that the program names.
+mkdir -p "$root/DEBIAN" "$work/debian/stub/DEBIAN"
+strings "$root/usr/bin/bailiff" | grep -oE 'lib[a-z0-9_.-]+\.so\.[0-9]+$' | sed 's/^/-l:/' |
+	xargs "${CC:-cc}" -shared -o "$work/debian/stub/loaded.so" -Wl,--no-as-needed
 echo "Source: bailiff" >"$work/debian/control"
-mkdir "$root/DEBIAN"
-depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/bailiff/usr/bin/bailiff loaded.so)
+depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/bailiff/usr/bin/bailiff \
+	debian/stub/loaded.so)
 
 sed "s|@VERSION@|$version|; s|@ARCHITECTURE@|$architecture|; s|@MAINTAINER@|$maintainer|
 	s|@SIZE@|$(du -sk --apparent-size "$root" | cut -f1)|; s#@DEPENDS@#${depends#*=}#" \
