@@ -23,7 +23,9 @@ BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -Wno-unused-param
 	-fdebug-prefix-map=$(CURDIR)=.
 
 SOURCES := $(wildcard agent/*/*.c)
-BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+# The one that declares the kernel's functions must be linked first.
+BPF_SOURCES := bpf/scope.bpf.c $(filter-out bpf/scope.bpf.c,$(wildcard bpf/*.bpf.c))
+SKELETONS := $(BUILD)/gen/casting.skel.h $(BUILD)/gen/probing.skel.h
 PROTOS := $(patsubst schemas/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard schemas/*.proto))
 POLICIES := $(sort $(wildcard policies/*.yaml))
 GENERATED := $(PROTOS) $(BUILD)/gen/shipped.inc
@@ -48,7 +50,7 @@ $$(BUILD)/$(1)/%.o: %.c | $$(GENERATED)
 $$(BUILD)/$(1)/%.pb-c.o: $$(BUILD)/gen/%.pb-c.c | $$(GENERATED)
 	$$(Q)mkdir -p $$(@D)
 	$$(Q)$(2) -I$$(BUILD)/gen -MD -MP -c -o $$@ $$<
-$$(BUILD)/$(1)/agent/kernel/object.o: $$(BUILD)/gen/bailiff.skel.h
+$$(BUILD)/$(1)/agent/kernel/object.o: $$(SKELETONS)
 $$(BUILD)/$(1)/agent/evidence/embedded.o: schemas/controls.json agent/evidence/report.css
 endef
 $(eval $(call flavour,obj,$$(CC) $$(CFLAGS)))
@@ -67,17 +69,21 @@ $(BUILD)/gen/shipped.inc: $(POLICIES) policies
 		echo '},'; \
 	done > $@
 
-$(BUILD)/bpf/%.o: bpf/%.c
-	$(call say,BPF,$@)
-	$(Q)mkdir -p $(@D)
-	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
-	$(Q)$(LLVM_STRIP) -g $@
-
-$(BUILD)/gen/bailiff.skel.h: $(BPF_SOURCES:%.c=$(BUILD)/%.o)
-	$(call say,SKEL,$@)
-	$(Q)mkdir -p $(@D)
-	$(Q)$(BPFTOOL) gen object $(BUILD)/bpf/bailiff.o $^
-	$(Q)$(BPFTOOL) gen skeleton $(BUILD)/bpf/bailiff.o name bailiff_bpf > $@
+# The programs for kernels with and without bpf_rdonly_cast(). $(2) is a flag.
+define programs
+$$(BUILD)/bpf/$(1)/%.o: bpf/%.c
+	$$(call say,BPF,$$@)
+	$$(Q)mkdir -p $$(@D)
+	$$(Q)$$(CLANG) $$(BPF_FLAGS) $(2) -MMD -MP -c -o $$@ $$<
+	$$(Q)$$(LLVM_STRIP) -g $$@
+$$(BUILD)/gen/$(1).skel.h: $$(BPF_SOURCES:bpf/%.c=$$(BUILD)/bpf/$(1)/%.o)
+	$$(call say,SKEL,$$@)
+	$$(Q)mkdir -p $$(@D)
+	$$(Q)$$(BPFTOOL) gen object $$(BUILD)/bpf/$(1).o $$^
+	$$(Q)$$(BPFTOOL) gen skeleton $$(BUILD)/bpf/$(1).o name $(1) > $$@
+endef
+$(eval $(call programs,casting,-DWITH_CASTS))
+$(eval $(call programs,probing,))
 
 include tests/tests.mk $(wildcard tests/*/*.mk packaging/*.mk)
 

@@ -69,8 +69,7 @@ struct host {
 #define SETUP_SECTION ".rodata.setup"
 struct setup {
 	__u8 tracing; /* the hooks are attached with fmod_ret, and cannot sleep */
-	__u8 casts;   /* the kernel has bpf_rdonly_cast() */
-	__u8 padding[6];
+	__u8 padding[7];
 };
 
 /* The argument of the program `vouch`: run with `begun` 0, hash the file, and run it again. */

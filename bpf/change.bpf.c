@@ -230,10 +230,11 @@ int BPF_PROG(file_truncate, const struct path *path)
 {
 	__u64 stack = POINTER(task_struct, bpf_get_current_task(), stack);
 
+	if (address_of(path) - stack < STACK_SPAN &&
+	    hook_change(address_of(path->mnt), path->dentry, ACTION_TRUNCATE, 0))
+		return -EACCES;
 	digest_forget(path->dentry->d_inode);
-	if (address_of(path) - stack >= STACK_SPAN)
-		return 0;
-	return hook_change(address_of(path->mnt), path->dentry, ACTION_TRUNCATE, 0);
+	return 0;
 }
 
 SEC("lsm/path_chmod")

@@ -95,8 +95,8 @@ INLINE void put_actor(struct job *job)
 }
 
 /*
- * Once the ring is crowded, a sandbox may hold no more of it than is still free. So however many
- * flood it, room remains for the rest. Races between CPUs only blur the estimate.
+ * Once the ring is crowded, a sandbox may hold no more of it than is still free. So each that
+ * floods it leaves half of the room for the rest. Races between CPUs only blur the estimate.
  */
 INLINE bool has_share(struct sandbox *sandbox, __u32 size)
 {

@@ -12,23 +12,16 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a name's last bytes a
 #define SHORT_WORDS 4
 #define WORD sizeof(__u64)
 
-/* Linux 6.2 and later give an address a type, so that its fields can be read with no helper. */
-extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
-
-#define AS(type, address)                                                                          \
-	((struct type *)(direct ? bpf_rdonly_cast((void *)(address),                               \
-						  bpf_core_type_id_kernel(struct type))            \
-				: (void *)(address)))
-#define GET(object, field) (direct ? (object)->field : BPF_CORE_READ(object, field))
-
 /*
  * Half a word at a time, under a secret multiplier. Whole words would let a workload cancel a
- * change in one word's top bit with the next, whatever the secret.
+ * change in one word's top bit with the next, whatever the secret. The last round spreads a
+ * change over the whole hash before the next word can answer it.
  */
 INLINE __u64 absorb(__u64 hash, __u64 multiplier, __u64 word)
 {
 	hash = __builtin_bswap64((hash + (__u32)word) * multiplier);
-	return __builtin_bswap64((hash + (word >> 32)) * multiplier);
+	hash = __builtin_bswap64((hash + (word >> 32)) * multiplier);
+	return __builtin_bswap64(hash * multiplier);
 }
 
 /* The last 1 to 7 bytes of a name. Unlike its other words, this has 0 for its lowest byte. */
@@ -59,23 +52,20 @@ INLINE __u64 short_name_offset(void)
 	return OFFSET(dentry___before_6_14, d_iname);
 }
 
-#define SHORT_WORD(index) (direct ? name[index] : peek_word((__u64)&name[index]))
-
-INLINE __u64 absorb_short_name(__u64 hash, __u64 multiplier, const __u64 *name, __u64 size,
-			       const bool direct)
+INLINE __u64 absorb_short_name(__u64 hash, __u64 multiplier, const __u64 *name, __u64 size)
 {
-	__u64 word = SHORT_WORD(0);
+	__u64 word = GET_WORD(name + 0);
 
 	if (__builtin_expect(size >= WORD, 0)) {
 		hash = absorb(hash, multiplier, word);
-		word = SHORT_WORD(1);
+		word = GET_WORD(name + 1);
 		if (size >= 2 * WORD) {
 			hash = absorb(hash, multiplier, word);
-			word = SHORT_WORD(2);
+			word = GET_WORD(name + 2);
 		}
 		if (size >= 3 * WORD) {
 			hash = absorb(hash, multiplier, word);
-			word = SHORT_WORD(3);
+			word = GET_WORD(name + 3);
 		}
 		return absorb(hash, multiplier, size % WORD ? last_word(word, size) : 0);
 	}
@@ -83,7 +73,7 @@ INLINE __u64 absorb_short_name(__u64 hash, __u64 multiplier, const __u64 *name, 
 }
 
 /* Some built-in rules go by the kind of filesystem. The slash sets this apart from any name. */
-INLINE __u64 filesystem_word(struct dentry *dentry, const bool direct)
+INLINE __u64 filesystem_word(struct dentry *dentry)
 {
 	struct super_block *sb = GET(dentry, d_sb);
 
@@ -92,7 +82,7 @@ INLINE __u64 filesystem_word(struct dentry *dentry, const bool direct)
 
 /* Only a `careful` walk leaves a trail. */
 INLINE void spell_by(struct spelling *out, __u64 vfsmount, __u64 start, __u32 guarded,
-		     const bool direct, const bool careful)
+		     const bool careful)
 {
 	struct task_struct *task = AS(task_struct, bpf_get_current_task());
 	struct fs_struct *fs = GET(task, fs);
@@ -105,7 +95,7 @@ INLINE void spell_by(struct spelling *out, __u64 vfsmount, __u64 start, __u32 gu
 	__u64 trail = 0, offset = short_name_offset();
 	__u32 sequences = 0;
 
-	hash = absorb(hash, multiplier, filesystem_word(dentry, direct) | out->key << 32);
+	hash = absorb(hash, multiplier, filesystem_word(dentry) | out->key << 32);
 	out->key = 0;
 	if (guarded) {
 		struct inode *inode = GET(dentry, d_inode);
@@ -134,13 +124,12 @@ INLINE void spell_by(struct spelling *out, __u64 vfsmount, __u64 start, __u32 gu
 			dentry = GET(mount, mnt_mountpoint);
 			mount = above;
 			stop = (__u64)mount == root_mount ? root : (__u64)GET(mount, mnt.mnt_root);
-			hash = absorb(hash, multiplier, filesystem_word(dentry, direct));
+			hash = absorb(hash, multiplier, filesystem_word(dentry));
 			continue;
 		}
 		size = GET(dentry, d_name.len);
 		if (__builtin_expect(size < WORD, 1) || size < SHORT_WORDS * WORD) {
-			hash = absorb_short_name(hash, multiplier, (void *)dentry + offset, size,
-						 direct);
+			hash = absorb_short_name(hash, multiplier, (void *)dentry + offset, size);
 		} else {
 			hash = absorb_long_name(hash, multiplier, address_of(dentry), size);
 			if (!hash)
@@ -158,19 +147,15 @@ INLINE void spell_by(struct spelling *out, __u64 vfsmount, __u64 start, __u32 gu
 
 __noinline int spell(struct spelling *spelling, __u64 vfsmount, __u64 dentry, __u32 guarded)
 {
-	if (spelling && setup.casts)
-		spell_by(spelling, vfsmount, dentry, guarded, true, false);
-	else if (spelling)
-		spell_by(spelling, vfsmount, dentry, guarded, false, false);
+	if (spelling)
+		spell_by(spelling, vfsmount, dentry, guarded, false);
 	return 0;
 }
 
 __noinline int spell_carefully(struct spelling *spelling, __u64 vfsmount, __u64 dentry,
 			       __u32 guarded)
 {
-	if (spelling && setup.casts)
-		spell_by(spelling, vfsmount, dentry, guarded, true, true);
-	else if (spelling)
-		spell_by(spelling, vfsmount, dentry, guarded, false, true);
+	if (spelling)
+		spell_by(spelling, vfsmount, dentry, guarded, true);
 	return 0;
 }

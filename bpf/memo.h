@@ -10,7 +10,7 @@
 
 #include "path.h"
 
-#define MEMO_BUCKETS 32768
+#define MEMO_BUCKETS 16384
 #define MEMO_WAYS 4
 /* The sequence count of a dentry that has got its inode, and has not been moved since. */
 #define UNMOVED 2

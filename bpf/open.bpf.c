@@ -137,10 +137,9 @@ __noinline int judge_received(__u64 cgroup, __u64 dentry, __u32 how)
 		       false);
 }
 
-SEC("lsm/file_open")
-int BPF_PROG(file_open, struct file *file)
+INLINE int hook_open(struct file *file, __u32 flags)
 {
-	__u32 flags = file->f_flags, action = ACTION_READ, how = 0, type;
+	__u32 action = ACTION_READ, how = 0, type;
 	struct sandbox *sandbox;
 	struct dentry *dentry;
 	struct inode *inode;
@@ -148,7 +147,6 @@ int BPF_PROG(file_open, struct file *file)
 
 	/* Access mode 3 opens for neither reading nor writing, and needs the right to both. */
 	if (flags & (O_ACCMODE | O_TRUNC)) {
-		digest_forget(file->f_inode);
 		how = OPEN_WRITE;
 		action = flags & O_ACCMODE ? ACTION_WRITE : ACTION_TRUNCATE;
 	}
@@ -175,6 +173,18 @@ int BPF_PROG(file_open, struct file *file)
 	if (memo_recall(sandbox, vfsmount, address_of(dentry), use_of(type, action, how)))
 		return 0;
 	return judge_open(sandbox->cgroup, vfsmount, address_of(dentry), action, how) ? -EACCES : 0;
+}
+
+SEC("lsm/file_open")
+int BPF_PROG(file_open, struct file *file)
+{
+	__u32 flags = file->f_flags;
+
+	if (hook_open(file, flags))
+		return -EACCES;
+	if (flags & (O_ACCMODE | O_TRUNC))
+		digest_forget(file->f_inode);
+	return 0;
 }
 
 /* A watch reports the names in a directory, and when a file is used. */

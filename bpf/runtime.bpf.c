@@ -126,9 +126,12 @@ int BPF_PROG(runtime_exec, struct linux_binprm *exec)
 	struct sandbox *sandbox = enclosing_sandbox();
 	__u64 task = bpf_get_current_task();
 
+	/* An outsider's too: it may lie where an ended task did, and be attached during this exec.
+	 */
+	if (bpf_map_lookup_elem(&handovers, &task))
+		bpf_map_delete_elem(&handovers, &task);
 	if (!sandbox || !sandbox->since)
 		return 0;
-	bpf_map_delete_elem(&handovers, &task);
 	if (runs_runtime(task, sandbox->since) &&
 	    (is_next_stage(address_of(exec), sandbox->cgroup) || is_attacher(address_of(exec))))
 		bpf_map_update_elem(&handovers, &task, &(__u8){ 1 }, BPF_ANY);

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
+#define KERNEL_FUNCTION __ksym
+
 #include <linux/capability.h>
 
 #include "syscall.h"

@@ -14,16 +14,47 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 
+/* A byte swap to the order that it has already changes nothing, but makes a pointer a number. */
+INLINE __u64 address_of(const void *pointer)
+{
+	__u64 address = (__u64)pointer;
+
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+	asm volatile("%0 = le64 %0" : "+r"(address));
+#else
+	asm volatile("%0 = be64 %0" : "+r"(address));
+#endif
+	return address;
+}
+
 /*
- * Kernel objects are passed between functions as plain addresses and read with a helper: on 6.1 a
- * global function takes no typed pointer, and a mount cannot be reached from one at all.
+ * Kernel objects are passed between functions as plain addresses: a global function takes no typed
+ * pointer, and a mount cannot be reached from one at all. From Linux 6.2 an address can be given a
+ * type again. Before that each read calls a helper, which takes several times as long. The programs
+ * are built both ways. Either gives 0 for memory that is not there.
  */
+#ifdef WITH_CASTS
+/* Only scope.bpf.c says that it is the kernel's, since bpftool 7.1 cannot link two that do. */
+#ifndef KERNEL_FUNCTION
+#define KERNEL_FUNCTION
+#endif
+extern void *bpf_rdonly_cast(const void *object, __u32 type) KERNEL_FUNCTION;
+
+#define AS(type, address)                                                                          \
+	((struct type *)bpf_rdonly_cast((void *)(address), bpf_core_type_id_kernel(struct type)))
+#define GET(object, ...) ___arrow(object, __VA_ARGS__)
+#define GET_WORD(pointer) (*(pointer))
+#else
+#define AS(type, address) ((struct type *)(address))
+#define GET(object, ...) BPF_CORE_READ(object, __VA_ARGS__)
+#define GET_WORD(pointer) peek_word((__u64)(pointer))
+#endif
 #define PEEK(type, address, ...)                                                                   \
 	({                                                                                         \
-		struct type *base_ = (void *)(address);                                            \
-		BPF_CORE_READ(base_, __VA_ARGS__);                                                 \
+		struct type *base_ = AS(type, address);                                            \
+		GET(base_, __VA_ARGS__);                                                           \
 	})
-#define POINTER(type, address, ...) ((__u64)PEEK(type, address, __VA_ARGS__))
+#define POINTER(type, address, ...) address_of(PEEK(type, address, __VA_ARGS__))
 #define OFFSET(type, field)                                                                        \
 	__builtin_preserve_field_info(((struct type *)0)->field, BPF_FIELD_BYTE_OFFSET)
 
@@ -151,19 +182,6 @@ INLINE __u64 current_file(__u32 fd)
 	if (fd >= PEEK(fdtable, table, max_fds))
 		return 0;
 	return peek_word(POINTER(fdtable, table, fd) + (__u64)fd * 8);
-}
-
-/* A byte swap to the order that it has already changes nothing, but makes a pointer a number. */
-INLINE __u64 address_of(const void *pointer)
-{
-	__u64 address = (__u64)pointer;
-
-#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-	asm volatile("%0 = le64 %0" : "+r"(address));
-#else
-	asm volatile("%0 = be64 %0" : "+r"(address));
-#endif
-	return address;
 }
 
 /* The verifier must see that a hook returns 0 or an errno. */

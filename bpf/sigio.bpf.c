@@ -137,8 +137,9 @@ int BPF_PROG(signal_io, struct task_struct *task, struct fown_struct *owner, int
 	else
 		key = address_of(owner) - OFFSET(file___before_6_12, f_owner);
 	known = bpf_map_lookup_elem(&signal_owners, &key);
+	/* A closed file may have been swept, and can signal until the kernel gets to release it. */
 	if (!known)
-		return 0;
+		return hook_errno(is_open(key) ? 0 : EPERM);
 	/* The sandbox has ended, or was detached, and so has no record to add to. */
 	if (!sandbox_find(known->cgroup))
 		return task_is_inside(address_of(task), known->cgroup) ? 0 : -EPERM;

@@ -17,7 +17,7 @@ struct vouched {
 /* Losing an entry can only deny a program. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 4096);
+	__uint(max_entries, 1024);
 	__type(key, struct file_key);
 	__type(value, struct vouched);
 } vouched SEC(".maps");
@@ -78,15 +78,15 @@ int vouch(struct voucher *voucher)
 	__u64 inode = POINTER(file, current_file(voucher->fd), f_inode);
 	struct file_key key = key_of(inode);
 	struct vouched *entry = bpf_map_lookup_elem(&vouched, &key), now = {};
+	__u64 magic = PEEK(inode, inode, i_sb, s_magic);
 	bool current;
 
-	if (!is_local(PEEK(inode, inode, i_sb, s_magic)) ||
+	/* Images are built to repeat their numbers and times, so one could pass for another. */
+	if (!is_local(magic) || magic == SQUASHFS_MAGIC || magic == EROFS_SUPER_MAGIC_V1 ||
 	    PEEK(inode, inode, i_sb, s_flags) & SB_KERNMOUNT)
 		return VOUCH_NOT_LOCAL;
 	stamp(&now, inode);
 	current = entry && same_stamp(entry, &now);
-	if (current && entry->digest.flags)
-		return VOUCH_DONE;
 	now.begun = current ? entry->begun : bpf_ktime_get_boot_ns();
 	if (voucher->begun) {
 		__builtin_memcpy(now.digest.sha256, voucher->sha256, DIGEST_SIZE);

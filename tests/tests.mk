@@ -99,7 +99,7 @@ lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES))) ## Run the linte
 	$(Q)$(PYTHON) -m mypy docs/examples tests/guest demo/submission.py demo/server.py
 	$(Q)shellcheck $(SHELL_FILES)
 
-$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(GENERATED) $(BUILD)/gen/bailiff.skel.h
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(GENERATED) $(SKELETONS)
 	$(call say,TIDY,$<)
 	$(Q)clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(OWN_FLAGS)) \
 		2> >(grep -v 'warnings* generated' >&2)

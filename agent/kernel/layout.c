@@ -16,7 +16,8 @@ bool map_is_state(const struct bpf_map *map)
 	const char *name = bpf_map__name(map);
 
 	return !bpf_map__is_internal(map) && bpf_map__autocreate(map) &&
-	       strcmp(name, "jobs") != 0 && strcmp(name, "spills") != 0;
+	       strcmp(name, "jobs") != 0 && strcmp(name, "spills") != 0 &&
+	       strcmp(name, "memos") != 0;
 }
 
 static void describe(const struct btf *types, int id, FILE *out)

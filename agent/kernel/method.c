@@ -65,10 +65,13 @@ static char *preemption_model(void)
 		return xstrdup("unknown");
 	if (!strstr(system.version, "PREEMPT_DYNAMIC"))
 		return xstrdup(strstr(system.version, "PREEMPT") ? "full" : "none");
-	/* As in "none (voluntary) full". Where it cannot be read, nobody can change it either. */
+	/* As in "none (voluntary) full". Lockdown hides it, and then nobody can change it. */
 	models = read_setting("debugfs", "/sys/kernel/debug", "sched/preempt");
 	chosen = models ? strchr(models, '(') : NULL;
-	return chosen ? xmemdup(chosen + 1, strcspn(chosen + 1, ")")) : preemption_at_boot();
+	if (chosen)
+		return xmemdup(chosen + 1, strcspn(chosen + 1, ")"));
+	/* Later kernels may take "preempt=voluntary" and offer no such model. */
+	return strverscmp(system.release, "6.13") < 0 ? preemption_at_boot() : xstrdup("unknown");
 }
 
 int method_check_preemption(struct error *err)

@@ -9,8 +9,9 @@
 #include "bpf/abi.h"
 #include "kernel/hooks.h"
 
-/* It needs the shared types. */
-#include "bailiff.skel.h"
+/* These need the shared types. */
+#include "casting.skel.h"
+#include "probing.skel.h"
 
 #define MAP_OF_LSM "digests"
 
@@ -141,8 +142,7 @@ static int aim(struct object *object, struct bpf_program *program, const struct 
 
 static int fit(struct object *object, const struct hooks *hooks, struct error *err)
 {
-	struct setup setup = { .tracing = object->method == METHOD_FMOD_RET,
-			       .casts = hooks_have_casts(hooks) };
+	struct setup setup = { .tracing = object->method == METHOD_FMOD_RET };
 	struct bpf_program *program;
 
 	bpf_object__for_each_program (program, object->contents) {
@@ -172,13 +172,14 @@ int object_open(struct object **out, struct error *err)
 	AUTO(object_close_auto) struct object *object = xcalloc(1, sizeof(*object));
 	AUTO(hooks_free_auto) struct hooks *hooks = NULL;
 	size_t size;
-	const void *bytes = bailiff_bpf__elf_bytes(&size);
+	const void *bytes;
 
 	libbpf_set_print(keep_warning);
 	if (hooks_read(&hooks, err) < 0 || check_permitted(hooks, err) < 0 ||
 	    method_choose(&object->method, err) < 0)
 		return -1;
 	take_over_sections(object);
+	bytes = hooks_have_casts(hooks) ? casting__elf_bytes(&size) : probing__elf_bytes(&size);
 	object->contents = bpf_object__open_mem(bytes, size, &options);
 	if (!object->contents)
 		return fail_errno(err, "cannot read the built-in programs (%s)", last_warning);

@@ -7,11 +7,27 @@
 #include "sandbox/cgroup.h"
 #include "service/registry.h"
 
+/* For an agent that cannot start. The next that can will find the skips, and record the gap. */
+static void freeze_all(void)
+{
+	AUTO(strings_clear) struct strings paths = { 0 };
+	struct error ignored;
+
+	cgroup_list(&paths);
+	cgroup_list_attached(&paths);
+	VEC_EACH (path, &paths)
+		cgroup_write(*path, "cgroup.freeze", "1", &ignored);
+}
+
 /* The new programs count from 0, and what the old ones missed must not go with them. */
 static int upgrade(struct error *err)
 {
 	AUTO(skips_close_auto) struct skips *old = NULL;
 
+	if (programs_method() == METHOD_FMOD_RET && method_check_preemption(err) < 0) {
+		freeze_all();
+		return add_context(err, "the running sandboxes are frozen");
+	}
 	if (skips_open(&old, err) < 0 || programs_install(true, err) < 0)
 		return -1;
 	return skips_note(-skips_total(old), err);
@@ -40,7 +56,7 @@ static void freeze(struct registry *registry)
 
 	TAILQ_FOREACH (entry, &registry->entries, in_order)
 		if (entry->live && !entry->cause &&
-		    strcmp(entry->live->start->start->mode, "enforce") == 0 &&
+		    strcmp(entry->live->start->start->mode, "audit") != 0 &&
 		    cgroup_write(entry->path, "cgroup.freeze", "1", &err) < 0)
 			error_print(&err);
 }
@@ -75,8 +91,12 @@ void coverage_check(struct registry *registry)
 		coverage->unsound = report_gap(registry, err.text);
 	if (skipped) {
 		AUTO_FREE char *cause =
-			xasprintf("the kernel skipped bailiff's programs on %" PRIu64 " call%s",
-				  skipped, skipped == 1 ? "" : "s");
+			skipped > INT64_MAX
+				? xstrdup("an upgrade was cut short, and the count of skipped "
+					  "calls lost")
+				: xasprintf("the kernel skipped bailiff's programs on %" PRIu64
+					    " call%s",
+					    skipped, skipped == 1 ? "" : "s");
 
 		if (report_gap(registry, cause) && skips_note(skipped, &err) < 0)
 			error_print(&err);

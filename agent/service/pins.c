@@ -19,7 +19,7 @@ static int vouch_for(int file, struct error *err)
 				 ? -1
 				 : programs_run("vouch", &voucher, sizeof(voucher), err);
 	if (result == VOUCH_NOT_LOCAL)
-		return fail(err, "it lies on an overlay or a network filesystem");
+		return fail(err, "it lies on an overlay, an image or a network filesystem");
 	return result == VOUCH_CHANGING ? fail(err, "it is open for writing") : result;
 }
 

@@ -186,6 +186,41 @@ def test_signals_about_a_file_stay_inside(box, bare, outsider):
     assert outsider.signalled
 
 
+@pytest.mark.parametrize("user", ["root"])
+def test_a_file_that_waits_to_be_released_signals_no_outsider(box, outsider):
+    """Both close in one call, and the socket lingers first. A full table has the owners swept."""
+    assert_works(box, """
+        syscall(160, 7, struct.pack('QQ', 4096, 4096))
+        reader, writer = os.pipe()
+        fcntl.fcntl(reader, fcntl.F_SETOWN, pid)
+        fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
+        server = socket.create_server(('127.0.0.1', 0))
+        stuck = socket.create_connection(server.getsockname())
+        stuck.setblocking(False)
+        while select.select([], [stuck], [], 0.2)[1]:
+            stuck.send(bytes(1 << 20))
+        stuck.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack('ii', 1, 60))
+        for old, new in (reader, 3000), (stuck.detach(), 3001):
+            os.dup2(old, new)
+            os.close(old)
+        closer = threading.Thread(target=syscall, args=(436, 3000, 3001, 0))
+        closer.start()
+        while os.path.lexists('/proc/self/fd/3001'):
+            time.sleep(0.01)
+        for _ in range(2):
+            files = [os.open('/dev/null', os.O_RDONLY) for _ in range(600)]
+            for file in files:
+                fcntl.fcntl(file, fcntl.F_SETOWN, os.getpid())
+            for file in files:
+                os.close(file)
+            kept = [os.open('/dev/null', os.O_RDONLY) for _ in range(600)]
+        os.write(writer, b'x')
+        assert closer.is_alive()
+        server.close()
+        """, seconds=120, pid=outsider.pid)
+    assert not outsider.signalled
+
+
 @nobody_once
 def test_signals_about_any_number_of_files_work_within_the_sandbox(box):
     code = """

@@ -73,6 +73,7 @@ def test_a_pin_holds_until_the_program_changes(box, bare):
         subprocess.run(["cp", "--remove-destination", rewritten, replaced], check=True)
         os.truncate(truncated, os.path.getsize(truncated) + 1)
         """, **paths).errno == 0
+    assert box.do("open(kept, 'a')", **paths).errno == EACCES
     assert_works(box, start(paths.pop("kept")))
     for path in paths.values():
         assert_denied(box, bare, start(path), EACCES,
