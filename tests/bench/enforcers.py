@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 from . import rules
-from .meter import PATIENCE_SECONDS, BenchError, Worker, call, daemon, map_sizes, require, wait_for
+from .meter import PATIENCE_SECONDS, BenchError, Worker, call, daemon, host_maps, require, wait_for
 
 OPENS = {"open", "outsider"}
 PLAIN = OPENS | {"python", "c"}
@@ -215,7 +215,7 @@ class Bailiff(Bare):
         self.policy.write_text(rules.bailiff(self.ground.work, self.ground.port,
                                              self.ground.worker))
         self.settings.write_text("version: 1\n")
-        self.other_maps = map_sizes()
+        self.other_maps = host_maps()
         for folder in ("/run/bailiff", "/run/bailiff-home"):
             if not os.path.exists(folder):
                 self.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -236,7 +236,14 @@ class Bailiff(Bare):
             require(select.select([process], [], [], PATIENCE_SECONDS)[0], "the agent stays")
 
     def maps(self):
-        return sum(size for key, size in map_sizes().items() if key not in self.other_maps)
+        return sum(item["bytes_memlock"] for key, item in host_maps().items()
+                   if key not in self.other_maps)
+
+    @staticmethod
+    def wait_until_idle():
+        """The agent frees the tables of ended sandboxes a few seconds later."""
+        wait_for(lambda: all(item.get("name") != "bailiff_table" for item in host_maps().values()),
+                 "the agent to free its tables", pause=2)
 
     def prefix(self, policy=None):
         # The workers' denials would be listed as each sandbox ends.

@@ -28,11 +28,11 @@ def call(*command, **options):
     return done.stdout
 
 
-def wait_for(condition, what):
+def wait_for(condition, what, pause=WINDOW_SECONDS):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():
         require(time.monotonic() < deadline, f"gave up waiting for {what}")
-        time.sleep(WINDOW_SECONDS)
+        time.sleep(pause)
 
 
 @contextlib.contextmanager
@@ -121,6 +121,6 @@ def kibibytes(pid, file, *keys):
     return sum(int(line.split()[1]) for line in lines if line.split(":")[0] in keys)
 
 
-def map_sizes():
-    """The bytes of each BPF map on the host, by its id."""
-    return {item["id"]: item["bytes_memlock"] for item in json.loads(call("bpftool", "-j", "map"))}
+def host_maps():
+    """Every BPF map on the host, by its id."""
+    return {item["id"]: item for item in json.loads(call("bpftool", "-j", "map"))}

@@ -72,6 +72,10 @@ class Rows:
         return self.logged("exec", EXECS, "run", TRUE, "#")
 
     def connect(self):
+        # The kernel makes a note of each new address, for which the first enforcer would pay.
+        with self.outside.worker() as worker:
+            self.ground.empty_backlog()
+            worker.ask("connect", CONNECTIONS, self.ground.port)
         return self.logged("connect", CONNECTIONS, "connect", self.ground.port)
 
     def job(self, name):
@@ -127,6 +131,7 @@ class Rows:
     def memory(self):
         call(*self.enforcer.starter(), TRUE, cwd=self.ground.work)
         self.meter.settle()
+        self.enforcer.wait_until_idle()
         resident, maps = self.held()
         with contextlib.ExitStack() as stack:
             for _ in range(OWN_POLICIES):
@@ -151,6 +156,7 @@ class Rows:
 
     def sandboxes(self):
         enforcer = self.enforcer
+        enforcer.wait_until_idle()
         with enforcer.worker() as worker:
             figures = {"sandboxes_1": self.opens(worker)}
             before = sum(self.held())
