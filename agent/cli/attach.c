@@ -136,7 +136,7 @@ static int attach(struct arguments *arguments, struct error *err)
 	request.name = name;
 	request.cgroup = cgroup;
 	request.policy.state_dir = request.state_dir;
-	if ((arguments->persist && persist_check(&request.policy, &lasting, err) < 0) ||
+	if ((arguments->persist && persist_check(unit, &request.policy, &lasting, err) < 0) ||
 	    (cgroup && attach_cgroup(&request, &policy, err) < 0))
 		return -1;
 	/* Whoever made the drop-in has seen these. */
@@ -178,6 +178,9 @@ static int attach_main(const struct command *self, int argc, char **argv)
 		return cli_usage_error(self, "give -p POLICY, and --cgroup, --pid or --unit");
 	if ((arguments.persist || arguments.starting) && arguments.kind != OPTION_UNIT)
 		return cli_usage_error(self, "--persist goes with --unit");
+	/* It is the unit's, and must steer no library that we or an agent load. */
+	if (arguments.starting)
+		clearenv();
 	status = attach(&arguments, &err) < 0 ? cli_failure(self, &err) : STATUS_YES;
 	return status && arguments.starting ? UNIT_FAILURE : status;
 }

@@ -17,7 +17,19 @@
 #define DROP_IN "bailiff.conf"
 #define HEADING "# Written by `bailiff attach --persist`. `bailiff detach %s` removes it.\n"
 #define UNIT_NAME_LIMIT 255
-#define OUTPUT_LIMIT 65536
+#define OUTPUT_LIMIT (1u << 20)
+
+/*
+ * The dynamic loader obeys these before the attacher, which is root and unconfined, can drop its
+ * environment. systemd has no environment for one command alone, so the whole unit loses them.
+ */
+static const char *const loader_variables[] = {
+	"LD_PRELOAD",        "LD_LIBRARY_PATH",         "LD_AUDIT",
+	"LD_ORIGIN_PATH",    "LD_TRACE_LOADED_OBJECTS", "LD_TRACE_PRELINKING",
+	"LD_DEBUG",          "LD_DEBUG_OUTPUT",         "LD_PROFILE",
+	"LD_PROFILE_OUTPUT", "LD_DYNAMIC_WEAK",         "LD_HWCAP_MASK",
+	"LD_ASSUME_KERNEL",  "GLIBC_TUNABLES",
+};
 
 int unit_name(const char *given, char **out, struct error *err)
 {
@@ -115,6 +127,80 @@ int unit_own_cgroup(const char *unit, char **out, struct error *err)
 	return fail(err, "this process is not in the cgroup of %s", unit);
 }
 
+static int check_environment(const char *text, const char *where, struct error *err)
+{
+	for (size_t i = 0; i < COUNT(loader_variables); i++) {
+		const char *name = loader_variables[i];
+
+		for (const char *at = text; (at = strstr(at, name)); at++)
+			if (at[strlen(name)] == '=' && (at == text || strchr(" \t\n\"", at[-1])))
+				return fail(err,
+					    "%s sets %s, which would steer bailiff too before each "
+					    "start; "
+					    "move it into the command, as in ExecStart=env %s=... "
+					    "PROGRAM",
+					    where, name, name);
+	}
+	return 0;
+}
+
+/* As in "/etc/default/runner (ignore_errors=no)". */
+static int check_environment_file(char *value, struct error *err)
+{
+	AUTO_FREE char *text = NULL;
+	char *end = strrchr(value, ' ');
+
+	if (end)
+		*end = '\0';
+	if (file_read(AT_FDCWD, value, OUTPUT_LIMIT, &text, NULL, err) < 0)
+		return 0;
+	return check_environment(text, value, err);
+}
+
+int unit_check(const char *unit, struct error *err)
+{
+	const char *words[] = {
+		"systemctl",
+		"show",
+		"--property=Environment,EnvironmentFiles,ExecCondition,ExecStopPost",
+		"--",
+		unit,
+		NULL
+	};
+	AUTO_FREE char *output = NULL;
+	bool cleans_up = false;
+
+	if (systemctl(words, &output, err) < 0)
+		return -1;
+	for (char *rest = output, *value; (value = strsep(&rest, "\n"));) {
+		const char *key = strsep(&value, "=");
+
+		if (!value || !*value)
+			continue;
+		if ((strcmp(key, "Environment") == 0 && check_environment(value, unit, err) < 0) ||
+		    (strcmp(key, "EnvironmentFiles") == 0 &&
+		     check_environment_file(value, err) < 0))
+			return -1;
+		if (strcmp(key, "ExecCondition") == 0 && !strstr(value, "path=" ATTACHER_PATH " "))
+			return fail(
+				err,
+				"%s has an ExecCondition=, which would run before it is confined; "
+				"make that an ExecStartPre=",
+				unit);
+		cleans_up |= strcmp(key, "ExecStopPost") == 0;
+	}
+	if (cleans_up)
+		warn("if a start of %s cannot be confined, systemd still runs its ExecStopPost=, "
+		     "unconfined; have that run nothing that the workload can write",
+		     unit);
+	return 0;
+}
+
+char *unit_drop_in(const char *unit)
+{
+	return xasprintf(UNIT_DIR "/%s.d/" DROP_IN, unit);
+}
+
 static void put_word(const char *word, FILE *out)
 {
 	fputs(" \"", out);
@@ -146,7 +232,7 @@ int unit_persist(const char *unit, const char *sandbox, const struct strings *ar
 		 struct error *err)
 {
 	AUTO_FREE char *dir = xasprintf(UNIT_DIR "/%s.d", unit);
-	AUTO_FREE char *path = xasprintf("%s/" DROP_IN, dir), *draft = xasprintf("%s.new", path);
+	AUTO_FREE char *path = unit_drop_in(unit), *draft = xasprintf("%s.new", path);
 	bool written;
 	FILE *out;
 
@@ -161,7 +247,10 @@ int unit_persist(const char *unit, const char *sandbox, const struct strings *ar
 		sandbox);
 	VEC_EACH (word, arguments)
 		put_word(*word, out);
-	fputc('\n', out);
+	fputs("\nUnsetEnvironment=", out);
+	for (size_t i = 0; i < COUNT(loader_variables); i++)
+		fprintf(out, "%s%c", loader_variables[i],
+			i + 1 < COUNT(loader_variables) ? ' ' : '\n');
 	written = fflush(out) == 0 && fsync(fileno(out)) == 0;
 	if (fclose(out) != 0 || !written || rename(draft, path) < 0)
 		return fail_errno(err, "cannot write %s", path);

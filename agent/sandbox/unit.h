@@ -13,6 +13,11 @@ int unit_cgroup(const char *unit, char **id, char **out, struct error *err);
 /* The same for a process that systemd started for the unit. */
 int unit_own_cgroup(const char *unit, char **out, struct error *err);
 
+/* Refuses a service that the drop-in would break or come too late for, and warns of what it misses.
+ */
+int unit_check(const char *unit, struct error *err);
+/* Where the drop-in goes. The caller frees it. */
+char *unit_drop_in(const char *unit);
 /* Has bailiff run with `arguments` before each start, which fails if that does. */
 int unit_persist(const char *unit, const char *sandbox, const struct strings *arguments,
 		 struct error *err);

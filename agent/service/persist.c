@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "bpf/abi.h"
 #include "policy/layers.h"
 #include "policy/tables.h"
 #include "policy/walk.h"
@@ -19,36 +20,57 @@ static bool may_write(const struct tables *tables, const char *path)
 	return tables_judge_path(tables, path, false, ACCESS_WRITE).flags & RULING_ALLOW;
 }
 
+static int check_protected(const struct tables *tables, const char *path, struct error *err)
+{
+	AUTO_FREE char *written = absolute_path(path), *resolved = NULL;
+
+	if (walk_here(path, &resolved, err) < 0)
+		return -1;
+	if (may_write(tables, written) || may_write(tables, resolved))
+		return fail(err,
+			    "the policy lets the workload write %s, and so choose the policy of "
+			    "its next start; put that under files.read_only",
+			    written);
+	return 0;
+}
+
 static int check_file(const struct tables *tables, const char *file, struct error *err)
 {
-	AUTO_FREE char *written = absolute_path(file), *resolved = NULL;
+	AUTO_FREE char *resolved = NULL, *shadow = NULL;
 	struct stat status;
 
+	/* An installed policy comes before a shipped one, and before a file, of its name. */
+	shadow = xasprintf(POLICY_DIR "/%s%s", basename(file), is_shipped(file) ? "" : ".yaml");
+	if (is_shipped(file))
+		return check_protected(tables, shadow, err);
 	if (walk_here(file, &resolved, err) < 0)
 		return -1;
 	if (stat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
 	    path_is_within(resolved, "/dev") || path_is_within(resolved, "/proc"))
 		return fail(err, "each start reads the policy again, so put %s in a file in %s",
 			    file, POLICY_DIR);
-	if (may_write(tables, written) || may_write(tables, resolved))
-		return fail(err,
-			    "the policy lets the workload write %s, and so choose the policy of "
-			    "its next start; move it to " POLICY_DIR,
-			    written);
-	return 0;
+	return check_protected(tables, file, err) < 0 ? -1 : check_protected(tables, shadow, err);
 }
 
-int persist_check(const struct policy_request *request, struct policy **out, struct error *err)
+int persist_check(const char *unit, const struct policy_request *request, struct policy **out,
+		  struct error *err)
 {
+	AUTO_FREE char *drop_in = unit_drop_in(unit), *program = realpath("/proc/self/exe", NULL);
 	AUTO(tables_free_auto) struct tables *tables = NULL;
 	AUTO(policy_free_auto) struct policy *policy = NULL;
 
+	if (!program)
+		return fail_errno(err, "cannot find bailiff's own program");
 	if (attach_load_policy(request, &policy, err) < 0 ||
-	    tables_compile(policy, &tables, err) < 0)
+	    tables_compile(policy, &tables, err) < 0 || check_protected(tables, drop_in, err) < 0 ||
+	    check_protected(tables, ATTACHER_PATH, err) < 0 ||
+	    check_protected(tables, program, err) < 0)
 		return -1;
 	VEC_EACH (file, &policy->files)
-		if (!is_shipped(*file) && check_file(tables, *file, err) < 0)
+		if (check_file(tables, *file, err) < 0)
 			return -1;
+	if (unit_check(unit, err) < 0)
+		return -1;
 	*out = TAKE(policy);
 	return 0;
 }

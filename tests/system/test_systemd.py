@@ -129,22 +129,47 @@ def test_a_restart_that_keeps_the_cgroup_keeps_the_sandbox(prowlers):
 
 
 def test_a_start_that_cannot_be_confined_fails(prowlers):
-    prowler = prowlers()
+    prowler = prowlers("ExecStopPost=/bin/sh try after")
     own = prowler.folder / "own.yaml"
     own.write_text(prowler.policy.read_text())
-    done = sh("bailiff attach --persist --unit", prowler.unit, "-p", own, check=False)
-    assert done.returncode == 2 and "choose the policy of its next start" in done.stderr
+    wide = [SCRATCH / f"wide-{number}.yaml" for number in range(4)]
+    for policy, path in zip(wide, ["/etc/bailiff/policies/core.yaml", "/etc/bailiff/attacher",
+                                   UNITS, "/usr/bin/bailiff"]):
+        policy.write_text(f"{{version: 1, extends: base, files: {{write: {path}}}}}")
+    for policy in (own, *wide):
+        done = sh("bailiff attach --persist --unit", prowler.unit, "-p", policy, check=False)
+        assert done.returncode == 2 and "choose the policy of its next start" in done.stderr
     assert not (UNITS / f"{prowler.unit}.d").exists()
 
     # A bare name that meant a file must not be looked for in the unit's own directory.
     prowler.policy.rename(SCRATCH / "bare")
     own.rename(prowler.folder / "bare")
-    sh("bailiff attach --persist -p bare --unit", prowler.unit)
+    assert "ExecStopPost" in sh("bailiff attach --persist -p bare --unit", prowler.unit).stderr
     (SCRATCH / "bare").write_text("{version: 1, fiels: {}}")
     assert sh("systemctl start", prowler.unit, check=False).returncode != 0
     assert show(prowler.unit, "ActiveState") == "failed"
-    assert prowler.noted("before") == prowler.noted() == []
+    assert prowler.noted("before") == prowler.noted() == [] and prowler.noted("after") == ["read"]
     until(lambda: "fiels" in sh("journalctl -u", prowler.unit).stdout)
+    sh("bailiff detach", prowler.unit)
+
+
+def test_the_units_environment_cannot_steer_the_attacher(prowlers):
+    variables = SCRATCH / "variables"
+    prowler = prowlers(f"EnvironmentFile={variables}")
+    variables.write_text(f"LD_LIBRARY_PATH={prowler.folder}\n")
+    assert f"{variables} sets LD_LIBRARY_PATH" in prowler.attach("--persist", check=False).stderr
+    for setting in ("Environment=A=b LD_PRELOAD=/a.so", "ExecCondition=/bin/true"):
+        assert setting.split()[-1].split("=")[0] in \
+            prowlers(setting).attach("--persist", check=False).stderr
+    variables.write_text("")
+    prowler.attach("--persist")
+
+    # Each of these, set afterwards, would make it fail or end it before it had attached.
+    (prowler.folder / "libbpf.so.1").write_text("no library")
+    variables.write_text(f"LD_LIBRARY_PATH={prowler.folder}\nLD_TRACE_LOADED_OBJECTS=1\n"
+                         "SUDO_UID=odd\n")
+    sh("systemctl start", prowler.unit)
+    assert prowler.outcomes(0) == {"denied"} and prowler.noted("before") == ["denied"]
     sh("bailiff detach", prowler.unit)
 
 
