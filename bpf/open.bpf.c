@@ -170,7 +170,9 @@ INLINE int hook_open(struct file *file, __u32 flags)
 		how |= OPEN_CREATED;
 	else if (type == S_IFDIR)
 		action = ACTION_LIST;
-	if (memo_recall(sandbox, vfsmount, address_of(dentry), use_of(type, action, how)))
+	/* An overlay opens each file again in its layer, where there is no path to remember. */
+	if (!mount_is_internal(vfsmount) &&
+	    memo_recall(sandbox, vfsmount, address_of(dentry), use_of(type, action, how)))
 		return 0;
 	return judge_open(sandbox->cgroup, vfsmount, address_of(dentry), action, how) ? -EACCES : 0;
 }
