@@ -17,6 +17,7 @@
 #include "service/attached.h"
 #include "service/census.h"
 #include "service/client.h"
+#include "service/loop_memory.h"
 #include "service/notify.h"
 #include "service/pump.h"
 #include "service/server.h"
@@ -272,6 +273,7 @@ int agent_run(const struct agent_options *options, struct error *err)
 	agent->lock = agent->own_dirs.fds[0] = agent->own_dirs.fds[1] = -1;
 	registry_init(&agent->registry);
 	prepare_process();
+	loop_memory_pack();
 	if (start(agent, err) < 0)
 		return -1;
 	if (options->on_demand)

@@ -8,10 +8,10 @@ from unittest.mock import ANY
 import pytest
 
 from harness import assert_denied, serial, snapshot
-from trees import (CHANGES, DISK_TREES, MS_BIND, MS_SHARED, PROTECT, READS, Operation,
+from trees import (CHANGES, DISK_TREES, MS_BIND, PROTECT, READS, Operation,
                    assert_each_ends, assert_each_logged, assert_each_refused, assert_refused,
-                   disk_tree, furnish, furnish_each, in_trees, mount, mount_overlay, plant, start,
-                   unmount, within)
+                   disk_tree, disk_trees_shared, furnish, furnish_each, in_trees, mount,
+                   mount_overlay, plant, start, unmount, within)
 
 POLICY = {
     "files": {"write": [*in_trees("rw", top=DISK_TREES), "/rw"],
@@ -29,12 +29,8 @@ UNSHARE = "checked(libc.unshare(0x10020000))\n"
 
 @pytest.fixture(scope="module", autouse=True)
 def shared_mounts():
-    """So that running sandboxes see what a test mounts."""
-    DISK_TREES.mkdir(exist_ok=True)
-    mount(DISK_TREES, DISK_TREES, flags=MS_BIND)
-    mount("", DISK_TREES, flags=MS_SHARED)
-    yield
-    unmount(DISK_TREES)
+    with disk_trees_shared():
+        yield
 
 
 @pytest.fixture

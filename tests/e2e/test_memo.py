@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import assert_works, bailiff, wait_for, write_policy
-from trees import DISK_TREES, MS_BIND, MS_SHARED, disk_tree, in_trees, libc, mount, unmount
+from trees import DISK_TREES, MS_BIND, disk_tree, disk_trees_shared, in_trees, libc
 
 LONG = "a-name-that-does-not-fit-in-the-dentry-itself"
 FOLDERS = ["rw", "ro", "no", "rw/a", "rw/secrets", f"ro/{LONG}", "no/a", "rw/a/exactly8"]
@@ -44,11 +44,8 @@ def policy(record, writable="rw", readable="ro", guarded=False):
 
 @pytest.fixture(scope="module", autouse=True)
 def shared_mounts():
-    DISK_TREES.mkdir(exist_ok=True)
-    mount(DISK_TREES, DISK_TREES, flags=MS_BIND)
-    mount("", DISK_TREES, flags=MS_SHARED)
-    yield
-    unmount(DISK_TREES)
+    with disk_trees_shared():
+        yield
 
 
 class Outsider:

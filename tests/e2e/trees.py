@@ -3,6 +3,7 @@
 Reading the log costs far more than an operation, so most tests run a table of them at once.
 """
 
+import contextlib
 import ctypes
 import os
 import pwd
@@ -162,6 +163,16 @@ def mount_overlay(layers, target):
         folder.mkdir(parents=True, exist_ok=True)
     mount("overlay", target, "overlay",
           options=",".join(f"{name}dir={layers}/{name}" for name in names))
+
+
+@contextlib.contextmanager
+def disk_trees_shared():
+    """So that running sandboxes see what a test mounts."""
+    DISK_TREES.mkdir(exist_ok=True)
+    mount(DISK_TREES, DISK_TREES, flags=MS_BIND)
+    mount("", DISK_TREES, flags=MS_SHARED)
+    yield
+    unmount(DISK_TREES)
 
 
 def unmount(target):

@@ -121,9 +121,8 @@ def test_waves_of_sandboxes_leave_nothing(size):
                 print(f"wave of {size.live}: {time.monotonic() - began:.0f} s; the agent had "
                       f"{memory[0]} KiB, then {peak}, then {memory[-1]}", flush=True)
         assert churn.returncode == 0 and agent_pid() == pid
-        # The first wave leaves the heap with pages that are only partly free. No later one adds.
-        assert memory[1] - memory[0] < 512 + 8 * size.live
-        assert max(memory[1:]) - memory[1] < 1024
+        # The open segment's index and the event loop's tables keep a little.
+        assert max(memory) - memory[0] < 2048
         assert_each_has_its_own_record(size.live, size.waves)
         assert bailiff("verify").returncode == 0
     for server in servers:

@@ -2,11 +2,14 @@
 
 import os
 import signal
+from datetime import datetime
 
 from floods import (assert_history_goes_with_notice, assert_neighbours_are_spared, by_operation,
                     finish, own_agent, start, total)
 from harness import events
 from test_agent import agent_pid
+
+BURST, PACE = 1000, 100
 
 
 def test_neighbours_lose_nothing_and_repeats_are_folded(size):
@@ -15,8 +18,13 @@ def test_neighbours_lose_nothing_and_repeats_are_folded(size):
     found = assert_neighbours_are_spared(floods, 3, 40)
     # Each exec that an emulated guest can manage is at an honest pace, and releases what is held.
     assert len(found["deny"]) < total(found["deny"]) / 4
-    # A slow guest connects barely faster than that pace, so how many are folded is up to its speed.
+    # Connections have records of their own up to a pace, which a slow guest barely passes.
+    first, *_, last = (datetime.fromisoformat(record["time"]) for record in found["connect"])
+    seconds = (last - first).total_seconds() + 1
+    print(f"{len(found['connect'])} records of connections in {seconds:.0f} s")
     assert len(found["connect"]) < total(found["connect"])
+    assert sum(record["count"] == 1 for record in found["connect"]) <= \
+        BURST + (PACE + 2) * seconds + floods["exec"]
 
 
 def test_a_flood_alone_takes_few_records(size):
