@@ -11,7 +11,7 @@ from harness import assert_denied, serial, snapshot
 from trees import (CHANGES, DISK_TREES, MS_BIND, PROTECT, READS, Operation,
                    assert_each_ends, assert_each_logged, assert_each_refused, assert_refused,
                    disk_tree, disk_trees_shared, furnish, furnish_each, in_trees, mount,
-                   mount_overlay, plant, start, unmount, within)
+                   mount_overlay, plant, start, within)
 
 POLICY = {
     "files": {"write": [*in_trees("rw", top=DISK_TREES), "/rw"],
