@@ -9,7 +9,7 @@ import pytest
 
 from harness import BINARY, SCRATCH, bailiff, events, run, serial
 
-pytestmark = pytest.mark.any_kernel
+pytestmark = [pytest.mark.any_kernel, pytest.mark.needs_lsm]
 
 
 class Bundle:

@@ -127,6 +127,9 @@ def test_a_full_disk(settings):
     refused = run({}, "echo", "started")
     assert (refused.returncode, refused.stdout) == (125, "") and "No space" in refused.stderr
     assert counting.do(flood, seconds=200, path=DEEP, count=1600).result == 1600
+    # A neighbour's flood leaves it room, so it has to use that up itself.
+    assert strict.do("os.mkdir(f'{made}/room'); os.rmdir(f'{made}/room')", made=made).errno == 0
+    assert strict.do(flood, seconds=200, path=DEEP, count=400).result == 400
     creation = strict.do("""
         for result in range(1000):
             os.mkdir(f'{made}/{result}')
@@ -141,7 +144,7 @@ def test_a_full_disk(settings):
     kept = stored(counting.name, str(DEEP)) + stored(counting.name, "/mark-")
     assert lost and kept + lost == 1610 + counting.number
     assert {r["target"] for r in events(strict.name) if r.get("verdict") == "allowed"
-            and r["action"] == "create"} == set(map(str, made.iterdir()))
+            and r["action"] == "create"} == {f"{made}/room", *map(str, made.iterdir())}
     notes = bailiff("events", "--type", "agent").stdout
     assert notes.index(" alarm ") < notes.index("No space left") < notes.index(" resume ")
     verify()
