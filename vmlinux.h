@@ -165,6 +165,7 @@ struct path {
 };
 
 struct fown_struct {
+	struct pid *pid;
 	struct file *file;
 };
 
@@ -178,6 +179,7 @@ typedef struct {
 
 struct file {
 	file_ref_t f_ref;
+	struct fown_struct *f_owner;
 	unsigned int f_mode;
 	unsigned int f_flags;
 	struct path f_path;

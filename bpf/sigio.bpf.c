@@ -9,7 +9,8 @@
 
 struct signal_owner {
 	__u64 cgroup;
-	__u64 inode; /* tells the file from a later one at its address */
+	__u64 inode;  /* tells the file from a later one at its address */
+	__u64 thread; /* the only one that has claimed it, or 0 */
 };
 
 /*
@@ -44,11 +45,23 @@ INLINE bool is_open(__u64 file)
 	return PEEK(file___before_6_13, file, f_count.counter) > 0;
 }
 
+INLINE bool has_owner(__u64 file)
+{
+	if (bpf_core_field_exists(((struct fown_struct *)0)->file))
+		return POINTER(file, file, f_owner, pid);
+	return POINTER(file___before_6_12, file, f_owner.pid);
+}
+
+/*
+ * A later file may have the inode too, and then lacks only an owner. So does one that is about to
+ * get its owner, and only the thread that claimed it knows that its call is over.
+ */
 INLINE bool is_stale(__u64 file)
 {
 	struct signal_owner *owner = bpf_map_lookup_elem(&signal_owners, &file);
 
-	return owner && (!is_open(file) || POINTER(file, file, f_inode) != owner->inode);
+	return owner && (!is_open(file) || POINTER(file, file, f_inode) != owner->inode ||
+			 (owner->thread == bpf_get_current_pid_tgid() && !has_owner(file)));
 }
 
 /* A new file may get the address at any moment, so the entry in doubt is announced first. */
@@ -73,22 +86,30 @@ int sweep(void *unused)
 }
 
 /* Returns whether the file's entry is this sandbox's from now on. */
-__noinline int claim_signals(__u64 cgroup, __u64 file)
+__noinline int claim_signals(__u64 cgroup, __u64 file, __u32 limit)
 {
-	struct signal_owner owner = { cgroup, POINTER(file, file, f_inode) };
+	struct signal_owner owner = { cgroup, POINTER(file, file, f_inode),
+				      bpf_get_current_pid_tgid() };
 	struct sandbox *sandbox = sandbox_find(cgroup);
 	__u64 key = file;
 	struct signal_owner *known = bpf_map_lookup_elem(&signal_owners, &key);
 	struct sandbox *earlier = known ? sandbox_find(known->cgroup) : NULL;
+	bool same = known && known->cgroup == cgroup && known->inode == owner.inode;
 	struct host *state = host_state();
 
-	if (!sandbox || !state ||
-	    (earlier != sandbox && sandbox->signal_files >= SIGNAL_FILE_LIMIT) ||
-	    bpf_map_update_elem(&signal_owners, &key, &owner, BPF_ANY) != 0)
+	if (!sandbox || !state)
 		return false;
-	if (earlier && earlier->signal_files)
-		__sync_fetch_and_add(&earlier->signal_files, -1);
-	__sync_fetch_and_add(&sandbox->signal_files, 1);
+	if (!same || known->thread != owner.thread) {
+		if (same)
+			owner.thread = 0;
+		if ((earlier != sandbox && sandbox->signal_files >= limit) ||
+		    bpf_map_update_elem(&signal_owners, &key, &owner,
+					known ? BPF_ANY : BPF_NOEXIST) != 0)
+			return false;
+		if (earlier && earlier->signal_files)
+			__sync_fetch_and_add(&earlier->signal_files, -1);
+		__sync_fetch_and_add(&sandbox->signal_files, 1);
+	}
 	/* A sweep that saw the old entry has either announced it still, or removed the new one. */
 	return __sync_val_compare_and_swap(&state->sweeping, 0, 0) != file &&
 	       bpf_map_lookup_elem(&signal_owners, &key);
@@ -96,10 +117,11 @@ __noinline int claim_signals(__u64 cgroup, __u64 file)
 
 __noinline int note_signal_owner(__u64 cgroup, __u64 file)
 {
-	if (claim_signals(cgroup, file))
+	if (claim_signals(cgroup, file, SIGNAL_FILE_LIMIT))
 		return 0;
 	bpf_for_each_map_elem(&signal_owners, sweep_owner, NULL, 0);
-	return !claim_signals(cgroup, file) && job_missing(cgroup, ACTION_SIGNAL);
+	return !claim_signals(cgroup, file, SIGNAL_FILE_LIMIT) &&
+	       job_missing(cgroup, ACTION_SIGNAL);
 }
 
 /* O_ASYNC makes a terminal's foreground group its owner. A lease's owner is the caller. */
@@ -112,7 +134,7 @@ int BPF_PROG(signal_setup, struct file *file, unsigned int command, unsigned lon
 	return hook_signal_owner(file);
 }
 
-/* Whoever sets the owner afresh answers for the signals from then on. */
+/* Whoever sets the owner answers for the signals. This cannot refuse, so it has room to spare. */
 SEC("lsm/file_set_fowner")
 int BPF_PROG(signal_owner, struct file *file)
 {
@@ -121,8 +143,8 @@ int BPF_PROG(signal_owner, struct file *file)
 
 	if (!sandbox)
 		forget_signal_owner(key);
-	else if (bpf_map_lookup_elem(&signal_owners, &key))
-		claim_signals(sandbox->cgroup, key);
+	else
+		claim_signals(sandbox->cgroup, key, 2 * SIGNAL_FILE_LIMIT);
 	return 0;
 }
 

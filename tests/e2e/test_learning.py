@@ -32,6 +32,7 @@ def lay_out():
     return top
 
 
+@pytest.mark.needs_lsm
 def test_replay_foretells_the_kernel():
     digest = hashlib.sha256(Path("/usr/bin/true").read_bytes()).hexdigest()
     policy = {
@@ -60,6 +61,7 @@ def test_replay_foretells_the_kernel():
     assert not {target for _, target, _ in foretold} & {"/rw/a/.env", "/rw/plain", "/tool"}
 
 
+@pytest.mark.needs_lsm
 def test_learned_pin_holds_and_credentials_stay_out():
     top = lay_out()
     command = ["sh", "-c", "./tool && echo ran; true <rw/.env && echo read"]
