@@ -25,7 +25,11 @@ SILENT = {"audit": {"files": "none"}}
 
 
 def verify():
-    done = bailiff("verify", "--json")
+    # Retention may overtake a reader, which then has no answer and says so.
+    for _ in range(5):
+        done = bailiff("verify", "--json")
+        if "try again" not in done.stderr:
+            break
     assert done.returncode == 0, done.stdout + done.stderr
     return json.loads(done.stdout)
 

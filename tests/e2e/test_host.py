@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, SCRATCH, bailiff, run
+from harness import BINARY, HAS_LSM, SCRATCH, bailiff, run
 from hosts import assert_refuses
 
 
@@ -25,8 +25,9 @@ def test_missing_feature(setup, cause, fix):
 
 def test_missing_hook():
     types = Path("/sys/kernel/btf/vmlinux").read_bytes()
-    assert b"\0bpf_lsm_path_unlink\0" in types
-    (SCRATCH / "btf").write_bytes(types.replace(b"bpf_lsm_path_unlink", b"bpf_lsm_path_unlinq"))
+    name = b"\0bpf_lsm_path_unlink\0" if HAS_LSM else b"\0security_path_unlink\0"
+    assert name in types
+    (SCRATCH / "btf").write_bytes(types.replace(name, name.replace(b"k", b"q")))
     assert_refuses(f"mount --bind {SCRATCH}/btf /sys/kernel/btf/vmlinux",
                    'no LSM hook "path_unlink"', "CONFIG_SECURITY_PATH")
     assert not Path("/sys/fs/bpf/bailiff").exists()
