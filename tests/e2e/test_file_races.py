@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HAS_LSM, run
+from harness import run
 from trees import PROGRAMS, install_programs, new_tree, plant, within
 
 LONG_NAME = "rw/right/a-name-of-more-than-forty-bytes-that-lies-apart"
@@ -38,9 +38,9 @@ for _ in range(rounds):
 
 
 # First, since the races below leave a long log to read.
+@pytest.mark.needs_lsm
 def test_sandboxes_with_opposite_rules_on_one_cpu_keep_their_own(workers):
-    model = "(full)" if HAS_LSM else "(voluntary)"
-    assert model in Path("/sys/kernel/debug/sched/preempt").read_text()
+    assert "(full)" in Path("/sys/kernel/debug/sched/preempt").read_text()
     tree, users, paths = new_tree(), ["root", "nobody"], {}
     for user in users:
         # So long that most of the time goes on judging them.
