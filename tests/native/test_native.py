@@ -16,7 +16,8 @@ def sources(folder, pattern):
 
 
 def cases(source):
-    return re.findall(r"(?:cmocka_unit_test\w*|LOG_TEST)\(\s*(\w+)", source.read_text())
+    text = re.sub(r"#define.*", "", source.read_text())
+    return re.findall(r"\b(?:cmocka_unit_test\w*|\w*TEST)\(\s*(\w+)", text)
 
 
 @pytest.fixture(scope="module")
