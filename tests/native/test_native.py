@@ -17,7 +17,7 @@ def sources(folder, pattern):
 
 def cases(source):
     text = re.sub(r"#define.*", "", source.read_text())
-    return re.findall(r"\b(?:cmocka_unit_test\w*|\w*TEST)\(\s*(\w+)", text)
+    return dict.fromkeys(re.findall(r"\b(?:cmocka_unit_test\w*|\w*TEST)\(\s*(\w+)", text))
 
 
 @pytest.fixture(scope="module")
