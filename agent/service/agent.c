@@ -256,6 +256,7 @@ static int start(struct agent *agent, struct error *err)
 	if (gates_open(&registry->gates, agent->loop, agent->settings.name_grace_ms, err) < 0)
 		return -1;
 	registry_adopt(registry);
+	registry->coverage.quiet = agent->options->on_demand;
 	coverage_check(registry);
 	/* An unsound host starts no sandbox, but its frozen ones still need an agent to end them.
 	 */

@@ -70,7 +70,8 @@ static bool report_gap(struct registry *registry, const char *cause)
 	bool whole;
 
 	freeze(registry);
-	warn("%s; the enforcing sandboxes are frozen", cause);
+	if (!registry->coverage.quiet)
+		warn("%s; the enforcing sandboxes are frozen", cause);
 	registry_collect(registry);
 	whole = log_append_note(registry->log, &note, &err) == 0;
 	TAILQ_FOREACH (entry, &registry->entries, in_order)

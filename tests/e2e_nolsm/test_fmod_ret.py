@@ -166,7 +166,8 @@ def test_calls_that_were_skipped_while_no_agent_looked_are_a_gap():
     finally:
         MODEL.write_text("voluntary")
     assert not looper.frozen()
-    subprocess.run([BINARY, "doctor"], check=True, capture_output=True)
+    doctor = bailiff("doctor")
+    assert doctor.returncode == 0, doctor.stdout
     wait_for(looper.frozen)
     assert "the kernel skipped" in looper.gaps()[0]
     looper.end()
