@@ -18,6 +18,8 @@
 #define MNT_NOEXEC 0x04
 #define MNT_READONLY 0x40
 #define SB_KERNMOUNT (1 << 22)
+#define S_CASEFOLD (1 << 15)
+#define DCACHE_OP_COMPARE 0x2
 #define MQUEUE_MAGIC 0x19800202
 #define ATTR_TIMES_SET (1 << 16)
 #define ATTR_TOUCH (1 << 17)
@@ -79,6 +81,7 @@ struct super_block {
 	unsigned long s_flags;
 	unsigned long s_magic;
 	struct dentry *s_root;
+	struct unicode_map *s_encoding;
 };
 
 struct timespec64 {
@@ -88,6 +91,7 @@ struct timespec64 {
 
 struct inode {
 	unsigned short i_mode;
+	unsigned int i_flags;
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	__u32 i_rdev;
@@ -125,7 +129,13 @@ union shortname_store {
 	unsigned long words[4];
 };
 
+struct lockref {
+	int count;
+};
+
 struct dentry {
+	unsigned int d_flags;
+	struct lockref d_lockref;
 	union shortname_store d_shortname;
 	struct seqcount_spinlock d_seq;
 	struct dentry *d_parent;
@@ -177,7 +187,12 @@ typedef struct {
 	atomic64_t refcnt;
 } file_ref_t;
 
+struct file_operations {
+	int (*fasync)(int fd, struct file *file, int on);
+};
+
 struct file {
+	const struct file_operations *f_op;
 	file_ref_t f_ref;
 	struct fown_struct *f_owner;
 	unsigned int f_mode;

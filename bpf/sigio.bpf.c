@@ -53,6 +53,19 @@ INLINE bool has_owner(__u64 file)
 }
 
 /*
+ * A closed file can signal until the kernel gets to release it, which a workload can put off. Its
+ * dentry goes last. Without `fasync` only a lease signals, and that sets the flag.
+ */
+INLINE bool is_silent(__u64 file, __u64 inode)
+{
+	__u64 dentry = POINTER(file, file, f_path.dentry);
+
+	return PEEK(dentry, dentry, d_lockref.count) <= 0 ||
+	       POINTER(dentry, dentry, d_inode) != inode ||
+	       (!POINTER(file, file, f_op, fasync) && !(PEEK(file, file, f_flags) & FASYNC));
+}
+
+/*
  * A later file may have the inode too, and then lacks only an owner. So does one that is about to
  * get its owner, and only the thread that claimed it knows that its call is over.
  */
@@ -60,7 +73,8 @@ INLINE bool is_stale(__u64 file)
 {
 	struct signal_owner *owner = bpf_map_lookup_elem(&signal_owners, &file);
 
-	return owner && (!is_open(file) || POINTER(file, file, f_inode) != owner->inode ||
+	return owner && (POINTER(file, file, f_inode) != owner->inode ||
+			 (!is_open(file) && is_silent(file, owner->inode)) ||
 			 (owner->thread == bpf_get_current_pid_tgid() && !has_owner(file)));
 }
 
@@ -159,9 +173,8 @@ int BPF_PROG(signal_io, struct task_struct *task, struct fown_struct *owner, int
 	else
 		key = address_of(owner) - OFFSET(file___before_6_12, f_owner);
 	known = bpf_map_lookup_elem(&signal_owners, &key);
-	/* A closed file may have been swept, and can signal until the kernel gets to release it. */
 	if (!known)
-		return hook_errno(is_open(key) ? 0 : EPERM);
+		return 0;
 	/* The sandbox has ended, or was detached, and so has no record to add to. */
 	if (!sandbox_find(known->cgroup))
 		return task_is_inside(address_of(task), known->cgroup) ? 0 : -EPERM;

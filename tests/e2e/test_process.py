@@ -186,10 +186,24 @@ def test_signals_about_a_file_stay_inside(box, bare, outsider):
     assert outsider.signalled
 
 
+# Gives more files an owner than a sandbox may have at once.
+CHURN = """
+        kept = []
+        for _ in range(3):
+            files = [os.open('/dev/null', os.O_RDONLY) for _ in range(400)]
+            for file in files:
+                fcntl.fcntl(file, fcntl.F_SETOWN, os.getpid())
+            for file in files:
+                os.close(file)
+            # So that the next round's files lie at other addresses.
+            kept += [os.open('/dev/null', os.O_RDONLY) for _ in range(400)]
+"""
+
+
 @pytest.mark.parametrize("user", ["root"])
-def test_a_file_that_waits_to_be_released_signals_no_outsider(box, outsider):
+def test_a_file_that_waits_to_be_released_signals_no_outsider(box, bare, outsider):
     """Both close in one call, and the socket lingers first. A full table has the owners swept."""
-    assert_works(box, """
+    code = """
         syscall(160, 7, struct.pack('QQ', 4096, 4096))
         reader, writer = os.pipe()
         fcntl.fcntl(reader, fcntl.F_SETOWN, pid)
@@ -207,34 +221,25 @@ def test_a_file_that_waits_to_be_released_signals_no_outsider(box, outsider):
         closer.start()
         while os.path.lexists('/proc/self/fd/3001'):
             time.sleep(0.01)
-        for _ in range(2):
-            files = [os.open('/dev/null', os.O_RDONLY) for _ in range(600)]
-            for file in files:
-                fcntl.fcntl(file, fcntl.F_SETOWN, os.getpid())
-            for file in files:
-                os.close(file)
-            kept = [os.open('/dev/null', os.O_RDONLY) for _ in range(600)]
+        """ + CHURN + """
         os.write(writer, b'x')
         assert closer.is_alive()
         server.close()
-        """, seconds=120, pid=outsider.pid)
-    assert not outsider.signalled
+        """
+    outcome = box.do(code, seconds=120, pid=outsider.pid)
+    assert (outcome.errno, outsider.signalled) == (0, False)
+    [denial] = outcome.denials
+    assert matches(denial, aimed_at(outsider, "signal", detail="SIGPOLL"))
+    assert bare.do(code, seconds=120, pid=outsider.pid).errno == 0
+    assert outsider.signalled
 
 
 @nobody_once
 def test_signals_about_any_number_of_files_work_within_the_sandbox(box):
     code = """
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
-        kept = []
         syscall(160, 7, struct.pack('QQ', 4096, 4096))
-        for _ in range(3):
-            files = [os.open('/dev/null', os.O_RDONLY) for _ in range(400)]
-            for file in files:
-                fcntl.fcntl(file, fcntl.F_SETOWN, os.getpid())
-            for file in files:
-                os.close(file)
-            # So that the next round's files lie at other addresses.
-            kept += [os.open('/dev/null', os.O_RDONLY) for _ in range(400)]
+        """ + CHURN + """
         reader, writer = os.pipe()
         fcntl.fcntl(reader, fcntl.F_SETOWN, os.getpid())
         fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
