@@ -122,7 +122,7 @@ int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, co
 {
 	struct sandbox sandbox = *settings;
 
-	if ((programs_method() == METHOD_FMOD_RET && method_check_preemption(err) < 0) ||
+	if (programs_check_sound(err) < 0 ||
 	    kernel_add_table(kernel, table, table_size, &sandbox.table, err) < 0 ||
 	    freshen(&sandbox, err) < 0)
 		return -1;

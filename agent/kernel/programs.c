@@ -179,6 +179,11 @@ enum method programs_method(void)
 	return access(FMOD_RET_MARK, F_OK) == 0 ? METHOD_FMOD_RET : METHOD_LSM;
 }
 
+int programs_check_sound(struct error *err)
+{
+	return programs_method() == METHOD_LSM ? 0 : method_check_preemption(err);
+}
+
 int programs_remove(struct error *err)
 {
 	static const char *const order[] = { BUILD_MARK "*", PIN_DIR "/*/*", PIN_DIR "/*",

@@ -17,6 +17,8 @@ enum pin_state {
 
 enum pin_state programs_state(void);
 enum method programs_method(void);
+/* Fails if the installed programs may be letting calls through, as the host is now set. */
+int programs_check_sound(struct error *err);
 /*
  * Loads, attaches and pins them all. If another build's are `in_use`, these take over its maps, and
  * its programs go only once these are attached. On failure they stay.

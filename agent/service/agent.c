@@ -137,7 +137,7 @@ static int append_lifecycle(struct agent *agent, const char *action, struct erro
 	info.kernel = system.release;
 	info.host = system.nodename;
 	info.boot_id = boot_id;
-	info.method = (char *)method_name(agent->registry.coverage.method);
+	info.method = (char *)method_name(programs_method());
 	info.pid = getpid();
 	info.hooks = hooks.items;
 	info.n_hooks = hooks.count;
@@ -256,7 +256,6 @@ static int start(struct agent *agent, struct error *err)
 	if (gates_open(&registry->gates, agent->loop, agent->settings.name_grace_ms, err) < 0)
 		return -1;
 	registry_adopt(registry);
-	registry->coverage.quiet = agent->options->on_demand;
 	coverage_check(registry);
 	/* An unsound host starts no sandbox, but its frozen ones still need an agent to end them.
 	 */

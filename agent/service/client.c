@@ -114,12 +114,12 @@ static void become_agent(const char *state_dir, int report)
 	_exit(1);
 }
 
-/* The agent closes its stderr once it is listening. Whatever it said before is why it is not. */
+/* The agent closes its stderr once it is listening. If it is not, its last line says why. */
 static int start_agent(const char *state_dir, struct error *err)
 {
 	AUTO_FREE char *cgroup = NULL;
 	AUTO_FREE char *report = NULL;
-	AUTO_CLOSE int reader = -1;
+	AUTO_CLOSE int reader = -1, agent = -1;
 	const char *last;
 	size_t size;
 	int ends[2];
@@ -141,6 +141,11 @@ static int start_agent(const char *state_dir, struct error *err)
 		return -1;
 	if (!size)
 		return 0;
+	agent = client_connect(NULL, err);
+	if (agent >= 0) {
+		fputs(report, stderr);
+		return 0;
+	}
 	report[size - 1] = '\0';
 	last = strrchr(report, '\n');
 	last = last ? last + 1 : report;

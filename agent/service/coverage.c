@@ -7,7 +7,10 @@
 #include "sandbox/cgroup.h"
 #include "service/registry.h"
 
-/* For an agent that cannot start. The next that can will find the skips, and record the gap. */
+/*
+ * For an agent that cannot start, and so cannot tell which sandboxes only audit. The next that can
+ * will find the skips, and record the gap.
+ */
 static void freeze_all(void)
 {
 	AUTO(strings_clear) struct strings paths = { 0 };
@@ -24,7 +27,7 @@ static int upgrade(struct error *err)
 {
 	AUTO(skips_close_auto) struct skips *old = NULL;
 
-	if (programs_method() == METHOD_FMOD_RET && method_check_preemption(err) < 0) {
+	if (programs_check_sound(err) < 0) {
 		freeze_all();
 		return add_context(err, "the running sandboxes are frozen");
 	}
@@ -40,7 +43,6 @@ int coverage_open(struct coverage *coverage, struct error *err)
 
 	if (state != PINS_OURS && (in_use ? upgrade(err) : programs_install(false, err)) < 0)
 		return -1;
-	coverage->method = programs_method();
 	return skips_open(&coverage->skips, err);
 }
 
@@ -70,8 +72,7 @@ static bool report_gap(struct registry *registry, const char *cause)
 	bool whole;
 
 	freeze(registry);
-	if (!registry->coverage.quiet)
-		warn("%s; the enforcing sandboxes are frozen", cause);
+	warn("%s; the enforcing sandboxes are frozen", cause);
 	registry_collect(registry);
 	whole = log_append_note(registry->log, &note, &err) == 0;
 	TAILQ_FOREACH (entry, &registry->entries, in_order)
@@ -86,7 +87,7 @@ void coverage_check(struct registry *registry)
 	uint64_t skipped = skips_new(coverage->skips);
 	struct error err;
 
-	if (coverage->method != METHOD_FMOD_RET || method_check_preemption(&err) == 0)
+	if (programs_check_sound(&err) == 0)
 		coverage->unsound = false;
 	else if (!coverage->unsound)
 		coverage->unsound = report_gap(registry, err.text);

@@ -4,14 +4,11 @@
 
 #include <stdbool.h>
 
-#include "kernel/method.h"
 #include "kernel/skips.h"
 
 struct coverage {
 	struct skips *skips;
-	enum method method;
 	bool unsound; /* the preemption model no longer suits the method */
-	bool quiet;   /* the command that starts an agent takes any word on stderr for a failure */
 };
 
 struct registry;
