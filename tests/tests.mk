@@ -90,8 +90,8 @@ fuzz: $(FUZZERS:$(BUILD)/fuzz/%=fuzz-%) ## Run each fuzzer, or one with fuzz-NAM
 $(addprefix fuzz-,policy settings log bundle control oci dns_query dns_answer): FUZZ_SECONDS ?= 600
 fuzz-%: $(BUILD)/fuzz/%
 	$(Q)mkdir -p $<.corpus
-	$(Q)$< -max_total_time=$(or $(FUZZ_SECONDS),60) -artifact_prefix=$<- -verbosity=0 \
-		-print_final_stats=1 $<.corpus tests/fuzz/corpus/$*
+	$(Q)$(PYTHON) tests/fuzz/spend.py $(or $(FUZZ_SECONDS),60) $< -artifact_prefix=$<- \
+		-verbosity=0 -print_funcs=0 -print_final_stats=1 $<.corpus tests/fuzz/corpus/$*
 
 lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES))) ## Run the linters
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
