@@ -32,7 +32,8 @@ struct job {
 		__u64 process; /* the owner of a /proc/PID on the way, or 0 */
 		__u64 trail;   /* a hash of the dentries on the way, and how often each has moved */
 		__u32 fault;   /* enum reason, or 0 */
-		__u32 foreign;
+		__u16 foreign;
+		__u16 caseless; /* a name on the way has other spellings */
 	} walk;
 	struct {
 		__u64 mount, top, dentry, cursor, ancestor;

@@ -97,6 +97,9 @@ INLINE void spell_by(struct spelling *out, __u64 vfsmount, __u64 start, __u32 gu
 
 	hash = absorb(hash, multiplier, filesystem_word(dentry) | out->key << 32);
 	out->key = 0;
+	/* A directory there can be made anew to ignore case, and its path would not show it. */
+	if (has_own_comparison(dentry))
+		return;
 	if (guarded) {
 		struct inode *inode = GET(dentry, d_inode);
 		struct super_block *sb = GET(dentry, d_sb);
@@ -122,6 +125,8 @@ INLINE void spell_by(struct spelling *out, __u64 vfsmount, __u64 start, __u32 gu
 			if (above == mount)
 				return;
 			dentry = GET(mount, mnt_mountpoint);
+			if (has_own_comparison(dentry))
+				return;
 			mount = above;
 			stop = (__u64)mount == root_mount ? root : (__u64)GET(mount, mnt.mnt_root);
 			hash = absorb(hash, multiplier, filesystem_word(dentry));

@@ -75,6 +75,15 @@ INLINE void rule_unix(struct job *job)
 	job->start = start;
 }
 
+/* A deny rule covers one spelling, and no table can hold the others. */
+INLINE void rule_caseless(struct job *job)
+{
+	struct sandbox *sandbox = sandbox_find(job->event.cgroup);
+
+	if (job_allowed(job) && !(sandbox && sandbox->weakenings & WEAK_CASE_INSENSITIVE))
+		job_set(job, RULE_CASE_INSENSITIVE, 0);
+}
+
 __noinline int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access,
 			 __u32 directory)
 {
@@ -95,6 +104,8 @@ __noinline int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 ac
 		job_rule(job, access);
 	}
 
+	if (job->walk.caseless)
+		rule_caseless(job);
 	magic = PEEK(dentry, dentry, d_sb, s_magic);
 	if (job->walk.foreign)
 		job_set(job, RULE_FOREIGN_PROCESS,

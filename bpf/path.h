@@ -24,6 +24,12 @@ INLINE __u64 trail_through(__u64 trail, __u64 dentry, __u32 sequence)
 	return (trail + dentry + sequence) * 0x61c88647;
 }
 
+/* True of all the names on a filesystem where some directory may ignore case. */
+INLINE bool has_own_comparison(struct dentry *dentry)
+{
+	return GET(dentry, d_flags) & DCACHE_OP_COMPARE;
+}
+
 /* In place of an enum access: the ruling on connecting to the Unix socket at this path. */
 #define ACCESS_UNIX ACCESS_COUNT
 

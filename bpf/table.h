@@ -63,6 +63,7 @@ enum reason {
 	RULE_SHARED_PORT,
 	RULE_WEAKENING,
 	RULE_CAPABILITY,
+	RULE_CASE_INSENSITIVE,
 	RULE_BUILT_IN_COUNT,
 	RULE_FIRST = 64,
 };
@@ -128,6 +129,7 @@ enum weakening {
 	WEAK_MODULES = 1 << 7,
 	WEAK_DEVICES = 1 << 8,
 	WEAK_KEYRINGS = 1 << 9,
+	WEAK_CASE_INSENSITIVE = 1 << 10,
 };
 
 enum audit_files {

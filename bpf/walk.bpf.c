@@ -33,6 +33,20 @@ INLINE bool is_own_process_dir(struct job *job, __u64 dentry)
 	return 0;
 }
 
+/*
+ * For a name that its filesystem compares in its own way. The dentry then has whichever spelling
+ * came first. Where there is an encoding, each directory chooses. /proc only hides names.
+ */
+INLINE bool ignores_case(__u64 directory)
+{
+	__u64 sb = POINTER(dentry, directory, d_sb);
+
+	if (bpf_core_field_exists(((struct super_block *)0)->s_encoding) &&
+	    POINTER(super_block, sb, s_encoding))
+		return PEEK(dentry, directory, d_inode, i_flags) & S_CASEFOLD;
+	return PEEK(super_block, sb, s_magic) != PROC_SUPER_MAGIC;
+}
+
 INLINE long stop(struct job *job, enum reason fault)
 {
 	job->walk.fault = fault;
@@ -94,6 +108,8 @@ static long walk_step(__u32 index, struct job **context)
 		start = job->start - 4;
 		__builtin_memcpy(&job->text[MASKED(start, PATH_MASK)], "self", 4);
 	}
+	if (has_own_comparison(AS(dentry, dentry)) && ignores_case(parent))
+		job->walk.caseless = 1;
 	job->start = start - 1;
 	job->text[MASKED(start - 1, PATH_MASK)] = '/';
 	job->walk.dentry = parent;
@@ -113,7 +129,7 @@ __noinline int path_walk(struct job *job, __u64 vfsmount, __u64 dentry)
 	job->walk.dentry = dentry;
 	job->walk.root_mount = mount_of(POINTER(fs_struct, fs, root.mnt));
 	job->walk.root = POINTER(fs_struct, fs, root.dentry);
-	job->walk.foreign = 0;
+	job->walk.foreign = job->walk.caseless = 0;
 	job->walk.process = 0;
 	job->walk.trail = 0;
 	job->walk.fault = RULE_CANNOT_JUDGE;

@@ -53,10 +53,10 @@ static char *network_remedy(const struct denial *denial)
 
 char *denial_remedy(const struct denial *denial)
 {
-	if (is(denial->rule, reason_name(RULE_MEMFD)))
-		return xasprintf("process.allow: %s", weakening_name(WEAK_MEMFD_EXEC));
-	if (is(denial->rule, reason_name(RULE_DEVICE)))
-		return xasprintf("process.allow: %s", weakening_name(WEAK_DEVICES));
+	uint32_t weakening = weakening_that_lifts(denial->rule);
+
+	if (weakening)
+		return xasprintf("process.allow: %s", weakening_name(weakening));
 	/* No allow beats a deny rule, or the other built-in reasons. */
 	if (!is(denial->rule, reason_name(RULE_DEFAULT)))
 		return NULL;

@@ -1,8 +1,14 @@
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <fnmatch.h>
+#include <libgen.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
 #include <linux/major.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
 #include "base/json.h"
@@ -77,6 +83,26 @@ static bool is_guarded_device(const char *path)
 	kind = major(status.st_rdev);
 	return kind == TTY_MAJOR || kind == VCS_MAJOR || kind == SCSI_GENERIC_MAJOR ||
 	       status.st_rdev == makedev(TTYAUX_MAJOR, 1);
+}
+
+/* The usual kinds of what bpf/walk.bpf.c finds. The others show no sign outside the kernel. */
+static bool lies_where_case_is_ignored(const char *path)
+{
+	AUTO_FREE char *above = xstrdup(path);
+
+	while (above[0] == '/' && above[1]) {
+		AUTO_CLOSE int dir = open(dirname(above), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		struct statfs filesystem;
+		int flags = 0;
+
+		if (dir < 0 || fstatfs(dir, &filesystem) < 0)
+			continue;
+		if (filesystem.f_type == MSDOS_SUPER_MAGIC ||
+		    filesystem.f_type == EXFAT_SUPER_MAGIC ||
+		    (ioctl(dir, FS_IOC_GETFLAGS, &flags) == 0 && flags & FS_CASEFOLD_FL))
+			return true;
+	}
+	return false;
 }
 
 static bool is_directory(const char *written, const char *resolved)
@@ -288,6 +314,12 @@ static int why(const struct command *self, const struct policy_request *request,
 	    !(policy->weakenings & WEAK_DEVICES) && is_guarded_device(answer.target)) {
 		answer.ruling = (struct ruling){ .rule = RULE_DEVICE };
 		answer.note = "a disk or a console also needs `devices` in process.allow";
+	}
+	if (access < ACCESS_COUNT && answer.ruling.flags & RULING_ALLOW &&
+	    !(policy->weakenings & WEAK_CASE_INSENSITIVE) &&
+	    lies_where_case_is_ignored(answer.target)) {
+		answer.ruling = (struct ruling){ .rule = RULE_CASE_INSENSITIVE };
+		answer.note = "where case is ignored, process.allow needs `case-insensitive` too";
 	}
 	if (answer.ruling.rule != RULE_DEFAULT)
 		free(TAKE(answer.suggestion));

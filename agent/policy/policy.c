@@ -104,6 +104,7 @@ const char *reason_name(unsigned rule)
 		[RULE_SHARED_PORT] = "shared-port",
 		[RULE_WEAKENING] = "process.allow",
 		[RULE_CAPABILITY] = "process.capabilities",
+		[RULE_CASE_INSENSITIVE] = "case-insensitive",
 	};
 
 	return rule < COUNT(names) && names[rule] ? names[rule] : "unknown";
@@ -132,9 +133,20 @@ const char *weakening_name(uint32_t bit)
 		return "devices";
 	case WEAK_KEYRINGS:
 		return "keyrings";
+	case WEAK_CASE_INSENSITIVE:
+		return "case-insensitive";
 	default:
 		return NULL;
 	}
+}
+
+uint32_t weakening_that_lifts(const char *reason)
+{
+	if (strcmp(reason, reason_name(RULE_MEMFD)) == 0)
+		return WEAK_MEMFD_EXEC;
+	if (strcmp(reason, reason_name(RULE_DEVICE)) == 0)
+		return WEAK_DEVICES;
+	return strcmp(reason, reason_name(RULE_CASE_INSENSITIVE)) == 0 ? WEAK_CASE_INSENSITIVE : 0;
 }
 
 void origin_prefix(struct error *err, struct origin origin)

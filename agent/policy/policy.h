@@ -109,6 +109,8 @@ const char *rule_kind_name(enum rule_kind kind);
 const char *reason_name(unsigned rule);
 /* What `process.allow` calls one bit of enum weakening, or NULL if it is none. */
 const char *weakening_name(uint32_t bit);
+/* The one that takes away a built-in reason for a denial, or 0. */
+uint32_t weakening_that_lifts(const char *reason);
 
 void origin_prefix(struct error *err, struct origin origin);
 /* Each is -1, and puts "FILE:LINE:COLUMN: " in front of the message. */

@@ -44,6 +44,8 @@ const char *grant_consequence(const struct grant *grant)
 		return "lets a privileged workload reach disks beneath the file rules";
 	case WEAK_KEYRINGS:
 		return "shares its user's kernel keys with a workload";
+	case WEAK_CASE_INSENSITIVE:
+		return "lets another spelling pass a deny rule, on a filesystem that ignores case";
 	default:
 		return "opens more of the kernel to a workload";
 	}

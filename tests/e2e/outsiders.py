@@ -11,7 +11,7 @@ import pytest
 from harness import denials, matches
 
 NAMES = ["user-namespaces", "namespaces", "mount", "chroot", "memfd-exec", "bpf", "perf", "modules",
-         "devices", "keyrings"]
+         "devices", "keyrings", "case-insensitive"]
 
 # For a costly test in which the kernel treats an ordinary user as it does root.
 nobody_once = pytest.mark.parametrize("user", [

@@ -1,0 +1,108 @@
+"""Where a filesystem ignores case, a file has names that no deny rule spells."""
+
+import json
+import os
+import subprocess
+from errno import EACCES
+
+import pytest
+
+from harness import assert_denied, assert_works, bailiff, serial
+from trees import DISK_TREES, disk_trees_shared, unmount
+
+POLICY = {"files": {"write": [DISK_TREES], "deny": ["**/.env", "**/answers"]}}
+MAKERS = {"vfat": ["mkfs.vfat"], "ext4": ["mkfs.ext4", "-q", "-O", "casefold,^has_journal"]}
+READ = "result = open(path).read()"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_mounts():
+    subprocess.run(["modprobe", "loop"], check=True)
+    with disk_trees_shared():
+        yield
+
+
+@pytest.fixture
+def user():
+    return "root"
+
+
+@pytest.fixture
+def mounted():
+    """Gives a new filesystem of a kind."""
+    tops = []
+
+    def make(kind):
+        top = DISK_TREES / f"{kind}-{next(serial)}"
+        image = top.with_suffix(".img")
+        top.mkdir()
+        image.write_bytes(bytes(1 << 20))
+        subprocess.run([*MAKERS[kind], image], check=True, capture_output=True)
+        subprocess.run(["mount", "-t", kind, "-o", "loop", image, top], check=True)
+        tops.append(top)
+        return top
+
+    yield make
+    for top in tops:
+        unmount(top)
+
+
+def set_casefold(directory, sign="+"):
+    subprocess.run(["chattr", f"{sign}F", directory], check=True)
+
+
+def forget_spellings():
+    """A cached name keeps the spelling that came first."""
+    os.sync()
+    with open("/proc/sys/vm/drop_caches", "w") as caches:
+        caches.write("2")
+
+
+def assert_unread(box, bare, path):
+    event = {"action": "read", "rule": "case-insensitive"}
+    forget_spellings()
+    assert_denied(box, bare, READ, EACCES, {**event, "target": path}, path.read_text, path=path)
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_no_spelling_passes_a_deny_rule(workers, bare, mounted, kind):
+    box, top = workers(POLICY), mounted(kind) / "folded"
+    top.mkdir()
+    if kind == "ext4":
+        set_casefold(top)
+    (top / "answers").mkdir()
+    if kind == "ext4":
+        set_casefold(top / "answers", "-")
+    for secret in ".env", "answers/key":
+        (top / secret).write_text("secret")
+
+    assert_unread(box, bare, top / ".ENV")
+    assert_unread(box, bare, top / "ANSWERS/key")
+    assert_denied(box, bare, "os.mkdir(path)", EACCES,
+                  {"action": "create", "rule": "case-insensitive"}, top, path=top / "new")
+    answer = bailiff("why", "-p", box.policy, "--json", "read", top / ".ENV")
+    assert (answer.returncode, json.loads(answer.stdout)["rule"]) == (1, "case-insensitive")
+
+
+def test_a_policy_can_accept_such_filesystems(workers, mounted):
+    box = workers({**POLICY, "process": {"allow": "case-insensitive"}})
+    top = mounted("vfat")
+    for name in "notes", ".env":
+        (top / name).write_text(name)
+    assert assert_works(box, READ, path=top / "NOTES").result == "notes"
+    assert box.do(READ, path=top / ".env").errno == EACCES
+    assert bailiff("why", "-p", box.policy, "read", top / "notes").returncode == 0
+
+
+def test_a_directory_that_keeps_case_works_until_it_is_made_anew_to_ignore_it(
+        workers, bare, mounted):
+    box, top = workers(POLICY), mounted("ext4") / "plain"
+    top.mkdir()
+    (top / ".ENV").write_text("harmless")
+    for _ in range(2):
+        assert assert_works(box, READ, path=top / ".ENV").result == "harmless"
+
+    (top / ".ENV").unlink()
+    set_casefold(top)
+    (top / ".env").write_text("secret")
+    assert_unread(box, bare, top / ".ENV")
