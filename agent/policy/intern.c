@@ -53,6 +53,28 @@ static bool holds(const struct interner *interner, uint32_t id, const uint32_t *
 	return true;
 }
 
+/* The one that has the run, or else the empty one where it would go. */
+static inline struct intern_slot *slot_for(const struct interner *interner, uint32_t hash,
+					   const uint32_t *run, size_t count)
+{
+	for (size_t at = hash;; at++) {
+		struct intern_slot *slot = &interner->slots[at & (interner->slot_count - 1)];
+
+		if (!slot->number ||
+		    (slot->hash == hash && holds(interner, slot->number - 1, run, count)))
+			return slot;
+	}
+}
+
+bool intern_find(const struct interner *interner, const uint32_t *run, size_t count, uint32_t *id)
+{
+	uint32_t number =
+		interner->slots ? slot_for(interner, hash_run(run, count), run, count)->number : 0;
+
+	*id = number - 1;
+	return number;
+}
+
 uint32_t intern(struct interner *interner, const uint32_t *run, size_t count)
 {
 	uint32_t hash = hash_run(run, count);
@@ -60,13 +82,9 @@ uint32_t intern(struct interner *interner, const uint32_t *run, size_t count)
 
 	if (4 * interner->ends.count >= 3 * interner->slot_count)
 		grow(interner);
-	for (size_t at = hash;; at++) {
-		slot = &interner->slots[at & (interner->slot_count - 1)];
-		if (!slot->number)
-			break;
-		if (slot->hash == hash && holds(interner, slot->number - 1, run, count))
-			return slot->number - 1;
-	}
+	slot = slot_for(interner, hash, run, count);
+	if (slot->number)
+		return slot->number - 1;
 	for (size_t i = 0; i < count; i++)
 		VEC_PUSH(&interner->words, run[i]);
 	VEC_PUSH(&interner->ends, interner->words.count);
