@@ -18,8 +18,7 @@ int assessment_begin(struct assessment *assessment, const struct manifest *manif
 		.by_id = json_object(),
 		.headless = json_object(),
 		.policies = json_object(),
-		.writers = json_object(),
-		.beneath = json_object(),
+		.paths = TEXT_MAP(struct writers),
 	};
 	TAILQ_INIT(&assessment->open);
 	for (int kind = 0; kind < TABLE_COUNT; kind++)
@@ -218,8 +217,8 @@ void assessment_clear(struct assessment *assessment)
 	json_decref(assessment->by_id);
 	json_decref(assessment->headless);
 	json_decref(assessment->policies);
-	json_decref(assessment->writers);
-	json_decref(assessment->beneath);
+	text_map_clear(&assessment->paths);
+	strings_clear(&assessment->writers);
 	mapping_clear(&assessment->mapping);
 }
 

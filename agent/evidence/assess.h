@@ -1,6 +1,6 @@
 /*
- * What a bundle's records show. Each sandbox is judged as it ends and then forgotten, so memory
- * goes with the number of sandboxes that are alive at once, not with the number of records.
+ * What a bundle's records show. Each sandbox is judged as it ends, and then forgotten but for any
+ * policy or writable path that it was the first to have.
  */
 #pragma once
 
@@ -50,8 +50,14 @@ struct open_sandbox {
 	struct counts counts;
 	uint64_t first_seq, first_time, last_seq, last_time;
 	bool restarted;
+	uint32_t writer; /* its number among the writers, or 0 */
 	char *policy, *digest, *mode, *origin, *user, *labels, *namespaces, *command;
 	TAILQ_ENTRY(open_sandbox) link;
+};
+
+/* The first that may write a path, and at or beneath it. Each counts from 1, with 0 for none. */
+struct writers {
+	uint32_t here, beneath;
 };
 
 struct assessment {
@@ -69,9 +75,10 @@ struct assessment {
 
 	TAILQ_HEAD(, open_sandbox) open;
 	json_t *by_id;
-	json_t *headless;          /* the ids of those whose start has been dropped */
-	json_t *policies;          /* by digest, what has been worked out of each */
-	json_t *writers, *beneath; /* by path: who may write it, and who may write beneath it */
+	json_t *headless;       /* the ids of those whose start has been dropped */
+	json_t *policies;       /* by digest, what has been worked out of each */
+	struct text_map paths;  /* of their writers */
+	struct strings writers; /* the name of each that was the first to write somewhere */
 	struct {
 		uint64_t seq;
 		enum pin_result pin;

@@ -16,7 +16,7 @@ void bundle_clear(struct bundle *bundle)
 		assessment_clear(&bundle->assessment);
 	manifest_clear(&bundle->manifest);
 	checkpoint_clear(&bundle->checkpoint);
-	json_decref(bundle->output.sums);
+	text_map_clear(&bundle->output.sums);
 	strings_clear(&bundle->uncovered);
 }
 
@@ -25,7 +25,7 @@ int bundle_derive(const char *dir, struct kept_checkpoints *kept, struct bundle 
 {
 	struct subject_matter matter = { &bundle->assessment, &bundle->checkpoint,
 					 &bundle->signer };
-	struct proof_reading reading = { dir,  &bundle->checkpoint, bundle->manifest.sandboxes,
+	struct proof_reading reading = { dir,  &bundle->checkpoint, &bundle->manifest.sandboxes,
 					 kept, assessment_add,      &bundle->assessment };
 
 	if (assessment_begin(&bundle->assessment, &bundle->manifest, &bundle->output, err) < 0 ||
@@ -60,33 +60,44 @@ static void put_keys(struct bundle *bundle, const struct host_key *key)
 	put_text(&bundle->output, KEY_FILE, text);
 }
 
-static int fill(struct bundle_request *request, const struct host_key *key, const char *draft,
-		struct bundle *bundle, struct error *err)
+/* Writes the records, and what says which they are. */
+static int put_records(struct bundle_request *request, struct bundle *bundle, char **manifest,
+		       struct error *err)
 {
 	AUTO(public_keys_clear) struct public_keys keys = { 0 };
 	AUTO(log_check_clear) struct log_check check = { .keys = &keys, .kept = &request->kept };
 	AUTO(choice_clear) struct choice choice = { 0 };
-	AUTO(json_decref_auto) json_t *extents = json_object();
 	AUTO_FREE char *selection = selection_describe(&request->selection);
-	AUTO_FREE char *manifest = NULL, *sums = NULL, *signature = NULL;
 	struct output *output = &bundle->output;
 
 	if (public_keys_of_host(request->state_dir, &keys, err) < 0 ||
 	    choose_sandboxes(request->state_dir, &request->selection, &choice, err) < 0 ||
-	    proof_write(request->state_dir, &choice, &check, output, extents, err) < 0 ||
+	    proof_write(request->state_dir, &choice, &check, output, err) < 0 ||
 	    check_written(request, output, err) < 0)
 		return -1;
 	bundle->checkpoint = TAKE_AS(check.last, (struct checkpoint){ 0 });
 	bundle->signer = check.signer;
-	bundle->sender = key->public;
-	manifest = manifest_format(selection, request->ssp, request->pins, extents);
-	put_text(output, MANIFEST_FILE, manifest);
+	*manifest = manifest_format(selection, request->ssp, request->pins, &choice.sandboxes);
+	put_text(output, MANIFEST_FILE, *manifest);
 	put_text(output, CHECKPOINT_FILE, bundle->checkpoint.note);
-	put_keys(bundle, key);
-	if (manifest_parse(manifest, strlen(manifest), &bundle->manifest, err) < 0 ||
-	    bundle_derive(draft, &request->kept, bundle, err) < 0)
+	return 0;
+}
+
+static int fill(struct bundle_request *request, const struct host_key *key, const char *draft,
+		struct bundle *bundle, struct error *err)
+{
+	AUTO_FREE char *manifest = NULL, *sums = NULL, *signature = NULL;
+	struct output *output = &bundle->output;
+
+	if (put_records(request, bundle, &manifest, err) < 0 ||
+	    manifest_parse(manifest, strlen(manifest), &bundle->manifest, err) < 0)
 		return -1;
-	sums = sums_format(output->sums);
+	free(TAKE(manifest));
+	bundle->sender = key->public;
+	put_keys(bundle, key);
+	if (bundle_derive(draft, &request->kept, bundle, err) < 0)
+		return -1;
+	sums = sums_format(&output->sums);
 	signature = signature_make(key, sums, strlen(sums));
 	put_text(output, SUMS_FILE, sums);
 	put_text(output, SIGNATURE_FILE, signature);
@@ -98,15 +109,13 @@ static void hand_over(const struct output *output)
 {
 	AUTO(user_clear) struct user invoker = { 0 };
 	struct error ignored;
-	const char *name;
-	json_t *digest;
 	int failed = 0;
 
 	if (user_invoker(&invoker, &ignored) < 0 || invoker.uid == geteuid())
 		return;
-	json_object_foreach (output->sums, name, digest)
-		failed |=
-			fchownat(output->dir, name, invoker.uid, invoker.gid, AT_SYMLINK_NOFOLLOW);
+	for (size_t i = 0; i < text_map_count(&output->sums); i++)
+		failed |= fchownat(output->dir, text_map_key(&output->sums, i), invoker.uid,
+				   invoker.gid, AT_SYMLINK_NOFOLLOW);
 	for (size_t i = 0; i < COUNT(folders); i++)
 		failed |= fchownat(output->dir, folders[i], invoker.uid, invoker.gid,
 				   AT_SYMLINK_NOFOLLOW);
@@ -117,14 +126,12 @@ static void hand_over(const struct output *output)
 static void discard(struct bundle *bundle, const char *draft)
 {
 	const struct output *output = &bundle->output;
-	const char *name;
-	json_t *digest;
 
 	if (bundle->assessment.manifest)
 		assessment_clear(&bundle->assessment);
 	bundle->assessment.manifest = NULL;
-	json_object_foreach (output->sums, name, digest)
-		unlinkat(output->dir, name, 0);
+	for (size_t i = 0; i < text_map_count(&output->sums); i++)
+		unlinkat(output->dir, text_map_key(&output->sums, i), 0);
 	for (size_t i = 0; i < COUNT(folders); i++)
 		unlinkat(output->dir, folders[i], AT_REMOVEDIR);
 	rmdir(draft);
@@ -158,7 +165,7 @@ int bundle_make(struct bundle_request *request, struct bundle *bundle, struct er
 	if (!mkdtemp(draft) ||
 	    (dir = open(draft, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
 		return fail_errno(err, "cannot make a folder beside %s", out);
-	bundle->output = (struct output){ .dir = dir, .sums = json_object() };
+	bundle->output = (struct output){ .dir = dir, .sums = NO_SUMS };
 	for (size_t i = 0; i < COUNT(folders) && result == 0; i++)
 		if (mkdirat(dir, folders[i], 0755) < 0)
 			result = fail_errno(err, "cannot write %s", out);

@@ -5,9 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/digest.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "evidence/bundle.h"
 
 #define SMALL_FILE_LIMIT (64 << 10)
@@ -50,14 +48,12 @@ static int read_part(int dir, const char *name, size_t limit, char **out, size_t
 }
 
 static int check_sums(int dir, const struct public_keys *keys, struct public_key *sender,
-		      json_t **out, struct error *err)
+		      struct text_map *out, struct error *err)
 {
 	static const char *const needed[] = { MANIFEST_FILE, CHECKPOINT_FILE, RECORDS_FILE,
 					      REPORT_FILE,   PLAN_FILE,       RESULTS_FILE };
 	AUTO_FREE char *sums = NULL, *signature = NULL;
 	const struct public_key *signer;
-	const char *name;
-	json_t *stated;
 	size_t size;
 
 	if (read_part(dir, SUMS_FILE, SUMS_LIMIT, &sums, &size, err) < 0 ||
@@ -70,16 +66,15 @@ static int check_sums(int dir, const struct public_keys *keys, struct public_key
 	if (sums_parse(sums, out, err) < 0)
 		return -1;
 	for (size_t i = 0; i < COUNT(needed); i++)
-		if (!json_object_get(*out, needed[i]))
+		if (!sums_find(out, needed[i]))
 			return fail(err, SUMS_FILE " does not list %s", needed[i]);
-	json_object_foreach (*out, name, stated) {
+	for (size_t i = 0; i < text_map_count(out); i++) {
+		const char *name = text_map_key(out, i);
 		uint8_t digest[SHA256_SIZE];
-		AUTO_FREE char *hex = NULL;
 
 		if (file_digest(dir, name, O_NOFOLLOW, digest, err) < 0)
 			return -1;
-		hex = text_hex(digest, sizeof(digest));
-		if (strcmp(hex, json_string_value(stated)) != 0)
+		if (memcmp(digest, text_map_value(out, i), SHA256_SIZE) != 0)
 			return fail(err, "%s was changed", name);
 	}
 	return 0;
@@ -106,19 +101,23 @@ static int read_parts(int dir, const struct public_keys *keys, struct bundle *bu
 }
 
 /* Another version may word things otherwise, so then only its records can be relied on. */
-static int compare_derived(struct bundle *bundle, json_t *stated, struct error *err)
+static int compare_derived(struct bundle *bundle, const struct text_map *sums, struct error *err)
 {
-	const char *name;
-	json_t *digest;
+	const struct text_map *derived = &bundle->output.sums;
 
 	bundle->rederived = strcmp(bundle->manifest.made_by, BAILIFF_VERSION) == 0;
-	json_object_foreach (bundle->output.sums, name, digest)
-		if (bundle->rederived && !json_equal(digest, json_object_get(stated, name)))
+	for (size_t i = 0; bundle->rederived && i < text_map_count(derived); i++) {
+		const char *name = text_map_key(derived, i);
+		const uint8_t *stated = sums_find(sums, name);
+
+		if (!stated || memcmp(stated, text_map_value(derived, i), SHA256_SIZE) != 0)
 			return fail(err, "%s is not what the bundle's records give", name);
+	}
 	return 0;
 }
 
-static void list_uncovered(const char *dir, const char *prefix, json_t *sums, struct strings *out)
+static void list_uncovered(const char *dir, const char *prefix, const struct text_map *sums,
+			   struct strings *out)
 {
 	static const char *const known[] = { "log", "policies", SUMS_FILE, SIGNATURE_FILE };
 	AUTO(log_dir_close) struct log_dir folder = LOG_DIR_INIT;
@@ -131,7 +130,7 @@ static void list_uncovered(const char *dir, const char *prefix, json_t *sums, st
 	VEC_EACH (name, &names) {
 		AUTO_FREE char *whole = xasprintf("%s%s", prefix, *name);
 		bool covered = strcmp(*name, ".") == 0 || strcmp(*name, "..") == 0 ||
-			       json_object_get(sums, whole);
+			       sums_find(sums, whole);
 
 		for (size_t i = 0; i < COUNT(known); i++)
 			covered = covered || strcmp(whole, known[i]) == 0;
@@ -164,7 +163,7 @@ int bundle_check(const char *dir, const struct public_keys *keys, struct kept_ch
 {
 	AUTO_CLOSE int folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(public_keys_clear) struct public_keys own = { 0 };
-	AUTO(json_decref_auto) json_t *sums = NULL;
+	AUTO(text_map_clear) struct text_map sums = NO_SUMS;
 	AUTO_FREE char *key_text = NULL;
 
 	if (folder < 0)
@@ -176,13 +175,13 @@ int bundle_check(const char *dir, const struct public_keys *keys, struct kept_ch
 			return error_prefix(err, KEY_FILE), unsound(err);
 		keys = &own;
 	}
-	bundle->output = (struct output){ .dir = -1, .sums = json_object() };
+	bundle->output = (struct output){ .dir = -1, .sums = NO_SUMS };
 	if (check_sums(folder, keys, &bundle->sender, &sums, err) < 0 ||
 	    read_parts(folder, keys, bundle, err) < 0 ||
-	    bundle_derive(dir, kept, bundle, err) < 0 || compare_derived(bundle, sums, err) < 0)
+	    bundle_derive(dir, kept, bundle, err) < 0 || compare_derived(bundle, &sums, err) < 0)
 		return unsound(err);
-	list_uncovered(dir, "", sums, &bundle->uncovered);
-	list_uncovered(dir, "log/", sums, &bundle->uncovered);
-	list_uncovered(dir, "policies/", sums, &bundle->uncovered);
+	list_uncovered(dir, "", &sums, &bundle->uncovered);
+	list_uncovered(dir, "log/", &sums, &bundle->uncovered);
+	list_uncovered(dir, "policies/", &sums, &bundle->uncovered);
 	return check_kept(kept, keys, bundle, err);
 }

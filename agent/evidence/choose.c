@@ -2,20 +2,21 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "audit/index.h"
 #include "audit/segment.h"
 #include "base/clock.h"
 #include "base/progress.h"
-#include "bpf/abi.h"
 #include "evidence/manifest.h"
 
 /* This pass believes what it reads. The next one verifies all that it could have misled. */
 struct search {
 	const struct selection *selection;
 	struct choice *choice;
-	json_t *found; /* by id: where its agent started, as [segment, seq], and then its own seq */
-	json_t *newest; /* by name: the id */
+	/* A place is [id, its start's seq, the segment and seq of its agent's start]. */
+	json_t *live; /* by id, the places of those that will be chosen unless they end too soon */
+	json_t *newest; /* by name, a place */
 	uint64_t seq, agent_segment, agent_seq, since_segment;
 	struct segment_span span;
 	struct progress progress;
@@ -25,7 +26,7 @@ struct search {
 static void search_clear(struct search *search)
 {
 	progress_end(&search->progress);
-	json_decref(search->found);
+	json_decref(search->live);
 	json_decref(search->newest);
 }
 
@@ -48,46 +49,61 @@ static bool has_label(const Bailiff__SandboxStart *start, const char *label)
 static void consider(struct search *search, const Bailiff__Event *start, bool in_header)
 {
 	const struct selection *selection = search->selection;
+	AUTO(json_decref_auto) json_t *place = NULL;
 	bool named = !selection->names.count;
 
-	if (!start || !start->start || json_object_get(search->found, start->sandbox_id) ||
+	if (!start || !start->start || json_object_get(search->live, start->sandbox_id) ||
 	    (selection->until && start->time > selection->until))
 		return;
 	VEC_EACH (label, &selection->labels)
 		if (!has_label(start->start, *label))
 			return;
+	place = json_pack("[oIII]", json_string_nocheck(start->sandbox_id), (json_int_t)start->seq,
+			  (json_int_t)(in_header ? 0 : search->agent_segment),
+			  (json_int_t)(in_header ? 0 : search->agent_seq));
 	VEC_EACH (name, &selection->names) {
 		if (strcmp(*name, start->sandbox) != 0 && strcmp(*name, start->sandbox_id) != 0)
 			continue;
-		json_object_set_new_nocheck(search->newest, *name,
-					    json_string_nocheck(start->sandbox_id));
+		json_object_set_nocheck(search->newest, *name, place);
 		named = true;
 	}
 	if (named)
-		json_object_set_new_nocheck(
-			search->found, start->sandbox_id,
-			json_pack("[III]", (json_int_t)(in_header ? 0 : search->agent_segment),
-				  (json_int_t)(in_header ? 0 : search->agent_seq),
-				  (json_int_t)start->seq));
+		json_object_set_nocheck(search->live, start->sandbox_id, place);
 }
 
-static bool is_newest(const struct search *search, const char *id)
+/* Returns whether its start is signed so far. */
+static bool choose(struct choice *choice, json_t *place)
 {
-	const char *name;
-	json_t *newest;
+	size_t before = text_map_count(&choice->sandboxes);
+	json_int_t seq = 0, segment = 0, agent_seq = 0;
+	const char *id = "";
 
-	json_object_foreach (search->newest, name, newest)
-		if (strcmp(json_string_value(newest), id) == 0)
-			return true;
-	return !search->selection->names.count;
+	json_unpack(place, "[sIII]", &id, &seq, &segment, &agent_seq);
+	text_map_add(&choice->sandboxes, id, strlen(id));
+	choice->count +=
+		text_map_count(&choice->sandboxes) > before && (uint64_t)seq <= choice->sealed;
+	choice->from_segment = MIN(choice->from_segment, (uint64_t)segment);
+	choice->agent_seq = MIN(choice->agent_seq, (uint64_t)agent_seq);
+	return (uint64_t)seq <= choice->sealed;
+}
+
+static void take_end(struct search *search, const Bailiff__Event *end)
+{
+	const struct selection *selection = search->selection;
+	json_t *place = json_object_get(search->live, end->sandbox_id);
+
+	if (place && end->time >= selection->since && !selection->names.count)
+		choose(search->choice, place);
+	VEC_EACH (name, &selection->names)
+		if (end->time < selection->since && json_object_get(search->newest, *name) == place)
+			json_object_del(search->newest, *name);
+	json_object_del(search->live, end->sandbox_id);
 }
 
 static void take_record(struct search *search, const Bailiff__Event *event, uint64_t segment)
 {
-	const struct selection *selection = search->selection;
-
 	search->seq = event->seq;
-	if (!search->since_segment && event->time >= selection->since)
+	if (!search->since_segment && event->time >= search->selection->since)
 		search->since_segment = segment;
 	if (event->agent && strcmp(event->action, "start") == 0) {
 		search->agent_segment = segment;
@@ -95,21 +111,14 @@ static void take_record(struct search *search, const Bailiff__Event *event, uint
 	}
 	if (event_starts_sandbox(event))
 		consider(search, event, false);
-	if (event->end && event->time < selection->since)
-		json_object_del(search->found, event->sandbox_id);
-	/* Of a name that is used again and again, only one sandbox is wanted. */
-	if (event->start && selection->names.count &&
-	    json_object_size(search->found) > SANDBOX_LIMIT) {
-		const char *id;
-		json_t *place;
-		void *next;
+	if (event->end)
+		take_end(search, event);
+}
 
-		json_object_foreach_safe(search->found, next, id, place)
-		{
-			if (!is_newest(search, id))
-				json_object_del(search->found, id);
-		}
-	}
+static bool is_full(const struct search *search)
+{
+	return text_map_count(&search->choice->sandboxes) > BUNDLE_SANDBOX_LIMIT ||
+	       json_object_size(search->live) > BUNDLE_SANDBOX_LIMIT;
 }
 
 static int search_segment(struct search *search, const struct log_dir *dir, uint64_t number,
@@ -120,7 +129,7 @@ static int search_segment(struct search *search, const struct log_dir *dir, uint
 
 	if (segment_open(dir, number, &segment, err) < 0)
 		return -1;
-	for (; result == SEGMENT_FRAME; result = segment_read(segment, err)) {
+	for (; result == SEGMENT_FRAME && !is_full(search); result = segment_read(segment, err)) {
 		const Bailiff__Frame *frame = segment->frame;
 
 		progress_update(&search->progress, number - search->span.first,
@@ -132,10 +141,9 @@ static int search_segment(struct search *search, const struct log_dir *dir, uint
 				consider(search, frame->header->live[i]->start, true);
 		if (frame->kind_case == BAILIFF__FRAME__KIND_CHECKPOINT) {
 			search->choice->sealed = search->seq;
+			search->choice->count = text_map_count(&search->choice->sandboxes);
 			free(TAKE_AS(search->choice->log_id, xstrdup(segment->log_id)));
 		}
-		if (json_object_size(search->found) > BUNDLE_SANDBOX_LIMIT + SANDBOX_LIMIT)
-			break;
 	}
 	return result < 0 ? -1 : 0;
 }
@@ -161,33 +169,25 @@ static int settle(struct search *search, struct error *err)
 	const char *id;
 	json_t *place;
 
-	/* A sandbox could be hidden anywhere in the period, so without names all of it is verified.
-	 */
-	choice->from_segment = selection->names.count ? UINT64_MAX
-			       : selection->since && search->since_segment
-				       ? search->since_segment - 1
-				       : 0;
-	choice->agent_seq = UINT64_MAX;
-	json_object_foreach (search->found, id, place) {
-		json_int_t segment = 0, agent_seq = 0, seq = 0;
-
-		json_unpack(place, "[III]", &segment, &agent_seq, &seq);
-		if ((uint64_t)seq > choice->sealed || !is_newest(search, id))
-			continue;
-		json_object_set_new_nocheck(choice->ids, id, json_null());
-		if ((uint64_t)segment < choice->from_segment)
-			choice->from_segment = segment;
-		if ((uint64_t)agent_seq < choice->agent_seq)
-			choice->agent_seq = agent_seq;
-	}
-	if (choice->from_segment <= search->span.first)
-		choice->from_segment = 0;
 	VEC_EACH (name, &selection->names) {
-		id = json_string_value(json_object_get(search->newest, *name));
-		if (!id || !json_object_get(choice->ids, id))
+		place = json_object_get(search->newest, *name);
+		if (!is_full(search) && (!place || !choose(choice, place)))
 			return nothing(search, *name, err);
 	}
-	return json_object_size(choice->ids) ? 0 : nothing(search, NULL, err);
+	if (!selection->names.count) {
+		json_object_foreach (search->live, id, place)
+			choose(choice, place);
+		/* A sandbox could be hidden anywhere in the period, so all of that is verified. */
+		choice->from_segment = MIN(
+			choice->from_segment,
+			selection->since && search->since_segment ? search->since_segment - 1 : 0);
+	}
+	if (is_full(search))
+		return fail(err, "a bundle takes at most %d sandboxes; choose a shorter period",
+			    BUNDLE_SANDBOX_LIMIT);
+	if (choice->from_segment <= search->span.first)
+		choice->from_segment = 0;
+	return choice->count ? 0 : nothing(search, NULL, err);
 }
 
 int choose_sandboxes(const char *state_dir, const struct selection *selection, struct choice *out,
@@ -198,7 +198,8 @@ int choose_sandboxes(const char *state_dir, const struct selection *selection, s
 	struct search search = { selection, out, json_object(), json_object(),
 				 .progress.label = "choosing sandboxes" };
 
-	*out = (struct choice){ .ids = json_object() };
+	*out = (struct choice){ TEXT_MAP(struct listing), .from_segment = UINT64_MAX,
+				.agent_seq = UINT64_MAX };
 	if (log_dir_open(state_dir, &dir, err) < 0 ||
 	    log_dir_span(&dir, 1, UINT64_MAX, &search.span, err) < 0)
 		return -1;
@@ -208,24 +209,19 @@ int choose_sandboxes(const char *state_dir, const struct selection *selection, s
 				return -1;
 			search.damage = *err;
 		}
-		if (json_object_size(search.found) > BUNDLE_SANDBOX_LIMIT + SANDBOX_LIMIT)
-			break;
-		if (++rest.first > search.span.last)
+		if (is_full(&search) || ++rest.first > search.span.last)
 			break;
 		if (!segment_exists(&dir, rest.first) &&
 		    log_dir_span(&dir, rest.first, search.span.last, &rest, err) < 0)
 			return -1;
 	}
-	if (json_object_size(search.found) > BUNDLE_SANDBOX_LIMIT)
-		return fail(err, "a bundle takes at most %d sandboxes; choose a shorter period",
-			    BUNDLE_SANDBOX_LIMIT);
 	return settle(&search, err);
 }
 
 void choice_clear(struct choice *choice)
 {
-	json_decref(choice->ids);
-	free(choice->log_id);
+	text_map_clear(&choice->sandboxes);
+	free(TAKE(choice->log_id));
 }
 
 char *selection_describe(const struct selection *selection)

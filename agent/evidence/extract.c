@@ -12,8 +12,7 @@ struct extract {
 	uint8_t *frame;
 	size_t capacity;
 
-	json_t *extents; /* by id, an enum extent */
-	size_t ended;
+	size_t met, ended; /* of the chosen sandboxes */
 	bool starts_missing;
 
 	/* The subtrees since the last record that was written. They rise, and then fall. */
@@ -30,7 +29,6 @@ static void extract_clear(struct extract *extract)
 	if (extract->out)
 		fclose(extract->out);
 	hasher_clear(&extract->hasher);
-	json_decref(extract->extents);
 	free(extract->frame);
 }
 
@@ -88,22 +86,23 @@ static void leave_out_earlier(struct extract *extract, const struct merkle *tree
 /* The host's own records say which agent was at work, and what befell the log meanwhile. */
 static bool is_wanted(struct extract *extract, const Bailiff__Event *event)
 {
-	json_t *extent;
+	struct listing *listing;
 
 	if (!*event->sandbox_id)
 		return event->seq >= extract->choice->agent_seq &&
-		       (extract->ended < json_object_size(extract->choice->ids) ||
+		       (extract->ended < extract->choice->count ||
 			(extract->starts_missing && strcmp(event->action, "retention") == 0));
-	if (!json_object_get(extract->choice->ids, event->sandbox_id))
+	listing = text_map_find(&extract->choice->sandboxes, event->sandbox_id,
+				strlen(event->sandbox_id));
+	if (!listing)
 		return false;
-	extent = json_object_get(extract->extents, event->sandbox_id);
-	if (!extent) {
-		extent = json_integer(event->sandbox_seq == 1 ? HAS_START : 0);
-		json_object_set_new_nocheck(extract->extents, event->sandbox_id, extent);
+	if (!listing->met) {
+		*listing = (struct listing){ event->sandbox_seq == 1 ? HAS_START : 0, true };
 		extract->starts_missing |= event->sandbox_seq != 1;
+		extract->met++;
 	}
 	if (event->end) {
-		json_integer_set(extent, json_integer_value(extent) | HAS_END);
+		listing->extent |= HAS_END;
 		extract->ended++;
 	}
 	return true;
@@ -132,15 +131,12 @@ static int on_record(void *context, const struct ledger *ledger, const struct se
 	return 0;
 }
 
-int proof_write(const char *state_dir, const struct choice *choice, struct log_check *check,
-		struct output *output, json_t *extents, struct error *err)
+int proof_write(const char *state_dir, struct choice *choice, struct log_check *check,
+		struct output *output, struct error *err)
 {
 	AUTO(extract_clear)
-	struct extract extract = { choice, check->kept, output_open(output, RECORDS_FILE),
-				   .extents = json_object() };
+	struct extract extract = { choice, check->kept, .out = output_open(output, RECORDS_FILE) };
 	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
-	const char *id;
-	json_t *extent;
 
 	if (hasher_init(&extract.hasher, err) < 0)
 		return -1;
@@ -158,9 +154,5 @@ int proof_write(const char *state_dir, const struct choice *choice, struct log_c
 	if (check->last.size != check->last_seq)
 		return fail(err, "the log changed while it was being read; try again");
 	put_gap(&extract);
-	json_object_foreach (extract.extents, id, extent)
-		json_object_set_new(extents, id,
-				    json_string(extent_name(json_integer_value(extent))));
-	return json_object_size(extents) ? 0
-					 : fail(err, "retention has dropped all of their records");
+	return extract.met ? 0 : fail(err, "retention has dropped all of their records");
 }

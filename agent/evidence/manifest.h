@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "evidence/text_map.h"
 
 #define BUNDLE_VERSION 1
 #define MANIFEST_FILE "manifest.json"
@@ -15,6 +16,12 @@ enum extent {
 	WHOLE = HAS_START | HAS_END,
 };
 
+/* The value of a sandbox's id, in a text_map. */
+struct listing {
+	uint8_t extent;
+	bool met; /* the present pass over the records has come to one of its own */
+};
+
 enum pin_kind {
 	PIN_BAILIFF,
 	PIN_POLICY,
@@ -23,11 +30,11 @@ enum pin_kind {
 };
 
 struct manifest {
-	json_t *document; /* owns the rest */
+	json_t *document; /* owns the strings and the pins */
 	const char *made_by, *created, *selection;
-	const char *ssp;   /* or NULL */
-	json_t *sandboxes; /* by id, the names of their extents */
-	json_t *pins;      /* by kind, lists of digests in hex */
+	const char *ssp;           /* or NULL */
+	json_t *pins;              /* by kind, lists of digests in hex */
+	struct text_map sandboxes; /* of listings */
 };
 
 /* Adds KIND=SHA256 to an object like `pins`. */
@@ -36,9 +43,10 @@ int pins_add(json_t *pins, const char *text, struct error *err);
 int ssp_check(const char *text, struct error *err);
 const char *extent_name(unsigned extent);
 
-/* The text of a new one, which the caller frees. */
-char *manifest_format(const char *selection, const char *ssp, json_t *pins, json_t *sandboxes);
-/* The code is EPROTONOSUPPORT for a later version's. */
+/* The text of a new one, which the caller frees. It lists the sandboxes that were met. */
+char *manifest_format(const char *selection, const char *ssp, json_t *pins,
+		      const struct text_map *sandboxes);
+/* The code is EPROTONOSUPPORT for a later version's. Clear it even if this fails. */
 int manifest_parse(const char *text, size_t size, struct manifest *out, struct error *err);
 void manifest_clear(struct manifest *manifest);
 

@@ -29,44 +29,45 @@ static char *pairs_join(Bailiff__Pair *const *pairs, size_t count)
 	return text;
 }
 
-/* Each entry of those maps is "ID NAME". */
 static bool is_shared(struct assessment *assessment, const struct open_sandbox *sandbox,
-		      const char *path, json_t *entry, const char *own, uint64_t seq)
+		      const char *path, uint32_t writer, uint64_t seq)
 {
-	const char *other = json_string_value(entry);
-
-	if (!other || strcmp(other, own) == 0)
+	if (!writer || writer == sandbox->writer)
 		return false;
 	TALLY(&assessment->tables[TABLE_SHARED], 1, seq, path, sandbox->name,
-	      strchr(other, ' ') + 1);
+	      assessment->writers.items[writer - 1]);
 	return true;
 }
 
-static void remember(json_t *map, const char *path, size_t length, json_t *own)
+static void claim(struct assessment *assessment, struct open_sandbox *sandbox, uint32_t *writer)
 {
-	if (!json_object_getn(map, path, length))
-		json_object_setn_nocheck(map, path, length, own);
+	if (*writer)
+		return;
+	if (!sandbox->writer) {
+		strings_add(&assessment->writers, sandbox->name);
+		sandbox->writer = assessment->writers.count;
+	}
+	*writer = sandbox->writer;
 }
 
-static fact_set share(struct assessment *assessment, const struct open_sandbox *sandbox,
-		      const char *path, json_t *own, uint64_t seq)
+static fact_set share(struct assessment *assessment, struct open_sandbox *sandbox, const char *path,
+		      uint64_t seq)
 {
-	const char *text = json_string_value(own);
 	size_t length = strcmp(path, "/") == 0 ? 0 : strlen(path);
-	bool shared = is_shared(assessment, sandbox, path,
-				json_object_getn(assessment->beneath, path, length), text, seq);
+	struct writers *writers = text_map_find(&assessment->paths, path, length);
+	bool shared = writers && is_shared(assessment, sandbox, path, writers->beneath, seq);
 
-	if (length > PATH_BYTES || json_object_size(assessment->beneath) > WRITABLE_LIMIT)
+	if (length > PATH_BYTES || text_map_count(&assessment->paths) > WRITABLE_LIMIT)
 		return FACT(POLICY_UNREADABLE);
 	for (size_t end = 0; end <= length; end++) {
 		if (end < length && path[end] != '/')
 			continue;
-		shared = shared ||
-			 is_shared(assessment, sandbox, path,
-				   json_object_getn(assessment->writers, path, end), text, seq);
-		remember(assessment->beneath, path, end, own);
+		writers = text_map_add(&assessment->paths, path, end);
+		shared = shared || is_shared(assessment, sandbox, path, writers->here, seq);
+		claim(assessment, sandbox, &writers->beneath);
+		if (end == length)
+			claim(assessment, sandbox, &writers->here);
 	}
-	remember(assessment->writers, path, length, own);
 	return shared ? FACT(SHARED_WRITE) : 0;
 }
 
@@ -109,13 +110,11 @@ static fact_set observe_grants(struct assessment *assessment, struct open_sandbo
 {
 	const Bailiff__SandboxStart *start = event->start;
 	json_t *examined = examine(assessment, start, hex), *item;
-	AUTO_FREE char *own_text = xasprintf("%s %s", sandbox->id, sandbox->name);
-	AUTO(json_decref_auto) json_t *own = json_string_nocheck(own_text);
 	fact_set facts = json_integer_value(json_array_get(examined, 0));
 	size_t index;
 
 	json_array_foreach (json_array_get(examined, 1), index, item)
-		facts |= share(assessment, sandbox, json_string_value(item), own, event->seq);
+		facts |= share(assessment, sandbox, json_string_value(item), event->seq);
 	for (size_t i = 0; i < start->n_rules; i++)
 		if (rule_is_grant(start->rules[i]))
 			add_grant(assessment, sandbox, start->rules[i]);
@@ -171,7 +170,7 @@ void observe_policy(struct assessment *assessment, struct open_sandbox *sandbox,
 
 	hex = text_hex(SHA256(start->policy.data, start->policy.len, digest), sizeof(digest));
 	file = xasprintf("policies/%s.json", hex);
-	if (!json_object_get(assessment->output->sums, file))
+	if (!sums_find(&assessment->output->sums, file))
 		output_put(assessment->output, file, start->policy.data, start->policy.len);
 	if (event->seq != sandbox->first_seq) {
 		sandbox->unproven |= ~sandbox->facts & per_policy;

@@ -300,16 +300,19 @@ static json_t *result(const struct subject_matter *matter)
 			 "findings", unless_empty(findings));
 }
 
-static json_t *results(const struct subject_matter *matter, json_t *sums)
+static json_t *results(const struct subject_matter *matter, const struct text_map *sums)
 {
 	static const char *const files[] = { "events.csv", "sandboxes.csv", PLAN_FILE };
 	json_t *resources = json_array();
 
-	for (size_t i = 0; i < COUNT(files); i++)
-		APPEND(resources, json_pack("{so ss s[{ss s[{ss sO}]}]}", "uuid",
-					    uuid(matter, "file %s", files[i]), "title", files[i],
-					    "rlinks", "href", files[i], "hashes", "algorithm",
-					    "SHA-256", "value", json_object_get(sums, files[i])));
+	for (size_t i = 0; i < COUNT(files); i++) {
+		AUTO_FREE char *hex = text_hex(sums_find(sums, files[i]), SHA256_SIZE);
+
+		APPEND(resources,
+		       json_pack("{so ss s[{ss s[{ss ss}]}]}", "uuid",
+				 uuid(matter, "file %s", files[i]), "title", files[i], "rlinks",
+				 "href", files[i], "hashes", "algorithm", "SHA-256", "value", hex));
+	}
 	return json_pack("{s{so so s{ss} s[o] s{so}}}", "assessment-results", "uuid",
 			 uuid(matter, "results"), "metadata",
 			 metadata(matter, "Evidence from sandboxed workloads"), "import-ap", "href",
@@ -332,5 +335,5 @@ static void put(struct output *output, const char *name, json_t *document)
 void oscal_write(const struct subject_matter *matter, struct output *output)
 {
 	put(output, PLAN_FILE, plan(matter));
-	put(output, RESULTS_FILE, results(matter, output->sums));
+	put(output, RESULTS_FILE, results(matter, &output->sums));
 }

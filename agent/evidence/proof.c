@@ -13,9 +13,8 @@
 struct reader {
 	const struct proof_reading *reading;
 	struct ledger ledger;
-	json_t *open; /* by id: the sandbox_seq of its last record, which is negative if it has no
-			 start */
-	json_t *checked; /* the ids of those that are done with */
+	/* By id, the sandbox_seq of its last record, which is negative if it has no start. */
+	json_t *open;
 	bool starts_missing, retention;
 	struct progress progress;
 };
@@ -25,17 +24,20 @@ static void reader_clear(struct reader *reader)
 	progress_end(&reader->progress);
 	ledger_clear(&reader->ledger);
 	json_decref(reader->open);
-	json_decref(reader->checked);
+}
+
+static struct listing *listing_of(const struct reader *reader, const char *id)
+{
+	return text_map_find(reader->reading->sandboxes, id, strlen(id));
 }
 
 static int check_extent(struct reader *reader, const char *id, unsigned extent, struct error *err)
 {
-	const char *stated = json_string_value(json_object_get(reader->reading->extents, id));
+	unsigned stated = listing_of(reader, id)->extent;
 
-	if (!stated || strcmp(stated, extent_name(extent)) != 0)
+	if (stated != extent)
 		return bad(err, "the records of sandbox %s are not as the manifest says (%s): %s",
-			   id, stated ? stated : "none", extent_name(extent));
-	json_object_set_new_nocheck(reader->checked, id, json_null());
+			   id, extent_name(stated), extent_name(extent));
 	return 0;
 }
 
@@ -45,12 +47,12 @@ static int follow_sandbox(struct reader *reader, const Bailiff__Event *event, st
 	const char *id = event->sandbox_id;
 	const struct account *account = accounts_find(&reader->ledger.accounts, id);
 	json_t *last = json_object_get(reader->open, id);
+	struct listing *listing = last ? NULL : listing_of(reader, id);
 	bool started =
 		last ? json_integer_value(last) > 0 : event->sandbox_seq == 1 && event->start;
 
 	if (!event->sandbox_seq || event->sandbox_seq > INT64_MAX ||
-	    (!last && (json_object_get(reader->checked, id) ||
-		       !json_object_get(reader->reading->extents, id))))
+	    (!last && (!listing || TAKE_AS(listing->met, true))))
 		return bad(err, "record %" PRIu64 " is of no sandbox that the manifest lists",
 			   event->seq);
 	if (last && event->sandbox_seq - 1 != (uint64_t)llabs(json_integer_value(last)))
@@ -126,9 +128,10 @@ static int conclude(struct reader *reader, struct error *err)
 		if (check_extent(reader, id, json_integer_value(value) > 0 ? HAS_START : 0, err) <
 		    0)
 			return -1;
-	json_object_foreach (reading->extents, id, value)
-		if (!json_object_get(reader->checked, id))
-			return bad(err, "all records of sandbox %s are missing", id);
+	for (size_t i = 0; i < text_map_count(reading->sandboxes); i++)
+		if (!((const struct listing *)text_map_value(reading->sandboxes, i))->met)
+			return bad(err, "all records of sandbox %s are missing",
+				   text_map_key(reading->sandboxes, i));
 	if (reader->starts_missing && !reader->retention)
 		return bad(err, "a sandbox's first records are missing, and no record says that "
 				"retention dropped them");
@@ -138,7 +141,7 @@ static int conclude(struct reader *reader, struct error *err)
 int proof_read(const struct proof_reading *reading, struct error *err)
 {
 	AUTO(reader_clear)
-	struct reader reader = { reading, .open = json_object(), .checked = json_object(),
+	struct reader reader = { reading, .open = json_object(),
 				 .progress.label = "assessing the records" };
 	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
 	AUTO(segment_close_auto) struct segment *segment = NULL;

@@ -12,15 +12,15 @@
 
 /*
  * Verifies the log and writes RECORDS_FILE. `check` has its `keys` and `kept` set, and gets the
- * checkpoint. `extents` gets what the manifest says of each sandbox.
+ * checkpoint. The choice's listings get what the manifest is to say.
  */
-int proof_write(const char *state_dir, const struct choice *choice, struct log_check *check,
-		struct output *output, json_t *extents, struct error *err);
+int proof_write(const char *state_dir, struct choice *choice, struct log_check *check,
+		struct output *output, struct error *err);
 
 struct proof_reading {
 	const char *bundle;
 	const struct checkpoint *checkpoint;
-	json_t *extents;
+	struct text_map *sandboxes; /* the manifest's */
 	struct kept_checkpoints *kept;
 	/* Nothing that it is given is proven until proof_read() has returned 0. */
 	void (*on_record)(void *context, const Bailiff__Event *event);

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define HEX_LENGTH ((size_t)2 * SHA256_DIGEST_LENGTH)
+#define HEX_LENGTH ((size_t)2 * SHA256_SIZE)
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/"
 
 /* PROTOCOL.sshsig. Each string follows its length, and all lengths are fixed for Ed25519. */
@@ -50,14 +50,11 @@ static ssize_t sink_write(void *cookie, const char *bytes, size_t size)
 static int sink_close(void *cookie)
 {
 	AUTO_FREE struct sink *sink = cookie;
-	AUTO_FREE char *hex = NULL;
-	uint8_t digest[SHA256_DIGEST_LENGTH];
 
 	if (sink->fd >= 0 && close(sink->fd) < 0)
 		note_error(sink->output);
-	EVP_DigestFinal_ex(sink->hash, digest, NULL);
-	hex = text_hex(digest, sizeof(digest));
-	json_object_set_new(sink->output->sums, sink->name, json_string(hex));
+	EVP_DigestFinal_ex(sink->hash,
+			   text_map_add(&sink->output->sums, sink->name, strlen(sink->name)), NULL);
 	EVP_MD_CTX_free(sink->hash);
 	free(sink->name);
 	return 0;
@@ -93,23 +90,28 @@ void output_put(struct output *output, const char *name, const void *bytes, size
 	fclose(stream);
 }
 
-char *sums_format(json_t *sums)
+const uint8_t *sums_find(const struct text_map *sums, const char *name)
 {
-	const char *name;
-	json_t *hex;
+	return text_map_find(sums, name, strlen(name));
+}
+
+char *sums_format(const struct text_map *sums)
+{
 	char *text;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	json_object_foreach (sums, name, hex)
-		fprintf(out, "%s  %s\n", json_string_value(hex), name);
+	for (size_t i = 0; i < text_map_count(sums); i++) {
+		AUTO_FREE char *hex = text_hex(text_map_value(sums, i), SHA256_SIZE);
+
+		fprintf(out, "%s  %s\n", hex, text_map_key(sums, i));
+	}
 	fclose(out);
 	return text;
 }
 
-int sums_parse(const char *text, json_t **out, struct error *err)
+int sums_parse(const char *text, struct text_map *sums, struct error *err)
 {
-	AUTO(json_decref_auto) json_t *sums = json_object();
 	size_t number = 1;
 
 	for (const char *at = text; *at; number++) {
@@ -118,17 +120,19 @@ int sums_parse(const char *text, json_t **out, struct error *err)
 		const char *start = sound ? at + HEX_LENGTH + 2 : at;
 		size_t length = strspn(start, NAME_LETTERS);
 		AUTO_FREE char *name = xmemdup(start, length);
+		uint8_t *digest;
 
 		if (!sound || !length || start[length] != '\n' || *name == '/' ||
-		    strstr(name, "..") || json_object_get(sums, name))
+		    strstr(name, "..") || sums_find(sums, name))
 			return fail(err,
 				    SUMS_FILE
 				    ":%zu: this is not the digest of a new file in the bundle",
 				    number);
-		json_object_set_new(sums, name, json_stringn(at, HEX_LENGTH));
+		digest = text_map_add(sums, name, length);
+		for (size_t i = 0; i < SHA256_SIZE; i++, at += 2)
+			digest[i] = strtoul((char[]){ at[0], at[1], 0 }, NULL, 16);
 		at = start + length + 1;
 	}
-	*out = TAKE(sums);
 	return 0;
 }
 

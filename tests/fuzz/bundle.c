@@ -18,7 +18,7 @@ static void derive(const char *dir)
 		"end\"}}";
 	AUTO(bundle_clear)
 	struct bundle bundle = { .checkpoint = { "test", 1000, .note = xstrdup("a note\n") },
-				 .output = { .dir = -1, .sums = json_object() } };
+				 .output = { .dir = -1, .sums = NO_SUMS } };
 	struct subject_matter matter = { &bundle.assessment, &bundle.checkpoint, &bundle.signer };
 	struct error err;
 	int result = manifest_parse(manifest, strlen(manifest), &bundle.manifest, &err);

@@ -9,13 +9,33 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* The manifest is read in pieces, and must mean what it does to a parser that reads it whole. */
+static void compare_listings(const char *text, size_t size, const struct text_map *sandboxes)
+{
+	json_error_t fault;
+	AUTO(json_decref_auto)
+	json_t *whole = json_loadb(text, size, JSON_REJECT_DUPLICATES, &fault);
+	const json_t *stated = json_object_get(whole, "sandboxes");
+
+	if (!whole && json_error_code(&fault) == json_error_stack_overflow)
+		return;
+	assert(json_object_size(stated) == text_map_count(sandboxes));
+	for (size_t i = 0; i < text_map_count(sandboxes); i++) {
+		const struct listing *listing = text_map_value(sandboxes, i);
+		const json_t *extent = json_object_get(stated, text_map_key(sandboxes, i));
+
+		assert(strcmp(json_string_value(extent), extent_name(listing->extent)) == 0);
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE char *text = xmemdup(data, size), *again = NULL;
 	AUTO(public_keys_clear) struct public_keys keys = { 0 }, stranger = { 0 };
 	AUTO(checkpoint_clear) struct checkpoint checkpoint = { 0 };
 	AUTO(manifest_clear) struct manifest manifest = { 0 };
-	AUTO(json_decref_auto) json_t *sums = NULL, *pins = json_object();
+	AUTO(json_decref_auto) json_t *pins = json_object();
+	AUTO(text_map_clear) struct text_map sums = NO_SUMS;
 	struct error err;
 
 	VEC_PUSH(&stranger, (struct public_key){ "the key of nobody in particular" });
@@ -25,10 +45,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		assert(log_id_is_sound(checkpoint.log_id) &&
 		       !checkpoint_signer(&checkpoint, &stranger));
 	assert(!signature_signer(text, data, size, &stranger));
-	if (manifest_parse(text, size, &manifest, &err) == 0)
+	if (manifest_parse(text, size, &manifest, &err) == 0) {
 		manifest_pin(&manifest, PIN_POLICY, "");
+		compare_listings(text, size, &manifest.sandboxes);
+	}
 	if (sums_parse(text, &sums, &err) == 0) {
-		again = sums_format(sums);
+		again = sums_format(&sums);
 		assert(strcmp(again, text) == 0 && !strstr(text, ".."));
 	}
 	return 0;
