@@ -1,6 +1,6 @@
 /*
- * biglog STATE_DIR RECORDS: writes a sealed log as the agent does, of sandboxes under `eval` that
- * run four at a time and have 1,000 records each. They are called run-0, run-1 and so on.
+ * biglog STATE_DIR RECORDS [EACH]: writes a sealed log as the agent does, of sandboxes under `eval`
+ * that run four at a time and have EACH records, or 1,000. They are called run-0, run-1 and so on.
  */
 #include <string.h>
 
@@ -9,8 +9,9 @@
 #include "policy/describe.h"
 #include "policy/load.h"
 
-#define SANDBOX_RECORDS 1000
 #define AT_ONCE 4
+
+static long sandbox_records = 1000;
 
 static void describe_work(Bailiff__Event *event, long sandbox, int step, char *target, size_t size)
 {
@@ -65,7 +66,7 @@ static int append(struct log_writer *log, Bailiff__SandboxStart *start, long san
 		event.sandbox = name;
 		event.policy_digest = (ProtobufCBinaryData){ sizeof(digest), digest };
 		event.start = start;
-	} else if (step == SANDBOX_RECORDS - 1) {
+	} else if (step == sandbox_records - 1) {
 		end.cause = "exited";
 		event.action = "end";
 		event.end = &end;
@@ -99,8 +100,8 @@ static int write_log(const char *state_dir, long records, struct error *err)
 	start.labels = (Bailiff__Pair *[]){ &label };
 	start.vars = (Bailiff__Pair *[]){ &workdir };
 	start.n_labels = start.n_vars = 1;
-	for (long first = 0; first < records / SANDBOX_RECORDS; first += AT_ONCE) {
-		for (int i = 0; i < SANDBOX_RECORDS * AT_ONCE; i++)
+	for (long first = 0; first < records / sandbox_records; first += AT_ONCE) {
+		for (int i = 0; i < sandbox_records * AT_ONCE; i++)
 			if (append(log, &start, first + i % AT_ONCE, i / AT_ONCE, err) < 0)
 				return -1;
 		if (log_sync(log, err) < 0)
@@ -113,8 +114,10 @@ int main(int argc, char **argv)
 {
 	struct error err;
 
-	if (argc != 3) {
-		warn("usage: biglog STATE_DIR RECORDS");
+	if (argc == 4)
+		sandbox_records = strtol(argv[3], NULL, 10);
+	if (argc < 3 || argc > 4 || sandbox_records < 2) {
+		warn("usage: biglog STATE_DIR RECORDS [EACH]");
 		return 2;
 	}
 	if (write_log(argv[1], strtol(argv[2], NULL, 10), &err) == 0)
