@@ -6,6 +6,7 @@
 
 #include "audit/index.h"
 #include "audit/segment.h"
+#include "audit/started.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "evidence/manifest.h"
@@ -30,21 +31,6 @@ static void search_clear(struct search *search)
 	json_decref(search->newest);
 }
 
-static bool has_label(const Bailiff__SandboxStart *start, const char *label)
-{
-	size_t length = strcspn(label, "=");
-	const char *value = label + length + (label[length] != '\0');
-
-	for (size_t i = 0; i < start->n_labels; i++) {
-		const Bailiff__Pair *pair = start->labels[i];
-
-		if (strlen(pair->key) == length && memcmp(pair->key, label, length) == 0)
-			return pair->value.len == strlen(value) &&
-			       (!*value || memcmp(pair->value.data, value, pair->value.len) == 0);
-	}
-	return false;
-}
-
 /* `in_header` is for a sandbox that a segment restates, whose start record was not seen. */
 static void consider(struct search *search, const Bailiff__Event *start, bool in_header)
 {
@@ -56,7 +42,7 @@ static void consider(struct search *search, const Bailiff__Event *start, bool in
 	    (selection->until && start->time > selection->until))
 		return;
 	VEC_EACH (label, &selection->labels)
-		if (!has_label(start->start, *label))
+		if (!start_has_label(start->start, *label))
 			return;
 	place = json_pack("[oIII]", json_string_nocheck(start->sandbox_id), (json_int_t)start->seq,
 			  (json_int_t)(in_header ? 0 : search->agent_segment),

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/capability.h>
 
+#include "audit/started.h"
 #include "base/file.h"
 #include "policy/address.h"
 #include "policy/kept.h"
@@ -22,28 +23,10 @@ static const enum rule_kind granting[] = { FILES_READ,     FILES_LIST,     FILES
 
 bool rule_is_grant(const char *rule)
 {
-	for (size_t i = 0; i < COUNT(granting); i++) {
-		const char *name = rule_kind_name(granting[i]);
-
-		if (strncmp(rule, name, strlen(name)) == 0 && rule[strlen(name)] == ':')
+	for (size_t i = 0; i < COUNT(granting); i++)
+		if (rule_is_of_kind(rule, granting[i]))
 			return true;
-	}
 	return false;
-}
-
-/* `name` is "section.key". */
-static json_t *setting(json_t *document, const char *name)
-{
-	const char *dot = strchr(name, '.');
-
-	return json_object_get(json_object_getn(document, name, dot - name), dot + 1);
-}
-
-static bool setting_is(json_t *document, const char *name, const char *value)
-{
-	const char *text = json_string_value(setting(document, name));
-
-	return text && strcmp(text, value) == 0;
 }
 
 static void add_texts(json_t *value, struct strings *out)
@@ -99,7 +82,7 @@ static void add_named(json_t *document, const char *key, struct grants *out)
 	json_t *entry;
 	size_t index;
 
-	json_array_foreach (setting(document, key), index, entry) {
+	json_array_foreach (recorded_get(document, key), index, entry) {
 		const char *name = json_string_value(
 			json_is_object(entry) ? json_object_get(entry, "name") : entry);
 		AUTO_FREE char *full = xasprintf("cap_%s", name ? name : "");
@@ -199,8 +182,7 @@ static void find_overlaps(const struct policy *paths, const struct tables *table
 void grants_read(const Bailiff__SandboxStart *start, struct grants *out)
 {
 	const fact_set wide_files = FACT(WIDE_READ) | FACT(WIDE_WRITE) | FACT(WIDE_EXEC);
-	AUTO(json_decref_auto)
-	json_t *document = json_loadb((const char *)start->policy.data, start->policy.len, 0, NULL);
+	AUTO(json_decref_auto) json_t *document = recorded_policy(start);
 	AUTO(policy_free_auto) struct policy *paths = xcalloc(1, sizeof(*paths));
 	AUTO(tables_free_auto) struct tables *tables = NULL;
 	struct error ignored;
@@ -209,12 +191,13 @@ void grants_read(const Bailiff__SandboxStart *start, struct grants *out)
 
 	*out = (struct grants){ .pins = json_object() };
 	for (size_t i = 0; i < COUNT(granting); i++)
-		json_array_foreach (setting(document, rule_kind_name(granting[i])), index, entry)
+		json_array_foreach (recorded_get(document, rule_kind_name(granting[i])), index,
+				    entry)
 			add_rule(granting[i], entry, paths, out);
 	add_named(document, "process.allow", out);
 	add_named(document, "process.capabilities", out);
-	out->facts |= setting_is(document, "audit.files", "none") ? FACT(USE_UNRECORDED) : 0;
-	out->facts |= setting_is(document, "audit.on_loss", "deny") ? FACT(FAIL_CLOSED) : 0;
+	out->facts |= recorded_is(document, "audit.files", "none") ? FACT(USE_UNRECORDED) : 0;
+	out->facts |= recorded_is(document, "audit.on_loss", "deny") ? FACT(FAIL_CLOSED) : 0;
 	if (!json_is_object(document) || tables_compile(paths, &tables, &ignored) < 0) {
 		out->facts |= FACT(POLICY_UNREADABLE);
 		return;

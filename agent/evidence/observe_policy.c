@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "audit/fields.h"
+#include "audit/started.h"
 #include "base/text.h"
 #include "evidence/assess.h"
 #include "evidence/csv.h"
@@ -21,9 +22,9 @@ static char *pairs_join(Bailiff__Pair *const *pairs, size_t count)
 	FILE *out = open_memstream(&text, &size);
 
 	for (size_t i = 0; i < count; i++) {
-		AUTO_FREE char *value = field_text(pairs[i]->value);
+		AUTO_FREE char *pair = pair_text(pairs[i]);
 
-		fprintf(out, "%s%s=%s", i ? " " : "", pairs[i]->key, value);
+		fprintf(out, "%s%s", i ? " " : "", pair);
 	}
 	fclose(out);
 	return text;
@@ -130,8 +131,8 @@ static fact_set observe_origin(struct assessment *assessment, struct open_sandbo
 {
 	const Bailiff__SandboxStart *start = event->start;
 	struct table *gaps = &assessment->tables[TABLE_GAPS];
-	bool born = !*start->origin || strcmp(start->origin, "run") == 0 ||
-		    strcmp(start->origin, "container") == 0;
+	const char *origin = start_origin(start);
+	bool born = strcmp(origin, "run") == 0 || strcmp(origin, "container") == 0;
 
 	for (size_t i = 0; i < start->n_not_applied; i++) {
 		AUTO_FREE char *text = xasprintf("Not applied: %s", start->not_applied[i]);
@@ -145,7 +146,7 @@ static fact_set observe_origin(struct assessment *assessment, struct open_sandbo
 		TALLY(gaps, 0, event->seq, sandbox->name, text);
 	}
 	if (!sandbox->policy) {
-		sandbox->origin = xstrdup(*start->origin ? start->origin : "run");
+		sandbox->origin = xstrdup(origin);
 		sandbox->user = xasprintf("%u:%u", start->uid, start->gid);
 		sandbox->labels = pairs_join(start->labels, start->n_labels);
 		sandbox->namespaces = pairs_join(start->namespaces, start->n_namespaces);

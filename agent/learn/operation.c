@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/capability.h>
 
+#include "audit/started.h"
 #include "dns/verdict.h"
 #include "policy/hazards.h"
 #include "sandbox/privilege.h"
@@ -18,13 +19,6 @@ static bool is_among(const char *text, const char *const *list)
 	while (*list && !is(*list, text))
 		list++;
 	return *list;
-}
-
-bool rule_is_of_kind(const char *text, enum rule_kind kind)
-{
-	size_t length = strlen(rule_kind_name(kind));
-
-	return strncmp(text, rule_kind_name(kind), length) == 0 && text[length] == ':';
 }
 
 /* The other built-in reasons rest on the process or the file system, and hold under any policy. */

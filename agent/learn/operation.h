@@ -49,5 +49,3 @@ char *operation_peer(const struct operation *operation);
 bool name_is_plain(const char *name);
 /* Whether the call went ahead: it was allowed, or only audited. */
 bool operation_ran(const struct operation *operation);
-/* Whether a rule's text, as events have it, is of that kind. */
-bool rule_is_of_kind(const char *text, enum rule_kind kind);

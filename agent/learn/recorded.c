@@ -1,33 +1,11 @@
 #include "learn/recorded.h"
 
 #include <ctype.h>
+#include <string.h>
 
-#include "audit/fields.h"
 #include "base/file.h"
 #include "policy/kept.h"
 #include "policy/pattern.h"
-
-char *pair_text(const Bailiff__Pair *pair)
-{
-	AUTO_FREE char *value = field_text(pair->value);
-
-	return xasprintf("%s=%s", pair->key, value);
-}
-
-json_t *recorded_get(const json_t *policy, const char *key)
-{
-	size_t length = strcspn(key, ".");
-	json_t *section = json_object_getn(policy, key, length);
-
-	return key[length] ? json_object_get(section, key + length + 1) : section;
-}
-
-bool recorded_no_files(const json_t *policy)
-{
-	const char *files = json_string_value(recorded_get(policy, "audit.files"));
-
-	return files && strcmp(files, "none") == 0;
-}
 
 static const char *private_dir_above(const char *path)
 {
@@ -129,14 +107,13 @@ static void find_kept(const json_t *policy, struct run *run)
 
 json_t *recorded_start(const Bailiff__SandboxStart *start, struct run *run)
 {
-	json_t *policy = json_loadb((const char *)start->policy.data, start->policy.len, 0, NULL);
+	json_t *policy = recorded_policy(start);
 
 	for (size_t i = 0; i < start->n_vars; i++)
 		VEC_PUSH(&run->vars, pair_text(start->vars[i]));
 	for (size_t i = 0; i < start->n_search; i++)
 		strings_add(&run->search, start->search[i]);
-	/* Logs from before there were other origins name none. */
-	run->launched = !*start->origin || strcmp(start->origin, "run") == 0;
+	run->launched = strcmp(start_origin(start), "run") == 0;
 	if (run->launched)
 		find_kept(policy, run);
 	return policy;

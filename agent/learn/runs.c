@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <string.h>
 
-#include "audit/fields.h"
 #include "audit/lookup.h"
 #include "audit/reader.h"
 #include "base/file.h"
@@ -147,17 +147,9 @@ static int choose_candidate(struct pass *pass, struct run *run, struct error *er
 
 static bool has_labels(const Bailiff__SandboxStart *start, const struct strings *wanted)
 {
-	VEC_EACH (label, wanted) {
-		bool found = false;
-
-		for (size_t i = 0; i < start->n_labels && !found; i++) {
-			AUTO_FREE char *pair = pair_text(start->labels[i]);
-
-			found = strcmp(pair, *label) == 0;
-		}
-		if (!found)
+	VEC_EACH (label, wanted)
+		if (!start_has_label(start, *label))
 			return false;
-	}
 	return wanted->count;
 }
 
@@ -181,7 +173,7 @@ static int begin(struct pass *pass, const Bailiff__Event *event, struct error *e
 	run->name = xstrdup(event->sandbox);
 	json_object_set_new_nocheck(pass->live, event->sandbox_id, json_integer((intptr_t)run));
 	recorded = recorded_start(start, run);
-	if (recorded_no_files(recorded)) {
+	if (recorded_is(recorded, "audit.files", "none")) {
 		pass->coverage->incomplete = true;
 		coverage_warn(
 			pass->coverage,
