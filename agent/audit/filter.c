@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "audit/render.h"
+#include "audit/started.h"
 #include "base/clock.h"
 
 const char *const filter_keys[] = { "sandbox", "label", "type", "verdict", "since", "until", NULL };
@@ -73,23 +74,6 @@ void filter_clear(struct filter *filter)
 	strings_clear(&filter->types);
 }
 
-static bool has_label(const struct roster_entry *sandbox, const char *label)
-{
-	size_t length = strcspn(label, "=");
-	const char *value = label[length] ? label + length + 1 : NULL;
-
-	for (size_t i = 0; sandbox && i < sandbox->labelled->n_labels; i++) {
-		const Bailiff__Pair *pair = sandbox->labelled->labels[i];
-
-		if (strncmp(pair->key, label, length) != 0 || pair->key[length])
-			continue;
-		return !value ||
-		       (pair->value.len == strlen(value) &&
-			(!*value || memcmp(pair->value.data, value, pair->value.len) == 0));
-	}
-	return false;
-}
-
 bool filter_covers(const struct filter *filter, const struct log_item *item)
 {
 	const Bailiff__Event *event = item->event;
@@ -97,7 +81,7 @@ bool filter_covers(const struct filter *filter, const struct log_item *item)
 	if (event->time < filter->since || (filter->until && event->time >= filter->until))
 		return false;
 	VEC_EACH (label, &filter->labels)
-		if (!has_label(item->sandbox, *label))
+		if (!item->sandbox || !start_has_label(item->sandbox->labelled, *label))
 			return false;
 	VEC_EACH (pattern, &filter->sandboxes)
 		if (*event->sandbox_id && (fnmatch(*pattern, event->sandbox, 0) == 0 ||
