@@ -35,6 +35,11 @@ static const struct field {
 	FIELD("error", error),
 };
 
+uint64_t cursor_pending(const struct cursor *cursor, uint64_t newest)
+{
+	return newest > cursor->seq ? newest - cursor->seq : 0;
+}
+
 int cursor_parse(const void *text, size_t size, struct cursor *out, struct error *err)
 {
 	AUTO(json_decref_auto) json_t *object = json_loadb(text, size, 0, NULL);

@@ -17,6 +17,9 @@ struct cursor {
 	char error[512];                /* of the last attempt */
 };
 
+/* Records up to `newest` that an exporter has not passed, whether or not its filter takes them. */
+uint64_t cursor_pending(const struct cursor *cursor, uint64_t newest);
+
 /* What cannot be understood has the code EBADMSG, and what a later version wrote has another. */
 int cursor_parse(const void *text, size_t size, struct cursor *out, struct error *err);
 int cursor_load(const char *dir, const char *name, struct cursor *out, struct error *err);

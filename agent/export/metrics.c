@@ -9,11 +9,6 @@
 /* How long a loss stays among the warnings. */
 #define RECENT_NS (900 * NS_PER_SECOND)
 
-uint64_t cursor_pending(const struct cursor *cursor, const struct pulse *pulse)
-{
-	return pulse->seq > cursor->seq ? pulse->seq - cursor->seq : 0;
-}
-
 static void describe(const char *name, const char *help, FILE *out)
 {
 	fprintf(out, "# HELP bailiff_%s %s\n# TYPE bailiff_%s %s\n", name, help, name,
@@ -104,7 +99,7 @@ static void print_exporters(const struct vitals *vitals, FILE *out)
 				cursor->refused,
 				cursor->missed,
 				cursor->failures,
-				cursor_pending(cursor, vitals->pulse),
+				cursor_pending(cursor, vitals->pulse->seq),
 				seconds_waiting(cursor),
 			};
 

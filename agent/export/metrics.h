@@ -14,6 +14,3 @@ struct vitals {
 void metrics_print(const struct vitals *vitals, FILE *out);
 /* Prints a JSON object, and returns whether events are being recorded. */
 bool health_print(const struct vitals *vitals, FILE *out);
-
-/* Records of the log that an exporter has not passed, whether or not its filter takes them. */
-uint64_t cursor_pending(const struct cursor *cursor, const struct pulse *pulse);

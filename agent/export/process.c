@@ -166,7 +166,7 @@ static bool report_unsent(struct process *process)
 		if (!status.behind)
 			continue;
 		pulse_catch_up(&process->pulse);
-		pending = cursor_pending(&status.cursor, &process->pulse);
+		pending = cursor_pending(&status.cursor, process->pulse.seq);
 		detail = xasprintf("the %" PRIu64 " records after record %" PRIu64
 				   " wait for the next agent, or for `bailiff export --once`%s%s",
 				   pending, status.cursor.seq, *status.cursor.error ? ": " : "",

@@ -14,7 +14,8 @@ static bool names(const char *assignment, const char *name)
 	return strncmp(assignment, name, strlen(name)) == 0 && assignment[strlen(name)] == '=';
 }
 
-const char *variable_above(const struct run *run, const char *path)
+/* The run's NAME=VALUE whose value is the longest start of the path, or NULL. */
+static const char *variable_above(const struct run *run, const char *path)
 {
 	const char *best = NULL;
 	size_t longest = 1;

@@ -43,8 +43,6 @@ void tree_clear(struct tree *tree);
 char *place_text(const struct place *place);
 /* The last component of that, as a pattern. */
 char *place_pattern(const struct place *place);
-/* The run's NAME=VALUE whose value is the longest start of the path, or NULL. */
-const char *variable_above(const struct run *run, const char *path);
 
 struct folding {
 	unsigned reads; /* how many of a directory's entries make a rule for all of it */

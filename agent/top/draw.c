@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "export/metrics.h"
 #include "top/view.h"
 
 /* Two of status, three headings, and the keys. */
@@ -68,7 +67,7 @@ static void draw_summary(const struct layout *layout)
 static void draw_outlet(const struct layout *layout, const struct outlet *outlet)
 {
 	const struct cursor *cursor = &outlet->cursor;
-	uint64_t pending = cursor_pending(cursor, &layout->board->pulse);
+	uint64_t pending = cursor_pending(cursor, layout->board->pulse.seq);
 	char age[BRIEF_SIZE];
 
 	page_text(layout->page, "   %s:", outlet->name);

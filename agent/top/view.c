@@ -4,7 +4,6 @@
 
 #include "audit/render.h"
 #include "base/clock.h"
-#include "export/metrics.h"
 
 const char *const order_names[] = { "denied", "allowed", "cpu", "memory", "age", "name" };
 
@@ -127,7 +126,8 @@ json_t *view_json(const struct view *view, const struct board *board)
 		json_array_append_new(
 			exporters,
 			json_pack("{s:o,s:I,s:I,s:I,s:o*}", "name", text_of(outlet->name),
-				  "pending", (json_int_t)cursor_pending(&outlet->cursor, pulse),
+				  "pending",
+				  (json_int_t)cursor_pending(&outlet->cursor, pulse->seq),
 				  "refused", (json_int_t)outlet->cursor.refused, "missed",
 				  (json_int_t)outlet->cursor.missed, "error",
 				  *outlet->cursor.error ? text_of(outlet->cursor.error) : NULL));
