@@ -5,8 +5,10 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "audit/index.h"
 #include "audit/lookup.h"
 #include "audit/reader.h"
+#include "audit/totals.h"
 #include "base/file.h"
 #include "base/progress.h"
 #include "learn/recorded.h"
@@ -193,12 +195,15 @@ static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd
 	struct coverage *coverage = pass->coverage;
 
 	coverage->lost += run->lost;
-	coverage->incomplete |= run->lost || run->gap;
+	coverage->incomplete |= run->lost || run->lost_unknown || run->gap;
 	if (run->lost)
 		coverage_warn(coverage, "%s lost %" PRIu64 " event%s", run->name, run->lost,
 			      run->lost == 1 ? "" : "s");
-	if (run->gap)
+	if (run->lost_unknown)
 		coverage_warn(coverage, "%s lost an unknown number of events", run->name);
+	if (run->gap)
+		coverage_warn(coverage, "%s had a gap in coverage, in which it may have done more",
+			      run->name);
 	if (!end)
 		coverage_warn(coverage, "%s has not ended, so it may do more", run->name);
 	else if (end->status)
@@ -212,20 +217,34 @@ static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd
 	free(run);
 }
 
+static void note_hole(struct run *run, const Bailiff__Event *event)
+{
+	if (event_is_coverage_gap(event))
+		run->gap = true;
+	else if (event->count)
+		run->lost += event->count;
+	else
+		run->lost_unknown = true;
+}
+
 static int visit(struct pass *pass, const Bailiff__Event *event, struct error *err)
 {
 	struct run *run = run_of(json_object_get(pass->live, event->sandbox_id));
 	struct operation operation;
+	const char *id;
+	json_t *entry;
 
+	if (!*event->sandbox_id && event_is_coverage_gap(event))
+		json_object_foreach (pass->live, id, entry)
+			note_hole(run_of(entry), event);
 	if (!run)
-		return event->start ? begin(pass, event, err) : 0;
+		return event_starts_sandbox(event) ? begin(pass, event, err) : 0;
 	if (operation_read(event, &run->search, &operation)) {
 		pass->coverage->operations += event->count;
 		return pass->visitor->operation(pass->visitor->context, run, &operation, err);
 	}
-	if (strcmp(event->type, "loss") == 0) {
-		run->lost += event->count;
-		run->gap |= !event->count;
+	if (event_is_hole(event)) {
+		note_hole(run, event);
 	} else if (event->end) {
 		finish(pass, run, event->end);
 		json_object_del(pass->live, event->sandbox_id);

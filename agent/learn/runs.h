@@ -36,7 +36,7 @@ struct run {
 	bool launched;         /* by `run`, so that its temporary directories were private */
 	struct candidate *candidate;
 	uint64_t lost;
-	bool gap;
+	bool lost_unknown, gap;
 };
 
 /* How well the log tells of the runs. */

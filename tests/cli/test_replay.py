@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from conftest import BINARY
+from logbook import schema
 from runlog import Log, allowed, loss, op
 
 # Ten million take minutes to write: BAILIFF_RECORDS=10000000
@@ -146,6 +147,7 @@ def test_a_rule_on_tmp_does_not_cover_a_directory_that_was_kept(log, replay):
 @pytest.mark.parametrize("events, policy, words", [
     ([lambda: loss(7)], {}, "a lost 7 events"),
     ([lambda: loss(0)], {}, "unknown number"),
+    ([lambda: schema().Event(type="loss", action="gap")], {}, "a had a gap in coverage"),
     ([], {"audit": {"files": "none"}}, "audit.files: none"),
     ([lambda: op("teleport /no/a")], {}, "could not be judged"),
 ])
@@ -164,6 +166,22 @@ def test_trouble(bailiff, log, replay):
     assert (invalid.returncode, invalid.stderr.split()[1]) == (2, "p.yaml:2:9:")
     for args in ["-p", "eval"], ["--sandbox", "a"], ["-p", "eval", "--label", "a"]:
         assert bailiff("replay", "--state-dir", log.state, *args).returncode == 2
+
+
+def test_a_gap_of_the_hosts_counts_for_the_runs_that_were_live(log, replay):
+    log.run("before")
+    log.start("a")
+    log.append([schema().Event(type="agent", action="gap").SerializeToString()])
+    log.end("a")
+    assert (replay("")["status"], replay("", "--sandbox", "before")["status"]) == (2, 0)
+
+
+def test_a_reload_does_not_pass_for_a_start_that_is_gone(log, replay):
+    reload = schema().Event(type="sandbox", action="reload", start={"mode": "audit"})
+    log.append([log.pack("a", reload)])
+    log.end("a")
+    done = replay("", text=True)
+    assert done.returncode == 2 and "no longer has the start" in done.stderr
 
 
 def test_a_workloads_text_is_inert(log, replay):
