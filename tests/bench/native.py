@@ -1,13 +1,13 @@
 """python3 -m tests.bench.native: times the compiler and the log's readers here, without root."""
 
 import argparse
+import ctypes
 import json
 import os
 import pty
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
 from . import rules
@@ -19,36 +19,52 @@ LINEAR_SLACK = 1.25
 # Readers keep something for each sandbox, though nothing for each record.
 FLAT_SLACK = 8 * MIB
 PROGRESS_SECONDS = 3
+PR_SET_CHILD_SUBREAPER = 36
+# Names a child, and leaves it to run the command once standard input has closed.
+LEAVE_CHILD = 'exec 3<&0; { read -r _ <&3; exec "$@" 3<&-; } >/dev/null & echo $!'
 
 
-def drain(terminal, seen):
+def drain(terminal):
+    seen = bytearray()
     try:
         while data := os.read(terminal, 4096):
             seen += data
     except OSError:
         pass  # the other end has closed
+    os.close(terminal)
+    return seen
 
 
-def spend(*command, statuses=(0,)):
+def adopt_orphans(adopt):
+    require(ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(adopt), 0, 0, 0) == 0,
+            "cannot adopt orphans")
+
+
+def start_small(command, stderr):
+    """The pid of a new child. A shell forks it, since it inherits its parent's peak memory."""
+    adopt_orphans(True)
+    try:
+        with subprocess.Popen(["sh", "-c", LEAVE_CHILD, "sh", *map(str, command)], stderr=stderr,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+            pid = int(shell.stdout.readline())
+            shell.wait()
+    finally:
+        adopt_orphans(False)
+    return pid
+
+
+def spend(*command):
     """Runs a command with a terminal for stderr, and gives what it used."""
     ours, theirs = pty.openpty()
-    seen = bytearray()
-    # A process inherits its parent's peak memory, so a small program stands between.
-    with tempfile.NamedTemporaryFile("r") as used:
-        process = subprocess.Popen(
-            ["time", "--quiet", "-f", "%U %S %M", "-o", used.name, *map(str, command)],
-            stdout=subprocess.DEVNULL, stderr=theirs)
-        os.close(theirs)
-        reader = threading.Thread(target=drain, args=(ours, seen))
-        reader.start()
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        read = int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
-        status = process.wait()
-        reader.join()
-        os.close(ours)
-        require(status in statuses, f"{command[1]} exited with {status}: {seen[-500:].decode()}")
-        user, system, peak = map(float, used.read().split())
-    return {"seconds": user + system, "peak": peak * 1024, "read": read,
+    pid = start_small(command, theirs)
+    os.close(theirs)
+    seen = drain(ours)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    read = int(Path(f"/proc/{pid}/io").read_text().split()[1])
+    _, status, used = os.wait4(pid, 0)
+    status = os.waitstatus_to_exitcode(status)
+    require(status == 0, f"{command[1]} exited with {status}: {seen[-500:].decode()}")
+    return {"seconds": used.ru_utime + used.ru_stime, "peak": used.ru_maxrss * 1024, "read": read,
             "progress": b" records\r" in seen}
 
 
