@@ -218,7 +218,7 @@ void assessment_clear(struct assessment *assessment)
 	json_decref(assessment->headless);
 	json_decref(assessment->policies);
 	text_map_clear(&assessment->paths);
-	strings_clear(&assessment->writers);
+	free(assessment->writers.items);
 	mapping_clear(&assessment->mapping);
 }
 

@@ -50,12 +50,12 @@ struct open_sandbox {
 	struct counts counts;
 	uint64_t first_seq, first_time, last_seq, last_time;
 	bool restarted;
-	uint32_t writer; /* its number among the writers, or 0 */
+	uint32_t writer; /* as in struct writers */
 	char *policy, *digest, *mode, *origin, *user, *labels, *namespaces, *command;
 	TAILQ_ENTRY(open_sandbox) link;
 };
 
-/* The first that may write a path, and at or beneath it. Each counts from 1, with 0 for none. */
+/* The first that may write a path, and at or beneath it. Each is 1 + its name's offset, or 0. */
 struct writers {
 	uint32_t here, beneath;
 };
@@ -75,10 +75,10 @@ struct assessment {
 
 	TAILQ_HEAD(, open_sandbox) open;
 	json_t *by_id;
-	json_t *headless;       /* the ids of those whose start has been dropped */
-	json_t *policies;       /* by digest, what has been worked out of each */
-	struct text_map paths;  /* of their writers */
-	struct strings writers; /* the name of each that was the first to write somewhere */
+	json_t *headless;      /* the ids of those whose start has been dropped */
+	json_t *policies;      /* by digest, what has been worked out of each */
+	struct text_map paths; /* of their writers */
+	VEC(char) writers;     /* their names, end to end */
 	struct {
 		uint64_t seq;
 		enum pin_result pin;

@@ -36,7 +36,7 @@ static bool is_shared(struct assessment *assessment, const struct open_sandbox *
 	if (!writer || writer == sandbox->writer)
 		return false;
 	TALLY(&assessment->tables[TABLE_SHARED], 1, seq, path, sandbox->name,
-	      assessment->writers.items[writer - 1]);
+	      &assessment->writers.items[writer - 1]);
 	return true;
 }
 
@@ -45,8 +45,9 @@ static void claim(struct assessment *assessment, struct open_sandbox *sandbox, u
 	if (*writer)
 		return;
 	if (!sandbox->writer) {
-		strings_add(&assessment->writers, sandbox->name);
-		sandbox->writer = assessment->writers.count;
+		sandbox->writer = assessment->writers.count + 1;
+		for (size_t i = 0, size = strlen(sandbox->name) + 1; i < size; i++)
+			VEC_PUSH(&assessment->writers, sandbox->name[i]);
 	}
 	*writer = sandbox->writer;
 }

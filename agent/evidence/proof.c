@@ -94,6 +94,8 @@ static int take_frame(struct reader *reader, const struct segment *segment, stru
 		return -1;
 	reader->retention |= !*event->sandbox_id && strcmp(event->action, "retention") == 0;
 	ledger_add(ledger, event, frame->event.data, frame->event.len);
+	/* No later header needs the index, whose small strings would keep the heap in pieces. */
+	segment_index_clear(&ledger->index);
 	reader->reading->on_record(reader->reading->context, event);
 	return 0;
 }

@@ -12,7 +12,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from sealed import AGENT, STRICT, Host, evidence
+from conftest import BINARY
+from sealed import AGENT, STRICT, Host, evidence, write_frames
+from tests.bench.native import spend
 
 ROOT = Path(__file__).parents[2]
 SPECS = Path(os.environ.get("BAILIFF_SPECS", ROOT.parent / "shared/specs"))
@@ -153,6 +155,7 @@ def test_selection(bailiff, host, tmp_path, args, ids):
 @pytest.mark.parametrize("args, status, message", [
     ("--out new --sandbox a nobody", 1, '"nobody"'),
     ("--out new --since 2027-01-01", 1, "no sandbox"),
+    ("--out new --since 2027-01-01 --sandbox a", 1, '"a"'),
     ("--out state", 2, "not empty"),
     ("--out missing/new", 2, "cannot make a folder"),
     ("--out new --pin policy=abc", 2, "SHA-256"),
@@ -167,6 +170,37 @@ def test_refusals_leave_nothing(bailiff, host, tmp_path, args, status, message):
     done = bailiff("evidence", "--state-dir", host.state, *args.split())
     assert (done.returncode, done.stdout) == (status, "") and message in done.stderr
     assert os.listdir(tmp_path) == ["state"]
+
+
+@pytest.mark.parametrize("own_folders, count, bytes_each", [(False, 10000, 250), (True, 3000, 750)])
+def test_memory_hardly_grows_with_the_sandboxes(tmp_path, own_folders, count, bytes_each):
+    peaks = []
+    for sandboxes in 100, 100 + count:
+        host, out = Host(tmp_path / f"state{sandboxes}"), tmp_path / f"bundle{sandboxes}"
+        for number in range(sandboxes):
+            folder = f"/srv/jobs/{number}" if own_folders else "/srv/jobs"
+            host.start(f"job#{number:028}", **granting("files", "write", folder))
+            host.end(f"job#{number:028}")
+        host.seal()
+        peaks.append([spend(BINARY, "evidence", "--state-dir", host.state, "--out", out)["peak"],
+                      spend(BINARY, "verify", out)["peak"]])
+        assert len(json.loads((out / "manifest.json").read_text())["sandboxes"]) == sandboxes
+    growth = [(many - few) // count for few, many in zip(*peaks)]
+    print(growth, peaks)
+    assert max(growth) < bytes_each
+
+
+def test_a_sandbox_whose_start_is_not_signed_is_left_out(bailiff, host, tmp_path):
+    host.run("signed")
+    host.seal()
+    host.run("later")
+    write_frames(host.state / "log/0000000001.log", host.frames)
+    make = ["evidence", "--state-dir", host.state, "--out", "bundle"]
+    assert bailiff(*make, "--sandbox", "later").returncode == 1
+    assert bailiff(*make, "--since", "2026-01-01T09:00:20Z").returncode == 1
+    assert bailiff(*make).returncode == 0
+    manifest = json.loads((tmp_path / "bundle/manifest.json").read_text())
+    assert manifest["sandboxes"] == {"signed": "whole"}
 
 
 def hostile_run(host):

@@ -220,8 +220,25 @@ def test_a_bundle_continues_a_checkpoint_that_was_kept(bailiff, verify, host, tm
     assert "rewritten" in verify("bundle", "--checkpoint", "fork", status=1)["fault"]
 
 
+@pytest.mark.parametrize("old, new, fault", [
+    ('"a": "whole"', '"a": "no end"', "not as the manifest says"),
+    ('"a": "whole"', '"a": "whole", "c": "whole"', "all records of sandbox c are missing"),
+    ('"a": "whole"', '"c": "whole"', "of no sandbox that the manifest lists"),
+    ('"a": "whole"', '"a": "whole", "\\u0061": "whole"', "list of sandboxes"),
+    ('"a": "whole"', '"a": 3', "list of sandboxes"),
+    ('"pins"', '"sandboxes": {}, "pins"', "repeats a key"),
+    ("\n}\n", "\n}x", "not JSON"),
+    ("\n}\n", ",}", "not JSON"),
+])
+def test_a_wrong_manifest_is_refused(verify, host, bundle, old, new, fault):
+    path = bundle / "manifest.json"
+    path.write_text(path.read_text().replace(old, new))
+    host.sign_bundle(bundle)
+    assert fault in verify(bundle, status=1)["fault"]
+
+
 def test_a_later_format_is_not_called_tampering(verify, host, bundle):
-    edit_manifest(bundle, version=2)
+    edit_manifest(bundle, version=2, sandboxes={"a": {"extent": "whole"}})
     host.sign_bundle(bundle)
     assert "upgrade" in verify(bundle, status=2)
 
