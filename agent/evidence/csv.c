@@ -87,8 +87,7 @@ char *words_join(const ProtobufCBinaryData *words, size_t count)
 void csv_event_header(FILE *out)
 {
 	fputs("seq,time,sandbox,sandbox_id,type,action,verdict,target,destination,protocol,name,"
-	      "rule,"
-	      "count,quiet,pid,ppid,uid,exe,arguments,sha256,detail\n",
+	      "rule,count,quiet,pid,ppid,uid,exe,arguments,sha256,detail\n",
 	      out);
 }
 

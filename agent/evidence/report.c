@@ -105,9 +105,7 @@ static void put_conclusion(FILE *out, const struct assessment *assessment)
 	put_facts(out, assessment, all.doubts & ~all.against, true, "no");
 	if (all.missing & PROBE_PROOFS)
 		fputs("<li class=\"no\">Probes are missing, or did not show everything being "
-		      "denied. A log "
-		      "without "
-		      "denials does not show that a boundary held.</li>\n",
+		      "denied. A log without denials does not show that a boundary held.</li>\n",
 		      out);
 	put_facts(out, assessment, all.missing & ~PROBE_PROOFS, false, "no");
 	fputs("</ul></section>\n<nav>", out);
@@ -126,8 +124,7 @@ static void put_controls(FILE *out, const struct assessment *assessment)
 {
 	fputs("<section id=\"controls\"><h2>Controls</h2><p class=\"dim\">Supported means that the "
 	      "records support an assessment of the claim, for these sandboxes and this period. It "
-	      "does "
-	      "not mean that a system meets the control. Each control shows its worst "
+	      "does not mean that a system meets the control. Each control shows its worst "
 	      "sandbox.</p>\n"
 	      "<table><thead><tr><th>Control<th>Standing<th>Claim and reasons</thead>\n",
 	      out);
@@ -244,8 +241,7 @@ static void put_findings(FILE *out, const struct assessment *assessment)
 		  "None. Each sandbox's records run from its start to its end, and no event was "
 		  "reported lost.");
 	fputs("</section><section id=\"probes\"><h2>Probes</h2><p class=\"dim\">Calls that bailiff "
-	      "made "
-	      "inside the sandboxes, as the workload's user, against its own fixtures.</p>\n",
+	      "made inside the sandboxes, as the workload's user, against its own fixtures.</p>\n",
 	      out);
 	put_table(out, &tables[TABLE_PROBES],
 		  "_Trial|_Expected|'The call|_The event|!Outcome|#Times|>First record",
@@ -272,22 +268,18 @@ static void put_checking(FILE *out, const struct subject_matter *matter)
 	fprintf(out,
 		"<section id=\"verify\"><h2>How to verify</h2>\n<p>This page proves nothing by "
 		"itself. Get <code>host.pub</code> from the host's operator by a way that you "
-		"trust, not "
-		"from this folder. The key that signed the log is <code>%s</code>. In this folder, "
-		"run:</p>\n"
+		"trust, not from this folder. The key that signed the log is <code>%s</code>. In "
+		"this folder, run:</p>\n"
 		"<pre>bailiff verify . --key /path/to/host.pub</pre>\n"
 		"<p>That checks the signatures, that the %s records here are among the %s in the "
-		"signed log, "
-		"that none of these sandboxes' is missing, and that this page follows from them. "
-		"Without "
-		"bailiff, you can check that the host signed these files:</p>\n"
+		"signed log, that none of these sandboxes' is missing, and that this page follows "
+		"from them. Without bailiff, you can check that the host signed these files:</p>\n"
 		"<pre>echo \"host $(cat /path/to/host.pub)\" &gt; /tmp/signers\n"
 		"ssh-keygen -Y verify -f /tmp/signers -I host -n " SIGNATURE_NAMESPACE
 		" -s " SIGNATURE_FILE " &lt; " SUMS_FILE "\nsha256sum -c " SUMS_FILE "</pre>\n"
 		"<p>The kernel and root on the host are trusted. Root could sign another log; a "
-		"checkpoint "
-		"that you kept earlier shows that, with <code>--checkpoint</code>. The checkpoint "
-		"here is:</p>\n<pre>",
+		"checkpoint that you kept earlier shows that, with <code>--checkpoint</code>. The "
+		"checkpoint here is:</p>\n<pre>",
 		fingerprint, NUMBER(matter->assessment->records), NUMBER(matter->checkpoint->size));
 	for (const char *at = matter->checkpoint->note; *at; at = strchr(at, '\n') + 1) {
 		AUTO_FREE char *line = xmemdup(at, strcspn(at, "\n"));
@@ -306,8 +298,8 @@ void report_write(const struct subject_matter *matter, struct output *output)
 	fprintf(out,
 		"<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
 		"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-		"style-src "
-		"'unsafe-inline'\">\n<meta name=\"viewport\" content=\"width=device-width\">\n"
+		"style-src 'unsafe-inline'\">\n<meta name=\"viewport\" "
+		"content=\"width=device-width\">\n"
 		"<title>Sandbox evidence</title>\n<style>\n%s</style></head><body>\n"
 		"<h1>Sandbox evidence</h1>\n<p class=\"dim\">%s %s, from %s to %s.<br>",
 		embedded_style, NUMBER(assessment->sandbox_count),
@@ -319,8 +311,7 @@ void report_write(const struct subject_matter *matter, struct output *output)
 	put_conclusion(out, assessment);
 	put_controls(out, assessment);
 	fputs("<section id=\"timeline\"><h2>Timeline</h2><p class=\"dim\">Operations in each "
-	      "interval, "
-	      "in UTC. Each strip has its own scale.</p>\n",
+	      "interval, in UTC. Each strip has its own scale.</p>\n",
 	      out);
 	chart_write(timeline, out);
 	fputs("</section>\n", out);

@@ -141,8 +141,7 @@ static void add_checkpoint(struct gatherer *gatherer, struct log_item item, FILE
 char *hole_describe(struct hole hole)
 {
 	return xasprintf("records %" PRIu64 " to %" PRIu64
-			 " were removed from the log, or damaged, "
-			 "before they were exported",
+			 " were removed from the log, or damaged, before they were exported",
 			 hole.first, hole.first + hole.count - 1);
 }
 

@@ -1,5 +1,4 @@
-/* The export process: the exporters and the metrics endpoint, over one log and apart from the
- * agent. */
+/* The export process: the exporters and the metrics endpoint, apart from the agent. */
 #pragma once
 
 #include "export/settings.h"

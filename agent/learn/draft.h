@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 
-/* Past this many, what is held back is only counted. */
+/* Past this many, what is held back is left out, and a comment says so. */
 #define WITHHELD_LIMIT 500
 
 /* All zeroes is an empty one. Keys are such as "files.read", and the texts are printable. */

@@ -47,8 +47,7 @@ struct place *lack_place(const struct lack *lack, const char *path, bool exact, 
 	if (!place)
 		error_set(lack->err, 0,
 			  "the runs used more than %d distinct paths; allow the largest directory "
-			  "in a "
-			  "policy, and learn the rest with -p",
+			  "in a policy, and learn the rest with -p",
 			  TREE_LIMIT);
 	return place;
 }
