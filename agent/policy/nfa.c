@@ -154,6 +154,19 @@ static uint32_t add_set(struct nfa *nfa, uint32_t from, const struct token *set)
 	return to;
 }
 
+/* Steps out of each alternative that ends at `token`, to what follows its braces. */
+static const struct token *past_braces(const struct token *token)
+{
+	for (int depth = 0; depth || token->kind == TOKEN_COMMA || token->kind == TOKEN_CLOSE;
+	     token++) {
+		if (token->kind == TOKEN_OPEN || (token->kind == TOKEN_COMMA && !depth))
+			depth++;
+		else if (token->kind == TOKEN_CLOSE && depth)
+			depth--;
+	}
+	return token;
+}
+
 /* Counting characters costs states, and matters only if what follows could start inside one. */
 static uint32_t add_star(struct nfa *nfa, uint32_t from, const struct token *next)
 {
@@ -213,7 +226,7 @@ static uint32_t add_sequence(struct nfa *nfa, uint32_t at, const struct token **
 			at = add_set(nfa, at, *token);
 			break;
 		case TOKEN_STAR:
-			at = add_star(nfa, at, *token + 1);
+			at = add_star(nfa, at, past_braces(*token + 1));
 			break;
 		case TOKEN_OPEN:
 			at = add_braces(nfa, at, token);
