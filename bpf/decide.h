@@ -13,7 +13,7 @@
 
 static const union cell *table_cell(void *table, __u32 index);
 
-DECIDE __u32 decide_start(void *table, int sockets)
+DECIDE __u64 decide_start(void *table, int sockets)
 {
 	const union cell *cell = table_cell(table, 0);
 
@@ -22,7 +22,7 @@ DECIDE __u32 decide_start(void *table, int sockets)
 	return sockets ? cell->root.sockets : cell->root.paths;
 }
 
-DECIDE __u32 decide_step(void *table, __u32 state, __u8 byte)
+DECIDE __u64 decide_step(void *table, __u64 state, __u8 byte)
 {
 	const union cell *cell;
 
@@ -36,7 +36,7 @@ DECIDE __u32 decide_step(void *table, __u32 state, __u8 byte)
 }
 
 /* `access` is 0 for a socket key. */
-DECIDE struct ruling decide_ruling(void *table, __u32 state, __u32 access)
+DECIDE struct ruling decide_ruling(void *table, __u64 state, __u32 access)
 {
 	const union cell *cell = state == STATE_BROKEN ? 0 : table_cell(table, state);
 

@@ -22,7 +22,7 @@ struct job {
 	__u64 memo; /* the key to remember it by, should it be allowed and recorded; or 0 */
 	__u64 hash; /* over all that was matched */
 	struct ruling ruling;
-	__u32 state;  /* where the last match ended */
+	__u64 state;  /* where the last match ended */
 	__u32 record; /* enum audit_files, should the operation be allowed */
 	__u32 mute;   /* a would-deny was recorded already, earlier in this system call */
 	__u32 used;   /* of `data` */

@@ -12,9 +12,9 @@ static const union cell *table_cell(void *table, __u32 index)
 	return index < tables->count ? &tables->cells[index] : NULL;
 }
 
-static __u32 walk(void *table, int sockets, const void *bytes, size_t size)
+static __u64 walk(void *table, int sockets, const void *bytes, size_t size)
 {
-	__u32 state = decide_start(table, sockets);
+	__u64 state = decide_start(table, sockets);
 
 	for (size_t i = 0; i < size; i++)
 		state = decide_step(table, state, ((const __u8 *)bytes)[i]);
@@ -26,7 +26,7 @@ struct ruling tables_judge_path(const struct tables *tables, const char *path, b
 {
 	void *table = (void *)tables;
 	size_t length = strlen(path);
-	__u32 state;
+	__u64 state;
 
 	if (length > PATH_LIMIT)
 		return (struct ruling){ .rule = RULE_PATH_TOO_LONG };
@@ -72,7 +72,7 @@ struct ruling tables_judge_named(const struct tables *tables, const char *name,
 
 /* The states for a name and for an alias that it leads to, or twice for one name. */
 struct pair {
-	__u32 name, alias;
+	__u64 name, alias;
 };
 
 static struct pair step_both(void *table, struct pair from, __u8 byte)
