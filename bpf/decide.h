@@ -8,7 +8,10 @@
 #include "endpoint.h"
 #include "table.h"
 
-/* State 0 is the root cell, never a state: it stands for a table that could not be read. */
+/*
+ * A walk's state has the table's state in its low half, and its base or 0 in the high one. State 0
+ * is the root cell, never a state: it stands for a table or a path that could not be read.
+ */
 #define STATE_BROKEN 0
 
 static const union cell *table_cell(void *table, __u32 index);
@@ -22,27 +25,66 @@ DECIDE __u64 decide_start(void *table, int sockets)
 	return sockets ? cell->root.sockets : cell->root.paths;
 }
 
+DECIDE __u32 borrowed_slash(void *table, __u32 fallback)
+{
+	__u32 lender = fallback & ~HANDOVER_MARK;
+	const union cell *cell = table_cell(table, lender + 1 + '/');
+
+	if (!cell || cell->move.owner != lender)
+		return STATE_BROKEN;
+	return cell->move.next | (fallback & HANDOVER_MARK);
+}
+
 DECIDE __u64 decide_step(void *table, __u64 state, __u8 byte)
 {
 	const union cell *cell;
+	__u32 at = state, next;
 
-	if (state == STATE_BROKEN)
+	if (at == STATE_BROKEN)
 		return STATE_BROKEN;
-	cell = table_cell(table, state + 1 + byte);
-	if (cell && cell->move.owner == state)
-		return cell->move.next;
-	cell = table_cell(table, state);
-	return cell ? cell->head.fallback : STATE_BROKEN;
+	cell = table_cell(table, at + 1 + byte);
+	if (cell && cell->move.owner == at) {
+		next = cell->move.next;
+	} else {
+		cell = table_cell(table, at);
+		if (!cell)
+			return STATE_BROKEN;
+		next = cell->head.fallback & ~SLASH_MARK;
+		if (byte == '/' && cell->head.fallback & SLASH_MARK)
+			next = borrowed_slash(table, next);
+	}
+	if (next & HANDOVER_MARK)
+		return state << 32 | (next & ~HANDOVER_MARK);
+	return state - at + next;
+}
+
+DECIDE const union cell *outcome_cell(void *table, __u32 state, __u32 access)
+{
+	const union cell *head = state == STATE_BROKEN ? 0 : table_cell(table, state);
+
+	return head ? table_cell(table, (head->head.outcome & ~HEAD_MARK) + access) : 0;
+}
+
+DECIDE __u32 ruling_strength(struct ruling ruling)
+{
+	return (__u32)(ruling.flags >> RULING_RANK_SHIFT) << 16 | ruling.rule;
 }
 
 /* `access` is 0 for a socket key. */
 DECIDE struct ruling decide_ruling(void *table, __u64 state, __u32 access)
 {
-	const union cell *cell = state == STATE_BROKEN ? 0 : table_cell(table, state);
+	const union cell *last = outcome_cell(table, state, access), *base = last;
+	struct ruling ruling;
 
-	if (cell)
-		cell = table_cell(table, (cell->head.outcome & ~HEAD_MARK) + access);
-	if (!cell)
+	/* A shared state knows enough of its bases to rule on a move alone. */
+	if (state >> 32 && access != ACCESS_MOVE)
+		base = outcome_cell(table, state >> 32, access);
+	if (!last || !base)
 		return (struct ruling){ .rule = RULE_CANNOT_JUDGE };
-	return cell->ruling;
+	ruling = ruling_strength(base->ruling) > ruling_strength(last->ruling) ? base->ruling
+									       : last->ruling;
+	ruling.flags &= RULING_ALLOW | RULING_FIRM;
+	if (!ruling.flags)
+		ruling.flags = (base->ruling.flags | last->ruling.flags) & RULING_QUIET;
+	return ruling;
 }

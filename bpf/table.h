@@ -3,9 +3,16 @@
  * A compiled policy: one array of cells, in host byte order, holding automata over bytes.
  *
  * Cell 0 is the root. A state is the index of its head cell; its move on byte B is the cell at
- * state + 1 + B if that cell's owner is the state, and otherwise the head's fallback. Rows
- * interleave, so a table costs a few cells a state. A head names the state's outcome: a run of
- * rulings, stored past the last cell that any row can reach.
+ * state + 1 + B if that cell's owner is the state, and otherwise the head's fallback (but see
+ * SLASH_MARK). Rows interleave, so a table costs two or three cells a state. A head names the
+ * state's outcome: a run of rulings, stored past the last cell that any row can reach.
+ *
+ * Patterns for any depth apply beneath every other rule. So that their states need not be copied
+ * for each rule, a path that only they can still match is handed over, by a marked move, to states
+ * that all rules share. That happens at most once. The state that the path left is its base, and
+ * its ruling is the stronger of the base's and the last state's: by rank, and then by rule number.
+ *
+ * A change to any of this needs a new ABI_VERSION, since tables outlive the programs.
  */
 #pragma once
 
@@ -17,6 +24,10 @@
 
 /* Set in a head's first word, which therefore never equals a state. */
 #define HEAD_MARK 0x80000000u
+/* Set beside the state in a move or a fallback that hands over. */
+#define HANDOVER_MARK 0x40000000u
+/* Set in a fallback whose own move on "/" serves this state too, which saves most states a cell. */
+#define SLASH_MARK 0x20000000u
 
 /* The offsets of the rulings in a path's outcome. */
 enum access {
@@ -37,6 +48,8 @@ enum access {
 #define RULING_ALLOW 0x1
 #define RULING_QUIET 0x2 /* an expected denial */
 #define RULING_FIRM 0x4  /* denied in audit mode too */
+/* In a cell, the flags have the rule's rank above them, and RULING_QUIET whatever the verdict. */
+#define RULING_RANK_SHIFT 8
 
 /* Rule numbers. A policy's own rules count up from RULE_FIRST. */
 enum reason {

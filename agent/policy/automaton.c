@@ -1,6 +1,10 @@
 /*
  * The subset construction. A state stands for the scores earned by rules that cover everything
  * from here on, and a set: a place, and the NFA nodes that could still beat those scores.
+ *
+ * At a handover (bpf/table.h) the base keeps those scores, and the shared state that follows starts
+ * from their outline. An outline is nowhere higher than the scores, so the higher of the base's and
+ * the shared state's is always what one unshared state would have had.
  */
 #include "policy/automaton.h"
 
@@ -15,6 +19,7 @@ struct builder {
 	struct words firsts;   /* for each set, its first state plus one, or 0 */
 	struct interner pairs; /* the keys of the other states */
 	struct words others;   /* their numbers */
+	bool sharing;
 };
 
 struct scores automaton_scores(const struct automaton *automaton, uint32_t id)
@@ -45,6 +50,7 @@ static uint32_t merge(struct automaton *automaton, uint32_t one, uint32_t other)
 static uint32_t number_state(struct builder *builder, struct state_key key)
 {
 	struct automaton *automaton = builder->subsets.automaton;
+	const struct state_key *known;
 	uint32_t *first, pair;
 
 	while (builder->firsts.count <= key.set)
@@ -54,9 +60,10 @@ static uint32_t number_state(struct builder *builder, struct state_key key)
 		VEC_PUSH(&automaton->keys, key);
 		*first = automaton->keys.count;
 	}
-	if (automaton->keys.items[*first - 1].earned == key.earned)
+	known = &automaton->keys.items[*first - 1];
+	if (known->earned == key.earned && known->shared == key.shared)
 		return *first - 1;
-	pair = intern(&builder->pairs, (uint32_t[]){ key.earned, key.set }, 2);
+	pair = intern(&builder->pairs, (uint32_t[]){ key.earned, key.shared, key.set }, 3);
 	if (pair == builder->others.count) {
 		VEC_PUSH(&builder->others, automaton->keys.count);
 		VEC_PUSH(&automaton->keys, key);
@@ -64,22 +71,54 @@ static uint32_t number_state(struct builder *builder, struct state_key key)
 	return builder->others.items[pair];
 }
 
-static uint32_t state_for(struct builder *builder, uint32_t earned, struct arrival arrival)
+/* All that classes.c and the ruling on a move read from scores, which is no rule's number. */
+static uint32_t outline(struct automaton *automaton, uint32_t earned)
+{
+	struct scores scores = automaton_scores(automaton, earned), kept = { 0 };
+
+	for (int access = ACCESS_READ; access <= ACCESS_WRITE; access++)
+		kept.slots[access] = SCORE(SCORE_RANK(scores.slots[access]), RULE_DEFAULT);
+	kept.slots[SLOT_EXEC_DENIED] = scores.slots[SLOT_EXEC_DENIED];
+	return intern(&automaton->scores, kept.slots, SLOT_COUNT);
+}
+
+/* Where a move from the state with `key` arrives. Only a base can hand over. */
+static uint32_t state_for(struct builder *builder, struct state_key key, bool from_base,
+			  struct arrival arrival)
 {
 	struct automaton *automaton = builder->subsets.automaton;
-	bool lost = place_of(automaton, arrival.set) == PLACE_NOWHERE;
-	struct state_key key = { lost ? 0 : merge(automaton, earned, arrival.gain), arrival.set };
-	struct scores scores = automaton_scores(automaton, key.earned);
+	struct scores scores;
 
-	key.set = subsets_prune(&builder->subsets, key.set, &scores);
+	if (place_of(automaton, arrival.set) == PLACE_NOWHERE)
+		return number_state(builder, (struct state_key){ .set = arrival.set });
+	key.earned = merge(automaton, key.earned, arrival.gain);
+	scores = automaton_scores(automaton, key.earned);
+	key.set = subsets_prune(&builder->subsets, arrival.set, &scores);
+	/* A gain is no part of the base, so it would bring its rule's number along. */
+	if (from_base && !arrival.gain && subsets_floats(&builder->subsets, key.set)) {
+		key.earned = outline(automaton, key.earned);
+		key.shared = true;
+	}
 	return number_state(builder, key);
 }
 
-static uint32_t outcome_of(struct subsets *subsets, uint32_t state, enum mark mark)
+static uint32_t start_state(struct builder *builder, uint32_t node, enum place place)
 {
-	struct state_key key = subsets->automaton->keys.items[state];
+	return state_for(builder, (struct state_key){ 0 }, false,
+			 subsets_start(&builder->subsets, node, place));
+}
 
-	return merge(subsets->automaton, key.earned, subsets_offer(subsets, key.set, mark));
+/* `hop` is the first of the state's. */
+static uint32_t outcome_of(struct subsets *subsets, struct state_key key, const struct hop *hop)
+{
+	struct automaton *automaton = subsets->automaton;
+
+	if (place_of(automaton, key.set) != PLACE_FILE)
+		return merge(automaton, key.earned, subsets_offer(subsets, key.set, MARK_EXACT));
+	while (hop->last < '/')
+		hop++;
+	return merge(automaton, merge(automaton, key.earned, hop->to.gain),
+		     subsets_offer(subsets, hop->to.set, MARK_FILE));
 }
 
 /* Adds the row of a state. Returns -1 past a limit. */
@@ -89,44 +128,47 @@ static int expand(struct builder *builder, uint32_t id)
 	struct automaton *automaton = subsets->automaton;
 	struct words *spans = &automaton->spans;
 	struct state_key key = automaton->keys.items[id];
-	struct state state = { .row = spans->count, .place = place_of(automaton, key.set) };
+	struct state state = { .row = spans->count,
+			       .place = place_of(automaton, key.set),
+			       .shared = key.shared };
 	int64_t first = subsets_hops(subsets, key.set);
-	uint32_t directory = id;
+	bool base;
 
 	if (first < 0)
 		return -1;
+	state.outcome = outcome_of(subsets, key, &subsets->hops.items[first]);
+	/* A base's outcome must hold for every path that goes on from it. */
+	base = builder->sharing && !key.shared && place_is_path(state.place) &&
+	       state.outcome == key.earned;
 	for (unsigned byte = 0, at = first; byte < 256; at++) {
 		const struct hop *hop = &subsets->hops.items[at];
 		/* Most bytes do what 0 does. */
 		bool common = byte && memcmp(&hop->to, &subsets->hops.items[first].to,
 					     sizeof(hop->to)) == 0;
 		uint32_t next = common ? SPAN_STATE(spans->items[state.row])
-				       : state_for(builder, key.earned, hop->to);
+				       : state_for(builder, key, base, hop->to);
 
 		if (byte && SPAN_STATE(spans->items[spans->count - 1]) == next)
 			spans->count--;
 		VEC_PUSH(spans, SPAN(next, hop->last));
-		if (byte <= '/' && hop->last >= '/')
-			directory = next;
 		byte = hop->last + 1;
 	}
 	state.length = spans->count - state.row;
-	state.outcome = state.place == PLACE_FILE ? outcome_of(subsets, directory, MARK_FILE)
-						  : outcome_of(subsets, id, MARK_EXACT);
 	VEC_PUSH(&automaton->states, state);
 	return subsets_within_limits(subsets) ? 0 : -1;
 }
 
-int automaton_build(const struct nfa *nfa, struct automaton *out)
+int automaton_build(const struct nfa *nfa, bool sharing, struct automaton *out)
 {
-	struct builder builder = { .subsets = { .nfa = nfa, .automaton = out } };
+	struct builder builder = { .subsets = { .nfa = nfa, .automaton = out },
+				   .sharing = sharing };
 	struct subsets *subsets = &builder.subsets;
 	int result = 0;
 
 	*out = (struct automaton){ 0 };
 	intern(&out->scores, (struct scores){ 0 }.slots, SLOT_COUNT);
-	out->paths = state_for(&builder, 0, subsets_start(subsets, nfa->paths, PLACE_PATHS));
-	out->sockets = state_for(&builder, 0, subsets_start(subsets, nfa->sockets, PLACE_SOCKETS));
+	out->paths = start_state(&builder, nfa->paths, PLACE_PATHS);
+	out->sockets = start_state(&builder, nfa->sockets, PLACE_SOCKETS);
 	while (result == 0 && out->states.count < out->keys.count)
 		result = expand(&builder, out->states.count);
 	subsets_clear(subsets);

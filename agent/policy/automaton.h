@@ -18,6 +18,11 @@ enum place {
 	PLACE_NOWHERE, /* a path with an empty component */
 };
 
+static inline bool place_is_path(enum place place)
+{
+	return place == PLACE_FILE || place == PLACE_DIRECTORY;
+}
+
 /* A row is a run of spans, which cover the bytes in order. Neighbours lead to different states. */
 #define SPAN(state, last) ((uint32_t)(state) << 8 | (last))
 #define SPAN_STATE(span) ((span) >> 8)
@@ -28,11 +33,13 @@ struct state {
 	uint32_t outcome; /* in `scores` */
 	uint16_t length;
 	uint8_t place;
+	bool shared; /* lies past a handover, so its outcome is whole only with a base's */
 };
 
 /* What a state stands for. */
 struct state_key {
-	uint32_t earned, set;
+	uint32_t earned : 31, shared : 1;
+	uint32_t set;
 };
 
 struct automaton {
@@ -44,8 +51,8 @@ struct automaton {
 	uint32_t paths, sockets;
 };
 
-/* Returns -1 past a limit. Clear `out` either way. */
-int automaton_build(const struct nfa *nfa, struct automaton *out);
+/* Without `sharing` there is no handover. Returns -1 past a limit. Clear `out` either way. */
+int automaton_build(const struct nfa *nfa, bool sharing, struct automaton *out);
 void automaton_clear(struct automaton *automaton);
 
 struct scores automaton_scores(const struct automaton *automaton, uint32_t id);

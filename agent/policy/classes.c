@@ -28,7 +28,7 @@ static unsigned traits_of(const struct automaton *automaton, const struct state 
 {
 	struct scores scores = automaton_scores(automaton, state->outcome);
 
-	if (state->place != PLACE_FILE && state->place != PLACE_DIRECTORY)
+	if (!place_is_path(state->place))
 		return 0;
 	return score_allows(scores.slots[ACCESS_READ]) |
 	       score_allows(scores.slots[ACCESS_LIST]) << 1 |

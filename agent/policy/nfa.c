@@ -114,6 +114,7 @@ uint32_t nfa_any_bytes(struct nfa *nfa, uint32_t from)
 	if (extend(nfa, from, EXTEND_ANY_BYTES, 0, &to)) {
 		nfa_jump(nfa, from, to);
 		add_edge(nfa, to, to, 0, 0xff);
+		nfa->nodes.items[to].floats = true;
 	}
 	return to;
 }
@@ -265,6 +266,7 @@ static uint32_t held_node(struct nfa *nfa)
 	if (!nfa->held || nfa->nodes.items[nfa->held].rule != nfa->rule) {
 		nfa->held = nfa_node(nfa);
 		nfa->nodes.items[nfa->held].mark = MARK_COVER;
+		nfa->nodes.items[nfa->held].floats = true;
 		add_edge(nfa, nfa->held, nfa->held, 0, 0xff);
 	}
 	return nfa->held;
@@ -290,8 +292,20 @@ static void inherit(struct nfa *nfa, struct node *node, uint32_t list)
 		scores_merge(&node->scores, &nfa->nodes.items[nfa->edges.items[list].to].scores);
 }
 
+static void set_afloat(struct nfa *nfa, uint32_t list)
+{
+	for (; list; list = nfa->edges.items[list].next)
+		nfa->nodes.items[nfa->edges.items[list].to].floats = true;
+}
+
 void nfa_finish(struct nfa *nfa)
 {
+	VEC_EACH (node, &nfa->nodes) {
+		if (node->floats) {
+			set_afloat(nfa, node->edges);
+			set_afloat(nfa, node->jumps);
+		}
+	}
 	/* One pass will do: edges lead to later nodes, or to ones that had their scores at birth.
 	 */
 	for (size_t i = nfa->nodes.count; i-- > 0;) {

@@ -31,7 +31,8 @@ struct node {
 	struct scores scores;  /* the best that any mark from here on offers */
 	uint32_t edges, jumps; /* lists of edges, or 0; a jump takes no byte */
 	uint16_t rule;         /* the rule that added it; a rule's own nodes are contiguous */
-	uint8_t role, mark;
+	uint8_t role : 2, mark : 2;
+	bool floats : 1; /* lies at or past a loop that takes every byte, as "**" makes */
 };
 
 struct edge {
@@ -70,5 +71,5 @@ uint32_t nfa_labels(struct nfa *nfa, uint32_t from, bool many);
 uint32_t nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens);
 void nfa_mark(struct nfa *nfa, uint32_t at, enum mark mark);
 
-/* Carries the marks' scores back to the nodes that lead to them. Nothing is added afterwards. */
+/* Carries the marks' scores back along the edges, and `floats` forward. Add nothing afterwards. */
 void nfa_finish(struct nfa *nfa);

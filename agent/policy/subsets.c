@@ -189,6 +189,16 @@ uint32_t subsets_prune(struct subsets *subsets, uint32_t set, const struct score
 	return name_set(subsets);
 }
 
+bool subsets_floats(const struct subsets *subsets, uint32_t set)
+{
+	size_t count;
+	const uint32_t *items = interned(&subsets->automaton->sets, set, &count);
+
+	while (count > 1 && node_of(subsets, items[count - 1])->floats)
+		count--;
+	return count == 1 && place_is_path(items[0]);
+}
+
 uint32_t subsets_offer(struct subsets *subsets, uint32_t set, enum mark mark)
 {
 	struct known_set *known = &subsets->known.items[set];

@@ -45,5 +45,7 @@ struct arrival subsets_start(struct subsets *subsets, uint32_t node, enum place 
 int64_t subsets_hops(struct subsets *subsets, uint32_t set);
 /* The set without the nodes that can no longer beat `earned`. */
 uint32_t subsets_prune(struct subsets *subsets, uint32_t set, const struct scores *earned);
+/* Whether the set is a path's, and every node in it floats. */
+bool subsets_floats(const struct subsets *subsets, uint32_t set);
 /* The scores that the set gives to input that ends in it, where MARK_COVER and `mark` count. */
 uint32_t subsets_offer(struct subsets *subsets, uint32_t set, enum mark mark);

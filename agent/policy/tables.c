@@ -62,7 +62,7 @@ static int check_pins(const struct policy *policy, struct error *err)
 
 	if (lower_pins(policy, &nfa, err) < 0)
 		return -1;
-	if (automaton_build(&nfa, &automaton) < 0)
+	if (automaton_build(&nfa, false, &automaton) < 0)
 		return refuse_size(policy, &automaton, &nfa, err);
 	VEC_EACH (state, &automaton.states) {
 		struct scores scores = automaton_scores(&automaton, state->outcome);
@@ -102,15 +102,16 @@ static void append_digests(struct appendix *appendix, const struct policy *polic
 static struct ruling access_ruling(const struct appendix *appendix, const struct scores *scores,
 				   enum access access)
 {
-	uint32_t score = scores->slots[access];
-	struct ruling ruling = { .rule = SCORE_RULE(score) };
+	/* A rank with no rule is the outline of a base's score, and only that base may allow. */
+	uint32_t score = SCORE_RULE(scores->slots[access]) ? scores->slots[access] : 0;
+	struct ruling ruling = { SCORE_RULE(score), SCORE_RANK(score) << RULING_RANK_SHIFT, 0 };
 
 	if (score_allows(score))
-		ruling.flags = RULING_ALLOW;
-	else if (SCORE_RANK(score) == RANK_OWN_STATE)
-		ruling.flags = RULING_FIRM;
-	else if (scores->slots[SLOT_QUIET])
-		ruling.flags = RULING_QUIET;
+		ruling.flags |= RULING_ALLOW;
+	if (SCORE_RANK(score) == RANK_OWN_STATE)
+		ruling.flags |= RULING_FIRM;
+	if (scores->slots[SLOT_QUIET])
+		ruling.flags |= RULING_QUIET;
 	if (SCORE_RANK(score) == RANK_PINNED)
 		ruling.detail = appendix->digests[ruling.rule - RULE_FIRST];
 	return ruling;
@@ -133,9 +134,7 @@ static void append_outcome(struct appendix *appendix, const struct automaton *au
 	for (int access = 0; access < count; access++) {
 		union cell cell;
 
-		if (state->place == PLACE_NOWHERE)
-			cell.ruling = (struct ruling){ .rule = RULE_CANNOT_JUDGE };
-		else if (access == ACCESS_MOVE)
+		if (access == ACCESS_MOVE)
 			cell.ruling = move_ruling(&scores, class);
 		else
 			cell.ruling = access_ruling(appendix, &scores, access);
@@ -210,7 +209,7 @@ int tables_compile(const struct policy *policy, struct tables **out, struct erro
 	}
 	if (check_pins(policy, err) < 0 || lower_policy(policy, &nfa, err) < 0)
 		return -1;
-	if (automaton_build(&nfa, &automaton) == 0)
+	if (automaton_build(&nfa, true, &automaton) == 0)
 		tables = make_tables(policy, &automaton);
 	if (!tables)
 		return refuse_size(policy, &automaton, &nfa, err);

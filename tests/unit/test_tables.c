@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "compile_support.h"
+#include "policy/load.h"
 
 #define RULE(index) (RULE_FIRST + (index))
 
@@ -67,6 +68,8 @@ static void deny_beats_read_only_which_beats_grants(void **state)
 		{ "/", ACCESS_MOVE, RULE_OWN_STATE, RULING_FIRM },
 		{ "/w/var/state2/", ACCESS_MOVE, RULE_DEFAULT, 0 },
 		{ "/w//a", ACCESS_READ, RULE_CANNOT_JUDGE, 0 },
+		{ "/w/deep/er//a", ACCESS_READ, RULE_CANNOT_JUDGE, 0 },
+		{ "/etc/deep//a", ACCESS_READ, RULE_CANNOT_JUDGE, 0 },
 		{ "w/a", ACCESS_READ, RULE_DEFAULT, 0 },
 	};
 	AUTO(draft_free_auto) struct policy *policy = workspace();
@@ -113,6 +116,27 @@ static void directories_move_when_nothing_beneath_changes(void **state)
 			fail_test("%s and %s", cases[i].from, cases[i].to);
 }
 
+/* A path that was handed over needs two outcomes, and either may be the one that is cut off. */
+static void a_table_cut_short_rules_the_same_or_denies(void **state)
+{
+	static const char *const paths[] = { "/w/a/b", "/w/a/.env", "/w/.git/hooks/a/b",
+					     "/w/own-rule/a/b" };
+	AUTO(draft_free_auto) struct policy *policy = workspace();
+	AUTO(tables_free_auto) struct tables *tables = draft_compile(policy);
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(paths); i++) {
+		struct ruling whole = judge_spelled(tables, paths[i], ACCESS_WRITE);
+
+		for (struct tables cut = *tables; cut.count-- > 0;) {
+			struct ruling ruling = judge_spelled(&cut, paths[i], ACCESS_WRITE);
+
+			if (ruling.rule != RULE_CANNOT_JUDGE || ruling.flags)
+				assert_memory_equal(&ruling, &whole, sizeof(ruling));
+		}
+	}
+}
+
 static struct rule *pin(struct policy *policy, const char *pattern, int byte)
 {
 	struct rule *rule = draft_rule(policy, EXEC_ALLOW, "%s", pattern);
@@ -155,6 +179,10 @@ static void a_pin_holds_whatever_else_allows(void **state)
 		assert_int_equal(judge_spelled(tables, "/bin/sh", access).detail, 0);
 	}
 	assert_int_equal(judge_spelled(tables, "/bin/git", ACCESS_READ).detail, 0);
+
+	/* Beneath a pinned directory, the pin comes from the base. */
+	assert_int_equal(judge_spelled(tables, "/bin/git/a/b", ACCESS_EXEC).detail,
+			 judge_spelled(tables, "/bin/git", ACCESS_EXEC).detail);
 
 	pin(policy, "/bin/gi?", 0xbb);
 	draft_rule(policy, FILES_DENY, "/bin");
@@ -214,6 +242,58 @@ static void every_path_rule_holds_at_the_limit(void **state)
 	}
 	draft_rule(policy, FILES_READ, "/one/more");
 	expect_refusal(policy, "test.yaml:20001:5: ", "at most 20000 rules");
+}
+
+static struct policy *extending(const char *parents)
+{
+	AUTO_FREE char *text = xasprintf("version: 1\nextends: [%s]\n", parents);
+	struct policy_request request = { .name = "test.yaml" };
+	struct policy *policy = NULL;
+	struct error err;
+
+	strings_add(&request.vars, "WORKDIR=/srv/jobs/one");
+	if (policy_load_text(&request, text, strlen(text), &policy, &err) < 0)
+		fail_test("%s", err.text);
+	strings_clear(&request.vars);
+	return policy;
+}
+
+/* A sandbox may cost 256 KiB, of which about 32 are not its table. */
+static void shipped_policies_have_small_tables(void **state)
+{
+	static const struct {
+		const char *parents;
+		size_t kib;
+	} cases[] = { { "eval", 128 }, { "eval, python", 180 }, { "ci-runner", 200 } };
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		AUTO(policy_free_auto) struct policy *policy = extending(cases[i].parents);
+		AUTO(tables_free_auto) struct tables *tables = draft_compile(policy);
+
+		assert_in_range(tables->count * sizeof(union cell) >> 10, 1, cases[i].kib);
+	}
+}
+
+static void eval_takes_rules_up_to_the_limit(void **state)
+{
+	AUTO(policy_free_auto) struct policy *policy = extending("eval");
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	size_t first = policy->rules.count;
+
+	(void)state;
+	while (policy->rules.count < POLICY_RULE_LIMIT)
+		draft_rule(policy, FILES_READ, "/data/%zu", policy->rules.count);
+	tables = draft_compile(policy);
+	for (size_t i = first; i < POLICY_RULE_LIMIT; i++) {
+		AUTO_FREE char *plain = xasprintf("/data/%zu/a/.sshx", i);
+		AUTO_FREE char *secret = xasprintf("/data/%zu/a/.ssh/key", i);
+		struct ruling denial = judge_spelled(tables, secret, ACCESS_READ);
+
+		assert_int_equal(judge_spelled(tables, plain, ACCESS_READ).rule, RULE(i));
+		assert_int_equal(denial.flags, 0);
+		assert_mentions(policy_rule(policy, denial.rule)->text, "ssh");
+	}
 }
 
 static void every_address_rule_holds_at_the_limit(void **state)
@@ -315,10 +395,13 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(deny_beats_read_only_which_beats_grants),
 		cmocka_unit_test(directories_move_when_nothing_beneath_changes),
+		cmocka_unit_test(a_table_cut_short_rules_the_same_or_denies),
 		cmocka_unit_test(a_pin_holds_whatever_else_allows),
 		cmocka_unit_test(an_empty_policy_allows_nothing),
 		cmocka_unit_test(the_longest_path_is_judged),
 		cmocka_unit_test(every_path_rule_holds_at_the_limit),
+		cmocka_unit_test(shipped_policies_have_small_tables),
+		cmocka_unit_test(eval_takes_rules_up_to_the_limit),
 		cmocka_unit_test(every_address_rule_holds_at_the_limit),
 		cmocka_unit_test(rules_that_have_lost_are_forgotten),
 		cmocka_unit_test(a_pattern_that_blows_up_takes_the_blame),
