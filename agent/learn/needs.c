@@ -52,11 +52,10 @@ struct place *lack_place(const struct lack *lack, const char *path, bool exact, 
 	return place;
 }
 
-static void need_grant(const struct lack *lack, const char *reason)
+static void need_grant(const struct lack *lack, uint32_t weakening, const char *reason)
 {
 	const struct operation *operation = lack->operation;
-	const struct grant grant = { .weakening = operation->weakening,
-				     .capability = operation->capability };
+	const struct grant grant = { .weakening = weakening, .capability = operation->capability };
 	const char *key = reason_name(grant.weakening ? RULE_WEAKENING : RULE_CAPABILITY);
 	AUTO_FREE char *name =
 		vars_quote(grant.weakening ? weakening_name(grant.weakening) : operation->target,
@@ -88,7 +87,10 @@ int needs_add(void *context, const struct run *run, const struct operation *oper
 	if (operation->question == ASK_PATH && operation->access == ACCESS_WRITE &&
 	    note_lives(&lack) < 0)
 		return -1;
-	if (parents.flags & RULING_ALLOW) {
+	if (operation_ignored_case(operation) &&
+	    !(run->candidate->policy->weakenings & WEAK_CASE_INSENSITIVE))
+		need_grant(&lack, WEAK_CASE_INSENSITIVE, NULL);
+	if (parents.flags & RULING_ALLOW || parents.rule == RULE_CASE_INSENSITIVE) {
 		lack.needs->used_library |= operation->access == ACCESS_MAP;
 		return 0;
 	}
@@ -109,7 +111,7 @@ int needs_add(void *context, const struct run *run, const struct operation *oper
 	case ASK_LISTEN:
 		return need_listen(&lack, lack_refusal(&lack, parents));
 	default:
-		need_grant(&lack, lack_refusal(&lack, parents));
+		need_grant(&lack, operation->weakening, lack_refusal(&lack, parents));
 		return 0;
 	}
 }

@@ -27,7 +27,8 @@ static bool depends_on_policy(const char *rule)
 	static const enum reason reasons[] = { RULE_DEFAULT,         RULE_PROTECTED_BENEATH,
 					       RULE_MEMFD,           RULE_DEVICE,
 					       RULE_DIGEST_MISMATCH, RULE_DIGEST_UNKNOWN,
-					       RULE_WEAKENING,       RULE_CAPABILITY };
+					       RULE_WEAKENING,       RULE_CAPABILITY,
+					       RULE_CASE_INSENSITIVE };
 
 	if (strchr(rule, ':'))
 		return true;
@@ -202,6 +203,11 @@ bool operation_ran(const struct operation *operation)
 	return operation->event->verdict != BAILIFF__VERDICT__DENIED;
 }
 
+bool operation_ignored_case(const struct operation *operation)
+{
+	return is(operation->event->rule, reason_name(RULE_CASE_INSENSITIVE));
+}
+
 static bool allows(struct ruling ruling)
 {
 	return ruling.flags & RULING_ALLOW;
@@ -362,6 +368,11 @@ struct judgement operation_judge(const struct operation *operation, const struct
 		break;
 	default:
 		break;
+	}
+	/* Only the record can tell that the filesystem ignored case. */
+	if (allows(judgement.ruling) && operation_ignored_case(operation) &&
+	    !(policy->weakenings & WEAK_CASE_INSENSITIVE)) {
+		judgement.ruling = (struct ruling){ .rule = RULE_CASE_INSENSITIVE };
 	}
 	return judgement;
 }

@@ -49,3 +49,5 @@ char *operation_peer(const struct operation *operation);
 bool name_is_plain(const char *name);
 /* Whether the call went ahead: it was allowed, or only audited. */
 bool operation_ran(const struct operation *operation);
+/* Whether the rules allowed it, and it was refused for lying in a directory that ignores case. */
+bool operation_ignored_case(const struct operation *operation);

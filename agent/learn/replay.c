@@ -26,12 +26,13 @@ static void list_rules(void *context, const struct run *run, json_t *recorded)
 	VEC_EACH (rule, &policy->rules)
 		add_use(replay, policy, xstrdup(rule->text), rule->origin,
 			rule->kind == AUDIT_QUIET);
+	/* Nor does an allowed operation show that its directory ignored case. */
 	VEC_EACH (grant, &policy->grants)
 		add_use(replay, policy,
 			xasprintf("%s: %s",
 				  reason_name(grant->weakening ? RULE_WEAKENING : RULE_CAPABILITY),
 				  grant->name),
-			grant->origin, false);
+			grant->origin, grant->weakening == WEAK_CASE_INSENSITIVE);
 }
 
 static void mark_used(struct replay *replay, size_t index)

@@ -269,3 +269,12 @@ def test_any_name_stays_one_literal_rule(log, learn):
         ("files.write", len(names))]
     assert "\x1b" not in lesson.text + lesson.warnings
     assert lesson.broken("b") == ["/srv/d/a", "/srv/d/aaa"]
+
+
+def test_leave_to_ignore_case_is_held_back(log, learn):
+    log.run("a", LIBRARY, *(op(f"read {path}", rule="case-insensitive")
+                            for path in ("/no/fat/a", "/usr/share/a")))
+    lesson = learn()
+    assert lesson.rules() == {"files.read": ["/no/fat/a"]}
+    assert "# - case-insensitive  # it lets another spelling" in lesson.text
+    assert lesson.broken() == ["/no/fat/a", "/usr/share/a"]

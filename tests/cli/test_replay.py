@@ -13,6 +13,7 @@ from runlog import Log, allowed, loss, op
 
 # Ten million take minutes to write: BAILIFF_RECORDS=10000000
 RECORDS = int(os.environ.get("BAILIFF_RECORDS", 400000))
+CASELESS = {"rule": "case-insensitive"}
 
 
 @pytest.fixture
@@ -80,6 +81,10 @@ ENV = "files: {write: /no, deny: {path: '**/.env', only: files}}"
     ("exec memfd:a", {"rule": "process.allow", "verdict": "ALLOWED"}, "", "memfd"),
     ("read /dev/vda", {}, "files: {read: /dev}", "device"),
     ("read /dev/vda", {}, "files: {read: /dev}\nprocess: {allow: devices}", None),
+    ("read /no/a", CASELESS, "files: {read: /no}", "case-insensitive"),
+    ("read /no/a", CASELESS, "files: {read: /no}\nprocess: {allow: case-insensitive}", None),
+    ("read /no/a", CASELESS, "process: {allow: case-insensitive}", "default"),
+    ("connect /no/a", CASELESS, "network: {unix: /no/a}", "case-insensitive"),
     ("connect 192.0.2.1:80", {}, "network: {allow: 192.0.2.0/24}", None),
     ("send 192.0.2.1:80", {"protocol": "udp"}, "network: {allow: 192.0.2.0/24}", "default"),
     ("send [2001:db8::1]", {"protocol": "icmp"}, "network: {allow: 'icmp://[::/0]'}", None),
@@ -182,6 +187,11 @@ def test_a_reload_does_not_pass_for_a_start_that_is_gone(log, replay):
     log.end("a")
     done = replay("", text=True)
     assert done.returncode == 2 and "no longer has the start" in done.stderr
+
+
+def test_leave_to_ignore_case_is_never_called_unused(log, replay):
+    log.run("a", allowed("read /no/a"))
+    assert replay("files: {read: /no}\nprocess: {allow: case-insensitive}")["unused"] == []
 
 
 def test_a_workloads_text_is_inert(log, replay):
