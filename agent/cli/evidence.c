@@ -27,10 +27,10 @@ void standings_print(const struct assessment *assessment)
 		size_t count = 0;
 
 		printf("  %-13s", standing_name(standing));
-		for (size_t i = 0; i < assessment->mapping.count; i++)
+		for (size_t i = 0; i < assessment->mapping->count; i++)
 			if ((int)assessment_standing(assessment, i) == standing)
 				printf("%s %s", count++ ? "," : "",
-				       assessment->mapping.controls[i].label);
+				       assessment->mapping->controls[i].label);
 		puts(count ? "" : " none");
 	}
 }
@@ -48,7 +48,7 @@ static json_t *fact_names(const struct mapping *mapping, fact_set facts)
 json_t *bundle_json(const struct bundle *bundle)
 {
 	const struct assessment *assessment = &bundle->assessment;
-	const struct mapping *mapping = &assessment->mapping;
+	const struct mapping *mapping = assessment->mapping;
 	json_t *controls = json_object();
 
 	for (size_t i = 0; i < mapping->count; i++) {

@@ -23,15 +23,15 @@ int assessment_begin(struct assessment *assessment, const struct manifest *manif
 	TAILQ_INIT(&assessment->open);
 	for (int kind = 0; kind < TABLE_COUNT; kind++)
 		assessment->tables[kind].limit = kind == TABLE_GRANTS ? GRANT_ROW_LIMIT : ROW_LIMIT;
-	if (mapping_load(&assessment->mapping, err) < 0)
+	if (mapping_get(&assessment->mapping, err) < 0)
 		return -1;
 	assessment->events = output_open(output, "events.csv");
 	assessment->sandboxes = output_open(output, "sandboxes.csv");
 	csv_event_header(assessment->events);
 	fputs("first_record,last_record,allowed,denied,would_deny,quiet,lost,",
 	      assessment->sandboxes);
-	for (size_t i = 0; i < assessment->mapping.count; i++)
-		fprintf(assessment->sandboxes, "%s,", assessment->mapping.controls[i].label);
+	for (size_t i = 0; i < assessment->mapping->count; i++)
+		fprintf(assessment->sandboxes, "%s,", assessment->mapping->controls[i].label);
 	fputs("sandbox,sandbox_id,from,to,ending,origin,mode,policy,policy_digest,user,labels,"
 	      "namespaces,command,facts\n",
 	      assessment->sandboxes);
@@ -86,7 +86,7 @@ static void list(struct assessment *assessment, const struct open_sandbox *sandb
 	for (int fact = 0; fact < FACT_COUNT; fact++)
 		if (sandbox->facts & FACT_BIT(fact))
 			fprintf(out, "%s%s", ftell(out) ? " " : "",
-				assessment->mapping.facts[fact].name);
+				assessment->mapping->facts[fact].name);
 	fclose(out);
 	out = assessment->sandboxes;
 	fprintf(out,
@@ -94,10 +94,10 @@ static void list(struct assessment *assessment, const struct open_sandbox *sandb
 		",",
 		sandbox->first_seq, sandbox->last_seq, counts->allowed, counts->denied,
 		counts->would_deny, counts->quiet, counts->lost);
-	for (size_t i = 0; i < assessment->mapping.count; i++)
+	for (size_t i = 0; i < assessment->mapping->count; i++)
 		fprintf(out, "%s,",
 			standing_name(
-				control_judge(&assessment->mapping.controls[i], sandbox->facts)));
+				control_judge(&assessment->mapping->controls[i], sandbox->facts)));
 	CSV_ROW(out, sandbox->name, sandbox->id, time_format(sandbox->first_time, 3, from),
 		time_format(sandbox->last_time, 3, to), ending, or_blank(sandbox->origin),
 		or_blank(sandbox->mode), or_blank(sandbox->policy), or_blank(sandbox->digest),
@@ -128,8 +128,8 @@ static void judge(struct assessment *assessment, struct open_sandbox *sandbox, c
 		else
 			sight(&assessment->absent[fact], sandbox, 0);
 	}
-	for (size_t i = 0; i < assessment->mapping.count; i++)
-		assessment->standings[i][control_judge(&assessment->mapping.controls[i],
+	for (size_t i = 0; i < assessment->mapping->count; i++)
+		assessment->standings[i][control_judge(&assessment->mapping->controls[i],
 						       sandbox->facts)]++;
 	assessment->sandbox_count++;
 	assessment->counts.allowed += sandbox->counts.allowed;
@@ -219,7 +219,6 @@ void assessment_clear(struct assessment *assessment)
 	json_decref(assessment->policies);
 	text_map_clear(&assessment->paths);
 	free(assessment->writers.items);
-	mapping_clear(&assessment->mapping);
 }
 
 enum standing assessment_standing(const struct assessment *assessment, size_t control)
@@ -233,7 +232,7 @@ enum standing assessment_standing(const struct assessment *assessment, size_t co
 
 struct reasons assessment_reasons(const struct assessment *assessment, size_t control)
 {
-	const struct control *wanted = &assessment->mapping.controls[control];
+	const struct control *wanted = &assessment->mapping->controls[control];
 	fact_set seen = 0, absent = 0;
 
 	for (int fact = 0; fact < FACT_COUNT; fact++) {

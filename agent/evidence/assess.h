@@ -63,7 +63,7 @@ struct writers {
 struct assessment {
 	const struct manifest *manifest;
 	struct output *output;
-	struct mapping mapping;
+	const struct mapping *mapping;
 	FILE *events, *sandboxes;
 
 	struct sighting seen[FACT_COUNT], absent[FACT_COUNT];

@@ -1,6 +1,7 @@
 #include "evidence/mapping.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "evidence/embedded.h"
@@ -87,16 +88,27 @@ static int read_document(struct mapping *mapping, struct error *err)
 	return 0;
 }
 
-int mapping_load(struct mapping *mapping, struct error *err)
+static struct mapping built_in;
+static struct error load_fault;
+
+static void load(void)
 {
-	*mapping = (struct mapping){ .document = json_loads(embedded_controls,
-							    JSON_REJECT_DUPLICATES, NULL) };
-	return read_document(mapping, err) < 0 ? add_context(err, "schemas/controls.json") : 0;
+	built_in.document = json_loads(embedded_controls, JSON_REJECT_DUPLICATES, NULL);
+	if (read_document(&built_in, &load_fault) < 0)
+		error_prefix(&load_fault, "schemas/controls.json");
 }
 
-void mapping_clear(struct mapping *mapping)
+int mapping_get(const struct mapping **out, struct error *err)
 {
-	json_decref(TAKE(mapping->document));
+	static pthread_once_t loaded = PTHREAD_ONCE_INIT;
+
+	pthread_once(&loaded, load);
+	if (*load_fault.text) {
+		*err = load_fault;
+		return -1;
+	}
+	*out = &built_in;
+	return 0;
 }
 
 enum standing control_judge(const struct control *control, fact_set facts)

@@ -60,9 +60,8 @@ struct mapping {
 	size_t count;
 };
 
-/* Loads the one that is built in. Call mapping_clear() even if this fails. */
-int mapping_load(struct mapping *mapping, struct error *err);
-void mapping_clear(struct mapping *mapping);
+/* The one that is built in. It is loaded at the first call, from any thread. */
+int mapping_get(const struct mapping **out, struct error *err);
 
 enum standing control_judge(const struct control *control, fact_set facts);
 /* "supported", "no evidence" or "contradicted". */

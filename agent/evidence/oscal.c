@@ -158,7 +158,7 @@ static json_t *plan(const struct subject_matter *matter)
 			 metadata(matter, "Plan for assessing sandboxed workloads"), "import-ssp",
 			 "href", ssp ? json_string(ssp) : reference(uuid(matter, "ssp")),
 			 "local-definitions", "components", components(matter), "reviewed-controls",
-			 reviewed_controls(&matter->assessment->mapping), "assessment-subjects",
+			 reviewed_controls(matter->assessment->mapping), "assessment-subjects",
 			 "type", "component", "include-subjects", subjects(matter),
 			 "assessment-assets", "components", tool, "assessment-platforms", "uuid",
 			 uuid(matter, "platform"), "title", "The host's agent", "uses-components",
@@ -179,7 +179,7 @@ static json_t *observation(const struct subject_matter *matter, json_t *id, json
 
 static json_t *fact_uuid(const struct subject_matter *matter, int fact, bool seen)
 {
-	return uuid(matter, "fact %s %d", matter->assessment->mapping.facts[fact].name, seen);
+	return uuid(matter, "fact %s %d", matter->assessment->mapping->facts[fact].name, seen);
 }
 
 static void add_facts(const struct subject_matter *matter, fact_set facts, bool seen, json_t *list)
@@ -190,7 +190,7 @@ static void add_facts(const struct subject_matter *matter, fact_set facts, bool 
 		int fact = __builtin_ctzll(facts);
 		const struct sighting *sighting =
 			seen ? &assessment->seen[fact] : &assessment->absent[fact];
-		const char *name = assessment->mapping.facts[fact].name;
+		const char *name = assessment->mapping->facts[fact].name;
 		json_t *properties = json_pack(
 			"[oo]", property(seen ? "fact" : "missing-fact", json_string(name)),
 			count_property("sandboxes", sighting->count));
@@ -205,8 +205,8 @@ static void add_facts(const struct subject_matter *matter, fact_set facts, bool 
 		APPEND(list,
 		       observation(matter, fact_uuid(matter, fact, seen),
 				   json_sprintf("%s: %s", seen ? "Observed" : "Not observed", name),
-				   json_string(seen ? assessment->mapping.facts[fact].seen
-						    : assessment->mapping.facts[fact].absent),
+				   json_string(seen ? assessment->mapping->facts[fact].seen
+						    : assessment->mapping->facts[fact].absent),
 				   properties, NULL, FACT_BIT(fact) & PROBE_FACTS));
 	}
 }
@@ -223,7 +223,7 @@ static void add_links(const struct subject_matter *matter, fact_set facts, bool 
 static json_t *control_observation(const struct subject_matter *matter, size_t index,
 				   struct reasons reasons)
 {
-	const struct control *control = &matter->assessment->mapping.controls[index];
+	const struct control *control = &matter->assessment->mapping->controls[index];
 	const char *standing = standing_name(assessment_standing(matter->assessment, index));
 	json_t *links = json_array(), *objective;
 	json_t *properties =
@@ -272,8 +272,8 @@ static json_t *result(const struct subject_matter *matter)
 	char start[TIME_TEXT_SIZE], end[TIME_TEXT_SIZE];
 	fact_set seen = 0, absent = 0;
 
-	for (size_t i = 0; i < assessment->mapping.count; i++) {
-		const struct control *control = &assessment->mapping.controls[i];
+	for (size_t i = 0; i < assessment->mapping->count; i++) {
+		const struct control *control = &assessment->mapping->controls[i];
 		struct reasons reasons = assessment_reasons(assessment, i);
 
 		seen |= reasons.against | reasons.doubts | reasons.support;
@@ -296,7 +296,7 @@ static json_t *result(const struct subject_matter *matter)
 			 count_property("denied", assessment->counts.denied),
 			 count_property("would-deny", assessment->counts.would_deny),
 			 count_property("lost", assessment->counts.lost), "reviewed-controls",
-			 reviewed_controls(&assessment->mapping), "observations", observations,
+			 reviewed_controls(assessment->mapping), "observations", observations,
 			 "findings", unless_empty(findings));
 }
 

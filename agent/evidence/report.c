@@ -10,12 +10,24 @@
 #define NUMBER(value) number_format(value, (char[NUMBER_SIZE]){ 0 })
 #define TIME(value) time_format(value, 0, (char[TIME_TEXT_SIZE]){ 0 })
 
+/* For bailiff's own words. */
+static void put_prose(FILE *out, const char *text)
+{
+	while (*text) {
+		size_t plain = strcspn(text, "<>&\"'");
+
+		fwrite(text, 1, plain, out);
+		text += plain;
+		if (*text)
+			fprintf(out, "&#%d;", *text++);
+	}
+}
+
 static void put_text(FILE *out, const char *text)
 {
 	AUTO_FREE char *inert = text_escape(text, strlen(text));
 
-	for (const char *at = inert; *at; at++)
-		strchr("<>&\"'", *at) ? fprintf(out, "&#%d;", *at) : fputc(*at, out);
+	put_prose(out, inert);
 }
 
 static void put_within(FILE *out, const char *before, const char *text, const char *after)
@@ -64,8 +76,8 @@ static void put_facts(FILE *out, const struct assessment *assessment, fact_set f
 		if (!(facts & FACT_BIT(fact)))
 			continue;
 		fprintf(out, "<li class=\"%s\">", tone);
-		put_text(out, seen ? assessment->mapping.facts[fact].seen
-				   : assessment->mapping.facts[fact].absent);
+		put_prose(out, seen ? assessment->mapping->facts[fact].seen
+				    : assessment->mapping->facts[fact].absent);
 		put_sighting(out, seen ? &assessment->seen[fact] : &assessment->absent[fact],
 			     assessment->sandbox_count);
 		fputs("</li>\n", out);
@@ -78,7 +90,7 @@ static void put_conclusion(FILE *out, const struct assessment *assessment)
 	size_t totals[STANDING_COUNT] = { 0 };
 	struct reasons all = { 0 };
 
-	for (size_t i = 0; i < assessment->mapping.count; i++) {
+	for (size_t i = 0; i < assessment->mapping->count; i++) {
 		struct reasons reasons = assessment_reasons(assessment, i);
 
 		totals[assessment_standing(assessment, i)]++;
@@ -92,7 +104,7 @@ static void put_conclusion(FILE *out, const struct assessment *assessment)
 		standing_name(totals[CONTRADICTED]  ? CONTRADICTED
 			      : totals[NO_EVIDENCE] ? NO_EVIDENCE
 						    : SUPPORTED),
-		assessment->mapping.count, totals[SUPPORTED], totals[CONTRADICTED],
+		assessment->mapping->count, totals[SUPPORTED], totals[CONTRADICTED],
 		totals[NO_EVIDENCE]);
 	fprintf(out, "<p>%s %s allowed and %s denied. ", NUMBER(counts->allowed),
 		plural(counts->allowed, "recorded operation was", "recorded operations were"),
@@ -109,11 +121,11 @@ static void put_conclusion(FILE *out, const struct assessment *assessment)
 		      out);
 	put_facts(out, assessment, all.missing & ~PROBE_PROOFS, false, "no");
 	fputs("</ul></section>\n<nav>", out);
-	for (size_t i = 0; i < assessment->mapping.count; i++) {
+	for (size_t i = 0; i < assessment->mapping->count; i++) {
 		const char *standing = standing_name(assessment_standing(assessment, i));
 
 		fprintf(out, "<a href=\"#c%zu\" class=\"%s\"><b>%s</b>", i, standing,
-			assessment->mapping.controls[i].label);
+			assessment->mapping->controls[i].label);
 		put_mark(out, standing);
 		fputs("</a>\n", out);
 	}
@@ -128,8 +140,8 @@ static void put_controls(FILE *out, const struct assessment *assessment)
 	      "sandbox.</p>\n"
 	      "<table><thead><tr><th>Control<th>Standing<th>Claim and reasons</thead>\n",
 	      out);
-	for (size_t i = 0; i < assessment->mapping.count; i++) {
-		const struct control *control = &assessment->mapping.controls[i];
+	for (size_t i = 0; i < assessment->mapping->count; i++) {
+		const struct control *control = &assessment->mapping->controls[i];
 		struct reasons reasons = assessment_reasons(assessment, i);
 
 		fprintf(out, "<tr id=\"c%zu\"><td><b>%s</b> %s<br><small>%s</small><td>", i,
@@ -139,12 +151,16 @@ static void put_controls(FILE *out, const struct assessment *assessment)
 			fprintf(out, "<br><small>%s of %s supported</small>",
 				NUMBER(assessment->standings[i][SUPPORTED]),
 				NUMBER(assessment->sandbox_count));
-		put_within(out, "<td><p><i>Claim:</i> ", control->claim, "</p><ul>\n");
+		fputs("<td><p><i>Claim:</i> ", out);
+		put_prose(out, control->claim);
+		fputs("</p><ul>\n", out);
 		put_facts(out, assessment, reasons.against, true, "contradicted");
 		put_facts(out, assessment, reasons.doubts, true, "no");
 		put_facts(out, assessment, reasons.missing, false, "no");
 		put_facts(out, assessment, reasons.support, true, "seen");
-		put_within(out, "</ul><small>", control->limits, "</small></tr>\n");
+		fputs("</ul><small>", out);
+		put_prose(out, control->limits);
+		fputs("</small></tr>\n", out);
 	}
 	fputs("</table></section>\n", out);
 }

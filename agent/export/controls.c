@@ -45,15 +45,15 @@ static json_t *list_controls(const struct mapping *mapping, fact_set facts)
 
 static void make_lists(void)
 {
-	AUTO(mapping_clear) struct mapping mapping;
+	const struct mapping *mapping;
 	struct error err;
 
-	if (mapping_load(&mapping, &err) < 0) {
+	if (mapping_get(&mapping, &err) < 0) {
 		error_print(&err);
 		return;
 	}
 	for (size_t i = 0; i < COUNT(kinds); i++)
-		lists[i] = list_controls(&mapping, FACT_BIT(kinds[i].fact) | FACT(DECISIONS));
+		lists[i] = list_controls(mapping, FACT_BIT(kinds[i].fact) | FACT(DECISIONS));
 }
 
 static bool fits(const char *wanted, const char *text)
