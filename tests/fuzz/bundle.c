@@ -117,7 +117,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (!out || fwrite(data, 1, size, out) != size || fclose(out) != 0)
 		abort();
-	if (has_new_records(dir))
+	/* libFuzzer warms up on an empty input, and takes no coverage from it. */
+	if (size && has_new_records(dir))
 		derive(dir);
 	unlink(path);
 	rmdir(log);
