@@ -8,10 +8,15 @@
 /* The most that a frame adds to its content. */
 #define FRAME_OVERHEAD 16
 
-/* Writes a frame, whose `size` bytes are `message` or else `bytes`, and returns its length. */
+/*
+ * Writes a frame, whose `size` bytes are `message` or else `bytes`, and returns its length. The
+ * bytes may lie at `out + FRAME_OVERHEAD`.
+ */
 size_t frame_put(uint8_t *out, Bailiff__Frame__KindCase kind, const ProtobufCMessage *message,
 		 const void *bytes, size_t size);
 
+/* No less than the packed size. For a plain decision that takes a tenth of working it out. */
+size_t record_size_at_most(const Bailiff__Event *record);
 /* Where the `size` bytes of content are, in the frame that ends at `end`. */
 const uint8_t *frame_content(const uint8_t *end, size_t size);
 

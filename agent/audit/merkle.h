@@ -1,27 +1,11 @@
 /* The RFC 6962 tree over the log's records, of which only the right edge is kept. */
 #pragma once
 
-#include <openssl/types.h>
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
-#include "base/error.h"
+#include "audit/hasher.h"
 
-#define HASH_SIZE 32
 #define HEIGHT_LIMIT 59
-
-/* SHA-256, fetched once: OpenSSL's lookup by name costs more than hashing a record. */
-struct hasher {
-	EVP_MD *algorithm;
-	EVP_MD_CTX *context;
-};
-
-int hasher_init(struct hasher *hasher, struct error *err);
-void hasher_clear(struct hasher *hasher);
-/* SHA-256(first || second). `out` may be one of them. */
-void hash_pair(struct hasher *hasher, const void *first, size_t first_size, const void *second,
-	       size_t second_size, uint8_t out[HASH_SIZE]);
 
 /* All zeroes is the empty tree. */
 struct merkle {

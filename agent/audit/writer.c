@@ -46,15 +46,22 @@ int log_flush(struct log_writer *writer, struct error *err)
 	return 0;
 }
 
-/* Returns where the content is. */
-static const uint8_t *buffer_frame(struct log_writer *writer, Bailiff__Frame__KindCase kind,
-				   const ProtobufCMessage *message, const void *bytes, size_t size)
+/* For a frame of at most `size` bytes of content. Returns where that content may wait. */
+static uint8_t *make_room(struct log_writer *writer, size_t size)
 {
 	if (writer->used + FRAME_OVERHEAD + size > writer->capacity) {
 		writer->capacity = writer->used + FRAME_OVERHEAD + size + FLUSH_SIZE;
 		writer->buffer = xreallocarray(writer->buffer, writer->capacity, 1);
 	}
-	writer->used += frame_put(writer->buffer + writer->used, kind, message, bytes, size);
+	return writer->buffer + writer->used + FRAME_OVERHEAD;
+}
+
+/* Returns where the content is. */
+static const uint8_t *buffer_frame(struct log_writer *writer, Bailiff__Frame__KindCase kind,
+				   const void *bytes, size_t size)
+{
+	make_room(writer, size);
+	writer->used += frame_put(writer->buffer + writer->used, kind, NULL, bytes, size);
 	writer->room -= (int64_t)(FRAME_OVERHEAD + size);
 	return frame_content(writer->buffer + writer->used, size);
 }
@@ -72,7 +79,7 @@ static void seal(struct log_writer *writer)
 
 	merkle_root(&ledger->tree, &ledger->hasher, root);
 	note = checkpoint_sign(&writer->key, ledger->log_id, ledger->tree.size, root);
-	buffer_frame(writer, BAILIFF__FRAME__KIND_CHECKPOINT, NULL, note, strlen(note));
+	buffer_frame(writer, BAILIFF__FRAME__KIND_CHECKPOINT, note, strlen(note));
 	free(TAKE_AS(writer->unpublished, note));
 	writer->sealed = ledger->tree.size;
 }
@@ -132,11 +139,13 @@ static Bailiff__Event describe_note(const struct log_note *note)
 	return event;
 }
 
-static void buffer_record(struct log_writer *writer, const Bailiff__Event *record, size_t size)
+static void buffer_record(struct log_writer *writer, const Bailiff__Event *record, size_t at_most)
 {
+	uint8_t *packed = make_room(writer, at_most);
+	size_t size = bailiff__event__pack(record, packed);
+
 	ledger_add(&writer->ledger, record,
-		   buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, &record->base, NULL, size),
-		   size);
+		   buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, packed, size), size);
 	if (!writer->first_time)
 		writer->first_time = record->time;
 }
@@ -148,7 +157,7 @@ static int write_first(struct log_writer *writer, int fd, const struct log_note 
 
 	record.seq = writer->ledger.tree.size + 1;
 	record.time = time_now_ns();
-	buffer_record(writer, &record, bailiff__event__get_packed_size(&record));
+	buffer_record(writer, &record, record_size_at_most(&record));
 	return write_all(fd, writer->buffer, TAKE_AS(writer->used, 0));
 }
 
@@ -197,8 +206,10 @@ void log_rotate(struct log_writer *writer)
 
 static int store(struct log_writer *writer, const Bailiff__Event *record, struct error *err)
 {
-	size_t size = bailiff__event__get_packed_size(record);
+	size_t size = record_size_at_most(record);
 
+	if (size > RECORD_LIMIT)
+		size = bailiff__event__get_packed_size(record);
 	if (size > RECORD_LIMIT) {
 		error_set(err, EFBIG, "a record of %zu bytes is over the log's limit of %d", size,
 			  RECORD_LIMIT);

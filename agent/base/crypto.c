@@ -6,6 +6,7 @@
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
+#include <openssl/provider.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
 
@@ -45,13 +46,19 @@ FORWARD(const EVP_MD *, EVP_sha256, (void))
 FORWARD(EVP_MD *, EVP_MD_fetch, (OSSL_LIB_CTX *ctx, const char *algorithm, const char *properties),
 	ctx, algorithm, properties)
 FORWARD(void, EVP_MD_free, (EVP_MD *md), md)
+FORWARD(int, EVP_MD_is_a, (const EVP_MD *md, const char *name), md, name)
+FORWARD(const OSSL_PROVIDER *, EVP_MD_get0_provider, (const EVP_MD *md), md)
+FORWARD(void *, OSSL_PROVIDER_get0_provider_ctx, (const OSSL_PROVIDER *prov), prov)
+FORWARD(const OSSL_ALGORITHM *, OSSL_PROVIDER_query_operation,
+	(const OSSL_PROVIDER *prov, int operation_id, int *no_cache), prov, operation_id, no_cache)
+FORWARD(void, OSSL_PROVIDER_unquery_operation,
+	(const OSSL_PROVIDER *prov, int operation_id, const OSSL_ALGORITHM *algs),
+	prov, operation_id, algs)
 FORWARD(EVP_MD_CTX *, EVP_MD_CTX_new, (void))
 FORWARD(void, EVP_MD_CTX_free, (EVP_MD_CTX *ctx), ctx)
 FORWARD(int, EVP_DigestInit_ex, (EVP_MD_CTX *ctx, const EVP_MD *type, ENGINE *impl),
 	ctx, type, impl)
 FORWARD(int, EVP_DigestInit, (EVP_MD_CTX *ctx, const EVP_MD *type), ctx, type)
-FORWARD(int, EVP_DigestInit_ex2, (EVP_MD_CTX *ctx, const EVP_MD *type, const OSSL_PARAM params[]),
-	ctx, type, params)
 FORWARD(int, EVP_DigestUpdate, (EVP_MD_CTX *ctx, const void *d, size_t cnt), ctx, d, cnt)
 FORWARD(int, EVP_DigestFinal, (EVP_MD_CTX *ctx, output md, unsigned *s), ctx, md, s)
 FORWARD(int, EVP_DigestFinal_ex, (EVP_MD_CTX *ctx, output md, unsigned *s), ctx, md, s)
