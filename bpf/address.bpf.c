@@ -111,7 +111,8 @@ INLINE bool steer(struct bpf_sock_addr *call, bool ipv6, struct tag *tag, const 
 /* Lets the connection outlive the grant that it was made under. */
 INLINE void keep_peer(struct bpf_sock_addr *call, struct tag *tag, const struct flow *flow)
 {
-	struct name_grant *grant = grant_find(tag->cgroup, &flow->peer, flow->slot);
+	struct name_grant *grant =
+		flow->slot < GRANT_SLOTS ? grant_find(tag->cgroup, &flow->peer, flow->slot) : NULL;
 
 	bpf_sk_storage_delete(&socket_names, call->sk);
 	if (grant)

@@ -22,6 +22,15 @@ struct {
 	__type(value, __u8);
 } loading SEC(".maps");
 
+/* Deleting takes a lock, so it looks first. */
+INLINE bool take_loading(__u64 thread)
+{
+	if (!bpf_map_lookup_elem(&loading, &thread))
+		return false;
+	bpf_map_delete_elem(&loading, &thread);
+	return true;
+}
+
 INLINE void rule_pin(struct job *job)
 {
 	if (!job_allowed(job) || !job->ruling.detail)
@@ -136,7 +145,7 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 
 	if (!sandbox)
 		return 0;
-	bpf_map_delete_elem(&loading, &thread);
+	take_loading(thread);
 	job = job_begin(sandbox->cgroup, ACTION_EXEC);
 	if (!job) {
 		count_lost(sandbox);
@@ -144,6 +153,11 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 		return 0;
 	}
 	rule_code(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry), ACCESS_EXEC);
+	/* The target is the task's own program by now. A memfd has put its name there already. */
+	if (!job->used) {
+		job_put_text(job, PART_TARGET);
+		job->event.parts[PART_EXE] = job->event.parts[PART_TARGET];
+	}
 	digest_again(job, file);
 	if (sandbox->audit) {
 		rule_pin(job);
@@ -218,9 +232,8 @@ __noinline int judge_exec_open(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 	__u64 thread = bpf_get_current_pid_tgid();
 	struct sandbox *sandbox = sandbox_find(cgroup);
 
-	/* On 6.1 a map's error is not extended to 64 bits, and so is not negative. */
-	if (bpf_map_delete_elem(&loading, &thread) != 0 || mount_is_internal(vfsmount) ||
-	    opening_program() || (sandbox && memo_recall(sandbox, vfsmount, dentry, USE_LOADER)))
+	if (!take_loading(thread) || mount_is_internal(vfsmount) || opening_program() ||
+	    (sandbox && memo_recall(sandbox, vfsmount, dentry, USE_LOADER)))
 		return 0;
 	return judge_mapping(cgroup, vfsmount, dentry, true);
 }

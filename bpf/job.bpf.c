@@ -89,6 +89,8 @@ INLINE void put_actor(struct job *job)
 	job->event.pid = PEEK(task_struct, task, tgid);
 	job->event.ppid = PEEK(task_struct, task, real_parent, tgid);
 	job->event.uid = PEEK(task_struct, task, real_cred, uid.val);
+	if (job->event.parts[PART_EXE].size)
+		return;
 	exe = POINTER(task_struct, task, mm, exe_file);
 	path_walk(job, POINTER(file, exe, f_path.mnt), POINTER(file, exe, f_path.dentry));
 	job_put_text(job, PART_EXE);

@@ -3,14 +3,9 @@
 #include "memo.h"
 #include "path.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a name's last bytes are shifted");
-
 /* Names and mounts. A longer path, or one with a longer name, is judged in full each time. */
 #define STEP_LIMIT 24
 #define NAME_WORDS 16
-/* Every kernel keeps a name that is shorter than this in the dentry itself. */
-#define SHORT_WORDS 4
-#define WORD sizeof(__u64)
 
 /*
  * Half a word at a time, under a secret multiplier. Whole words would let a workload cancel a
@@ -22,12 +17,6 @@ INLINE __u64 absorb(__u64 hash, __u64 multiplier, __u64 word)
 	hash = __builtin_bswap64((hash + (__u32)word) * multiplier);
 	hash = __builtin_bswap64((hash + (word >> 32)) * multiplier);
 	return __builtin_bswap64(hash * multiplier);
-}
-
-/* The last 1 to 7 bytes of a name. Unlike its other words, this has 0 for its lowest byte. */
-INLINE __u64 last_word(__u64 word, __u64 size)
-{
-	return word << (-size * 8 & 63);
 }
 
 /* Returns 0 for a name that is too long. */
@@ -43,13 +32,6 @@ __noinline __u64 absorb_long_name(__u64 hash, __u64 multiplier, __u64 dentry, __
 		hash = absorb(hash, multiplier, peek_word(name));
 	}
 	return 0;
-}
-
-INLINE __u64 short_name_offset(void)
-{
-	if (bpf_core_field_exists(((struct dentry *)0)->d_shortname))
-		return MASKED(OFFSET(dentry, d_shortname), 0xfff);
-	return OFFSET(dentry___before_6_14, d_iname);
 }
 
 INLINE __u64 absorb_short_name(__u64 hash, __u64 multiplier, const __u64 *name, __u64 size)

@@ -90,26 +90,36 @@ INLINE struct bpf_sock *socket_of(struct __sk_buff *skb)
 	return socket ? bpf_sk_fullsock(socket) : NULL;
 }
 
-/* Returns whether the socket is a sandbox's, and then tries to leave it tagged. */
-__noinline int socket_is_held(struct __sk_buff *skb)
+enum hold {
+	HOLD_NONE,
+	HOLD_SOME,
+	HOLD_SETTLED, /* a workload's, with no connection that its policy has cut or not seen */
+};
+
+/* Returns how the socket is a sandbox's, and then tries to leave it tagged. */
+__noinline int socket_hold(struct __sk_buff *skb)
 {
 	struct bpf_sock *socket = socket_of(skb);
 	struct sandbox *sandbox;
 	struct tag *tag;
 
 	if (!socket)
-		return false;
+		return HOLD_NONE;
 	tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
 	/* A socket that outlives its sandbox is closing, or an outsider's now. */
-	if (tag && sandbox_find(tag->cgroup))
-		return true;
+	sandbox = tag ? sandbox_find(tag->cgroup) : NULL;
+	if (sandbox)
+		return tag->role < SOCKET_GATE && tag->generation == sandbox->generation &&
+				       !tag->cut
+			       ? HOLD_SETTLED
+			       : HOLD_SOME;
 	/* What was written to a cut connection must not leave once its writer has gone. */
 	if (tag && tag->cut && !POINTER(sock, address_of(socket), sk_socket))
-		return true;
+		return HOLD_SOME;
 	sandbox = sandbox_of_maker(socket);
 	if (sandbox)
 		socket_claim(socket, sandbox->cgroup);
-	return sandbox != NULL;
+	return sandbox ? HOLD_SOME : HOLD_NONE;
 }
 
 /*
@@ -222,20 +232,26 @@ __noinline int reaches_sandbox(struct __sk_buff *skb, __u64 cgroup, const struct
 SEC("cgroup_skb/egress")
 int net_egress(struct __sk_buff *skb)
 {
-	struct bpf_sock *socket = socket_of(skb);
+	enum hold hold = socket_hold(skb);
 	struct packet packet = {};
 	struct flow flow = {};
+	struct bpf_sock *socket;
 	struct tag *tag;
-	int error;
+	int error, readable;
 
-	if (!socket || !socket_is_held(skb))
+	if (hold == HOLD_NONE)
 		return PASS;
-	tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
+	readable = packet_read(skb, &packet);
+	if (hold == HOLD_SETTLED && readable && packet.to.protocol == KEY_TCP && !packet.options &&
+	    !packet.opening)
+		return PASS;
+	socket = socket_of(skb);
+	tag = socket ? bpf_sk_storage_get(&tags, socket, NULL, 0) : NULL;
 	if (!tag)
 		return DROP;
 	if (tag->role < SOCKET_GATE)
 		review(skb, socket, tag, &flow);
-	if (!packet_read(skb, &packet))
+	if (!readable)
 		return job_missing(tag->cgroup, ACTION_SEND) ? DROP : PASS;
 	flow = (struct flow){ .local = packet.from, .peer = packet.to, .action = ACTION_SEND };
 	if (tag->role == SOCKET_UPSTREAM)
@@ -244,7 +260,7 @@ int net_egress(struct __sk_buff *skb)
 		return refuse_flow(tag->cgroup, &flow, RULE_SOURCE_ROUTE, 0) ? DROP : PASS;
 	if (flow.peer.protocol == KEY_TCP && tag->cut)
 		return packet.reset ? PASS : DROP;
-	if (flow.peer.protocol == KEY_TCP && !packet.opening)
+	if (flow.peer.protocol == KEY_TCP && (!packet.opening || !tag->watched))
 		return PASS;
 	if (flow.peer.protocol == KEY_ICMP)
 		return judge_outbound(tag->cgroup, &flow) ? DROP : PASS;
@@ -269,15 +285,21 @@ int net_egress(struct __sk_buff *skb)
 	return error ? DROP : PASS;
 }
 
+INLINE bool is_connection(const struct bpf_sock *socket)
+{
+	return socket->type == SOCK_STREAM && socket->state != BPF_TCP_LISTEN;
+}
+
 SEC("cgroup_skb/ingress")
 int net_ingress(struct __sk_buff *skb)
 {
-	struct bpf_sock *socket = socket_of(skb);
+	enum hold hold = socket_hold(skb);
+	struct bpf_sock *socket = hold == HOLD_NONE ? NULL : socket_of(skb);
 	struct packet packet = {};
 	struct flow flow = {};
 	struct tag *tag;
 
-	if (!socket || !socket_is_held(skb))
+	if (!socket || (hold == HOLD_SETTLED && is_connection(socket)))
 		return PASS;
 	tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
 	if (!tag)
@@ -288,7 +310,7 @@ int net_ingress(struct __sk_buff *skb)
 		review(skb, socket, tag, &flow);
 	if (!packet_read(skb, &packet))
 		return job_missing(tag->cgroup, ACTION_ACCEPT) ? DROP : PASS;
-	if (socket->type == SOCK_STREAM && socket->state != BPF_TCP_LISTEN)
+	if (is_connection(socket))
 		return tag->cut && !packet.reset ? DROP : PASS;
 	/* Only audit mode has raw sockets, and it recorded them. */
 	if (socket->type != SOCK_STREAM && socket->type != SOCK_DGRAM)

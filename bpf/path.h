@@ -24,6 +24,25 @@ INLINE __u64 trail_through(__u64 trail, __u64 dentry, __u32 sequence)
 	return (trail + dentry + sequence) * 0x61c88647;
 }
 
+/* Every kernel keeps a name that is shorter than this in the dentry itself. */
+#define SHORT_WORDS 4
+#define WORD sizeof(__u64)
+
+INLINE __u64 short_name_offset(void)
+{
+	if (bpf_core_field_exists(((struct dentry *)0)->d_shortname))
+		return MASKED(OFFSET(dentry, d_shortname), 0xfff);
+	return OFFSET(dentry___before_6_14, d_iname);
+}
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a name's last bytes are shifted");
+
+/* The last 1 to 7 bytes of a name, at the end of a word. Only such a word starts with 0. */
+INLINE __u64 last_word(__u64 word, __u64 size)
+{
+	return word << (-size * 8 & 63);
+}
+
 /* True of all the names on a filesystem where some directory may ignore case. */
 INLINE bool has_own_comparison(struct dentry *dentry)
 {

@@ -72,6 +72,19 @@ INLINE __u32 sequence_of(__u64 dentry)
 	return PEEK(dentry, dentry, d_seq.seqcount.sequence);
 }
 
+/* Puts it before the text. What a whole word spoils in front of it has yet to be written. */
+INLINE long copy_name(struct job *job, __u64 dentry, __u32 size)
+{
+	const __u64 *own = (void *)AS(dentry, dentry) + short_name_offset();
+
+	if (size >= WORD || job->start < WORD)
+		return bpf_probe_read_kernel(&job->text[MASKED(job->start - size, PATH_MASK)],
+					     MASKED(size, PATH_MASK),
+					     PEEK(dentry, dentry, d_name.name));
+	*(__u64 *)&job->text[MASKED(job->start - WORD, PATH_MASK)] = last_word(GET_WORD(own), size);
+	return 0;
+}
+
 static long walk_step(__u32 index, struct job **context)
 {
 	struct job *job = *context;
@@ -89,9 +102,7 @@ static long walk_step(__u32 index, struct job **context)
 	size = PEEK(dentry, dentry, d_name.len);
 	start = job->start - size;
 	if (size < job->start)
-		failed = bpf_probe_read_kernel(&job->text[MASKED(start, PATH_MASK)],
-					       MASKED(size, PATH_MASK),
-					       PEEK(dentry, dentry, d_name.name));
+		failed = copy_name(job, dentry, size);
 	if (sequence & 1 || sequence != sequence_of(dentry))
 		return 0;
 	job->walk.trail = trail_through(job->walk.trail, dentry, sequence);

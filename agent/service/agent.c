@@ -160,7 +160,6 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	if (++agent->ticks % SWEEP_TICKS == 0) {
 		if (agent->registry.spare_tables)
 			agent->registry.spare_tables = kernel_drop_tables(agent->registry.kernel);
-		kernel_sweep();
 		grant_pool_sweep(&agent->registry.gates.pool);
 		attached_trust_init();
 		if (agent->settings.containers.report)

@@ -49,6 +49,8 @@ void registry_lift(struct registry *registry, struct entry *entry, const char *c
 	if (kernel_find_sandbox(registry->kernel, entry->cgroup, &entry->final))
 		entry->final.produced += gates_lookups(&registry->gates, entry->cgroup);
 	kernel_remove_sandbox(registry->kernel, entry->cgroup);
+	if (entry->final.signal_files)
+		kernel_sweep();
 	gates_forget(&registry->gates, entry->cgroup);
 	entry->lifted = registry->spare_tables = true;
 	entry->lifted_at = boot_clock_ns();
