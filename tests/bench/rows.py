@@ -14,6 +14,7 @@ from .meter import Worker, call, kibibytes, process_time, require
 TRUE = "/usr/bin/true"
 OPENS, BATCHES = 400, 5
 EXECS, CONNECTIONS, STARTS = 200, 1000, 10
+LOGGED_TRIES = 3
 CROWD, OWN_POLICIES = 1000, 3
 JOBS = {"python": f"{sys.executable} -B -m pytest -q -p no:cacheprovider checks.py",
         "c": "/usr/bin/make -s"}
@@ -55,8 +56,9 @@ class Rows:
             return {"outsider_idle": idle, "outsider": self.outsider_opens()}
 
     def logged(self, kind, count, order, *words, failures=0):
+        """The median of several tries, since a timer or a first digest can fall into any one."""
         costs = []
-        for _ in range(self.meter.tries):
+        for _ in range(max(LOGGED_TRIES, self.meter.tries)):
             self.ground.empty_backlog()
             with self.enforcer.worker() as worker, self.enforcer.logging(kind, count):
                 costs.append(self.meter.whole(
