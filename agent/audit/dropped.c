@@ -131,10 +131,9 @@ char *log_explain_dropped(const char *state_dir, const char *name_or_id)
 		return NULL;
 	oldest = oldest_records(&findings);
 	/* Earlier retention records may have gone in their turn. */
-	what = findings.name
-		       ? xasprintf("at least %" PRIu64 " record%s of \"%s\"", findings.records,
-				   findings.records == 1 ? "" : "s", findings.name)
-		       : xasprintf("%s, and with them any of \"%s\"", oldest, name_or_id);
+	what = findings.name ? xasprintf("at least %" PRIu64 " record%s of \"%s\"",
+					 findings.records, plural(findings.records), findings.name)
+			     : xasprintf("%s, and with them any of \"%s\"", oldest, name_or_id);
 	return sentence(&findings, what);
 }
 

@@ -1,5 +1,7 @@
 #include "audit/frame.h"
 
+#include "audit/fields.h"
+
 #include <endian.h>
 #include <string.h>
 #include <zlib.h>
@@ -44,11 +46,6 @@ size_t frame_put(uint8_t *out, Bailiff__Frame__KindCase kind, const ProtobufCMes
 	return content + size + CHECKSUM_SIZE - out;
 }
 
-static size_t length_of(const char *text)
-{
-	return text ? strlen(text) : 0;
-}
-
 static size_t exec_size_at_most(const Bailiff__Exec *exec)
 {
 	size_t size = (bailiff__exec__descriptor.n_fields + exec->n_args) * FIELD_OVERHEAD +
@@ -73,11 +70,12 @@ size_t record_size_at_most(const Bailiff__Event *record)
 
 	if (!is_plain_decision(record))
 		return bailiff__event__get_packed_size(record);
-	return fields * FIELD_OVERHEAD + length_of(record->type) + length_of(record->action) +
-	       length_of(record->sandbox) + length_of(record->sandbox_id) +
-	       length_of(record->rule) + length_of(record->protocol) + length_of(record->detail) +
-	       record->target.len + record->destination.len + record->name.len +
-	       record->policy_digest.len + (record->actor ? record->actor->exe.len : 0) +
+	return fields * FIELD_OVERHEAD + field_of(record->type).len + field_of(record->action).len +
+	       field_of(record->sandbox).len + field_of(record->sandbox_id).len +
+	       field_of(record->rule).len + field_of(record->protocol).len +
+	       field_of(record->detail).len + record->target.len + record->destination.len +
+	       record->name.len + record->policy_digest.len +
+	       (record->actor ? record->actor->exe.len : 0) +
 	       (record->exec ? exec_size_at_most(record->exec) : 0);
 }
 

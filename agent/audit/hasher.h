@@ -9,9 +9,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/digest.h"
 
-#define HASH_SIZE 32
+#define HASH_SIZE SHA256_SIZE
 
 struct hasher {
 	EVP_MD *algorithm; /* keeps the provider loaded */

@@ -3,6 +3,7 @@
 #include <search.h>
 #include <string.h>
 
+#include "audit/fields.h"
 #include "audit/totals.h"
 #include "base/clock.h"
 
@@ -36,13 +37,6 @@ struct account *accounts_find(const struct accounts *accounts, const char *id)
 	return found ? *found : NULL;
 }
 
-static Bailiff__Event *copy_event(const Bailiff__Event *event)
-{
-	AUTO_FREE uint8_t *bytes = xcalloc(bailiff__event__get_packed_size(event), 1);
-
-	return bailiff__event__unpack(NULL, bailiff__event__pack(event, bytes), bytes);
-}
-
 struct account *accounts_open(struct accounts *accounts, const Bailiff__Event *start)
 {
 	struct account *account;
@@ -50,7 +44,7 @@ struct account *accounts_open(struct accounts *accounts, const Bailiff__Event *s
 	if (!start->start || !*start->sandbox_id || accounts_find(accounts, start->sandbox_id))
 		return NULL;
 	account = xcalloc(1, sizeof(*account));
-	account->sandbox.start = copy_event(start);
+	account->sandbox.start = event_copy(start);
 	bailiff__totals__init(&account->sandbox.totals);
 	account->hits = json_object();
 	if (!account->sandbox.start || !account->hits)
@@ -68,7 +62,7 @@ void account_reload(struct account *account, const Bailiff__Event *reload)
 
 	merged.start = reload->start;
 	merged.policy_digest = reload->policy_digest;
-	account->sandbox.start = copy_event(&merged);
+	account->sandbox.start = event_copy(&merged);
 	if (!account->sandbox.start)
 		abort();
 	account->id = account->sandbox.start->sandbox_id;

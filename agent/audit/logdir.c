@@ -10,8 +10,6 @@
 
 #include "base/file.h"
 
-DEFINE_AUTO(DIR, closedir)
-
 int log_dir_open(const char *state_dir, struct log_dir *dir, struct error *err)
 {
 	dir->path = xasprintf("%s/log", state_dir);

@@ -10,8 +10,6 @@
 #include "audit/segment.h"
 #include "base/file.h"
 
-DEFINE_AUTO(FILE, fclose)
-
 struct search {
 	const char *wanted;
 	char *id;       /* the best so far */

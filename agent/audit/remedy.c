@@ -2,14 +2,10 @@
 #include <string.h>
 
 #include "audit/summary.h"
+#include "base/text.h"
 #include "bpf/endpoint.h"
 #include "policy/address.h"
 #include "policy/suggest.h"
-
-static bool is(const char *text, const char *other)
-{
-	return strcmp(text, other) == 0;
-}
 
 static char *path_remedy(const struct denial *denial)
 {

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "audit/fields.h"
 #include "audit/render.h"
 #include "audit/totals.h"
 #include "base/clock.h"
@@ -16,11 +17,6 @@
 #define CYAN "\033[36m"
 #define DIM "\033[2m"
 #define PLAIN "\033[0m"
-
-static ProtobufCBinaryData bytes_of(const char *text)
-{
-	return (ProtobufCBinaryData){ text ? strlen(text) : 0, (uint8_t *)text };
-}
 
 /* Quotes what holds a space, so that a name cannot pass for the fields after it. */
 static int print_word(const char *lead, ProtobufCBinaryData value, FILE *out)
@@ -48,7 +44,7 @@ static void print_field(const char *lead, ProtobufCBinaryData value, FILE *out)
 
 static void print_column(const char *text, int width, FILE *out)
 {
-	int used = print_word(" ", bytes_of(text && *text ? text : "-"), out);
+	int used = print_word(" ", field_of(text && *text ? text : "-"), out);
 
 	fprintf(out, "%*s", used < width ? width - used : 0, "");
 }
@@ -69,7 +65,7 @@ static void print_count(const char *name, uint64_t count, FILE *out)
 
 static void print_end(const Bailiff__SandboxEnd *end, FILE *out)
 {
-	print_field(" ", bytes_of(end->cause), out);
+	print_field(" ", field_of(end->cause), out);
 	if (end->status >= 0)
 		fprintf(out, " status=%d", end->status);
 	if (!end->totals)
@@ -89,35 +85,35 @@ static void print_subject(const Bailiff__Event *event, FILE *out)
 	print_field(" -> ", event->destination, out);
 	print_field(" name=", event->name, out);
 	for (size_t i = 0; i < event->n_addresses; i++)
-		print_word(i ? "," : " addresses=", bytes_of(event->addresses[i]), out);
+		print_word(i ? "," : " addresses=", field_of(event->addresses[i]), out);
 	if (event->exec)
 		print_command(event->exec->args, event->exec->n_args, event->exec->args_truncated,
 			      out);
 	if (event->start) {
-		print_field(" policy=", bytes_of(event->start->policy_name), out);
-		print_field(" mode=", bytes_of(event->start->mode), out);
+		print_field(" policy=", field_of(event->start->policy_name), out);
+		print_field(" mode=", field_of(event->start->mode), out);
 		print_command(event->start->command, event->start->n_command, false, out);
 	}
 	if (event->end)
 		print_end(event->end, out);
 	if (event->agent) {
-		print_field(" version=", bytes_of(event->agent->version), out);
-		print_field(" kernel=", bytes_of(event->agent->kernel), out);
+		print_field(" version=", field_of(event->agent->version), out);
+		print_field(" kernel=", field_of(event->agent->kernel), out);
 	}
 	if (event->probe) {
-		print_field(" trial=", bytes_of(event->probe->trial), out);
-		print_field(" outcome=", bytes_of(event->probe->outcome), out);
+		print_field(" trial=", field_of(event->probe->trial), out);
+		print_field(" outcome=", field_of(event->probe->outcome), out);
 	}
 	if (event->count > 1 || !event->verdict)
 		print_count("count", event->count, out);
-	print_field(" detail=", bytes_of(event->detail), out);
+	print_field(" detail=", field_of(event->detail), out);
 }
 
 /* Why, and by whom. */
 static void print_context(const Bailiff__Event *event, FILE *out)
 {
-	print_field(" protocol=", bytes_of(event->protocol), out);
-	print_field(" rule=", bytes_of(event->rule), out);
+	print_field(" protocol=", field_of(event->protocol), out);
+	print_field(" rule=", field_of(event->rule), out);
 	if (event->quiet)
 		fputs(" quiet", out);
 	if (event->exec) {
@@ -129,7 +125,7 @@ static void print_context(const Bailiff__Event *event, FILE *out)
 		print_field(" exe=", event->actor->exe, out);
 	}
 	if (event->start)
-		print_field(" id=", bytes_of(event->sandbox_id), out);
+		print_field(" id=", field_of(event->sandbox_id), out);
 }
 
 static const char *verdict_colour(const Bailiff__Event *event)

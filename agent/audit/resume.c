@@ -15,7 +15,6 @@
 #define LOG_ID_BYTES 16
 /* A link to the boot's id, for as long as records may be in memory and not on the disk. */
 #define IN_USE ".in-use"
-#define BOOT_ID_LIMIT 64
 
 static int record_aside(struct log_writer *writer, const char *file, struct error *err)
 {
@@ -160,10 +159,8 @@ int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_wr
 	if (writer->segment_bytes > INT64_MAX)
 		writer->segment_bytes = INT64_MAX;
 	if (ledger_init(&writer->ledger, err) < 0 || lock_log(writer, state_dir, err) < 0 ||
-	    file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", BOOT_ID_LIMIT, &remains.boot_id,
-		      NULL, err) < 0)
+	    boot_id_read(&remains.boot_id, err) < 0)
 		return -1;
-	remains.boot_id[strcspn(remains.boot_id, "\n")] = '\0';
 	checkpoint_read_latest(state_dir, &remains.latest);
 	writer->ledger.writing = true;
 	if (log_recover(&writer->dir, &remains.latest, &writer->ledger, &remains.end, err) < 0 ||

@@ -222,7 +222,7 @@ void summary_print(const struct summary *summary, FILE *out)
 			!summary->enforced ? "would have denied"
 			: summary->audited ? "denied or would have denied"
 					   : "denied",
-			summary->denied, summary->denied == 1 ? "" : "s", summary->name);
+			summary->denied, plural(summary->denied), summary->name);
 	for (size_t i = 0; i < summary->denials.count && i < PRINTED_LIMIT; i++) {
 		print_denial(&summary->denials.items[i], text_colour(out), out);
 		unlisted -= summary->denials.items[i].count;

@@ -1,11 +1,8 @@
 #include "audit/totals.h"
 
-#include <string.h>
+#include "base/text.h"
 
-static bool is(const char *text, const char *other)
-{
-	return text && strcmp(text, other) == 0;
-}
+#include <string.h>
 
 bool event_is_coverage_gap(const Bailiff__Event *event)
 {

@@ -26,10 +26,7 @@ uint64_t time_of_boot_ns(void)
 
 uint64_t boot_clock_ns(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+	return read_clock(CLOCK_BOOTTIME);
 }
 
 uint64_t monotonic_ms(void)

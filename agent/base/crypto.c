@@ -58,9 +58,7 @@ FORWARD(EVP_MD_CTX *, EVP_MD_CTX_new, (void))
 FORWARD(void, EVP_MD_CTX_free, (EVP_MD_CTX *ctx), ctx)
 FORWARD(int, EVP_DigestInit_ex, (EVP_MD_CTX *ctx, const EVP_MD *type, ENGINE *impl),
 	ctx, type, impl)
-FORWARD(int, EVP_DigestInit, (EVP_MD_CTX *ctx, const EVP_MD *type), ctx, type)
 FORWARD(int, EVP_DigestUpdate, (EVP_MD_CTX *ctx, const void *d, size_t cnt), ctx, d, cnt)
-FORWARD(int, EVP_DigestFinal, (EVP_MD_CTX *ctx, output md, unsigned *s), ctx, md, s)
 FORWARD(int, EVP_DigestFinal_ex, (EVP_MD_CTX *ctx, output md, unsigned *s), ctx, md, s)
 
 FORWARD(EVP_PKEY *, EVP_PKEY_new_raw_private_key, (int type, ENGINE *e, input priv, size_t len),

@@ -11,16 +11,15 @@
 
 DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
 
-int file_digest(int dir, const char *path, int flags, uint8_t out[SHA256_SIZE], struct error *err)
+int open_file_digest(int fd, const char *path, uint8_t out[SHA256_SIZE], struct error *err)
 {
-	AUTO_CLOSE int fd = openat(dir, path, flags | O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	AUTO(EVP_MD_CTX_free_auto) EVP_MD_CTX *context = EVP_MD_CTX_new();
 	AUTO_FREE char *chunk = xreallocarray(NULL, CHUNK, 1);
 	struct stat status;
 	ssize_t got;
 
-	if (fd < 0 || fstat(fd, &status) < 0)
-		return fail_errno(err, "cannot open %s", path);
+	if (fstat(fd, &status) < 0)
+		return fail_errno(err, "cannot examine %s", path);
 	if (!S_ISREG(status.st_mode))
 		return fail(err, "%s is not a plain file", path);
 	if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL))
@@ -31,4 +30,12 @@ int file_digest(int dir, const char *path, int flags, uint8_t out[SHA256_SIZE], 
 		return fail_errno(err, "cannot read %s", path);
 	EVP_DigestFinal_ex(context, out, NULL);
 	return 0;
+}
+
+int file_digest(int dir, const char *path, int flags, uint8_t out[SHA256_SIZE], struct error *err)
+{
+	AUTO_CLOSE int fd = openat(dir, path, flags | O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+	return fd < 0 ? fail_errno(err, "cannot open %s", path)
+		      : open_file_digest(fd, path, out, err);
 }

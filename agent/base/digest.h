@@ -6,5 +6,7 @@
 
 #define SHA256_SIZE 32
 
+/* The SHA-256 of the plain file that is open as `fd`, which errors call `path`. */
+int open_file_digest(int fd, const char *path, uint8_t out[SHA256_SIZE], struct error *err);
 /* The SHA-256 of a plain file. `flags` are further ones for open(). */
 int file_digest(int dir, const char *path, int flags, uint8_t out[SHA256_SIZE], struct error *err);

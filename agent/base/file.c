@@ -59,6 +59,15 @@ int file_read(int dir, const char *path, size_t limit, char **out, size_t *size,
 	return read_all(fd, path, limit, out, size, err);
 }
 
+int boot_id_read(char **out, struct error *err)
+{
+	if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", BOOT_ID_LIMIT, out, NULL, err) <
+	    0)
+		return -1;
+	(*out)[strcspn(*out, "\n")] = '\0';
+	return 0;
+}
+
 int file_write(int dir, const char *path, const char *text, struct error *err)
 {
 	AUTO_CLOSE int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);

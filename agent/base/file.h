@@ -1,15 +1,21 @@
 /* Whole-file reads and writes, and the places where bailiff keeps things. */
 #pragma once
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "base/memory.h"
 
 #define DEFAULT_STATE_DIR "/var/lib/bailiff"
 #define RUN_DIR "/run/bailiff"
 #define SETTINGS_DIR "/etc/bailiff"
+#define BOOT_ID_LIMIT 64
+
+DEFINE_AUTO(DIR, closedir)
+DEFINE_AUTO(FILE, fclose)
 
 /* `flag` if given, else BAILIFF_STATE_DIR, else the default. */
 const char *state_dir(const char *flag);
@@ -18,6 +24,8 @@ const char *state_dir(const char *flag);
 int file_read(int dir, const char *path, size_t limit, char **out, size_t *size, struct error *err);
 /* The same from a descriptor, which errors call `path`. */
 int read_all(int fd, const char *path, size_t limit, char **out, size_t *size, struct error *err);
+/* What tells this boot of the host from others. The caller frees it. */
+int boot_id_read(char **out, struct error *err);
 /* Writes `text` to a file that exists, such as a cgroup's. */
 int file_write(int dir, const char *path, const char *text, struct error *err);
 /* Returns -1 with errno set unless every byte was written. */

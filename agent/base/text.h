@@ -1,10 +1,22 @@
-/* Bytes that a workload chose, made safe to show. Results are the caller's to free. */
+/* Text, and bytes that a workload chose made safe to show. Results are the caller's to free. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
+
+/* `text` may be NULL, as in a record that is being built. */
+static inline bool is(const char *text, const char *other)
+{
+	return text && strcmp(text, other) == 0;
+}
+
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
 
 /* The length of the valid UTF-8 character at `bytes`, or 0 if there is none. */
 size_t utf8_decode(const void *bytes, size_t size, uint32_t *character);

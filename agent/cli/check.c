@@ -43,11 +43,6 @@ static void report_json(const struct policy *policy, bool valid, bool print)
 	json_print(report, stdout);
 }
 
-static const char *plural(size_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 static void report_text(const struct policy *policy, bool valid, bool print)
 {
 	AUTO_FREE char *file = text_inert(policy->files.items[0]);

@@ -5,7 +5,6 @@
 
 static int kill_main(const struct command *self, int argc, char **argv)
 {
-	AUTO(response_free_auto) Bailiff__Response *response = NULL;
 	Bailiff__Request request = BAILIFF__REQUEST__INIT;
 	AUTO_CLOSE int agent = -1;
 	struct error err;
@@ -15,13 +14,11 @@ static int kill_main(const struct command *self, int argc, char **argv)
 		return status;
 	request.kind_case = BAILIFF__REQUEST__KIND_KILL;
 	request.kill = argv[optind];
-	agent = client_connect_if_needed(cli_state_dir(), &err);
-	if (agent < 0 ? err.code != ENOENT : client_call(agent, &request, &response, &err) < 0)
-		return cli_failure(self, &err);
-	if (response && !response->missing)
+	agent = client_call_about(cli_state_dir(), request.kill, &request, NULL, &err);
+	if (agent >= 0)
 		return STATUS_YES;
-	warn("no sandbox named \"%s\" is running; `bailiff ps` lists those that are", request.kill);
-	return STATUS_NO;
+	status = cli_failure(self, &err);
+	return err.code == ESRCH ? STATUS_NO : status;
 }
 
 const struct command kill_command = {

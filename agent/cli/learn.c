@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "cli/run_options.h"
+#include "cli/recorded_runs.h"
 
 #define WARNED_LIMIT 20
 

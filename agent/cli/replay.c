@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/run_options.h"
+#include "cli/recorded_runs.h"
 
 #define PRINTED_LIMIT 50
 
@@ -19,11 +19,6 @@ static const struct {
 	[OUTCOME_SILENCED] = { "would_deny_quietly", "Would be denied quietly", "\033[1m" },
 	[OUTCOME_OPENED] = { "newly_allowed", "Newly allowed", "\033[1;33m" },
 };
-
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
 
 static void print_finding(const struct finding *finding, enum outcome outcome, bool several)
 {

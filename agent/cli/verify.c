@@ -73,7 +73,7 @@ static void note_log(struct verification *verification, const struct log_check *
 		     "or after a crash. Nothing that was signed is affected.");
 	if (check->set_aside)
 		NOTE(verification, "Recovery set unreadable bytes aside %" PRIu64 " time%s.",
-		     check->set_aside, check->set_aside == 1 ? "" : "s");
+		     check->set_aside, plural(check->set_aside));
 	if (check->gaps)
 		NOTE(verification,
 		     "For a time, a policy may not have been enforced: %" PRIu64
@@ -82,7 +82,7 @@ static void note_log(struct verification *verification, const struct log_check *
 	if (check->renewals)
 		NOTE(verification,
 		     "The log took a new id %" PRIu64 " time%s; its `renew` records say why.",
-		     check->renewals, check->renewals == 1 ? "" : "s");
+		     check->renewals, plural(check->renewals));
 }
 
 static int blame(struct verification *verification, const struct log_check *check,

@@ -8,11 +8,6 @@
 #include "base/text.h"
 #include "evidence/assess.h"
 
-static bool is(const char *text, const char *other)
-{
-	return strcmp(text, other) == 0;
-}
-
 enum pin_result note_digest(struct assessment *assessment, enum pin_kind kind, const char *name,
 			    const char *hex, bool given, uint64_t seq)
 {

@@ -37,7 +37,7 @@ static void put_within(FILE *out, const char *before, const char *text, const ch
 	fputs(after, out);
 }
 
-static const char *plural(uint64_t count, const char *one, const char *many)
+static const char *one_or_many(uint64_t count, const char *one, const char *many)
 {
 	return count == 1 ? one : many;
 }
@@ -107,12 +107,12 @@ static void put_conclusion(FILE *out, const struct assessment *assessment)
 		assessment->mapping->count, totals[SUPPORTED], totals[CONTRADICTED],
 		totals[NO_EVIDENCE]);
 	fprintf(out, "<p>%s %s allowed and %s denied. ", NUMBER(counts->allowed),
-		plural(counts->allowed, "recorded operation was", "recorded operations were"),
+		one_or_many(counts->allowed, "recorded operation was", "recorded operations were"),
 		NUMBER(counts->denied));
 	if (counts->would_deny)
 		fprintf(out, "%s went ahead against the policy. ", NUMBER(counts->would_deny));
 	fprintf(out, "%s %s reported lost.</p><ul>\n", counts->lost ? NUMBER(counts->lost) : "No",
-		plural(counts->lost, "event was", "events were"));
+		one_or_many(counts->lost, "event was", "events were"));
 	put_facts(out, assessment, all.against, true, "contradicted");
 	put_facts(out, assessment, all.doubts & ~all.against, true, "no");
 	if (all.missing & PROBE_PROOFS)
@@ -219,7 +219,7 @@ static void put_table(FILE *out, const struct table *table, const char *columns,
 			"<p><b>%s more %s no room here.</b> The CSV files and the policies have "
 			"everything.</p>\n",
 			NUMBER(table->omitted),
-			plural(table->omitted, "entry finds", "entries find"));
+			one_or_many(table->omitted, "entry finds", "entries find"));
 }
 
 static void put_grants(FILE *out, const struct table *grants)
@@ -319,8 +319,8 @@ void report_write(const struct subject_matter *matter, struct output *output)
 		"<title>Sandbox evidence</title>\n<style>\n%s</style></head><body>\n"
 		"<h1>Sandbox evidence</h1>\n<p class=\"dim\">%s %s, from %s to %s.<br>",
 		embedded_style, NUMBER(assessment->sandbox_count),
-		plural(assessment->sandbox_count, "sandbox", "sandboxes"), TIME(timeline->first),
-		TIME(timeline->last));
+		one_or_many(assessment->sandbox_count, "sandbox", "sandboxes"),
+		TIME(timeline->first), TIME(timeline->last));
 	put_within(out, "Selection: <code>", assessment->manifest->selection, "</code>. ");
 	put_within(out, "Made by bailiff ", assessment->manifest->made_by, "");
 	put_within(out, " at ", assessment->manifest->created, ".</p>\n");

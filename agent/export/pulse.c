@@ -21,7 +21,7 @@ void pulse_clear(struct pulse *pulse)
 	follower_free(TAKE(pulse->follower));
 }
 
-static bool is(const Bailiff__Event *event, const char *type, const char *action)
+static bool is_record(const Bailiff__Event *event, const char *type, const char *action)
 {
 	return strcmp(event->type, type) == 0 && (!action || strcmp(event->action, action) == 0);
 }
@@ -30,7 +30,7 @@ static void count_decision(struct pulse_counts *counts, const Bailiff__Event *ev
 {
 	size_t type = 0, verdict = event->verdict - BAILIFF__VERDICT__ALLOWED;
 
-	while (type < PULSE_TYPES - 1 && !is(event, pulse_types[type], NULL))
+	while (type < PULSE_TYPES - 1 && !is_record(event, pulse_types[type], NULL))
 		type++;
 	if (verdict < PULSE_VERDICTS - 1)
 		counts->operations[type][verdict && event->quiet ? PULSE_VERDICTS - 1 : verdict] +=
@@ -42,16 +42,16 @@ static void count(struct pulse *pulse, const Bailiff__Event *event)
 	pulse->seq = event->seq;
 	if (event->verdict) {
 		count_decision(&pulse->counts, event);
-	} else if (is(event, "loss", "lost")) {
+	} else if (is_record(event, "loss", "lost")) {
 		pulse->counts.lost += event->count;
 		pulse->last_loss = event->time;
-	} else if (event_is_hole(event) || is(event, "agent", "recover") ||
-		   is(event, "agent", "renew")) {
+	} else if (event_is_hole(event) || is_record(event, "agent", "recover") ||
+		   is_record(event, "agent", "renew")) {
 		pulse->counts.gaps++;
 		pulse->last_gap = event->time;
-	} else if (is(event, "sandbox", "start")) {
+	} else if (is_record(event, "sandbox", "start")) {
 		pulse->counts.sandboxes++;
-	} else if (is(event, "agent", "start") && !pulse->caught_up) {
+	} else if (is_record(event, "agent", "start") && !pulse->caught_up) {
 		/* An earlier agent's denials, counted again, would look like a burst. */
 		pulse->counts = (struct pulse_counts){ 0 };
 	}

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "learn/needs.h"
 
 #define CONTROL_SOCKET "a control socket, which starts programs outside the sandbox"
@@ -15,11 +16,6 @@ struct lack {
 	const char *home;
 	struct error *err;
 };
-
-static inline bool is(const char *text, const char *other)
-{
-	return strcmp(text, other) == 0;
-}
 
 /* Why someone has decided against it already, or NULL. */
 const char *lack_refusal(const struct lack *lack, struct ruling parents);

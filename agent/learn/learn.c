@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "learn/bystanders.h"
 #include "learn/inspect.h"
 #include "learn/replay.h"
@@ -91,7 +92,7 @@ static char *write_out(const struct lesson *lesson)
 	fprintf(out,
 		"# Learned from %" PRIu64
 		" run%s. It allows what was done there, so read it first.\n",
-		lesson->coverage.runs, lesson->coverage.runs == 1 ? "" : "s");
+		lesson->coverage.runs, plural(lesson->coverage.runs));
 	VEC_EACH (warning, &lesson->coverage.warnings) {
 		AUTO_FREE char *line = vars_quote(*warning, FORM_LITERAL);
 

@@ -5,14 +5,10 @@
 #include <sys/capability.h>
 
 #include "audit/started.h"
+#include "base/text.h"
 #include "dns/verdict.h"
 #include "policy/hazards.h"
 #include "sandbox/privilege.h"
-
-static bool is(const char *text, const char *other)
-{
-	return strcmp(text, other) == 0;
-}
 
 static bool is_among(const char *text, const char *const *list)
 {

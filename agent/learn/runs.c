@@ -11,6 +11,7 @@
 #include "audit/totals.h"
 #include "base/file.h"
 #include "base/progress.h"
+#include "base/text.h"
 #include "learn/recorded.h"
 #include "policy/kept.h"
 
@@ -198,7 +199,7 @@ static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd
 	coverage->incomplete |= run->lost || run->lost_unknown || run->gap;
 	if (run->lost)
 		coverage_warn(coverage, "%s lost %" PRIu64 " event%s", run->name, run->lost,
-			      run->lost == 1 ? "" : "s");
+			      plural(run->lost));
 	if (run->lost_unknown)
 		coverage_warn(coverage, "%s lost an unknown number of events", run->name);
 	if (run->gap)

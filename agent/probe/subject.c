@@ -15,7 +15,6 @@
 #define LIST_LIMIT (32 << 20)
 #define DEPTH_LIMIT 32
 
-DEFINE_AUTO(DIR, closedir)
 DEFINE_AUTO(struct _cap_struct, cap_free)
 
 static const char *const kinds[NAMESPACE_COUNT] = { "ns/pid", "ns/net", "ns/ipc", "ns/uts",

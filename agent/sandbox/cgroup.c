@@ -18,8 +18,6 @@
 #define FILEID_KERNFS 0xfe
 #define PROCS_SIZE_LIMIT (64u << 20)
 
-DEFINE_AUTO(DIR, closedir)
-
 int cgroup_path(const char *name, char **out, struct error *err)
 {
 	AUTO_FREE char *root = NULL;

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <linux/magic.h>
-#include <openssl/evp.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "policy/kept.h"
@@ -16,21 +16,17 @@
 /* A sparse file costs its maker nothing, and could keep us hashing for days. */
 #define HASH_BUDGET_BYTES (4ull << 30)
 
-DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
 DEFINE_AUTO(FTS, fts_close)
 
 static char *hash_file(const char *path)
 {
-	AUTO(EVP_MD_CTX_free_auto) EVP_MD_CTX *hash = EVP_MD_CTX_new();
 	AUTO_CLOSE int fd = open_no_links(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-	uint8_t bytes[65536];
-	ssize_t got;
+	uint8_t digest[SHA256_SIZE];
+	struct error ignored;
 
-	if (fd < 0 || !hash || !EVP_DigestInit(hash, EVP_sha256()))
+	if (fd < 0 || open_file_digest(fd, path, digest, &ignored) < 0)
 		return NULL;
-	while ((got = read(fd, bytes, sizeof(bytes))) > 0)
-		EVP_DigestUpdate(hash, bytes, got);
-	return got == 0 && EVP_DigestFinal(hash, bytes, NULL) ? text_hex(bytes, DIGEST_SIZE) : NULL;
+	return text_hex(digest, sizeof(digest));
 }
 
 static bool holds_files(int fd)

@@ -18,8 +18,6 @@
 #define COMMAND_WORD_LIMIT 64
 #define HELD_LIMIT 1024
 
-DEFINE_AUTO(DIR, closedir)
-
 uint64_t namespace_of(pid_t pid, const char *kind)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/ns/%s", pid, kind);

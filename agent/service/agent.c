@@ -126,9 +126,8 @@ static int append_lifecycle(struct agent *agent, const char *action, struct erro
 
 	if (uname(&system) < 0)
 		return fail_errno(err, "cannot ask the kernel's version");
-	if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &boot_id, NULL, err) < 0)
+	if (boot_id_read(&boot_id, err) < 0)
 		return -1;
-	boot_id[strcspn(boot_id, "\n")] = '\0';
 	programs_list(&hooks);
 	if (strcmp(action, "start") == 0 &&
 	    file_digest(AT_FDCWD, "/proc/self/exe", 0, digest, err) == 0)

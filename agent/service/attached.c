@@ -128,15 +128,6 @@ int attached_start(struct registry *registry, Bailiff__AttachRequest *request, s
 	return -1;
 }
 
-static Bailiff__Event *copy_record(const Bailiff__Event *record)
-{
-	size_t size = bailiff__event__get_packed_size(record);
-	AUTO_FREE uint8_t *bytes = xcalloc(size, 1);
-
-	bailiff__event__pack(record, bytes);
-	return bailiff__event__unpack(NULL, size, bytes);
-}
-
 /* All that is not the policy stays as it was at the start. */
 static Bailiff__SandboxStart with_policy(Bailiff__SandboxStart start,
 					 const Bailiff__SandboxStart *given)
@@ -175,7 +166,7 @@ int attached_reload(struct registry *registry, struct entry *entry, Bailiff__Sta
 	registry_collect(registry);
 	if (log_flush(registry->log, err) < 0)
 		return -1;
-	before = copy_record(entry->live->start);
+	before = event_copy(entry->live->start);
 	merged = with_policy(*before->start, request->record);
 	merged.table = settings.table;
 	if (registry_append_policy(registry, entry, "reload", &merged, err) < 0) {

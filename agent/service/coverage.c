@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "kernel/programs.h"
 #include "sandbox/cgroup.h"
 #include "service/registry.h"
@@ -98,7 +99,7 @@ void coverage_check(struct registry *registry)
 					  "calls lost")
 				: xasprintf("the kernel skipped bailiff's programs on %" PRIu64
 					    " call%s",
-					    skipped, skipped == 1 ? "" : "s");
+					    skipped, plural(skipped));
 
 		if (report_gap(registry, cause) && skips_note(skipped, &err) < 0)
 			error_print(&err);

@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #include "base/build.h"
+#include "base/file.h"
 
 /* Ends a file, after the cells and the source. The source names the build, and so the format. */
 struct trailer {
@@ -27,8 +28,6 @@ struct cached_file {
 	struct timespec used;
 	size_t size;
 };
-
-DEFINE_AUTO(DIR, closedir)
 
 static void source_clear(struct source *source)
 {

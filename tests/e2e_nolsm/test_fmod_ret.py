@@ -12,6 +12,7 @@ import pytest
 
 from harness import (BINARY, SCRATCH, Worker, assert_denied, assert_works, bailiff, events, run,
                      serial, wait_for, write_policy)
+from test_upgrade import other_build
 from trees import start
 
 TOP = SCRATCH / "top"
@@ -83,7 +84,7 @@ def test_a_pin_holds_until_the_program_changes(box, bare):
 def test_a_pin_that_cannot_hold_is_denied_with_its_reason():
     wrong, later = shutil.copy("/bin/false", SCRATCH / "wrong"), SCRATCH / "later*"
     done = run({"exec": {"allow": [{"path": [wrong, later], "sha256": TRUE}]}}, wrong)
-    assert done.returncode == 126
+    assert (done.returncode, subprocess.call(wrong)) == (126, 1)
     assert f"{later} will be denied" in done.stderr and "lsm=" in done.stderr
     assert [record["rule"] for record in events(done.name, "--denied")
             if record["type"] == "exec"] == ["digest-mismatch"]
@@ -173,3 +174,16 @@ def test_calls_that_were_skipped_while_no_agent_looked_are_a_gap():
     looper.end()
     done = run({}, "true")
     assert done.returncode == 0 and not events(done.name, "--type", "loss")
+
+
+def test_an_upgrade_that_the_model_forbids_freezes_the_sandboxes():
+    looper = Looper("enforce")
+    os.kill(agent_pid(), 9)
+    MODEL.write_text("full")
+    try:
+        done = subprocess.run([other_build(), "agent"], capture_output=True, text=True, timeout=180)
+    finally:
+        MODEL.write_text("voluntary")
+    assert done.returncode == 2 and "the running sandboxes are frozen" in done.stderr, done.stderr
+    wait_for(looper.frozen)
+    looper.end()

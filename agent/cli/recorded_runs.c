@@ -1,4 +1,4 @@
-#include "cli/run_options.h"
+#include "cli/recorded_runs.h"
 
 #include <string.h>
 
