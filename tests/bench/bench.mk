@@ -14,11 +14,8 @@ $(BUILD)/bench/agent.a: $(call objects,obj)
 	$(Q)mkdir -p $(@D)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-# The agent serves only its own build, so the crowd takes its id.
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/bench/agent.a $(BUILD)/bailiff
-	$(call say,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(LDLIBS) \
-		-Wl,--build-id=0x$$(readelf -n $(BUILD)/bailiff | sed -n 's/.*Build ID: //p')
+	$(link_as_bailiff)
 
 bench: all $(BENCH_PROGRAMS) ## Count instructions beside the peers, in a guest (ROWS=open,deny ENFORCERS=bailiff narrow it)
 	$(Q)scripts/packages.sh demo guest

@@ -22,11 +22,12 @@ def schema():
     return module
 
 
+def varint(number):
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+
+
 def delimited(data):
-    size, prefix = len(data), b""
-    while size >= 0x80:
-        size, prefix = size >> 7, prefix + bytes([size & 0x7F | 0x80])
-    return prefix + bytes([size]) + data
+    return varint(len(data)) + data
 
 
 class Log:

@@ -2,15 +2,11 @@
 
 import json
 
-from logbook import delimited, schema
+from logbook import delimited, schema, varint
 
 LIBRARY = "map /usr/lib/libc.so.6"
 TYPES = {"exec": "exec", "map": "exec", "connect": "net", "send": "net", "accept": "net",
          "resolve": "dns", "capability": "process", "use": "process", "signal": "process"}
-
-
-def varint(number):
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
 
 
 def raw(text):

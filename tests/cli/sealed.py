@@ -7,7 +7,7 @@ import struct
 import subprocess
 import zlib
 
-from runlog import schema, varint
+from logbook import schema, varint
 
 EPOCH = 1767258000 * 10**9  # 2026-01-01T09:00:00Z
 PROGRAM, AGENT = (hashlib.sha256(name).digest() for name in (b"program", b"agent"))

@@ -1,7 +1,6 @@
 """`bailiff events`, over the sample and over logs that Python writes from the schema alone."""
 
 import base64
-import hashlib
 import json
 import os
 import shutil
@@ -11,6 +10,7 @@ import time
 import pytest
 
 from logbook import HOSTILE, ROOT, delimited, schema
+from sealed import sha256
 
 SAMPLE = ROOT / "tests/samples/log-v1"
 
@@ -55,10 +55,6 @@ def read_frames(pb, path):
             size, shift, at = size | (data[at] & 0x7F) << shift, shift + 7, at + 1
         yield pb.Frame.FromString(data[at:at + size])
         at += size
-
-
-def sha256(data):
-    return hashlib.sha256(data).digest()
 
 
 def test_the_sample_has_the_hashes_that_the_schema_describes(pb, events):

@@ -10,7 +10,7 @@ import threading
 from harness import SCRATCH, serial, wait_for
 from network import bound, far_host
 
-A, CNAME, SOA, PTR, TXT, AAAA, OPT, ANY = 1, 5, 6, 12, 16, 28, 41, 255
+A, CNAME, TXT, AAAA, OPT, ANY = 1, 5, 16, 28, 41, 255
 FORMERR, SERVFAIL, NXDOMAIN, NOTIMP = 1, 2, 3, 4
 
 

@@ -5,12 +5,8 @@ FLOOD ?= 100000
 
 .PHONY: stress
 
-# The agent serves only its own build, so this takes its id.
 $(BUILD)/stress/churn: $(BUILD)/obj/tests/stress/churn.o $(call objects,obj) $(BUILD)/bailiff
-	$(call say,LINK,$@)
-	$(Q)mkdir -p $(@D)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LDLIBS) \
-		-Wl,--build-id=0x$$(readelf -n $(BUILD)/bailiff | sed -n 's/.*Build ID: //p')
+	$(link_as_bailiff)
 
 stress: all $(BUILD)/stress/churn $(BUILD)/e2e/flood ## WAVES of LIVE sandboxes, and a FLOOD of denials, in a guest
 	$(Q)$(GUEST) suite --results $(RESULTS)/stress --kernel $(or $(KERNEL),6.12) --timeout 14400 \

@@ -5,10 +5,9 @@ import json
 import shlex
 import subprocess
 import textwrap
-import time
 from pathlib import Path
 
-from harness import SCRATCH, denials, serial
+from harness import SCRATCH, denials, serial, wait_for
 
 CHECKOUT = Path(__file__).parents[2]
 SETTINGS = Path("/etc/bailiff/agent.yaml")
@@ -27,11 +26,7 @@ def sh(script, *words, check=True, **options):
 
 def until(condition, seconds=180):
     """Asks seldom, since most conditions here start a program."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(1)
-    return value
+    return wait_for(condition, seconds, pause=1)
 
 
 def install_deb(path):
