@@ -260,7 +260,11 @@ int net_egress(struct __sk_buff *skb)
 		return refuse_flow(tag->cgroup, &flow, RULE_SOURCE_ROUTE, 0) ? DROP : PASS;
 	if (flow.peer.protocol == KEY_TCP && tag->cut)
 		return packet.reset ? PASS : DROP;
-	if (flow.peer.protocol == KEY_TCP && (!packet.opening || !tag->watched))
+	if (flow.peer.protocol == KEY_TCP && !packet.opening)
+		return PASS;
+	/* Judged at connect, unless NAT has turned it, perhaps to the sandbox's own listener. */
+	if (flow.peer.protocol == KEY_TCP && !tag->watched &&
+	    endpoint_equal(&flow.peer, &tag->peer))
 		return PASS;
 	if (flow.peer.protocol == KEY_ICMP)
 		return judge_outbound(tag->cgroup, &flow) ? DROP : PASS;

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import subprocess
 from errno import EADDRINUSE, ECONNREFUSED, EPERM
 
 import pytest
@@ -52,6 +53,24 @@ def own_round_trip(family, kind, address):
 def test_its_own_loopback_server_needs_no_rule(box, host, kind):
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     assert_works(box, own_round_trip(family, KINDS[kind], (host, 0)))
+
+
+def test_an_allowed_port_that_the_host_redirects_to_its_own_server(box):
+    port = 8082
+    subprocess.run(["nft", "-f", "-"], check=True, text=True, input=f"""
+        add table ip redirected
+        add chain ip redirected out {{ type nat hook output priority -100; }}
+        add rule ip redirected out tcp dport {ALLOWED_PORT} redirect to :{port}
+    """)
+    try:
+        assert_works(box, f"""
+            with socket.create_server(("127.0.0.1", {port})) as server:
+                with socket.create_connection(("127.0.0.1", {ALLOWED_PORT}), 5) as client:
+                    client.send(b"x")
+                    assert server.accept()[0].recv(1) == b"x"
+        """)
+    finally:
+        subprocess.run(["nft", "delete", "table", "ip", "redirected"], check=True)
 
 
 @pytest.mark.parametrize("kind", KINDS)
