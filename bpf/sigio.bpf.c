@@ -54,7 +54,8 @@ INLINE bool has_owner(__u64 file)
 
 /*
  * A closed file can signal until the kernel gets to release it, which a workload can put off. Its
- * dentry goes last. Without `fasync` only a lease signals, and that sets the flag.
+ * dentry goes last. Without `fasync` only a lease signals, and that sets the flag. A freed file
+ * whose dentry others hold passes for one that can signal, until its memory is reused.
  */
 INLINE bool is_silent(__u64 file, __u64 inode)
 {
@@ -129,12 +130,17 @@ __noinline int claim_signals(__u64 cgroup, __u64 file, __u32 limit)
 	       bpf_map_lookup_elem(&signal_owners, &key);
 }
 
+__noinline int claim_or_sweep(__u64 cgroup, __u64 file, __u32 limit)
+{
+	if (claim_signals(cgroup, file, limit))
+		return true;
+	bpf_for_each_map_elem(&signal_owners, sweep_owner, NULL, 0);
+	return claim_signals(cgroup, file, limit);
+}
+
 __noinline int note_signal_owner(__u64 cgroup, __u64 file)
 {
-	if (claim_signals(cgroup, file, SIGNAL_FILE_LIMIT))
-		return 0;
-	bpf_for_each_map_elem(&signal_owners, sweep_owner, NULL, 0);
-	return !claim_signals(cgroup, file, SIGNAL_FILE_LIMIT) &&
+	return !claim_or_sweep(cgroup, file, SIGNAL_FILE_LIMIT) &&
 	       job_missing(cgroup, ACTION_SIGNAL);
 }
 
@@ -158,7 +164,7 @@ int BPF_PROG(signal_owner, struct file *file)
 	if (!sandbox)
 		forget_signal_owner(key);
 	else
-		claim_signals(sandbox->cgroup, key, 2 * SIGNAL_FILE_LIMIT);
+		claim_or_sweep(sandbox->cgroup, key, 2 * SIGNAL_FILE_LIMIT);
 	return 0;
 }
 
