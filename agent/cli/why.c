@@ -315,7 +315,7 @@ static int why(const struct command *self, const struct policy_request *request,
 		answer.ruling = (struct ruling){ .rule = RULE_DEVICE };
 		answer.note = "a disk or a console also needs `devices` in process.allow";
 	}
-	if (access < ACCESS_COUNT && answer.ruling.flags & RULING_ALLOW &&
+	if (answer.target[0] == '/' && answer.ruling.flags & RULING_ALLOW &&
 	    !(policy->weakenings & WEAK_CASE_INSENSITIVE) &&
 	    lies_where_case_is_ignored(answer.target)) {
 		answer.ruling = (struct ruling){ .rule = RULE_CASE_INSENSITIVE };

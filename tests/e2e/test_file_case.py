@@ -10,7 +10,10 @@ import pytest
 from harness import assert_denied, assert_works, bailiff, serial
 from trees import DISK_TREES, disk_trees_shared, unmount
 
-POLICY = {"files": {"write": [DISK_TREES], "deny": ["**/.env", "**/answers"]}}
+POLICY = {
+    "files": {"write": [DISK_TREES], "deny": ["**/.env", "**/answers"]},
+    "network": {"unix": [DISK_TREES]},
+}
 MAKERS = {"vfat": ["mkfs.vfat"], "ext4": ["mkfs.ext4", "-q", "-O", "casefold,^has_journal"]}
 READ = "result = open(path).read()"
 
@@ -80,8 +83,9 @@ def test_no_spelling_passes_a_deny_rule(workers, bare, mounted, kind):
     assert_unread(box, bare, top / "ANSWERS/key")
     assert_denied(box, bare, "os.mkdir(path)", EACCES,
                   {"action": "create", "rule": "case-insensitive"}, top, path=top / "new")
-    answer = bailiff("why", "-p", box.policy, "--json", "read", top / ".ENV")
-    assert (answer.returncode, json.loads(answer.stdout)["rule"]) == (1, "case-insensitive")
+    for action, name in ("read", ".ENV"), ("connect", "socket"):
+        answer = bailiff("why", "-p", box.policy, "--json", action, top / name)
+        assert (answer.returncode, json.loads(answer.stdout)["rule"]) == (1, "case-insensitive")
 
 
 def test_a_policy_can_accept_such_filesystems(workers, mounted):
