@@ -143,9 +143,16 @@ bool same_file(const char *one, const char *other)
 	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-bool path_is_within(const char *path, const char *dir)
+const char *path_beneath(const char *path, const char *dir)
 {
 	size_t length = strcmp(dir, "/") == 0 ? 0 : strlen(dir);
 
-	return strncmp(path, dir, length) == 0 && (path[length] == '/' || !path[length]);
+	if (strncmp(path, dir, length) != 0 || (path[length] && path[length] != '/'))
+		return NULL;
+	return path + length;
+}
+
+bool path_is_within(const char *path, const char *dir)
+{
+	return path_beneath(path, dir) != NULL;
 }

@@ -11,6 +11,8 @@
 
 #define DEFAULT_STATE_DIR "/var/lib/bailiff"
 #define RUN_DIR "/run/bailiff"
+#define BPFFS_DIR "/sys/fs/bpf"
+#define PIN_DIR BPFFS_DIR "/bailiff"
 #define SETTINGS_DIR "/etc/bailiff"
 #define BOOT_ID_LIMIT 64
 
@@ -40,5 +42,7 @@ int open_in_root(const char *root, const char *path);
 char *absolute_path(const char *path);
 /* Whether both exist and are one file. */
 bool same_file(const char *one, const char *other);
-/* Whether `path` is `dir` or beneath it. Both are absolute and clean. */
+/* What follows `dir` in `path` ("" or "/..."), or NULL. Both are absolute and clean. */
+const char *path_beneath(const char *path, const char *dir);
+/* Whether `path` is `dir` or beneath it. */
 bool path_is_within(const char *path, const char *dir);

@@ -62,3 +62,24 @@ void strings_clear(struct strings *list)
 	free(list->items);
 	*list = (struct strings){ 0 };
 }
+
+static int compare_strings(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort_unique(struct strings *list)
+{
+	size_t kept = 1;
+
+	if (list->count < 2)
+		return;
+	qsort(list->items, list->count, sizeof(*list->items), compare_strings);
+	for (size_t i = 1; i < list->count; i++) {
+		if (strcmp(list->items[i], list->items[kept - 1]) == 0)
+			free(list->items[i]);
+		else
+			list->items[kept++] = list->items[i];
+	}
+	list->count = kept;
+}

@@ -86,3 +86,4 @@ struct strings {
 
 void strings_add(struct strings *list, const char *text);
 void strings_clear(struct strings *list);
+void strings_sort_unique(struct strings *list);

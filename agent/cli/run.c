@@ -171,7 +171,7 @@ const struct command run_command = {
 	"  --label NAME=VALUE   record this with it\n"
 	"  --user USER[:GROUP]  run as this user (default: whoever ran sudo)\n"
 	"  --audit              record what would be denied, and allow it\n"
-	"  --fail-on-deny       exit with 123 in place of 0 if anything was denied\n"
+	"  --fail-on-deny       exit with 123 in place of 0 if anything was denied or lost\n"
 	"  --probe              test the sandbox's boundary first, and start only if it holds\n"
 	"  --result FILE        write the status, denials, resource use and changed files as JSON\n"
 	"\n"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/file.h"
 
-#define BPFFS_DIR "/sys/fs/bpf"
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
 
 struct requirement {

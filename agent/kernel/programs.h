@@ -7,8 +7,6 @@
 #include "kernel/host.h"
 #include "kernel/method.h"
 
-#define PIN_DIR BPFFS_DIR "/bailiff"
-
 enum pin_state {
 	PINS_NONE, /* or left half made, in which case no sandbox ever relied on them */
 	PINS_OURS,

@@ -5,8 +5,8 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "policy/shipped.h"
 
 #define PARENT_LIMIT 1024
@@ -52,25 +52,17 @@ void layers_clear(struct layers *layers)
 	free(layers->items);
 }
 
-static int64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 /* Reads to the end or until `room` is full. A pipe is welcome, but not for ever. */
 static ssize_t read_patiently(const struct source *source, char *bytes, size_t room,
 			      struct error *err)
 {
-	int64_t deadline = now_ms() + PATIENCE_SECONDS * 1000;
+	int64_t deadline = (int64_t)monotonic_ms() + PATIENCE_SECONDS * 1000;
 	struct pollfd waiting = { .fd = source->fd, .events = POLLIN };
 	size_t used = 0;
 
 	while (used < room) {
 		ssize_t got = read(source->fd, bytes + used, room - used);
-		int64_t left = deadline - now_ms();
+		int64_t left = deadline - (int64_t)monotonic_ms();
 
 		if (got > 0) {
 			used += got;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "policy/address.h"
 #include "policy/pattern.h"
 #include "policy/tables.h"

@@ -11,7 +11,6 @@
 #include "policy/sections.h"
 #include "policy/walk.h"
 
-#define PIN_DIR "/sys/fs/bpf/bailiff"
 #define NAME_LIMIT 1024
 
 static void loader_clear(struct loader *loader)

@@ -49,12 +49,6 @@ struct lowering {
 	size_t text_size;
 };
 
-int rule_at_fault(const struct rule *rule, struct error *err)
-{
-	return add_context(err, "%s:%u:%u", rule->origin.file, rule->origin.line,
-			   rule->origin.column);
-}
-
 static struct lowering start(struct nfa *nfa)
 {
 	struct lowering lowering = { .nfa = nfa };
@@ -248,11 +242,11 @@ static int add_rule(struct lowering *lowering, const struct rule *rule, uint16_t
 	nfa->role = rule->excepts.count ? ROLE_TARGET : ROLE_SHARED;
 	for (size_t i = 0; i < rule->targets.count; i++)
 		if (add_text(lowering, rule, rule->targets.items[i], err) < 0)
-			return rule_at_fault(rule, err);
+			return add_origin(err, rule->origin);
 	nfa->role = ROLE_EXCEPT;
 	for (size_t i = 0; i < rule->excepts.count; i++)
 		if (add_text(lowering, rule, rule->excepts.items[i], err) < 0)
-			return rule_at_fault(rule, err);
+			return add_origin(err, rule->origin);
 	return 0;
 }
 

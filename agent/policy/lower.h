@@ -12,6 +12,3 @@ int lower_policy(const struct policy *policy, struct nfa *nfa, struct error *err
  * lowest digest number. They have one digest exactly when all that cover a path agree.
  */
 int lower_pins(const struct policy *policy, struct nfa *nfa, struct error *err);
-
-/* Puts the rule's "FILE:LINE:COLUMN: " in front of the message. Returns -1. */
-int rule_at_fault(const struct rule *rule, struct error *err);

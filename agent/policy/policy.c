@@ -165,24 +165,3 @@ void remark(struct strings *list, struct origin origin, const char *format, ...)
 	origin_prefix(&message, origin);
 	strings_add(list, message.text);
 }
-
-static int compare_strings(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-void strings_sort_unique(struct strings *list)
-{
-	size_t kept = 1;
-
-	if (list->count < 2)
-		return;
-	qsort(list->items, list->count, sizeof(*list->items), compare_strings);
-	for (size_t i = 1; i < list->count; i++) {
-		if (strcmp(list->items[i], list->items[kept - 1]) == 0)
-			free(list->items[i]);
-		else
-			list->items[kept++] = list->items[i];
-	}
-	list->count = kept;
-}

@@ -8,8 +8,8 @@ struct endpoint;
 /* Results are printable UTF-8, and the caller's to free. */
 char *suggest_path(enum access access, const char *path);
 char *suggest_endpoint(const struct endpoint *to);
-/* `address` is a Unix socket's path, or "@name". */
 /* NULL for a name that no rule can spell. A lookup shows no port, so HTTPS's is offered. */
 char *suggest_name(const char *name, unsigned protocol, unsigned port);
 char *suggest_lookup(const char *name);
+/* `address` is a Unix socket's path, or "@name". */
 char *suggest_unix(const char *address);

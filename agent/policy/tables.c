@@ -41,7 +41,7 @@ static int refuse_size(const struct policy *policy, const struct automaton *auto
 		  "start patterns and excepts with a directory in place of \"**\", "
 		  "put fewer wildcards after \"*\", or join rules with {a,b}",
 		  ceiling, rule->text);
-	return rule_at_fault(rule, err);
+	return add_origin(err, rule->origin);
 }
 
 static int refuse_pins(const struct rule *earlier, const struct rule *later, struct error *err)
@@ -51,7 +51,7 @@ static int refuse_pins(const struct rule *earlier, const struct rule *later, str
 		  "give both one digest, or keep them apart with \"except\"",
 		  later->text, earlier->text, earlier->origin.file, earlier->origin.line,
 		  earlier->origin.column);
-	return rule_at_fault(later, err);
+	return add_origin(err, later->origin);
 }
 
 /* Pins get an automaton of their own, as the policy's forgets rules once others beat them. */
@@ -205,7 +205,7 @@ int tables_compile(const struct policy *policy, struct tables **out, struct erro
 		error_set(err, 0,
 			  "a policy has at most %d rules; cover several paths with one pattern",
 			  POLICY_RULE_LIMIT);
-		return rule_at_fault(&policy->rules.items[POLICY_RULE_LIMIT], err);
+		return add_origin(err, policy->rules.items[POLICY_RULE_LIMIT].origin);
 	}
 	if (check_pins(policy, err) < 0 || lower_policy(policy, &nfa, err) < 0)
 		return -1;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/user.h"
@@ -132,7 +133,7 @@ static void guard_home(struct var *workdir, const char *home)
 	AUTO_FREE char *real = home ? realpath(home, NULL) : NULL;
 
 	if (strcmp(workdir->value, "/") != 0 &&
-	    !(home && path_beneath(real ? real : home, workdir->value)))
+	    !(home && path_is_within(real ? real : home, workdir->value)))
 		return;
 	workdir->refusal = xasprintf(
 		"$WORKDIR would be %.600s, which holds your home directory; change to a project's "

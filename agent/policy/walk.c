@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "policy/load.h"
 
 #define LINK_LIMIT 40 /* the kernel's */
@@ -26,15 +27,6 @@ struct walker {
 	bool lost;
 	struct walk walk;
 };
-
-const char *path_beneath(const char *path, const char *directory)
-{
-	size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
-
-	if (strncmp(path, directory, length) != 0 || (path[length] && path[length] != '/'))
-		return NULL;
-	return path + length;
-}
 
 void walk_clear(struct walk *walk)
 {

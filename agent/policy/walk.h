@@ -22,6 +22,3 @@ int walk_path(int root, const char *path, const char *cwd, struct walk *out, str
 /* The same from this process's own root, for a path that may be relative. The caller frees it. */
 int walk_here(const char *path, char **out, struct error *err);
 void walk_clear(struct walk *walk);
-
-/* What follows `directory` in `path` ("" or "/..."), or NULL if it lies elsewhere. */
-const char *path_beneath(const char *path, const char *directory);
