@@ -2,12 +2,15 @@
 
 import json
 import os
+import shutil
+import socket
 import subprocess
-from errno import EACCES
+from errno import EACCES, EPERM
 
 import pytest
 
 from harness import assert_denied, assert_works, bailiff, serial
+from test_local_sockets import unix_server
 from trees import DISK_TREES, disk_trees_shared, unmount
 
 POLICY = {
@@ -86,6 +89,22 @@ def test_no_spelling_passes_a_deny_rule(workers, bare, mounted, kind):
     for action, name in ("read", ".ENV"), ("connect", "socket"):
         answer = bailiff("why", "-p", box.policy, "--json", action, top / name)
         assert (answer.returncode, json.loads(answer.stdout)["rule"]) == (1, "case-insensitive")
+
+
+def test_programs_and_sockets_there_are_denied_too(workers, bare, mounted):
+    box, top = workers({**POLICY, "exec": {"allow": [DISK_TREES]}}), mounted("ext4") / "folded"
+    top.mkdir()
+    set_casefold(top)
+    program, address = shutil.copy("/usr/bin/touch", top / "touch"), str(top / "socket")
+    mark, event = top.parent / "ran", {"rule": "case-insensitive"}
+
+    assert_denied(box, bare, "subprocess.run([program, mark], check=True, env={})", EACCES,
+                  {**event, "action": "exec", "target": program}, mark.exists,
+                  program=program, mark=mark)
+    assert mark.exists()
+    assert_denied(box, bare, "socket.socket(1).connect(to)", EPERM,
+                  {**event, "action": "connect", "target": address},
+                  unix_server(address, socket.SOCK_STREAM), to=address)
 
 
 def test_a_policy_can_accept_such_filesystems(workers, mounted):
