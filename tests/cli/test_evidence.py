@@ -186,8 +186,7 @@ def test_memory_hardly_grows_with_the_sandboxes(tmp_path, own_folders, count, by
                       spend(BINARY, "verify", out)["peak"]])
         assert len(json.loads((out / "manifest.json").read_text())["sandboxes"]) == sandboxes
     growth = [(many - few) // count for few, many in zip(*peaks)]
-    print(growth, peaks)
-    assert max(growth) < bytes_each
+    assert max(growth) < bytes_each, peaks
 
 
 def test_a_sandbox_whose_start_is_not_signed_is_left_out(bailiff, host, tmp_path):
