@@ -159,6 +159,13 @@ def test_a_full_disk(settings):
     assert "raised an alarm" in bundle.report
 
 
+def compressed_size(log):
+    """Measures again if retention removes a segment that was listed."""
+    while True:
+        with contextlib.suppress(FileNotFoundError):
+            return sum(path.stat().st_size for path in log.glob("*.zst"))
+
+
 def test_the_agent_keeps_to_the_size_limit(settings):
     settings("segment_size: 16K\nretain_size: 64K\n")
     log = Path(os.environ["BAILIFF_STATE_DIR"], "log")
@@ -167,4 +174,4 @@ def test_the_agent_keeps_to_the_size_limit(settings):
     wait_for(lambda: not list(log.glob("0000000001.*")))
     assert box.close() == 0
     assert verify()["first"] > 1
-    wait_for(lambda: sum(path.stat().st_size for path in log.glob("*.zst")) <= 64 << 10)
+    wait_for(lambda: 0 < compressed_size(log) <= 64 << 10)
