@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+CAUSE_LIMIT = 300
 
 
 @dataclass
@@ -21,6 +22,11 @@ def _suites(path: Path) -> list[ElementTree.Element]:
     return list(ElementTree.fromstring(f"<all>{NOT_XML.sub('?', text)}</all>").iter("testsuite"))
 
 
+def _cause(fault: ElementTree.Element) -> str:
+    """On one line. pytest and a failed boot give a message, and cmocka only text."""
+    return " ".join((fault.get("message") or fault.text or "no cause given").split())[:CAUSE_LIMIT]
+
+
 def read_results(path: Path) -> Results:
     """A file that a crash cut short, or left empty, counts as one failure."""
     try:
@@ -34,8 +40,8 @@ def read_results(path: Path) -> Results:
         failed_before = len(results.failed)
         for case in suite.findall("testcase"):
             name = f"{case.get('classname') or suite.get('name')}.{case.get('name')}"
-            if case.find("failure") is not None or case.find("error") is not None:
-                results.failed.append(name)
+            if faults := case.findall("failure") + case.findall("error"):
+                results.failed.append(f"{name}: {_cause(faults[0])}")
             elif case.find("skipped") is not None:
                 results.skipped.append(name)
             else:

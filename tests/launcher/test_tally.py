@@ -35,3 +35,11 @@ def test_tally(tmp_path: Path, files: list[str], passed: int, failed: int, statu
     done = launcher("tally", tmp_path)
     assert done.stdout.decode().splitlines()[-1] == f"{passed} passed, {failed} failed"
     assert done.returncode == status
+
+
+def test_each_failure_comes_with_its_cause(tmp_path: Path) -> None:
+    long = '<testcase name="e"><failure message="first&#10;' + "x" * 400 + '"/></testcase>'
+    (tmp_path / "0.xml").write_text(HEADER + group(FAIL + ERROR + long), encoding="latin-1")
+    assert launcher("tally", tmp_path).stdout.decode().splitlines()[:-1] == [
+        "FAILED 0.xml: g.b: ? != \ufffd", "FAILED 0.xml: g.c: in setup",
+        "FAILED 0.xml: g.e: first " + "x" * 294]
