@@ -35,6 +35,14 @@ static uint64_t closed_at(const struct stat *status)
 	return status->st_mtim.tv_sec * NS_PER_SECOND + status->st_mtim.tv_nsec;
 }
 
+/* One may close after `now` was read. One from before the clock was set back must still go. */
+static bool is_fresh(const struct stat *status, uint64_t now, uint64_t grace_ms)
+{
+	uint64_t closed = closed_at(status);
+
+	return MAX(closed, now) - MIN(closed, now) < grace_ms * NS_PER_MS;
+}
+
 /* Returns the first segment to keep. */
 static uint64_t review(struct log_writer *writer, const struct retention *limits, uint64_t keep,
 		       uint64_t now, const char **why)
@@ -54,7 +62,7 @@ static uint64_t review(struct log_writer *writer, const struct retention *limits
 			continue;
 		if (total <= target && (!age || closed_at(&status) + age > now))
 			break;
-		if (now - closed_at(&status) < limits->grace_ms * NS_PER_MS)
+		if (is_fresh(&status, now, limits->grace_ms))
 			break;
 		*why = total > target ? "size" : "age";
 		total -= status.st_size;

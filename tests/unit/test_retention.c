@@ -108,6 +108,20 @@ TEST(fresh_segments_stay_for_their_readers)
 	assert_true(log_has_dropped(log_state, 1));
 }
 
+TEST(a_segment_that_closes_during_the_review_is_fresh_too)
+{
+	const struct retention limits = { small.bytes, .grace_ms = 600000 };
+	uint64_t before = time_now_ns() - NS_PER_SECOND;
+	WRITER writer = log_must_open(1000);
+
+	put_run(writer, "a", 300);
+	assert_int_equal(log_retain(writer, &limits, before, &err), 0);
+	assert_false(log_has_dropped(log_state, 1));
+	/* A clock that was set back must not stop retention. */
+	assert_int_equal(log_retain(writer, &limits, before - 3600 * NS_PER_SECOND, &err), 0);
+	assert_true(log_has_dropped(log_state, 1));
+}
+
 TEST(a_summary_keeps_exact_totals_when_its_first_records_are_gone)
 {
 	WRITER writer = log_must_open(1000);
@@ -158,6 +172,7 @@ int main(void)
 		LOG_TEST(it_names_the_victims_and_a_flood_that_is_over),
 		LOG_TEST(a_backlog_goes_in_steps_that_each_say_what_they_drop),
 		LOG_TEST(fresh_segments_stay_for_their_readers),
+		LOG_TEST(a_segment_that_closes_during_the_review_is_fresh_too),
 		LOG_TEST(a_summary_keeps_exact_totals_when_its_first_records_are_gone),
 		LOG_TEST(a_gap_is_counted_across_agents_and_reported),
 	};
