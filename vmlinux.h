@@ -82,6 +82,7 @@ struct super_block {
 	unsigned long s_magic;
 	struct dentry *s_root;
 	struct unicode_map *s_encoding;
+	void *s_fs_info;
 };
 
 struct timespec64 {

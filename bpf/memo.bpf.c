@@ -54,12 +54,17 @@ INLINE __u64 absorb_short_name(__u64 hash, __u64 multiplier, const __u64 *name, 
 	return absorb(hash, multiplier, last_word(word, size));
 }
 
-/* Some built-in rules go by the kind of filesystem. The slash sets this apart from any name. */
-INLINE __u64 filesystem_word(struct dentry *dentry)
+INLINE __u32 magic_of(struct dentry *dentry)
 {
 	struct super_block *sb = GET(dentry, d_sb);
 
-	return (__u32)GET(sb, s_magic) | (__u64)'/' << 56;
+	return GET(sb, s_magic);
+}
+
+/* Some built-in rules go by the kind of filesystem. The slash sets this apart from any name. */
+INLINE __u64 filesystem_word(__u32 magic)
+{
+	return magic | (__u64)'/' << 56;
 }
 
 /* Only a `careful` walk leaves a trail. */
@@ -75,12 +80,12 @@ INLINE void spell_by(struct spelling *out, __u64 vfsmount, __u64 start, __u32 gu
 	__u64 stop = (__u64)mount == root_mount ? root : (__u64)GET(mount, mnt.mnt_root);
 	__u64 multiplier = out->secret | 1, hash = __builtin_bswap64(out->secret);
 	__u64 trail = 0, offset = short_name_offset();
-	__u32 sequences = 0;
+	__u32 sequences = 0, magic = magic_of(dentry);
 
-	hash = absorb(hash, multiplier, filesystem_word(dentry) | out->key << 32);
+	hash = absorb(hash, multiplier, filesystem_word(magic) | out->key << 32);
 	out->key = 0;
 	/* A directory there can be made anew to ignore case, and its path would not show it. */
-	if (has_own_comparison(dentry))
+	if (has_own_comparison(dentry, magic))
 		return;
 	if (guarded) {
 		struct inode *inode = GET(dentry, d_inode);
@@ -107,11 +112,12 @@ INLINE void spell_by(struct spelling *out, __u64 vfsmount, __u64 start, __u32 gu
 			if (above == mount)
 				return;
 			dentry = GET(mount, mnt_mountpoint);
-			if (has_own_comparison(dentry))
+			magic = magic_of(dentry);
+			if (has_own_comparison(dentry, magic))
 				return;
 			mount = above;
 			stop = (__u64)mount == root_mount ? root : (__u64)GET(mount, mnt.mnt_root);
-			hash = absorb(hash, multiplier, filesystem_word(dentry));
+			hash = absorb(hash, multiplier, filesystem_word(magic));
 			continue;
 		}
 		size = GET(dentry, d_name.len);

@@ -2,6 +2,8 @@
 /* From a kernel object to its path as the workload sees it, and the ruling on that. */
 #pragma once
 
+#include <linux/magic.h>
+
 #include "job.h"
 
 /* Writes the path into the job's text. If `walk.fault` is then set, that is only its tail. */
@@ -43,10 +45,14 @@ INLINE __u64 last_word(__u64 word, __u64 size)
 	return word << (-size * 8 & 63);
 }
 
+/* Whether this superblock of XFS was made with `version=ci`. Its dentries do not show that. */
+int xfs_ignores_case(__u64 sb);
+
 /* True of all the names on a filesystem where some directory may ignore case. */
-INLINE bool has_own_comparison(struct dentry *dentry)
+INLINE bool has_own_comparison(struct dentry *dentry, __u32 magic)
 {
-	return GET(dentry, d_flags) & DCACHE_OP_COMPARE;
+	return GET(dentry, d_flags) & DCACHE_OP_COMPARE ||
+	       (magic == XFS_SUPER_MAGIC && xfs_ignores_case(address_of(GET(dentry, d_sb))));
 }
 
 /* In place of an enum access: the ruling on connecting to the Unix socket at this path. */

@@ -12,6 +12,9 @@
 
 /* Far more than a path has names: the rest is for waiting out a rename on another CPU. */
 #define STEP_LIMIT (1 << 20)
+/* Of XFS's format on disk: where the superblock has its version, and the bit there for case. */
+#define XFS_VERSION_OFFSET 100
+#define XFS_VERSION_ASCII_CI 0x4000
 
 /* Whether this is a /proc/PID of the sandbox's own. Notes one that is not. */
 INLINE bool is_own_process_dir(struct job *job, __u64 dentry)
@@ -31,6 +34,18 @@ INLINE bool is_own_process_dir(struct job *job, __u64 dentry)
 		return 1;
 	job->walk.foreign = 1;
 	return 0;
+}
+
+/*
+ * XFS is a module, whose types may not be there when the programs load. Its own data starts with a
+ * copy of the superblock on disk, which the magic number confirms.
+ */
+__noinline int xfs_ignores_case(__u64 sb)
+{
+	__u64 copy = POINTER(super_block, sb, s_fs_info);
+
+	return peek_word(copy + XFS_VERSION_OFFSET) & XFS_VERSION_ASCII_CI &&
+	       (__u32)peek_word(copy) == XFS_SUPER_MAGIC;
 }
 
 /*
@@ -119,7 +134,8 @@ static long walk_step(__u32 index, struct job **context)
 		start = job->start - 4;
 		__builtin_memcpy(&job->text[MASKED(start, PATH_MASK)], "self", 4);
 	}
-	if (has_own_comparison(AS(dentry, dentry)) && ignores_case(parent))
+	if (has_own_comparison(AS(dentry, dentry), PEEK(dentry, dentry, d_sb, s_magic)) &&
+	    ignores_case(parent))
 		job->walk.caseless = 1;
 	job->start = start - 1;
 	job->text[MASKED(start - 1, PATH_MASK)] = '/';

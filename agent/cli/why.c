@@ -85,6 +85,22 @@ static bool is_guarded_device(const char *path)
 	       status.st_rdev == makedev(TTYAUX_MAJOR, 1);
 }
 
+/* The answer to XFS_IOC_FSGEOMETRY_V1, which the kernel's headers lack. */
+struct xfs_geometry {
+	uint64_t sizes[11];
+	uint32_t version, flags, more_sizes[3];
+};
+
+#define XFS_GET_GEOMETRY _IOR('X', 100, struct xfs_geometry)
+#define XFS_ASCII_CI (1 << 12)
+
+static bool xfs_ignores_case(int dir)
+{
+	struct xfs_geometry geometry = { 0 };
+
+	return ioctl(dir, XFS_GET_GEOMETRY, &geometry) == 0 && geometry.flags & XFS_ASCII_CI;
+}
+
 /* The usual kinds of what bpf/walk.bpf.c finds. The others show no sign outside the kernel. */
 static bool lies_where_case_is_ignored(const char *path)
 {
@@ -99,6 +115,7 @@ static bool lies_where_case_is_ignored(const char *path)
 			continue;
 		if (filesystem.f_type == MSDOS_SUPER_MAGIC ||
 		    filesystem.f_type == EXFAT_SUPER_MAGIC ||
+		    (filesystem.f_type == XFS_SUPER_MAGIC && xfs_ignores_case(dir)) ||
 		    (ioctl(dir, FS_IOC_GETFLAGS, &flags) == 0 && flags & FS_CASEFOLD_FL))
 			return true;
 	}

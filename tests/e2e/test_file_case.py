@@ -17,7 +17,10 @@ POLICY = {
     "files": {"write": [DISK_TREES], "deny": ["**/.env", "**/answers"]},
     "network": {"unix": [DISK_TREES]},
 }
-MAKERS = {"vfat": ["mkfs.vfat"], "ext4": ["mkfs.ext4", "-q", "-O", "casefold,^has_journal"]}
+# Each with the least size that it takes, in MiB.
+MAKERS = {"vfat": (["mkfs.vfat"], 1),
+          "ext4": (["mkfs.ext4", "-q", "-O", "casefold,^has_journal"], 1),
+          "xfs": (["mkfs.xfs", "-q"], 300)}
 READ = "result = open(path).read()"
 
 
@@ -38,19 +41,22 @@ def mounted():
     """Gives a new filesystem of a kind."""
     tops = []
 
-    def make(kind):
-        top = DISK_TREES / f"{kind}-{next(serial)}"
-        image = top.with_suffix(".img")
-        top.mkdir()
-        image.write_bytes(bytes(1 << 20))
-        subprocess.run([*MAKERS[kind], image], check=True, capture_output=True)
+    def make(kind, *options, top=None):
+        image = DISK_TREES / f"{kind}-{next(serial)}.img"
+        top = top or image.with_suffix("")
+        top.mkdir(exist_ok=True)
+        maker, size = MAKERS[kind]
+        image.touch()
+        os.truncate(image, size << 20)
+        subprocess.run([*maker, *options, image], check=True, capture_output=True)
         subprocess.run(["mount", "-t", kind, "-o", "loop", image, top], check=True)
-        tops.append(top)
+        tops.append((top, image))
         return top
 
     yield make
-    for top in tops:
+    for top, image in reversed(tops):
         unmount(top)
+        image.unlink()
 
 
 def set_casefold(directory, sign="+"):
@@ -70,7 +76,7 @@ def assert_unread(box, bare, path):
     assert_denied(box, bare, READ, EACCES, {**event, "target": path}, path.read_text, path=path)
 
 
-@pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.parametrize("kind", ["vfat", "ext4"])
 def test_no_spelling_passes_a_deny_rule(workers, bare, mounted, kind):
     box, top = workers(POLICY), mounted(kind) / "folded"
     top.mkdir()
@@ -105,6 +111,30 @@ def test_programs_and_sockets_there_are_denied_too(workers, bare, mounted):
     assert_denied(box, bare, "socket.socket(1).connect(to)", EPERM,
                   {**event, "action": "connect", "target": address},
                   unix_server(address, socket.SOCK_STREAM), to=address)
+
+
+@pytest.mark.any_kernel
+def test_xfs_works_unless_it_was_made_to_ignore_case(workers, bare, mounted):
+    box, top = workers(POLICY), mounted("xfs")
+    create = "open(path, 'x').close()"
+    assert_works(box, create, path=top / ".ENV")
+    for _ in range(2):
+        assert_works(box, READ, path=top / ".ENV")
+    assert bailiff("why", "-p", box.policy, "read", top / ".ENV").returncode == 0
+
+    try:
+        mounted("xfs", "-n", "version=ci", top=top)
+    except subprocess.CalledProcessError:
+        # Newer kernels are built to refuse it themselves.
+        assert b"(ascii-ci=1) not supported by kernel" in subprocess.check_output("dmesg")
+        return
+    assert_denied(box, bare, create, EACCES,
+                  {"action": "create", "rule": "case-insensitive", "target": top / ".ENV"}, top,
+                  path=top / ".ENV")
+    assert (top / ".env").exists()
+    assert_unread(box, bare, top / ".ENV")
+    answer = bailiff("why", "-p", box.policy, "--json", "read", top / ".ENV")
+    assert (answer.returncode, json.loads(answer.stdout)["rule"]) == (1, "case-insensitive")
 
 
 def test_a_policy_can_accept_such_filesystems(workers, mounted):
