@@ -85,6 +85,15 @@ static bool may_start_in(const struct log_dir *dir, uint64_t number, const char 
 	return false;
 }
 
+/* Whether retention has dropped all of the span. If so, it becomes what the log now holds. */
+static bool was_overtaken(const struct log_dir *dir, struct segment_span *span)
+{
+	uint64_t last = span->last;
+	struct error ignored;
+
+	return log_dir_span(dir, 1, UINT64_MAX, span, &ignored) == 0 && span->first > last;
+}
+
 int log_find_sandbox(const char *state_dir, const char *name_or_id, struct found_sandbox *out,
 		     struct error *err)
 {
@@ -103,6 +112,8 @@ int log_find_sandbox(const char *state_dir, const char *name_or_id, struct found
 		/* Whoever reads on from `first` meets any damage that matters, and reports it. */
 		if ((after_hole || may_start_in(&dir, span.last, name_or_id)) &&
 		    search_segment(&dir, span.last, &search, err) < 0) {
+			if (err->code == ENOENT && was_overtaken(&dir, &span))
+				continue;
 			if (err->code != EBADMSG)
 				goto failed;
 			damaged = true;

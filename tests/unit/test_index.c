@@ -2,7 +2,9 @@
 #include "audit/index.h"
 
 #include <string.h>
+#include <sys/wait.h>
 
+#include "audit/dropped.h"
 #include "audit/lookup.h"
 #include "audit/segment.h"
 #include "base/clock.h"
@@ -62,6 +64,47 @@ TEST(each_header_lists_the_starts_of_the_segment_before_even_across_a_restart)
 	assert_int_equal(log_find_sandbox(log_state, "nobody", &found, &err), 0);
 }
 
+/* In a child, where no assertion can fail a test. */
+static int flood_and_drop(void)
+{
+	const struct retention limits = { .bytes = 2 * (uint64_t)SEGMENT_BYTES };
+	WRITER writer = NULL;
+	struct error err;
+
+	if (log_writer_open(log_state, SEGMENT_BYTES, &writer, &err) < 0)
+		return 1;
+	for (int round = 0; round < 100; round++) {
+		for (int i = 0; i < 4; i++)
+			log_rotate(writer);
+		if (log_retain(writer, &limits, time_now_ns(), &err) < 0)
+			return 1;
+	}
+	return 0;
+}
+
+TEST(a_search_that_retention_overtakes_still_finds_a_live_sandbox)
+{
+	WRITER writer = log_must_open(SEGMENT_BYTES);
+	int status, missed = 0;
+	pid_t child;
+
+	log_put_start(writer, "live");
+	log_writer_close(TAKE(writer));
+	child = fork();
+	if (child == 0)
+		_exit(flood_and_drop());
+	assert_true(child > 0);
+	while (waitpid(child, &status, WNOHANG) == 0) {
+		struct found_sandbox found = { 0 };
+		struct error err;
+
+		missed += log_find_sandbox(log_state, "live", &found, &err) != 1;
+		free(found.id);
+	}
+	assert_true(status == 0 && log_has_dropped(log_state, 300));
+	assert_int_equal(missed, 0);
+}
+
 TEST(a_time_leads_to_the_first_segment_that_reaches_it)
 {
 	WRITER writer = log_must_open(SEGMENT_BYTES);
@@ -94,6 +137,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		LOG_TEST(each_header_lists_the_starts_of_the_segment_before_even_across_a_restart),
+		LOG_TEST(a_search_that_retention_overtakes_still_finds_a_live_sandbox),
 		LOG_TEST(a_time_leads_to_the_first_segment_that_reaches_it),
 		cmocka_unit_test(too_many_starts_make_an_index_incomplete_for_good),
 	};
