@@ -8,8 +8,8 @@ pytest.register_assert_rewrite("harness")
 
 from harness import SCRATCH, TREES, USERS, Follower, Worker, give, serial  # noqa: E402
 
-# The main job: every kernel's share has these files' tests, but for those of an ordinary user.
-CORE = {"test_files.py", "test_egress.py", "test_verifier.py"}
+# Every kernel's share has these files' tests, but for those of an ordinary user.
+CORE = {"test_files.py", "test_file_case.py", "test_egress.py", "test_verifier.py"}
 
 
 def pytest_addoption(parser):

@@ -113,7 +113,6 @@ def test_programs_and_sockets_there_are_denied_too(workers, bare, mounted):
                   unix_server(address, socket.SOCK_STREAM), to=address)
 
 
-@pytest.mark.any_kernel
 def test_xfs_works_unless_it_was_made_to_ignore_case(workers, bare, mounted):
     box, top = workers(POLICY), mounted("xfs")
     create = "open(path, 'x').close()"
