@@ -165,12 +165,25 @@ int server_open(struct event_base *loop, struct registry *registry,
 	return 0;
 }
 
+/* As much as fits without waiting. A `run` that lacks its answer would start another agent. */
+static void send_owed(struct connection *connection)
+{
+	struct evbuffer *output = bufferevent_get_output(connection->stream);
+	size_t size = evbuffer_get_length(output);
+
+	if (size)
+		send(bufferevent_getfd(connection->stream), evbuffer_pullup(output, -1), size,
+		     MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 void server_close(struct server *server)
 {
 	unlink(CONTROL_SOCKET);
 	evconnlistener_free(server->listener);
-	while (!LIST_EMPTY(&server->connections))
+	while (!LIST_EMPTY(&server->connections)) {
+		send_owed(LIST_FIRST(&server->connections));
 		connection_free(LIST_FIRST(&server->connections));
+	}
 	event_free(server->step);
 	free(server);
 }

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import signal
+import socket
 import subprocess
 import threading
 from pathlib import Path
@@ -22,6 +23,11 @@ FORBIDDEN = "open('/etc/fstab')"
 def agent_pid():
     pids = AGENT.read_text().split() if AGENT.exists() else []
     return int(pids[0]) if pids else None
+
+
+def stop_agent():
+    os.kill(agent_pid(), signal.SIGTERM)
+    wait_for(lambda: not agent_pid())
 
 
 def bpf_objects():
@@ -111,6 +117,8 @@ def test_fifty_runs_from_cold_each_get_their_own_verdicts():
 
 def test_enforcement_and_events_outlive_the_agent():
     box = Worker({})
+    # A kill loses what the agent has taken and not yet written.
+    assert not box.do("pass").denials
     with no_agent():
         during = box.do(FORBIDDEN)
         assert during.errno == errno.EACCES
@@ -215,6 +223,19 @@ def test_a_busy_agent_keeps_its_log_and_its_build():
     assert box.close() == 0
     assert subprocess.run(attempt, capture_output=True, cwd=SCRATCH).returncode == 1
     assert (PINS / f"build-{build_id[::-1].hex()}").exists()
+
+
+def test_an_agent_that_leaves_first_sends_the_answers_that_it_owes():
+    assert run({}, "true").returncode == 0
+    pid, hello, retire = agent_pid(), b"\0\0\0\2\x0a\0", b"\0\0\0\2\x12\0"
+    with socket.socket(socket.AF_UNIX) as control:
+        control.settimeout(120)
+        control.connect("/run/bailiff/control")
+        control.sendall(hello + retire)
+        answer = control.makefile("rb").read()
+    assert os.environ["BAILIFF_STATE_DIR"].encode() in answer
+    assert len(answer) == 4 + int.from_bytes(answer[:4], "big")
+    wait_for(lambda: agent_pid() != pid)
 
 
 def test_unload_never_frees_a_workload():
