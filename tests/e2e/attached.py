@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from harness import Worker, bailiff, serial, wait_for, write_policy
+from harness import Worker, bailiff, events, serial, wait_for, write_policy
 
 CGROUPS = Path("/sys/fs/cgroup")
 
@@ -32,6 +32,9 @@ def prowling(tree, bare, *workers):
     for worker in workers:
         worker.begin(PROWL, tree=tree, seconds=1200)
     try:
+        # Each has then been round once, and all that it has yet to record is denials.
+        wait_for(lambda: all(f"{tree}/no/file" in [each.get("target") for each in events(box.name)]
+                             for box in workers))
         yield outcomes
     finally:
         (tree / "stop").touch()

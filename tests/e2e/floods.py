@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 from harness import BINARY, SCRATCH, bailiff, events, serial, wait_for, write_policy
-from test_agent import assert_adds_up
+from test_agent import assert_adds_up, stop_agent
 
 PROGRAM = SCRATCH / "flood"
 POLICY = {"exec": {"allow": [PROGRAM], "deny": ["/usr/bin/false"]},
@@ -126,6 +126,8 @@ def assert_history_goes_with_notice(state, denials):
         print(file=box.stdin, flush=True)
     summary = finish(cut, 123)
     finish(flooder)
+    # Retention would go on for seconds, and overtake the readers.
+    stop_agent()
 
     blame = f"; {flooder.name} ("
     assert "denied 3 operations" in summary and "retention has dropped" in summary

@@ -1,5 +1,6 @@
 """One sandbox floods. `make stress` does the same at length."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -10,15 +11,32 @@ pytest.register_assert_rewrite("floods")
 
 from floods import (assert_history_goes_with_notice, assert_neighbours_are_spared,  # noqa: E402
                     by_operation, finish, own_agent, start, total)
-from harness import events, wait_for  # noqa: E402
+from harness import bailiff, events, wait_for  # noqa: E402
 from test_agent import agent_pid  # noqa: E402
 
 pytestmark = pytest.mark.any_kernel
+# epoll_wait, epoll_pwait and epoll_pwait2 on x86-64.
+EPOLL_WAITS = ("232", "281", "441")
 
 
-def wait_until_asleep(pid):
+def stops_asleep(pid):
     """Then it has written all that it has taken, but for the repeats that it holds."""
-    wait_for(lambda: Path(f"/proc/{pid}/wchan").read_text() in ("ep_poll", "do_epoll_wait"))
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: "State:\tT" in Path(f"/proc/{pid}/status").read_text())
+    if Path(f"/proc/{pid}/syscall").read_text().split()[0] in EPOLL_WAITS:
+        return True
+    os.kill(pid, signal.SIGCONT)
+    return False
+
+
+def replace_sleeping_agent(ending):
+    assert bailiff("ps").returncode == 0
+    pid = agent_pid()
+    wait_for(lambda: stops_asleep(pid))
+    os.kill(pid, ending)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGCONT)
+    wait_for(lambda: agent_pid() != pid)
 
 
 def test_repeats_are_folded_and_a_neighbour_loses_nothing():
@@ -36,8 +54,7 @@ def test_repeats_wait_for_no_later_event_and_outlast_their_agent():
     for turn, ending in enumerate([None, signal.SIGTERM, signal.SIGKILL], 1):
         assert box.stdout.readline() == "\n"
         if ending:
-            wait_until_asleep(pid := agent_pid())
-            os.kill(pid, ending)
+            replace_sleeping_agent(ending)
         wait_for(lambda: total(by_operation(events(box.name))["deny"]) == 100 * turn)
         print(file=box.stdin, flush=True)
     assert "(300 times)" in finish(box)
