@@ -19,6 +19,7 @@ POLICY = {
 }
 # Each with the least size that it takes, in MiB.
 MAKERS = {"vfat": (["mkfs.vfat"], 1),
+          "exfat": (["mkfs.exfat"], 4),
           "ext4": (["mkfs.ext4", "-q", "-O", "casefold,^has_journal"], 1),
           "xfs": (["mkfs.xfs", "-q"], 300)}
 READ = "result = open(path).read()"
@@ -76,7 +77,7 @@ def assert_unread(box, bare, path):
     assert_denied(box, bare, READ, EACCES, {**event, "target": path}, path.read_text, path=path)
 
 
-@pytest.mark.parametrize("kind", ["vfat", "ext4"])
+@pytest.mark.parametrize("kind", ["vfat", "exfat", "ext4"])
 def test_no_spelling_passes_a_deny_rule(workers, bare, mounted, kind):
     box, top = workers(POLICY), mounted(kind) / "folded"
     top.mkdir()

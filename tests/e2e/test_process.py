@@ -18,8 +18,9 @@ from harness import (BINARY, PYTHON, SCRATCH, assert_denied, assert_works, denia
 from outsiders import (Outsider, assert_each_denied, do_each, first_pid, ids_of, nobody_once,
                        setting, summary)
 
+LEASED = SCRATCH / "leased"
 # No file rule opens an outsider's entries.
-POLICY = {"files": {"write": ["/proc"]}, "network": {"unix": ["@giver"]}}
+POLICY = {"files": {"write": ["/proc", LEASED]}, "network": {"unix": ["@giver"]}}
 FOREIGN = {"type": "process", "rule": "foreign-process"}
 # Makes `pid` a process of the sandbox's own.
 OWN_CHILD = """
@@ -200,14 +201,35 @@ CHURN = """
 """
 
 
-@pytest.mark.parametrize("user", ["root"])
-def test_a_file_that_waits_to_be_released_signals_no_outsider(box, bare, outsider):
-    """Both close in one call, and the socket lingers first. A full table has the owners swept."""
-    code = """
-        syscall(160, 7, struct.pack('QQ', 4096, 4096))
+# How `reader` is made to signal its owner, and what then sets that off.
+SIGNALLERS = {
+    "pipe": ("""
         reader, writer = os.pipe()
-        fcntl.fcntl(reader, fcntl.F_SETOWN, pid)
         fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
+        """, """
+        os.write(writer, b'x')
+        """),
+    "lease": ("""
+        reader = os.open(path, os.O_RDONLY)
+        fcntl.fcntl(reader, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        """, """
+        try:
+            os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        except BlockingIOError:
+            pass
+        """),
+}
+
+
+@pytest.mark.parametrize("user", ["root"])
+@pytest.mark.parametrize("kind", SIGNALLERS)
+def test_a_file_that_waits_to_be_released_signals_no_outsider(box, bare, outsider, kind):
+    """Both close in one call, and the socket lingers first. A full table has the owners swept."""
+    arm, set_off = SIGNALLERS[kind]
+    LEASED.touch()
+    code = arm + """
+        fcntl.fcntl(reader, fcntl.F_SETOWN, pid)
+        syscall(160, 7, struct.pack('QQ', 4096, 4096))
         server = socket.create_server(('127.0.0.1', 0))
         stuck = socket.create_connection(server.getsockname())
         stuck.setblocking(False)
@@ -221,16 +243,15 @@ def test_a_file_that_waits_to_be_released_signals_no_outsider(box, bare, outside
         closer.start()
         while os.path.lexists('/proc/self/fd/3001'):
             time.sleep(0.01)
-        """ + CHURN + """
-        os.write(writer, b'x')
+        """ + CHURN + set_off + """
         assert closer.is_alive()
         server.close()
         """
-    outcome = box.do(code, seconds=120, pid=outsider.pid)
+    outcome = box.do(code, seconds=120, pid=outsider.pid, path=LEASED)
     assert (outcome.errno, outsider.signalled) == (0, False)
     [denial] = outcome.denials
     assert matches(denial, aimed_at(outsider, "signal", detail="SIGPOLL"))
-    assert bare.do(code, seconds=120, pid=outsider.pid).errno == 0
+    assert bare.do(code, seconds=120, pid=outsider.pid, path=LEASED).errno == 0
     assert outsider.signalled
 
 
