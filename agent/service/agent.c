@@ -260,6 +260,8 @@ static int start(struct agent *agent, struct error *err)
 	if ((!registry->coverage.unsound && selftest(registry->kernel, err) < 0) ||
 	    append_lifecycle(agent, "start", err) < 0)
 		return -1;
+	/* A new log fails `verify` until it is signed. */
+	registry_seal(registry);
 	return open_loop(agent, err);
 }
 

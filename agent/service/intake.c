@@ -5,7 +5,8 @@
 
 #define FLOOD_BATCH 256
 
-void intake_note_write(struct registry *registry, int result, const struct error *err)
+/* Takes the result of a write. Says so once when the log fails, and once when it works again. */
+static void note_write(struct registry *registry, int result, const struct error *err)
 {
 	static const struct log_note resume = { "resume", "", 0, "the log can be written again" };
 	struct error ignored;
@@ -26,7 +27,14 @@ static void write_out(struct registry *registry)
 {
 	struct error err;
 
-	intake_note_write(registry, log_flush(registry->log, &err), &err);
+	note_write(registry, log_flush(registry->log, &err), &err);
+}
+
+void registry_seal(struct registry *registry)
+{
+	struct error err;
+
+	note_write(registry, log_sync(registry->log, &err), &err);
 }
 
 void intake_release(struct entry *entry)

@@ -101,6 +101,8 @@ void registry_read(struct registry *registry);
 bool registry_is_flooded(const struct registry *registry);
 /* Moves every event so far to the log, repeats included. */
 void registry_collect(struct registry *registry);
+/* Signs what the log has taken. A failure raises an alarm, and sets `log_failing`. */
+void registry_seal(struct registry *registry);
 /* Call it often while `ending` is not 0. */
 void registry_step(struct registry *registry);
 /* Call it about once a second. */

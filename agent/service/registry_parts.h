@@ -14,8 +14,6 @@ void intake_release(struct entry *entry);
 void intake_forget(struct entry *entry);
 /* Appends a loss record if `sandbox`, or the agent, has lost more than the log says. */
 int intake_report_losses(struct entry *entry, const struct sandbox *sandbox, struct error *err);
-/* Takes the result of a write. Says so once when the log fails, and once when it works again. */
-void intake_note_write(struct registry *registry, int result, const struct error *err);
 
 /* upkeep.c */
 void watch_forget(struct entry *entry);

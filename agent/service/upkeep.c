@@ -103,7 +103,7 @@ void registry_tick(struct registry *registry)
 			intake_report_losses(entry, &sandbox, &err);
 	}
 	registry->lost_seen = lost;
-	intake_note_write(registry, log_sync(registry->log, &err), &err);
+	registry_seal(registry);
 	shrink_after_crowd(registry);
 }
 

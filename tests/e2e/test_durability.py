@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, SCRATCH, Worker, bailiff, events, run, serial, wait_for
-from test_agent import agent_pid
+from test_agent import agent_pid, service
 from test_bundles import Bundle
 
 pytestmark = pytest.mark.any_kernel
@@ -58,6 +58,17 @@ def settings():
     os.environ["BAILIFF_STATE_DIR"] = str(SCRATCH / f"state-{next(serial)}")
     yield path.write_text
     path.unlink(missing_ok=True)
+
+
+def test_a_new_log_verifies_as_soon_as_the_agent_is_ready(settings):
+    with service("{}") as agent:
+        # Its timer would sign the log a second later.
+        agent.send_signal(signal.SIGSTOP)
+        try:
+            log = verify()
+        finally:
+            agent.send_signal(signal.SIGCONT)
+    assert (log["sealed"], log["last"]) == (1, 1)
 
 
 def kill_agents(count, seed):
