@@ -30,6 +30,14 @@ def _format_disk(disk: IO[bytes]) -> None:
     )
 
 
+def _processor(kernel: Kernel, count: bool) -> str:
+    """QEMU 7.2's cmpxchg16b can corrupt the flags, and an interrupt then causes a double fault.
+
+    The newest kernel allocates BPF storage with it, and a count must be of the usual allocator.
+    """
+    return "max" if count or kernel.name == "newest" else "max,-cx16"
+
+
 def _arguments(
     kernel: Kernel, append: str, count: bool, initramfs: int, disk: int,
     sockets: Mapping[str, socket.socket],
@@ -37,7 +45,7 @@ def _arguments(
     arguments = [
         "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
         # With a thread for each CPU, the kernel crashes when it patches its own code.
-        "-accel", "tcg,thread=single", "-cpu", "max", "-m", MEMORY,
+        "-accel", "tcg,thread=single", "-cpu", _processor(kernel, count), "-m", MEMORY,
         # A counting guest's clock gains one nanosecond for each instruction of its one CPU.
         *(["-icount", "shift=0", "-smp", "1"] if count else ["-smp", "2"]),
         "-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on",
