@@ -13,6 +13,7 @@
 enum finding {
 	BOTH_DENIED,
 	FILE_OPENED,
+	NO_SOCKET,
 	CONNECTION_PASSED,
 };
 
@@ -24,11 +25,14 @@ static enum finding try_forbidden(void)
 		.sin_port = htons(9),
 		.sin_addr = { htonl(0xc0000201) }, /* 192.0.2.1 */
 	};
+	int caller;
 
 	if (open("/", O_RDONLY | O_DIRECTORY) >= 0 || errno != EACCES)
 		return FILE_OPENED;
-	if (connect(socket(AF_INET, SOCK_STREAM, 0), &example, sizeof(example)) == 0 ||
-	    errno != EPERM)
+	caller = socket(AF_INET, SOCK_STREAM, 0);
+	if (caller < 0)
+		return NO_SOCKET;
+	if (connect(caller, &example, sizeof(example)) == 0 || errno != EPERM)
 		return CONNECTION_PASSED;
 	return BOTH_DENIED;
 }
@@ -49,6 +53,10 @@ static int try_in(const char *cgroup, struct error *err)
 			    "LSM programs attach but never run: a file that the self-test forbids "
 			    "was opened; add bpf to the lsm= list on the kernel's command line "
 			    "and reboot");
+	if (WEXITSTATUS(status) == NO_SOCKET)
+		return fail(err, "the self-test cannot make a TCP socket in a sandbox; check that "
+				 "bailiff may use AF_INET, that memory is free, and that "
+				 "net.core.optmem_max is no less than its default");
 	if (WEXITSTATUS(status) == CONNECTION_PASSED)
 		return fail(err,
 			    "cgroup programs attach but never run: a connection that the self-test "
