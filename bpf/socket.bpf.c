@@ -222,9 +222,27 @@ __noinline int judge_received_socket(__u64 cgroup, __u64 sock)
 	return judge_outbound(cgroup, &flow);
 }
 
+/* A new tag is blank, which is as good as none to an outsider whose socket is then refused. */
+INLINE bool provide_tag(struct sock *sock)
+{
+	return bpf_sk_storage_get(&tags, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE) != NULL;
+}
+
+SEC("fentry/security_file_receive")
+int BPF_PROG(receive_prepare, struct file *file)
+{
+	struct socket *socket = bpf_sock_from_file(file);
+	struct sock *sock = socket ? socket->sk : NULL;
+	__u64 *last = last_claimed();
+
+	if (sandbox_using(sock) && last)
+		*last = provide_tag(sock) ? address_of(sock) : 0;
+	return 0;
+}
+
 INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
 {
-	__u64 address = address_of(sock);
+	__u64 address = address_of(sock), *last = last_claimed();
 	int family = sock->__sk_common.skc_family;
 
 	if (socket_made_inside(address, cgroup))
@@ -232,9 +250,11 @@ INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
 	/* A server's end of a connection has its listener's name. */
 	if (family == AF_UNIX)
 		return judge_unix(cgroup, POINTER(unix_sock, address, peer), ACTION_CONNECT, false);
+	/* Only with a tag, this sandbox's or another's, are its packets seen. */
+	if (is_internet(family) && !(setup.tracing ? last && *last == address : provide_tag(sock)))
+		return job_missing(cgroup, ACTION_CONNECT);
 	if (judge_received_socket(cgroup, address))
 		return true;
-	/* With a tag, this sandbox's or another's, its packets are seen. */
 	if (is_internet(family) && !setup.tracing)
 		socket_claim(sock, cgroup);
 	return false;
@@ -254,7 +274,7 @@ int BPF_PROG(file_receive, struct file *file)
 	if (socket) {
 		struct sock *sock = socket->sk;
 
-		return sock && refuse_socket(sandbox->cgroup, sock) ? -EPERM : 0;
+		return hook_errno(sock && refuse_socket(sandbox->cgroup, sock) ? EPERM : 0);
 	}
 	if (mount_is_internal(address_of(file->f_path.mnt)))
 		return 0;

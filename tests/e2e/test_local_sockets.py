@@ -10,6 +10,7 @@ import pytest
 
 from harness import TREES, assert_denied, assert_works, matches, serial, wait_for
 from network import FAR, FAR6, NEAR, NEAR6, Server, bound, far_host, ports
+from outsiders import setting
 
 OPEN_PORT, ALLOWED_PORT, BANNED = 8080, 8081, "203.0.113.13"
 POLICY = {
@@ -161,19 +162,39 @@ def test_an_outsiders_unix_socket_needs_a_rule(box, bare, tree, kind, closed, op
     assert received() == 1
 
 
-def test_a_socket_that_is_handed_in_is_judged(box, bare):
-    far, address = Server("203.0.113.200"), f"\0open-{next(serial)}"
-    door = socket.create_server(address, family=socket.AF_UNIX)
-    door.settimeout(60)
-    for worker, count in ((box, 0), (bare, 1)):
+def hand_in(worker, server):
+    """Sends the worker a connection to `server`. The result lists what it received."""
+    address = f"\0open-{next(serial)}"
+    with socket.create_server(address, family=socket.AF_UNIX) as door:
+        door.settimeout(60)
         worker.begin("s = socket.socket(1); s.connect(to); result = socket.recv_fds(s, 1, 1)[1]",
                      to=address)
-        with door.accept()[0] as peer, socket.create_connection(tuple(far.address)) as handed:
+        with door.accept()[0] as peer, socket.create_connection(tuple(server.address)) as handed:
             socket.send_fds(peer, [b"x"], [handed.fileno()])
-            outcome = worker.end()
-        assert len(outcome.result) == count
-        if worker is box:
-            assert [record["target"] for record in outcome.denials] == [far.target]
+            return worker.end()
+
+
+def test_a_socket_that_is_handed_in_is_judged(box, bare):
+    far = Server("203.0.113.200")
+    outcome = hand_in(box, far)
+    assert (outcome.result, [record["target"] for record in outcome.denials]) == ([], [far.target])
+    assert len(hand_in(bare, far).result) == 1
+
+
+def test_a_socket_that_cannot_be_tagged_is_refused(workers, bare, user):
+    """With no tag, no reload could cut its connection."""
+    far = Server("203.0.113.200")
+    box = workers({"network": {"allow": [far.target], "unix": ["@open-*"]}}, user)
+    untagged = {"rule": "cannot-judge", "verdict": "denied"}
+    with setting("net/core/optmem_max", 0):
+        outcome = hand_in(box, far)
+        assert len(hand_in(bare, far).result) == 1
+        assert_denied(box, bare, "socket.socket()", EPERM, {**untagged, "action": "socket"},
+                      lambda: far.received()[1])
+    assert outcome.result == []
+    [denial] = outcome.denials
+    assert matches(denial, {**untagged, "action": "connect"})
+    assert len(hand_in(box, far).result) == 1
 
 
 SERVE = """
