@@ -205,7 +205,7 @@ int BPF_PROG(unix_send, struct socket *socket, struct socket *peer)
 }
 
 /* An outsider's socket is let in if the sandbox could have made the like itself. */
-__noinline int judge_received_socket(__u64 cgroup, __u64 sock)
+__noinline int judge_received_socket(__u64 cgroup, __u64 sock, __u32 claimable)
 {
 	int family = PEEK(sock, sock, __sk_common.skc_family),
 	    protocol = PEEK(sock, sock, sk_protocol);
@@ -217,15 +217,23 @@ __noinline int judge_received_socket(__u64 cgroup, __u64 sock)
 		return 0;
 	flow_of_socket(sock, &flow);
 	/* Any other may hold datagrams or connections that nobody judged. */
-	if (protocol != IPPROTO_TCP || !flow.peer.port)
+	if (protocol != IPPROTO_TCP || !flow.peer.port || !claimable)
 		return refuse_flow(cgroup, &flow, RULE_CANNOT_JUDGE, 0);
 	return judge_outbound(cgroup, &flow);
 }
 
-/* A new tag is blank, which is as good as none to an outsider whose socket is then refused. */
-INLINE bool provide_tag(struct sock *sock)
+/*
+ * Only its own tag lets a sandbox's reload cut a connection. This makes sure of the memory with a
+ * blank one, which is as good as none to an outsider whose socket is then refused.
+ */
+INLINE bool can_claim(struct sock *sock, __u64 cgroup)
 {
-	return bpf_sk_storage_get(&tags, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE) != NULL;
+	struct tag *tag;
+
+	if (!is_internet(sock->__sk_common.skc_family) || !sock->__sk_common.skc_dport)
+		return false;
+	tag = bpf_sk_storage_get(&tags, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+	return tag && (tag->cgroup == cgroup || !sandbox_find(tag->cgroup));
 }
 
 SEC("fentry/security_file_receive")
@@ -233,10 +241,11 @@ int BPF_PROG(receive_prepare, struct file *file)
 {
 	struct socket *socket = bpf_sock_from_file(file);
 	struct sock *sock = socket ? socket->sk : NULL;
+	struct sandbox *sandbox = sandbox_using(sock);
 	__u64 *last = last_claimed();
 
-	if (sandbox_using(sock) && last)
-		*last = provide_tag(sock) ? address_of(sock) : 0;
+	if (sandbox && last)
+		*last = can_claim(sock, sandbox->cgroup) ? address_of(sock) : 0;
 	return 0;
 }
 
@@ -250,10 +259,9 @@ INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
 	/* A server's end of a connection has its listener's name. */
 	if (family == AF_UNIX)
 		return judge_unix(cgroup, POINTER(unix_sock, address, peer), ACTION_CONNECT, false);
-	/* Only with a tag, this sandbox's or another's, are its packets seen. */
-	if (is_internet(family) && !(setup.tracing ? last && *last == address : provide_tag(sock)))
-		return job_missing(cgroup, ACTION_CONNECT);
-	if (judge_received_socket(cgroup, address))
+	if (judge_received_socket(cgroup, address,
+				  setup.tracing ? last && *last == address
+						: can_claim(sock, cgroup)))
 		return true;
 	if (is_internet(family) && !setup.tracing)
 		socket_claim(sock, cgroup);

@@ -162,23 +162,27 @@ def test_an_outsiders_unix_socket_needs_a_rule(box, bare, tree, kind, closed, op
     assert received() == 1
 
 
-def hand_in(worker, server):
-    """Sends the worker a connection to `server`. The result lists what it received."""
+def dial(server):
+    return socket.create_connection(tuple(server.address))
+
+
+def hand_in(worker, handed):
+    """Sends the worker a socket, and closes ours. The result lists what it received."""
     address = f"\0open-{next(serial)}"
     with socket.create_server(address, family=socket.AF_UNIX) as door:
         door.settimeout(60)
         worker.begin("s = socket.socket(1); s.connect(to); result = socket.recv_fds(s, 1, 1)[1]",
                      to=address)
-        with door.accept()[0] as peer, socket.create_connection(tuple(server.address)) as handed:
+        with door.accept()[0] as peer, handed:
             socket.send_fds(peer, [b"x"], [handed.fileno()])
             return worker.end()
 
 
 def test_a_socket_that_is_handed_in_is_judged(box, bare):
     far = Server("203.0.113.200")
-    outcome = hand_in(box, far)
+    outcome = hand_in(box, dial(far))
     assert (outcome.result, [record["target"] for record in outcome.denials]) == ([], [far.target])
-    assert len(hand_in(bare, far).result) == 1
+    assert len(hand_in(bare, dial(far)).result) == 1
 
 
 def test_a_socket_that_cannot_be_tagged_is_refused(workers, bare, user):
@@ -187,14 +191,36 @@ def test_a_socket_that_cannot_be_tagged_is_refused(workers, bare, user):
     box = workers({"network": {"allow": [far.target], "unix": ["@open-*"]}}, user)
     untagged = {"rule": "cannot-judge", "verdict": "denied"}
     with setting("net/core/optmem_max", 0):
-        outcome = hand_in(box, far)
-        assert len(hand_in(bare, far).result) == 1
+        outcome = hand_in(box, dial(far))
+        assert len(hand_in(bare, dial(far)).result) == 1
         assert_denied(box, bare, "socket.socket()", EPERM, {**untagged, "action": "socket"},
                       lambda: far.received()[1])
     assert outcome.result == []
     [denial] = outcome.denials
-    assert matches(denial, {**untagged, "action": "connect"})
-    assert len(hand_in(box, far).result) == 1
+    assert matches(denial, {**untagged, "target": far.target})
+    assert len(hand_in(box, dial(far)).result) == 1
+
+
+def test_a_connection_of_another_sandbox_is_refused(workers, bare, user):
+    """It would stay under the giver's policy, and then under none."""
+    far, address = Server("203.0.113.200"), f"\0open-{next(serial)}"
+    policy = {"network": {"allow": [far.target], "unix": ["@open-*"]}}
+    giver, taker = workers(policy, user), workers(policy, user, flags=["--label", "role=taker"])
+    with socket.create_server(address, family=socket.AF_UNIX) as door:
+        door.settimeout(60)
+        assert_works(giver, """
+            s, made = socket.socket(1), socket.create_connection(tuple(far))
+            s.connect(to)
+            socket.send_fds(s, [b'x'], [made.fileno()])
+            """, to=address, far=far.address)
+        with door.accept()[0] as peer:
+            [descriptor] = socket.recv_fds(peer, 1, 1)[1]
+    with socket.socket(fileno=descriptor) as made:
+        outcome = hand_in(taker, made.dup())
+        assert [len(hand_in(other, made.dup()).result) for other in (giver, bare)] == [1, 1]
+    assert (outcome.result, far.received()[1]) == ([], b"")
+    [denial] = outcome.denials
+    assert matches(denial, {"rule": "cannot-judge", "verdict": "denied", "target": far.target})
 
 
 SERVE = """
