@@ -96,7 +96,7 @@ enum hold {
 	HOLD_SETTLED, /* a workload's, with no connection that its policy has cut or not seen */
 };
 
-/* Returns how the socket is a sandbox's, and then tries to leave it tagged. */
+/* Returns how the socket is a sandbox's, and then leaves it tagged or records a denial. */
 __noinline int socket_hold(struct __sk_buff *skb)
 {
 	struct bpf_sock *socket = socket_of(skb);
@@ -117,8 +117,8 @@ __noinline int socket_hold(struct __sk_buff *skb)
 	if (tag && tag->cut && !POINTER(sock, address_of(socket), sk_socket))
 		return HOLD_SOME;
 	sandbox = sandbox_of_maker(socket);
-	if (sandbox)
-		socket_claim(socket, sandbox->cgroup);
+	if (sandbox && !socket_claim(socket, sandbox->cgroup))
+		job_missing(sandbox->cgroup, ACTION_SOCKET);
 	return sandbox ? HOLD_SOME : HOLD_NONE;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "audit/fields.h"
+#include "base/text.h"
 #include "kernel/host.h"
 #include "kernel/names.h"
 #include "policy/kept.h"
@@ -11,6 +12,8 @@
 #include "sandbox/process.h"
 #include "service/client.h"
 #include "service/start.h"
+
+#define UNMARKED "any from outside its cgroup escape the network rules until it is restarted"
 
 void list_not_applied(const struct policy *policy, struct strings *list)
 {
@@ -48,19 +51,27 @@ int attach_load_policy(const struct policy_request *request, struct policy **out
 static void tag_held_sockets(const struct pids *pids, uint64_t cgroup)
 {
 	struct name_maps maps;
-	struct error ignored;
+	struct error err;
+	size_t failed = 0;
 
 	/* Before a unit's start there are none, and we are confined by now. */
-	if (!pids->count || name_maps_open(&maps, &ignored) < 0)
+	if (!pids->count)
 		return;
+	if (name_maps_open(&maps, &err) < 0) {
+		warn("cannot mark the sockets that are open already: %s; " UNMARKED, err.text);
+		return;
+	}
 	VEC_EACH (pid, pids) {
 		AUTO(descriptors_close) struct descriptors sockets = { 0 };
 
 		process_ip_sockets(*pid, &sockets);
 		VEC_EACH (socket, &sockets)
-			kernel_tag_socket(&maps, *socket, cgroup, SOCKET_PLAIN);
+			failed += kernel_tag_socket(&maps, *socket, cgroup, SOCKET_PLAIN) < 0;
 	}
 	name_maps_close(&maps);
+	if (failed)
+		warn("cannot mark %zu socket%s that the workload holds; " UNMARKED, failed,
+		     plural(failed));
 }
 
 static int send_attach(const struct attach_request *request, const struct start *start,

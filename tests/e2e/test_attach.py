@@ -14,6 +14,7 @@ from attached import CGROUPS, Attachable, entering, prowling, remove_cgroup, suc
 from harness import (SCRATCH, TREES, Worker, assert_denied, assert_works, bailiff, denials, events,
                      serial, wait_for, write_policy)
 from network import FAR, NEAR, Server, bound, far_host, ports
+from outsiders import setting
 
 FILES = {"files": {"write": [f"{TREES}/*/rw"], "read": [f"{TREES}/*/ro"]}}
 READ = "open(path).read()"
@@ -190,6 +191,29 @@ def test_a_connection_that_was_brought_into_the_cgroup_is_judged_too(tree):
     wait_for(lambda: lifecycle(name)[-1].get("cause") == "ended")
     time.sleep(2)  # for the orphaned socket's next try
     assert no.received() == (1, b"")
+
+
+def test_sockets_that_cannot_be_tagged_are_reported(job, tree):
+    """A large filter takes the memory that the socket's tag would need."""
+    far = Server("203.0.113.200")
+    job.begin("""
+        s, accept = socket.socket(2, 2), struct.pack('HBBI', 6, 0, 0, 1 << 16)
+        steps = ctypes.create_string_buffer(accept * 1000)
+        s.setsockopt(socket.SOL_SOCKET, 26, struct.pack('HP', 1000, ctypes.addressof(steps)))
+        s.connect(tuple(to))
+        s.send(b'before')
+        while not os.path.exists(f'{tree}/rw/go'):
+            time.sleep(0.02)
+        s.send(b'after')
+        """, tree=tree, to=far.address, seconds=300)
+    wait_for(lambda: far.received()[1])
+    with setting("net/core/optmem_max", 4096):
+        assert "cannot mark 1 socket that" in job.attach(FILES).stderr
+        (tree / "rw/go").touch()
+        outcome = job.end()
+    assert (outcome.errno, far.received()[1]) == (EPERM, b"before")
+    assert [(record["action"], record["rule"]) for record in outcome.denials] == \
+        [("socket", "cannot-judge")]
 
 
 def test_the_sandbox_of_a_run_can_be_reloaded_and_not_detached(bare, tree):
