@@ -130,17 +130,12 @@ __noinline int claim_signals(__u64 cgroup, __u64 file, __u32 limit)
 	       bpf_map_lookup_elem(&signal_owners, &key);
 }
 
-__noinline int claim_or_sweep(__u64 cgroup, __u64 file, __u32 limit)
-{
-	if (claim_signals(cgroup, file, limit))
-		return true;
-	bpf_for_each_map_elem(&signal_owners, sweep_owner, NULL, 0);
-	return claim_signals(cgroup, file, limit);
-}
-
 __noinline int note_signal_owner(__u64 cgroup, __u64 file)
 {
-	return !claim_or_sweep(cgroup, file, SIGNAL_FILE_LIMIT) &&
+	if (claim_signals(cgroup, file, SIGNAL_FILE_LIMIT))
+		return 0;
+	bpf_for_each_map_elem(&signal_owners, sweep_owner, NULL, 0);
+	return !claim_signals(cgroup, file, SIGNAL_FILE_LIMIT) &&
 	       job_missing(cgroup, ACTION_SIGNAL);
 }
 
@@ -154,7 +149,10 @@ int BPF_PROG(signal_setup, struct file *file, unsigned int command, unsigned lon
 	return hook_signal_owner(file);
 }
 
-/* Whoever sets the owner answers for the signals. This cannot refuse, so it has room to spare. */
+/*
+ * Whoever sets the owner answers for the signals. This cannot refuse, so it has room to spare. Nor
+ * may it sweep: some kernels have yet to set the owner, and the call's own entry would look stale.
+ */
 SEC("lsm/file_set_fowner")
 int BPF_PROG(signal_owner, struct file *file)
 {
@@ -164,7 +162,7 @@ int BPF_PROG(signal_owner, struct file *file)
 	if (!sandbox)
 		forget_signal_owner(key);
 	else
-		claim_or_sweep(sandbox->cgroup, key, 2 * SIGNAL_FILE_LIMIT);
+		claim_signals(sandbox->cgroup, key, 2 * SIGNAL_FILE_LIMIT);
 	return 0;
 }
 
