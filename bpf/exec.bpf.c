@@ -108,6 +108,11 @@ int BPF_PROG(exec_check, struct linux_binprm *exec)
 			   ACCESS_EXEC);
 	if (job_allowed(job) || (sandbox->audit && !job_firm(job)))
 		digest_take(job, file);
+	/* exec_done leaves a would-deny to us, so both go by the digest that could be kept. */
+	if (sandbox->audit && job_allowed(job) && job->ruling.detail) {
+		job->event.flags &= ~EVENT_DIGEST;
+		digest_again(job, file);
+	}
 	rule_pin(job);
 
 	head = address_of(exec) + OFFSET(linux_binprm, buf);

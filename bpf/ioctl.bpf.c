@@ -69,9 +69,7 @@ INLINE void note_terminal(struct file *master, const struct sandbox *sandbox)
 
 	if (master->f_inode->i_rdev != DEVICE(TTYAUX_MAJOR, 2))
 		return;
-	if (sandbox)
-		bpf_map_update_elem(&terminals, &slave, &sandbox->cgroup, BPF_ANY);
-	else
+	if (!sandbox || bpf_map_update_elem(&terminals, &slave, &sandbox->cgroup, BPF_ANY) != 0)
 		bpf_map_delete_elem(&terminals, &slave);
 }
 
