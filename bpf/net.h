@@ -83,15 +83,21 @@ INLINE bool socket_is_own(void *socket, __u64 cgroup)
 	return socket_made_inside(address_of(socket), cgroup);
 }
 
-/* Tags a socket that the sandbox is about to use. NULL if it is another sandbox's. */
-INLINE struct tag *socket_claim(void *socket, __u64 cgroup)
+/* The socket's tag, blank if it is new. NULL if it is another sandbox's, or there is no memory. */
+INLINE struct tag *claimable_tag(void *socket, __u64 cgroup)
 {
 	struct tag *tag = bpf_sk_storage_get(&tags, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 
+	return tag && (tag->cgroup == cgroup || !sandbox_find(tag->cgroup)) ? tag : NULL;
+}
+
+/* Tags a socket that the sandbox is about to use, if it can. */
+INLINE struct tag *socket_claim(void *socket, __u64 cgroup)
+{
+	struct tag *tag = claimable_tag(socket, cgroup);
+
 	if (!tag || tag->cgroup == cgroup)
 		return tag;
-	if (sandbox_find(tag->cgroup))
-		return NULL;
 	/* Nothing else is cleared, since another thread may have claimed it a moment ago. */
 	tag->generation = 0;
 	tag->cgroup = cgroup;

@@ -85,6 +85,13 @@ INLINE __u64 *last_claimed(void)
 	return bpf_map_lookup_elem(&claimed, &zero);
 }
 
+INLINE bool is_last_claimed(const struct sock *sock)
+{
+	__u64 *last = last_claimed();
+
+	return last && *last == address_of(sock);
+}
+
 INLINE struct sandbox *sandbox_using(const struct sock *sock)
 {
 	return sock && is_internet(sock->__sk_common.skc_family) ? current_sandbox() : NULL;
@@ -108,10 +115,9 @@ int BPF_PROG(socket_listen, struct socket *socket)
 {
 	struct sock *sock = socket->sk;
 	struct sandbox *sandbox = sandbox_using(sock);
-	__u64 *last = last_claimed();
 
-	if (!sandbox || (setup.tracing ? last && *last == address_of(sock)
-				       : socket_claim(sock, sandbox->cgroup) != NULL))
+	if (!sandbox ||
+	    (setup.tracing ? is_last_claimed(sock) : socket_claim(sock, sandbox->cgroup) != NULL))
 		return 0;
 	return job_missing(sandbox->cgroup, ACTION_BIND) ? -EPERM : 0;
 }
@@ -228,12 +234,8 @@ __noinline int judge_received_socket(__u64 cgroup, __u64 sock, __u32 claimable)
  */
 INLINE bool can_claim(struct sock *sock, __u64 cgroup)
 {
-	struct tag *tag;
-
-	if (!is_internet(sock->__sk_common.skc_family) || !sock->__sk_common.skc_dport)
-		return false;
-	tag = bpf_sk_storage_get(&tags, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
-	return tag && (tag->cgroup == cgroup || !sandbox_find(tag->cgroup));
+	return is_internet(sock->__sk_common.skc_family) && sock->__sk_common.skc_dport &&
+	       claimable_tag(sock, cgroup);
 }
 
 SEC("fentry/security_file_receive")
@@ -251,7 +253,7 @@ int BPF_PROG(receive_prepare, struct file *file)
 
 INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
 {
-	__u64 address = address_of(sock), *last = last_claimed();
+	__u64 address = address_of(sock);
 	int family = sock->__sk_common.skc_family;
 
 	if (socket_made_inside(address, cgroup))
@@ -260,8 +262,7 @@ INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
 	if (family == AF_UNIX)
 		return judge_unix(cgroup, POINTER(unix_sock, address, peer), ACTION_CONNECT, false);
 	if (judge_received_socket(cgroup, address,
-				  setup.tracing ? last && *last == address
-						: can_claim(sock, cgroup)))
+				  setup.tracing ? is_last_claimed(sock) : can_claim(sock, cgroup)))
 		return true;
 	if (is_internet(family) && !setup.tracing)
 		socket_claim(sock, cgroup);
