@@ -84,6 +84,9 @@ class Server:
         self.udp.setblocking(False)
         self.connections, self.data = [], []
 
+    def dial(self):
+        return socket.create_connection(tuple(self.address))
+
     def received(self):
         """How many connections have come so far, and all the data."""
         with contextlib.suppress(BlockingIOError):

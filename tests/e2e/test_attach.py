@@ -179,7 +179,7 @@ def test_an_open_connection_that_is_no_longer_allowed_carries_no_more(job, tree,
 def test_a_connection_that_was_brought_into_the_cgroup_is_judged_too(tree):
     cgroup, no = CGROUPS / f"job-{next(serial)}", Server("203.0.113.200")
     cgroup.mkdir()
-    with socket.create_connection(tuple(no.address)) as connection:
+    with no.dial() as connection:
         process = subprocess.Popen([*entering(cgroup), "sh", "-c", "echo >&2; read x; echo x"],
                                    stdin=subprocess.PIPE, stdout=connection, stderr=subprocess.PIPE)
     process.stderr.readline()
@@ -193,10 +193,10 @@ def test_a_connection_that_was_brought_into_the_cgroup_is_judged_too(tree):
     assert no.received() == (1, b"")
 
 
-def test_sockets_that_cannot_be_tagged_are_reported(job, tree):
+def test_sockets_that_cannot_be_tagged_are_reported(job, bare, tree):
     """A large filter takes the memory that the socket's tag would need."""
     far = Server("203.0.113.200")
-    job.begin("""
+    code = """
         s, accept = socket.socket(2, 2), struct.pack('HBBI', 6, 0, 0, 1 << 16)
         steps = ctypes.create_string_buffer(accept * 1000)
         s.setsockopt(socket.SOL_SOCKET, 26, struct.pack('HP', 1000, ctypes.addressof(steps)))
@@ -205,7 +205,8 @@ def test_sockets_that_cannot_be_tagged_are_reported(job, tree):
         while not os.path.exists(f'{tree}/rw/go'):
             time.sleep(0.02)
         s.send(b'after')
-        """, tree=tree, to=far.address, seconds=300)
+        """
+    job.begin(code, tree=tree, to=far.address, seconds=300)
     wait_for(lambda: far.received()[1])
     with setting("net/core/optmem_max", 4096):
         assert "cannot mark 1 socket that" in job.attach(FILES).stderr
@@ -214,6 +215,8 @@ def test_sockets_that_cannot_be_tagged_are_reported(job, tree):
     assert (outcome.errno, far.received()[1]) == (EPERM, b"before")
     assert [(record["action"], record["rule"]) for record in outcome.denials] == \
         [("socket", "cannot-judge")]
+    assert bare.do(code, tree=tree, to=far.address).errno == 0
+    wait_for(lambda: far.received()[1] == b"before" + b"beforeafter")
 
 
 def test_the_sandbox_of_a_run_can_be_reloaded_and_not_detached(bare, tree):

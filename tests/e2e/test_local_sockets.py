@@ -162,10 +162,6 @@ def test_an_outsiders_unix_socket_needs_a_rule(box, bare, tree, kind, closed, op
     assert received() == 1
 
 
-def dial(server):
-    return socket.create_connection(tuple(server.address))
-
-
 def hand_in(worker, handed):
     """Sends the worker a socket, and closes ours. The result lists what it received."""
     address = f"\0open-{next(serial)}"
@@ -180,9 +176,9 @@ def hand_in(worker, handed):
 
 def test_a_socket_that_is_handed_in_is_judged(box, bare):
     far = Server("203.0.113.200")
-    outcome = hand_in(box, dial(far))
+    outcome = hand_in(box, far.dial())
     assert (outcome.result, [record["target"] for record in outcome.denials]) == ([], [far.target])
-    assert len(hand_in(bare, dial(far)).result) == 1
+    assert len(hand_in(bare, far.dial()).result) == 1
 
 
 def test_a_socket_that_cannot_be_tagged_is_refused(workers, bare, user):
@@ -191,14 +187,14 @@ def test_a_socket_that_cannot_be_tagged_is_refused(workers, bare, user):
     box = workers({"network": {"allow": [far.target], "unix": ["@open-*"]}}, user)
     untagged = {"rule": "cannot-judge", "verdict": "denied"}
     with setting("net/core/optmem_max", 0):
-        outcome = hand_in(box, dial(far))
-        assert len(hand_in(bare, dial(far)).result) == 1
+        outcome = hand_in(box, far.dial())
+        assert len(hand_in(bare, far.dial()).result) == 1
         assert_denied(box, bare, "socket.socket()", EPERM, {**untagged, "action": "socket"},
                       lambda: far.received()[1])
     assert outcome.result == []
     [denial] = outcome.denials
     assert matches(denial, {**untagged, "target": far.target})
-    assert len(hand_in(box, dial(far)).result) == 1
+    assert len(hand_in(box, far.dial()).result) == 1
 
 
 def test_a_connection_of_another_sandbox_is_refused(workers, bare, user):
