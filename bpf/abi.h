@@ -6,7 +6,7 @@
 #include "table.h"
 
 /* Raise it when what a map holds changes its meaning but not its shape, which is noticed anyway. */
-#define ABI_VERSION 2
+#define ABI_VERSION 3
 /* A link to bailiff, for systemd to run before each start of a unit that is to stay confined. */
 #define ATTACHER_PATH "/etc/bailiff/attacher"
 
