@@ -17,7 +17,7 @@
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
-static bool is_kept(const struct policy *policy, const char *entry)
+bool launch_keeps(const struct policy *policy, const char *entry)
 {
 	AUTO_FREE char *name = xmemdup(entry, strcspn(entry, "="));
 
@@ -27,18 +27,36 @@ static bool is_kept(const struct policy *policy, const char *entry)
 	return false;
 }
 
+void environment_put(struct strings *list, const char *entry)
+{
+	VEC_EACH (earlier, list) {
+		if (strncmp(*earlier, entry, strcspn(entry, "=") + 1) == 0) {
+			free(*earlier);
+			*earlier = xstrdup(entry);
+			return;
+		}
+	}
+	strings_add(list, entry);
+}
+
+void launch_environment(const struct policy *policy, struct strings *out)
+{
+	for (char **entry = environ; entry && *entry; entry++)
+		if (strchr(*entry, '=') && launch_keeps(policy, *entry))
+			environment_put(out, *entry);
+	environment_put(out, "HOME=" PRIVATE_HOME);
+	environment_put(out, "TMPDIR=" PRIVATE_TMPDIR);
+	VEC_EACH (entry, &policy->env_set)
+		environment_put(out, *entry);
+}
+
 static void set_environment(const struct policy *policy)
 {
-	char **inherited = environ;
+	struct strings entries = { 0 };
 
-	environ = NULL;
-	for (char **entry = inherited; entry && *entry; entry++)
-		if (strchr(*entry, '=') && is_kept(policy, *entry))
-			putenv(*entry);
-	setenv("HOME", PRIVATE_HOME, 1);
-	setenv("TMPDIR", PRIVATE_TMPDIR, 1);
-	VEC_EACH (entry, &policy->env_set)
-		putenv(*entry);
+	launch_environment(policy, &entries);
+	VEC_PUSH(&entries, NULL);
+	environ = entries.items;
 }
 
 static int set_up(const struct launch *launch, struct error *err)

@@ -29,6 +29,13 @@ struct launch {
 	int channel;
 };
 
+/* Whether `env.keep` names this variable. `entry` is NAME or NAME=VALUE. */
+bool launch_keeps(const struct policy *policy, const char *entry);
+/* Adds NAME=VALUE to `list`, in place of an earlier value. */
+void environment_put(struct strings *list, const char *entry);
+/* All that the workload is given, as NAME=VALUE. */
+void launch_environment(const struct policy *policy, struct strings *out);
+
 int launch_prepare(struct launch *launch, struct error *err);
 /* Returns 0 once the command runs. Otherwise its process exits with a status that says why. */
 int launch_release(struct launch *launch, struct error *err);
