@@ -24,6 +24,7 @@
 #define ATTR_TIMES_SET (1 << 16)
 #define ATTR_TOUCH (1 << 17)
 #define VM_EXEC 0x4
+#define VM_MAYSHARE 0x80
 #define PF_IO_WORKER 0x10
 #define CAP_OPT_NOAUDIT 0x2
 #define CAP_OPT_INSETID 0x4
@@ -37,6 +38,9 @@
 #define S_IFDIR 0040000
 #define S_IFCHR 0020000
 #define S_IFREG 0100000
+#define S_ISUID 0004000
+#define S_ISGID 0002000
+#define S_IXGRP 0000010
 
 #define AF_UNIX 1
 #define AF_INET 2
@@ -234,6 +238,7 @@ struct filename {
 };
 
 struct nameidata {
+	unsigned int flags;
 	struct filename *name;
 };
 

@@ -147,6 +147,7 @@ enum part {
 #define EVENT_IS_SCRIPT 0x08 /* PART_SECOND is the target's first line */
 #define EVENT_DIGEST 0x10
 #define EVENT_DIGEST_UNSURE 0x20
+#define EVENT_MADE 0x4000      /* a rule with `unless: made` left the target out */
 #define EVENT_DIRECTORY 0x8000 /* the target was judged as one */
 
 struct raw_event {

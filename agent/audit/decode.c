@@ -254,6 +254,7 @@ bool event_decode(const struct raw_event *event, size_t size, const Bailiff__Eve
 	record->count = 1;
 	record->quiet = (event->flags & EVENT_QUIET) != 0;
 	record->directory = (event->flags & EVENT_DIRECTORY) != 0;
+	record->made = (event->flags & EVENT_MADE) != 0;
 	if (event->pid) {
 		out->actor.pid = event->pid;
 		out->actor.ppid = event->ppid;

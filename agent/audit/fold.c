@@ -68,7 +68,8 @@ static uint64_t hash_of(uint64_t hash, const Bailiff__Event *record)
 	};
 	const Bailiff__Exec *exec = record->exec;
 
-	hash = mix(hash, record->verdict << 2 | record->quiet << 1 | record->directory);
+	hash = mix(hash, record->verdict << 3 | record->made << 2 | record->quiet << 1 |
+				 record->directory);
 	for (size_t i = 0; i < COUNT(fields); i++)
 		hash = mix_field(hash, fields[i]);
 	for (size_t i = 0; i < record->n_addresses; i++)

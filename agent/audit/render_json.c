@@ -279,6 +279,7 @@ json_t *event_json(const Bailiff__Event *event, const char *log_id)
 		json_set_bytes(object, "target", event->target.data, event->target.len);
 	set_bytes(object, "destination", event->destination);
 	set_flag(object, "directory", event->directory);
+	set_flag(object, "made", event->made);
 	set_bytes(object, "name", event->name);
 	set_words(object, "addresses", event->addresses, event->n_addresses);
 	set_string(object, "verdict", verdict_name(event->verdict));
