@@ -41,8 +41,10 @@ struct sandbox {
 	__u8 deny_on_loss;              /* what cannot be recorded is denied */
 	__u32 ipc_objects;              /* its entries in the `ipc_makers` map */
 	struct stream streams[STREAM_COUNT];
-	__u32 generation; /* changes with the policy; never 0 */
-	__u32 padding2;
+	__u32 generation;   /* changes with the policy; never 0 */
+	__u8 lists_changes; /* for `run --result`: no reload stops the record of writes */
+	__u8 filtered;      /* under `run`, it has the filter of process.deny_syscalls */
+	__u8 padding2[2];
 	__u64 since; /* CLOCK_BOOTTIME of an attach; 0 for `run`, whose sandbox no runtime enters */
 	/* Its bytes in a crowded ring: those before the position `mark`, and those up to `end`. */
 	struct {

@@ -152,7 +152,9 @@ int configure(struct sandbox *wanted)
 	sandbox->capabilities = wanted->capabilities;
 	sandbox->weakenings = wanted->weakenings;
 	sandbox->audit_reads = wanted->audit_reads;
-	sandbox->audit_writes = wanted->audit_writes;
+	sandbox->audit_writes = sandbox->lists_changes && wanted->audit_writes == AUDIT_NONE
+					? AUDIT_FIRST
+					: wanted->audit_writes;
 	sandbox->deny_on_loss = wanted->deny_on_loss;
 	sandbox->audit = wanted->audit;
 	sandbox->seed = wanted->seed;
