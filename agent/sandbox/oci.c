@@ -143,6 +143,9 @@ int container_read_config(const char *text, size_t size, struct container *out, 
 	json_array_foreach (json_object_get(process, "args"), i, word)
 		if (json_is_string(word))
 			strings_add(&out->command, json_string_value(word));
+	json_array_foreach (json_object_get(process, "env"), i, word)
+		if (json_is_string(word))
+			strings_add(&out->environment, json_string_value(word));
 	return 0;
 }
 
@@ -155,6 +158,7 @@ void container_clear(struct container *container)
 	free(container->resolv_conf);
 	free(container->hosts);
 	strings_clear(&container->command);
+	strings_clear(&container->environment);
 }
 
 /* Makes it if it is missing or null. NULL if it is of another type. */

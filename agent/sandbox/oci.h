@@ -18,6 +18,7 @@ struct container {
 	char *root;
 	char *resolv_conf, *hosts; /* the host's files that are mounted there, or NULL */
 	struct strings command;
+	struct strings environment; /* NAME=VALUE */
 	uid_t uid;
 	gid_t gid;
 };
