@@ -353,7 +353,7 @@ static int why_main(const struct command *self, int argc, char **argv)
 		{ "json", no_argument, NULL, 'j' },
 		CLI_COMMON_OPTIONS,
 	};
-	AUTO(policy_options_clear) struct policy_request request = { 0 };
+	AUTO(policy_options_clear) struct policy_request request = { .any_home = true };
 	int option, status;
 	bool json = false;
 

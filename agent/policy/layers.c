@@ -205,6 +205,16 @@ static int parse(struct reader *reader, struct source *source, struct layer *out
 			      err);
 }
 
+static const struct visit *visit_of(const struct reader *reader, const struct source *source)
+{
+	VEC_EACH (visit, &reader->visits)
+		if (visit->identity.shipped == source->identity.shipped &&
+		    visit->identity.device == source->identity.device &&
+		    visit->identity.inode == source->identity.inode)
+			return visit;
+	return NULL;
+}
+
 static int add_layer(struct reader *reader, struct source *source, unsigned depth,
 		     struct error *err);
 
@@ -212,6 +222,7 @@ static int add_parent(struct reader *reader, const struct node *name, const stru
 		      unsigned depth, struct error *err)
 {
 	AUTO(source_clear) struct source source = { .fd = -1 };
+	const struct visit *visit;
 
 	if (node_expect_scalar(name, "extends", err) < 0)
 		return -1;
@@ -221,16 +232,12 @@ static int add_parent(struct reader *reader, const struct node *name, const stru
 		return fail_at(err, name->origin, "over the limit of %d parents", PARENT_LIMIT);
 	if (find(reader, name->text, child, &source, err) < 0)
 		return add_origin(err, name->origin);
-	VEC_EACH (visit, &reader->visits) {
-		if (visit->identity.shipped != source.identity.shipped ||
-		    visit->identity.device != source.identity.device ||
-		    visit->identity.inode != source.identity.inode)
-			continue;
-		if (visit->finished)
-			return 0;
+	visit = visit_of(reader, &source);
+	if (visit && visit->finished)
+		return 0;
+	if (visit)
 		return fail_at(err, name->origin, "a cycle: " QUOTED " extends this policy in turn",
 			       name->text);
-	}
 	if (depth > POLICY_DEPTH_LIMIT)
 		return fail_at(err, name->origin, "\"extends\" is over the limit of %d deep",
 			       POLICY_DEPTH_LIMIT);
@@ -268,18 +275,27 @@ static int add_layer(struct reader *reader, struct source *source, unsigned dept
 	return 0;
 }
 
-int layers_read(const char *name, const void *text, size_t size, struct policy *policy,
-		struct layers *out, struct error *err)
+static int add_named(struct reader *reader, const char *name, const void *text, size_t size,
+		     struct error *err)
 {
 	AUTO(source_clear) struct source source = { .fd = -1, .text = text, .size = size };
-	struct reader reader = { .policy = policy, .layers = out };
-	int result;
 
 	if (text)
 		source.path = xstrdup(name);
-	else if (find(&reader, name, NULL, &source, err) < 0)
+	else if (find(reader, name, NULL, &source, err) < 0)
 		return -1;
-	result = add_layer(&reader, &source, 0, err);
+	strings_add(&reader->policy->named, source.path);
+	return visit_of(reader, &source) ? 0 : add_layer(reader, &source, 0, err);
+}
+
+int layers_read(const struct policy_request *request, const void *text, size_t size,
+		struct policy *policy, struct layers *out, struct error *err)
+{
+	struct reader reader = { .policy = policy, .layers = out };
+	int result = add_named(&reader, request->name, text, size, err);
+
+	for (size_t i = 0; result == 0 && i < request->more.count; i++)
+		result = add_named(&reader, request->more.items[i], NULL, 0, err);
 	free(reader.visits.items);
 	return result;
 }

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "policy/document.h"
+#include "policy/load.h"
 
 #define POLICY_DIR SETTINGS_DIR "/policies"
 /* Stands for a directory in the origins of shipped policies. */
@@ -20,9 +21,9 @@ struct layers {
 };
 
 /*
- * Reads the policy `name`, or if `text` is not NULL takes that for it. Adds to the `files` and
- * `notes` of `policy`. Clear `out` after a failure too.
+ * Reads the request's policies. `text`, unless NULL, stands for the first. Adds to the `files`,
+ * `named` and `notes` of `policy`. Clear `out` after a failure too.
  */
-int layers_read(const char *name, const void *text, size_t size, struct policy *policy,
-		struct layers *out, struct error *err);
+int layers_read(const struct policy_request *request, const void *text, size_t size,
+		struct policy *policy, struct layers *out, struct error *err);
 void layers_clear(struct layers *layers);

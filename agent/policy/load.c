@@ -55,6 +55,19 @@ static int read_name_and_mode(struct policy *policy, const struct layer *layer, 
 	return 0;
 }
 
+/* Several policies are the parents of an empty one, which inherits no name and no mode. */
+static void name_combination(struct policy *policy)
+{
+	policy->audit = false;
+	VEC_EACH (file, &policy->named) {
+		AUTO_FREE char *stem = file_stem(*file), *name = prose_line(stem);
+		AUTO_FREE char *before = policy->name;
+
+		policy->name =
+			file == policy->named.items ? TAKE(name) : xasprintf("%s+%s", before, name);
+	}
+}
+
 static int merge(struct loader *loader, struct layers *layers, struct error *err)
 {
 	struct policy *policy = loader->policy;
@@ -67,6 +80,8 @@ static int merge(struct loader *loader, struct layers *layers, struct error *err
 		    read_rules(loader, layer->document->root, err) < 0 ||
 		    read_settings(loader, layer->document->root, err) < 0)
 			return -1;
+	if (policy->named.count > 1)
+		name_combination(policy);
 	strings_sort_unique(&policy->deny_syscalls);
 	strings_sort_unique(&policy->env_keep);
 	strings_sort_unique(&policy->env_set);
@@ -97,7 +112,7 @@ int policy_load_text(const struct policy_request *request, const void *text, siz
 	loader.policy->root = xstrdup(request->root ? request->root : "/");
 	if (vars_new(request, &loader.vars, err) < 0)
 		return blame_request(err);
-	if (layers_read(request->name, text, size, loader.policy, &layers, err) < 0 ||
+	if (layers_read(request, text, size, loader.policy, &layers, err) < 0 ||
 	    merge(&loader, &layers, err) < 0 ||
 	    find_own_dirs(loader.policy, request->state_dir, err) < 0 ||
 	    links_resolve(loader.policy, loader.policy->root, err) < 0)

@@ -9,13 +9,17 @@
 
 struct policy_request {
 	const char *name;      /* a file, or a name in /etc/bailiff/policies or a shipped one */
+	struct strings more;   /* those of further -p options, which combine as parents do */
 	struct strings vars;   /* NAME=VALUE from --var */
 	const char *state_dir; /* NULL is the default */
 	/* For `replay`: a recorded run's NAME=VALUE, which the policy need not know. Or NULL. */
 	const struct strings *recorded_vars;
-	const char *root; /* the workload's root, for symlinks; NULL is "/" */
+	const struct strings *recorded_given; /* the names of those that came from --var, or NULL */
+	bool reloading;                       /* the others win over the policy's defaults too */
+	const char *root;                     /* the workload's root, for symlinks; NULL is "/" */
 	/* For `check`: an implicit WORKDIR may contain USER_HOME, since nothing will run there. */
 	bool any_workdir;
+	bool any_home; /* --var may set HOME and TMPDIR, since `run` is not about to make them */
 };
 
 /*

@@ -37,6 +37,9 @@ void policy_free(struct policy *policy)
 	strings_clear(&policy->deny_syscalls);
 	strings_clear(&policy->env_keep);
 	strings_clear(&policy->env_set);
+	strings_clear(&policy->given_vars);
+	strings_clear(&policy->unstored_vars);
+	strings_clear(&policy->named);
 	strings_clear(&policy->files);
 	strings_clear(&policy->warnings);
 	strings_clear(&policy->notes);

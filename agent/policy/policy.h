@@ -83,13 +83,16 @@ struct policy {
 	uint32_t weakenings;      /* enum weakening */
 	VEC(struct grant) grants; /* where those bits came from */
 	struct strings deny_syscalls;
-	struct strings env_keep; /* names, with * as a wildcard */
-	struct strings env_set;  /* NAME=VALUE */
+	struct strings given_vars;    /* the names of the `vars` that came from --var */
+	struct strings unstored_vars; /* and of those that feed nothing but env.set */
+	struct strings env_keep;      /* names, with * as a wildcard */
+	struct strings env_set;       /* NAME=VALUE */
 	/* Where the names in `env_keep` came from. Neither mask has a bit. */
 	VEC(struct grant) env_grants;
 	struct limits limits;
 
 	struct strings files; /* every file that was read, for origins */
+	struct strings named; /* those that the request named itself */
 	/* Each is "FILE:LINE:COLUMN: ...". A warning is a grant that is wider than it looks. */
 	struct strings warnings, notes;
 };
