@@ -44,7 +44,8 @@ struct sandbox {
 	__u32 generation;   /* changes with the policy; never 0 */
 	__u8 lists_changes; /* for `run --result`: no reload stops the record of writes */
 	__u8 filtered;      /* under `run`, it has the filter of process.deny_syscalls */
-	__u8 padding2[2];
+	__u8 log_full;      /* it has had its share of the log, so what is allowed finds no room */
+	__u8 padding2;
 	__u64 since; /* CLOCK_BOOTTIME of an attach; 0 for `run`, whose sandbox no runtime enters */
 	/* Its bytes in a crowded ring: those before the position `mark`, and those up to `end`. */
 	struct {

@@ -122,7 +122,8 @@ INLINE bool has_share(struct sandbox *sandbox, __u32 size)
 INLINE bool emit(struct sandbox *sandbox, struct raw_event *event, __u64 size)
 {
 	event->time = bpf_ktime_get_boot_ns();
-	if (!has_share(sandbox, size) || bpf_ringbuf_output(&events, event, size, 0) < 0) {
+	if ((sandbox->log_full && event->verdict == VERDICT_ALLOWED) || !has_share(sandbox, size) ||
+	    bpf_ringbuf_output(&events, event, size, 0) < 0) {
 		count_lost(sandbox);
 		return false;
 	}

@@ -156,6 +156,7 @@ int configure(struct sandbox *wanted)
 					? AUDIT_FIRST
 					: wanted->audit_writes;
 	sandbox->deny_on_loss = wanted->deny_on_loss;
+	sandbox->log_full = wanted->log_full;
 	sandbox->audit = wanted->audit;
 	sandbox->seed = wanted->seed;
 	sandbox->generation = wanted->generation;
