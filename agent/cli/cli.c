@@ -34,16 +34,53 @@ int cli_usage_error(const struct command *command, const char *format, ...)
 	return status;
 }
 
+/* Each of these adds to a list, in every command that has it. */
+static bool may_repeat(const char *name)
+{
+	static const char *const lists[] = { "checkpoint", "env",     "key",  "label", "pin",
+					     "policy",     "sandbox", "type", "var",   "verdict" };
+
+	for (size_t i = 0; i < COUNT(lists); i++)
+		if (strcmp(name, lists[i]) == 0)
+			return true;
+	return false;
+}
+
+/* The option's long name if it takes one value and has had one, or else NULL. */
+static const char *repeated(const struct option *options, int option)
+{
+	static VEC(int) seen;
+
+	while (options->name && options->val != option)
+		options++;
+	if (!options->name || options->has_arg == no_argument || may_repeat(options->name))
+		return NULL;
+	VEC_EACH (earlier, &seen)
+		if (*earlier == option)
+			return options->name;
+	VEC_PUSH(&seen, option);
+	return NULL;
+}
+
 int cli_option(const struct command *command, int argc, char **argv, const char *letters,
 	       const struct option *options, int *status)
 {
 	int in_order = letters[0] == '+';
 	AUTO_FREE char *all = xasprintf("%s:h%s", in_order ? "+" : "", letters + in_order);
+	const char *name;
 	int option;
 
 	opterr = 0;
-	while ((option = getopt_long(argc, argv, all, options, NULL)) == CLI_STATE_DIR && *optarg)
+	for (;;) {
+		option = getopt_long(argc, argv, all, options, NULL);
+		if ((name = repeated(options, option))) {
+			*status = cli_usage_error(command, CLI_REPEATED, name);
+			return CLI_STOP;
+		}
+		if (option != CLI_STATE_DIR || !*optarg)
+			break;
 		state_dir_flag = optarg;
+	}
 	switch (option) {
 	case 'h':
 		printf("usage: bailiff %s %s\n\n%s.\n%s%s", command->name, command->usage,

@@ -36,7 +36,12 @@ enum {
 	CLI_STATE_DIR = 0x1000,
 };
 
-/* The next option of getopt_long() that is not a common one. `letters` may start with "+". */
+#define CLI_REPEATED "--%s is given twice, and takes one value"
+
+/*
+ * The next option of getopt_long() that is not a common one. `letters` may start with "+". An
+ * option with a value may come only once, unless cli.c lists it.
+ */
 int cli_option(const struct command *command, int argc, char **argv, const char *letters,
 	       const struct option *options, int *status);
 /*

@@ -10,6 +10,7 @@
 struct wrapper {
 	struct strings hook; /* bailiff's path, and the hook's arguments */
 	const char *runtime, *config, *state_dir;
+	const char *repeated; /* the name of an option that came twice and may not, or NULL */
 };
 
 static void wrapper_clear(struct wrapper *wrapper)
@@ -25,7 +26,7 @@ static char **take_options(char **words, struct wrapper *wrapper)
 
 	for (size_t i = 0; *words && i < COUNT(ours);) {
 		size_t length = strlen(ours[i]);
-		const char *name = ours[i++], *value;
+		const char *name = ours[i++], *value, **single;
 
 		if (strncmp(*words, name, length) != 0 ||
 		    ((*words)[length] != '=' && ((*words)[length] || !words[1])))
@@ -33,14 +34,16 @@ static char **take_options(char **words, struct wrapper *wrapper)
 		value = (*words)[length] ? *words + length + 1 : *++words;
 		words++;
 		i = 0;
-		if (strcmp(name, "--runtime") == 0) {
-			wrapper->runtime = value;
+		single = strcmp(name, "--runtime") == 0     ? &wrapper->runtime
+			 : strcmp(name, "--state-dir") == 0 ? &wrapper->state_dir
+			 : strcmp(name, "--config") == 0    ? &wrapper->config
+							    : NULL;
+		if (single && *single)
+			wrapper->repeated = name + strlen("--");
+		if (single)
+			*single = value;
+		if (single == &wrapper->runtime)
 			continue;
-		}
-		if (strcmp(name, "--state-dir") == 0)
-			wrapper->state_dir = value;
-		if (strcmp(name, "--config") == 0)
-			wrapper->config = value;
 		strings_add(&wrapper->hook, name);
 		strings_add(&wrapper->hook, value);
 	}
@@ -96,6 +99,8 @@ static int wrap(char **words, struct wrapper *wrapper, const struct runtime_call
 	const char *runtime = wrapper->runtime;
 	AUTO_CLOSE int agent = -1;
 
+	if (wrapper->repeated)
+		return fail(err, CLI_REPEATED, wrapper->repeated);
 	/* Bad settings stop new containers, but must not keep old ones from being stopped. */
 	if (settings_load(wrapper->config, &settings, err) < 0 && creating)
 		return -1;
@@ -145,9 +150,11 @@ static int runtime_main(const struct command *self, int argc, char **argv)
 									       : status;
 	strings_add(&wrapper.hook, program ? program : "/usr/bin/bailiff");
 	strings_add(&wrapper.hook, "oci-hook");
-	VEC_PUSH(&wrapper.hook, xasprintf("--state-dir=%s", state));
-	wrapper.state_dir = state;
 	words = take_options(argv + 1, &wrapper);
+	if (!wrapper.state_dir) {
+		VEC_PUSH(&wrapper.hook, xasprintf("--state-dir=%s", state));
+		wrapper.state_dir = state;
+	}
 	call = runtime_call_parse(words);
 	wrap(words, &wrapper, &call, &err);
 	log_failure(call.log, &err);
