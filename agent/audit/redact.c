@@ -5,10 +5,14 @@
 
 #include "audit/expression.h"
 #include "audit/secret_scan.h"
+#include "audit/secret_vars.h"
+#include "bpf/abi.h"
 
 #define PATTERN_LIMIT 100
 
 struct redactor {
+	const struct redactor *host;  /* whose patterns apply, which may be itself */
+	const struct strings *values; /* or NULL */
 	size_t count;
 	regex_t patterns[];
 };
@@ -46,8 +50,18 @@ int redactor_new(const struct strings *extra_patterns, struct redactor **out, st
 		if (compile(&redactor->patterns[redactor->count], pattern, err) < 0)
 			return add_context(err, "bad redaction pattern \"%s\"", pattern);
 	}
+	redactor->host = redactor;
 	*out = TAKE(redactor);
 	return 0;
+}
+
+struct redactor *redactor_with_values(const struct redactor *host, const struct strings *values)
+{
+	struct redactor *redactor = xcalloc(1, sizeof(*redactor));
+
+	redactor->host = host;
+	redactor->values = values;
+	return redactor;
 }
 
 void redactor_free(struct redactor *redactor)
@@ -74,6 +88,32 @@ static void hide_matches(struct secret_scan *scan, const regex_t *pattern)
 	}
 }
 
+/* With `cut`, the text may end in the start of the value. */
+static void hide_known(struct secret_scan *scan, const char *value, bool cut)
+{
+	const char *start = scan->text.start, *end = scan->text.end;
+	size_t size = strlen(value);
+
+	for (const char *at = start; (at = value_find(start, at, value)); at += size)
+		secret_scan_hide(scan, at, at + size);
+	for (const char *at = (size_t)(end - start) > size ? end - size : start; cut && at < end;
+	     at++)
+		if (strncmp(at, value, end - at) == 0) {
+			secret_scan_hide(scan, at, end);
+			break;
+		}
+}
+
+/* Whether the kernel had no room for more, with a byte or two to spare. */
+static bool is_full(const struct strings *args)
+{
+	size_t size = 0;
+
+	VEC_EACH (arg, args)
+		size += strlen(*arg) + 1;
+	return size >= ARGS_LIMIT - 2 && size <= ARGS_LIMIT;
+}
+
 /* Each run of hidden bytes becomes one marker. */
 static char *without_hidden(struct span text, const bool *hidden)
 {
@@ -94,13 +134,16 @@ static char *without_hidden(struct span text, const bool *hidden)
 void redact_args(const struct redactor *redactor, struct strings *args)
 {
 	struct secret_scan scan = { 0 };
+	bool full = is_full(args);
 
 	VEC_EACH (arg, args) {
 		char *redacted;
 
 		secret_scan_argument(&scan, *arg, arg == &args->items[args->count - 1]);
-		for (size_t i = 0; i < redactor->count; i++)
-			hide_matches(&scan, &redactor->patterns[i]);
+		for (size_t i = 0; i < redactor->host->count; i++)
+			hide_matches(&scan, &redactor->host->patterns[i]);
+		for (size_t i = 0; redactor->values && i < redactor->values->count; i++)
+			hide_known(&scan, redactor->values->items[i], full && scan.cut);
 		if (!scan.hidden)
 			continue;
 		redacted = without_hidden(scan.text, scan.hidden);
@@ -108,4 +151,18 @@ void redact_args(const struct redactor *redactor, struct strings *args)
 		free(*arg);
 		*arg = redacted;
 	}
+}
+
+char *redact_value(const struct redactor *redactor, const char *assignment)
+{
+	AUTO(strings_clear) struct strings args = { 0 };
+	size_t length = strcspn(assignment, "=") + 1;
+
+	/* The name stays in view of the rules. The last argument would count as cut short. */
+	strings_add(&args, assignment);
+	strings_add(&args, "");
+	redact_args(redactor, &args);
+	if (assignment_is_secret(assignment) || strncmp(args.items[0], assignment, length) != 0)
+		return xstrdup(REDACTED);
+	return xstrdup(args.items[0] + length);
 }

@@ -198,6 +198,20 @@ bool key_block_at(const char *at, struct span *secret)
 	return true;
 }
 
+/* A shorter value is part of too many words, so it counts only where it stands alone. */
+#define LEAST_INSIDE_WORD 6
+
+const char *value_find(const char *text, const char *from, const char *value)
+{
+	size_t size = strlen(value);
+
+	for (const char *at = from; size && (at = strstr(at, value)); at++)
+		if (size >= LEAST_INSIDE_WORD || ((at == text || !isalnum((unsigned char)at[-1])) &&
+						  !isalnum((unsigned char)at[size])))
+			return at;
+	return NULL;
+}
+
 static const struct program {
 	struct word name;
 	bool family; /* the name may go on, as in mysqldump */

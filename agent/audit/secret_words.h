@@ -25,6 +25,9 @@ bool token_at(const char *at, bool cut, struct span *secret);
 /* The same for the body of a private key in PEM form. */
 bool key_block_at(const char *at, struct span *secret);
 
+/* The next place, from `from` on, where `text` has the known secret `value`. Or NULL. */
+const char *value_find(const char *text, const char *from, const char *value);
+
 /* What a short option's value is, to the programs that have one worth knowing. */
 enum option_value {
 	VALUE_PLAIN,

@@ -39,13 +39,14 @@ static void report_json(const struct policy *policy, bool valid, bool print)
 			   policy->name, "rules", (json_int_t)policy->rules.count, "policy_digest",
 			   digest, "warnings", json_lines(&policy->warnings), "notes",
 			   json_lines(&policy->notes), "policy",
-			   print ? json_loads(effective, 0, NULL) : NULL);
+			   print ? policy_object(policy) : NULL);
 	json_print(report, stdout);
 }
 
 static void report_text(const struct policy *policy, bool valid, bool print)
 {
-	AUTO_FREE char *file = text_inert(policy->files.items[0]);
+	AUTO_FREE char *file =
+		text_inert(policy->named.count > 1 ? policy->name : policy->named.items[0]);
 	size_t rules = policy->rules.count, warnings = policy->warnings.count;
 
 	for (size_t i = 0; i < policy->notes.count; i++)
@@ -102,7 +103,8 @@ static int check_main(const struct command *self, int argc, char **argv)
 		{ "json", no_argument, NULL, 'j' },
 		CLI_COMMON_OPTIONS,
 	};
-	AUTO(options_clear) struct options options = { .request.any_workdir = true };
+	AUTO(options_clear)
+	struct options options = { .request = { .any_workdir = true, .any_home = true } };
 	int option, status;
 
 	while ((option = cli_option(self, argc, argv, POLICY_LETTERS, table, &status)) != CLI_END) {

@@ -10,7 +10,9 @@
 
 bool policy_option(int option, struct policy_request *request)
 {
-	if (option == 'p')
+	if (option == 'p' && request->name)
+		strings_add(&request->more, optarg);
+	else if (option == 'p')
 		request->name = optarg;
 	else if (option == OPTION_VAR)
 		strings_add(&request->vars, optarg);
@@ -26,12 +28,18 @@ int policy_options_load(const struct policy_request *request, struct policy **ou
 
 	if (!full.name)
 		full.name = DEFAULT_POLICY;
+	/* Only an attached workload has a home of the user's choosing, and no private /tmp. */
+	VEC_EACH (var, &full.vars)
+		if (full.any_home &&
+		    (strncmp(*var, "HOME=", 5) == 0 || strncmp(*var, "TMPDIR=", 7) == 0))
+			full.root = "/";
 	full.state_dir = cli_state_dir();
 	return policy_load(&full, out, err);
 }
 
 void policy_options_clear(struct policy_request *request)
 {
+	strings_clear(&request->more);
 	strings_clear(&request->vars);
 }
 

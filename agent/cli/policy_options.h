@@ -17,8 +17,9 @@ enum {
 #define POLICY_OPTIONS { "policy", required_argument, NULL, 'p' }, VAR_OPTION
 /* clang-format on */
 #define VAR_HELP "  --var NAME=VALUE     set one of the policy's variables\n"
-#define POLICY_HELP "  -p, --policy POLICY  a file or a name (default: eval)\n" VAR_HELP
-#define POLICY_HELP_REQUIRED "  -p, --policy POLICY  a file or a name\n" VAR_HELP
+#define POLICY_HELP                                                                                \
+	"  -p, --policy POLICY  a file or a name (default: eval); several combine\n" VAR_HELP
+#define POLICY_HELP_REQUIRED "  -p, --policy POLICY  a file or a name; several combine\n" VAR_HELP
 
 /* Takes `option` and optarg into `request`, which starts as all zeroes. False if it is not ours. */
 bool policy_option(int option, struct policy_request *request);

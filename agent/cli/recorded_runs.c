@@ -47,6 +47,7 @@ bool run_options_read(const struct command *command, int argc, char **argv, cons
 		out->flag |= option == 'f';
 	}
 	out->policy.state_dir = cli_state_dir();
+	out->policy.any_home = true;
 	*status = find_runs(command, argc, argv, &out->choice);
 	return *status == STATUS_YES;
 }

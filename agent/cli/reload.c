@@ -35,6 +35,6 @@ const struct command reload_command = {
 	.usage = "NAME -p POLICY [--var NAME=VALUE]...",
 	.help = POLICY_HELP_REQUIRED
 	"\n"
-	"The change is whole or not at all. Variables that hold paths keep their values.\n",
+	"The change is whole or not at all. Variables keep their values, but for those of --var.\n",
 	.main = reload_main,
 };

@@ -1,6 +1,7 @@
 /* What a learned policy takes over from the recorded one, since no event could tell of it. */
 #include <string.h>
 
+#include "audit/redact.h"
 #include "base/text.h"
 #include "learn/needs.h"
 #include "learn/recorded.h"
@@ -29,9 +30,10 @@ static json_t *with_variable(const struct run *run, const char *text, enum text_
 		AUTO_FREE char *quoted = vars_quote(escaped, form);
 		size_t length = strlen(quoted);
 
-		if (value[0] != '/' || length <= longest || strncmp(text, quoted, length) != 0 ||
-		    (text[length] && text[length] != '/') || strcmp(name, "TMPDIR") == 0 ||
-		    !*name || name[vars_name_length(name)] || (built_in_only && !is_built_in(name)))
+		if (value[0] != '/' || strstr(value, REDACTED) || length <= longest ||
+		    strncmp(text, quoted, length) != 0 || (text[length] && text[length] != '/') ||
+		    strcmp(name, "TMPDIR") == 0 || !*name || name[vars_name_length(name)] ||
+		    (built_in_only && !is_built_in(name)))
 			continue;
 		free(best);
 		best = TAKE(name);
@@ -96,7 +98,11 @@ static void carry_map(struct needs *needs, const struct run *run, const char *ke
 	json_object_foreach (map, name, value) {
 		AUTO_FREE char *inert = text_inert(name);
 
-		if (json_is_string(value) && !json_object_get(recorded_get(inherited, key), name))
+		if (!json_is_string(value) || json_object_get(recorded_get(inherited, key), name))
+			continue;
+		if (strcmp(json_string_value(value), REDACTED) == 0)
+			json_object_set_new(needs->unset, inert, json_true());
+		else
 			draft_set(&needs->draft, key, inert, symbolic(run, value, FORM_LITERAL));
 	}
 }
@@ -110,7 +116,7 @@ static void note_defaults(struct needs *needs, const struct run *run)
 		AUTO_FREE char *value = vars_quote(*var + strlen(name) + 1, FORM_LITERAL);
 
 		if (!is_built_in(name) && !policy_var(run->candidate->policy, name) &&
-		    !json_object_get(needs->defaults, name))
+		    !json_object_get(needs->defaults, name) && !strstr(value, REDACTED))
 			json_object_set_new(needs->defaults, name,
 					    with_variable(run, value, FORM_LITERAL, true));
 	}
@@ -124,6 +130,8 @@ void needs_begin(void *context, const struct run *run, json_t *recorded)
 	AUTO(json_decref_auto) json_t *inherited = json_loads(text, 0, NULL);
 	struct needs *needs = context;
 
+	if (!needs->unset)
+		needs->unset = json_object();
 	needs->attached |= !run->launched;
 	note_defaults(needs, run);
 	carry_list(needs, run, "env.keep", recorded, inherited);

@@ -80,6 +80,17 @@ static void warn_unpinned(struct lesson *lesson)
 	}
 }
 
+static void warn_unset(struct lesson *lesson)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach (lesson->needs.unset, name, value)
+		coverage_warn(&lesson->coverage,
+			      "the log holds no values of env.set, so add that of %s yourself",
+			      name);
+}
+
 static char *write_out(const struct lesson *lesson)
 {
 	const struct draft *draft = &lesson->needs.draft;
@@ -167,6 +178,7 @@ static int try_out(const struct run_choice *choice, struct candidate_source *sou
 	free(lesson->text);
 	source->text = lesson->text = write_out(lesson);
 	source->request.name = DRAFT_NAME;
+	source->request.more = (struct strings){ 0 };
 	if (runs_read(choice, source, &visitor, &coverage, err) < 0)
 		return -1;
 	if (trial.amended)
@@ -189,11 +201,14 @@ int learn_policy(const struct run_choice *choice, const struct lesson_request *r
 	out->needs.extending = request->parent.name;
 	if (out->needs.extending) {
 		VEC_PUSH(&out->needs.draft.parents, parent_name(request->parent.name));
+		VEC_EACH (name, &request->parent.more)
+			VEC_PUSH(&out->needs.draft.parents, parent_name(*name));
 		if (gather(choice, &source, out, err) < 0)
 			return -1;
 	} else if (gather_with_shipped(choice, &source, out, err) < 0) {
 		return -1;
 	}
+	warn_unset(out);
 	needs_settle_lookups(&out->needs);
 	fold(&out->needs, request->pin);
 	if (request->pin)

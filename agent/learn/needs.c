@@ -121,6 +121,7 @@ void needs_clear(struct needs *needs)
 	tree_clear(&needs->tree);
 	draft_clear(&needs->draft);
 	json_decref(needs->defaults);
+	json_decref(needs->unset);
 	json_decref(needs->lookups);
 	json_decref(needs->reached);
 	*needs = (struct needs){ 0 };

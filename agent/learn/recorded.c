@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "audit/fields.h"
+#include "audit/redact.h"
 #include "base/file.h"
 #include "policy/kept.h"
 #include "policy/pattern.h"
@@ -105,12 +107,36 @@ static void find_kept(const json_t *policy, struct run *run)
 	strings_sort_unique(&run->kept);
 }
 
+/* A variable that the new policy has no use for is masked in its record, yet keeps its value. */
+static void take_vars(const Bailiff__SandboxStart *start, struct run *run)
+{
+	AUTO(strings_clear) struct strings vars = { 0 };
+
+	for (size_t i = 0; i < start->n_vars; i++) {
+		const char *name = start->vars[i]->key, *before = run_var(run, name);
+		AUTO_FREE char *value = field_text(start->vars[i]->value);
+
+		VEC_PUSH(&vars, xasprintf("%s=%s", name,
+					  before && strcmp(value, REDACTED) == 0 ? before : value));
+	}
+	strings_clear(&run->vars);
+	run->vars = TAKE_AS(vars, (struct strings){ 0 });
+	strings_clear(&run->given);
+	for (size_t i = 0; i < start->n_given_vars; i++)
+		strings_add(&run->given, start->given_vars[i]);
+}
+
+json_t *recorded_reload(const Bailiff__SandboxStart *start, struct run *run)
+{
+	take_vars(start, run);
+	return recorded_policy(start);
+}
+
 json_t *recorded_start(const Bailiff__SandboxStart *start, struct run *run)
 {
 	json_t *policy = recorded_policy(start);
 
-	for (size_t i = 0; i < start->n_vars; i++)
-		VEC_PUSH(&run->vars, pair_text(start->vars[i]));
+	take_vars(start, run);
 	for (size_t i = 0; i < start->n_search; i++)
 		strings_add(&run->search, start->search[i]);
 	run->launched = strcmp(start_origin(start), "run") == 0;

@@ -6,11 +6,19 @@
 #include "policy/hazards.h"
 #include "sandbox/privilege.h"
 
+static bool is_named(const struct policy *policy, const char *file)
+{
+	VEC_EACH (named, &policy->named)
+		if (strcmp(*named, file) == 0)
+			return true;
+	return false;
+}
+
 static void add_use(struct replay *replay, const struct policy *policy, char *text,
 		    struct origin origin, bool used)
 {
 	VEC_PUSH(&replay->uses, (struct rule_use){ text, xstrdup(origin.file), origin.line,
-						   origin.file == policy->files.items[0], used });
+						   is_named(policy, origin.file), used });
 }
 
 /* Variables change what the rules cover, but not their number or order. */

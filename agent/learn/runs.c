@@ -8,6 +8,8 @@
 #include "audit/index.h"
 #include "audit/lookup.h"
 #include "audit/reader.h"
+#include "audit/redact.h"
+#include "audit/secret_vars.h"
 #include "audit/totals.h"
 #include "base/file.h"
 #include "base/progress.h"
@@ -115,10 +117,46 @@ static char *candidate_key(const struct run *run)
 	fputc('0' + run->launched, out);
 	VEC_EACH (var, &run->vars)
 		fprintf(out, "v%zu:%s", strlen(*var), *var);
+	VEC_EACH (name, &run->given)
+		fprintf(out, "g%zu:%s", strlen(*name), *name);
 	VEC_EACH (path, &run->kept)
 		fprintf(out, "k%zu:%s", strlen(*path), *path);
 	fclose(out);
 	return key;
+}
+
+static int blame_masked(const struct run *run, struct error *err)
+{
+	if (!strstr(err->text, "redacted"))
+		return -1;
+	return add_context(err,
+			   "the log lacks the value of one of %s's variables; give it with --var",
+			   run->name);
+}
+
+static bool has_masked(const struct strings *patterns)
+{
+	VEC_EACH (pattern, patterns)
+		if (strstr(*pattern, "\\[redacted"))
+			return true;
+	return false;
+}
+
+/* A grant that misses its path shows as a break. A denial that does would go unnoticed. */
+static void warn_of_masked(struct coverage *coverage, const struct run *run,
+			   const struct policy *policy)
+{
+	VEC_EACH (var, &policy->vars)
+		if (strstr(*var, REDACTED) && !assignment_is_of(*var, &policy->unstored_vars))
+			coverage_warn(coverage,
+				      "the log lacks the value of $%.*s in %s; give it with --var",
+				      (int)strcspn(*var, "="), *var, run->name);
+	VEC_EACH (rule, &policy->rules)
+		if (has_masked(&rule->excepts) ||
+		    ((rule->kind == FILES_DENY || rule->kind == FILES_READ_ONLY ||
+		      rule->kind == EXEC_DENY) &&
+		     has_masked(&rule->targets)))
+			coverage->incomplete = true;
 }
 
 static int choose_candidate(struct pass *pass, struct run *run, struct error *err)
@@ -133,16 +171,19 @@ static int choose_candidate(struct pass *pass, struct run *run, struct error *er
 		pass->latest = fresh = xcalloc(1, sizeof(*fresh));
 		*fresh = (struct candidate){ .key = TAKE(key), .users = 1 };
 		request.recorded_vars = &run->vars;
+		request.recorded_given = &run->given;
 		request.any_workdir = true;
 		request.root = "/";
 		if (policy_load_text(&request, text, text ? strlen(text) : 0, &fresh->policy, err) <
 		    0)
-			return -1;
+			return blame_masked(run, err);
+		warn_of_masked(pass->coverage, run, fresh->policy);
 		if (run->launched)
 			policy_keep_recorded(fresh->policy, &run->kept);
 		if (tables_compile(fresh->policy, &fresh->tables, err) < 0)
 			return -1;
 	}
+	candidate_release(run->candidate);
 	run->candidate = pass->latest;
 	run->candidate->users++;
 	return 0;
@@ -161,6 +202,24 @@ static struct run *run_of(const json_t *entry)
 	return (struct run *)(intptr_t)json_integer_value(entry);
 }
 
+/* At a run's start, and at each reload. */
+static int take_policy(struct pass *pass, struct run *run, json_t *recorded, struct error *err)
+{
+	if (recorded_is(recorded, "audit.files", "none") && !TAKE_AS(run->unaudited, true)) {
+		pass->coverage->incomplete = true;
+		coverage_warn(
+			pass->coverage,
+			"%s ran with \"audit.files: none\", so the files that it was allowed are "
+			"not in the log",
+			run->name);
+	}
+	if (choose_candidate(pass, run, err) < 0)
+		return -1;
+	if (pass->visitor->begin)
+		pass->visitor->begin(pass->visitor->context, run, recorded);
+	return 0;
+}
+
 static int begin(struct pass *pass, const Bailiff__Event *event, struct error *err)
 {
 	const Bailiff__SandboxStart *start = event->start;
@@ -176,19 +235,7 @@ static int begin(struct pass *pass, const Bailiff__Event *event, struct error *e
 	run->name = xstrdup(event->sandbox);
 	json_object_set_new_nocheck(pass->live, event->sandbox_id, json_integer((intptr_t)run));
 	recorded = recorded_start(start, run);
-	if (recorded_is(recorded, "audit.files", "none")) {
-		pass->coverage->incomplete = true;
-		coverage_warn(
-			pass->coverage,
-			"%s ran with \"audit.files: none\", so the files that it was allowed are "
-			"not in the log",
-			run->name);
-	}
-	if (choose_candidate(pass, run, err) < 0)
-		return -1;
-	if (pass->visitor->begin)
-		pass->visitor->begin(pass->visitor->context, run, recorded);
-	return 0;
+	return take_policy(pass, run, recorded, err);
 }
 
 static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd *end)
@@ -212,6 +259,7 @@ static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd
 			      run->name, end->status);
 	candidate_release(run->candidate);
 	strings_clear(&run->vars);
+	strings_clear(&run->given);
 	strings_clear(&run->kept);
 	strings_clear(&run->search);
 	free(run->name);
@@ -240,6 +288,11 @@ static int visit(struct pass *pass, const Bailiff__Event *event, struct error *e
 			note_hole(run_of(entry), event);
 	if (!run)
 		return event_starts_sandbox(event) ? begin(pass, event, err) : 0;
+	if (event->start) {
+		AUTO(json_decref_auto) json_t *recorded = recorded_reload(event->start, run);
+
+		return take_policy(pass, run, recorded, err);
+	}
 	if (operation_read(event, &run->search, &operation)) {
 		pass->coverage->operations += event->count;
 		return pass->visitor->operation(pass->visitor->context, run, &operation, err);

@@ -31,12 +31,13 @@ struct candidate {
 struct run {
 	char *name;
 	struct strings vars;   /* NAME=VALUE */
+	struct strings given;  /* the names of those that came from --var */
 	struct strings kept;   /* host paths that showed through the private directories */
 	struct strings search; /* the domains that its programs add to names */
 	bool launched;         /* by `run`, so that its temporary directories were private */
 	struct candidate *candidate;
 	uint64_t lost;
-	bool lost_unknown, gap;
+	bool lost_unknown, gap, unaudited;
 };
 
 /* How well the log tells of the runs. */
@@ -48,7 +49,10 @@ struct coverage {
 
 struct run_visitor {
 	void *context;
-	/* May be NULL. `recorded` is the policy that was in force, as policy_json() writes it. */
+	/*
+	 * May be NULL. It is called at a run's start and at each reload. `recorded` is the policy
+	 * that was in force from then on, as policy_json() writes it.
+	 */
 	void (*begin)(void *context, const struct run *run, json_t *recorded);
 	int (*operation)(void *context, const struct run *run, const struct operation *operation,
 			 struct error *err);

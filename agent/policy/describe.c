@@ -3,7 +3,10 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "audit/redact.h"
+#include "audit/secret_vars.h"
 #include "base/text.h"
+#include "policy/pattern.h"
 #include "policy/sections.h"
 
 /* Each string goes in as printable UTF-8, which JSON and YAML read alike. */
@@ -138,11 +141,51 @@ static json_t *describe(const struct policy *policy, bool origins)
 	return root;
 }
 
+static char *as_pattern(const char *text)
+{
+	AUTO_FREE char *escaped = pattern_escape(text);
+
+	return vars_quote(escaped, FORM_PATTERN);
+}
+
+/* Hosts stay as they are: a name is no secret, and an auditor must see what could be reached. */
+static void hide_in_paths(json_t *value, const struct strings *vars)
+{
+	const char *key, *text = json_string_value(value);
+	json_t *item;
+	size_t index;
+
+	json_array_foreach (value, index, item)
+		hide_in_paths(item, vars);
+	json_object_foreach (value, key, item)
+		hide_in_paths(item, vars);
+	if (text && (text[0] == '/' || strncmp(text, "**/", 3) == 0)) {
+		AUTO_FREE char *path = path_without_secrets(text, vars, as_pattern);
+
+		json_string_set(value, path);
+	}
+}
+
+json_t *policy_object(const struct policy *policy)
+{
+	return describe(policy, false);
+}
+
 char *policy_json(const struct policy *policy)
 {
-	AUTO(json_decref_auto) json_t *root = describe(policy, false);
-	AUTO_FREE char *text = json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS);
+	AUTO(json_decref_auto) json_t *root = policy_object(policy);
+	AUTO(strings_clear) struct strings secrets = { 0 };
+	AUTO_FREE char *text = NULL;
+	const char *name;
+	json_t *value;
 
+	json_object_foreach (json_object_get(json_object_get(root, "env"), "set"), name, value)
+		json_string_set(value, REDACTED);
+	VEC_EACH (var, &policy->vars)
+		if (assignment_is_secret(*var) && !assignment_is_of(*var, &policy->unstored_vars))
+			strings_add(&secrets, *var);
+	hide_in_paths(root, &secrets);
+	text = json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS);
 	if (!text)
 		abort(); /* out of memory */
 	return TAKE(text);

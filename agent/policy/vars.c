@@ -3,8 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "audit/redact.h"
 #include "base/json.h"
+#include "base/system_dirs.h"
 #include "base/text.h"
 #include "base/user.h"
 #include "policy/pattern.h"
@@ -18,12 +19,21 @@ struct var {
 	char *name;
 	char *value;                 /* NULL until the default has been expanded */
 	const struct node *fallback; /* the default */
-	const char *recorded;        /* what it was in the run that is being replayed */
-	bool built_in, given, known, expanding;
+	const char *recorded;        /* what it was in the run that is replayed or reloaded */
+	bool built_in, given, given_before, known, expanding;
+	bool stored;   /* it feeds more than env.set */
 	char *refusal; /* why it must not be used, or NULL */
 };
 
+/* The default of `whole` names `part`. */
+struct use {
+	struct var *whole, *part;
+};
+
 struct vars {
+	const struct policy_request *request;
+	VEC(struct use) uses; /* a part's own come before any of it */
+	struct var *whole;    /* whose default is being expanded, or NULL */
 	VEC(struct var *) all;
 	json_t *index; /* name -> position in `all` */
 	size_t expanded;
@@ -57,6 +67,7 @@ void vars_free(struct vars *vars)
 		free(*var);
 	}
 	free(vars->all.items);
+	free(vars->uses.items);
 	json_decref(vars->index);
 	free(vars);
 }
@@ -89,7 +100,7 @@ static struct var *define(struct vars *vars, const char *name, const char *value
 {
 	struct var *var = lookup(vars, name, strlen(name));
 
-	var->built_in = var->known = true;
+	var->built_in = var->known = var->stored = true;
 	var->value = value ? xstrdup(value) : NULL;
 	return var;
 }
@@ -97,18 +108,27 @@ static struct var *define(struct vars *vars, const char *name, const char *value
 static int give(struct vars *vars, const char *assignment, struct error *err)
 {
 	size_t length = vars_name_length(assignment);
+	const char *value = assignment + length + 1;
 	struct var *var;
 
 	if (!length || assignment[length] != '=')
 		return fail(err, "--var " QUOTED " is not NAME=VALUE", assignment);
 	var = lookup(vars, assignment, length);
-	if (strcmp(var->name, "HOME") == 0 || strcmp(var->name, "TMPDIR") == 0)
-		return fail(err, "--var cannot set %s, which is the workload's private directory",
-			    var->name);
-	if (!assignment[length + 1])
+	if (strcmp(var->name, "HOME") == 0 || strcmp(var->name, "TMPDIR") == 0) {
+		if (!vars->request->any_home)
+			return fail(
+				err,
+				"--var cannot set %s, which is the workload's private directory",
+				var->name);
+		if (*value != '/')
+			return fail(err, "--var %s needs an absolute path", var->name);
+	}
+	if (!*value)
 		return fail(err, "--var %.200s is empty; give it a value", var->name);
+	if (var->given && strcmp(var->value, value) != 0)
+		return fail(err, "--var %.200s is given twice; give it one value", var->name);
 	free(var->value);
-	var->value = xstrdup(assignment + length + 1);
+	var->value = xstrdup(value);
 	var->given = true;
 	return 0;
 }
@@ -128,19 +148,6 @@ static void recall(struct vars *vars, const char *assignment)
 	}
 }
 
-static void guard_home(struct var *workdir, const char *home)
-{
-	AUTO_FREE char *real = home ? realpath(home, NULL) : NULL;
-
-	if (strcmp(workdir->value, "/") != 0 &&
-	    !(home && path_is_within(real ? real : home, workdir->value)))
-		return;
-	workdir->refusal = xasprintf(
-		"$WORKDIR would be %.600s, which holds your home directory; change to a project's "
-		"directory, or say that you mean it with --var WORKDIR=%.600s",
-		workdir->value, workdir->value);
-}
-
 int vars_new(const struct policy_request *request, struct vars **out, struct error *err)
 {
 	AUTO(vars_free_auto) struct vars *vars = xcalloc(1, sizeof(*vars));
@@ -148,6 +155,7 @@ int vars_new(const struct policy_request *request, struct vars **out, struct err
 	AUTO_FREE char *cwd = getcwd(NULL, 0);
 	struct var *workdir, *home;
 
+	vars->request = request;
 	vars->index = json_object();
 	if (user_invoker(&invoker, err) < 0)
 		return -1;
@@ -157,11 +165,16 @@ int vars_new(const struct policy_request *request, struct vars **out, struct err
 	define(vars, "TMPDIR", PRIVATE_TMPDIR);
 	for (size_t i = 0; request->recorded_vars && i < request->recorded_vars->count; i++)
 		recall(vars, request->recorded_vars->items[i]);
+	for (size_t i = 0; request->recorded_given && i < request->recorded_given->count; i++) {
+		const char *name = request->recorded_given->items[i];
+
+		lookup(vars, name, strlen(name))->given_before = true;
+	}
 	for (size_t i = 0; i < request->vars.count; i++)
 		if (give(vars, request->vars.items[i], err) < 0)
 			return -1;
 	if (workdir->value && !workdir->given && !workdir->recorded && !request->any_workdir)
-		guard_home(workdir, home->value);
+		workdir->refusal = workdir_refusal(workdir->value, home->value);
 	*out = TAKE(vars);
 	return 0;
 }
@@ -194,13 +207,30 @@ int vars_declare(struct vars *vars, const struct node *defaults, struct error *e
 	return 0;
 }
 
+/* Whether the recorded value wins over the default. */
+static bool keeps_value(const struct vars *vars, const struct var *var)
+{
+	const struct policy_request *request = vars->request;
+
+	if (!var->fallback)
+		return true;
+	if (var->recorded[0] != '/' && strstr(var->recorded, REDACTED))
+		return false;
+	if (var->given_before)
+		return true;
+	/* What is made of other variables must follow them. */
+	if (request->reloading)
+		return !request->vars.count || !strchr(var->fallback->text, '$');
+	/* A path says where that run's files were. Any other default is this policy's to choose. */
+	return var->recorded[0] == '/';
+}
+
 static int evaluate(struct vars *vars, struct var *var, struct origin use, struct error *err)
 {
 	var->known = true;
 	if (var->refusal)
 		return fail_at(err, use, "%s", var->refusal);
-	/* A path says where that run's files were. Any other default is this policy's to choose. */
-	if (!var->value && var->recorded && (var->recorded[0] == '/' || !var->fallback))
+	if (!var->value && var->recorded && keeps_value(vars, var))
 		var->value = xstrdup(var->recorded);
 	if (!var->value && !var->fallback)
 		return fail_at(
@@ -211,6 +241,8 @@ static int evaluate(struct vars *vars, struct var *var, struct origin use, struc
 	if (var->expanding)
 		return fail_at(err, use, "$%.200s is defined in terms of itself", var->name);
 	if (!var->value) {
+		struct var *outer = TAKE_AS(vars->whole, var);
+
 		if (vars->depth == CHAIN_LIMIT)
 			return fail_at(err, use, "variables nest more than %d deep", CHAIN_LIMIT);
 		var->expanding = true;
@@ -218,6 +250,7 @@ static int evaluate(struct vars *vars, struct var *var, struct origin use, struc
 		if (vars_expand(vars, var->fallback, FORM_LITERAL, &var->value, err) < 0)
 			return -1;
 		vars->depth--;
+		vars->whole = outer;
 		var->expanding = false;
 	}
 	if (!*var->value)
@@ -248,7 +281,7 @@ int vars_expand(struct vars *vars, const struct node *node, enum text_form form,
 {
 	AUTO(buffer_clear) struct buffer buffer = { 0 };
 
-	if (form == FORM_LITERAL && !node->quoted && strncmp(node->text, "~/", 2) == 0)
+	if (form != FORM_PATTERN && !node->quoted && strncmp(node->text, "~/", 2) == 0)
 		return fail_at(err, node->origin,
 			       "~ is not expanded; write $USER_HOME for your home or $HOME for the "
 			       "workload's, or put quotes around " QUOTED,
@@ -268,6 +301,10 @@ int vars_expand(struct vars *vars, const struct node *node, enum text_form form,
 
 			if (evaluate(vars, var, node->origin, err) < 0)
 				return -1;
+			if (vars->whole)
+				VEC_PUSH(&vars->uses, (struct use){ vars->whole, var });
+			else
+				var->stored |= form != FORM_ENV;
 			append(&buffer, var->value, form);
 			at = name + length + braces;
 		} else if (*at == '\\') {
@@ -291,8 +328,11 @@ int vars_expand(struct vars *vars, const struct node *node, enum text_form form,
 int vars_finish(struct vars *vars, struct strings *out, struct error *err)
 {
 	VEC_EACH (item, &vars->all) {
-		const struct var *var = *item;
+		struct var *var = *item;
 
+		/* A later reload may bring back a policy that uses it. */
+		if (!var->value && var->recorded && vars->request->reloading)
+			var->value = xstrdup(var->recorded);
 		if (!var->known && var->given)
 			return fail(err, "--var %.200s: the policy has no such variable",
 				    var->name);
@@ -301,6 +341,33 @@ int vars_finish(struct vars *vars, struct strings *out, struct error *err)
 	}
 	strings_sort_unique(out);
 	return 0;
+}
+
+static bool overrides_default(const struct var *var)
+{
+	return var->recorded && !var->given && !var->given_before && var->stored && var->fallback &&
+	       !strpbrk(var->fallback->text, "$\\") && strcmp(var->value, var->fallback->text) != 0;
+}
+
+void vars_report(struct vars *vars, struct policy *policy)
+{
+	for (size_t i = vars->uses.count; i-- > 0;)
+		vars->uses.items[i].part->stored |= vars->uses.items[i].whole->stored;
+	VEC_EACH (item, &vars->all) {
+		const struct var *var = *item;
+
+		if (!var->value)
+			continue;
+		if (var->given || var->given_before)
+			strings_add(&policy->given_vars, var->name);
+		if (!var->stored)
+			strings_add(&policy->unstored_vars, var->name);
+		if (vars->request->reloading && overrides_default(var))
+			remark(&policy->warnings, var->fallback->origin,
+			       "$%.200s keeps its value, which is not this default; change it with "
+			       "--var %.200s=VALUE",
+			       var->name, var->name);
+	}
 }
 
 char *vars_quote(const char *text, enum text_form form)

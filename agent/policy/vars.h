@@ -8,10 +8,11 @@ struct vars;
 
 enum text_form {
 	FORM_LITERAL,
+	FORM_ENV,     /* a literal that is never stored: a value of env.set */
 	FORM_PATTERN, /* backslashes stay, and the values of variables are escaped */
 };
 
-/* The built-in variables, and those of --var. */
+/* The built-in variables, and those of --var. `request` must outlive them. */
 int vars_new(const struct policy_request *request, struct vars **out, struct error *err);
 void vars_free(struct vars *vars);
 DEFINE_AUTO(struct vars, vars_free)
@@ -23,6 +24,8 @@ int vars_expand(struct vars *vars, const struct node *node, enum text_form form,
 		struct error *err);
 /* Refuses a --var that the policy knows nothing of, and lists the values in `out`. */
 int vars_finish(struct vars *vars, struct strings *out, struct error *err);
+/* After that: fills in `given_vars` and `unstored_vars`, and warns of defaults that go unused. */
+void vars_report(struct vars *vars, struct policy *policy);
 
 /* The reverse of vars_expand(): printable UTF-8 that expands to `text`. The caller frees it. */
 char *vars_quote(const char *text, enum text_form form);

@@ -1,8 +1,12 @@
 #include "service/attach.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 #include "audit/fields.h"
+#include "audit/secret_vars.h"
+#include "audit/started.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "kernel/host.h"
 #include "kernel/names.h"
@@ -13,6 +17,7 @@
 #include "service/client.h"
 #include "service/start.h"
 
+#define ENVIRONMENT_LIMIT (8u << 20)
 #define UNMARKED "any from outside its cgroup escape the network rules until it is restarted"
 
 void list_not_applied(const struct policy *policy, struct strings *list)
@@ -29,20 +34,15 @@ void list_not_applied(const struct policy *policy, struct strings *list)
 
 int attach_load_policy(const struct policy_request *request, struct policy **out, struct error *err)
 {
-	AUTO(strings_clear) struct strings places = { 0 }, given = { 0 };
+	AUTO(strings_clear) struct strings places = { 0 };
 	struct policy_request full = *request;
 
 	/* Neither our directory nor one that the workload went to may widen its policy. */
 	strings_add(&places, "WORKDIR=");
 	for (size_t i = 0; request->recorded_vars && i < request->recorded_vars->count; i++)
 		strings_add(&places, request->recorded_vars->items[i]);
-	VEC_EACH (var, &request->vars)
-		strings_add(strncmp(*var, "HOME=/", 6) == 0 || strncmp(*var, "TMPDIR=/", 8) == 0
-				    ? &places
-				    : &given,
-			    *var);
 	full.recorded_vars = &places;
-	full.vars = given;
+	full.any_home = true;
 	full.root = request->root ? request->root : "/";
 	return policy_load(&full, out, err);
 }
@@ -97,12 +97,26 @@ static bool is_own(const char *cgroup)
 	return process_cgroup(getpid(), &own, &ignored) == 0 && path_is_within(own, cgroup);
 }
 
+/* Adds the secret-named variables that the process was started with. */
+static void add_secret_variables(pid_t pid, struct strings *list)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/environ", pid), *text = NULL;
+	struct error ignored;
+	size_t size = 0;
+
+	file_read(AT_FDCWD, path, ENVIRONMENT_LIMIT, &text, &size, &ignored);
+	for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+		if (assignment_is_secret(text + at))
+			strings_add(list, text + at);
+}
+
 int attach_cgroup(const struct attach_request *request, struct policy **out, struct error *err)
 {
 	AUTO(strings_clear) struct strings not_applied = { 0 }, held = { 0 }, command = { 0 };
 	AUTO(name_config_clear) struct name_config names = { 0 };
 	AUTO(policy_free_auto) struct policy *policy = NULL;
 	AUTO(tables_free_auto) struct tables *tables = NULL;
+	AUTO(strings_clear) struct strings environment = { 0 };
 	AUTO(pids_clear) struct pids pids = { 0 };
 	struct policy_request loading = request->policy;
 	AUTO_FREE char *root = NULL;
@@ -125,12 +139,18 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	processes_held_open(&pids, &held);
 	if (pids.count)
 		process_command(pid, &command);
+	/* Before a unit's start, we were given the unit's environment. */
+	if (!pids.count && request->restarting)
+		add_secret_variables(getpid(), &environment);
+	VEC_EACH (each, &pids)
+		add_secret_variables(*each, &environment);
 	start = (struct start){
 		.origin = request->origin,
 		.policy = policy,
 		.tables = tables,
 		.names = request->names ? request->names : &names,
 		.labels = request->labels,
+		.environment = request->environment ? request->environment : &environment,
 		.command = request->command ? request->command : &command,
 		.not_applied = &not_applied,
 		.held_open = &held,
@@ -147,18 +167,23 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	return 0;
 }
 
-static int load_for(const Bailiff__SandboxStart *start, struct policy_request request,
+static int load_for(const Bailiff__Response *found, struct policy_request request,
 		    struct policy **out, struct error *err)
 {
+	const Bailiff__SandboxStart *start = found->sandboxes[0]->start->start;
+	const struct strings given = { start->given_vars, start->n_given_vars, 0 };
 	AUTO(strings_clear) struct strings vars = { 0 }, kept = { 0 };
 	AUTO(pids_clear) struct pids pids = { 0 };
 	AUTO_FREE char *cgroup = field_text(start->cgroup), *root = NULL;
 
+	/* The true values come last, and so replace the masked ones. */
 	for (size_t i = 0; i < start->n_vars; i++)
-		VEC_PUSH(&vars,
-			 xasprintf("%s=%.*s", start->vars[i]->key, (int)start->vars[i]->value.len,
-				   start->vars[i]->value.data));
+		VEC_PUSH(&vars, pair_text(start->vars[i]));
+	for (size_t i = 0; i < found->n_vars; i++)
+		VEC_PUSH(&vars, field_text(found->vars[i]));
 	request.recorded_vars = &vars;
+	request.recorded_given = &given;
+	request.reloading = true;
 	if (strcmp(start->origin, ORIGIN_RUN) != 0) {
 		cgroup_pids(cgroup, &pids);
 		request.root = root =
@@ -189,7 +214,7 @@ int reload_sandbox(const char *name, const struct policy_request *request, struc
 	const Bailiff__Event *record = agent < 0 ? NULL : found->sandboxes[0]->start;
 	struct start start;
 
-	if (!record || load_for(record->start, *request, &policy, err) < 0 ||
+	if (!record || load_for(found, *request, &policy, err) < 0 ||
 	    tables_compile(policy, &tables, err) < 0 || name_config_read_root("/", &names, err) < 0)
 		return -1;
 	list_not_applied(policy, &not_applied);

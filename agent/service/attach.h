@@ -17,7 +17,7 @@ struct attach_request {
 
 	/* For a container, whose process does not show them yet; otherwise NULL. */
 	const struct name_config *names;
-	const struct strings *command;
+	const struct strings *command, *environment;
 	const uid_t *uid;
 	const gid_t *gid;
 };

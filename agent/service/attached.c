@@ -139,6 +139,8 @@ static Bailiff__SandboxStart with_policy(Bailiff__SandboxStart start,
 	start.n_rules = given->n_rules;
 	start.vars = given->vars;
 	start.n_vars = given->n_vars;
+	start.given_vars = given->given_vars;
+	start.n_given_vars = given->n_given_vars;
 	start.not_applied = given->not_applied;
 	start.n_not_applied = given->n_not_applied;
 	return start;
@@ -164,7 +166,7 @@ int attached_reload(struct registry *registry, struct entry *entry, Bailiff__Sta
 	if (entry->gate)
 		gate_settle(entry->gate);
 	registry_collect(registry);
-	if (log_flush(registry->log, err) < 0)
+	if (log_flush(registry->log, err) < 0 || withheld_take(entry, request, err) < 0)
 		return -1;
 	before = event_copy(entry->live->start);
 	merged = with_policy(*before->start, request->record);

@@ -33,15 +33,9 @@ static int append_start(struct registry *registry, struct entry *entry,
 			const Bailiff__SandboxStart *given, struct error *err)
 {
 	Bailiff__SandboxStart start = *given;
-	AUTO(strings_clear) struct strings command = { 0 };
-	AUTO_FREE ProtobufCBinaryData *redacted = NULL;
 	struct sandbox sandbox;
 	struct utsname system;
 
-	for (size_t i = 0; i < start.n_command; i++)
-		VEC_PUSH(&command, field_text(start.command[i]));
-	redact_args(registry->redactor, &command);
-	start.command = redacted = fields_of(&command);
 	start.cgroup = field_of(entry->path);
 	if (uname(&system) == 0)
 		start.host = system.nodename;
@@ -83,7 +77,7 @@ int registry_start(struct registry *registry, struct entry *entry, Bailiff__Star
 			    entry->cause ? "been ended" : "started already");
 	*position = log_writer_position(registry->log);
 	/* The gate comes last, since it keeps the record, and only the log's copy of that lasts. */
-	if (start_in_kernel(entry, request, err) < 0 ||
+	if (withheld_take(entry, request, err) < 0 || start_in_kernel(entry, request, err) < 0 ||
 	    append_start(registry, entry, request->record, err) < 0 ||
 	    gate_configure(entry->gate, entry->live->start->start, hosts, err) < 0) {
 		if (entry->gate)

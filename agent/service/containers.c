@@ -61,9 +61,11 @@ void container_settings_clear(struct container_settings *settings)
 }
 
 static int choose_policy(const struct container *container,
-			 const struct container_settings *settings, const char **name,
+			 const struct container_settings *settings, struct policy_request *request,
 			 struct error *err)
 {
+	const char **name = &request->name;
+
 	if (!*name)
 		*name = settings->policy ? settings->policy : DEFAULT_CONTAINER_POLICY;
 	if (!container->policy || strcmp(container->policy, *name) == 0)
@@ -71,6 +73,7 @@ static int choose_policy(const struct container *container,
 	VEC_EACH (choice, &settings->choices)
 		if (strcmp(*choice, container->policy) == 0) {
 			*name = *choice;
+			request->more = (struct strings){ 0 };
 			return 0;
 		}
 	return fail(err,
@@ -139,12 +142,13 @@ int container_confine(const struct container *container, const struct container_
 		.policy = *policy,
 		.names = &names,
 		.command = &container->command,
+		.environment = &container->environment,
 		.uid = &container->uid,
 		.gid = &container->gid,
 	};
 
 	request.policy.root = container->root;
-	if (choose_policy(container, settings, &request.policy.name, err) < 0 ||
+	if (choose_policy(container, settings, &request.policy, err) < 0 ||
 	    process_cgroup(container->pid, &cgroup, err) < 0 ||
 	    check_stage(container, cgroup, err) < 0 || check_agent(err) < 0 ||
 	    name_config_read(resolv_conf, hosts, &names, err) < 0)

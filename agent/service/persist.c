@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "audit/redact.h"
+#include "audit/secret_vars.h"
 #include "base/file.h"
 #include "bpf/abi.h"
 #include "policy/layers.h"
@@ -84,20 +86,30 @@ static void add_option(struct strings *words, const char *option, const char *va
 static void list_arguments(const char *unit, const struct attach_request *request,
 			   const struct policy *policy, struct strings *words)
 {
-	const char *top = policy->files.items[0], *home = policy_var(policy, "USER_HOME");
-	AUTO_FREE char *file = is_shipped(top) ? xstrdup(request->policy.name) : absolute_path(top);
+	const char *home = policy_var(policy, "USER_HOME");
 	AUTO_FREE char *state = absolute_path(request->state_dir);
 
 	strings_add(words, "attach");
 	strings_add(words, "--starting");
 	add_option(words, "--unit", unit);
 	add_option(words, "--name", request->name);
-	add_option(words, "--policy", file);
+	for (size_t i = 0; i < policy->named.count; i++) {
+		const char *name = i ? request->policy.more.items[i - 1] : request->policy.name;
+		const char *path = policy->named.items[i];
+		AUTO_FREE char *file = is_shipped(path) ? xstrdup(name) : absolute_path(path);
+
+		add_option(words, "--policy", file);
+	}
 	add_option(words, "--state-dir", state);
 	if (home)
 		add_option(words, "--var=USER_HOME", home);
+	/* Every user can read a unit, and env.set has no effect on one. */
 	VEC_EACH (var, &request->policy.vars)
-		add_option(words, "--var", *var);
+		if (assignment_is_secret(*var) && assignment_is_of(*var, &policy->unstored_vars))
+			VEC_PUSH(words,
+				 xasprintf("--var=%.*s=" REDACTED, (int)strcspn(*var, "="), *var));
+		else
+			add_option(words, "--var", *var);
 	VEC_EACH (label, request->labels)
 		add_option(words, "--label", *label);
 }

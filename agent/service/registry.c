@@ -38,12 +38,13 @@ struct entry *registry_add(struct registry *registry, const char *id, const char
 	return entry;
 }
 
-void registry_forget(struct registry *registry, struct entry *entry)
+static void release(struct registry *registry, struct entry *entry)
 {
 	if (entry->gate)
 		gate_close(entry->gate, false);
 	intake_forget(entry);
 	watch_forget(entry);
+	withheld_clear(&entry->withheld);
 	TAILQ_REMOVE(&registry->entries, entry, in_order);
 	LIST_REMOVE(entry, in_bucket);
 	registry->count--;
@@ -56,10 +57,16 @@ void registry_forget(struct registry *registry, struct entry *entry)
 	free(entry);
 }
 
+void registry_forget(struct registry *registry, struct entry *entry)
+{
+	withheld_remove(entry);
+	release(registry, entry);
+}
+
 void registry_clear(struct registry *registry)
 {
 	while (!TAILQ_EMPTY(&registry->entries))
-		registry_forget(registry, TAILQ_FIRST(&registry->entries));
+		release(registry, TAILQ_FIRST(&registry->entries));
 	close_descriptor(&registry->watcher);
 }
 

@@ -10,6 +10,7 @@
 #include "dns/gate.h"
 #include "kernel/kernel.h"
 #include "service/coverage.h"
+#include "service/withheld.h"
 
 #define SANDBOX_ID_SIZE 33
 
@@ -25,7 +26,11 @@ struct entry {
 	bool attached;                   /* its cgroup is someone else's to make and remove */
 	bool owned;                      /* by a connection */
 	uint64_t dropped;                /* events that the log had no room for */
+	uint64_t log_limit;              /* bytes that its allowed operations may add to the log */
+	bool over_limit;                 /* they have, and the log has yet to take another */
+	uint64_t next_loss_ms;           /* no loss record is written for it before then */
 	struct fold fold;
+	struct withheld withheld;
 	int watch; /* on the parent of an attached cgroup, or 0 */
 
 	char *cause; /* set once it is ending */
@@ -56,8 +61,9 @@ struct registry {
 	uint64_t boot_time, lost_seen;
 	uint64_t read_until; /* on the boot clock: earlier events have left the kernel's buffer */
 	size_t last_batch;   /* how many the last look at it found */
-	struct entry *last_owner; /* of the last event, during a look */
-	int watcher;              /* an inotify descriptor, or -1 */
+	struct entry *last_owner;   /* of the last event, during a look */
+	int watcher;                /* an inotify descriptor, or -1 */
+	uint64_t sandbox_log_limit; /* from the settings; 0 for a share of the free space */
 	bool log_failing;
 	bool spare_tables; /* the kernel may hold some that no sandbox uses */
 };

@@ -123,9 +123,10 @@ static int handle_detach(struct connection *connection, const char *id, struct e
 static int handle_describe(struct connection *connection, const char *name,
 			   Bailiff__Response *response, struct error *err)
 {
-	const struct entry *entry = find_live(connection->server->registry, name, err);
+	struct entry *entry = find_live(connection->server->registry, name, err);
 	Bailiff__LiveSandbox described = BAILIFF__LIVE_SANDBOX__INIT, *list = &described;
 	Bailiff__Response whole = *response;
+	AUTO_FREE ProtobufCBinaryData *vars = NULL;
 
 	response->missing = !entry;
 	if (!entry)
@@ -133,6 +134,8 @@ static int handle_describe(struct connection *connection, const char *name,
 	described.start = (Bailiff__Event *)entry->live->start;
 	whole.sandboxes = &list;
 	whole.n_sandboxes = 1;
+	whole.vars = vars = fields_of(&withheld_of(entry)->vars);
+	whole.n_vars = withheld_of(entry)->vars.count;
 	connection_respond(connection, &whole, NULL);
 	return LATER;
 }

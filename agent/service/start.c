@@ -1,7 +1,9 @@
 #include "service/start.h"
 
 #include "audit/fields.h"
+#include "audit/secret_vars.h"
 #include "policy/describe.h"
+#include "sandbox/launch.h"
 #include "sandbox/process.h"
 #include "service/client.h"
 #include "service/pins.h"
@@ -49,6 +51,36 @@ static char **texts(const struct strings *list, size_t *count)
 	return or_empty(list)->items;
 }
 
+/* The caller's shell may have put a secret in the command that the workload is not given. */
+static void add_typed_secrets(const struct strings *command, struct strings *secrets)
+{
+	AUTO(strings_clear) struct strings own = { 0 };
+	struct strings environment = { .items = environ };
+
+	while (environ && environ[environment.count])
+		environment.count++;
+	secret_values_add(&environment, &own);
+	VEC_EACH (value, &own)
+		VEC_EACH (word, command)
+			if (strstr(*word, *value))
+				strings_add(secrets, *value);
+}
+
+static void list_secrets(const struct start *start, struct strings *secrets)
+{
+	AUTO(strings_clear) struct strings environment = { 0 };
+
+	if (strcmp(start->origin, ORIGIN_RUN) == 0 && start->command) {
+		launch_environment(start->policy, &environment);
+		add_typed_secrets(start->command, secrets);
+	}
+	secret_values_add(&environment, secrets);
+	secret_values_add(or_empty(start->environment), secrets);
+	secret_values_add(or_empty(start->labels), secrets);
+	secret_values_add(&start->policy->vars, secrets);
+	strings_sort_unique(secrets);
+}
+
 int start_send(int agent, const struct start *start, const Bailiff__Request *request,
 	       Bailiff__StartRequest **slot, Bailiff__Response **out, struct error *err)
 {
@@ -56,12 +88,13 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	Bailiff__SandboxStart record = BAILIFF__SANDBOX_START__INIT;
 	Bailiff__StartRequest message = BAILIFF__START_REQUEST__INIT;
 	AUTO(pairs_clear) struct pairs labels = { 0 }, vars = { 0 }, namespaces = { 0 };
-	AUTO(strings_clear) struct strings namespace_list = { 0 };
+	AUTO(strings_clear) struct strings namespace_list = { 0 }, secrets = { 0 };
 	AUTO_FREE char *json = policy_json(policy);
 	AUTO_FREE char **rules = xcalloc(policy->rules.count, sizeof(*rules));
 	AUTO_FREE ProtobufCBinaryData *words = fields_of(or_empty(start->command));
 	AUTO_FREE ProtobufCBinaryData *held = fields_of(or_empty(start->held_open));
 	AUTO_FREE ProtobufCBinaryData *kept = fields_of(&policy->kept);
+	AUTO_FREE ProtobufCBinaryData *values = NULL;
 	int result;
 
 	pins_prepare(policy);
@@ -75,6 +108,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	record.rules = rules;
 	record.labels = pairs_fill(&labels, or_empty(start->labels), &record.n_labels);
 	record.vars = pairs_fill(&vars, &policy->vars, &record.n_vars);
+	record.given_vars = texts(&policy->given_vars, &record.n_given_vars);
 	record.namespaces = pairs_fill(&namespaces, &namespace_list, &record.n_namespaces);
 	record.command = words;
 	record.n_command = or_empty(start->command)->count;
@@ -89,6 +123,10 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	record.uid = start->uid;
 	record.gid = start->gid;
 
+	list_secrets(start, &secrets);
+	message.secrets = values = fields_of(&secrets);
+	message.n_secrets = secrets.count;
+	message.unstored_vars = texts(&policy->unstored_vars, &message.n_unstored_vars);
 	message.record = &record;
 	message.hosts = field_of(start->names->hosts);
 	if (start->tables->in_file && slot == &request->start) {

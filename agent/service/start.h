@@ -17,7 +17,8 @@ struct start {
 	const struct tables *tables;
 	struct sandbox settings;
 	const struct name_config *names;
-	const struct strings *labels; /* NAME=VALUE */
+	const struct strings *labels;      /* NAME=VALUE */
+	const struct strings *environment; /* likewise; `run`'s workload has its policy's */
 	const struct strings *command, *not_applied, *held_open;
 	pid_t pid; /* a process of the workload, for its namespaces */
 	uid_t uid;

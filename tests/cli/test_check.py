@@ -41,7 +41,7 @@ def test_json_reports_errors_too(check):
     assert report["error"].startswith("p.yaml:2:7: ")
 
 
-@pytest.mark.parametrize("var", ["TYPO=/a", "HOME=/a", "TMPDIR=/a", "A=", "A", "=a"])
+@pytest.mark.parametrize("var", ["TYPO=/a", "HOME=a", "TMPDIR=a", "A=", "A", "=a"])
 def test_bad_var_is_wrong_usage(check, var):
     result = check(V + "vars: {A: /a}\n", "--var", var)
     assert result.returncode == 2

@@ -228,7 +228,8 @@ static void any_path_survives_description(void **state)
 		again = policy_json(third);
 		target = pattern_escape(var + 2);
 		assert_string_equal(second->rules.items[0].targets.items[0], target);
-		assert_string_equal(second->env_set.items[0] + 2, var + 2);
+		assert_string_equal(second->env_set.items[0], "B=[redacted]");
+		assert_string_equal(third->env_set.items[0] + 2, var + 2);
 		assert_string_equal(again, json);
 		rule = suggest_path(ACCESS_READ, var + 2);
 		if (!strchr(rule, '\''))
