@@ -15,6 +15,8 @@
 #define BACKOFF_LIMIT_MS 30000
 /* Between batches at the log's end, so that a trickle does not cost a request for each record. */
 #define PACE_MS 200
+/* After so many refusals with no delivery between them, the fault is likely the collector's. */
+#define REFUSAL_RUN 5
 
 struct exporter {
 	const struct exporter_place *place;
@@ -23,7 +25,8 @@ struct exporter {
 	pthread_t thread;
 	int cursor_lock;
 	uint64_t backoff_ms;
-	bool unsaved; /* the last try to save the cursor failed */
+	uint64_t refusals; /* of whole batches, since the last delivery */
+	bool unsaved;      /* the last try to save the cursor failed */
 	/* The thread works on `own`, and shows it to others as `shown`. */
 	struct exporter_status own, shown;
 	pthread_mutex_t lock;
@@ -204,6 +207,31 @@ static void mark_beginning(struct exporter *exporter)
 	save(exporter);
 }
 
+/* Goes back to the cursor for half as many records, and so in the end for one on its own. */
+static bool halve(struct exporter *exporter)
+{
+	struct gatherer *gatherer = &exporter->gatherer;
+	const struct cursor *cursor = &exporter->own.cursor;
+	struct error err;
+
+	gatherer->limit = MIN(gatherer->batch.ends.count, gatherer->limit) / 2;
+	while (gatherer_resume(gatherer, exporter->place->state_dir, cursor, &err) < 0) {
+		note_failure(exporter, &err);
+		if (!back_off(exporter, 0))
+			return false;
+	}
+	return true;
+}
+
+/* Slowly, since a collector that found a batch too large would find the next one so too. */
+static void regain_pace(struct exporter *exporter)
+{
+	struct gatherer *gatherer = &exporter->gatherer;
+
+	gatherer->limit = MIN(gatherer->limit + gatherer->limit / 4 + 1, BATCH_RECORDS);
+	exporter->backoff_ms = exporter->refusals = 0;
+}
+
 /* One batch. Returns whether to go on. */
 static bool step(struct exporter *exporter)
 {
@@ -223,6 +251,8 @@ static bool step(struct exporter *exporter)
 	mark_beginning(exporter);
 	if (count && !deliver(exporter, &delivery))
 		return false;
+	if (delivery.divisible && MIN(count, gatherer->limit) > 1)
+		return halve(exporter);
 	report_losses(exporter, &delivery);
 	if (count || !unreadable)
 		commit(exporter, &delivery, result == 0);
@@ -231,11 +261,12 @@ static bool step(struct exporter *exporter)
 		note_failure(exporter, &err);
 		save(exporter);
 	}
+	if (delivery.refused < count)
+		regain_pace(exporter);
 	/* A collector that refuses everything must not run through the whole log in a moment. */
-	if (unreadable || (count && delivery.refused == count))
+	if (unreadable || (count && delivery.refused == count &&
+			   (++exporter->refusals >= REFUSAL_RUN || !delivery.divisible)))
 		return back_off(exporter, delivery.retry_after_ms);
-	if (count)
-		exporter->backoff_ms = 0;
 	if (result == 0 && !finishing && !pause_for(exporter, PACE_MS) && !count)
 		follower_wait(gatherer->follower, &finish);
 	return result != 0 || !finishing;
@@ -269,7 +300,9 @@ int exporter_start(const struct exporter_settings *settings, const struct export
 
 	*exporter = (struct exporter){
 		.place = place,
-		.gatherer = { .settings = settings, .type = types[settings->kind] },
+		.gatherer = { .settings = settings,
+			      .type = types[settings->kind],
+			      .limit = BATCH_RECORDS },
 		.sink = { .settings = settings },
 		.cursor_lock = -1,
 		.own = { .name = settings->name, .behind = true },

@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "export/ocsf.h"
 
-#define BATCH_RECORDS 1000
 #define BATCH_BYTES (1 << 20)
 /* So that the cursor moves on even where the filter lets little through. */
 #define BATCH_FRAMES 100000
@@ -35,12 +34,18 @@ static int replay(struct follower *follower, const struct cursor *cursor, struct
 		  struct error *err)
 {
 	struct log_item item;
-	int result = 1;
 
-	while (log_position_before(reached->position, cursor->position) &&
-	       (result = follower_next(follower, &item, err)) > 0)
-		advance(reached, follower, &item);
-	return result < 0 && err->code != EBADMSG ? -1 : 0;
+	while (log_position_before(reached->position, cursor->position)) {
+		int result = follower_next(follower, &item, err);
+
+		if (result == 0 || (result < 0 && err->code != EBADMSG))
+			return result;
+		if (log_reader_position(follower->reader).segment != cursor->position.segment)
+			break;
+		if (result > 0)
+			advance(reached, follower, &item);
+	}
+	return 0;
 }
 
 int gatherer_resume(struct gatherer *gatherer, const char *state_dir, const struct cursor *cursor,
@@ -149,11 +154,12 @@ char *hole_describe(struct hole hole)
 static void add_hole(struct gatherer *gatherer, struct log_item item, FILE *out)
 {
 	const struct cursor *ahead = &gatherer->ahead;
-	struct hole hole = { ahead->seq + 1, item.header->first_seq - 1 - ahead->seq };
+	uint64_t next = item.header ? item.header->first_seq : item.event->seq;
+	struct hole hole = { ahead->seq + 1, next - 1 - ahead->seq };
 	Bailiff__Event event = BAILIFF__EVENT__INIT;
 	AUTO_FREE char *detail = NULL;
 
-	if (item.header->first_seq <= hole.first || !*ahead->log_id)
+	if (next <= hole.first || !*ahead->log_id)
 		return;
 	event.time = time_now_ns();
 	event.type = "loss";
@@ -162,6 +168,7 @@ static void add_hole(struct gatherer *gatherer, struct log_item item, FILE *out)
 	event.count = hole.count;
 	event.detail = detail = hole_describe(hole);
 	item.event = &event;
+	item.sandbox = NULL;
 	add(gatherer, item, json_pack("{s:I}", "first_seq", (json_int_t)hole.first), out);
 	gatherer->hole = hole;
 	gatherer->substantial = true;
@@ -170,7 +177,7 @@ static void add_hole(struct gatherer *gatherer, struct log_item item, FILE *out)
 static int fill(struct gatherer *gatherer, FILE *out, struct error *err)
 {
 	for (size_t frames = 0; frames < BATCH_FRAMES && !gatherer->hole.count &&
-				gatherer->batch.ends.count < BATCH_RECORDS;
+				gatherer->batch.ends.count < gatherer->limit;
 	     frames++) {
 		size_t count = gatherer->batch.ends.count;
 		struct log_item item;
@@ -183,7 +190,7 @@ static int fill(struct gatherer *gatherer, FILE *out, struct error *err)
 			return result;
 		if (item.header && !gatherer->oldest_seq)
 			gatherer->oldest_seq = item.header->first_seq;
-		if (item.header)
+		if (item.header || item.event)
 			add_hole(gatherer, item, out);
 		advance(&gatherer->ahead, gatherer->follower, &item);
 		if (item.event)

@@ -4,6 +4,8 @@
 #include "export/cursor.h"
 #include "export/sink.h"
 
+#define BATCH_RECORDS 1000
+
 /* Records that were gone from the log before the exporter came to them. */
 struct hole {
 	uint64_t first, count;
@@ -15,6 +17,7 @@ struct gatherer {
 	struct follower *follower;
 	struct cursor ahead; /* the cursor as it will be once the batch is dealt with */
 	struct batch batch;
+	size_t limit;        /* of a batch's records */
 	uint64_t oldest_seq; /* where the first segment that was read begins */
 	uint64_t first_seq;  /* of the batch's records */
 	bool substantial;    /* it holds more than checkpoints and notices about exporters */

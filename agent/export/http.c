@@ -96,8 +96,7 @@ static size_t on_body(const char *bytes, size_t unit, size_t count, void *contex
 	struct http_response *response = context;
 	size_t size = unit * count;
 
-	response->oversized = size > HTTP_RESPONSE_LIMIT - response->size;
-	if (response->oversized)
+	if (size > HTTP_RESPONSE_LIMIT - response->size)
 		return 0;
 	response->body = xreallocarray(response->body, response->size + size + 1, 1);
 	memcpy(response->body + response->size, bytes, size);
@@ -197,10 +196,11 @@ int http_post(struct http *http, const void *body, size_t size, struct http_resp
 	curl.curl_easy_setopt(http->handle, CURLOPT_WRITEDATA, out);
 	result = curl.curl_easy_perform(http->handle);
 	curl.curl_slist_free_all(headers);
-	if (result != CURLE_OK && !out->oversized)
+	curl.curl_easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &out->status);
+	out->unreadable = result != CURLE_OK;
+	if (out->unreadable && out->status < 200)
 		return fail(err, "%s",
 			    *http->fault ? http->fault : curl.curl_easy_strerror(result));
-	curl.curl_easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &out->status);
 	/* libcurl reads both of the header's forms: seconds, and a date. */
 	curl.curl_easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &seconds);
 	out->retry_after_ms = 1000 * MIN(MAX(seconds, 0), RETRY_AFTER_LIMIT_SECONDS);

@@ -12,12 +12,12 @@ struct http_response {
 	uint64_t retry_after_ms; /* or 0 */
 	uint8_t *body;           /* the caller's to free */
 	size_t size;
-	bool oversized;
+	bool unreadable; /* the body was too large, cut short or wrongly encoded */
 };
 
 int http_open(const struct exporter_settings *settings, struct http **out, struct error *err);
 void http_close(struct http *http);
-/* Posts protobuf, compressed as the settings say. It fails where no whole response came. */
+/* Posts protobuf, compressed as the settings say. It fails where no status came. */
 int http_post(struct http *http, const void *body, size_t size, struct http_response *out,
 	      struct error *err);
 

@@ -169,13 +169,17 @@ static uint8_t *pack_request(const struct batch *batch, size_t *size)
 
 static void judge_success(const struct http_response *response, size_t count, struct delivery *out)
 {
-	Otlp__Response *answer = otlp__response__unpack(NULL, response->size, response->body);
+	Otlp__Response *answer =
+		response->unreadable ? NULL
+				     : otlp__response__unpack(NULL, response->size, response->body);
 	const Otlp__PartialSuccess *partial = answer ? answer->partial_success : NULL;
 
-	/* A login page, for one, is no proof that a collector has the records. */
-	out->retry = !answer;
+	/* Many receivers answer in JSON or plain text, and would get the batch for ever. */
 	if (!answer) {
-		error_set(&out->err, 0, "the answer is not an OTLP response; check the URL");
+		error_set(
+			&out->err, 0,
+			"HTTP %ld counts as a delivery, but the answer is not OTLP; check the URL",
+			response->status);
 		return;
 	}
 	if (partial && (partial->rejected > 0 || *partial->error_message)) {
@@ -190,18 +194,17 @@ void otlp_judge(const struct http_response *response, size_t count, struct deliv
 	long status = response->status;
 	Otlp__Status *answer;
 
-	if (response->oversized) {
-		out->refused = count;
-		error_set(&out->err, 0, "the answer is over the limit of %d bytes",
-			  HTTP_RESPONSE_LIMIT);
-		return;
-	}
 	if (status / 100 == 2) {
 		judge_success(response, count, out);
 		return;
 	}
-	/* A redirect is not followed, since the headers hold secrets. It refuses nothing. */
-	out->retry = status < 400 || status == 429 || (status >= 502 && status <= 504);
+	/*
+	 * Only these two can be the fault of a record. OTLP would give up on most others too, but
+	 * an expired token or a wrong route gets mended. A redirect is not followed, since the
+	 * headers hold secrets.
+	 */
+	out->divisible = status == 400 || status == 413;
+	out->retry = !out->divisible;
 	out->retry_after_ms = response->retry_after_ms;
 	out->refused = out->retry ? 0 : count;
 	answer = otlp__status__unpack(NULL, response->size, response->body);

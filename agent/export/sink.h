@@ -30,6 +30,7 @@ struct delivery {
 	bool retry;
 	uint64_t retry_after_ms; /* what the receiver asked for, or 0 */
 	uint64_t refused;        /* records that must not be sent again */
+	bool divisible;          /* all were refused, perhaps for one of them or for their size */
 	struct error err;        /* why, in either case; otherwise any warning */
 };
 

@@ -101,9 +101,9 @@ def test_retry_after_is_honoured(log, form):
 
 
 @pytest.mark.parametrize("reply", [
-    *((status, {}, b"") for status in (429, 502, 503, 504)),
-    (307, {"Location": "/elsewhere"}, b""), (200, {}, b"<html>Sign in</html>"), "hang", "drop",
-], ids=lambda reply: str(reply)[:8])
+    *((status, {}, b"") for status in (401, 403, 404, 408, 415, 429, 500, 502, 503, 504)),
+    (307, {"Location": "/elsewhere"}, b""), (501, {}, bytes(5 << 20)), "hang", "drop",
+], ids=lambda reply: str(reply)[:4])
 def test_what_is_sent_again(log, reply):
     with Collector(reply) as collector:
         failed = once(log.state, out=to(collector, timeout="300ms" if reply == "hang" else "30s"))
@@ -122,11 +122,13 @@ def partial(rejected, message):
 
 
 @pytest.mark.parametrize("reply, refused, message", [
-    *((lambda status=status: (status, {}, b"\x12\x04b\x1bad"), 3, rf"HTTP {status}: b\x1bad")
-      for status in (400, 401, 408, 413, 500)),
     (lambda: partial(2, "too old"), 2, "too old"),
     (lambda: partial(0, "deprecated"), 0, "deprecated"),
-    (lambda: (200, {}, bytes(5 << 20)), 3, "over the limit"),
+    (lambda: (200, {}, bytes(5 << 20)), 0, "not OTLP"),
+    (lambda: (200, {}, b'{"partialSuccess":{}}'), 0, "not OTLP"),
+    (lambda: (202, {}, b"accepted"), 0, "not OTLP"),
+    (lambda: (200, {"Content-Encoding": "gzip"}, b"not gzip at all"), 0, "not OTLP"),
+    (lambda: (200, {"Content-Length": 9, "Connection": "close"}, b""), 0, "not OTLP"),
 ])
 def test_what_is_never_sent_again(log, reply, refused, message):
     with Collector(reply()) as collector:
@@ -137,6 +139,45 @@ def test_what_is_never_sent_again(log, reply, refused, message):
         assert once(log.state, out=to(collector)).returncode == 0
     assert [[body["seq"] for body in r.bodies] for r in collector.requests] == [[1, 2, 3], [4]]
     assert cursor(log.state).items() >= {"sent": 4 - refused, "refused": refused}.items()
+
+
+@pytest.mark.parametrize("status", [400, 413])
+def test_only_a_record_that_is_rejected_on_its_own_is_passed_over(log, status):
+    bad = [log.decide("box-id", "/bad" if number in (0, 40, 41, 99) else "/good")
+           for number in range(100)]
+    bad = [event.seq for event in bad if event.target == b"/bad"]
+    with Collector() as collector:
+        collector.usual = lambda request: (
+            (status, {}, b"\x12\x04b\x1bad")
+            if any(body.get("target") == "/bad" for body in request.bodies) else collector.OK)
+        done = once(log.state, out=to(collector))
+    assert collector.bodies == [record for record in logged(log.state) if record["seq"] not in bad]
+    assert done.returncode == 1 and rf"HTTP {status}: b\x1bad" in done.stderr
+    assert all(f"from records {seq} to {seq} were refused" in done.stderr for seq in bad)
+    assert cursor(log.state).items() >= {"seq": 103, "sent": 99, "refused": 4}.items()
+
+
+def test_a_batch_that_is_too_large_goes_in_parts(log):
+    for number in range(200):
+        log.decide("box-id", f"/{number}")
+        if number % 70 == 0:
+            log.rotate(compress=True)
+    with Collector() as collector:
+        collector.usual = lambda request: (
+            (413, {}, b"") if len(request.records) > 20 else collector.OK)
+        assert once(log.state, out=to(collector)).returncode == 0
+    assert collector.bodies == logged(log.state) and len(collector.requests) < 30
+
+
+def test_a_collector_that_rejects_everything_does_not_use_up_the_log(log):
+    for number in range(100):
+        log.decide("box-id", f"/{number}")
+    with Collector() as collector:
+        collector.usual = (400, {}, b"")
+        assert "the 98 records after record 5 wait" in once(log.state, out=to(collector)).stderr
+        collector.usual = collector.OK
+        assert once(log.state, out=to(collector)).returncode == 0
+    assert collector.bodies == logged(log.state)[5:]
 
 
 def test_retries_back_off(log):

@@ -71,6 +71,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         collector, request = self.server.collector, Request(self)
         reply = collector.script.pop(0) if collector.script else collector.usual
+        reply = reply(request) if callable(reply) else reply
         collector.requests.append(request)
         if reply in ("hang", "drop"):
             # "drop" keeps the records and loses the answer, which is what makes repeats.
@@ -110,7 +111,10 @@ class Server(http.server.ThreadingHTTPServer):
 
 
 class Collector:
-    """An OTLP receiver on loopback. It plays `script`, then answers each request with `usual`."""
+    """An OTLP receiver on loopback. It plays `script`, then answers each request with `usual`.
+
+    A reply may be a function of the request.
+    """
 
     OK = (200, {}, b"")
 

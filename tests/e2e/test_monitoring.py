@@ -113,15 +113,16 @@ def test_two_logs_arrive_exactly_through_a_hang_an_outage_and_a_kill(state_dir):
 
 def test_the_agent_records_what_export_drops_and_restarts_its_process(state_dir):
     with Collector() as collector:
-        collector.usual = (400, {}, b"")
-        earlier = len(notices())
+        earlier, start = len(notices()), len(events()) + 1
+        collector.usual = lambda request: (
+            (400, {}, b"") if any(body.get("seq") == start or body["action"] == "export-refused"
+                                  for body in request.bodies) else collector.OK)
         with agent_with(exporters={"out": {"type": "otlp", "url": collector.url}}) as agent:
             [refused] = wait_for(lambda: notices()[earlier:])
             assert (refused["action"], refused["target"]) == ("export-refused", "out")
-            assert refused["count"] and "HTTP 400" in refused["detail"]
-            wait_for(lambda: any(body.get("seq") == refused["seq"]
-                                 for request in collector.requests for body in request.bodies))
-            collector.usual = collector.OK
+            assert refused["count"] == 1 and "HTTP 400" in refused["detail"]
+            wait_for(lambda: any(body.get("size", 0) >= refused["seq"]
+                                 for body in collector.bodies))
             os.kill(export_pid(agent), signal.SIGKILL)
             wait_for(lambda: any(body["action"] == "export-failed" and "137" in body["detail"]
                                  for body in collector.events()))

@@ -23,7 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		struct delivery delivery = { 0 };
 
 		otlp_judge(&response, 10, &delivery);
-		if (delivery.refused > 10 || (delivery.refused && delivery.retry))
+		if (delivery.refused > 10 || (delivery.refused && delivery.retry) ||
+		    (statuses[i] == 200 && delivery.retry))
 			abort();
 	}
 	return 0;
