@@ -4,6 +4,7 @@
 #include "net.h"
 
 #define NETLINK_ROUTE 0
+#define NETLINK_AUDIT 9
 
 INLINE bool is_internet(int family)
 {
@@ -25,6 +26,17 @@ INLINE bool is_governed(int family, int type, int protocol)
 				      protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6);
 }
 
+/*
+ * Programs try these unasked, and do without where a kernel answers that it has none: runtimes try
+ * MPTCP, and `su` and `useradd` the audit socket. Any other error stops them.
+ */
+INLINE bool is_optional(int family, int type, int protocol)
+{
+	if (family == AF_NETLINK)
+		return protocol == NETLINK_AUDIT;
+	return is_internet(family) && type == SOCK_STREAM && protocol == IPPROTO_MPTCP;
+}
+
 /* Returns 0 or the errno. */
 INLINE int judge_kind(__u64 cgroup, int family, int type, int protocol)
 {
@@ -36,9 +48,8 @@ INLINE int judge_kind(__u64 cgroup, int family, int type, int protocol)
 
 	if (is_governed(family, type, protocol))
 		return 0;
-	if (protocol != IPPROTO_MPTCP || !is_internet(family) || type != SOCK_STREAM)
+	if (!is_optional(family, type, protocol))
 		return decide(cgroup, &decision) ? EPERM : 0;
-	/* Runtimes try MPTCP unasked, and use TCP where a kernel answers that it has none. */
 	decision.flags = RULING_QUIET;
 	return decide(cgroup, &decision) ? EPROTONOSUPPORT : 0;
 }
