@@ -234,12 +234,31 @@ struct files_struct {
 };
 
 struct filename {
+	const char *name;
 	const char *uptr;
+};
+
+/* A symlink that a lookup follows, and where the path goes on after it. */
+struct saved {
+	struct path link;
+	const char *name;
+};
+
+enum last_type {
+	LAST_ROOT = 1,
 };
 
 struct nameidata {
 	unsigned int flags;
+	struct path path;
+	struct qstr last;
+	enum last_type last_type;
+	struct saved *stack;
 	struct filename *name;
+};
+
+struct nameidata___with_int {
+	int last_type;
 };
 
 struct fs_struct {
@@ -248,6 +267,7 @@ struct fs_struct {
 
 struct mm_struct {
 	struct file *exe_file;
+	unsigned long env_start, env_end;
 };
 
 struct vm_area_struct {

@@ -56,13 +56,19 @@ struct sandbox {
 
 _Static_assert(sizeof(struct sandbox) == 152, "sandboxes are shared with the kernel");
 
+/* Runs of the attached programs that the kernel left out. */
+struct skip_counts {
+	__u64 judging;
+	__u64 observing; /* of programs that only record */
+};
+
 /* The one value of the `host` map. */
 struct host {
 	__u64 lost; /* over all sandboxes, so that one look tells whether any has lost events */
 	__u64 spills;
 	__u64 attached; /* some sandbox has had sockets that are older than it */
 	__u64 sweeping; /* the file whose entry in `signal_owners` may be about to go, or 0 */
-	__u64 skips;    /* of the attached programs, as far as the log has been told */
+	struct skip_counts skips; /* as far as the log has been told */
 	struct {
 		__u64 dentry, inode;
 	} own_dirs[OWN_DIR_COUNT];
@@ -93,6 +99,11 @@ enum vouch_result {
 /* The argument of the program `mark_own_dirs`. */
 struct own_dirs {
 	__s32 fds[OWN_DIR_COUNT];
+};
+
+/* The argument of the program `add_losses`. */
+struct losses {
+	__u64 cgroup, count;
 };
 
 enum action {
@@ -126,6 +137,7 @@ enum action {
 	ACTION_CGROUP,
 	ACTION_WEAKENING, /* numbers: enum weakening */
 	ACTION_IPC,       /* numbers: the System V object's id */
+	ACTION_SYSCALL,   /* numbers: the call, and whether it is a 32-bit one */
 	ACTION_COUNT,
 };
 
@@ -150,8 +162,9 @@ enum part {
 #define EVENT_IS_SCRIPT 0x08 /* PART_SECOND is the target's first line */
 #define EVENT_DIGEST 0x10
 #define EVENT_DIGEST_UNSURE 0x20
-#define EVENT_MADE 0x4000      /* a rule with `unless: made` left the target out */
-#define EVENT_DIRECTORY 0x8000 /* the target was judged as one */
+#define EVENT_REFUSED_FIRST 0x40 /* by the kernel, which asked no hook */
+#define EVENT_MADE 0x4000        /* a rule with `unless: made` left the target out */
+#define EVENT_DIRECTORY 0x8000   /* the target was judged as one */
 
 struct raw_event {
 	__u64 time; /* CLOCK_BOOTTIME */

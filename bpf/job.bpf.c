@@ -89,10 +89,16 @@ INLINE void put_actor(struct job *job)
 	job->event.pid = PEEK(task_struct, task, tgid);
 	job->event.ppid = PEEK(task_struct, task, real_parent, tgid);
 	job->event.uid = PEEK(task_struct, task, real_cred, uid.val);
-	if (job->event.parts[PART_EXE].size)
+	if (job->event.parts[PART_EXE].size && !job->walk.fault)
 		return;
 	exe = POINTER(task_struct, task, mm, exe_file);
 	path_walk(job, POINTER(file, exe, f_path.mnt), POINTER(file, exe, f_path.dentry));
+	/*
+	 * A task keeps its program when it changes its root or its mount namespace, as the child of
+	 * `run` does. The path is then the one from the top of the mounts that it came from.
+	 */
+	if (job->walk.fault == RULE_PATH_UNREACHABLE && job->start < PATH_LIMIT)
+		job->start--;
 	job_put_text(job, PART_EXE);
 }
 
@@ -209,6 +215,7 @@ __noinline int decide(__u64 cgroup, const struct decision *decision)
 		return job_missing(cgroup, decision->action);
 	job_set(job, decision->rule, decision->flags);
 	__builtin_memcpy(job->event.numbers, decision->numbers, sizeof(decision->numbers));
+	job->event.flags = decision->marks;
 	job->record = AUDIT_FIRST;
 	job->hash += decision->numbers[0];
 	if (decision->name)

@@ -52,6 +52,18 @@ struct job {
 		struct ruling ruling;
 		__u64 slot;
 	} name;
+	struct {
+		__u32 size, resolved; /* of the untidy path in `data`, and of its first part */
+		__u32 name_end;       /* in `text` */
+		__u32 ups;            /* each ".." that has yet to undo a name */
+		__u32 beneath;
+	} typed;
+	struct {
+		__u64 next, end;
+		__u32 width;
+		__u32 directory; /* the size of the program's path without its last name */
+		__u32 compared, same, found;
+	} variable;
 
 	/* What is matched is text[start] up to text[PATH_LIMIT], exclusive. */
 	__u32 start;
@@ -164,9 +176,9 @@ INLINE void count_lost(struct sandbox *sandbox)
 		__sync_fetch_and_add(&state->lost, 1);
 }
 
-/* A decision that needs no table. `flags` are a ruling's. */
+/* A decision that needs no table. `flags` are a ruling's, and `marks` an event's. */
 struct decision {
-	__u16 action, rule, flags, padding;
+	__u16 action, rule, flags, marks;
 	__u32 numbers[3];
 	__u32 padding2;
 	__u64 name; /* a string of the kernel's, for the target; or 0 */

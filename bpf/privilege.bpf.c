@@ -19,8 +19,8 @@
 	(BIT(CAP_DAC_OVERRIDE) | BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_FSETID) | BIT(CAP_IPC_LOCK))
 /* The lowest vm.mmap_min_addr that distributions ship. */
 #define LOW_ADDRESS_LIMIT 32768
+#define RTM_NEWLINK 16
 
-/* The weakening that this use of a capability amounts to, or 0. */
 __noinline int weakening_behind(int capability)
 {
 	struct call call;
@@ -46,7 +46,22 @@ __noinline int weakening_behind(int capability)
 	return call_is(&call, CALL_PERF_EVENT_OPEN) ? WEAK_PERF : 0;
 }
 
-/* Whether the kernel only wonders, although it does not say so. */
+/* `ip link` begins by asking for a link with no name and no number, to see what error it gets. */
+INLINE bool asks_for_blank_link(const struct call *call)
+{
+	struct {
+		__u32 size;
+		__u16 type, flags;
+		__u32 sequence, port;
+		__u64 link[2];
+	} request;
+
+	return call_is(call, CALL_SENDTO) && call->args[2] == sizeof(request) &&
+	       bpf_probe_read_user(&request, sizeof(request), (void *)call->args[1]) == 0 &&
+	       request.type == RTM_NEWLINK && !request.link[0] && !request.link[1];
+}
+
+/* Whether the kernel or the caller only wonders, although it does not say so. */
 __noinline int is_probe(int capability)
 {
 	struct call call;
@@ -60,6 +75,8 @@ __noinline int is_probe(int capability)
 		       !call_is(&call, CALL_PROCESS_VM_WRITEV) && call.number != CALL_PIDFD_GETFD;
 	case CAP_SYS_RESOURCE: /* which limits a new queue is to have */
 		return call_is(&call, CALL_MQ_OPEN);
+	case CAP_NET_ADMIN:
+		return asks_for_blank_link(&call);
 	case CAP_PERFMON: /* how strict the verifier is to be */
 		return call_is(&call, CALL_BPF);
 	case CAP_SYS_ADMIN: /* in place of a narrower one that was just refused */
@@ -105,17 +122,6 @@ INLINE bool is_calling_bpf(void)
 
 	call_read(&call);
 	return call_is(&call, CALL_BPF) && call_is_certain();
-}
-
-/* The kernel's own refusal, which comes before an LSM program but after fmod_ret. */
-INLINE bool lacks_capability(__u64 cred, __u64 ns, int capability)
-{
-	__u64 own = POINTER(cred, cred, user_ns);
-	int depth = PEEK(user_namespace, ns, level) - PEEK(user_namespace, own, level);
-
-	if (ns == own)
-		return !(peek_word(cred + OFFSET(cred, cap_effective)) & BIT(capability & 63));
-	return depth <= 0;
 }
 
 SEC("lsm/capable")

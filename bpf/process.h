@@ -11,6 +11,20 @@ int judge_reach(__u64 cgroup, __u64 task, __u32 action, __u32 flags, __u32 signa
 /* For signals about a file, which are sent long after the call. Denies only for want of room. */
 int note_signal_owner(__u64 cgroup, __u64 file);
 
+/* The weakening that this use of a capability amounts to, or 0. */
+int weakening_behind(int capability);
+
+/* The kernel's own refusal, which comes before an LSM program but after fmod_ret. */
+INLINE bool lacks_capability(__u64 cred, __u64 ns, int capability)
+{
+	__u64 own = POINTER(cred, cred, user_ns);
+	int depth = PEEK(user_namespace, ns, level) - PEEK(user_namespace, own, level);
+
+	if (ns == own)
+		return !(peek_word(cred + OFFSET(cred, cap_effective)) & 1ull << (capability & 63));
+	return depth <= 0;
+}
+
 /* For each call that aims such signals. The hook that sees the owner change cannot refuse. */
 INLINE int hook_signal_owner(struct file *file)
 {

@@ -164,11 +164,13 @@ int configure(struct sandbox *wanted)
 }
 
 SEC("syscall")
-int note_skips(__u64 *more)
+int note_skips(struct skip_counts *more)
 {
 	struct host *state = host_state();
 
-	if (state)
-		state->skips += *more;
-	return !state;
+	if (!state)
+		return 1;
+	state->skips.judging += more->judging;
+	state->skips.observing += more->observing;
+	return 0;
 }

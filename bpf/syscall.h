@@ -37,6 +37,10 @@ struct call {
 #define CALL_MQ_OPEN 240, 277
 #define CALL_ACCESS 21, 33
 #define CALL_FACCESSAT 269, 307
+#define CALL_OPEN 2, 5
+#define CALL_CREAT 85, 8
+#define CALL_OPENAT 257, 295
+#define CALL_SENDTO 44, 369
 #elif defined(__TARGET_ARCH_arm64)
 #define CALL_EXECVE 221, 11
 #define CALL_EXECVEAT 281, 387
@@ -61,6 +65,10 @@ struct call {
 #define CALL_MQ_OPEN 180, 274
 #define CALL_ACCESS NO_CALL, 33
 #define CALL_FACCESSAT 48, 334
+#define CALL_OPEN NO_CALL, 5
+#define CALL_CREAT NO_CALL, 8
+#define CALL_OPENAT 56, 322
+#define CALL_SENDTO 206, 290
 #else
 #error "add this architecture's system call numbers"
 #endif
@@ -68,6 +76,7 @@ struct call {
 #define CALL_FSCONFIG 431
 #define CALL_FSPICK 433
 #define CALL_CLONE3 435
+#define CALL_OPENAT2 437
 #define CALL_PIDFD_GETFD 438
 #define CALL_FACCESSAT2 439
 #define CALL_MOUNT_SETATTR 442

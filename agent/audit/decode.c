@@ -3,6 +3,7 @@
 #include <asm/ioctls.h>
 #include <linux/kd.h>
 #include <netinet/in.h>
+#include <seccomp.h>
 #include <string.h>
 #include <sys/capability.h>
 #include <sys/socket.h>
@@ -45,6 +46,7 @@ static const struct {
 	[ACTION_CGROUP] = { "process", "cgroup" },
 	[ACTION_WEAKENING] = { "process", "use" },
 	[ACTION_IPC] = { "process", "ipc" },
+	[ACTION_SYSCALL] = { "process", "syscall" },
 };
 
 struct label {
@@ -93,6 +95,15 @@ static char *capability_name(unsigned number)
 	return copy;
 }
 
+static char *syscall_name(unsigned number, bool narrow)
+{
+	uint32_t native = seccomp_arch_native();
+	uint32_t other = native == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM;
+	char *name = seccomp_syscall_resolve_num_arch(narrow ? other : native, number);
+
+	return name ? name : xasprintf("%u", number);
+}
+
 /* The target in words, where the kernel gave numbers. */
 static char *describe_target(const struct raw_event *event)
 {
@@ -125,6 +136,8 @@ static char *describe_target(const struct raw_event *event)
 		return capability_name(event->numbers[0]);
 	case ACTION_INJECT:
 		return label_of(ioctls, event->numbers[0]);
+	case ACTION_SYSCALL:
+		return syscall_name(event->numbers[0], event->numbers[1]);
 	case ACTION_CGROUP:
 		return xstrdup("CLONE_INTO_CGROUP");
 	case ACTION_WEAKENING:
@@ -206,6 +219,8 @@ static void decode_details(const struct raw_event *event, struct decoded *out)
 	}
 	if (out->detail)
 		record->detail = out->detail;
+	if (event->flags & EVENT_REFUSED_FIRST)
+		record->detail = DETAIL_REFUSED_FIRST;
 }
 
 char *rule_of(unsigned number, const Bailiff__SandboxStart *start)
@@ -250,7 +265,8 @@ bool event_decode(const struct raw_event *event, size_t size, const Bailiff__Eve
 	record->sandbox_id = start->sandbox_id;
 	record->target = out->target ? field_of(out->target) : part_of(event, PART_TARGET);
 	record->verdict = event->verdict;
-	record->rule = rule_of(event->rule, start->start);
+	record->rule = event->action == ACTION_SYSCALL ? "process.deny_syscalls"
+						       : rule_of(event->rule, start->start);
 	record->count = 1;
 	record->quiet = (event->flags & EVENT_QUIET) != 0;
 	record->directory = (event->flags & EVENT_DIRECTORY) != 0;

@@ -6,6 +6,9 @@
 #include "event.pb-c.h"
 
 /* `record` points into this structure, the event and the start record. */
+/* The detail of an operation that the policy forbids, and that would have failed without it. */
+#define DETAIL_REFUSED_FIRST "the kernel refused it first"
+
 struct decoded {
 	Bailiff__Event record;
 	Bailiff__Actor actor;

@@ -20,8 +20,13 @@ struct hooks {
 
 static bool may_be_wanted(const char *name)
 {
-	return strncmp(name, "bpf_", strlen("bpf_")) == 0 ||
-	       strncmp(name, "security_", strlen("security_")) == 0;
+	static const char *const prefixes[] = { "bpf_", "security_", "capable_", "ns_capable",
+						"audit_seccomp" };
+
+	for (size_t i = 0; i < COUNT(prefixes); i++)
+		if (*name == *prefixes[i] && strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
 }
 
 /* One pass, since a search of all the kernel's types for each hook takes longer than loading. */
@@ -72,17 +77,23 @@ static char *caller_of(const char *hook)
 	return xasprintf("security_%.*s", (int)length, hook);
 }
 
-struct hook hooks_find(const struct hooks *hooks, enum method method, const char *name)
+struct hook hooks_find_function(const struct hooks *hooks, const char *name)
 {
-	AUTO_FREE char *wanted =
-		method == METHOD_LSM ? xasprintf("bpf_lsm_%s", name) : caller_of(name);
-	int id = find_function(hooks, wanted);
+	int id = find_function(hooks, name);
 	const struct btf_type *shape;
 
 	if (!id)
 		return (struct hook){ 0 };
 	shape = btf__type_by_id(hooks->types, btf__type_by_id(hooks->types, id)->type);
 	return (struct hook){ id, btf_vlen(shape), shape->type != 0 };
+}
+
+struct hook hooks_find(const struct hooks *hooks, enum method method, const char *name)
+{
+	AUTO_FREE char *wanted =
+		method == METHOD_LSM ? xasprintf("bpf_lsm_%s", name) : caller_of(name);
+
+	return hooks_find_function(hooks, wanted);
 }
 
 bool hooks_have_casts(const struct hooks *hooks)

@@ -20,4 +20,6 @@ DEFINE_AUTO(struct hooks, hooks_free)
 
 /* `name` is the LSM hook's. With fmod_ret, this finds the function that calls it. */
 struct hook hooks_find(const struct hooks *hooks, enum method method, const char *name);
+/* For a function that is no hook, and that a program observes. */
+struct hook hooks_find_function(const struct hooks *hooks, const char *name);
 bool hooks_have_casts(const struct hooks *hooks);

@@ -23,17 +23,18 @@ struct target {
 struct object {
 	struct bpf_object *contents;
 	enum method method;
-	int handlers[2];
+	int handlers[3];
 	VEC(struct target) targets;
 };
 
-/* Programs that fit only some kernels. On the others, another program sees the same calls. */
+/* Programs that fit only some kernels. On the others, another program judges the same calls. */
 static const struct variant {
 	const char *program;
 	int arguments; /* that its hook must take, or 0 for any number */
 } variants[] = {
-	{ "file_times", 3 },    { "file_times_old", 2 }, { "file_set_acl", 0 },
-	{ "file_drop_acl", 0 }, { "file_set_flags", 0 }, { "file_ioctl32", 0 },
+	{ "file_times", 3 },    { "file_times_old", 2 },    { "file_set_acl", 0 },
+	{ "file_drop_acl", 0 }, { "file_set_flags", 0 },    { "file_ioctl32", 0 },
+	{ "observe_mode", 3 },  { "observe_privilege", 2 }, { "observe_filter", 3 },
 };
 
 /* libbpf explains a failure in warnings. The last ones say the most. */
@@ -98,7 +99,7 @@ static int prepare_hook(struct bpf_program *program, struct bpf_prog_load_opts *
 /* libbpf's own handling of these sections knows one method, and searches the kernel for each. */
 static void take_over_sections(struct object *object)
 {
-	static const char *const sections[COUNT(object->handlers)] = { "lsm+", "lsm.s+" };
+	static const char *const sections[COUNT(object->handlers) - 1] = { "lsm+", "lsm.s+" };
 	LIBBPF_OPTS(libbpf_prog_handler_opts, options, .cookie = (long)object,
 		    .prog_prepare_load_fn = prepare_hook);
 	bool lsm = object->method == METHOD_LSM;
@@ -107,6 +108,8 @@ static void take_over_sections(struct object *object)
 		object->handlers[i] = libbpf_register_prog_handler(
 			sections[i], lsm ? BPF_PROG_TYPE_LSM : BPF_PROG_TYPE_TRACING,
 			lsm ? BPF_LSM_MAC : BPF_MODIFY_RETURN, &options);
+	object->handlers[COUNT(sections)] = libbpf_register_prog_handler(
+		"observe+", BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, &options);
 }
 
 static const struct variant *variant_of(const struct bpf_program *program)
@@ -140,6 +143,22 @@ static int aim(struct object *object, struct bpf_program *program, const struct 
 	return 0;
 }
 
+/* Enforcement is whole without an observer, so a kernel that lacks its function still serves. */
+static void aim_observer(struct object *object, struct bpf_program *program,
+			 const struct hooks *hooks)
+{
+	const char *name = strchr(bpf_program__section_name(program), '/') + 1;
+	struct hook hook = hooks_find_function(hooks, name);
+	bool fits = hook.arguments == variant_of(program)->arguments;
+
+	if (!fits)
+		warn("the kernel's function %s is missing or has changed, so some calls that the "
+		     "kernel refuses by itself will have no event",
+		     name);
+	bpf_program__set_autoload(program, fits);
+	VEC_PUSH(&object->targets, ((struct target){ program, hook.function }));
+}
+
 static int fit(struct object *object, const struct hooks *hooks, struct error *err)
 {
 	struct setup setup = { .tracing = object->method == METHOD_FMOD_RET };
@@ -148,6 +167,8 @@ static int fit(struct object *object, const struct hooks *hooks, struct error *e
 	bpf_object__for_each_program (program, object->contents) {
 		if (section_starts(program, "lsm") && aim(object, program, hooks, err) < 0)
 			return -1;
+		if (section_starts(program, "observe/"))
+			aim_observer(object, program, hooks);
 		if (section_starts(program, "fentry/") || section_starts(program, "fexit/"))
 			bpf_program__set_autoload(program, setup.tracing);
 	}

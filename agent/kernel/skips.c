@@ -1,9 +1,11 @@
 #include "kernel/skips.h"
 
 #include <bpf/bpf.h>
+#include <string.h>
 
-#include "bpf/abi.h"
 #include "kernel/programs.h"
+
+#define OBSERVER_PREFIX "observe_"
 
 struct skips {
 	int host;
@@ -39,30 +41,43 @@ void skips_close(struct skips *skips)
 	free(skips);
 }
 
-uint64_t skips_total(const struct skips *skips)
+struct skip_counts skips_total(const struct skips *skips)
 {
-	uint64_t total = 0;
+	struct skip_counts total = { 0 };
 
 	VEC_EACH (program, &skips->programs) {
 		struct bpf_prog_info info = { 0 };
 		uint32_t size = sizeof(info);
 
-		if (bpf_obj_get_info_by_fd(*program, &info, &size) == 0)
-			total += info.recursion_misses;
+		if (bpf_obj_get_info_by_fd(*program, &info, &size) < 0)
+			continue;
+		if (strncmp(info.name, OBSERVER_PREFIX, strlen(OBSERVER_PREFIX)) == 0)
+			total.observing += info.recursion_misses;
+		else
+			total.judging += info.recursion_misses;
 	}
 	return total;
 }
 
-uint64_t skips_new(const struct skips *skips)
+struct skip_counts skips_new(const struct skips *skips)
 {
+	struct skip_counts total = skips_total(skips);
 	struct host host = { 0 };
 	uint32_t zero = 0;
 
 	bpf_map_lookup_elem(skips->host, &zero, &host);
-	return skips_total(skips) - host.skips;
+	return (struct skip_counts){ total.judging - host.skips.judging,
+				     total.observing - host.skips.observing };
 }
 
-int skips_note(uint64_t count, struct error *err)
+int skips_note(struct skip_counts counts, struct error *err)
 {
-	return programs_run("note_skips", &count, sizeof(count), err) < 0 ? -1 : 0;
+	return programs_run("note_skips", &counts, sizeof(counts), err) < 0 ? -1 : 0;
+}
+
+int skips_charge(uint64_t cgroup, uint64_t count, struct error *err)
+{
+	struct losses losses = { cgroup, count };
+
+	return programs_run("add_losses", &losses, sizeof(losses), err) < 0 ? -1 : 0;
 }

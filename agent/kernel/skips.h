@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "bpf/abi.h"
 
 struct skips;
 
@@ -11,8 +12,10 @@ int skips_open(struct skips **out, struct error *err);
 void skips_close(struct skips *skips);
 DEFINE_AUTO(struct skips, skips_close)
 
-uint64_t skips_total(const struct skips *skips);
+struct skip_counts skips_total(const struct skips *skips);
 /* Those that no agent has noted yet. */
-uint64_t skips_new(const struct skips *skips);
+struct skip_counts skips_new(const struct skips *skips);
 /* The count of noted ones is kept in the kernel, and wraps. */
-int skips_note(uint64_t count, struct error *err);
+int skips_note(struct skip_counts counts, struct error *err);
+/* Adds to the kernel's counts of the events that a sandbox has produced and lost. */
+int skips_charge(uint64_t cgroup, uint64_t count, struct error *err);

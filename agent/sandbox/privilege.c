@@ -180,6 +180,9 @@ int privilege_filter_syscalls(const struct policy *policy, struct error *err)
 	VEC_EACH (name, &policy->deny_syscalls)
 		if (result == 0)
 			result = deny_call(filter, *name);
+	/* Only a refusal that the kernel is to log reaches the program that records it. */
+	if (result == 0)
+		result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_LOG, 1);
 	if (result == 0)
 		result = seccomp_load(filter);
 	errno = -result;

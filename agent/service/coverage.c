@@ -27,6 +27,7 @@ static void freeze_all(void)
 static int upgrade(struct error *err)
 {
 	AUTO(skips_close_auto) struct skips *old = NULL;
+	struct skip_counts missed;
 
 	if (programs_check_sound(err) < 0) {
 		freeze_all();
@@ -34,7 +35,8 @@ static int upgrade(struct error *err)
 	}
 	if (skips_open(&old, err) < 0 || programs_install(true, err) < 0)
 		return -1;
-	return skips_note(-skips_total(old), err);
+	missed = skips_total(old);
+	return skips_note((struct skip_counts){ -missed.judging, -missed.observing }, err);
 }
 
 int coverage_open(struct coverage *coverage, struct error *err)
@@ -82,12 +84,44 @@ static bool report_gap(struct registry *registry, const char *cause)
 	return log_sync(registry->log, &err) == 0 && whole;
 }
 
+/*
+ * An observer decides nothing, so the most that a skipped run costs is one event. The kernel does
+ * not say whose call it was, so each sandbox may have lost it.
+ */
+static void report_unobserved(struct registry *registry, uint64_t count)
+{
+	static const char cause[] = "the kernel skipped a program that only records, on calls "
+				    "that may have been this sandbox's";
+	/* After an upgrade that was cut short, the number is not known. */
+	uint64_t lost = count > INT64_MAX ? 1 : count;
+	struct entry *entry;
+	struct error err;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order) {
+		if (!entry->live)
+			continue;
+		if (entry->lifted) {
+			entry->final.produced += lost;
+			entry->final.lost += lost;
+		} else if (skips_charge(entry->cgroup, lost, &err) < 0) {
+			error_print(&err);
+		}
+		/* If the log has no room now, the sandbox's counts keep the loss for later. */
+		registry_append_loss(registry, entry, "lost", lost, cause, &err);
+	}
+	if (skips_note((struct skip_counts){ .observing = count }, &err) < 0)
+		error_print(&err);
+}
+
 void coverage_check(struct registry *registry)
 {
 	struct coverage *coverage = &registry->coverage;
-	uint64_t skipped = skips_new(coverage->skips);
+	struct skip_counts skips = skips_new(coverage->skips);
+	uint64_t skipped = skips.judging;
 	struct error err;
 
+	if (skips.observing)
+		report_unobserved(registry, skips.observing);
 	if (programs_check_sound(&err) == 0)
 		coverage->unsound = false;
 	else if (!coverage->unsound)
@@ -101,7 +135,8 @@ void coverage_check(struct registry *registry)
 					    " call%s",
 					    skipped, plural(skipped));
 
-		if (report_gap(registry, cause) && skips_note(skipped, &err) < 0)
+		if (report_gap(registry, cause) &&
+		    skips_note((struct skip_counts){ .judging = skipped }, &err) < 0)
 			error_print(&err);
 	}
 }

@@ -168,8 +168,9 @@ def test_an_ordinary_user_is_refused_what_root_could_do(workers):
     outcome = do_each(workers(DEFAULT, "nobody"), (code for _, code in FOR_ROOT.values()),
                       dir=make_dir("nobody"))
     assert outcome.errnos == [EPERM] * len(FOR_ROOT)
-    assert set(summary(outcome.denials)) == {("use", "namespaces", "default"),
-                                             ("use", "mount", "default")}
+    assert {call: [record["target"] for record in outcome.denials if record["pid"] == pid]
+            for call, pid in zip(FOR_ROOT, outcome.pids)} == {
+        call: [name] * (name != "modules") for call, (name, _) in FOR_ROOT.items()}
 
 
 def test_no_capability_stands_in_for_a_name(workers, user):
@@ -254,8 +255,10 @@ def test_perf_needs_sys_admin_where_the_host_keeps_it_for_root(workers, control)
 
 
 def test_listed_system_calls_fail_by_either_convention(workers, bare, user):
-    """A seccomp filter refuses these, so there is no event."""
     calls = ["os.getpgid(0)", "call32(132)", "os.getgroups()", "call32(80)", "call32(205)"]
     outcome = do_each(workers(CAPABLE, user), [*calls, "os.getsid(0)", "call32(147)"])
-    assert (outcome.errnos, outcome.denials) == ([EPERM] * len(calls) + [0, 0], [])
+    assert outcome.errnos == [EPERM] * len(calls) + [0, 0]
+    assert summary(outcome.denials) == [
+        ("syscall", name, "process.deny_syscalls")
+        for name in ("getpgid", "getpgid", "getgroups", "getgroups", "getgroups32")]
     assert do_each(bare, calls).errnos == [0] * len(calls)
