@@ -8,38 +8,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "audit/secret_login.h"
+#include "audit/secret_text.h"
 #include "base/memory.h"
-
-#define SPACES " \t\r\n"
-#define QUOTES "\"'"
-
-static bool is_one_of(char c, const char *set)
-{
-	return c && strchr(set, c);
-}
-
-static bool is_quote(char c)
-{
-	return c == '"' || c == '\'';
-}
-
-static bool in_name(char c)
-{
-	return isalnum((unsigned char)c) || c == '_' || c == '-' || c == '.';
-}
-
-static const char *skip_blanks(const char *at)
-{
-	while (*at == ' ' || *at == '\t' || (at[0] == '\\' && at[1] == '\n'))
-		at += *at == '\\' ? 2 : 1;
-	return at;
-}
-
-/* The character before `at`, or NUL. */
-static char before(const struct secret_scan *scan, const char *at)
-{
-	return at > scan->text.start ? at[-1] : '\0';
-}
 
 static bool is_hidden(const struct secret_scan *scan, const char *at)
 {
@@ -61,12 +32,6 @@ static const char *closing_quote(const char *at, char quote)
 		if (*at == '\\' && at[1] && quote == '"')
 			at++;
 	return at;
-}
-
-/* Whether a quote in the middle of a word closes one that was opened before the word. */
-static bool quote_closes(const char *at)
-{
-	return !at[1] || is_one_of(at[1], SPACES ";&|),]}");
 }
 
 static const char *word_end(const char *at)
@@ -106,17 +71,27 @@ static struct span value_at(const char *at)
 /* `whole` says that the value is all the rest of the argument. */
 static void hide_value(struct secret_scan *scan, const char *at, enum option_value kind, bool whole)
 {
-	const char *colon = NULL;
+	const char *sign = NULL;
 	struct span value;
 
-	if (kind == VALUE_LOGIN) {
-		colon = at + is_quote(*at);
-		colon += strcspn(colon, whole ? ":" : ":;&|(`" SPACES QUOTES);
-		if (*colon != ':')
+	if (kind == VALUE_LOGIN || kind == VALUE_COOKIE) {
+		char wanted = kind == VALUE_LOGIN ? ':' : '=';
+
+		sign = at + is_quote(*at);
+		while (*sign && *sign != wanted &&
+		       (whole || !is_one_of(*sign, ";&|(`" SPACES QUOTES)))
+			sign++;
+		if (*sign != wanted)
 			return;
 	}
+	if ((kind == VALUE_KEY || kind == VALUE_OPERAND) && names_place(at + is_quote(*at)))
+		return;
 	value = whole ? (struct span){ at, scan->text.end } : value_at(at);
-	secret_scan_hide(scan, colon ? colon + 1 : value.start, value.end);
+	/* A user without a password is a token. */
+	if (kind == VALUE_LOGIN && sign + 1 == value.end)
+		secret_scan_hide(scan, value.start, sign);
+	else
+		secret_scan_hide(scan, sign ? sign + 1 : value.start, value.end);
 }
 
 /* Deals with a value that is the word after `name`, here or in the next argument. */
@@ -135,7 +110,14 @@ static void scan_option(struct secret_scan *scan, struct span option)
 	const char *value = NULL;
 	enum option_value kind = program_option(&scan->programs, option, &value);
 
-	if (kind == VALUE_PLAIN) {
+	if (kind == VALUE_PLAIN && span_is(option, "--key")) {
+		if (scan->programs & PROGRAM_PLAIN_KEYS)
+			return;
+		if (*option.end == '=')
+			hide_value(scan, option.end + 1, VALUE_KEY, is_lone(scan));
+		else
+			expect_value(scan, option, VALUE_KEY);
+	} else if (kind == VALUE_PLAIN) {
 		if (*option.end != '=' && option.end - option.start > 3 &&
 		    name_is_secret(option, NAME_FLAG))
 			expect_value(scan, option, VALUE_SECRET);
@@ -150,6 +132,11 @@ static void scan_word(struct secret_scan *scan, struct span word)
 {
 	if (TAKE_AS(scan->setting, false) && name_is_secret(word, NAME_FLAG))
 		expect_value(scan, word, VALUE_SECRET);
+	/* As in `vault login TOKEN`, and not in a sentence. */
+	if (span_is(word, "login") && scan->after_word && !(scan->programs & PROGRAM_PLAIN_WORDS) &&
+	    (scan->script ? !scan->quote : word.start == scan->text.start) &&
+	    *skip_blanks(word.end) != '-')
+		expect_value(scan, word, VALUE_OPERAND);
 	scan->setting = span_is(word, "set") || span_is(word, "config");
 	scan->programs |= program_bits(word);
 }
@@ -167,6 +154,20 @@ static const char *enclosed_end(const struct secret_scan *scan, struct span name
 	return NULL;
 }
 
+/* An "&" ends a query's value only if another parameter follows. */
+static const char *parameter_end(const struct secret_scan *scan, const char *at)
+{
+	for (; !ends_value(scan, at); at++) {
+		const char *name_end = at + 1;
+
+		while (*at == '&' && (in_name(*name_end) || is_one_of(*name_end, "[]%")))
+			name_end++;
+		if (*at == '&' && *name_end == '=')
+			break;
+	}
+	return at;
+}
+
 static void scan_assignment(struct secret_scan *scan, struct span name, const char *sign)
 {
 	char opener = before(scan, name.start);
@@ -177,7 +178,9 @@ static void scan_assignment(struct secret_scan *scan, struct span name, const ch
 	    !name_is_secret(name, query ? NAME_QUERY : NAME_ASSIGNED))
 		return;
 	if (query && !is_quote(*value))
-		end = value + strcspn(value, "&" SPACES QUOTES);
+		end = parameter_end(scan, value);
+	else if (opener == ',' && is_lone(scan) && !is_quote(*value))
+		end = scan->text.end; /* a list of options */
 	else if (opener == ';' && !scan->script && !is_quote(*value))
 		end = strchrnul(value, ';'); /* a connection string */
 	else
@@ -213,7 +216,7 @@ static void scan_field(struct secret_scan *scan, struct span name, const char *c
 	    (memchr(name.start, '.', name.end - name.start) || is_one_of(colon[1], ":/") ||
 	     (!spaced && opener && opener != '=' && !is_quote(opener))))
 		return;
-	if (!name_is_secret(name, NAME_ASSIGNED))
+	if (!name_is_secret(name, colon == name.end ? NAME_ASSIGNED : NAME_QUOTED))
 		return;
 	if (colon == name.end && !is_quote(*value) &&
 	    (span_is(name, "authorization") || span_is(name, "proxy-authorization") ||
@@ -221,36 +224,14 @@ static void scan_field(struct secret_scan *scan, struct span name, const char *c
 		end = enclosed_end(scan, name, value);
 		end = end ? end : value + strcspn(value, "\r\n" QUOTES);
 	}
+	/* A header that is a whole argument or quotation may have spaces in its value. */
+	if (colon == name.end && !is_quote(*value) && !end)
+		end = enclosed_end(scan, name, value);
 	value = skip_scheme(value);
 	if (end)
 		secret_scan_hide(scan, value, end);
 	else
 		hide_value(scan, value, VALUE_SECRET, false);
-}
-
-static void scan_url(struct secret_scan *scan, struct span scheme)
-{
-	const char *start = scheme.end + strlen("://");
-	const char *end = start + strcspn(start, "/?#\"" SPACES);
-	const char *colon = memchr(start, ':', end - start), *at = memrchr(start, '@', end - start);
-
-	if (at && colon && colon < at) {
-		secret_scan_hide(scan, colon + 1 < at ? colon + 1 : start, at);
-	} else if (at) {
-		/* Over HTTP, a user without a password is a token. */
-		if (memmem(scheme.start, scheme.end - scheme.start, "http", strlen("http")))
-			secret_scan_hide(scan, start, at);
-	} else if (colon && *start != '[' && !is_one_of(colon[1], "${/") &&
-		   !span_is(scheme, "docker")) {
-		const char *port_end = colon + 1 + strspn(colon + 1, "0123456789");
-
-		if (port_end == end || is_one_of(*port_end, ",;)'"))
-			return;
-		/* No port, so a password that holds a bare "/", or has lost its "@" to the cut. */
-		end += strcspn(end, "@:\"" SPACES);
-		if (*end == '@' || (!*end && scan->cut))
-			secret_scan_hide(scan, colon + 1, end);
-	}
 }
 
 /* Takes the name that starts at `at`, and any token that starts in it. */
@@ -280,12 +261,16 @@ static void scan_name(struct secret_scan *scan, struct span name)
 		scan_option(scan, name);
 	else if ((!*sign || *sign == ' ') && (starts_word || opener == '/' || opener == ':'))
 		scan_word(scan, name);
+	scan->after_word = *name.start != '-';
 	if (!*sign)
 		return;
+	scan_sql(scan, name);
 	if (sign[0] == ':' && sign[1] == '/' && sign[2] == '/') {
 		scan_url(scan, name);
 		return;
 	}
+	if (*sign == ':')
+		scan_bare_login(scan, name);
 	/* The name may be quoted, as in {"name": or ["name"] =. */
 	sign += sign[0] == '\\' && is_quote(sign[1]);
 	sign += is_quote(*sign);
@@ -300,7 +285,6 @@ static void scan_name(struct secret_scan *scan, struct span name)
 static void scan_text(struct secret_scan *scan)
 {
 	uint32_t outer = scan->programs;
-	char quote = '\0';
 
 	for (const char *at = scan->text.start; *at;) {
 		if (in_name(*at) && !is_hidden(scan, at)) {
@@ -312,10 +296,11 @@ static void scan_text(struct secret_scan *scan)
 		}
 		if (*at == '\\' && at[1] && !in_name(at[1]))
 			at++;
-		else if (is_quote(*at) && (!quote || quote == *at))
-			quote = quote ? '\0' : *at;
-		else if (!quote && (*at == ';' || *at == '&' || *at == '|' || *at == '\n'))
+		else if (is_quote(*at) && (!scan->quote || scan->quote == *at))
+			scan->quote = scan->quote ? '\0' : *at;
+		else if (!scan->quote && (*at == ';' || *at == '&' || *at == '|' || *at == '\n'))
 			scan->programs = outer; /* the next command's options are its own */
+		scan->spaced |= is_one_of(*at, SPACES);
 		at++;
 	}
 }
@@ -328,8 +313,12 @@ void secret_scan_argument(struct secret_scan *scan, const char *text, bool last)
 	scan->cut = last;
 	scan->script = kind == VALUE_SCRIPT && *text != '-';
 	scan->hidden = NULL;
+	scan->quote = '\0';
+	scan->spaced = scan->identified = false;
 	if (kind == VALUE_SCRIPT && !scan->script)
 		scan->next = kind; /* sh -c -- SCRIPT */
+	else if (kind == VALUE_OPERAND && *text == '-')
+		scan->next = strchr(text, '=') ? kind : VALUE_PLAIN;
 	else if (kind != VALUE_PLAIN && kind != VALUE_SCRIPT && strncmp(text, "--", 2) != 0)
 		hide_value(scan, text, kind, true);
 	scan_text(scan);

@@ -22,6 +22,7 @@ static const struct word stems[] = {
 /* These count only as the whole last word. */
 static const struct word endings[] = {
 	W("pass"), W("pwd"), W("auth"), W("pat"), W("creds"), W("passin"), W("passout"),
+	W("pw"), W("psk"), W("passcode"),
 };
 static const struct word query_endings[] = { W("key"), W("sig"), W("signature"), W("jwt") };
 static const struct word key_kinds[] = {
@@ -32,10 +33,19 @@ static const struct word key_kinds[] = {
 static const struct word harmless_endings[] = {
 	W("file"), W("path"), W("dir"), W("stdin"), W("fd"), W("env"), W("url"), W("name"), W("id"),
 	W("type"), W("length"), W("limit"), W("count"), W("helper"), W("jar"), W("ttl"),
+	W("host"), W("port"), W("server"), W("endpoint"),
 };
 /* An option that starts with one of these takes no value. */
 static const struct word switches[] = {
 	W("no"), W("ask"), W("with"), W("use"), W("show"), W("skip"), W("enable"), W("disable"),
+};
+/* These sort by a key, or look something up by one. */
+static const struct word plain_keys[] = { W("sort"), W("s3api"), W("dynamodb") };
+/* These take any text or file, or log in to the server that follows. */
+static const struct word plain_words[] = {
+	W("cat"), W("cp"), W("docker"), W("echo"), W("find"), W("git"), W("grep"), W("helm"),
+	W("ls"), W("make"), W("man"), W("mkdir"), W("mv"), W("podman"), W("printf"), W("pytest"),
+	W("rg"), W("rm"), W("touch"), W("apt"), W("apt-get"), W("dpkg"), W("which"),
 };
 /* clang-format on */
 
@@ -92,7 +102,7 @@ bool name_is_secret(struct span name, enum name_place place)
 		for (size_t i = 0; word.end - word.start >= 5 && i < COUNT(stems); i++)
 			has_stem = has_stem || ends_with(word, &stems[i]);
 	}
-	if (has_stem ? IS_AMONG(last, harmless_endings) : last.end - last.start < 3)
+	if (has_stem ? IS_AMONG(last, harmless_endings) : last.end - last.start < 2)
 		return false;
 	if (has_stem || IS_AMONG(last, endings))
 		/* PWD is the working directory, but Pwd is a connection string's password. */
@@ -100,6 +110,10 @@ bool name_is_secret(struct span name, enum name_place place)
 		       !(place == NAME_FLAG && IS_AMONG(first, switches));
 	if (place == NAME_QUERY)
 		return IS_AMONG(last, query_endings);
+	/* Alone, it is also what programs call any index: sorted(key=len), Key=Name. */
+	if (span_is(name, "key"))
+		return place == NAME_QUOTED ? *name.start == 'k' || name.start[1] == 'E'
+					    : name.start[1] == 'E';
 	/* In the environment, most of what ends in _KEY is a service's. */
 	return before.start && span_is(last, "key") &&
 	       (last.start[1] == 'E' || IS_AMONG(before, key_kinds));
@@ -198,6 +212,27 @@ bool key_block_at(const char *at, struct span *secret)
 	return true;
 }
 
+#define PLACE_LIMIT 256
+
+bool names_place(const char *at)
+{
+	const char *end = at, *dot;
+
+	while (end - at < PLACE_LIMIT && *end && !strchr(" \t\r\n\"';&|", *end))
+		end++;
+	if (memmem(at, end - at, "://", 3) || strncmp(at, "./", 2) == 0 ||
+	    strncmp(at, "../", 3) == 0 || strncmp(at, "~/", 2) == 0)
+		return true;
+	/* Base64 has slashes too, but hardly ever starts with one and a word in lower case. */
+	if (at[0] == '/' && islower((unsigned char)at[1]) &&
+	    at[1 + strspn(at + 1, "abcdefghijklmnopqrstuvwxyz")] == '/')
+		return true;
+	/* An extension, or a top-level domain. */
+	dot = memrchr(at, '.', end - at);
+	return dot && end - dot >= 2 && end - dot <= 5 &&
+	       dot + 1 + strspn(dot + 1, "abcdefghijklmnopqrstuvwxyz") == end;
+}
+
 /* A shorter value is part of too many words, so it counts only where it stands alone. */
 #define LEAST_INSIDE_WORD 6
 
@@ -223,6 +258,7 @@ static const struct program {
 } programs[] = {
 	{ W("curl"), false, false, 'u', VALUE_LOGIN, "fgGiIkLNsSv", "--user" },
 	{ W("curl"), false, false, 'U', VALUE_LOGIN, "fgGiIkLNsSv", "--proxy-user" },
+	{ W("curl"), false, false, 'b', VALUE_COOKIE, "fgGiIkLNsSv", NULL },
 	{ W("mysql"), true, false, 'p', VALUE_SECRET_IF_JOINED, "", NULL },
 	{ W("mariadb"), true, false, 'p', VALUE_SECRET_IF_JOINED, "", NULL },
 	{ W("7z"), true, false, 'p', VALUE_SECRET_IF_JOINED, "", NULL },
@@ -244,7 +280,9 @@ uint32_t program_bits(struct span name)
 	size_t size = name.end - name.start;
 	uint32_t bits = 0;
 
-	_Static_assert(COUNT(programs) <= 32, "a set of programs has 32 bits");
+	_Static_assert(COUNT(programs) <= 30, "a set of programs has 32 bits, and two are taken");
+	bits |= IS_AMONG(name, plain_keys) ? PROGRAM_PLAIN_KEYS : 0;
+	bits |= IS_AMONG(name, plain_words) ? PROGRAM_PLAIN_WORDS : 0;
 	for (size_t i = 0; i < COUNT(programs); i++) {
 		const struct word *known = &programs[i].name;
 
@@ -258,7 +296,8 @@ uint32_t program_bits(struct span name)
 
 enum option_value program_option(uint32_t *set, struct span option, const char **value)
 {
-	for (uint32_t left = *set; left; left &= left - 1) {
+	for (uint32_t left = *set & ~(PROGRAM_PLAIN_KEYS | PROGRAM_PLAIN_WORDS); left;
+	     left &= left - 1) {
 		const struct program *program = &programs[__builtin_ctz(left)];
 		const char *letter = option.start + 1 + strspn(option.start + 1, program->switches);
 

@@ -13,6 +13,7 @@ struct span {
 enum name_place {
 	NAME_ASSIGNED, /* NAME=value, --name=value, Name: value */
 	NAME_FLAG,     /* --name value */
+	NAME_QUOTED,   /* "name": value */
 	NAME_QUERY,    /* ?name=value */
 };
 
@@ -25,6 +26,9 @@ bool token_at(const char *at, bool cut, struct span *secret);
 /* The same for the body of a private key in PEM form. */
 bool key_block_at(const char *at, struct span *secret);
 
+/* Whether the word at `at` looks like a file, a host or a URL. */
+bool names_place(const char *at);
+
 /* The next place, from `from` on, where `text` has the known secret `value`. Or NULL. */
 const char *value_find(const char *text, const char *from, const char *value);
 
@@ -34,8 +38,15 @@ enum option_value {
 	VALUE_SECRET,
 	VALUE_SECRET_IF_JOINED, /* -pSECRET, while -p alone prompts */
 	VALUE_LOGIN,            /* user:password */
+	VALUE_COOKIE,           /* name=value, or else a file */
+	VALUE_KEY,              /* a secret, unless it names a place */
+	VALUE_OPERAND,          /* likewise, and no option */
 	VALUE_SCRIPT,
 };
+
+/* Members of a set of programs: one whose --key is no secret, and one that "login" is a word to. */
+#define PROGRAM_PLAIN_KEYS (1U << 30)
+#define PROGRAM_PLAIN_WORDS (1U << 31)
 
 /* A known program as a member of a set, or 0. */
 uint32_t program_bits(struct span name);

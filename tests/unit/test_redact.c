@@ -5,6 +5,9 @@
 #include <string.h>
 
 #include "audit/redact.h"
+#include "audit/secret_vars.h"
+#include "bpf/abi.h"
+#include "service/withheld.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
@@ -96,6 +99,51 @@ TEST(assignments)
 		  "python3^-c^os.environ['API_KEY'] = '<x>'");
 }
 
+TEST(keys_and_logins)
+{
+	CHECK_ALL("env^KEY=<x>^DB_PW=<a b>^app^--key^<x>^--key=<a b>^--pw^<y>",
+		  "sh^-c^KEY=<x> app --key <y>; sort --key 2 f; app --key=<z> f",
+		  "curl^-d^{\"key\":\"<x>\",\"n\":1}^-d^{'key': '<y>'}",
+		  "curl^-u^<abc123>:^-sSu<abc>:^-b^session=<x; b=c>^-b^cookies^https://example.com",
+		  "sh^-c^curl -u <abc>: -b 'session=<x>' url",
+		  "vault^login^<s.Ab3dE>",
+		  "vault^login^-method=token^<x>",
+		  "sh^-c^cargo login <x> && wandb login '<y>'; echo user login failed",
+		  "app^me:<x>@host^--db=me:<a/b>@10.0.0.1:5432/x^me:<x>@tcp(db:3306)/x^//me:<x>@host",
+		  "sh^-c^app me:<x>@host; mail you@example.com");
+}
+
+TEST(passwords_with_any_character)
+{
+	static const char *const forms[] = {
+		"app^https://me:<%s>@example.com/a@b^x", "app^postgres://me:<%s>@db^x",
+		"app^smtp://me@example.com:<%s>@example.com:25^x", "app^me:<%s>@db.test^x",
+		"curl^-u^me:<%s>^x", "curl^-d^user=me&password=<%s>&next=1^x",
+		"curl^-H^X-Api-Key: <%s>^x", "mount^-o^user=me,password=<%s>^x", "env^DB_PW=<%s>^x",
+		"sh^-c^app 'https://me:<%s>@example.com' a@b", "sh^-c^app 'me:<%s>@db.test' a@b",
+	};
+	static const char *const passwords[] = { "a b", "a@b", "a#b", "a&b", "a\"b", "a'b", "1#2",
+						 "a@b c#d&e\"f'g" };
+	REDACTOR redactor = make_redactor(NULL);
+
+	for (size_t i = 0; i < COUNT(forms) * COUNT(passwords); i++) {
+		AUTO_FREE char *row = xasprintf(forms[i % COUNT(forms)], passwords[i / COUNT(forms)]);
+
+		check(redactor, row);
+	}
+}
+
+TEST(sql)
+{
+	CHECK_ALL("psql^-c^CREATE USER me WITH PASSWORD '<a b>' LOGIN",
+		  "psql^-c^alter role me password '<it''s>'; select 'x'",
+		  "mysql^-e^CREATE USER 'me'@'%' IDENTIFIED WITH plugin BY '<x>'; SELECT a ORDER BY b",
+		  "mysql^-e^SELECT PASSWORD('<x>')",
+		  "sqlplus^ALTER USER me IDENTIFIED BY <x>;",
+		  "sh^-c^psql -c \"ALTER USER me PASSWORD '<a b>'\" db",
+		  "sh^-c^psql -c 'ALTER USER me PASSWORD '\\''<a b>'\\''' db");
+}
+
 TEST(urls_and_headers)
 {
 	CHECK_ALL("git^clone^https://me:<p@ss>@example.com/a@b.git",
@@ -155,10 +203,59 @@ TEST(ordinary_commands_stay)
 		  "git^clone^ssh://git@example.com:22/a^http://[::1]:80/a@b^http://example.com:8080",
 		  "pip^install^task-0123456789abcdef01234567^sk-a-branch-with-a-long-name^sk-learn",
 		  "sh^-c^if token == 1; then curl http://localhost:$PORT",
+		  "python3^-c^sorted(a, key=len); print({key: 1})",
+		  "sort^--key^2^f",
+		  "curl^--key^client.pem^--key=/etc/ssl/client^Key=Name,Value=a^{\"Key\":\"Name\"}",
+		  "docker^login^localhost:5000",
+		  "tsh^login^cluster.example.com^npm^login^--registry^r^gh^auth^login^-h^x",
+		  "grep^-r^login^src",
+		  "git^checkout^login^main^-m^fix login bug",
+		  "app^--page^login^next^--title^the login page",
+		  "app^node:18@sha256:ab^npm:a@next^g:a:1@jar^mailto:a@b.test^git@host:a/b@main",
+		  "scp^host:/a/b@c^me@host:file^pkg:pypi/a@1.2^a:b^c@d^serviceAccount:a@b.test",
+		  "sh^-c^echo \"enter password \" x 'y'; curl http://a:80 -d a@b.test 'http://a:1?b=c@d'",
+		  "app^see http://a.test:8080 or mail a@b.test^fix: ask a@b.test",
 		  "echo^-----BEGIN CERTIFICATE-----\nAAAA",
 		  "^^-^--^=^:^://");
 }
 /* clang-format on */
+
+TEST(known_values)
+{
+	struct strings values = { (char *[]){ "hunter2", "abc", "two\nlines" }, 3, 3 };
+	REDACTOR host = make_redactor("acme_[0-9]+");
+	REDACTOR redactor = redactor_with_values(host, &values);
+	AUTO(strings_clear) struct strings args = { 0 };
+
+	check(redactor, "app^<hunter2>^-x<hunter2>y^a=<abc>,b^abcd^<two\nlines>^<acme_1>^hunt");
+	/* The kernel's limit falls inside the secret. */
+	VEC_PUSH(&args, xasprintf("%*s", ARGS_LIMIT - 1 - (int)sizeof("\0-xhunt"), ""));
+	strings_add(&args, "-xhunt");
+	redact_args(redactor, &args);
+	assert_string_equal(args.items[1], "-x" REDACTED);
+}
+
+TEST(which_variables_hold_secrets)
+{
+	char *given[] = { "API_TOKEN=a", "KEY=/Ab3+dE", "CC=gcc",           "USE_AUTH=true",
+			  "DB_PW=",      "PWD=/none",   "CREDENTIALS=/etc", "TOKEN_HOST=a.test" };
+	AUTO(strings_clear) struct strings values = { 0 };
+
+	secret_values_add(&(struct strings){ given, COUNT(given), 0 }, &values);
+	assert_int_equal(values.count, 2);
+	assert_string_equal(values.items[0], "a");
+	assert_string_equal(values.items[1], "/Ab3+dE");
+}
+
+TEST(the_first_format_of_withheld_values_is_read)
+{
+	AUTO(withheld_clear) struct withheld withheld = { 0 };
+
+	assert_int_equal(withheld_read("tests/samples/withheld-v1", &withheld, &err), 0);
+	assert_int_equal(withheld.secrets.count + withheld.vars.count, 2);
+	assert_string_equal(withheld.secrets.items[0], "hunter2");
+	assert_string_equal(withheld.vars.items[0], "API_TOKEN=hunter2");
+}
 
 TEST(extra_patterns)
 {
@@ -205,11 +302,17 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(options),
 		cmocka_unit_test(assignments),
+		cmocka_unit_test(keys_and_logins),
+		cmocka_unit_test(passwords_with_any_character),
+		cmocka_unit_test(sql),
 		cmocka_unit_test(urls_and_headers),
 		cmocka_unit_test(token_shapes),
 		cmocka_unit_test(scripts),
 		cmocka_unit_test(secrets_cut_short),
 		cmocka_unit_test(ordinary_commands_stay),
+		cmocka_unit_test(known_values),
+		cmocka_unit_test(which_variables_hold_secrets),
+		cmocka_unit_test(the_first_format_of_withheld_values_is_read),
 		cmocka_unit_test(extra_patterns),
 		cmocka_unit_test(bad_patterns_are_refused),
 	};
