@@ -4,6 +4,8 @@ version: 1
 # How much of the log is kept. The default is all of it.
 #retain_size: 20G
 #retain_age: 90d
+# What one sandbox's allowed operations may add to it. The default is a quarter of the free space.
+#sandbox_log_limit: 5G
 
 # Further secrets to keep out of recorded arguments.
 #redact: ["ticket-[0-9a-f]{32}"]

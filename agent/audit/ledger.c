@@ -39,6 +39,8 @@ void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *
 	/* First, since the record's name may be the account's, which a reload frees. */
 	if (ledger->writing)
 		shares_add(&ledger->shares, event, size, account ? &account->share : NULL);
+	if (account && event->verdict == BAILIFF__VERDICT__ALLOWED)
+		account->sandbox.allowed_bytes += FRAME_OVERHEAD + size;
 	if (!account)
 		account = accounts_open(&ledger->accounts, event);
 	else if (event->start)

@@ -6,9 +6,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+
+#define CHUNK (64 << 10)
 
 int log_dir_open(const char *state_dir, struct log_dir *dir, struct error *err)
 {
@@ -28,6 +31,24 @@ void log_dir_close(struct log_dir *dir)
 {
 	close_descriptor(&dir->fd);
 	free(TAKE(dir->path));
+}
+
+int log_dir_lock(const struct log_dir *dir, struct error *err)
+{
+	if (flock(dir->fd, LOCK_EX | LOCK_NB) == 0)
+		return 0;
+	if (errno != EWOULDBLOCK)
+		return fail_errno(err, "cannot lock %s", dir->path);
+	error_set(err, EWOULDBLOCK, "another agent is writing the log in %s", dir->path);
+	return -1;
+}
+
+bool is_file_at(int fd, int dir, const char *name)
+{
+	struct stat held, named;
+
+	return fstat(fd, &held) == 0 && fstatat(dir, name, &named, 0) == 0 &&
+	       held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
 char *segment_name(uint64_t number, bool compressed, char name[SEGMENT_NAME_SIZE])
@@ -94,8 +115,21 @@ int log_dir_create(const struct log_dir *dir, const char *name, struct error *er
 	int fd;
 
 	unlinkat(dir->fd, name, 0);
-	fd = openat(dir->fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	fd = openat(dir->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	return fd < 0 ? fail_errno(err, "cannot make %s/%s", dir->path, name) : fd;
+}
+
+int log_dir_copy(int from, uint64_t offset, int to)
+{
+	AUTO_FREE char *chunk = xcalloc(CHUNK, 1);
+	ssize_t got;
+
+	while ((got = TEMP_FAILURE_RETRY(pread(from, chunk, CHUNK, (off_t)offset))) > 0) {
+		if (write_all(to, chunk, got) < 0)
+			return -1;
+		offset += got;
+	}
+	return got < 0 ? -1 : 0;
 }
 
 int log_dir_publish(const struct log_dir *dir, int fd, const char *draft, const char *name,

@@ -19,6 +19,10 @@ int log_dir_open(const char *state_dir, struct log_dir *dir, struct error *err);
 /* Any other directory, for the functions below that do not deal in segments. */
 int log_dir_open_path(const char *path, struct log_dir *dir, struct error *err);
 void log_dir_close(struct log_dir *dir);
+/* For the one writer. If another holds it, the code is EWOULDBLOCK. */
+int log_dir_lock(const struct log_dir *dir, struct error *err);
+/* Whether `name`, in `dir`, still leads to the open file `fd`. */
+bool is_file_at(int fd, int dir, const char *name);
 
 /* Returns `name`. */
 char *segment_name(uint64_t number, bool compressed, char name[SEGMENT_NAME_SIZE]);
@@ -36,6 +40,8 @@ int log_dir_list(const struct log_dir *dir, struct strings *names, struct error 
 
 /* Makes an empty file that only its owner can read, in place of any other. Returns it, or -1. */
 int log_dir_create(const struct log_dir *dir, const char *name, struct error *err);
+/* Appends all of `from` after `offset` to `to`. Returns -1 with errno set. */
+int log_dir_copy(int from, uint64_t offset, int to);
 /* Gives a finished file its real name. It is on the disk, under that name, on return. */
 int log_dir_publish(const struct log_dir *dir, int fd, const char *draft, const char *name,
 		    struct error *err);

@@ -54,6 +54,8 @@ static int search_segment(const struct log_dir *dir, uint64_t number, struct sea
 
 		consider_live(search, segment->frame);
 		result = segment_read(segment, err);
+		while (result < 0 && err->code == EBADMSG && segment_skip_damage(segment))
+			result = segment_read(segment, err);
 		if (result != SEGMENT_FRAME)
 			return result < 0 ? -1 : 0;
 		if (segment->event)

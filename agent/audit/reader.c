@@ -96,6 +96,36 @@ static int enter_segment(struct log_reader *reader, struct error *err)
 	return -1;
 }
 
+/* The writer puts a segment that was removed back as a new file, with the same bytes and more. */
+static bool reopen(struct log_reader *reader)
+{
+	AUTO(segment_close_auto) struct segment *segment = NULL;
+	struct error ignored;
+
+	if (!segment_is_replaced(reader->segment, &reader->dir) ||
+	    segment_open(&reader->dir, reader->at.segment, &segment, &ignored) < 0 ||
+	    strcmp(segment->log_id, reader->log_id) != 0 ||
+	    segment_seek(segment, reader->segment->offset, &ignored) < 0)
+		return false;
+	segment->next_seq = reader->segment->next_seq;
+	segment_close(reader->segment);
+	reader->segment = TAKE(segment);
+	return true;
+}
+
+static int read_on(struct log_reader *reader, struct error *err)
+{
+	int result = segment_read(reader->segment, err);
+
+	if ((result == SEGMENT_END || result == SEGMENT_PARTIAL) && reopen(reader))
+		result = segment_read(reader->segment, err);
+	if (result >= 0 || err->code != EBADMSG || !reader->reported ||
+	    !segment_skip_damage(reader->segment))
+		return result;
+	reader->reported = false;
+	return segment_read(reader->segment, err);
+}
+
 /* The next frame of the present segment, with segment_read()'s results. */
 static int read_here(struct log_reader *reader, struct error *err)
 {
@@ -105,8 +135,7 @@ static int read_here(struct log_reader *reader, struct error *err)
 	if (result < 0 && reader->segment)
 		return -1;
 	if (result == 0)
-		result = TAKE_AS(reader->at_header, false) ? SEGMENT_FRAME
-							   : segment_read(reader->segment, err);
+		result = TAKE_AS(reader->at_header, false) ? SEGMENT_FRAME : read_on(reader, err);
 	if (result == SEGMENT_PARTIAL && reader->closed)
 		result = segment_damaged(reader->segment, "a frame is cut short", err);
 	if (result < 0 && err->code == EBADMSG && TAKE_AS(reader->reported, true))

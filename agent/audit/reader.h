@@ -13,8 +13,8 @@ DEFINE_AUTO(struct log_reader, log_reader_close)
 
 /*
  * Returns 1 with a record that is valid until the next call, 0 at the end, or -1. After 0, a later
- * call finds what was written since. A damaged or missing segment is an error with code EBADMSG,
- * given once: the next call goes on with the next segment.
+ * call finds what was written since. Damage or a missing segment is an error with code EBADMSG,
+ * given once: the next call goes on with the next record that can be read.
  */
 int log_read(struct log_reader *reader, const Bailiff__Event **event, struct error *err);
 /*

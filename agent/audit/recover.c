@@ -6,11 +6,24 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "audit/reserve.h"
+#include "audit/resync.h"
 #include "base/clock.h"
 #include "base/file.h"
 
 #define DRAFT "aside.tmp"
-#define CHUNK (64 << 10)
+/* A segment is rebuilt in memory. */
+#define REBUILD_LIMIT (256 << 20)
+/* More records than damage that can be passed over could have held. */
+#define UNREADABLE_LIMIT (FRAME_LIMIT / FRAME_OVERHEAD)
+#define DRAW_STEP (256 << 10)
+
+/* The last segment that was set aside whole. */
+struct aside {
+	char *name;
+	uint64_t number;
+	bool is_next; /* it comes right after the last that could be used */
+};
 
 /* The time keeps apart two faults at one place. */
 static char *aside_name(const char *name, uint64_t offset, const char *kind)
@@ -19,17 +32,12 @@ static char *aside_name(const char *name, uint64_t offset, const char *kind)
 			 kind);
 }
 
-static int copy_tail(int from, uint64_t offset, int to)
+static int copy_tail(const struct log_dir *dir, int from, uint64_t offset, int to)
 {
-	AUTO_FREE char *chunk = xcalloc(CHUNK, 1);
-	ssize_t got;
-
-	while ((got = TEMP_FAILURE_RETRY(pread(from, chunk, CHUNK, (off_t)offset))) > 0) {
-		if (write_all(to, chunk, got) < 0)
+	while (log_dir_copy(from, offset + lseek(to, 0, SEEK_CUR), to) < 0)
+		if (!reserve_draw(dir, errno, 0))
 			return -1;
-		offset += got;
-	}
-	return got < 0 ? -1 : 0;
+	return 0;
 }
 
 static int set_tail_aside(const struct log_dir *dir, const struct segment *segment,
@@ -46,7 +54,9 @@ static int set_tail_aside(const struct log_dir *dir, const struct segment *segme
 	to = log_dir_create(dir, DRAFT, err);
 	if (to < 0)
 		return -1;
-	if (copy_tail(from, segment->offset, to) < 0) {
+	/* A torn record was never read by anyone, so keeping it is not worth a failure to start. */
+	if (copy_tail(dir, from, segment->offset, to) < 0 &&
+	    !(is_disk_full(errno) && strcmp(kind, TORN) == 0)) {
 		error_set_errno(err, "cannot set aside the %s end of %s", kind, segment->path);
 		unlinkat(dir->fd, DRAFT, 0);
 		return -1;
@@ -58,7 +68,9 @@ static int set_tail_aside(const struct log_dir *dir, const struct segment *segme
 	return 0;
 }
 
-static int set_segment_aside(const struct log_dir *dir, uint64_t number, struct error *err)
+/* `out` gets the file's new name. */
+static int set_segment_aside(const struct log_dir *dir, uint64_t number, char **out,
+			     struct error *err)
 {
 	char name[SEGMENT_NAME_SIZE];
 	bool compressed = faccessat(dir->fd, segment_name(number, false, name), F_OK, 0) < 0;
@@ -66,6 +78,8 @@ static int set_segment_aside(const struct log_dir *dir, uint64_t number, struct 
 
 	if (renameat(dir->fd, name, dir->fd, aside) < 0 || fsync(dir->fd) < 0)
 		return fail_errno(err, "cannot set aside %s/%s, which is damaged", dir->path, name);
+	free(*out);
+	*out = TAKE(aside);
 	return 0;
 }
 
@@ -91,6 +105,26 @@ static void replay_frame(const struct segment *segment, const struct checkpoint 
 	end->altered |= frame->kind_case == BAILIFF__FRAME__KIND_SUBTREE;
 }
 
+/*
+ * Reads the first record after damage. Those that are lost keep their numbers, and stand in the
+ * tree as empty leaves, which no checkpoint of this log's id will ever sign.
+ */
+static bool pass_damage(struct segment *segment, struct ledger *ledger, struct log_end *end)
+{
+	uint64_t offset = segment->offset;
+	struct error ignored;
+
+	if (!segment_skip_damage(segment) || segment_read(segment, &ignored) != SEGMENT_FRAME ||
+	    !segment->event || segment->event->seq - ledger->tree.size - 1 > UNREADABLE_LIMIT) {
+		segment->offset = offset;
+		return false;
+	}
+	for (; ledger->tree.size + 1 < segment->event->seq; end->unreadable++)
+		merkle_append(&ledger->tree, &ledger->hasher, "", 0, ledger->leaf);
+	end->damaged = true;
+	return true;
+}
+
 /* Fails with EBADMSG if the segment as a whole is of no use. */
 static int replay(const struct log_dir *dir, uint64_t number, const struct checkpoint *latest,
 		  struct ledger *ledger, struct log_end *out, struct error *err)
@@ -104,7 +138,8 @@ static int replay(const struct log_dir *dir, uint64_t number, const struct check
 		return -1;
 	end.header_size = segment->offset;
 	end.sealed = ledger->tree.size;
-	while ((result = segment_read(segment, err)) == SEGMENT_FRAME) {
+	while ((result = segment_read(segment, err)) == SEGMENT_FRAME ||
+	       (result < 0 && err->code == EBADMSG && pass_damage(segment, ledger, &end))) {
 		replay_frame(segment, latest, ledger, &end);
 		/* Only a bundle skips records, and no writer may go on from one. */
 		segment->next_seq = ledger->tree.size + 1;
@@ -115,27 +150,97 @@ static int replay(const struct log_dir *dir, uint64_t number, const struct check
 	    set_tail_aside(dir, segment, result < 0 ? DAMAGED : TORN, err) < 0)
 		return -1;
 	end.size = segment->offset;
-	if (segment->compressed)
-		end = (struct log_end){ number + 1, .sealed = end.sealed, .altered = end.altered };
+	if (segment->compressed) {
+		end.segment++;
+		end.header_size = end.size = end.first_time = 0;
+	}
 	*out = end;
 	return 0;
+}
+
+static int write_rebuilt(const struct log_dir *dir, uint64_t number, const struct ledger *ledger,
+			 const char *previous_log_id, ProtobufCBinaryData frames, struct error *err)
+{
+	AUTO_CLOSE int fd = log_dir_create(dir, DRAFT, err);
+	char name[SEGMENT_NAME_SIZE];
+
+	segment_name(number, false, name);
+	if (fd < 0)
+		return -1;
+	if (ledger_save(ledger, number, previous_log_id, fd) == 0 &&
+	    write_all(fd, frames.data, frames.len) == 0)
+		return log_dir_publish(dir, fd, DRAFT, name, err);
+	error_set_errno(err, "cannot rebuild %s/%s", dir->path, name);
+	unlinkat(dir->fd, DRAFT, 0);
+	return -1;
+}
+
+/*
+ * A header only restates the records before it, which `ledger` has. So the records of a segment
+ * that was set aside for its header can go back behind a new one. Returns whether they have.
+ */
+static bool rebuild(const struct log_dir *dir, uint64_t number, const char *aside,
+		    const char *log_id, const struct ledger *ledger)
+{
+	bool renewed = ledger->log_id && strcmp(ledger->log_id, log_id) != 0;
+	struct ledger header = *ledger;
+	AUTO_FREE char *bytes = NULL;
+	ProtobufCBinaryData frames;
+	struct error err;
+	size_t size, first;
+
+	if (!*log_id || file_read(dir->fd, aside, REBUILD_LIMIT, &bytes, &size, &err) < 0 ||
+	    !(first = resync_find((uint8_t *)bytes, size, log_id)))
+		return false;
+	header.log_id = (char *)log_id;
+	frames = (ProtobufCBinaryData){ size - first, (uint8_t *)bytes + first };
+	while (write_rebuilt(dir, number, &header, renewed ? ledger->log_id : NULL, frames, &err) <
+	       0) {
+		if (!reserve_draw(dir, err.code, DRAW_STEP)) {
+			error_print(&err);
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Sets segments aside until one can be used. */
+static int replay_last(const struct log_dir *dir, const struct checkpoint *latest,
+		       struct ledger *ledger, struct log_end *end, struct aside *aside,
+		       struct error *err)
+{
+	struct segment_span span;
+
+	for (;;) {
+		*end = (struct log_end){ .segment = 1 };
+		ledger_reset(ledger);
+		if (log_dir_span(dir, 1, UINT64_MAX, &span, err) < 0)
+			return -1;
+		if (!span.last || replay(dir, span.last, latest, ledger, end, err) == 0)
+			break;
+		if (err->code != EBADMSG ||
+		    set_segment_aside(dir, span.last, &aside->name, err) < 0)
+			return -1;
+		aside->number = span.last;
+	}
+	aside->is_next = aside->number == span.last + 1;
+	end->uncompressed = span.first_plain && span.first_plain < end->segment;
+	return 0;
+}
+
+static void aside_clear(struct aside *aside)
+{
+	free(aside->name);
 }
 
 int log_recover(const struct log_dir *dir, const struct checkpoint *latest, struct ledger *ledger,
 		struct log_end *end, struct error *err)
 {
-	struct segment_span span;
+	AUTO(aside_clear) struct aside aside = { 0 };
 
-	*end = (struct log_end){ .segment = 1 };
-	for (;;) {
-		if (log_dir_span(dir, 1, UINT64_MAX, &span, err) < 0)
-			return -1;
-		if (!span.last || replay(dir, span.last, latest, ledger, end, err) == 0)
-			break;
-		if (err->code != EBADMSG || set_segment_aside(dir, span.last, err) < 0)
-			return -1;
-		ledger_reset(ledger);
-	}
-	end->uncompressed = span.first_plain && span.first_plain < end->segment;
+	if (replay_last(dir, latest, ledger, end, &aside, err) < 0)
+		return -1;
+	if (aside.is_next && rebuild(dir, aside.number, aside.name, latest->log_id, ledger))
+		return replay_last(dir, latest, ledger, end, &aside, err);
 	return 0;
 }

@@ -1,6 +1,7 @@
 /*
  * Finds where the writer left off. Bytes that cannot be read are set aside in a file whose name
  * ends in UNRECORDED until the log tells of it, so that no crash can keep the matter quiet.
+ * Damage that good records follow is left in place, for readers to report and pass over.
  */
 #pragma once
 
@@ -17,6 +18,8 @@ struct log_end {
 	uint64_t header_size, size;
 	uint64_t first_time; /* of its first record, or 0 */
 	uint64_t sealed;     /* records that a checkpoint covers */
+	uint64_t unreadable; /* records that are lost in damage which later ones follow */
+	bool damaged;        /* there is such damage, and it stays where it is */
 	bool altered;        /* a checkpoint does not match them */
 	bool uncompressed;   /* an earlier segment is still plain */
 };

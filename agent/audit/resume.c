@@ -3,18 +3,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "audit/mark.h"
 #include "audit/writer_state.h"
 #include "base/file.h"
 #include "base/text.h"
 
 #define DEFAULT_SEGMENT_BYTES (4 << 20)
 #define LOG_ID_BYTES 16
-/* A link to the boot's id, for as long as records may be in memory and not on the disk. */
-#define IN_USE ".in-use"
 
 static int record_aside(struct log_writer *writer, const char *file, struct error *err)
 {
@@ -27,9 +25,11 @@ static int record_aside(struct log_writer *writer, const char *file, struct erro
 	detail =
 		xasprintf("set aside %jd bytes that could not be read; records may be missing here",
 			  (intmax_t)status.st_size);
-	if (log_append_note(writer, &(struct log_note){ "recover", name, 0, detail }, err) < 0 ||
-	    log_sync(writer, err) < 0)
+	if (log_append_note(writer, &(struct log_note){ "recover", name, 0, detail }, err) < 0)
 		return -1;
+	/* The record waits for room. The name stays, so the next writer tells of it in any case. */
+	if (log_sync(writer, err) < 0)
+		return is_disk_full(err->code) ? 0 : -1;
 	if (renameat(writer->dir.fd, file, writer->dir.fd, name) < 0)
 		return fail_errno(err, "cannot rename %s/%s", writer->dir.path, file);
 	return 0;
@@ -49,29 +49,24 @@ static int lock_log(struct log_writer *writer, const char *state_dir, struct err
 	if (make_dirs(path, 0700, err) < 0 || log_dir_open(state_dir, &writer->dir, err) < 0 ||
 	    log_dir_open_path(state_dir, &writer->state, err) < 0)
 		return -1;
-	if (flock(writer->dir.fd, LOCK_EX | LOCK_NB) == 0)
-		return 0;
-	if (errno != EWOULDBLOCK)
-		return fail_errno(err, "cannot lock %s", path);
-	error_set(err, EWOULDBLOCK, "another agent is writing the log in %s", path);
-	return -1;
+	return log_dir_lock(&writer->dir, err);
 }
 
-static bool host_went_down(const struct log_dir *dir, const char *boot_id)
+static int mark(struct log_writer *writer, const char *boot_id, bool durable, struct error *err)
 {
-	char earlier[BOOT_ID_LIMIT + 1] = "";
-
-	return readlinkat(dir->fd, IN_USE, earlier, BOOT_ID_LIMIT) > 0 &&
-	       strcmp(earlier, boot_id) != 0;
-}
-
-static int mark_in_use(const struct log_dir *dir, const char *boot_id, struct error *err)
-{
-	if (host_went_down(dir, boot_id))
-		unlinkat(dir->fd, IN_USE, 0);
-	if ((symlinkat(boot_id, dir->fd, IN_USE) < 0 && errno != EEXIST) || fsync(dir->fd) < 0)
-		return fail_errno(err, "cannot write %s/" IN_USE, dir->path);
+	while (mark_write(&writer->dir, boot_id, writer->sealed, durable, err) < 0)
+		if (!writer_draw(writer, err->code, 0))
+			return -1;
+	writer->marked = writer->sealed;
 	return 0;
+}
+
+void log_mark(struct log_writer *writer)
+{
+	struct error ignored;
+
+	if (writer->marked != writer->sealed)
+		mark(writer, writer->boot_id, writer->marked == UINT64_MAX, &ignored);
 }
 
 /* What the last writer left behind. */
@@ -79,14 +74,12 @@ struct remains {
 	struct log_end end;
 	struct checkpoint latest;
 	struct strings names;
-	char *boot_id;
 };
 
 static void remains_clear(struct remains *remains)
 {
 	checkpoint_clear(&remains->latest);
 	strings_clear(&remains->names);
-	free(remains->boot_id);
 }
 
 /*
@@ -98,23 +91,32 @@ static char *reason_to_renew(const struct log_writer *writer, const struct remai
 {
 	const struct checkpoint *latest = &remains->latest;
 	const struct ledger *ledger = &writer->ledger;
+	enum mark_finding finding = mark_read(&writer->dir, writer->boot_id, ledger->tree.size);
 
+	*missing = remains->end.unreadable;
 	if (!ledger->log_id)
 		return !latest->note ? NULL
 				     : xasprintf("the earlier log, of %" PRIu64 " records, is gone",
 						 latest->size);
 	if (strcmp(latest->log_id, ledger->log_id) == 0 && latest->size > ledger->tree.size) {
-		*missing = latest->size - ledger->tree.size;
+		*missing += latest->size - ledger->tree.size;
 		return xasprintf("the signed records %" PRIu64 " to %" PRIu64 " are gone",
 				 ledger->tree.size + 1, latest->size);
 	}
+	if (remains->end.damaged)
+		return xasprintf("the last segment is damaged: %" PRIu64
+				 " of its records cannot be read, and the rest are kept",
+				 *missing);
 	if (remains->end.altered)
 		return xstrdup("the last segment does not match its checkpoints");
-	if (host_went_down(&writer->dir, remains->boot_id))
+	if (finding == MARK_COPIED)
+		return xstrdup(
+			"the log was restored from a copy, and the original may have gone on");
+	if (finding == MARK_HOST_WENT_DOWN)
 		return xstrdup("the host went down, and the last unsigned records may be gone");
 	VEC_EACH (name, &remains->names)
 		if (ends_with(*name, DAMAGED UNRECORDED))
-			return xstrdup("the end of the last segment could not be read");
+			return xstrdup("a part of the last segment could not be read");
 	return NULL;
 }
 
@@ -140,7 +142,7 @@ static int resume(struct log_writer *writer, const struct remains *remains, stru
 		return writer_start_segment(writer, end->segment + (end->size != 0), previous,
 					    reason ? &note : NULL, err);
 	fd = openat(writer->dir.fd, segment_name(end->segment, false, name),
-		    O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+		    O_RDWR | O_CLOEXEC | O_NOFOLLOW);
 	if (fd < 0)
 		return fail_errno(err, "cannot open %s/%s", writer->dir.path, name);
 	writer_use_segment(writer, fd, end);
@@ -155,11 +157,12 @@ int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_wr
 
 	writer->dir = writer->state = LOG_DIR_INIT;
 	writer->fd = -1;
+	writer->marked = UINT64_MAX;
 	writer->segment_bytes = segment_bytes ? segment_bytes : DEFAULT_SEGMENT_BYTES;
 	if (writer->segment_bytes > INT64_MAX)
 		writer->segment_bytes = INT64_MAX;
 	if (ledger_init(&writer->ledger, err) < 0 || lock_log(writer, state_dir, err) < 0 ||
-	    boot_id_read(&remains.boot_id, err) < 0)
+	    boot_id_read(&writer->boot_id, err) < 0)
 		return -1;
 	checkpoint_read_latest(state_dir, &remains.latest);
 	writer->ledger.writing = true;
@@ -167,7 +170,7 @@ int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_wr
 	    host_key_provide(state_dir, &writer->key, err) < 0 ||
 	    log_dir_list(&writer->dir, &remains.names, err) < 0 ||
 	    resume(writer, &remains, err) < 0 ||
-	    mark_in_use(&writer->dir, remains.boot_id, err) < 0)
+	    (mark(writer, writer->boot_id, true, err) < 0 && !is_disk_full(err->code)))
 		return -1;
 	writer->resumed = true;
 	VEC_EACH (name, &remains.names)
@@ -185,10 +188,11 @@ void log_writer_close(struct log_writer *writer)
 
 	if (!writer)
 		return;
-	if (writer->resumed && writer_finish_segment(writer, &err) < 0)
+	if (writer->resumed &&
+	    (log_sync(writer, &err) < 0 || writer_finish_segment(writer, &err) < 0))
 		warn("the last records may be lost: %s", err.text);
 	else if (writer->resumed)
-		unlinkat(writer->dir.fd, IN_USE, 0);
+		mark(writer, NULL, false, &err);
 	compressor_wait(&writer->compressor);
 	close_descriptor(&writer->fd);
 	log_dir_close(&writer->dir);
@@ -196,6 +200,8 @@ void log_writer_close(struct log_writer *writer)
 	host_key_clear(&writer->key);
 	ledger_clear(&writer->ledger);
 	free(writer->unpublished);
+	free(writer->boot_id);
+	free(writer->alarm);
 	free(writer->buffer);
 	free(writer);
 }

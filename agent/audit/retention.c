@@ -110,6 +110,20 @@ static char *describe(const Bailiff__Event *record, const char *why)
 			 blame ? blame : "");
 }
 
+/* What is dropped no longer counts against a sandbox that runs for months. */
+static void credit(struct log_writer *writer, const struct shares *dropped)
+{
+	VEC_EACH (share, &dropped->list) {
+		struct account *account =
+			accounts_find(&writer->ledger.accounts, (*share)->sandbox_id);
+		uint64_t bytes = (*share)->bytes + (*share)->records * FRAME_OVERHEAD;
+
+		if (account)
+			account->sandbox.allowed_bytes -=
+				MIN(account->sandbox.allowed_bytes, bytes);
+	}
+}
+
 /* Says what is about to go, and moves `*keep` to the first segment that is not part of that. */
 static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, const char *why,
 		    struct error *err)
@@ -152,7 +166,12 @@ static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, c
 	record.count = kept->first_seq - 1;
 	record.retention = &retention;
 	record.detail = detail = describe(&record, why);
-	return log_append(writer, &record, err) < 0 ? -1 : log_sync(writer, err);
+	/* With no room even in the reserve, the record is signed as soon as this has made some. */
+	if (log_append(writer, &record, err) < 0 ||
+	    (log_sync(writer, err) < 0 && !is_disk_full(err->code)))
+		return -1;
+	credit(writer, &dropped);
+	return 0;
 }
 
 static int drop(struct log_writer *writer, uint64_t first, uint64_t keep, const char *why,
@@ -170,7 +189,7 @@ static int drop(struct log_writer *writer, uint64_t first, uint64_t keep, const 
 			    errno != ENOENT)
 				return fail_errno(err, "cannot remove %s/%s", writer->dir.path,
 						  name);
-	return 0;
+	return log_sync(writer, err);
 }
 
 int log_retain(struct log_writer *writer, const struct retention *given, uint64_t now,
@@ -187,6 +206,10 @@ int log_retain(struct log_writer *writer, const struct retention *given, uint64_
 		return 0;
 	/* On a quiet host a segment would never close, and so never grow old. */
 	if (age && writer->first_time && writer->first_time + (age < DAY_NS ? age : DAY_NS) <= now)
+		log_rotate(writer);
+	/* On a full disk the open segment may be all that there is to drop. */
+	if (writer_is_short(writer) && writer->first_time && limits.bytes &&
+	    writer->written > limits.bytes)
 		log_rotate(writer);
 	/* A segment counts with the size that it will keep. */
 	compressor_wait(&writer->compressor);

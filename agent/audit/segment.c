@@ -8,6 +8,7 @@
 #include <zstd.h>
 
 #include "audit/checkpoint.h"
+#include "audit/resync.h"
 
 #define CHUNK (64 << 10)
 #define LENGTH_BYTES 4 /* a varint of this size holds FRAME_LIMIT */
@@ -183,6 +184,15 @@ static int unpack_frame(struct segment *segment, const uint8_t *bytes, size_t si
 	return 0;
 }
 
+static size_t find_next_record(const struct segment *segment)
+{
+	const struct segment_input *in = segment->input;
+
+	if (!segment->summed || !segment->log_id)
+		return 0;
+	return resync_find(in->bytes + in->start, in->end - in->start, segment->log_id);
+}
+
 static int read_frame(struct segment *segment, struct error *err)
 {
 	struct segment_input *in = segment->input;
@@ -199,9 +209,12 @@ static int read_frame(struct segment *segment, struct error *err)
 		got = fill(segment, size, err);
 		if (got <= 0)
 			return got < 0 ? -1 : SEGMENT_END;
+		/* A damaged length can reach past the end, as a frame that is being written does.
+		 */
 		if ((size_t)got < size)
-			return in->zstd ? segment_damaged(segment, "a frame is cut short", err)
-					: SEGMENT_PARTIAL;
+			return in->zstd || find_next_record(segment)
+				       ? segment_damaged(segment, "a frame is cut short", err)
+				       : SEGMENT_PARTIAL;
 	}
 	if (unpack_frame(segment, in->bytes + in->start + prefix, size - prefix, err) < 0)
 		return -1;
@@ -218,6 +231,33 @@ int segment_read(struct segment *segment, struct error *err)
 	if (result != SEGMENT_FRAME && !segment->compressed)
 		segment->input->start = segment->input->end = 0;
 	return result;
+}
+
+bool segment_skip_damage(struct segment *segment)
+{
+	struct segment_input *in = segment->input;
+	struct error ignored;
+	size_t next = 0;
+	bool more = true;
+
+	for (size_t window = CHUNK; !next && more && window <= FRAME_LIMIT; window *= 8) {
+		more = fill(segment, window, &ignored) >= (ssize_t)window;
+		next = find_next_record(segment);
+	}
+	consume(segment, next);
+	if (next)
+		segment->next_seq = 0;
+	if (!segment->compressed)
+		in->start = in->end = 0;
+	return next;
+}
+
+bool segment_is_replaced(const struct segment *segment, const struct log_dir *dir)
+{
+	char name[SEGMENT_NAME_SIZE];
+
+	return !segment->compressed &&
+	       !is_file_at(segment->input->fd, dir->fd, segment_name(segment->number, false, name));
 }
 
 int segment_seek(struct segment *segment, uint64_t offset, struct error *err)

@@ -47,5 +47,9 @@ enum {
 
 /* One of the above, or -1. Only SEGMENT_FRAME moves on, so any other result can be retried. */
 int segment_read(struct segment *segment, struct error *err);
+/* After damage, moves to the next record that can be believed. Returns whether there is one. */
+bool segment_skip_damage(struct segment *segment);
+/* Whether the plain file that is open is no longer the one in `dir`. */
+bool segment_is_replaced(const struct segment *segment, const struct log_dir *dir);
 /* Sets an error that names the file and the present offset. Returns -1. */
 int segment_damaged(const struct segment *segment, const char *fault, struct error *err);

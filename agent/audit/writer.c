@@ -27,18 +27,29 @@ static int segment_failure(const struct log_writer *writer, const char *verb, st
 			  segment_name(writer->segment, false, name));
 }
 
-int log_flush(struct log_writer *writer, struct error *err)
+static int write_buffer(struct log_writer *writer, int fd, uint64_t *offset)
 {
 	while (writer->used) {
 		ssize_t wrote = TEMP_FAILURE_RETRY(
-			pwrite(writer->fd, writer->buffer, writer->used, (off_t)writer->written));
+			pwrite(fd, writer->buffer, writer->used, (off_t)*offset));
 
+		if (wrote < 0 && writer_draw(writer, errno, writer->used))
+			continue;
 		if (wrote < 0)
-			return segment_failure(writer, "write", err);
-		writer->written += wrote;
+			return -1;
+		*offset += wrote;
 		writer->used -= wrote;
 		memmove(writer->buffer, writer->buffer + wrote, writer->used);
 	}
+	return 0;
+}
+
+int log_flush(struct log_writer *writer, struct error *err)
+{
+	if (writer->used)
+		writer_notice_cut(writer);
+	if (write_buffer(writer, writer->fd, &writer->written) < 0)
+		return segment_failure(writer, "write", err);
 	if (writer->capacity > IDLE_CAPACITY) {
 		free(TAKE(writer->buffer));
 		writer->capacity = 0;
@@ -84,11 +95,20 @@ static void seal(struct log_writer *writer)
 	writer->sealed = ledger->tree.size;
 }
 
-/* Only what is on the disk is signed, so that no crash can make two checkpoints disagree. */
-int log_sync(struct log_writer *writer, struct error *err)
+static void publish_checkpoint(struct log_writer *writer)
 {
-	struct error ignored;
+	struct error err;
 
+	while (log_dir_store(&writer->state, CHECKPOINT_FILE, writer->unpublished, 0644, false,
+			     &err) < 0)
+		if (!writer_draw(writer, err.code, 0))
+			return;
+	free(TAKE(writer->unpublished));
+}
+
+/* Only what is on the disk is signed, so that no crash can make two checkpoints disagree. */
+static int sign_records(struct log_writer *writer, struct error *err)
+{
 	if (writer->sealed < writer->ledger.tree.size) {
 		if (log_flush(writer, err) < 0 || wait_for_disk(writer, err) < 0)
 			return -1;
@@ -96,15 +116,32 @@ int log_sync(struct log_writer *writer, struct error *err)
 	}
 	if (log_flush(writer, err) < 0)
 		return -1;
-	if (writer->unpublished && log_dir_store(&writer->state, CHECKPOINT_FILE,
-						 writer->unpublished, 0644, false, &ignored) == 0)
-		free(TAKE(writer->unpublished));
+	if (writer->unpublished)
+		publish_checkpoint(writer);
 	return 0;
+}
+
+int log_sync(struct log_writer *writer, struct error *err)
+{
+	bool in_place = writer_mend(writer, &writer->displaced) == 0;
+	AUTO_FREE char *alarm = TAKE(writer->alarm);
+
+	if (in_place)
+		*writer->displaced.text = '\0';
+	if (alarm) {
+		warn("%s", alarm);
+		log_append_note(writer, &(struct log_note){ "alarm", "", 0, alarm }, err);
+	}
+	if (sign_records(writer, err) < 0)
+		return -1;
+	return in_place ? 0 : log_check_ready(writer, err);
 }
 
 int writer_finish_segment(struct log_writer *writer, struct error *err)
 {
-	return log_sync(writer, err) < 0 ? -1 : wait_for_disk(writer, err);
+	if (sign_records(writer, err) < 0 || writer_mend(writer, err) < 0)
+		return -1;
+	return wait_for_disk(writer, err);
 }
 
 struct log_position log_writer_position(const struct log_writer *writer)
@@ -151,14 +188,25 @@ static void buffer_record(struct log_writer *writer, const Bailiff__Event *recor
 }
 
 /* Only a writer that is being opened has a first note, and that one is of no use if this fails. */
-static int write_first(struct log_writer *writer, int fd, const struct log_note *note)
+static int write_first(struct log_writer *writer, int fd, const struct log_note *note,
+		       uint64_t *size)
 {
 	Bailiff__Event record = describe_note(note);
 
 	record.seq = writer->ledger.tree.size + 1;
 	record.time = time_now_ns();
 	buffer_record(writer, &record, record_size_at_most(&record));
-	return write_all(fd, writer->buffer, TAKE_AS(writer->used, 0));
+	return write_buffer(writer, fd, size);
+}
+
+static int write_header(struct log_writer *writer, int fd, uint64_t number,
+			const char *previous_log_id, uint64_t *size)
+{
+	while (ledger_save(&writer->ledger, number, previous_log_id, fd) < 0)
+		if (!writer_draw(writer, errno, 0) || lseek(fd, 0, SEEK_SET) < 0)
+			return -1;
+	*size = lseek(fd, 0, SEEK_CUR);
+	return 0;
 }
 
 int writer_start_segment(struct log_writer *writer, uint64_t number, const char *previous_log_id,
@@ -166,20 +214,21 @@ int writer_start_segment(struct log_writer *writer, uint64_t number, const char 
 {
 	AUTO_CLOSE int fd = log_dir_create(&writer->dir, DRAFT, err);
 	char name[SEGMENT_NAME_SIZE];
-	off_t size = -1;
+	uint64_t size = 0;
+	int result = 0;
 
 	if (fd < 0)
 		return -1;
 	segment_name(number, false, name);
-	if (ledger_save(&writer->ledger, number, previous_log_id, fd) < 0 ||
-	    (first && write_first(writer, fd, first) < 0) || (size = lseek(fd, 0, SEEK_CUR)) < 0)
-		error_set_errno(err, "cannot write %s/%s", writer->dir.path, name);
-	if (size < 0 || log_dir_publish(&writer->dir, fd, DRAFT, name, err) < 0) {
+	if (write_header(writer, fd, number, previous_log_id, &size) < 0 ||
+	    (first && write_first(writer, fd, first, &size) < 0))
+		result = fail_errno(err, "cannot write %s/%s", writer->dir.path, name);
+	if (result < 0 || log_dir_publish(&writer->dir, fd, DRAFT, name, err) < 0) {
 		unlinkat(writer->dir.fd, DRAFT, 0);
 		unlinkat(writer->dir.fd, name, 0);
 		return -1;
 	}
-	writer->room -= size;
+	writer->room -= (int64_t)size;
 	segment_index_clear(&writer->ledger.index);
 	shares_clear(&writer->ledger.shares);
 	if (first)
@@ -218,7 +267,8 @@ static int store(struct log_writer *writer, const Bailiff__Event *record, struct
 	if (writer->used >= FLUSH_SIZE && log_flush(writer, err) < 0 &&
 	    writer->used >= BUFFER_LIMIT)
 		return -1;
-	if (log_writer_position(writer).offset >= writer->close_at)
+	/* The reserve is not for headers and compression. */
+	if (log_writer_position(writer).offset >= writer->close_at && !writer_is_short(writer))
 		log_rotate(writer);
 	buffer_record(writer, record, size);
 	return 0;

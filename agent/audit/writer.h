@@ -44,10 +44,28 @@ DEFINE_AUTO(struct log_writer, log_writer_close)
 int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *err);
 /* Writes what is buffered, so that readers see it. On failure it stays buffered. */
 int log_flush(struct log_writer *writer, struct error *err);
-/* Flushes, waits for the disk, and signs a checkpoint if there are new records. */
+/*
+ * Flushes, waits for the disk, and signs a checkpoint if there are new records. First it puts back
+ * an open segment that was removed, and records an alarm about that.
+ */
 int log_sync(struct log_writer *writer, struct error *err);
 /* Closes the open segment, or warns that it cannot. */
 void log_rotate(struct log_writer *writer);
+
+/* Tells the next writer how far the log has come. Call it about once a second. */
+void log_mark(struct log_writer *writer);
+
+/*
+ * Sets room aside on the disk, or takes it back after a full disk. Every write draws on it when it
+ * must, so the caller is to append only what cannot wait while log_check_ready() fails.
+ */
+void log_keep_reserve(struct log_writer *writer);
+/* Fails while the log lives on its reserve, or is no longer where readers look for it. */
+int log_check_ready(const struct log_writer *writer, struct error *err);
+/* How much of the reserve is left, once the buffer is written. */
+unsigned log_reserve_percent(const struct log_writer *writer);
+/* On the log's disk. UINT64_MAX if that has no size. */
+uint64_t log_free_bytes(const struct log_writer *writer);
 
 /* A record of type agent, about the log itself. */
 struct log_note {
@@ -77,6 +95,9 @@ struct live_sandbox {
 	Bailiff__Totals totals; /* without the hits */
 	uint32_t probe_pid;
 	uint64_t probe_until;
+	/* Of its allowed operations, before compression: what this writer has met and not dropped.
+	 */
+	uint64_t allowed_bytes;
 };
 
 const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id);

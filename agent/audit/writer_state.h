@@ -1,9 +1,10 @@
-/* What writer.c, resume.c and retention.c share. */
+/* What the files behind writer.h share. */
 #pragma once
 
 #include "audit/checkpoint.h"
 #include "audit/compress.h"
 #include "audit/recover.h"
+#include "audit/reserve.h"
 
 struct log_writer {
 	struct log_dir dir; /* its descriptor holds the lock */
@@ -23,6 +24,12 @@ struct log_writer {
 	uint64_t sealed;   /* records that a checkpoint covers */
 	char *unpublished; /* a checkpoint that has yet to be copied to CHECKPOINT_FILE */
 	bool resumed;
+	char *boot_id;
+	uint64_t marked; /* `sealed`, as the mark has it; UINT64_MAX while there is none of ours */
+
+	uint64_t reserve_wanted, reserve_left;
+	char *alarm;            /* what befell the open segment, until a record tells of it */
+	struct error displaced; /* why it cannot be put back; otherwise with no text */
 
 	/* Retention need not look at the files again until one of these is used up. */
 	int64_t room;
@@ -33,5 +40,18 @@ void writer_use_segment(struct log_writer *writer, int fd, const struct log_end 
 /* Moves on to a new segment, which appears with its header and the note `first`, or not at all. */
 int writer_start_segment(struct log_writer *writer, uint64_t number, const char *previous_log_id,
 			 const struct log_note *first, struct error *err);
-/* As log_sync(), but waits for the checkpoint too. */
+/* As log_sync(), but appends nothing, and waits for the checkpoint too. */
 int writer_finish_segment(struct log_writer *writer, struct error *err);
+
+/* Puts the open segment back where it belongs, if it is no longer there. */
+int writer_mend(struct log_writer *writer, struct error *err);
+/* Has the open segment closed if it is shorter than what was written. */
+void writer_notice_cut(struct log_writer *writer);
+
+/* reserve_draw(), keeping count. */
+bool writer_draw(struct log_writer *writer, int code, uint64_t bytes);
+
+static inline bool writer_is_short(const struct log_writer *writer)
+{
+	return writer->reserve_left < writer->reserve_wanted;
+}

@@ -1,6 +1,7 @@
 #include "evidence/choose.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -21,7 +22,10 @@ struct search {
 	uint64_t seq, agent_segment, agent_seq, since_segment;
 	struct segment_span span;
 	struct progress progress;
-	struct error damage;
+	struct error damage; /* the last */
+	/* Its segment, and the seq and time of the first record in a later one. */
+	uint64_t damaged_segment, sound_seq, sound_time;
+	uint64_t first_start; /* the least seq of a chosen sandbox's start */
 };
 
 static void search_clear(struct search *search)
@@ -58,8 +62,9 @@ static void consider(struct search *search, const Bailiff__Event *start, bool in
 }
 
 /* Returns whether its start is signed so far. */
-static bool choose(struct choice *choice, json_t *place)
+static bool choose(struct search *search, json_t *place)
 {
+	struct choice *choice = search->choice;
 	size_t before = text_map_count(&choice->sandboxes);
 	json_int_t seq = 0, segment = 0, agent_seq = 0;
 	const char *id = "";
@@ -70,6 +75,7 @@ static bool choose(struct choice *choice, json_t *place)
 		text_map_count(&choice->sandboxes) > before && (uint64_t)seq <= choice->sealed;
 	choice->from_segment = MIN(choice->from_segment, (uint64_t)segment);
 	choice->agent_seq = MIN(choice->agent_seq, (uint64_t)agent_seq);
+	search->first_start = MIN(search->first_start, (uint64_t)seq);
 	return (uint64_t)seq <= choice->sealed;
 }
 
@@ -79,7 +85,7 @@ static void take_end(struct search *search, const Bailiff__Event *end)
 	json_t *place = json_object_get(search->live, end->sandbox_id);
 
 	if (place && end->time >= selection->since && !selection->names.count)
-		choose(search->choice, place);
+		choose(search, place);
 	VEC_EACH (name, &selection->names)
 		if (end->time < selection->since && json_object_get(search->newest, *name) == place)
 			json_object_del(search->newest, *name);
@@ -89,6 +95,10 @@ static void take_end(struct search *search, const Bailiff__Event *end)
 static void take_record(struct search *search, const Bailiff__Event *event, uint64_t segment)
 {
 	search->seq = event->seq;
+	if (!search->sound_seq) {
+		search->sound_seq = event->seq;
+		search->sound_time = event->time;
+	}
 	if (!search->since_segment && event->time >= search->selection->since)
 		search->since_segment = segment;
 	if (event->agent && strcmp(event->action, "start") == 0) {
@@ -131,7 +141,41 @@ static int search_segment(struct search *search, const struct log_dir *dir, uint
 			free(TAKE_AS(search->choice->log_id, xstrdup(segment->log_id)));
 		}
 	}
+	if (result == SEGMENT_PARTIAL && number < search->span.last)
+		return segment_damaged(segment, "a frame is cut short", err);
 	return result < 0 ? -1 : 0;
+}
+
+static void note_damage(struct search *search, uint64_t segment, const struct error *damage)
+{
+	search->damage = *damage;
+	search->damaged_segment = segment;
+	search->sound_seq = 0;
+}
+
+/*
+ * A segment's header restates the tree, so the log can be verified from the one after the damage.
+ * That will do if nothing that was asked for can lie earlier. Otherwise verifying meets the damage.
+ */
+static void start_after_damage(struct search *search)
+{
+	const struct selection *selection = search->selection;
+	struct choice *choice = search->choice;
+	char time[TIME_TEXT_SIZE];
+
+	if (!search->damaged_segment || !search->sound_seq)
+		return;
+	if (search->first_start >= search->sound_seq &&
+	    (selection->names.count || selection->since > search->sound_time))
+		choice->from_segment = MAX(choice->from_segment, search->damaged_segment + 1);
+	if (choice->from_segment > search->damaged_segment)
+		warn("%s; these sandboxes began later, so the log is verified from record %" PRIu64,
+		     search->damage.text, search->sound_seq);
+	else
+		warn("the log is damaged before record %" PRIu64
+		     "; for sandboxes that began later, "
+		     "use --sandbox, or --since %s",
+		     search->sound_seq, time_format(search->sound_time + 1, 9, time));
 }
 
 static int nothing(const struct search *search, const char *name, struct error *err)
@@ -157,12 +201,12 @@ static int settle(struct search *search, struct error *err)
 
 	VEC_EACH (name, &selection->names) {
 		place = json_object_get(search->newest, *name);
-		if (!is_full(search) && (!place || !choose(choice, place)))
+		if (!is_full(search) && (!place || !choose(search, place)))
 			return nothing(search, *name, err);
 	}
 	if (!selection->names.count) {
 		json_object_foreach (search->live, id, place)
-			choose(choice, place);
+			choose(search, place);
 		/* A sandbox could be hidden anywhere in the period, so all of that is verified. */
 		choice->from_segment = MIN(
 			choice->from_segment,
@@ -173,7 +217,27 @@ static int settle(struct search *search, struct error *err)
 			    BUNDLE_SANDBOX_LIMIT);
 	if (choice->from_segment <= search->span.first)
 		choice->from_segment = 0;
-	return choice->count ? 0 : nothing(search, NULL, err);
+	if (!choice->count)
+		return nothing(search, NULL, err);
+	start_after_damage(search);
+	return 0;
+}
+
+/* Moves `rest` on to a segment that exists. Retention never leaves a hole behind an older one. */
+static int pass_missing(struct search *search, const struct log_dir *dir, struct segment_span *rest,
+			struct error *err)
+{
+	uint64_t missing = rest->first;
+	char name[SEGMENT_NAME_SIZE];
+
+	if (log_dir_span(dir, missing, search->span.last, rest, err) < 0)
+		return -1;
+	if (rest->first && segment_exists(dir, missing - 1)) {
+		error_set(err, EBADMSG, "the segment %s/%s is missing", dir->path,
+			  segment_name(missing, false, name));
+		note_damage(search, rest->first - 1, err);
+	}
+	return 0;
 }
 
 int choose_sandboxes(const char *state_dir, const struct selection *selection, struct choice *out,
@@ -181,7 +245,11 @@ int choose_sandboxes(const char *state_dir, const struct selection *selection, s
 {
 	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
 	AUTO(search_clear)
-	struct search search = { selection, out, json_object(), json_object(),
+	struct search search = { selection,
+				 out,
+				 json_object(),
+				 json_object(),
+				 .first_start = UINT64_MAX,
 				 .progress.label = "choosing sandboxes" };
 
 	*out = (struct choice){ TEXT_MAP(struct listing), .from_segment = UINT64_MAX,
@@ -193,12 +261,13 @@ int choose_sandboxes(const char *state_dir, const struct selection *selection, s
 		if (search_segment(&search, &dir, rest.first, err) < 0) {
 			if (err->code != EBADMSG && err->code != ENOENT)
 				return -1;
-			search.damage = *err;
+			/* One that has gone since the listing was dropped by retention. */
+			note_damage(&search, err->code == EBADMSG ? rest.first : 0, err);
 		}
 		if (is_full(&search) || ++rest.first > search.span.last)
 			break;
 		if (!segment_exists(&dir, rest.first) &&
-		    log_dir_span(&dir, rest.first, search.span.last, &rest, err) < 0)
+		    pass_missing(&search, &dir, &rest, err) < 0)
 			return -1;
 	}
 	return settle(&search, err);

@@ -139,6 +139,8 @@ bool health_print(const struct vitals *vitals, FILE *out)
 	add_if(problems, *pulse->fault.text, "the log cannot be read");
 	add_if(warnings, pulse->last_loss > recent, "events were lost in the last 15 minutes");
 	add_if(warnings, pulse->last_gap > recent, "there was a gap in the last 15 minutes");
+	add_if(warnings, pulse->last_alarm > recent,
+	       "the log raised an alarm in the last 15 minutes");
 	VEC_EACH (status, &vitals->exporters)
 		if (*status->cursor.error)
 			json_array_append_new(

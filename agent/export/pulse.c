@@ -49,6 +49,8 @@ static void count(struct pulse *pulse, const Bailiff__Event *event)
 		   is_record(event, "agent", "renew")) {
 		pulse->counts.gaps++;
 		pulse->last_gap = event->time;
+	} else if (is_record(event, "agent", "alarm")) {
+		pulse->last_alarm = event->time;
 	} else if (is_record(event, "sandbox", "start")) {
 		pulse->counts.sandboxes++;
 	} else if (is_record(event, "agent", "start") && !pulse->caught_up) {

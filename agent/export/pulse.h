@@ -16,7 +16,7 @@ struct pulse {
 		uint64_t operations[PULSE_TYPES][PULSE_VERDICTS];
 		uint64_t sandboxes, lost, gaps;
 	} counts;
-	uint64_t last_loss, last_gap; /* times, or 0 */
+	uint64_t last_loss, last_gap, last_alarm; /* times, or 0 */
 	uint64_t seq, signed_seq;
 	bool caught_up;     /* the log's end has been reached at least once */
 	struct error fault; /* its text is empty unless the log cannot be read here */

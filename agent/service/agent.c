@@ -17,6 +17,7 @@
 #include "service/attached.h"
 #include "service/census.h"
 #include "service/client.h"
+#include "service/log_room.h"
 #include "service/loop_memory.h"
 #include "service/notify.h"
 #include "service/pump.h"
@@ -245,8 +246,7 @@ static int start(struct agent *agent, struct error *err)
 	agent->lock = control_lock(AGENT_LOCK, START_WAIT_MS, err);
 	if (agent->lock < 0 || open_kernel(agent, err) < 0 || claim_state_dir(agent, err) < 0 ||
 	    kernel_mark_own_dirs(&agent->own_dirs, err) < 0 ||
-	    log_writer_open(agent->state_dir, agent->settings.segment_bytes, &registry->log, err) <
-		    0)
+	    log_room_open(registry, agent->state_dir, &agent->settings, err) < 0)
 		return -1;
 	agent->loop = event_base_new();
 	if (!agent->loop)

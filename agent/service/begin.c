@@ -5,6 +5,7 @@
 
 #include "audit/fields.h"
 #include "base/clock.h"
+#include "service/log_room.h"
 #include "service/registry_parts.h"
 
 int registry_append_policy(struct registry *registry, struct entry *entry, const char *action,
@@ -75,6 +76,8 @@ int registry_start(struct registry *registry, struct entry *entry, Bailiff__Star
 	if (entry->live || entry->cause)
 		return fail(err, "the sandbox has %s",
 			    entry->cause ? "been ended" : "started already");
+	if (log_room_check(registry, err) < 0)
+		return -1;
 	*position = log_writer_position(registry->log);
 	/* The gate comes last, since it keeps the record, and only the log's copy of that lasts. */
 	if (withheld_take(entry, request, err) < 0 || start_in_kernel(entry, request, err) < 0 ||

@@ -66,6 +66,8 @@ static int settle_account(struct registry *registry, struct entry *entry, struct
 	const Bailiff__Totals *totals = &entry->live->totals;
 	const struct sandbox *sandbox = &entry->final;
 	uint64_t accounted;
+	bool stranded = registry->log_failing && totals_operations(totals) < sandbox->produced &&
+			!intake_read_into_reserve(registry);
 
 	coverage_check(registry);
 	intake_release(entry);
@@ -80,6 +82,9 @@ static int settle_account(struct registry *registry, struct entry *entry, struct
 	accounted = totals_operations(totals);
 	if (accounted >= sandbox->produced)
 		return 0;
+	if (stranded)
+		return registry_append_loss(registry, entry, "lost", sandbox->produced - accounted,
+					    "the log's disk was full", err);
 	if (registry->read_until < entry->lifted_at ||
 	    monotonic_ms() - entry->empty_since_ms < STRAGGLER_WAIT_MS)
 		return 1;

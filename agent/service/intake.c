@@ -1,16 +1,21 @@
 /* Events and lookups on their way to the log, and the count of those that do not get there. */
+#include <inttypes.h>
+
 #include "audit/decode.h"
 #include "base/clock.h"
+#include "service/log_room.h"
 #include "service/registry_parts.h"
 
 #define FLOOD_BATCH 256
 
 /* Takes the result of a write. Says so once when the log fails, and once when it works again. */
-static void note_write(struct registry *registry, int result, const struct error *err)
+static void note_write(struct registry *registry, int result, struct error *err)
 {
 	static const struct log_note resume = { "resume", "", 0, "the log can be written again" };
 	struct error ignored;
 
+	if (result == 0)
+		result = log_check_ready(registry->log, err);
 	if (result < 0 && !registry->log_failing) {
 		error_print(err);
 		log_append_note(registry->log, &(struct log_note){ "alarm", "", 0, err->text },
@@ -59,6 +64,8 @@ static bool take(struct entry *entry, Bailiff__Event *record)
 	if (log_is_probes(record, entry->live)) {
 		intake_release(entry);
 		entry->dropped += log_append(entry->registry->log, record, &ignored) < 0;
+	} else if (!log_room_admits(entry, record)) {
+		entry->dropped++;
 	} else {
 		entry->dropped += fold_append(&entry->fold, entry->registry->log, record);
 	}
@@ -113,24 +120,39 @@ void registry_on_event(void *context, const struct raw_event *event, size_t size
 	decoded_clear(&decoded);
 }
 
-static void read_batch(struct registry *registry)
+static void read_events(struct registry *registry)
 {
 	uint64_t now = boot_clock_ns();
 
 	registry->last_batch = 0;
-	/* With no room on the disk, events wait in the kernel, which knows when to deny. */
-	if (registry->log_failing)
-		return;
 	kernel_read_events(registry->kernel);
 	confirm_last(registry);
 	if (!registry->last_batch)
 		registry->read_until = now;
 }
 
+static void read_batch(struct registry *registry)
+{
+	/* With no room on the disk, events wait in the kernel, which knows when to deny. */
+	if (registry->log_failing)
+		registry->last_batch = 0;
+	else
+		read_events(registry);
+}
+
 void registry_read(struct registry *registry)
 {
 	read_batch(registry);
 	write_out(registry);
+}
+
+bool intake_read_into_reserve(struct registry *registry)
+{
+	if (!log_room_may_read(registry))
+		return false;
+	read_events(registry);
+	write_out(registry);
+	return true;
 }
 
 bool registry_is_flooded(const struct registry *registry)
@@ -166,7 +188,7 @@ bool intake_may_look_up(void *context)
 {
 	const struct entry *entry = context;
 
-	return !entry->registry->log_failing || may_go_unrecorded(entry);
+	return (!entry->registry->log_failing && !entry->over_limit) || may_go_unrecorded(entry);
 }
 
 bool intake_lookup(void *context, Bailiff__Event *record)
@@ -204,11 +226,15 @@ int registry_append_loss(struct registry *registry, struct entry *entry, const c
 int intake_report_losses(struct entry *entry, const struct sandbox *sandbox, struct error *err)
 {
 	uint64_t known = sandbox->lost + entry->dropped, reported = entry->live->totals.lost;
+	const char *why =
+		entry->dropped ? "the log could not be written" : "the kernel's buffer was full";
+	AUTO_FREE char *over = NULL;
 
 	if (known <= reported)
 		return 0;
-	return registry_append_loss(entry->registry, entry, "lost", known - reported,
-				    entry->dropped ? "the log could not be written"
-						   : "the kernel's buffer was full",
-				    err);
+	if (entry->over_limit)
+		why = over = xasprintf("its allowed operations have filled their %" PRIu64
+				       " bytes of the log; see sandbox_log_limit in bailiff(8)",
+				       entry->log_limit);
+	return registry_append_loss(entry->registry, entry, "lost", known - reported, why, err);
 }

@@ -12,6 +12,8 @@ bool intake_lookup(void *context, Bailiff__Event *record);
 /* Appends the repeats that are held, as must be done before any other record of the sandbox. */
 void intake_release(struct entry *entry);
 void intake_forget(struct entry *entry);
+/* Reads a batch though the disk is full, into the log's reserve. False once that is too low. */
+bool intake_read_into_reserve(struct registry *registry);
 /* Appends a loss record if `sandbox`, or the agent, has lost more than the log says. */
 int intake_report_losses(struct entry *entry, const struct sandbox *sandbox, struct error *err);
 

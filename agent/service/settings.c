@@ -45,9 +45,16 @@ static int read_patterns(const struct node *list, struct strings *out, struct er
 int settings_parse(const char *path, const void *text, size_t size, struct settings *out,
 		   struct error *err)
 {
-	static const char *const keys[] = { "version",     "redact",     "idle",
-					    "name_grace",  "containers", "segment_size",
-					    "retain_size", "retain_age", EXPORT_SETTINGS_KEYS,
+	static const char *const keys[] = { "version",
+					    "redact",
+					    "idle",
+					    "name_grace",
+					    "containers",
+					    "segment_size",
+					    "retain_size",
+					    "retain_age",
+					    "sandbox_log_limit",
+					    EXPORT_SETTINGS_KEYS,
 					    NULL };
 	static const char *const versions[] = { "1", NULL };
 	AUTO(document_free_auto) struct document *document = NULL;
@@ -70,9 +77,13 @@ int settings_parse(const char *path, const void *text, size_t size, struct setti
 			  err) < 0 ||
 	    read_quantity(root, "name_grace", QUANTITY_MILLISECONDS, &settings.name_grace_ms, err) <
 		    0 ||
+	    read_quantity(root, "sandbox_log_limit", QUANTITY_BYTES, &settings.sandbox_log_limit,
+			  err) < 0 ||
 	    read_quantity(root, "idle", QUANTITY_MILLISECONDS, &settings.idle_ms, err) < 0 ||
 	    read_quantity(root, "segment_size", QUANTITY_BYTES, &settings.segment_bytes, err) < 0)
 		return -1;
+	if (node_get(root, "sandbox_log_limit") && !settings.sandbox_log_limit)
+		settings.sandbox_log_limit = UINT64_MAX;
 	if (!settings.name_grace_ms || settings.name_grace_ms > TTL_LIMIT * 1000ull)
 		return fail_at(err, node_get(root, "name_grace")->origin,
 			       "name_grace must be at most a day; give a time such as 5m");

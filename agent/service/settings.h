@@ -13,8 +13,9 @@ struct settings {
 	struct container_settings containers;
 	struct strings redact; /* regular expressions for further secrets */
 	uint64_t idle_ms; /* after which an agent that was started on demand leaves; 0 for never */
-	uint64_t name_grace_ms; /* the least that an answer opens its addresses for */
-	uint64_t segment_bytes; /* 0 for the log's default */
+	uint64_t name_grace_ms;     /* the least that an answer opens its addresses for */
+	uint64_t segment_bytes;     /* 0 for the log's default */
+	uint64_t sandbox_log_limit; /* 0 for a share of the free space */
 	struct retention retention;
 };
 

@@ -6,11 +6,14 @@
 
 #include "base/clock.h"
 #include "base/resident.h"
+#include "service/log_room.h"
 #include "service/registry_parts.h"
 
 /* How long a `run` or a `probe` has to read back its records, however small the log must stay. */
 #define READ_BACK_MS 5000
 #define CROWD 64
+/* A sandbox that is over its limit must not go on filling the log with records of its losses. */
+#define OVER_LIMIT_LOSS_MS 60000
 #define NOTICES_SIZE (16 * (sizeof(struct inotify_event) + NAME_MAX + 1))
 
 /* A cgroup's removal shows only on its parent. Without a watch, the next tick looks again. */
@@ -80,14 +83,26 @@ static void shrink_after_crowd(struct registry *registry)
 	registry->peak = registry->count;
 }
 
+static void report_losses(struct entry *entry)
+{
+	struct sandbox sandbox;
+	struct error err;
+
+	if (entry->over_limit && monotonic_ms() < entry->next_loss_ms)
+		return;
+	if (kernel_find_sandbox(entry->registry->kernel, entry->cgroup, &sandbox))
+		intake_report_losses(entry, &sandbox, &err);
+	if (entry->over_limit && entry->live->totals.lost)
+		entry->next_loss_ms = monotonic_ms() + OVER_LIMIT_LOSS_MS;
+}
+
 void registry_tick(struct registry *registry)
 {
 	uint64_t lost = kernel_lost(registry->kernel), now = time_now_ns();
-	struct sandbox sandbox;
 	struct entry *entry;
-	struct error err;
 
 	registry->boot_time = time_of_boot_ns();
+	log_keep_reserve(registry->log);
 	read_notices(registry);
 	TAILQ_FOREACH (entry, &registry->entries, in_order) {
 		if (!entry->watch && !entry->lifted) {
@@ -97,13 +112,19 @@ void registry_tick(struct registry *registry)
 		}
 		intake_release(entry);
 		fold_trim(&entry->fold, now);
-		if (entry->live && !entry->lifted &&
-		    (lost != registry->lost_seen || entry->dropped) &&
-		    kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
-			intake_report_losses(entry, &sandbox, &err);
+		if (!entry->live || entry->lifted)
+			continue;
+		/* On a full disk losses are only counted, until there is room or the sandbox ends.
+		 */
+		if (!registry->log_failing &&
+		    (lost != registry->lost_seen || entry->dropped || entry->over_limit))
+			report_losses(entry);
+		log_room_review(entry);
 	}
-	registry->lost_seen = lost;
+	if (!registry->log_failing)
+		registry->lost_seen = lost;
 	registry_seal(registry);
+	log_mark(registry->log);
 	shrink_after_crowd(registry);
 }
 
@@ -112,6 +133,6 @@ void registry_retain(struct registry *registry, struct retention limits)
 	struct error err;
 
 	limits.grace_ms = READ_BACK_MS;
-	if (!registry->log_failing && log_retain(registry->log, &limits, time_now_ns(), &err) < 0)
+	if (log_retain(registry->log, &limits, time_now_ns(), &err) < 0 && !registry->log_failing)
 		error_print(&err);
 }

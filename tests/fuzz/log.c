@@ -1,6 +1,6 @@
 /*
  * The input is a log's only segment, compressed if it starts as zstd does. Whatever it holds, it
- * must print as inert lines, and a writer must leave a log that reads without an error.
+ * must print as inert lines, and a writer must go on in a segment that reads without an error.
  */
 #include <assert.h>
 #include <errno.h>
@@ -44,17 +44,22 @@ static void check_printing(const Bailiff__Event *event, const char *log_id)
 }
 
 /* Returns whether there was no error. */
-static bool read_log(const char *state)
+static bool read_log(const char *state, const struct log_position *from)
 {
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
 	const Bailiff__Event *event;
 	struct error err;
-	int result = log_reader_open(state, NULL, &reader, &err);
+	bool sound = true;
+	int result = log_reader_open(state, from, &reader, &err);
 
 	assert(result == 0);
-	while ((result = log_read(reader, &event, &err)) > 0)
-		check_printing(event, log_reader_id(reader));
-	return result == 0;
+	while ((result = log_read(reader, &event, &err)) > 0 ||
+	       (result < 0 && err.code == EBADMSG)) {
+		sound &= result > 0;
+		if (result > 0)
+			check_printing(event, log_reader_id(reader));
+	}
+	return sound && result == 0;
 }
 
 /* With no key, nothing can pass for signed. */
@@ -115,12 +120,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fd = log_dir_create(&dir, segment_name(1, size > 0 && data[0] == 0x28, name), &err);
 	if (write_all(fd, data, size) < 0)
 		abort();
-	read_log(state);
+	read_log(state, NULL);
 	verify(state);
 	if (log_writer_open(state, 1000, &writer, &err) == 0) {
+		struct log_position from = { log_writer_position(writer).segment, 0 };
+
 		end_sandboxes(writer);
 		log_writer_close(writer);
-		if (!read_log(state))
+		if (!read_log(state, &from))
 			abort();
 	} else {
 		assert(err.code == EPROTONOSUPPORT);

@@ -76,6 +76,7 @@ TEST(a_kept_checkpoint_shows_what_the_keys_holder_did)
 	copy("../early-checkpoint", LATEST);
 	log_must_verify();
 	expect_fault(KEPT, EBADMSG, "cut back: it ends at record 3");
+	assert_int_equal(unlink(log_path(".writer")), 0);
 	write_more(5);
 	log_must_verify();
 	expect_fault(KEPT, EBADMSG, "rewritten");
@@ -134,6 +135,7 @@ TEST(a_hosts_crash_gives_the_log_a_new_id)
 
 TEST(a_restart_does_not_hide_damage_to_signed_records)
 {
+	READER reader = NULL;
 	size_t size;
 	AUTO_FREE char *bytes = NULL;
 
@@ -143,7 +145,22 @@ TEST(a_restart_does_not_hide_damage_to_signed_records)
 	log_spill(FIRST, bytes, size);
 	expect_fault(NULL, EBADMSG, "checksum");
 	write_more(1);
-	assert_in_range(log_must_verify().broken_at, 2, 4);
+	expect_fault(NULL, EBADMSG, "checksum");
+	reader = log_must_read(&(struct log_position){ 2, 0 });
+	assert_int_equal(log_next_action(reader, "renew")->count, 1);
+}
+
+TEST(nor_damage_to_the_last_of_them)
+{
+	size_t size;
+	AUTO_FREE char *bytes = NULL;
+
+	write_more(1);
+	bytes = log_slurp(FIRST, &size);
+	*(char *)memmem(bytes, size, "shadow", 6) = 'S';
+	log_spill(FIRST, bytes, size);
+	write_more(1);
+	assert_int_equal(log_must_verify().broken_at, 1);
 }
 
 TEST(a_new_key_leaves_old_checkpoints_checkable)
@@ -270,6 +287,7 @@ int main(void)
 		LOG_TEST(a_torn_tail_is_no_tampering),
 		LOG_TEST(a_hosts_crash_gives_the_log_a_new_id),
 		LOG_TEST(a_restart_does_not_hide_damage_to_signed_records),
+		LOG_TEST(nor_damage_to_the_last_of_them),
 		LOG_TEST(a_new_key_leaves_old_checkpoints_checkable),
 		LOG_TEST(retention_by_size_leaves_a_log_that_verifies),
 		LOG_TEST(retention_by_age_reaches_a_quiet_log),

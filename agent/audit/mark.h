@@ -1,0 +1,20 @@
+/*
+ * The writer's mark: a line in the log's directory that tells the next writer how this one ended,
+ * and whether the directory is the one that it wrote. The line names the very file that holds it,
+ * and that file is replaced as the log grows, so no copy of it is true, even one put back in place.
+ */
+#pragma once
+
+#include "audit/logdir.h"
+
+enum mark_finding {
+	MARK_SOUND,
+	MARK_HOST_WENT_DOWN, /* while records may have been in memory and not on the disk */
+	MARK_COPIED,
+};
+
+/* `boot_id` is NULL once the writer has closed. Only if `durable` does it wait for the disk. */
+int mark_write(const struct log_dir *dir, const char *boot_id, uint64_t signed_records,
+	       bool durable, struct error *err);
+/* `records` is how many the log has now. */
+enum mark_finding mark_read(const struct log_dir *dir, const char *boot_id, uint64_t records);

@@ -1,0 +1,158 @@
+"""Sandboxes end, agents start and evidence is made, on a disk that is full or damaged."""
+
+import errno
+import json
+import subprocess
+
+import pytest
+
+from harness import SCRATCH, Worker, bailiff, events, run, serial, wait_for
+from monitoring import free_port, get
+from test_agent import service
+from test_durability import DEEP, SILENT, verify
+
+pytestmark = pytest.mark.any_kernel
+
+# Each is an allowed operation, with a record of over 3 KB.
+MAKE_NAMES = """
+    for result in range(count):
+        os.mkdir(f'{deep}/{os.urandom(100).hex()}')
+    """
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    """A state directory on a disk of 4 MiB."""
+    path = SCRATCH / f"disk-{next(serial)}"
+    for folder in (path, DEEP):
+        folder.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "small", path], check=True)
+    monkeypatch.setenv("BAILIFF_STATE_DIR", str(path))
+    return path
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space"), open(disk / "ballast", "ab", 0) as ballast:
+        while True:
+            ballast.write(bytes(1 << 20))
+
+
+def totals(name):
+    [end] = events(name, "--type", "sandbox")[1:]
+    return end["totals"]
+
+
+def test_allowed_operations_cannot_fill_the_disk(disk):
+    with service("{}"):
+        box = Worker({"files": {"write": [DEEP]}})
+        assert box.do(MAKE_NAMES, seconds=200, deep=DEEP, count=1500).errno == 0
+        assert box.do("open('/etc/fstab')").errno == errno.EACCES
+        assert box.close() == 0
+        assert run({}, "true").returncode == 0
+    assert sum(path.stat().st_size for path in disk.glob("log/0*")) < 1.2 * 2**20
+    assert totals(box.name)["lost"] > 1000
+    assert "/etc/fstab" in [record["target"] for record in events(box.name, "--denied")]
+    assert "sandbox_log_limit" in bailiff("events", "--type", "loss").stdout
+    assert " alarm " not in bailiff("events", "--type", "agent").stdout
+
+
+def test_past_its_limit_a_sandbox_that_may_lose_nothing_is_denied(disk):
+    made = SCRATCH / f"made-{next(serial)}"
+    made.mkdir()
+    make = "os.mkdir(f'{made}/{os.urandom(100).hex()}')"
+    with service("sandbox_log_limit: 100K"):
+        box = Worker({"files": {"write": [made]}, "audit": {"on_loss": "deny"}})
+        assert box.do(f"for _ in range(2000): {make}", made=made).errno == errno.EACCES
+    with service("sandbox_log_limit: none"):
+        wait_for(lambda: box.do(make, made=made).errno == 0)
+        assert box.close() == 0
+    assert {record["target"] for record in events(box.name, "--verdict", "allowed")
+            if record["action"] == "create"} == set(map(str, made.iterdir()))
+
+
+def test_on_a_full_disk_sandboxes_end_and_the_agent_starts_again(disk):
+    result = SCRATCH / f"result-{next(serial)}.json"
+    with service("{}") as agent:
+        first, second = Worker(SILENT, flags=["--result", result]), Worker(SILENT)
+        fill(disk)
+        second.do("for n in range(5): libc.open(f'{deep}/{n}'.encode(), os.O_CREAT)", deep=DEEP)
+        assert "No space left" in agent.stderr.readline()
+        refused = run({}, "echo", "started")
+        assert (refused.returncode, refused.stdout) == (125, "") and "No space" in refused.stderr
+        assert first.do("open('/etc/fstab')").errno == errno.EACCES
+        assert first.close() == 0
+        assert json.loads(result.read_text())["complete"] and "/etc/fstab" in result.read_text()
+    # A torn record has to be set aside, and there is no room for that either.
+    (disk / "ballast").unlink()
+    with open(disk / "log/0000000001.log", "ab") as segment:
+        segment.write(b"\xff\x7f" + b"x" * 9000)
+    fill(disk)
+    with service("{}"):
+        assert second.close() == 0
+    assert totals(first.name)["lost"] == totals(second.name)["lost"] == 0
+    assert (log := verify())["sealed"] == log["last"] and "aside 1 time" in str(log["notes"])
+
+
+@pytest.mark.parametrize("segment_size, keep_reserve", [("4M", True), ("64K", False)])
+def test_retention_makes_room_on_a_full_disk(disk, segment_size, keep_reserve):
+    with service(f"segment_size: {segment_size}"):
+        box = Worker(SILENT)
+        # Random names, which do not compress.
+        box.do("""
+            for _ in range(3000):
+                libc.open(b'/sys/' + os.urandom(250).translate(None, b'/\\0'), os.O_CREAT)
+            """, seconds=200)
+        assert box.close() == 0
+    if not keep_reserve:
+        (disk / "log/.reserve").unlink()
+    fill(disk)
+    with service("retain_size: 100K"):
+        assert run({}, "true").returncode == 0
+    assert verify()["first"] > 1
+
+
+def test_the_log_goes_on_after_its_open_segment_is_removed(disk):
+    port = free_port()
+
+    def health():
+        status, text = wait_for(lambda: get(port, "/healthz"))
+        return status, str(json.loads(text))
+
+    with service(f"metrics: {{listen: {port}}}"):
+        assert health()[0] == 200
+        subprocess.run(["cp", "-rL", disk, f"{disk}-copy"], check=True)
+        (disk / "log/0000000001.log").unlink()
+        done = run({}, "cat", "/etc/fstab")
+        assert done.returncode == 1 and "/etc/fstab" in str(events(done.name, "--denied"))
+        wait_for(lambda: "raised an alarm" in health()[1])
+        assert verify()["first"] == 1
+
+        (disk / "log").rename(disk / "own")
+        (disk / "log").symlink_to(f"{disk}-copy/log")
+        wait_for(lambda: health()[0] == 503)
+        assert "restart the agent" in run({}, "true").stderr
+
+
+def test_damage_blocks_only_the_evidence_that_it_touches(disk):
+    def evidence(*flags):
+        out = SCRATCH / f"bundle-{next(serial)}"
+        done = bailiff("evidence", "--out", out, *flags)
+        assert done.returncode or bailiff("verify", out).returncode == 0
+        return done
+
+    with service("segment_size: 1K"):
+        earlier, later = run({}, "true"), run({}, "true")
+    segment = disk / "log/0000000001.log.zst"
+    damaged = bytearray(segment.read_bytes())
+    damaged[-8] ^= 1
+    segment.write_bytes(damaged)
+    for missing in (False, True):
+        if missing:
+            (disk / "log/0000000002.log.zst").unlink()
+        done = evidence("--sandbox", later.name)
+        assert done.returncode == 0 and ("is missing" if missing else "is damaged") in done.stderr
+    assert evidence("--sandbox", earlier.name).returncode == 1
+    whole = evidence()
+    assert whole.returncode == 1 and "--since" in whole.stderr
+    assert evidence("--since", events(later.name)[0]["time"]).returncode == 0
+    assert bailiff("verify").returncode == 1
