@@ -7,6 +7,19 @@
 #include "policy/address.h"
 #include "policy/suggest.h"
 
+/* A thread's number differs in the next run. The kernel has made a process's own into "self". */
+static char *suggest_for_any_run(enum access access, const char *path)
+{
+	static const char threads[] = " /proc/self/task/";
+	AUTO_FREE char *rule = suggest_path(access, path);
+	const char *number = strchr(rule, ' ');
+
+	if (strncmp(number, threads, strlen(threads)) != 0)
+		return TAKE(rule);
+	number += strlen(threads);
+	return xasprintf("%.*s*%s", (int)(number - rule), rule, number + strcspn(number, "/"));
+}
+
 static char *path_remedy(const struct denial *denial)
 {
 	static const struct {
@@ -21,8 +34,8 @@ static char *path_remedy(const struct denial *denial)
 
 	for (size_t i = 0; i < COUNT(accesses); i++)
 		if (is(denial->action, accesses[i].action))
-			return suggest_path(accesses[i].access, denial->target);
-	first = suggest_path(ACCESS_WRITE, denial->target);
+			return suggest_for_any_run(accesses[i].access, denial->target);
+	first = suggest_for_any_run(ACCESS_WRITE, denial->target);
 	if (denial->destination[0] != '/')
 		return TAKE(first);
 	second = suggest_path(ACCESS_WRITE, denial->destination);
@@ -59,7 +72,8 @@ char *denial_remedy(const struct denial *denial)
 	if (is(denial->type, "net"))
 		return network_remedy(denial);
 	if (is(denial->type, "dns"))
-		return suggest_lookup(denial->target);
+		return denial->port ? suggest_name(denial->target, KEY_TCP, denial->port)
+				    : suggest_lookup(denial->target);
 	if (is(denial->action, "capability"))
 		return xasprintf("process.capabilities: %s", denial->target);
 	if (is(denial->action, "use"))

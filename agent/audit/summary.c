@@ -1,15 +1,36 @@
 #include "audit/summary.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "audit/dropped.h"
 #include "audit/fields.h"
+#include "audit/ports.h"
 #include "audit/totals.h"
 #include "base/text.h"
+#include "base/wait.h"
+#include "policy/policy.h"
 
-#define PRINTED_LIMIT 20
+#define SUSPECT_LIMIT 1000
+/* A lookup's port is searched for in this many commands before it, for this many denials. */
+#define RECENT_COMMANDS 64
+#define PORT_SEARCH_LIMIT 1000
+#define NOTICE_SECONDS 20
+
+/* What is needed only while the log is read. */
+struct reading {
+	json_t *index;
+	char *commands[RECENT_COMMANDS];
+	size_t started;
+};
+
+static void reading_clear(struct reading *reading)
+{
+	json_decref(reading->index);
+	for (size_t i = 0; i < RECENT_COMMANDS; i++)
+		free(reading->commands[i]);
+}
 
 /* People know a place by the name that they asked for. */
 static char *target_of(const Bailiff__Event *event)
@@ -22,7 +43,8 @@ static char *target_of(const Bailiff__Event *event)
 	return xasprintf("%.*s%s", (int)event->name.len, event->name.data, port ? port : "");
 }
 
-static void add_denial(struct summary *summary, json_t *index, const Bailiff__Event *event)
+/* False if it is a new one, and the list is full. `index` has each one's place in the list. */
+static bool group(struct denials *list, json_t *index, size_t limit, const Bailiff__Event *event)
 {
 	const char *protocol = strcmp(event->type, "dns") ? event->protocol : "";
 	AUTO_FREE char *target = target_of(event);
@@ -33,16 +55,14 @@ static void add_denial(struct summary *summary, json_t *index, const Bailiff__Ev
 	/* A caller's own port differs each time, and says nothing. */
 	if (strcmp(event->action, "accept") == 0 && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
-	key = xasprintf("%s %s %d %zu %zu %s%s%s", event->action, protocol, event->verdict,
-			strlen(target), strlen(destination), target, destination, event->rule);
+	key = xasprintf("%s %s %d %d %zu %zu %s%s%s", event->action, protocol, event->verdict,
+			event->quiet, strlen(target), strlen(destination), target, destination,
+			event->rule);
 	known = json_object_get(index, key);
-	summary->denied += event->count;
-	*(event->verdict == BAILIFF__VERDICT__DENIED ? &summary->enforced : &summary->audited) =
-		true;
-	if (known && (size_t)json_integer_value(known) < summary->denials.count) {
-		summary->denials.items[json_integer_value(known)].count += event->count;
-	} else if (summary->denials.count == SUMMARY_LIMIT) {
-		summary->ungrouped += event->count;
+	if (known && (size_t)json_integer_value(known) < list->count) {
+		list->items[json_integer_value(known)].count += event->count;
+	} else if (list->count == limit) {
+		return false;
 	} else {
 		struct denial denial = {
 			.type = xstrdup(event->type),
@@ -55,27 +75,88 @@ static void add_denial(struct summary *summary, json_t *index, const Bailiff__Ev
 			.count = event->count,
 		};
 
-		json_object_set_new_nocheck(index, key, json_integer(summary->denials.count));
-		VEC_PUSH(&summary->denials, denial);
+		json_object_set_new_nocheck(index, key, json_integer(list->count));
+		VEC_PUSH(list, denial);
+	}
+	return true;
+}
+
+static void add_denial(struct summary *summary, struct reading *reading,
+		       const Bailiff__Event *event)
+{
+	size_t known = summary->denials.count;
+
+	summary->denied += event->count;
+	*(event->verdict == BAILIFF__VERDICT__DENIED ? &summary->enforced : &summary->audited) =
+		true;
+	if (!group(&summary->denials, reading->index, SUMMARY_LIMIT, event))
+		summary->ungrouped += event->count;
+	if (known < summary->denials.count && known < PORT_SEARCH_LIMIT && is(event->type, "dns")) {
+		struct denial *lookup = &summary->denials.items[known];
+
+		for (size_t i = 1; !lookup->port && i <= MIN(reading->started, RECENT_COMMANDS);
+		     i++)
+			lookup->port = port_in_command(
+				reading->commands[(reading->started - i) % RECENT_COMMANDS],
+				lookup->target);
 	}
 }
 
-static void add_change(struct summary *summary, ProtobufCBinaryData field, bool moved)
+/* The kernel and runtimes try most quiet things unasked, and have an answer for a refusal. */
+static bool can_cause_failure(const Bailiff__Event *event)
+{
+	AUTO_FREE char *target = field_text(event->target);
+
+	if (is(event->action, "capability"))
+		return is(target, "dac_override") || is(target, "dac_read_search");
+	return !is(event->action, "use") && !is(event->action, "socket") &&
+	       !is(event->rule, reason_name(RULE_NO_LISTENER));
+}
+
+static void add_quiet(struct summary *summary, json_t *index, const Bailiff__Event *event)
+{
+	summary->quiet += event->count;
+	if (event->verdict == BAILIFF__VERDICT__DENIED && can_cause_failure(event))
+		group(&summary->suspects, index, SUSPECT_LIMIT, event);
+}
+
+static void add_command(struct reading *reading, const Bailiff__Exec *exec)
+{
+	char **line = &reading->commands[reading->started++ % RECENT_COMMANDS], *end;
+	size_t size = 1;
+
+	for (size_t i = 0; i < exec->n_args; i++)
+		size += exec->args[i].len + 1;
+	end = *line = xreallocarray(*line, size, 1);
+	for (size_t i = 0; i < exec->n_args; i++) {
+		if (exec->args[i].len)
+			end = mempcpy(end, exec->args[i].data, exec->args[i].len);
+		*end++ = ' ';
+	}
+	*end = '\0';
+}
+
+/* `first` counts only where this is the path's first event. */
+static void add_touch(struct summary *summary, ProtobufCBinaryData field, unsigned first,
+		      unsigned always)
 {
 	AUTO_FREE char *path = field_text(field);
-	json_t *known = json_object_get(summary->changed, path);
+	json_t *known = json_object_get(summary->touched, path);
 
 	if (path[0] != '/')
 		return;
-	if (!known && json_object_size(summary->changed) == SUMMARY_LIMIT)
+	if (known)
+		json_integer_set(known, json_integer_value(known) | always);
+	else if (json_object_size(summary->touched) == SUMMARY_LIMIT)
 		summary->changes_cut = true;
-	else if (!json_is_true(known))
-		json_object_set_new_nocheck(summary->changed, path, json_boolean(moved));
+	else
+		json_object_set_new_nocheck(summary->touched, path, json_integer(first | always));
 }
 
 static void add_changes(struct summary *summary, const Bailiff__Event *event)
 {
 	static const char *const harmless[] = { "read", "list", "watch" };
+	unsigned moved = is(event->action, "rename") ? TOUCH_MOVED : 0;
 
 	if (strcmp(event->type, "file") != 0 || strcmp(event->rule, "own-stream") == 0)
 		return;
@@ -83,8 +164,10 @@ static void add_changes(struct summary *summary, const Bailiff__Event *event)
 		if (strcmp(event->action, harmless[i]) == 0)
 			return;
 	/* A link's source counts too: it can be written under its new name. */
-	add_change(summary, event->target, false);
-	add_change(summary, event->destination, true);
+	add_touch(summary, event->target,
+		  is(event->action, "create") ? TOUCH_MADE_FIRST : TOUCH_FOUND_FIRST,
+		  is(event->action, "write") ? TOUCH_OPENED : moved);
+	add_touch(summary, event->destination, moved ? 0 : TOUCH_MADE_FIRST, moved);
 }
 
 /* Where retention has been quicker than we were, the counts are still exact. */
@@ -102,7 +185,7 @@ static void take_totals(struct summary *summary, const Bailiff__Totals *totals)
 	summary->changes_cut = true;
 }
 
-static void add(struct summary *summary, json_t *index, const Bailiff__Event *event)
+static void add(struct summary *summary, struct reading *reading, const Bailiff__Event *event)
 {
 	bool refused = event->verdict == BAILIFF__VERDICT__DENIED ||
 		       event->verdict == BAILIFF__VERDICT__WOULD_DENY;
@@ -113,9 +196,11 @@ static void add(struct summary *summary, json_t *index, const Bailiff__Event *ev
 			text_hex(event->policy_digest.data, event->policy_digest.len);
 	}
 	if (refused && event->quiet)
-		summary->quiet += event->count;
+		add_quiet(summary, reading->index, event);
 	else if (refused)
-		add_denial(summary, index, event);
+		add_denial(summary, reading, event);
+	if (event->exec)
+		add_command(reading, event->exec);
 	if (event->verdict != BAILIFF__VERDICT__DENIED)
 		add_changes(summary, event);
 	if (strcmp(event->type, "loss") == 0) {
@@ -148,11 +233,12 @@ int summary_read(const char *state_dir, const struct log_position *from, const c
 		 struct summary *out, struct error *err)
 {
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
-	AUTO(json_decref_auto) json_t *index = json_object();
+	AUTO(reading_clear) struct reading reading = { .index = json_object() };
+	struct wait wait = { .what = "the log to be read", .notice_seconds = NOTICE_SECONDS };
 	const Bailiff__Event *event;
 	bool overtaken = false;
 
-	*out = (struct summary){ .changed = json_object() };
+	*out = (struct summary){ .touched = json_object() };
 	if (log_reader_open(state_dir, from, &reader, err) < 0)
 		return -1;
 	while (!out->ended) {
@@ -168,16 +254,18 @@ int summary_read(const char *state_dir, const struct log_position *from, const c
 		else if (got == 0)
 			take_nothing(out, sandbox_id);
 		else if (strcmp(event->sandbox_id, sandbox_id) == 0)
-			add(out, index, event);
+			add(out, &reading, event);
+		if (wait_check(&wait, err) < 0)
+			return -1;
 	}
 	if (overtaken)
 		out->dropped = log_explain_dropped(state_dir, sandbox_id);
 	return 0;
 }
 
-void summary_clear(struct summary *summary)
+static void denials_clear(struct denials *list)
 {
-	VEC_EACH (denial, &summary->denials) {
+	VEC_EACH (denial, list) {
 		free(denial->type);
 		free(denial->action);
 		free(denial->protocol);
@@ -185,87 +273,17 @@ void summary_clear(struct summary *summary)
 		free(denial->target);
 		free(denial->destination);
 	}
-	free(summary->denials.items);
+	free(list->items);
+}
+
+void summary_clear(struct summary *summary)
+{
+	denials_clear(&summary->denials);
+	denials_clear(&summary->suspects);
 	free(summary->name);
 	free(summary->policy_digest);
 	free(summary->cause);
 	free(summary->unenforced);
 	free(summary->dropped);
-	json_decref(summary->changed);
-}
-
-static void print_denial(const struct denial *denial, bool colour, FILE *out)
-{
-	AUTO_FREE char *target = text_escape(denial->target, strlen(denial->target));
-	AUTO_FREE char *destination = text_escape(denial->destination, strlen(denial->destination));
-	AUTO_FREE char *rule = text_inert(denial->rule);
-	AUTO_FREE char *remedy = denial_remedy(denial);
-	bool scheme = *denial->protocol && strcmp(denial->protocol, "tcp") != 0 &&
-		      strcmp(denial->protocol, "unix") != 0;
-
-	fprintf(out, "  %s%-8s%s %s%s%s%s%s", colour ? "\033[1;31m" : "", denial->action,
-		colour ? "\033[0m" : "", scheme ? denial->protocol : "", scheme ? "://" : "",
-		target, *destination ? " -> " : "", destination);
-	if (denial->count > 1)
-		fprintf(out, " (%" PRIu64 " times)", denial->count);
-	fprintf(out, "\n           %s%s %s%s\n", colour ? "\033[2m" : "",
-		remedy ? "allow with" : "denied by", remedy ? remedy : rule,
-		colour ? "\033[0m" : "");
-}
-
-void summary_print(const struct summary *summary, FILE *out)
-{
-	uint64_t unlisted = summary->denied;
-
-	if (summary->denied)
-		fprintf(out, "bailiff: %s %" PRIu64 " operation%s in %s:\n",
-			!summary->enforced ? "would have denied"
-			: summary->audited ? "denied or would have denied"
-					   : "denied",
-			summary->denied, plural(summary->denied), summary->name);
-	for (size_t i = 0; i < summary->denials.count && i < PRINTED_LIMIT; i++) {
-		print_denial(&summary->denials.items[i], text_colour(out), out);
-		unlisted -= summary->denials.items[i].count;
-	}
-	if (unlisted)
-		fprintf(out, "  and %" PRIu64 " more: bailiff events --denied --sandbox %s\n",
-			unlisted, summary->name);
-	if (summary->lost)
-		fprintf(out,
-			"bailiff: %" PRIu64 " events of %s were lost, and may have been denials\n",
-			summary->lost, summary->name);
-	if (summary->dropped)
-		fprintf(out, "bailiff: %s\n", summary->dropped);
-	if (summary->unenforced)
-		fprintf(out,
-			"bailiff: for a time, the policy of %s may not have been enforced: %s\n",
-			summary->name, summary->unenforced);
-	else if (summary->gap)
-		fprintf(out, "bailiff: the record of %s has a gap of unknown size\n",
-			summary->name);
-}
-
-json_t *summary_denials_json(const struct summary *summary)
-{
-	json_t *list = json_array();
-
-	VEC_EACH (denial, &summary->denials) {
-		AUTO_FREE char *remedy = denial_remedy(denial);
-		json_t *item =
-			json_pack("{ss ss ss sI}", "type", denial->type, "action", denial->action,
-				  "verdict", denial->enforced ? "denied" : "would-deny", "count",
-				  (json_int_t)denial->count);
-
-		json_set_bytes(item, "target", denial->target, strlen(denial->target));
-		if (*denial->destination)
-			json_set_bytes(item, "destination", denial->destination,
-				       strlen(denial->destination));
-		if (*denial->protocol)
-			json_object_set_new(item, "protocol", json_string(denial->protocol));
-		json_set_bytes(item, "rule", denial->rule, strlen(denial->rule));
-		if (remedy)
-			json_object_set_new(item, "allow_with", json_string(remedy));
-		json_array_append_new(list, item);
-	}
-	return list;
+	json_decref(summary->touched);
 }

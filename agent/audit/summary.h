@@ -14,11 +14,26 @@ struct denial {
 	char *target, *destination;
 	bool enforced;
 	uint64_t count;
+	unsigned port; /* for a lookup: the one that a command gave with the name, or 0 */
+};
+
+struct denials {
+	struct denial *items;
+	size_t count, capacity;
+};
+
+/* What the workload was allowed to do to a path. The call may still have failed. */
+enum touch {
+	TOUCH_FOUND_FIRST = 1 << 0, /* the first event shows that it was there */
+	TOUCH_MADE_FIRST = 1 << 1,  /* the first would make it if it was not */
+	TOUCH_OPENED = 1 << 2,      /* for writing */
+	TOUCH_MOVED = 1 << 3,       /* either end of a rename */
 };
 
 struct summary {
 	char *name, *policy_digest, *cause;
-	VEC(struct denial) denials; /* in order of first sight, quiet ones aside */
+	struct denials denials;  /* in order of first sight, quiet ones aside */
+	struct denials suspects; /* the quiet ones that can make a program fail */
 	uint64_t denied, ungrouped, quiet, lost;
 	bool enforced, audited; /* whether there are denials, and would-be ones */
 	bool gap;               /* an unknown number of events is missing */
@@ -26,7 +41,7 @@ struct summary {
 	char *dropped;          /* what retention took before it was read, or NULL */
 	uint64_t records;
 	bool ended;
-	json_t *changed; /* an object whose keys are paths, and true for a rename's destination */
+	json_t *touched; /* an object whose keys are paths, with enum touch as the values */
 	bool changes_cut;
 };
 
@@ -39,4 +54,6 @@ char *denial_remedy(const struct denial *denial);
 
 /* Prints nothing where nothing was denied or lost. */
 void summary_print(const struct summary *summary, FILE *out);
+/* For a run that failed with no other denial. `by_rule` takes in those of `audit.quiet`. */
+void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out);
 json_t *summary_denials_json(const struct summary *summary);

@@ -11,7 +11,8 @@
 
 DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
 
-int open_file_digest(int fd, const char *path, uint8_t out[SHA256_SIZE], struct error *err)
+int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t out[SHA256_SIZE],
+			    struct error *err)
 {
 	AUTO(EVP_MD_CTX_free_auto) EVP_MD_CTX *context = EVP_MD_CTX_new();
 	AUTO_FREE char *chunk = xreallocarray(NULL, CHUNK, 1);
@@ -24,12 +25,20 @@ int open_file_digest(int fd, const char *path, uint8_t out[SHA256_SIZE], struct 
 		return fail(err, "%s is not a plain file", path);
 	if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL))
 		return fail(err, "OpenSSL offers no SHA-256");
-	while ((got = TEMP_FAILURE_RETRY(read(fd, chunk, CHUNK))) > 0)
+	while ((got = TEMP_FAILURE_RETRY(read(fd, chunk, CHUNK))) > 0) {
 		EVP_DigestUpdate(context, chunk, got);
+		if (wait && wait_check(wait, err) < 0)
+			return -1;
+	}
 	if (got < 0)
 		return fail_errno(err, "cannot read %s", path);
 	EVP_DigestFinal_ex(context, out, NULL);
 	return 0;
+}
+
+int open_file_digest(int fd, const char *path, uint8_t out[SHA256_SIZE], struct error *err)
+{
+	return open_file_digest_within(fd, path, NULL, out, err);
 }
 
 int file_digest(int dir, const char *path, int flags, uint8_t out[SHA256_SIZE], struct error *err)

@@ -2,11 +2,14 @@
 
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/wait.h"
 
 #define SHA256_SIZE 32
 
 /* The SHA-256 of the plain file that is open as `fd`, which errors call `path`. */
 int open_file_digest(int fd, const char *path, uint8_t out[SHA256_SIZE], struct error *err);
+/* The same as one of a command's waits. */
+int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t out[SHA256_SIZE],
+			    struct error *err);
 /* The SHA-256 of a plain file. `flags` are further ones for open(). */
 int file_digest(int dir, const char *path, int flags, uint8_t out[SHA256_SIZE], struct error *err);

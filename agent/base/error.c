@@ -5,8 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+
+static bool show_times;
 
 static void append(struct error *err, const char *text)
 {
@@ -51,8 +54,17 @@ void error_prefix(struct error *err, const char *format, ...)
 void error_print(const struct error *err)
 {
 	AUTO_FREE char *safe = text_inert(err->text);
+	char time[TIME_TEXT_SIZE];
 
-	fprintf(stderr, "bailiff: %s\n", safe);
+	if (show_times)
+		fprintf(stderr, "%s bailiff: %s\n", time_format(time_now_ns(), 0, time), safe);
+	else
+		fprintf(stderr, "bailiff: %s\n", safe);
+}
+
+void error_show_times(void)
+{
+	show_times = true;
 }
 
 void warn(const char *format, ...)

@@ -22,3 +22,5 @@ void error_prefix(struct error *err, const char *format, ...) PRINTF(2);
 /* Prints "bailiff: MESSAGE" on stderr, escaped: messages quote paths and policy text. */
 void error_print(const struct error *err);
 void warn(const char *format, ...) PRINTF(1);
+/* From now on both start their lines with the time, as a file of messages needs. */
+void error_show_times(void);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "kernel/programs.h"
+#include "sandbox/limits.h"
 #include "service/client.h"
 
 static void note(json_t *checks, const char *name, const struct error *problem, bool json)
@@ -33,6 +34,7 @@ static bool examine(json_t *checks, bool json)
 	}
 	if (!well)
 		return false;
+	limits_warn_of_missing();
 	agent = client_connect_or_start(cli_state_dir(), &err);
 	note(checks, "programs and agent", agent < 0 ? &err : NULL, json);
 	if (agent < 0)

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "sandbox/changes.h"
+#include "base/text.h"
 
 #define RESULT_VERSION 1
 
@@ -35,18 +35,33 @@ void result_close(struct result_file *file)
 {
 	close_descriptor(&file->dir);
 	free(file->name);
+	inventory_clear(&file->before);
+	changes_clear(&file->changes);
+}
+
+static json_t *limit_json(uint64_t value)
+{
+	return value ? json_integer((json_int_t)value) : json_null();
+}
+
+static json_t *limits_json(const struct limits *limits)
+{
+	return json_pack("{so so so so so}", "memory_bytes", limit_json(limits->memory_bytes),
+			 "tmp_bytes", limit_json(limits->tmp_bytes), "pids",
+			 limit_json(limits->pids), "millicpus", limit_json(limits->cpu_thousandths),
+			 "timeout_ms", limit_json(limits->timeout_ms));
 }
 
 static json_t *describe(const struct run_request *request, const struct run_outcome *outcome,
-			int status)
+			const struct changes *changes, int status)
 {
 	const struct summary *summary = &outcome->summary;
 	const struct usage *usage = &outcome->usage;
-	bool whole =
-		!summary->lost && !summary->gap && !summary->changes_cut && !summary->ungrouped;
+	bool whole = !summary->lost && !summary->gap && !summary->changes_cut &&
+		     !summary->ungrouped && !changes->cut;
 
-	return json_pack("{si ss ss ss ss si si ss sb sI sI sI so s{sI sI sI sI sI} so}", "version",
-			 RESULT_VERSION, "sandbox", summary->name, "sandbox_id",
+	return json_pack("{si ss ss ss ss si si ss sb sI sI sI so s{sI sI sI sI sI} so sO sO}",
+			 "version", RESULT_VERSION, "sandbox", summary->name, "sandbox_id",
 			 outcome->sandbox_id, "policy_digest", summary->policy_digest, "mode",
 			 request->policy->audit ? "audit" : "enforce", "status", status,
 			 "workload_status", outcome->status, "cause", summary->cause, "complete",
@@ -56,14 +71,16 @@ static json_t *describe(const struct run_request *request, const struct run_outc
 			 (json_int_t)outcome->wall_ms, "cpu_ms", (json_int_t)(usage->cpu_us / 1000),
 			 "memory_peak_bytes", (json_int_t)usage->memory_peak, "oom_kills",
 			 (json_int_t)usage->oom_kills, "refused_forks",
-			 (json_int_t)usage->refused_forks, "changed_files",
-			 changes_describe(summary->changed, request->policy, request->tables));
+			 (json_int_t)usage->refused_forks, "limits", limits_json(&outcome->limits),
+			 "changed_files", changes->sure, "maybe_changed_files", changes->maybe);
 }
 
-int result_write(const struct result_file *file, const struct run_request *request,
+int result_write(struct result_file *file, const struct run_request *request,
 		 const struct run_outcome *outcome, int status, struct error *err)
 {
-	AUTO(json_decref_auto) json_t *result = describe(request, outcome, status);
+	struct changes_source source = { outcome->summary.touched, &file->before, outcome->began_ns,
+					 request->policy, request->tables };
+	AUTO(json_decref_auto) json_t *result = NULL;
 	AUTO(user_clear) struct user invoker = { 0 };
 	AUTO_FREE char *draft = xasprintf(".bailiff-result-%s", outcome->sandbox_id);
 	FILE *out;
@@ -71,6 +88,8 @@ int result_write(const struct result_file *file, const struct run_request *reque
 
 	if (user_invoker(&invoker, err) < 0)
 		return -1;
+	changes_find(&source, &file->changes);
+	result = describe(request, outcome, &file->changes, status);
 	fd = openat(file->dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
 	out = fd < 0 ? NULL : fdopen(fd, "w");
 	if (!out)
@@ -85,4 +104,15 @@ int result_write(const struct result_file *file, const struct run_request *reque
 		return -1;
 	}
 	return 0;
+}
+
+void result_print_notes(const struct result_file *file)
+{
+	const struct digests *digests = &file->changes.digests;
+
+	if (file->changes.cut)
+		warn("the list of changed files in %s is not complete", file->path);
+	if (digests->missing)
+		warn("%s lacks the digest of %zu file%s, starting with %s", file->path,
+		     digests->missing, plural(digests->missing), digests->why.text);
 }

@@ -1,17 +1,22 @@
 /* The file that `run --result` writes. */
 #pragma once
 
+#include "sandbox/changes.h"
 #include "service/run.h"
 
 struct result_file {
 	int dir; /* -1 for none */
 	char *name;
 	const char *path;
+	struct inventory before; /* the caller takes it */
+	struct changes changes;
 };
 
 /* Before the workload runs, since it may swap the folders on the way there for symlinks. */
 int result_open(const char *path, struct result_file *out, struct error *err);
 /* `status` is what `run` will exit with. The file is replaced whole, and belongs to the invoker. */
-int result_write(const struct result_file *file, const struct run_request *request,
+int result_write(struct result_file *file, const struct run_request *request,
 		 const struct run_outcome *outcome, int status, struct error *err);
+/* Says on stderr what the written file lacks. */
+void result_print_notes(const struct result_file *file);
 void result_close(struct result_file *file);

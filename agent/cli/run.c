@@ -1,12 +1,14 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
 #include "base/resident.h"
-#include "base/text.h"
+#include "base/wait.h"
 #include "cli/policy_options.h"
 #include "cli/probe.h"
 #include "cli/result.h"
-#include "policy/units.h"
+#include "cli/run_notes.h"
+#include "policy/settings.h"
 #include "service/control.h"
 #include "service/table_cache.h"
 
@@ -18,12 +20,15 @@ enum {
 	OPTION_FAIL_ON_DENY,
 	OPTION_RESULT,
 	OPTION_PROBE,
+	OPTION_TIMEOUT,
+	OPTION_MEMORY,
+	OPTION_ENV,
 };
 
 struct arguments {
 	struct policy_request policy;
-	struct strings labels;
-	const char *name, *user, *result;
+	struct strings labels, env;
+	const char *name, *user, *result, *timeout, *memory;
 	bool audit, fail_on_deny, probe;
 };
 
@@ -31,6 +36,19 @@ static void arguments_clear(struct arguments *arguments)
 {
 	policy_options_clear(&arguments->policy);
 	strings_clear(&arguments->labels);
+	strings_clear(&arguments->env);
+}
+
+/* No message quotes the argument, which may be a secret. */
+static int env_add(struct strings *env, const char *entry, struct error *err)
+{
+	AUTO_FREE char *name = xmemdup(entry, strcspn(entry, "="));
+	size_t count = env->count;
+
+	if (!strchr(entry, '=') || !env_name_is_valid(name, false))
+		return fail(err, "--env takes NAME=VALUE, with a name of letters, digits and _");
+	environment_put(env, entry);
+	return env->count == count ? fail(err, "--env sets %s twice", name) : 0;
 }
 
 static int take_option(int option, struct arguments *arguments, struct error *err)
@@ -56,6 +74,14 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 	case OPTION_RESULT:
 		arguments->result = optarg;
 		return 0;
+	case OPTION_TIMEOUT:
+		arguments->timeout = optarg;
+		return 0;
+	case OPTION_MEMORY:
+		arguments->memory = optarg;
+		return 0;
+	case OPTION_ENV:
+		return env_add(&arguments->env, optarg, err);
 	default:
 		policy_option(option, &arguments->policy);
 		return 0;
@@ -70,17 +96,25 @@ static void open_missing_streams(void)
 			break;
 }
 
-static int report(const struct arguments *arguments, const struct policy *policy,
-		  const struct run_outcome *outcome)
+/* They become part of the policy, so that the record shows what was in force. */
+static int apply_options(const struct arguments *arguments, struct policy *policy,
+			 struct error *err)
+{
+	if (arguments->timeout &&
+	    limit_set(&policy->limits, "timeout", arguments->timeout, err) < 0)
+		return add_context(err, "--timeout");
+	if (arguments->memory && limit_set(&policy->limits, "memory", arguments->memory, err) < 0)
+		return add_context(err, "--memory");
+	policy->audit |= arguments->audit;
+	VEC_EACH (entry, &arguments->env)
+		environment_put(&policy->env_set, *entry);
+	return 0;
+}
+
+static int exit_status(const struct arguments *arguments, const struct run_outcome *outcome)
 {
 	const struct summary *summary = &outcome->summary;
-	AUTO_FREE char *timeout = quantity_format(QUANTITY_MILLISECONDS, policy->limits.timeout_ms);
 
-	summary_print(summary, stderr);
-	if (outcome->timed_out)
-		warn("%s was killed at its time limit of %s", summary->name, timeout);
-	if (outcome->usage.oom_kills)
-		warn("%s ran out of memory, and a process was killed", summary->name);
 	/* A lost event may have been a denial. */
 	if (arguments->fail_on_deny && !outcome->status &&
 	    (summary->denied || summary->lost || summary->gap))
@@ -96,21 +130,20 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	AUTO(result_close) struct result_file result = { .dir = -1 };
 	AUTO(run_outcome_clear) struct run_outcome outcome = { 0 };
 	struct run_request request;
-	int status;
+	int status, written = 0;
 
-	if (policy_options_load(&arguments->policy, &policy, err) < 0 ||
+	if ((arguments->result && result_open(arguments->result, &result, err) < 0) ||
+	    policy_options_load(&arguments->policy, &policy, err) < 0 ||
+	    apply_options(arguments, policy, err) < 0 ||
 	    table_cache_compile(TABLE_CACHE_DIR, policy, &tables, err) < 0 ||
 	    (arguments->user ? user_lookup(arguments->user, &user, err)
-			     : user_invoker(&user, err)) < 0 ||
-	    (arguments->result && result_open(arguments->result, &result, err) < 0))
+			     : user_invoker(&user, err)) < 0)
 		return -1;
+	if (arguments->result)
+		inventory_take(policy, &result.before);
+	run_notes_before(policy, tables);
 	/* This process lasts as long as the workload, and compiling takes megabytes. */
 	resident_trim_heap();
-	policy->audit |= arguments->audit;
-	policy_print_warnings(policy);
-	if (policy->starts_in_private_dir)
-		warn("the workload gets an empty directory in place of this one; to give it files, "
-		     "run from a folder of their own");
 	request = (struct run_request){
 		.state_dir = cli_state_dir(),
 		.name = arguments->name ? arguments->name : "",
@@ -124,10 +157,14 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	};
 	if (run_workload(&request, &outcome, err) < 0)
 		return -1;
-	status = report(arguments, policy, &outcome);
-	if (arguments->result && result_write(&result, &request, &outcome, status, err) < 0)
-		return -1;
-	return status;
+	status = exit_status(arguments, &outcome);
+	if (arguments->result)
+		written = result_write(&result, &request, &outcome, status, err);
+	/* Last, and open to signals, since stderr may be a full pipe that nobody reads. */
+	signal_unblock_ending();
+	run_notes_after(policy, &outcome);
+	result_print_notes(&result);
+	return written < 0 ? -1 : status;
 }
 
 static int run_main(const struct command *self, int argc, char **argv)
@@ -141,11 +178,14 @@ static int run_main(const struct command *self, int argc, char **argv)
 		{ "fail-on-deny", no_argument, NULL, OPTION_FAIL_ON_DENY },
 		{ "result", required_argument, NULL, OPTION_RESULT },
 		{ "probe", no_argument, NULL, OPTION_PROBE },
+		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
+		{ "memory", required_argument, NULL, OPTION_MEMORY },
+		{ "env", required_argument, NULL, OPTION_ENV },
 		CLI_COMMON_OPTIONS,
 	};
 	AUTO(arguments_clear) struct arguments arguments = { 0 };
 	struct error err;
-	int option, status;
+	int option, status, signal_number;
 
 	open_missing_streams();
 	while ((option = cli_option(self, argc, argv, "+" POLICY_LETTERS, options, &status)) !=
@@ -159,7 +199,12 @@ static int run_main(const struct command *self, int argc, char **argv)
 		return cli_usage_error(self,
 				       "name a command to run, as in `bailiff run -- pytest`");
 	status = run(&arguments, argv + optind, &err);
-	return status < 0 ? cli_failure(self, &err) : status;
+	if (status >= 0)
+		return status;
+	signal_number = err.code == EINTR ? signal_pending_ending() : 0;
+	signal_unblock_ending();
+	status = cli_failure(self, &err);
+	return signal_number ? 128 + signal_number : status;
 }
 
 const struct command run_command = {
@@ -170,6 +215,9 @@ const struct command run_command = {
 	"  --name NAME          what to call the sandbox\n"
 	"  --label NAME=VALUE   record this with it\n"
 	"  --user USER[:GROUP]  run as this user (default: whoever ran sudo)\n"
+	"  --env NAME=VALUE     give the workload this variable, whose value is never recorded\n"
+	"  --timeout DURATION   kill it after this long, such as 90s or 10m\n"
+	"  --memory SIZE        limit its memory, such as 2G or none (default: 80% of the host's)\n"
 	"  --audit              record what would be denied, and allow it\n"
 	"  --fail-on-deny       exit with 123 in place of 0 if anything was denied or lost\n"
 	"  --probe              test the sandbox's boundary first, and start only if it holds\n"

@@ -1,4 +1,6 @@
 /* Reads what is not a rule: process, env, limits and audit. */
+#include "policy/settings.h"
+
 #include <ctype.h>
 #include <seccomp.h>
 #include <string.h>
@@ -58,13 +60,18 @@ static int name_capability(const struct node *node, struct grant *grant, struct 
 	return 0;
 }
 
-static int check_env_name(const struct node *node, bool wildcards, struct error *err)
+bool env_name_is_valid(const char *name, bool wildcards)
 {
-	const char *at = node->text;
+	const char *at = name;
 
 	while (isalnum((uint8_t)*at) || (*at && strchr(wildcards ? "_.-*" : "_.-", *at)))
 		at++;
-	if (*at || at == node->text || at - node->text > ENV_NAME_LIMIT)
+	return !*at && at > name && at - name <= ENV_NAME_LIMIT;
+}
+
+static int check_env_name(const struct node *node, bool wildcards, struct error *err)
+{
+	if (!env_name_is_valid(node->text, wildcards))
 		return fail_at(err, node->origin,
 			       QUOTED " cannot name an environment variable; use up to %d letters, "
 				      "digits and _%s",
@@ -153,7 +160,7 @@ static int set_env(struct loader *loader, const struct node *key, const struct n
 	char *assignment;
 
 	if (check_env_name(key, false, err) < 0 || node_expect_scalar(node, key->text, err) < 0 ||
-	    vars_expand(loader->vars, node, FORM_LITERAL, &value, err) < 0)
+	    vars_expand(loader->vars, node, FORM_ENV, &value, err) < 0)
 		return -1;
 	assignment = xasprintf("%s=%s", key->text, value);
 	if (position) {
@@ -181,26 +188,39 @@ static int read_env(struct loader *loader, const struct node *section, struct er
 	return 0;
 }
 
-static int read_limit(struct loader *loader, const struct limit_key *key, const struct node *node,
-		      struct error *err)
+int limit_set(struct limits *limits, const char *name, const char *text, struct error *err)
 {
-	AUTO_FREE char *text = NULL;
+	const struct limit_key *key = limit_keys;
 	uint64_t value;
 
-	if (node_expect_scalar(node, key->name, err) < 0 ||
-	    vars_expand(loader->vars, node, FORM_LITERAL, &text, err) < 0)
-		return -1;
+	while (strcmp(key->name, name) != 0)
+		key++;
 	if (quantity_parse(key->kind, text, &value, err) < 0)
-		return add_origin(err, node->origin);
+		return -1;
 	if (value && (value < key->least || value > key->most)) {
 		AUTO_FREE char *least = quantity_format(key->kind, key->least);
 		AUTO_FREE char *most = quantity_format(key->kind, key->most);
 
-		return fail_at(err, node->origin,
-			       "limits.%s is " QUOTED "; it must be from %s to %s", key->name, text,
-			       least, most);
+		return fail(err, "limits.%s is " QUOTED "; it must be from %s to %s", name, text,
+			    least, most);
 	}
-	memcpy((char *)&loader->policy->limits + key->offset, &value, sizeof(value));
+	/* `run` has defaults for bytes and processes, so there "none" differs from silence. */
+	if (!value && (key->kind == QUANTITY_BYTES || key->kind == QUANTITY_COUNT))
+		value = QUANTITY_NONE;
+	memcpy((char *)limits + key->offset, &value, sizeof(value));
+	return 0;
+}
+
+static int read_limit(struct loader *loader, const char *name, const struct node *node,
+		      struct error *err)
+{
+	AUTO_FREE char *text = NULL;
+
+	if (node_expect_scalar(node, name, err) < 0 ||
+	    vars_expand(loader->vars, node, FORM_LITERAL, &text, err) < 0)
+		return -1;
+	if (limit_set(&loader->policy->limits, name, text, err) < 0)
+		return add_origin(err, node->origin);
 	return 0;
 }
 
@@ -215,7 +235,7 @@ static int read_limits(struct loader *loader, const struct node *section, struct
 	for (size_t i = 0; i < LIMIT_KEY_COUNT; i++) {
 		const struct node *node = node_get(section, keys[i]);
 
-		if (node && read_limit(loader, &limit_keys[i], node, err) < 0)
+		if (node && read_limit(loader, keys[i], node, err) < 0)
 			return -1;
 	}
 	return 0;

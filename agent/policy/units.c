@@ -112,7 +112,7 @@ char *quantity_format(enum quantity kind, uint64_t value)
 {
 	const struct unit *unit = kinds[kind].units;
 
-	if (value == 0)
+	if (value == 0 || value == QUANTITY_NONE)
 		return xstrdup("none");
 	while (unit->scale > 1 && value % unit->scale)
 		unit++;

@@ -12,6 +12,9 @@ enum quantity {
 	QUANTITY_COUNT,
 };
 
+/* For where 0 means that nothing was said, and a default applies. */
+#define QUANTITY_NONE UINT64_MAX
+
 /* "none" and "unlimited" are 0. Zero itself is refused, since it could mean that or nothing. */
 int quantity_parse(enum quantity kind, const char *text, uint64_t *out, struct error *err);
 /* Exact, in the largest unit that allows it. The caller frees it. */

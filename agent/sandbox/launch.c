@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <poll.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -10,12 +11,15 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/wait.h"
 #include "policy/load.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/private.h"
 #include "sandbox/privilege.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+#define NOTICE_SECONDS 20
+#define LIMIT_SECONDS 300
 
 bool launch_keeps(const struct policy *policy, const char *entry)
 {
@@ -66,7 +70,8 @@ static int set_up(const struct launch *launch, struct error *err)
 
 	if (!directory)
 		return fail_errno(err, "cannot find the current directory");
-	if (private_dirs_mount(launch->policy, launch->user->uid, launch->user->gid, err) < 0)
+	if (private_dirs_mount(launch->policy, launch->tmp_bytes, launch->user->uid,
+			       launch->user->gid, err) < 0)
 		return -1;
 	/* By name, since the directory that we are in may just have been covered. */
 	if (chdir(directory) < 0)
@@ -124,6 +129,17 @@ static enum run_status become_workload(const struct launch *launch, int channel,
 	return err->code == ENOENT || err->code == ENOTDIR ? RUN_MISSING : RUN_DENIED;
 }
 
+/* The child can be stopped, or stuck in a filesystem that does not answer. */
+static int await_child(const struct launch *launch, int channel, struct error *err)
+{
+	struct wait wait = { .what = "the workload to start",
+			     .pid = launch->pid,
+			     .notice_seconds = NOTICE_SECONDS,
+			     .limit_seconds = LIMIT_SECONDS };
+
+	return wait_for_fd(&wait, channel, POLLIN, err);
+}
+
 int launch_prepare(struct launch *launch, struct error *err)
 {
 	AUTO_CLOSE int ours = -1;
@@ -141,7 +157,7 @@ int launch_prepare(struct launch *launch, struct error *err)
 		_exit(write(pair[1], err, sizeof(*err)) < 0 ? RUN_FAILURE : status);
 	}
 	close(pair[1]);
-	if (launch->pid < 0)
+	if (launch->pid < 0 || await_child(launch, ours, err) < 0)
 		return -1;
 	if (TEMP_FAILURE_RETRY(read(ours, err, sizeof(*err))) != sizeof(*err))
 		return fail(err, "the workload's process died while it was being set up; is "
@@ -158,6 +174,8 @@ int launch_release(struct launch *launch, struct error *err)
 
 	if (send(channel, "", 1, MSG_NOSIGNAL) < 0)
 		return fail_errno(err, "cannot start the workload");
+	if (await_child(launch, channel, err) < 0)
+		return -1;
 	return TEMP_FAILURE_RETRY(read(channel, err, sizeof(*err))) == sizeof(*err) ? -1 : 0;
 }
 
@@ -168,6 +186,7 @@ void launch_settings(const struct policy *policy, pid_t pid, struct sandbox *set
 		.weakenings = policy->weakenings,
 		.audit = policy->audit,
 		.deny_on_loss = policy->deny_on_loss,
+		.filtered = policy->deny_syscalls.count != 0,
 		.audit_reads = policy->audit_files,
 		.audit_writes = policy->audit_files,
 	};

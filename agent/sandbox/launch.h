@@ -23,6 +23,7 @@ struct launch {
 	const struct user *user;
 	char **command;
 	const char *cgroup;
+	uint64_t tmp_bytes;   /* 0 for no limit */
 	sigset_t signal_mask; /* the workload's */
 
 	pid_t pid;

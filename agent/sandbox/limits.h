@@ -1,13 +1,26 @@
-/* A policy's `limits` on a cgroup, and what the cgroup used. */
+/* A sandbox's limits: the policy's or the defaults, and the caller's. Also what it has used. */
 #pragma once
 
 #include "policy/policy.h"
 
-/* Fails, with the fix, where the host lacks a controller that a limit needs. */
-int limits_apply(const char *cgroup, const struct limits *limits, struct error *err);
+#define DEFAULT_PIDS 4096
+#define DEFAULT_MEMORY_PERCENT 80
+#define DEFAULT_TMP_PERCENT 25
+
+/*
+ * Limits the cgroup, and no less tightly than this process's own cgroups do. `in_force` gets the
+ * outcome, with 0 for no limit. Where the host lacks a controller, a limit that was asked for
+ * fails, with the fix, and a default is left out.
+ */
+int limits_apply(const char *cgroup, const struct limits *asked, struct limits *in_force,
+		 struct error *err);
+/* Says which defaults this host cannot keep. */
+void limits_warn_of_missing(void);
 
 struct usage {
 	uint64_t cpu_us, memory_peak, oom_kills, refused_forks;
+	uint64_t own_ooms; /* times that the sandbox's own limit, and not the host's, was the cause
+			    */
 };
 
 /* What a missing controller would have counted is left as it is. */

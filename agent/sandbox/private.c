@@ -11,6 +11,9 @@
 #include "policy/kept.h"
 #include "policy/load.h"
 
+/* A tmpfs without any size reports no free space, which stops programs that look first. */
+#define BOUNDLESS (UINT64_C(1) << 50)
+
 /* A copy of the host's mounts at `path`, taken before they are covered. */
 static int take_tree(const char *path, struct error *err)
 {
@@ -40,7 +43,7 @@ static int put_tree(int tree, const char *path, struct error *err)
 /* All are folders of one tmpfs, so that one limit covers them. The home comes last and hides it. */
 static int mount_empty(uint64_t bytes, uid_t uid, gid_t gid, struct error *err)
 {
-	AUTO_FREE char *options = bytes ? xasprintf("size=%" PRIu64, bytes) : xstrdup("");
+	AUTO_FREE char *options = xasprintf("size=%" PRIu64, bytes ? bytes : BOUNDLESS);
 
 	if (make_dirs(PRIVATE_HOME, 0755, err) < 0)
 		return -1;
@@ -60,7 +63,8 @@ static int mount_empty(uint64_t bytes, uid_t uid, gid_t gid, struct error *err)
 	return 0;
 }
 
-int private_dirs_mount(const struct policy *policy, uid_t uid, gid_t gid, struct error *err)
+int private_dirs_mount(const struct policy *policy, uint64_t bytes, uid_t uid, gid_t gid,
+		       struct error *err)
 {
 	/* The caller closes every descriptor before the workload starts. */
 	AUTO_FREE int *trees = xcalloc(policy->kept.count, sizeof(*trees));
@@ -73,7 +77,7 @@ int private_dirs_mount(const struct policy *policy, uid_t uid, gid_t gid, struct
 		if (trees[i] < 0)
 			return -1;
 	}
-	if (mount_empty(policy->limits.tmp_bytes, uid, gid, err) < 0)
+	if (mount_empty(bytes, uid, gid, err) < 0)
 		return -1;
 	for (size_t i = 0; i < policy->kept.count; i++)
 		if (put_tree(trees[i], policy->kept.items[i], err) < 0)

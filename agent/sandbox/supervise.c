@@ -9,6 +9,10 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/wait.h"
+
+/* A workload that ends this soon after a signal is taken to have obeyed it. */
+#define OBEYED_MS 10000
 
 static int terminal(void)
 {
@@ -46,11 +50,15 @@ void supervisor_keep_time(struct supervisor *supervisor, uint64_t deadline_ms)
 	signal(SIGTTOU, SIG_IGN);
 }
 
-static void pass_signals(const struct supervisor *supervisor, pid_t workload)
+static void pass_signals(struct supervisor *supervisor, pid_t workload)
 {
 	struct signalfd_siginfo got;
 
 	while (read(supervisor->signals, &got, sizeof(got)) == sizeof(got)) {
+		if (signal_is_ending((int)got.ssi_signo)) {
+			supervisor->ending_signal = (int)got.ssi_signo;
+			supervisor->ending_ms = monotonic_ms();
+		}
 		/* The terminal signals the whole group, but a hang-up only its session's leader. */
 		if (got.ssi_signo != SIGCHLD &&
 		    (got.ssi_code != SI_KERNEL || got.ssi_signo == SIGHUP))
@@ -75,7 +83,20 @@ static bool has_exited(struct supervisor *supervisor, pid_t workload)
 	}
 	supervisor->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 	supervisor->max_resident = usage.ru_maxrss * 1024;
+	supervisor->exited_ms = monotonic_ms();
+	/* The sender wants us gone too. The signal stays blocked, and cuts later waits short. */
+	if (supervisor->ending_signal && supervisor->exited_ms - supervisor->ending_ms < OBEYED_MS)
+		kill(getpid(), supervisor->ending_signal);
 	return true;
+}
+
+bool supervisor_step(struct supervisor *supervisor, pid_t workload)
+{
+	if (!supervisor->exited) {
+		pass_signals(supervisor, workload);
+		supervisor->exited = has_exited(supervisor, workload);
+	}
+	return supervisor->exited;
 }
 
 /* Otherwise the workload would seem to hang. Returns whether the cgroup is still there. */
@@ -99,7 +120,7 @@ enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int wat
 		{ supervisor->cgroup_events, POLLPRI, 0 },
 	};
 
-	while (!has_exited(supervisor, workload)) {
+	while (!supervisor_step(supervisor, workload)) {
 		int64_t left = supervisor->deadline_ms
 				       ? (int64_t)(supervisor->deadline_ms - monotonic_ms())
 				       : INT_MAX;
@@ -110,7 +131,6 @@ enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int wat
 			return WAKE_READABLE;
 		if (fds[2].revents && !tell_if_frozen(fds[2].fd))
 			fds[2].fd = -1;
-		pass_signals(supervisor, workload);
 	}
 	return WAKE_EXITED;
 }

@@ -13,6 +13,10 @@ struct supervisor {
 	bool foreground;      /* we had the terminal at the start */
 	uint64_t deadline_ms; /* on the monotonic clock; 0 for none */
 
+	int ending_signal; /* the last that asked us to end, and when */
+	uint64_t ending_ms;
+	bool exited;
+	uint64_t exited_ms;
 	int status;            /* 128+N for signal N */
 	uint64_t max_resident; /* bytes, of the largest process that was waited for */
 };
@@ -27,6 +31,8 @@ enum wake {
 int supervisor_begin(struct supervisor *supervisor, sigset_t *mask, struct error *err);
 /* Sets the deadline. Call it after the fork, and before the workload runs. */
 void supervisor_keep_time(struct supervisor *supervisor, uint64_t deadline_ms);
+/* Passes on the signals that have come. Returns whether the workload has exited. */
+bool supervisor_step(struct supervisor *supervisor, pid_t workload);
 /* Also wakes when `watched`, which may be -1, is readable. */
 enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int watched);
 /* Takes the terminal back from whatever part of the workload had it. */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -19,6 +20,7 @@
 #include "service/client.h"
 #include "service/log_room.h"
 #include "service/loop_memory.h"
+#include "service/messages.h"
 #include "service/notify.h"
 #include "service/pump.h"
 #include "service/server.h"
@@ -166,6 +168,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 			census_take(&agent->census, &agent->registry);
 	}
 	notify_manager("WATCHDOG=1");
+	if (agent->options->on_demand)
+		messages_trim();
 	if (!server_is_idle(agent->server) || agent->registry.log_failing)
 		agent->busy_ms = monotonic_ms();
 	if (agent->options->on_demand && agent->settings.idle_ms &&
@@ -224,6 +228,9 @@ static void prepare_process(void)
 	}
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
 	setrlimit(RLIMIT_CPU, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
+	/* A core would hold the host's key. The limit also binds the export process. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	prctl(PR_SET_DUMPABLE, 0);
 	umask(022);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
@@ -274,11 +281,9 @@ int agent_run(const struct agent_options *options, struct error *err)
 	registry_init(&agent->registry);
 	prepare_process();
 	loop_memory_pack();
-	if (start(agent, err) < 0)
+	if (start(agent, err) < 0 || (options->on_demand && messages_open(err) < 0))
 		return -1;
-	if (options->on_demand)
-		dup2(STDOUT_FILENO, STDERR_FILENO);
-	else
+	if (!options->on_demand)
 		warn("the agent is ready, and logs to %s/log", agent->state_dir);
 	agent->export =
 		export_child_start(&agent->settings.export, agent->state_dir, agent->registry.log);

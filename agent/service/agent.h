@@ -8,7 +8,7 @@
 struct agent_options {
 	const char *state_dir;
 	const char *config; /* or NULL */
-	/* Started by a command: close stderr when ready, and leave when idle. */
+	/* Started by a command: turn stderr to a file when ready, and leave when idle. */
 	bool on_demand;
 };
 

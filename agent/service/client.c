@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -10,34 +11,45 @@
 
 #include "audit/fields.h"
 #include "base/build.h"
+#include "base/wait.h"
 #include "kernel/kernel.h"
 #include "kernel/programs.h"
 #include "sandbox/cgroup.h"
+#include "service/messages.h"
 
+#define ANSWER_NOTICE_SECONDS 20
 #define ANSWER_WAIT_SECONDS 300
 #define ATTEMPT_LIMIT 5
 
-static int lost_agent(struct error *err)
+static struct wait wait_for_answer(int agent)
 {
-	if (errno == EAGAIN)
-		return fail(err, "the agent has not answered for %d seconds", ANSWER_WAIT_SECONDS);
-	error_set(err, ECONNRESET, "the agent has gone away");
-	return -1;
+	struct ucred peer = { 0 };
+
+	getsockopt(agent, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	return (struct wait){ .what = "the agent to answer",
+			      .pid = peer.pid,
+			      .notice_seconds = ANSWER_NOTICE_SECONDS,
+			      .limit_seconds = ANSWER_WAIT_SECONDS };
 }
 
-static int transfer(int agent, void *bytes, size_t size, bool sending)
+static int transfer(int agent, void *bytes, size_t size, short direction, struct wait *wait,
+		    struct error *err)
 {
 	for (size_t done = 0; done < size;) {
 		char *at = (char *)bytes + done;
-		ssize_t moved =
-			TEMP_FAILURE_RETRY(sending ? send(agent, at, size - done, MSG_NOSIGNAL)
-						   : recv(agent, at, size - done, 0));
+		ssize_t moved = direction == POLLOUT ? send(agent, at, size - done, MSG_NOSIGNAL)
+						     : recv(agent, at, size - done, 0);
 
-		if (moved == 0)
-			errno = ECONNRESET;
-		if (moved <= 0)
+		if (moved > 0) {
+			done += moved;
+		} else if (moved == 0 || errno != EAGAIN) {
+			error_set(err, ECONNRESET, "the agent has gone away");
 			return -1;
-		done += moved;
+		} else if (wait_for_fd(wait, agent, direction, err) < 0) {
+			/* A late answer must not pass for that to the next request. */
+			shutdown(agent, SHUT_RDWR);
+			return -1;
+		}
 	}
 	return 0;
 }
@@ -47,17 +59,22 @@ int client_call(int agent, const Bailiff__Request *request, Bailiff__Response **
 {
 	AUTO(response_free_auto) Bailiff__Response *response = NULL;
 	uint8_t header[CONTROL_HEADER_SIZE];
+	struct wait wait = wait_for_answer(agent);
 	size_t size;
 	AUTO_FREE uint8_t *bytes = control_pack(&request->base, &size);
 
-	if (transfer(agent, bytes, size, true) < 0 ||
-	    transfer(agent, header, sizeof(header), false) < 0)
-		return lost_agent(err);
+	if (transfer(agent, bytes, size, POLLOUT, &wait, err) < 0)
+		return -1;
+	if (transfer(agent, header, sizeof(header), POLLIN, &wait, err) < 0)
+		return wait_given_up(err) && request->kind_case != BAILIFF__REQUEST__KIND_HELLO
+			       ? add_context(err,
+					     "the request was sent, and may yet be carried out")
+			       : -1;
 	if (control_size(header, &size, err) < 0)
 		return -1;
 	bytes = xreallocarray(bytes, size, 1);
-	if (transfer(agent, bytes, size, false) < 0)
-		return lost_agent(err);
+	if (transfer(agent, bytes, size, POLLIN, &wait, err) < 0)
+		return -1;
 	response = bailiff__response__unpack(NULL, size, bytes);
 	if (!response)
 		return fail(err, "the agent's answer is malformed");
@@ -79,17 +96,27 @@ int client_ask(int agent, Bailiff__Request__KindCase kind, Bailiff__Response **o
 	return client_call(agent, &request, out, err);
 }
 
-int client_connect(Bailiff__Response **hello, struct error *err)
+static int connect_socket(struct error *err)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX, .sun_path = CONTROL_SOCKET };
-	struct timeval patience = { .tv_sec = ANSWER_WAIT_SECONDS };
-	AUTO_CLOSE int agent = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	AUTO_CLOSE int agent = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct wait wait = wait_for_answer(agent);
 
-	if (agent < 0 ||
-	    setsockopt(agent, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-	    connect(agent, &address, sizeof(address)) < 0)
-		error_set_errno(err, "cannot reach the agent at " CONTROL_SOCKET);
-	else if (client_ask(agent, BAILIFF__REQUEST__KIND_HELLO, hello, err) == 0)
+	while (agent < 0 || connect(agent, &address, sizeof(address)) < 0) {
+		/* EAGAIN is a full queue of connections. */
+		if (errno != EAGAIN)
+			return fail_errno(err, "cannot reach the agent at " CONTROL_SOCKET);
+		if (wait_for_fd(&wait, -1, 0, err) < 0)
+			return -1;
+	}
+	return TAKE_FD(agent);
+}
+
+int client_connect(Bailiff__Response **hello, struct error *err)
+{
+	AUTO_CLOSE int agent = connect_socket(err);
+
+	if (agent >= 0 && client_ask(agent, BAILIFF__REQUEST__KIND_HELLO, hello, err) == 0)
 		return TAKE_FD(agent);
 	if (err->code == ECONNREFUSED || err->code == ECONNRESET)
 		err->code = ENOENT;
@@ -99,6 +126,10 @@ int client_connect(Bailiff__Response **hello, struct error *err)
 /* In a grandchild, so that the agent is nobody's child, and with nothing of the caller's open. */
 static void become_agent(const char *state_dir, int report)
 {
+	char *const words[] = { "bailiff",     "agent",           "--on-demand",
+				"--state-dir", (char *)state_dir, NULL };
+	/* The caller's variables may hold secrets, and the agent goes on to serve others. */
+	char *const environment[] = { getenv("BAILIFF_DEBUG") ? "BAILIFF_DEBUG=1" : NULL, NULL };
 	int null = open("/dev/null", O_RDWR);
 	sigset_t none;
 
@@ -109,9 +140,30 @@ static void become_agent(const char *state_dir, int report)
 	if (dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
 	    dup2(report, STDERR_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0u, 0) < 0)
 		_exit(1);
-	unsetenv("NOTIFY_SOCKET");
-	execl("/proc/self/exe", "bailiff", "agent", "--on-demand", "--state-dir", state_dir, NULL);
+	execve("/proc/self/exe", words, environment);
 	_exit(1);
+}
+
+/* To the end of the pipe. `*report` is the caller's to free, even on failure. */
+static int read_report(int reader, const char *cgroup, char **report, size_t *size,
+		       struct error *err)
+{
+	AUTO(fclose_auto) FILE *out = open_memstream(report, size);
+	AUTO(pids_clear) struct pids pids = { 0 };
+	struct wait wait = { .what = "the agent to start",
+			     .notice_seconds = START_NOTICE_SECONDS,
+			     .limit_seconds = START_WAIT_MS / 1000 };
+	char chunk[4096];
+	ssize_t got;
+
+	cgroup_pids(cgroup, &pids);
+	wait.pid = pids.count ? pids.items[pids.count - 1] : 0;
+	do {
+		if (wait_for_fd(&wait, reader, POLLIN, err) < 0)
+			return -1;
+		got = read(reader, chunk, sizeof(chunk));
+	} while (got > 0 && fwrite(chunk, got, 1, out) == 1);
+	return got ? fail_errno(err, "cannot read the agent's report") : 0;
 }
 
 /* The agent closes its stderr once it is listening. If it is not, its last line says why. */
@@ -137,7 +189,7 @@ static int start_agent(const char *state_dir, struct error *err)
 	if (child < 0)
 		return -1;
 	waitpid(child, NULL, 0);
-	if (read_all(reader, "the agent's report", CONTROL_SIZE_LIMIT, &report, &size, err) < 0)
+	if (read_report(reader, cgroup, &report, &size, err) < 0)
 		return -1;
 	if (!size)
 		return 0;
@@ -164,8 +216,10 @@ static int connect_suitable(const char *state_dir, bool any_build, struct error 
 
 	if (agent < 0 || (same_build && same_file(its_dir, state_dir)))
 		return TAKE_FD(agent);
-	if (client_ask(agent, BAILIFF__REQUEST__KIND_RETIRE, &answer, err) < 0 || !answer ||
-	    !answer->busy) {
+	if (client_ask(agent, BAILIFF__REQUEST__KIND_RETIRE, &answer, err) < 0 &&
+	    wait_given_up(err))
+		return -1;
+	if (!answer || !answer->busy) {
 		error_set(err, ENOENT, "the agent is leaving");
 		return -1;
 	}
@@ -192,7 +246,8 @@ static int connect_or_start(const char *state_dir, bool any_build, struct error 
 		if (agent >= 0 || err->code != ENOENT)
 			return agent;
 		if (attempt == ATTEMPT_LIMIT)
-			return fail(err, "the agent keeps stopping; `bailiff agent` shows why");
+			return fail(err, "the agent keeps stopping; " MESSAGES_FILE
+					 " or `bailiff agent` shows why");
 		/* With the lock in hand, look again first: its last holder may have started one. */
 		if (lock >= 0 ? start_agent(state_dir, err) < 0
 			      : (lock = control_lock(START_LOCK, START_WAIT_MS, err)) < 0)

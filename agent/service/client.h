@@ -25,7 +25,10 @@ int client_call_about(const char *state_dir, const char *name, const Bailiff__Re
 int client_describe(const char *state_dir, const char *name, Bailiff__Response **out,
 		    struct error *err);
 
-/* `out` may be NULL. The code is ECONNRESET if the agent has gone, and 0 if it refuses. */
+/*
+ * `out` may be NULL. The code is ECONNRESET if the agent has gone, and 0 if it refuses. After a
+ * wait that was given up, the connection is of no more use.
+ */
 int client_call(int agent, const Bailiff__Request *request, Bailiff__Response **out,
 		struct error *err);
 /* For a request that has no arguments. */

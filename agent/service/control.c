@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "base/clock.h"
+#include "base/wait.h"
 #include "bpf/abi.h"
 
 uint8_t *control_pack(const ProtobufCMessage *message, size_t *size)
@@ -84,19 +84,35 @@ int control_parse_request(const uint8_t *bytes, size_t size, Bailiff__Request **
 	return 0;
 }
 
+/* Whoever takes a lock writes its pid into the file. */
+static pid_t lock_holder(int fd)
+{
+	char text[16] = "";
+
+	return pread(fd, text, sizeof(text) - 1, 0) > 0 ? (pid_t)strtol(text, NULL, 10) : 0;
+}
+
 int control_lock(const char *path, unsigned wait_ms, struct error *err)
 {
-	uint64_t deadline = monotonic_ms() + wait_ms;
+	AUTO_FREE char *what = xasprintf("another bailiff to release %s", path);
+	struct wait wait = { .what = what,
+			     .notice_seconds = START_NOTICE_SECONDS,
+			     .limit_seconds = wait_ms / 1000 };
 	AUTO_CLOSE int fd = -1;
 
 	if (make_dirs(RUN_DIR, 0700, err) < 0)
 		return -1;
 	fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	for (unsigned pause_ms = 1; fd >= 0; pause_ms += pause_ms < 256 ? pause_ms : 0) {
-		if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+	for (unsigned pause_ms = 1; fd >= 0; pause_ms += pause_ms < 128 ? pause_ms : 0) {
+		if (flock(fd, LOCK_EX | LOCK_NB) == 0) {
+			dprintf(fd, "%-10d\n", getpid());
 			return TAKE_FD(fd);
-		if (errno != EWOULDBLOCK || monotonic_ms() >= deadline)
+		}
+		if (errno != EWOULDBLOCK)
 			break;
+		wait.pid = lock_holder(fd);
+		if (wait_check(&wait, err) < 0)
+			return -1;
 		usleep(pause_ms * 1000);
 	}
 	return fail_errno(err, "cannot lock %s", path);

@@ -11,6 +11,9 @@
 /* Held by whoever is starting or removing one. */
 #define START_LOCK RUN_DIR "/start.lock"
 
+/* On a slow host the kernel takes many seconds to verify the programs. */
+#define START_NOTICE_SECONDS 90
+
 #define CONTROL_HEADER_SIZE 4
 #define CONTROL_SIZE_LIMIT (96u << 20)
 #define SANDBOX_NAME_LIMIT 64
@@ -40,5 +43,5 @@ int sandbox_name_check(const char *name, struct error *err);
 /* A name that passes, from any text but an empty one. The caller frees it. */
 char *sandbox_name_from(const char *text);
 
-/* Returns a descriptor that holds the lock. The code is EWOULDBLOCK if the time runs out. */
+/* Returns a descriptor that holds the lock. The code is ETIMEDOUT if the time runs out. */
 int control_lock(const char *path, unsigned wait_ms, struct error *err);

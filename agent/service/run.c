@@ -2,16 +2,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/wait.h>
+#include <sys/param.h>
+#include <time.h>
 
 #include "audit/fields.h"
 #include "base/clock.h"
+#include "base/wait.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/supervise.h"
 #include "service/client.h"
 #include "service/start.h"
 
 #define FINISH_ATTEMPTS 5
+/* How long a killed workload may take to go. One in a dead filesystem never does. */
+#define DYING_MS 30000
 
 struct run {
 	const struct run_request *request;
@@ -56,6 +60,7 @@ static int confine(struct run *run, struct error *err)
 	while (command.items[command.count])
 		command.count++;
 	launch_settings(request->policy, getpid(), &start.settings);
+	start.settings.lists_changes = request->record_changes;
 	if (request->record_changes && start.settings.audit_writes == AUDIT_NONE)
 		start.settings.audit_writes = AUDIT_FIRST;
 	message.kind_case = BAILIFF__REQUEST__KIND_START;
@@ -85,7 +90,7 @@ static int create(struct run *run, struct error *err)
 	run->lock = cgroup_lock(run->cgroup, err);
 	if (run->lock < 0)
 		return -1;
-	return limits_apply(run->cgroup, &run->request->policy->limits, err);
+	return limits_apply(run->cgroup, &run->request->policy->limits, &run->outcome->limits, err);
 }
 
 /* The agent has gone. Another must collect the events, and know that the sandbox is still ours. */
@@ -100,37 +105,88 @@ static int reconnect(struct run *run, struct error *err)
 	return run->agent < 0 ? -1 : client_call(run->agent, &request, NULL, err);
 }
 
-static void supervise(struct run *run)
+static void kill_for_time(struct run *run)
+{
+	struct error err;
+
+	run->outcome->timed_out = true;
+	run->supervisor.deadline_ms = monotonic_ms() + DYING_MS;
+	if (cgroup_kill(run->cgroup, &err) < 0)
+		error_print(&err);
+}
+
+/* Signals and the time limit must not wait for an agent. */
+static void supervise_while_waiting(void *context)
+{
+	struct run *run = context;
+	uint64_t deadline = run->supervisor.deadline_ms;
+
+	if (!supervisor_step(&run->supervisor, run->launch.pid) && !run->outcome->timed_out &&
+	    deadline && monotonic_ms() >= deadline)
+		kill_for_time(run);
+}
+
+/* Returns false if it has given the wait for an agent up. */
+static bool await_exit(struct run *run, struct error *err)
+{
+	enum wake wake;
+
+	while ((wake = supervisor_wait(&run->supervisor, run->launch.pid, run->agent)) !=
+	       WAKE_EXITED) {
+		if (wake == WAKE_TIMEOUT && run->outcome->timed_out) {
+			warn("process %d was killed, but is stuck in the kernel", run->launch.pid);
+			break;
+		}
+		if (wake == WAKE_TIMEOUT) {
+			kill_for_time(run);
+		} else if (reconnect(run, err) < 0 && err->code != ECONNRESET) {
+			close_descriptor(&run->agent);
+			if (run->supervisor.exited && wait_given_up(err))
+				return false;
+			warn("the sandbox is still confined, but no agent collects its events: %s",
+			     err->text);
+		}
+	}
+	return true;
+}
+
+/* Fails, once the workload has ended, if no agent is to be had. */
+static int supervise(struct run *run, struct error *err)
 {
 	struct run_outcome *outcome = run->outcome;
-	uint64_t timeout = run->request->policy->limits.timeout_ms, began = monotonic_ms();
+	uint64_t timeout = outcome->limits.timeout_ms, began = monotonic_ms();
+	uint64_t booted = time_of_boot_ns();
 	AUTO_FREE char *events = xasprintf("%s/cgroup.events", run->cgroup);
 	AUTO_CLOSE int cgroup_events = open(events, O_RDONLY | O_CLOEXEC);
-	struct error err;
-	enum wake wake;
+	struct timespec now;
+	bool agent_left;
 
 	run->supervisor.cgroup_events = cgroup_events;
 	if (timeout)
 		supervisor_keep_time(&run->supervisor, began + timeout);
-	if (launch_release(&run->launch, &err) < 0)
-		error_print(&err);
-	while ((wake = supervisor_wait(&run->supervisor, run->launch.pid, run->agent)) !=
-	       WAKE_EXITED) {
-		if (wake == WAKE_TIMEOUT) {
-			outcome->timed_out = true;
-			run->supervisor.deadline_ms = 0;
-			if (cgroup_kill(run->cgroup, &err) < 0)
-				error_print(&err);
-		} else if (reconnect(run, &err) < 0 && err.code != ECONNRESET) {
-			warn("the sandbox is still confined, but no agent collects its events: %s",
-			     err.text);
-			close_descriptor(&run->agent);
-		}
-	}
-	outcome->wall_ms = monotonic_ms() - began;
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	wait_set_duty(supervise_while_waiting, run);
+	if (launch_release(&run->launch, err) < 0)
+		error_print(err);
+	agent_left = await_exit(run, err);
+	wait_set_duty(NULL, NULL);
+	/* Less the time by which the clock has been set back since. */
+	outcome->began_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec -
+			    (booted - MIN(booted, time_of_boot_ns()));
+	outcome->wall_ms =
+		(run->supervisor.exited ? run->supervisor.exited_ms : monotonic_ms()) - began;
 	outcome->status = outcome->timed_out ? RUN_TIMEOUT : run->supervisor.status;
 	outcome->usage.memory_peak = run->supervisor.max_resident;
 	usage_read(run->cgroup, &outcome->usage);
+	return agent_left ? 0 : -1;
+}
+
+/* A workload that outlived the loss of a process, and succeeded, was not ended by it. */
+static char *cause_of(const struct run_outcome *outcome)
+{
+	if (outcome->timed_out)
+		return "timeout";
+	return outcome->usage.oom_kills && outcome->status ? "memory" : "exited";
 }
 
 static int finish(struct run *run, struct error *err)
@@ -138,7 +194,7 @@ static int finish(struct run *run, struct error *err)
 	Bailiff__Request request = BAILIFF__REQUEST__INIT;
 	Bailiff__SandboxEnd end = BAILIFF__SANDBOX_END__INIT;
 
-	end.cause = run->outcome->timed_out ? "timeout" : "exited";
+	end.cause = cause_of(run->outcome);
 	end.status = run->supervisor.status;
 	request.kind_case = BAILIFF__REQUEST__KIND_FINISH;
 	request.finish = &end;
@@ -176,19 +232,23 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 	    supervisor_begin(&run.supervisor, &run.launch.signal_mask, err) < 0)
 		return -1;
 	run.launch.cgroup = run.cgroup;
+	run.launch.tmp_bytes = outcome->limits.tmp_bytes;
 	if (launch_prepare(&run.launch, err) < 0 || confine(&run, err) < 0 ||
 	    (request->before_start &&
 	     request->before_start(request, outcome->sandbox_id, err) < 0)) {
-		/* The child leaves when its channel closes. */
-		close_descriptor(&run.launch.channel);
-		if (run.launch.pid > 0)
-			waitpid(run.launch.pid, NULL, 0);
 		run.supervisor.status = RUN_FAILURE;
-		finish(&run, &ignored);
+		/* An agent that does not answer now will find the sandbox abandoned. */
+		if (wait_given_up(err))
+			cgroup_kill(run.cgroup, &ignored);
+		else
+			finish(&run, &ignored);
 		return -1;
 	}
-	supervise(&run);
-	result = finish(&run, err);
+	result = supervise(&run, err);
+	if (result < 0)
+		cgroup_kill(run.cgroup, &ignored);
+	else
+		result = finish(&run, err);
 	supervisor_end(&run.supervisor);
 	if (result < 0 || summary_read(request->state_dir, &run.position, outcome->sandbox_id,
 				       &outcome->summary, err) < 0)

@@ -25,7 +25,9 @@ struct run_outcome {
 	char *sandbox_id;
 	int status; /* the workload's, or an enum run_status */
 	bool timed_out;
+	uint64_t began_ns; /* by the clock of files' times, just before the command started */
 	uint64_t wall_ms;
+	struct limits limits; /* those in force; 0 is none */
 	struct usage usage;
 	struct summary summary;
 };

@@ -25,7 +25,7 @@ static uint64_t resident_bytes(const char *pid)
 	return strtoull(text + strcspn(text, " "), NULL, 10) * getpagesize();
 }
 
-/* A cgroup counts its memory only where the controller is on, as it is under `limits.memory`. */
+/* A cgroup counts its memory only where the controller is on, as `run` has it where it can. */
 static uint64_t add_up_memory(const char *cgroup)
 {
 	AUTO_FREE char *procs = xasprintf("%s/cgroup.procs", cgroup);

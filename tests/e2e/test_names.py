@@ -308,7 +308,7 @@ def test_audit_mode_resolves_everything_and_says_what_it_would_deny(workers, usu
 
 def test_the_summary_speaks_in_names(usual):
     done = run(POLICY, "bash", "-c", "</dev/tcp/other.test/80; </dev/tcp/x.a.test/81", prefix=usual)
-    assert "resolve  other.test" in done.stderr and "network.allow: other.test:443" in done.stderr
+    assert "resolve  other.test" in done.stderr and "network.allow: other.test:80\n" in done.stderr
     assert "connect  x.a.test:81" in done.stderr and "network.allow: x.a.test:81" in done.stderr
 
 

@@ -223,7 +223,8 @@ def run_for_result(policy, work, script, *flags):
 def test_memory_limit(work):
     script = "head -c 100M /dev/zero | tail"
     done, result = run_for_result({"limits": {"memory": "32M"}}, work, script)
-    assert done.returncode == 137 and "ran out of memory" in done.stderr
+    assert done.returncode == 137 and "ran out of memory at its limit of 32M" in done.stderr
+    assert result["cause"] == events(done.name)[-1]["cause"] == "memory"
     assert result["resources"]["oom_kills"] >= 1
     assert 16 << 20 < result["resources"]["memory_peak_bytes"] <= 33 << 20
     assert run({}, "sh", "-c", script + " >/dev/null").returncode == 0
@@ -260,16 +261,20 @@ def test_result_lists_changes_with_digests(work, user):
         "mv dir moved; ln -s /etc/shadow link; mkfifo fifo; echo >/tmp/x >/dev/null; "
         "ln -s /scratch/victim result.json", "--user", user, "--fail-on-deny")
 
-    def file(content):
-        return {"state": "file", "size": len(content),
+    def file(change, content):
+        return {"change": change, "state": "file", "mode": "0644", "size": len(content),
                 "sha256": hashlib.sha256(content).hexdigest()}
 
+    def made(state, mode):
+        return {"change": "created", "state": state, "mode": mode}
+
+    gone = {"change": "removed", "state": "removed"}
     changed = {item.pop("path").removeprefix(f"{work}/"): item for item in result["changed_files"]}
     assert changed == {
-        "made": file(b"new"), "edited": file(b"older"), "removed": {"state": "removed"},
-        "dir": {"state": "removed"}, "moved": {"state": "directory"}, "moved/inside": file(b"old"),
-        "moved/.env": {"state": "file", "size": 3, "sha256": None}, "link": {"state": "symlink"},
-        "fifo": {"state": "other"}, "result.json": {"state": "symlink"}}
+        "made": file("created", b"new"), "edited": file("modified", b"older"), "removed": gone,
+        "dir": gone, "moved": made("directory", "0755"), "moved/inside": file("created", b"old"),
+        "moved/.env": {**file("created", b"old"), "sha256": None}, "link": made("symlink", "0777"),
+        "fifo": made("other", "0644"), "result.json": made("symlink", "0777")}
     assert not Path("/scratch/victim").exists()
     assert (done.returncode, result["status"], result["workload_status"]) == (123, 123, 0)
     assert (result["sandbox"], result["complete"]) == (done.name, True)

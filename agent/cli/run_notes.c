@@ -1,0 +1,177 @@
+#include "cli/run_notes.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "learn/inspect.h"
+#include "policy/layers.h"
+#include "policy/units.h"
+
+#define ENVIRONMENT_SIZE_LIMIT (4u << 20)
+
+/* `place` is a file's name, or starts with one. */
+static bool is_shipped(const char *place)
+{
+	return strncmp(place, SHIPPED_DIR "/", strlen(SHIPPED_DIR "/")) == 0;
+}
+
+static void print_own_warnings(struct policy *policy, const struct tables *tables)
+{
+	bool own = false;
+
+	VEC_EACH (file, &policy->files)
+		own |= !is_shipped(*file);
+	if (own)
+		policy_inspect(policy, tables);
+	VEC_EACH (warning, &policy->warnings)
+		if (!is_shipped(*warning))
+			warn("warning: %s", *warning);
+}
+
+static bool has_variable(const struct strings *entries, const char *pattern)
+{
+	VEC_EACH (entry, entries) {
+		AUTO_FREE char *name = xmemdup(*entry, strcspn(*entry, "="));
+
+		if (fnmatch(pattern, name, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Adds the environment that sudo was started with. False unless it is our parent. */
+static bool read_before_sudo(struct strings *entries)
+{
+	AUTO_FREE char *name_file = xasprintf("/proc/%d/comm", getppid()), *name = NULL;
+	AUTO_FREE char *file = xasprintf("/proc/%d/environ", getppid()), *text = NULL;
+	struct error ignored;
+	size_t size;
+
+	if (file_read(AT_FDCWD, name_file, 64, &name, NULL, &ignored) < 0 || !is(name, "sudo\n") ||
+	    file_read(AT_FDCWD, file, ENVIRONMENT_SIZE_LIMIT, &text, &size, &ignored) < 0)
+		return false;
+	for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+		strings_add(entries, text + at);
+	return true;
+}
+
+static void note_taken_by_sudo(const struct policy *policy)
+{
+	AUTO(strings_clear) struct strings given = { 0 }, before = { 0 };
+	bool own = false, known;
+
+	VEC_EACH (grant, &policy->env_grants)
+		own |= !is_shipped(grant->origin.file);
+	if (!own || !getenv("SUDO_UID"))
+		return;
+	launch_environment(policy, &given);
+	known = read_before_sudo(&before);
+	VEC_EACH (grant, &policy->env_grants) {
+		if (is_shipped(grant->origin.file))
+			continue;
+		if (!known && !has_variable(&given, grant->name))
+			warn("env.keep names %s, which is not set here; sudo removes a variable "
+			     "unless it is given --preserve-env=NAME",
+			     grant->name);
+		VEC_EACH (entry, &before) {
+			AUTO_FREE char *name = xmemdup(*entry, strcspn(*entry, "="));
+
+			if (fnmatch(grant->name, name, 0) == 0 && !has_variable(&given, name))
+				warn("sudo has removed %s, which env.keep names; use `sudo "
+				     "--preserve-env=%s`",
+				     name, name);
+		}
+	}
+}
+
+void run_notes_before(struct policy *policy, const struct tables *tables)
+{
+	print_own_warnings(policy, tables);
+	if (policy->starts_in_private_dir)
+		warn("the workload gets an empty directory in place of this one; to give it files, "
+		     "run from a folder of their own");
+	note_taken_by_sudo(policy);
+}
+
+static bool may_have_needed_network(const struct policy *policy, const struct run_outcome *outcome)
+{
+	VEC_EACH (denial, &outcome->summary.denials)
+		if (is(denial->type, "dns") ||
+		    (is(denial->type, "net") && !is(denial->protocol, "unix")))
+			return true;
+	VEC_EACH (rule, &policy->rules)
+		if (rule->kind == NETWORK_ALLOW && outcome->status)
+			return true;
+	return false;
+}
+
+/* Names only: a proxy's address may hold a password. */
+static void note_dropped_proxies(const struct policy *policy)
+{
+	static const char *const names[] = { "http_proxy", "https_proxy", "all_proxy",
+					     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY" };
+	AUTO(strings_clear) struct strings given = { 0 }, before = { 0 };
+	AUTO_FREE char *dropped = NULL;
+	bool by_sudo = false;
+
+	launch_environment(policy, &given);
+	read_before_sudo(&before);
+	for (size_t i = 0; i < COUNT(names); i++) {
+		AUTO_FREE char *earlier = NULL;
+
+		if (has_variable(&given, names[i]) ||
+		    !(getenv(names[i]) || has_variable(&before, names[i])))
+			continue;
+		by_sudo |= !getenv(names[i]);
+		earlier = dropped;
+		dropped = earlier ? xasprintf("%s,%s", earlier, names[i]) : xstrdup(names[i]);
+	}
+	if (dropped)
+		warn("the workload was not given %s; for it to use the proxy, allow the proxy's "
+		     "address, and add env.keep: [%s]%s",
+		     dropped, dropped, by_sudo ? " and sudo's --preserve-env" : "");
+}
+
+static void note_limits(const struct run_outcome *outcome)
+{
+	const struct limits *limits = &outcome->limits;
+	const char *name = outcome->summary.name;
+	AUTO_FREE char *timeout = quantity_format(QUANTITY_MILLISECONDS, limits->timeout_ms);
+	AUTO_FREE char *memory = quantity_format(QUANTITY_BYTES, limits->memory_bytes);
+
+	if (outcome->timed_out)
+		warn("%s was killed at its time limit of %s", name, timeout);
+	if (outcome->usage.oom_kills && outcome->usage.own_ooms)
+		warn("%s ran out of memory at its limit of %s, and a process was killed; --memory "
+		     "sets the limit, up to the caller's own",
+		     name, memory);
+	else if (outcome->usage.oom_kills)
+		warn("the host ran out of memory, and a process of %s was killed", name);
+	if (outcome->usage.refused_forks && limits->pids)
+		warn("%s reached its limit of %" PRIu64 " processes and threads; limits.pids sets "
+		     "it, up to the caller's own",
+		     name, limits->pids);
+}
+
+static bool has_own_quiet_rule(const struct policy *policy)
+{
+	VEC_EACH (rule, &policy->rules)
+		if (rule->kind == AUDIT_QUIET && !is_shipped(rule->origin.file))
+			return true;
+	return false;
+}
+
+void run_notes_after(const struct policy *policy, const struct run_outcome *outcome)
+{
+	const struct summary *summary = &outcome->summary;
+
+	summary_print(summary, stderr);
+	/* Programs carry on without what the shipped policies keep quiet. */
+	if (outcome->status && !summary->denied && is(summary->cause, "exited"))
+		summary_print_quiet(summary, has_own_quiet_rule(policy), stderr);
+	if (may_have_needed_network(policy, outcome))
+		note_dropped_proxies(policy);
+	note_limits(outcome);
+}

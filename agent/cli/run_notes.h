@@ -1,0 +1,9 @@
+/* What `run` tells its user on stderr, before the workload starts and after it has ended. */
+#pragma once
+
+#include "service/run.h"
+
+/* The warnings about the user's own policy files, and the variables that sudo has taken. */
+void run_notes_before(struct policy *policy, const struct tables *tables);
+/* What was denied, which limit was reached, and what else may explain a failure. */
+void run_notes_after(const struct policy *policy, const struct run_outcome *outcome);

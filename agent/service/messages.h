@@ -1,0 +1,11 @@
+/* The warnings of an agent that was started on demand, which has no terminal and no journal. */
+#pragma once
+
+#include "base/file.h"
+
+#define MESSAGES_FILE RUN_DIR "/agent.log"
+
+/* Makes the file stderr. */
+int messages_open(struct error *err);
+/* Moves a full file's text to MESSAGES_FILE.old. */
+void messages_trim(void);
