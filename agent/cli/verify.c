@@ -171,11 +171,11 @@ static int verify_bundle(struct verification *verification, struct error *err)
 	if (bundle.rederived)
 		NOTE(verification,
 		     "The report, the OSCAL files and the CSV files follow from the records.");
-	else
+	VEC_EACH (name, &bundle.unchecked)
 		NOTE(verification,
-		     "Its documents are signed, but only bailiff %.40s can check that they "
-		     "follow from the records.",
-		     bundle.manifest.made_by);
+		     "Not checked: %s is signed, but is no document that the records give. Do not "
+		     "rely on it.",
+		     *name);
 	note_signer(verification, &bundle.sender);
 	if (memcmp(&bundle.sender, &bundle.signer, sizeof(bundle.signer)) != 0) {
 		AUTO_FREE char *fingerprint = public_key_fingerprint(&bundle.signer);
@@ -255,7 +255,7 @@ static int verify_main(const struct command *self, int argc, char **argv)
 const struct command verify_command = {
 	.name = "verify",
 	.summary = "Check the log, or a bundle of evidence, against its signatures",
-	.usage = "[DIR] [--key FILE] [--checkpoint FILE] [--json]",
+	.usage = "[DIR] [--key FILE]... [--checkpoint FILE]... [--json]",
 	.help = "  DIR                a bundle, or a state directory (default: the host's)\n"
 		"  --key FILE         the host's public key, from a source that you trust\n"
 		"  --checkpoint FILE  an earlier checkpoint, which the log must continue\n"

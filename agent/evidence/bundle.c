@@ -17,6 +17,7 @@ void bundle_clear(struct bundle *bundle)
 	manifest_clear(&bundle->manifest);
 	checkpoint_clear(&bundle->checkpoint);
 	text_map_clear(&bundle->output.sums);
+	strings_clear(&bundle->unchecked);
 	strings_clear(&bundle->uncovered);
 }
 

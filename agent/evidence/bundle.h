@@ -14,6 +14,7 @@ struct bundle {
 	struct assessment assessment;
 	struct output output;
 	bool rederived;           /* the documents are those that its records give */
+	struct strings unchecked; /* signed files that hold none of those documents */
 	struct strings uncovered; /* files in the folder that nothing signs */
 };
 

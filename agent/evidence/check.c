@@ -9,6 +9,7 @@
 #include "evidence/bundle.h"
 
 #define SMALL_FILE_LIMIT (64 << 10)
+#define STUB_LIMIT 80
 
 bool bundle_is_in(const char *dir)
 {
@@ -100,20 +101,74 @@ static int read_parts(int dir, const struct public_keys *keys, struct bundle *bu
 	return 0;
 }
 
-/* Another version may word things otherwise, so then only its records can be relied on. */
-static int compare_derived(struct bundle *bundle, const struct text_map *sums, struct error *err)
+/* A line of plain text in a document's place, which could pass for no report and no OSCAL. */
+static bool is_stub(int dir, const char *name)
 {
-	const struct text_map *derived = &bundle->output.sums;
+	AUTO_FREE char *text = NULL;
+	struct error ignored;
+	size_t size;
 
-	bundle->rederived = strcmp(bundle->manifest.made_by, BAILIFF_VERSION) == 0;
-	for (size_t i = 0; bundle->rederived && i < text_map_count(derived); i++) {
+	return read_part(dir, name, STUB_LIMIT, &text, &size, &ignored) == 0 &&
+	       strcspn(text, "<{\n") + 1 == size;
+}
+
+static bool is_one_of(const char *name, const char *const *names)
+{
+	while (*names && strcmp(name, *names) != 0)
+		names++;
+	return *names;
+}
+
+/*
+ * Every document is derived again, whatever version the manifest names, since a forger chooses
+ * that. Only the wording and the judgements can be another version's own: those go to `doubtful`.
+ */
+static int compare_derived(int dir, struct bundle *bundle, const struct text_map *sums,
+			   struct strings *doubtful, struct error *err)
+{
+	static const char *const worded[] = { REPORT_FILE, PLAN_FILE, RESULTS_FILE, "sandboxes.csv",
+					      NULL };
+	static const char *const sources[] = { MANIFEST_FILE, CHECKPOINT_FILE, RECORDS_FILE,
+					       KEY_FILE, NULL };
+	const struct text_map *derived = &bundle->output.sums;
+	bool ours = strcmp(bundle->manifest.made_by, BAILIFF_VERSION) == 0;
+
+	for (size_t i = 0; i < text_map_count(derived); i++) {
 		const char *name = text_map_key(derived, i);
 		const uint8_t *stated = sums_find(sums, name);
 
-		if (!stated || memcmp(stated, text_map_value(derived, i), SHA256_SIZE) != 0)
+		if (stated && memcmp(stated, text_map_value(derived, i), SHA256_SIZE) == 0)
+			continue;
+		if (ours || !stated || !is_one_of(name, worded))
 			return fail(err, "%s is not what the bundle's records give", name);
+		strings_add(is_stub(dir, name) ? &bundle->unchecked : doubtful, name);
+	}
+	bundle->rederived = !bundle->unchecked.count;
+	for (size_t i = 0; i < text_map_count(sums); i++) {
+		const char *name = text_map_key(sums, i);
+
+		if (!sums_find(derived, name) && !is_one_of(name, sources))
+			strings_add(&bundle->unchecked, name);
 	}
 	return 0;
+}
+
+static int refuse_doubtful(const struct bundle *bundle, const struct strings *doubtful,
+			   struct error *err)
+{
+	char names[128] = "", *end = names;
+
+	VEC_EACH (name, doubtful)
+		end = stpcpy(stpcpy(end, end > names ? ", " : ""), *name);
+	if (!doubtful->count)
+		return 0;
+	return fail(
+		err,
+		"the signatures and the records are sound, but these could not be checked: %s. "
+		"They are not what this bailiff derives from the records, so they are forged or "
+		"in the words of bailiff %.40s, which the bundle names; verify it with that "
+		"version",
+		names, bundle->manifest.made_by);
 }
 
 static void list_uncovered(const char *dir, const char *prefix, const struct text_map *sums,
@@ -164,6 +219,7 @@ int bundle_check(const char *dir, const struct public_keys *keys, struct kept_ch
 	AUTO_CLOSE int folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(public_keys_clear) struct public_keys own = { 0 };
 	AUTO(text_map_clear) struct text_map sums = NO_SUMS;
+	AUTO(strings_clear) struct strings doubtful = { 0 };
 	AUTO_FREE char *key_text = NULL;
 
 	if (folder < 0)
@@ -178,10 +234,12 @@ int bundle_check(const char *dir, const struct public_keys *keys, struct kept_ch
 	bundle->output = (struct output){ .dir = -1, .sums = NO_SUMS };
 	if (check_sums(folder, keys, &bundle->sender, &sums, err) < 0 ||
 	    read_parts(folder, keys, bundle, err) < 0 ||
-	    bundle_derive(dir, kept, bundle, err) < 0 || compare_derived(bundle, &sums, err) < 0)
+	    bundle_derive(dir, kept, bundle, err) < 0 ||
+	    compare_derived(folder, bundle, &sums, &doubtful, err) < 0)
 		return unsound(err);
 	list_uncovered(dir, "", &sums, &bundle->uncovered);
 	list_uncovered(dir, "log/", &sums, &bundle->uncovered);
 	list_uncovered(dir, "policies/", &sums, &bundle->uncovered);
-	return check_kept(kept, keys, bundle, err);
+	return check_kept(kept, keys, bundle, err) < 0 ? -1
+						       : refuse_doubtful(bundle, &doubtful, err);
 }

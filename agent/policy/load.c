@@ -85,7 +85,10 @@ static int merge(struct loader *loader, struct layers *layers, struct error *err
 	strings_sort_unique(&policy->deny_syscalls);
 	strings_sort_unique(&policy->env_keep);
 	strings_sort_unique(&policy->env_set);
-	return vars_finish(loader->vars, &policy->vars, err) < 0 ? blame_request(err) : 0;
+	if (vars_finish(loader->vars, &policy->vars, err) < 0)
+		return blame_request(err);
+	vars_report(loader->vars, policy);
+	return 0;
 }
 
 static int find_own_dirs(struct policy *policy, const char *state, struct error *err)

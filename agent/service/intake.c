@@ -110,7 +110,8 @@ void registry_on_event(void *context, const struct raw_event *event, size_t size
 	if (entry->before && event->table == entry->before->start->table &&
 	    event->table != start->start->table)
 		start = entry->before;
-	if (!event_decode(event, size, start, registry->redactor, registry->boot_time, &decoded)) {
+	if (!event_decode(event, size, start, withheld_redactor(entry), registry->boot_time,
+			  &decoded)) {
 		entry->dropped++;
 		return;
 	}

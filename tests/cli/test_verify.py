@@ -140,11 +140,39 @@ def test_not_even_the_keys_holder_can_reword_a_document(verify, host, bundle, na
     assert f"{name} is not what" in verify(bundle, status=1)["fault"]
 
 
-def test_not_even_the_keys_holder_can_leave_an_event_out(verify, host, bundle):
-    """A leaf's hash in its place keeps the root, and another version's documents go unchecked."""
+@pytest.mark.parametrize("name, status", [
+    ("report.html", 2), ("assessment-results.json", 2), ("sandboxes.csv", 2), ("events.csv", 1),
+    ("policies/*", 1)])
+def test_naming_another_version_hides_no_rewording(bailiff, host, bundle, name, status):
+    path = next(bundle.glob(name))
+    path.write_text(path.read_text().replace("no evidence", "supported") + " ")
     edit_manifest(bundle, bailiff="0.0.0")
     host.sign_bundle(bundle)
-    assert not verify(bundle)["documents_checked"]
+    done = bailiff("verify", bundle)
+    assert done.returncode == status and path.name in done.stdout + done.stderr
+    assert "bundle is intact" not in done.stdout
+
+
+def test_the_first_releases_documents_are_derived_byte_for_byte(verify):
+    """If this fails, raise BUNDLE_VERSION and keep deriving the first format as it was."""
+    assert verify(ROOT / "tests/samples/bundle-v1-documents")["documents_checked"]
+
+
+def test_what_was_not_checked_is_named(verify, host, bundle):
+    found = verify(ROOT / "tests/samples/bundle-v1")
+    assert not found["documents_checked"]
+    assert {note.split()[2] for note in found["notes"] if note.startswith("Not checked")} == {
+        "report.html", "assessment-plan.json", "assessment-results.json"}
+    (bundle / "summary.html").write_text("All is well")
+    with open(bundle / "SHA256SUMS", "a") as sums:
+        sums.write(f"{'0' * 64}  summary.html\n")
+    host.sign_bundle(bundle)
+    assert any("Not checked: summary.html" in note for note in verify(bundle)["notes"])
+
+
+def test_not_even_the_keys_holder_can_leave_an_event_out(verify, host, bundle):
+    """A leaf's hash in its place keeps the root, and another version's documents may differ."""
+    edit_manifest(bundle, bailiff="0.0.0")
     frames, choices = read_frames(bundle / RECORDS), random.Random(2)
     owners = [schema().Event.FromString(frame.event).sandbox_id for frame in frames]
     own = [at for at, owner in enumerate(owners) if owner]
