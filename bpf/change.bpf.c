@@ -5,11 +5,13 @@
 
 #include "digest.h"
 #include "file.h"
+#include "made.h"
 #include "syscall.h"
 
 /* Larger than any architecture's kernel stack, and far smaller than its distance from the heap. */
 #define STACK_SPAN (128 << 10)
 #define RENAME_EXCHANGE 0x2
+#define LOOKUP_DIRECTORY 0x2
 
 enum move {
 	MOVE_RENAME,
@@ -29,28 +31,58 @@ INLINE bool may_pose_as_kernel(const struct sandbox *sandbox)
 	       PEEK(task_struct, bpf_get_current_task(), cred, user_ns, level) > 0;
 }
 
+/* An ACL can give the group the right to run a file, so attributes count once it has either bit. */
+INLINE bool change_sets_id(__u64 dentry, __u32 action, __u32 mode)
+{
+	__u32 before = PEEK(dentry, dentry, d_inode, i_mode);
+
+	return mode_sets_id(mode) || mode & S_ISGID & ~before ||
+	       (action == ACTION_XATTR && before & (S_ISUID | S_ISGID));
+}
+
+/* The rest of a creation's job. Returns 0 or the errno. */
+INLINE int end_creation(struct job *job, const struct sandbox *sandbox, __u64 dentry, __u32 mode)
+{
+	if (mode & NAME_MAY_EXIST && !job_allowed(job)) {
+		job_drop(job);
+		return ESTALE;
+	}
+	if (mode & OPEN_FOLLOWS && open_records_creation(sandbox, dentry))
+		job->record = AUDIT_NONE;
+	if (!(mode & BY_OPEN) && (job_allowed(job) || sandbox->audit) && !job_asks_if_made(job) &&
+	    job_is_noted(job))
+		made_expect(dentry);
+	return job_end(job) ? EACCES : 0;
+}
+
 /* With `anywhere` there is no mount. Each program is verified with only the way that it takes. */
-INLINE int change_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type,
+INLINE int change_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 mode,
 		     const bool anywhere)
 {
 	struct sandbox *sandbox = sandbox_find(cgroup);
+	bool creates = !anywhere && action == ACTION_CREATE;
+	__u32 type = mode & S_IFMT;
 	struct job *job;
 
 	if (!sandbox)
-		return 1;
+		return EACCES;
 	if (anywhere ? dentry_is_memory(dentry) : mount_is_internal(vfsmount))
-		return judge_pathless(sandbox, dentry, action, OPEN_WRITE);
+		return judge_pathless(sandbox, dentry, action, OPEN_WRITE) ? EACCES : 0;
 	if (anywhere && acting_for_kernel() && !may_pose_as_kernel(sandbox))
 		return 0;
 	job = job_begin(cgroup, action);
 	if (!job)
-		return job_missing(cgroup, action);
+		return job_missing(cgroup, action) ? EACCES : 0;
 	if (!type)
 		type = dentry_type(dentry);
 	if (anywhere)
 		path_rule_anywhere(job, dentry, ACCESS_WRITE, type == S_IFDIR);
 	else
 		path_rule(job, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
+	if (creates)
+		rule_new_name(job, dentry, ACCESS_WRITE);
+	if (type != S_IFDIR && change_sets_id(dentry, action, mode))
+		rule_set_id(job, sandbox);
 	if (type == S_IFCHR &&
 	    DEVICE_MAJOR(PEEK(dentry, dentry, d_inode, i_rdev)) == UNIX98_PTY_SLAVE_MAJOR) {
 		if (is_own_terminal(cgroup, dentry))
@@ -62,17 +94,19 @@ INLINE int change_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, _
 	}
 	rule_stream_reason(job, dentry);
 	job->record = sandbox->audit_writes;
-	return job_end(job);
+	if (creates)
+		return end_creation(job, sandbox, dentry, mode);
+	return job_end(job) ? EACCES : 0;
 }
 
-__noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 type)
+__noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 mode)
 {
-	return change_by(cgroup, vfsmount, dentry, action, type, false);
+	return change_by(cgroup, vfsmount, dentry, action, mode, false);
 }
 
-__noinline int judge_attribute(__u64 cgroup, __u64 dentry, __u32 action)
+__noinline int judge_attribute(__u64 cgroup, __u64 dentry, __u32 action, __u32 mode)
 {
-	return change_by(cgroup, 0, dentry, action, 0, true);
+	return change_by(cgroup, 0, dentry, action, mode, true);
 }
 
 /* For the hooks that the kernel gives no mount. */
@@ -80,8 +114,8 @@ INLINE int hook_attribute(const struct dentry *dentry, enum action action)
 {
 	struct sandbox *sandbox = current_sandbox();
 
-	return sandbox && judge_attribute(sandbox->cgroup, address_of(dentry), action) ? -EACCES
-										       : 0;
+	return sandbox && judge_attribute(sandbox->cgroup, address_of(dentry), action, 0) ? -EACCES
+											  : 0;
 }
 
 /* Rules on one end of a move. Returns with the job's `standing` set for a directory. */
@@ -93,6 +127,8 @@ __noinline int rule_move_end(struct job *job, __u64 vfsmount, __u64 dentry, __u3
 	if (!sandbox)
 		return 0;
 	path_rule(job, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
+	if (part == PART_SECOND && !dentry_type(dentry))
+		rule_new_name(job, dentry, ACCESS_WRITE);
 	rule_device_change(job, sandbox, dentry_type(dentry));
 	job_put_text(job, part);
 	job->record = sandbox->audit_writes;
@@ -136,6 +172,12 @@ INLINE void rule_move(struct job *job, __u64 vfsmount, __u64 from, __u64 to)
 		job_set(job, RULE_PROTECTED_BENEATH, 0);
 }
 
+INLINE void note_moved(__u64 cgroup, __u64 dentry)
+{
+	if (dentry_type(dentry) != S_IFDIR)
+		made_note(cgroup, POINTER(dentry, dentry, d_inode));
+}
+
 /* Returns 0 or the errno. */
 __noinline int judge_move(__u64 cgroup, __u64 vfsmount, __u64 from, __u64 to, __u32 move)
 {
@@ -154,6 +196,12 @@ __noinline int judge_move(__u64 cgroup, __u64 vfsmount, __u64 from, __u64 to, __
 	rule_move(job, vfsmount, from, to);
 	if (gravity(back) > gravity(job->ruling))
 		job->ruling = back;
+	/* The workload could read and write the file by its old name, so it is as good as made. */
+	if (job->event.flags & EVENT_MADE && job_allowed(job)) {
+		note_moved(cgroup, from);
+		if (move == MOVE_EXCHANGE)
+			note_moved(cgroup, to);
+	}
 	/* EXDEV makes mv copy instead, and then each file is judged. */
 	error = job->ruling.rule == RULE_PROTECTED_BENEATH ? EXDEV : EACCES;
 	return job_end(job) ? error : 0;
@@ -184,16 +232,37 @@ int BPF_PROG(file_link, struct dentry *from, const struct path *dir, struct dent
 	return hook_move(dir, from, to, MOVE_LINK);
 }
 
+/* Whether the open that is under way will be tried again, should it fail with ESTALE. */
+INLINE bool is_first_try(__u32 flags)
+{
+	/* LOOKUP_OPEN and LOOKUP_CREATE without LOOKUP_REVAL, as numbered before 6.15 and since. */
+	return (flags & 0x320) == 0x300 || (flags & 0x303a0) == 0x30000;
+}
+
+/* What the current task's lookup says of a creation. Only an open's lasts until then. */
+INLINE __u32 open_under_way(void)
+{
+	__u64 lookup = POINTER(task_struct, bpf_get_current_task(), nameidata);
+	__u32 flags = PEEK(nameidata, lookup, flags);
+
+	if (!lookup)
+		return 0;
+	/* With O_DIRECTORY, 6.1 makes the file and then fails. */
+	return BY_OPEN | (is_first_try(flags) ? NAME_MAY_EXIST : 0) |
+	       (flags & LOOKUP_DIRECTORY ? 0 : OPEN_FOLLOWS);
+}
+
 /*
- * O_CREAT asks this before the kernel knows whether the name exists. In /proc, where `>/dev/stdout`
- * leads, it always asks, and nothing can be made.
+ * O_CREAT asks this before the kernel knows whether the name exists, and heeds the answer only if
+ * it does not. So a denial waits for the second try, which comes only then. In /proc, where
+ * `>/dev/stdout` leads, it always asks, and nothing can be made.
  */
 SEC("lsm/path_mknod")
 int BPF_PROG(file_mknod, const struct path *dir, struct dentry *dentry, unsigned short mode)
 {
 	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
 		return 0;
-	return hook_change(address_of(dir->mnt), dentry, ACTION_CREATE, mode & S_IFMT);
+	return hook_change(address_of(dir->mnt), dentry, ACTION_CREATE, mode | open_under_way());
 }
 
 SEC("lsm/path_mkdir")
@@ -238,9 +307,9 @@ int BPF_PROG(file_truncate, const struct path *path)
 }
 
 SEC("lsm/path_chmod")
-int BPF_PROG(file_chmod, const struct path *path)
+int BPF_PROG(file_chmod, const struct path *path, unsigned short mode)
 {
-	return hook_change(address_of(path->mnt), path->dentry, ACTION_CHMOD, 0);
+	return hook_change(address_of(path->mnt), path->dentry, ACTION_CHMOD, mode & ~S_IFMT);
 }
 
 SEC("lsm/path_chown")
@@ -270,10 +339,27 @@ int BPF_PROG(file_times_old, struct dentry *dentry, struct iattr *change)
 	return hook_times(dentry, change);
 }
 
-SEC("lsm/inode_setxattr")
-int BPF_PROG(file_set_xattr, void *idmap, struct dentry *dentry)
+INLINE bool names_capabilities(__u64 name)
 {
-	return hook_attribute(dentry, ACTION_XATTR);
+	const union {
+		char text[24];
+		__u64 words[3];
+	} wanted = { "security.capability" };
+
+	return peek_word(name) == wanted.words[0] && peek_word(name + WORD) == wanted.words[1] &&
+	       (__u32)peek_word(name + 2 * WORD) == wanted.words[2];
+}
+
+/* File capabilities do what set-user-id does. */
+SEC("lsm/inode_setxattr")
+int BPF_PROG(file_set_xattr, void *idmap, struct dentry *dentry, const char *name)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	if (!sandbox)
+		return 0;
+	return hook_errno(judge_attribute(sandbox->cgroup, address_of(dentry), ACTION_XATTR,
+					  names_capabilities(address_of(name)) ? S_ISUID : 0));
 }
 
 SEC("lsm/inode_removexattr")

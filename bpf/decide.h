@@ -70,8 +70,8 @@ DECIDE __u32 ruling_strength(struct ruling ruling)
 	return (__u32)(ruling.flags >> RULING_RANK_SHIFT) << 16 | ruling.rule;
 }
 
-/* `access` is 0 for a socket key. */
-DECIDE struct ruling decide_ruling(void *table, __u64 state, __u32 access)
+/* The stronger of the last state's cell and its base's, with the flags that either may give. */
+DECIDE struct ruling joint_ruling(void *table, __u64 state, __u32 access)
 {
 	const union cell *last = outcome_cell(table, state, access), *base = last;
 	struct ruling ruling;
@@ -83,8 +83,35 @@ DECIDE struct ruling decide_ruling(void *table, __u64 state, __u32 access)
 		return (struct ruling){ .rule = RULE_CANNOT_JUDGE };
 	ruling = ruling_strength(base->ruling) > ruling_strength(last->ruling) ? base->ruling
 									       : last->ruling;
-	ruling.flags &= RULING_ALLOW | RULING_FIRM;
-	if (!ruling.flags)
-		ruling.flags = (base->ruling.flags | last->ruling.flags) & RULING_QUIET;
+	ruling.flags |= (base->ruling.flags | last->ruling.flags) & (RULING_QUIET | RULING_NOTED);
+	return ruling;
+}
+
+/* Whether it matters who made the file or the directory that a path has led to. */
+DECIDE int decide_noted(void *table, __u64 state)
+{
+	struct ruling ruling = joint_ruling(table, state, ACCESS_WRITE);
+
+	return ruling.flags & RULING_NOTED || ruling.rule == RULE_CANNOT_JUDGE;
+}
+
+/* `question` is an access, perhaps with AS_MADE; it is 0 for a socket key. */
+DECIDE struct ruling decide_ruling(void *table, __u64 state, __u32 question)
+{
+	__u32 access = question & ~AS_MADE;
+	struct ruling ruling = joint_ruling(table, state, access);
+
+	if (ruling.flags & RULING_NOTED && !(question & AS_MADE) &&
+	    (ruling.flags & RULING_ALLOW || ruling.rule == RULE_DEFAULT)) {
+		struct ruling unless = joint_ruling(table, state, ACCESS_UNLESS);
+
+		if (unless.rule && (access == ACCESS_WRITE || !(unless.flags & RULING_READABLE)))
+			return (struct ruling){
+				.rule = unless.rule,
+				.flags = RULING_UNLESS_MADE | (ruling.flags & RULING_QUIET),
+			};
+	}
+	ruling.flags &= ruling.flags & (RULING_ALLOW | RULING_FIRM) ? RULING_ALLOW | RULING_FIRM
+								    : RULING_QUIET;
 	return ruling;
 }

@@ -27,6 +27,16 @@ struct {
 	__type(value, struct digest);
 } digests SEC(".maps") __weak;
 
+/* By number, so that an entry outlives the inode's place in the cache. */
+struct file_key {
+	__u64 inode, device;
+};
+
+INLINE struct file_key file_key_of(__u64 inode)
+{
+	return (struct file_key){ PEEK(inode, inode, i_ino), PEEK(inode, inode, i_sb, s_dev) };
+}
+
 /* Adds the digest that bailiff has vouched for to the event, or says that there is none. */
 int put_vouched(struct job *job, __u64 inode);
 int forget_vouched(__u64 inode);
@@ -57,6 +67,12 @@ INLINE bool is_local(__u64 magic)
 	       magic == BTRFS_SUPER_MAGIC || magic == TMPFS_MAGIC || magic == RAMFS_MAGIC ||
 	       magic == F2FS_SUPER_MAGIC || magic == SQUASHFS_MAGIC ||
 	       magic == EROFS_SUPER_MAGIC_V1;
+}
+
+/* Whether an open on the filesystem knows in time if it has made the file. */
+INLINE bool tells_creation(__u64 magic)
+{
+	return is_local(magic) || magic == OVERLAYFS_SUPER_MAGIC || magic == FUSE_SUPER_MAGIC;
 }
 
 INLINE void digest_copy(struct job *job, const struct digest *digest)

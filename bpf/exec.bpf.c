@@ -4,10 +4,12 @@
 
 #include "digest.h"
 #include "exec.h"
+#include "file.h"
 #include "memo.h"
 
 #define PROT_READ 0x1
 #define PROT_EXEC 0x4
+#define MAP_SHARED 0x1
 #define READ_IMPLIES_EXEC 0x0400000
 /* For the memo: mapping a file as code, and mapping a loader's other parts. */
 #define USE_CODE 1
@@ -178,8 +180,11 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 	return 0;
 }
 
-/* Shared anonymous memory is a file too, and so is a private mapping of /dev/zero. */
-INLINE bool is_anonymous(__u64 dentry)
+/*
+ * Shared anonymous memory is a file too, and so is a private mapping of /dev/zero. A JIT's shared
+ * mapping of a memfd is no more than those. A loader's is private, and a stream is the caller's.
+ */
+INLINE bool is_anonymous(const struct sandbox *sandbox, __u64 dentry, bool shared)
 {
 	const union {
 		char text[8];
@@ -187,7 +192,9 @@ INLINE bool is_anonymous(__u64 dentry)
 	} memfd = { "memfd:" }, mask = { "\xff\xff\xff\xff\xff\xff" };
 
 	if (dentry_is_memory(dentry))
-		return (peek_word(POINTER(dentry, dentry, d_name.name)) & mask.word) != memfd.word;
+		return (peek_word(POINTER(dentry, dentry, d_name.name)) & mask.word) !=
+			       memfd.word ||
+		       (shared && !stream_access(sandbox, POINTER(dentry, dentry, d_inode)));
 	return dentry_type(dentry) == S_IFCHR &&
 	       PEEK(dentry, dentry, d_inode, i_rdev) == DEVICE(MEM_MAJOR, 5);
 }
@@ -252,7 +259,8 @@ INLINE bool reading_implies_code(struct file *file, unsigned long asked)
 }
 
 SEC("lsm.s/mmap_file")
-int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long protection)
+int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long protection,
+	     unsigned long flags)
 {
 	struct sandbox *sandbox;
 	__u64 vfsmount, dentry;
@@ -272,8 +280,9 @@ int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long pr
 		return 0;
 	vfsmount = address_of(file->f_path.mnt);
 	dentry = address_of(file->f_path.dentry);
+	/* fmod_ret has no `protection`, so the flags come in its place. */
 	if (memo_recall_twice(sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER) ||
-	    is_anonymous(dentry))
+	    is_anonymous(sandbox, dentry, (setup.tracing ? protection : flags) & MAP_SHARED))
 		return 0;
 	job = job_begin(sandbox->cgroup, ACTION_MAP);
 	if (!job)
@@ -311,7 +320,7 @@ int BPF_PROG(file_mprotect, struct vm_area_struct *area, unsigned long asked,
 		vfsmount = POINTER(backing_file, file, user_path.mnt);
 		dentry = POINTER(backing_file, file, user_path.dentry);
 	}
-	if (is_anonymous(dentry))
+	if (is_anonymous(sandbox, dentry, area->vm_flags & VM_MAYSHARE))
 		return 0;
 	return judge_mapping(sandbox->cgroup, vfsmount, dentry, false) ? -EACCES : 0;
 }

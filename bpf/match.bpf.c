@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Runs a job's text through its sandbox's table. */
 #include "decide.h"
-#include "job.h"
+#include "path.h"
 
 struct cells {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -81,6 +81,35 @@ __noinline int job_rule(struct job *job, __u32 access)
 	else
 		job_set(job, RULE_CANNOT_JUDGE, 0);
 	return 0;
+}
+
+__noinline int job_is_noted(struct job *job)
+{
+	void *table = job ? table_of(job) : NULL;
+
+	return !table || decide_noted(table, job->state);
+}
+
+__noinline int job_parent_is_noted(struct job *job, __u32 name_size)
+{
+	struct matching matching = { .job = job, .table = job ? table_of(job) : NULL };
+	__u64 state, hash;
+	__u32 size;
+	int noted;
+
+	if (!matching.table)
+		return 1;
+	state = job->state;
+	hash = job->hash;
+	size = PATH_LIMIT - job->start - name_size;
+	job->state = decide_start(matching.table, false);
+	/* With no final slash, the name has changed since the walk. */
+	noted = job->text[MASKED(job->start + size - 1, PATH_MASK)] != '/' ||
+		bpf_loop(size, match_byte, &matching, 0) != size ||
+		decide_noted(matching.table, job->state);
+	job->state = state;
+	job->hash = hash;
+	return noted;
 }
 
 __noinline int job_pin_holds(struct job *job)

@@ -91,7 +91,7 @@ INLINE void memo_offer(struct job *job, const struct sandbox *sandbox, __u64 vfs
 	struct spelling spelling = { .secret = job->seed ^ job->table, .key = use };
 
 	if (!job_allowed(job) || job->ruling.rule < RULE_FIRST || job->record == AUDIT_ALL ||
-	    job->walk.process)
+	    job->walk.process || job->event.flags & EVENT_MADE)
 		return;
 	spell_carefully(&spelling, vfsmount, dentry, needs_guard(sandbox));
 	if (spelling.trail == job->walk.trail)

@@ -7,6 +7,7 @@
 #include "digest.h"
 #include "exec.h"
 #include "file.h"
+#include "made.h"
 #include "memo.h"
 #include "process.h"
 
@@ -26,14 +27,13 @@ __noinline int is_own_stream(__u64 inode, __u32 how)
 	return 0;
 }
 
-/* /proc/self/fd opens either end of a pipe, whichever one the workload was given. */
-__noinline int exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 how)
+__noinline int stream_access(const struct sandbox *sandbox, __u64 inode)
 {
 	__u64 number = PEEK(inode, inode, i_ino);
 	__u32 device = PEEK(inode, inode, i_sb, s_dev), given = 0;
 
 	if (!sandbox)
-		return 1;
+		return OPEN_READ;
 #pragma unroll
 	for (int i = 0; i < STREAM_COUNT; i++) {
 		const struct stream *stream = &sandbox->streams[i];
@@ -41,7 +41,7 @@ __noinline int exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 
 		if (stream->inode == number && stream->device == device)
 			given |= stream->readable * OPEN_READ | stream->writable * OPEN_WRITE;
 	}
-	return given && (how & (OPEN_READ | OPEN_WRITE) & ~given);
+	return given;
 }
 
 /* Streams come from the caller's mount namespace, where no path of the workload's leads. */
@@ -101,19 +101,28 @@ INLINE int open_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u
 	job = job_begin(cgroup, action);
 	if (!job)
 		return job_missing(cgroup, action);
-	access = how & OPEN_WRITE ? ACCESS_WRITE : type == S_IFDIR ? ACCESS_LIST : ACCESS_READ;
+	access = how & (OPEN_WRITE | OPEN_CREATED) ? ACCESS_WRITE
+		 : type == S_IFDIR                 ? ACCESS_LIST
+						   : ACCESS_READ;
 	if (anywhere)
 		path_rule_anywhere(job, dentry, access, type == S_IFDIR);
 	else
 		path_rule(job, vfsmount, dentry, access, type == S_IFDIR);
+	if (remember && how & OPEN_NEW && job_asks_if_made(job)) {
+		rule_new_name(job, dentry, access);
+		if (!job_asks_if_made(job))
+			made_note(cgroup, inode);
+	}
+	if (how & OPEN_SET_ID)
+		rule_set_id(job, sandbox);
 	if (type_is_device(type) && !job_firm(job))
 		rule_device_open(job, sandbox, dentry);
 	if (!job_allowed(job) && !job_firm(job) && is_own_stream(inode, how))
 		job_set(job, RULE_OWN_STREAM, RULING_ALLOW);
 	rule_stream_reason(job, dentry);
-	job->record = how & OPEN_WRITE ? sandbox->audit_writes : sandbox->audit_reads;
+	job->record = access == ACCESS_WRITE ? sandbox->audit_writes : sandbox->audit_reads;
 	if (how & OPEN_CREATED) {
-		job->record = AUDIT_NONE;
+		job->record = open_records_creation(sandbox, dentry) ? job->record : AUDIT_NONE;
 		job->mute = 1;
 	} else if (remember && (type == S_IFREG || type == S_IFDIR)) {
 		memo_offer(job, sandbox, vfsmount, dentry, use_of(type, action, how));
@@ -135,6 +144,25 @@ __noinline int judge_received(__u64 cgroup, __u64 dentry, __u32 how)
 {
 	return open_by(cgroup, 0, dentry, how & OPEN_WRITE ? ACTION_WRITE : ACTION_READ, how, true,
 		       false);
+}
+
+/* What an open that may write or make a regular file does besides. */
+__noinline int open_effects(__u64 file)
+{
+	__u64 inode = POINTER(file, file, f_inode);
+	__u32 flags = PEEK(file, file, f_flags), mode = PEEK(inode, inode, i_mode), how = 0;
+
+	if (flags & __O_TMPFILE)
+		return OPEN_NEW | (mode & (S_ISUID | S_ISGID) ? OPEN_SET_ID : 0);
+	if (PEEK(file, file, f_mode) & FMODE_CREATED)
+		how = OPEN_CREATED;
+	/* A write takes the bits off, but one through a mapping does not. */
+	if ((flags & O_ACCMODE) == O_RDWR && mode_sets_id(mode))
+		how |= OPEN_SET_ID;
+	if (flags & O_CREAT && !PEEK(inode, inode, i_size) &&
+	    (how & OPEN_CREATED || !tells_creation(PEEK(inode, inode, i_sb, s_magic))))
+		how |= OPEN_NEW;
+	return how;
 }
 
 INLINE int hook_open(struct file *file, __u32 flags)
@@ -164,10 +192,10 @@ INLINE int hook_open(struct file *file, __u32 flags)
 	type = inode->i_mode & S_IFMT;
 	if ((flags & O_ACCMODE) != O_WRONLY)
 		how |= OPEN_READ;
-	if (flags & __O_TMPFILE)
+	if (flags & (O_ACCMODE | O_CREAT) && type == S_IFREG)
+		how |= open_effects(address_of(file));
+	if (flags & __O_TMPFILE || how & OPEN_CREATED)
 		action = ACTION_CREATE;
-	else if (file->f_mode & FMODE_CREATED)
-		how |= OPEN_CREATED;
 	else if (type == S_IFDIR)
 		action = ACTION_LIST;
 	/* An overlay opens each file again in its layer, where there is no path to remember. */
@@ -184,8 +212,10 @@ int BPF_PROG(file_open, struct file *file)
 
 	if (hook_open(file, flags))
 		return -EACCES;
-	if (flags & (O_ACCMODE | O_TRUNC))
+	if (flags & (O_ACCMODE | O_TRUNC)) {
 		digest_forget(file->f_inode);
+		made_forget(address_of(file->f_inode));
+	}
 	return 0;
 }
 

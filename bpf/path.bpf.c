@@ -2,7 +2,7 @@
 /* The ruling on a path: the policy's, under the rules that no policy changes. */
 #include <linux/magic.h>
 
-#include "path.h"
+#include "made.h"
 
 #define ANCESTOR_LIMIT (1 << 16)
 #define MOUNT_STEP_LIMIT (1 << 18)
@@ -60,7 +60,7 @@ __noinline int is_own_state(struct job *job, __u64 dentry)
 	return 0;
 }
 
-INLINE void rule_unix(struct job *job)
+INLINE void rule_by_key(struct job *job, enum key_kind kind, bool directory)
 {
 	__u32 start = job->start;
 
@@ -69,10 +69,21 @@ INLINE void rule_unix(struct job *job)
 		return;
 	}
 	job->start = start - 1;
-	job->text[MASKED(start - 1, PATH_MASK)] = KEY_UNIX_PATH;
-	job_match(job, true, false);
+	job->text[MASKED(start - 1, PATH_MASK)] = kind;
+	job_match(job, true, directory);
 	job_rule(job, 0);
 	job->start = start;
+}
+
+INLINE void rule_quiet_write(struct job *job, bool directory)
+{
+	struct ruling denial = job->ruling;
+	__u64 state = job->state;
+
+	rule_by_key(job, KEY_QUIET_WRITE, directory);
+	denial.flags |= job->ruling.flags & RULING_QUIET;
+	job->ruling = denial;
+	job->state = state;
 }
 
 /* A deny rule covers one spelling, and no table can hold the others. */
@@ -80,7 +91,8 @@ INLINE void rule_caseless(struct job *job)
 {
 	struct sandbox *sandbox = sandbox_find(job->event.cgroup);
 
-	if (job_allowed(job) && !(sandbox && sandbox->weakenings & WEAK_CASE_INSENSITIVE))
+	if (job->ruling.flags & (RULING_ALLOW | RULING_UNLESS_MADE) &&
+	    !(sandbox && sandbox->weakenings & WEAK_CASE_INSENSITIVE))
 		job_set(job, RULE_CASE_INSENSITIVE, 0);
 }
 
@@ -98,14 +110,18 @@ __noinline int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 ac
 		job->state = 0;
 		job_set(job, job->walk.fault, 0);
 	} else if (access == ACCESS_UNIX) {
-		rule_unix(job);
+		rule_by_key(job, KEY_UNIX_PATH, false);
 	} else {
 		job_match(job, false, directory);
 		job_rule(job, access);
+		if (access == ACCESS_WRITE && !job_allowed(job) && !job_firm(job))
+			rule_quiet_write(job, directory);
 	}
 
 	if (job->walk.caseless)
 		rule_caseless(job);
+	if (job_asks_if_made(job) && is_made(job->event.cgroup, POINTER(dentry, dentry, d_inode)))
+		rule_as_made(job, access == ACCESS_UNIX ? 0 : access);
 	magic = PEEK(dentry, dentry, d_sb, s_magic);
 	if (job->walk.foreign)
 		job_set(job, RULE_FOREIGN_PROCESS,

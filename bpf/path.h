@@ -63,6 +63,10 @@ int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access, __u32
 /* The same where the kernel gives no mount, or one from another mount namespace. */
 int path_rule_anywhere(struct job *job, __u64 dentry, __u32 access, __u32 directory);
 
+/* Whether it matters who made what the last match led to, or the directory that holds it. */
+int job_is_noted(struct job *job);
+int job_parent_is_noted(struct job *job, __u32 name_size);
+
 /* Whether the workload might give bailiff's own files another name. */
 INLINE bool needs_guard(const struct sandbox *sandbox)
 {

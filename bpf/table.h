@@ -42,12 +42,21 @@ enum access {
 	 * RULING_FIRM says that one of bailiff's own directories lies beneath.
 	 */
 	ACCESS_MOVE,
+	/* The rule with `unless: made` that covers the path, if any. The others leave it out. */
+	ACCESS_UNLESS,
 	ACCESS_COUNT,
 };
 
+/* Beside an access: the ruling for a file that the sandbox made itself. */
+#define AS_MADE 0x100
+
 #define RULING_ALLOW 0x1
-#define RULING_QUIET 0x2 /* an expected denial */
-#define RULING_FIRM 0x4  /* denied in audit mode too */
+#define RULING_QUIET 0x2       /* an expected denial */
+#define RULING_FIRM 0x4        /* denied in audit mode too */
+#define RULING_UNLESS_MADE 0x8 /* denied, but AS_MADE may have another answer */
+/* Only in a cell: the path, or a name in this directory, has a rule under ACCESS_UNLESS. */
+#define RULING_NOTED 0x10
+#define RULING_READABLE 0x20 /* only under ACCESS_UNLESS: the rule takes just writing away */
 /* In a cell, the flags have the rule's rank above them, and RULING_QUIET whatever the verdict. */
 #define RULING_RANK_SHIFT 8
 
@@ -77,6 +86,7 @@ enum reason {
 	RULE_WEAKENING,
 	RULE_CAPABILITY,
 	RULE_CASE_INSENSITIVE,
+	RULE_SET_ID,
 	RULE_BUILT_IN_COUNT,
 	RULE_FIRST = 64,
 };
@@ -116,6 +126,8 @@ enum key_kind {
 	KEY_UNIX_PATH,     /* the socket's path */
 	KEY_UNIX_ABSTRACT, /* the name, without its leading NUL */
 	KEY_NAME,          /* a host name backwards, an enum name_end, protocol number, port */
+	/* A path where a write was denied. Among the others, its rules would double their states. */
+	KEY_QUIET_WRITE,
 };
 
 enum name_end {
@@ -143,6 +155,7 @@ enum weakening {
 	WEAK_DEVICES = 1 << 8,
 	WEAK_KEYRINGS = 1 << 9,
 	WEAK_CASE_INSENSITIVE = 1 << 10,
+	WEAK_SET_ID = 1 << 11,
 };
 
 enum audit_files {

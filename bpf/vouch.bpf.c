@@ -2,11 +2,6 @@
 /* Digests that bailiff takes in user space, for hooks that cannot have the kernel take them. */
 #include "digest.h"
 
-/* By number, so that an entry outlives the inode's place in the cache. */
-struct file_key {
-	__u64 inode, device;
-};
-
 struct vouched {
 	struct digest digest; /* without flags while the file is being hashed */
 	__u64 begun;
@@ -21,11 +16,6 @@ struct {
 	__type(key, struct file_key);
 	__type(value, struct vouched);
 } vouched SEC(".maps");
-
-INLINE struct file_key key_of(__u64 inode)
-{
-	return (struct file_key){ PEEK(inode, inode, i_ino), PEEK(inode, inode, i_sb, s_dev) };
-}
 
 __noinline int stamp(struct vouched *entry, __u64 inode)
 {
@@ -45,7 +35,7 @@ INLINE bool same_stamp(const struct vouched *one, const struct vouched *other)
 
 __noinline int forget_vouched(__u64 inode)
 {
-	struct file_key key = key_of(inode);
+	struct file_key key = file_key_of(inode);
 
 	/* Deleting takes a lock, and nearly every file is absent. */
 	if (bpf_map_lookup_elem(&vouched, &key))
@@ -55,7 +45,7 @@ __noinline int forget_vouched(__u64 inode)
 
 __noinline int put_vouched(struct job *job, __u64 inode)
 {
-	struct file_key key = key_of(inode);
+	struct file_key key = file_key_of(inode);
 	struct vouched *entry = bpf_map_lookup_elem(&vouched, &key), now = {};
 
 	if (!job)
@@ -76,7 +66,7 @@ SEC("syscall")
 int vouch(struct voucher *voucher)
 {
 	__u64 inode = POINTER(file, current_file(voucher->fd), f_inode);
-	struct file_key key = key_of(inode);
+	struct file_key key = file_key_of(inode);
 	struct vouched *entry = bpf_map_lookup_elem(&vouched, &key), now = {};
 	__u64 magic = PEEK(inode, inode, i_sb, s_magic);
 	bool current;

@@ -16,6 +16,8 @@ exec:
 
 files:
   write: [$WORKDIR, $RUNNER/_diag]
+  exempt:
+    - {path: $WORKDIR/**/.git, because: the runner sets up its own checkouts again for each job}
 
 network:
   allow: ["$CI_HOST:443", "**.$CI_HOST:443"]

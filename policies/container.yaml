@@ -22,12 +22,15 @@ files:
     - /var/run/secrets/kubernetes.io
 
 process:
+  allow:
+    - {name: set-id, because: package managers install such programs in the image}
   capabilities:
     - {name: chown, because: entry points and package managers set owners}
     - {name: dac_override, because: root works on files of the image's other users}
     - {name: dac_read_search, because: the kernel asks for it before dac_override}
     - {name: fowner, because: root works on files of the image's other users}
     - {name: fsetid, because: package managers keep set-group-id bits}
+    - {name: setfcap, because: package managers give programs file capabilities}
     - {name: kill, because: it reaches only the container's own processes}
     - {name: setgid, because: entry points become another user}
     - {name: setuid, because: entry points become another user}

@@ -23,6 +23,12 @@ files:
     - /dev/{null,zero,full,random,urandom,tty,ptmx}
     - /dev/pts/ptmx
     - /proc/self/task/*/comm  # thread names
+  read_only:
+    - path:
+        - "**/.git/{hooks,config,config.worktree,commondir}"
+        - "**/.git/{modules,worktrees}/*/{hooks,config,config.worktree,commondir}"
+      unless: made
+      because: your next git command runs what they name, unconfined
   list: [/, /dev, /etc, /proc]
   read:
     - /usr/{,local}/share
@@ -71,4 +77,5 @@ audit:
     - /etc/machine-id
     - /proc/self/{coredump_filter,oom_score_adj}
     - /sys/fs/selinux
-    - /usr/**/__pycache__  # Python caches a module that it finds uncompiled
+    # Python caches a module that it finds uncompiled, and pytest its results.
+    - {path: ["**/__pycache__", "**/.pytest_cache", "**/pytest-cache-files-*"], only: writes}

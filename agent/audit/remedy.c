@@ -68,7 +68,7 @@ char *denial_remedy(const struct denial *denial)
 		return xasprintf("process.allow: %s", weakening_name(weakening));
 	/* No allow beats a deny rule, or the other built-in reasons. */
 	if (!is(denial->rule, reason_name(RULE_DEFAULT)))
-		return NULL;
+		return suggest_exemption(denial->rule, denial->target, denial->destination);
 	if (is(denial->type, "net"))
 		return network_remedy(denial);
 	if (is(denial->type, "dns"))

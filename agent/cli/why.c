@@ -319,6 +319,7 @@ static int why(const struct command *self, const struct policy_request *request,
 	AUTO(tables_free_auto) struct tables *tables = NULL;
 	int access = find_action(action);
 	struct error err = { 0 };
+	const struct rule *rule;
 
 	if (access < 0)
 		return cli_usage_error(self, "unknown action \"%s\"", action);
@@ -340,6 +341,11 @@ static int why(const struct command *self, const struct policy_request *request,
 	}
 	if (answer.ruling.rule != RULE_DEFAULT)
 		free(TAKE(answer.suggestion));
+	rule = policy_rule(policy, answer.ruling.rule);
+	if (rule && !rule_is_users(rule))
+		answer.suggestion = suggest_exemption(rule->text, answer.target, "");
+	if (answer.ruling.flags & RULING_UNLESS_MADE)
+		answer.note = "the rule leaves out what the sandbox makes itself";
 	if (access == ACCESS_EXEC && (answer.ruling.flags & RULING_ALLOW) && answer.ruling.detail)
 		answer.note = "only while the file matches its sha256 pin";
 	(json ? report_json : report_text)(policy, &answer);

@@ -9,16 +9,27 @@ static const struct {
 	const char *key;
 	bool rules;
 } layout[] = {
-	{ "vars", false },          { "exec.allow", true },
-	{ "exec.libraries", true }, { "exec.deny", true },
-	{ "files.read", true },     { "files.list", true },
-	{ "files.write", true },    { "files.read_only", true },
-	{ "files.deny", true },     { "network.allow", true },
-	{ "network.deny", true },   { "network.listen", true },
-	{ "network.unix", true },   { "process.capabilities", true },
-	{ "process.allow", true },  { "process.deny_syscalls", false },
-	{ "env.keep", false },      { "env.set", false },
-	{ "limits", false },        { "audit.quiet", true },
+	{ "vars", false },
+	{ "exec.allow", true },
+	{ "exec.libraries", true },
+	{ "exec.deny", true },
+	{ "files.read", true },
+	{ "files.list", true },
+	{ "files.write", true },
+	{ "files.read_only", true },
+	{ "files.deny", true },
+	{ "files.exempt", true },
+	{ "network.allow", true },
+	{ "network.deny", true },
+	{ "network.listen", true },
+	{ "network.unix", true },
+	{ "process.capabilities", true },
+	{ "process.allow", true },
+	{ "process.deny_syscalls", false },
+	{ "env.keep", false },
+	{ "env.set", false },
+	{ "limits", false },
+	{ "audit.quiet", true },
 };
 
 static json_t *section(json_t **sections, const char *key)

@@ -10,6 +10,8 @@ static const char *path_hazard(const struct lack *lack, const struct place *plac
 {
 	enum access access = lack->operation->access;
 
+	if (lack->operation->event->made && place->in_workdir)
+		return NULL;
 	if (access == ACCESS_LIST && !hazard_at(HAZARD_CREDENTIAL, path, lack->home))
 		return NULL;
 	if ((hazard_at(HAZARD_CREDENTIAL, path, lack->home) &&
@@ -80,8 +82,7 @@ static const char *granted_whole(const struct lack *lack, const char *path)
 int need_path(const struct lack *lack, const char *path)
 {
 	const struct operation *operation = lack->operation;
-	struct ruling parents = tables_judge_path(lack->run->candidate->tables, path,
-						  operation->directory, operation->access);
+	struct ruling parents = operation_judge_path(operation, lack->run->candidate->tables, path);
 	const char *reason = lack_refusal(lack, parents), *whole = granted_whole(lack, path);
 	bool private = run_private_dir(lack->run, path);
 	bool exact = reason || operation->event->quiet;

@@ -90,7 +90,10 @@ int needs_add(void *context, const struct run *run, const struct operation *oper
 	if (operation_ignored_case(operation) &&
 	    !(run->candidate->policy->weakenings & WEAK_CASE_INSENSITIVE))
 		need_grant(&lack, WEAK_CASE_INSENSITIVE, NULL);
-	if (parents.flags & RULING_ALLOW || parents.rule == RULE_CASE_INSENSITIVE) {
+	if (operation_set_id(operation) && !(run->candidate->policy->weakenings & WEAK_SET_ID))
+		need_grant(&lack, WEAK_SET_ID, NULL);
+	if (parents.flags & RULING_ALLOW || parents.rule == RULE_SET_ID ||
+	    parents.rule == RULE_CASE_INSENSITIVE) {
 		lack.needs->used_library |= operation->access == ACCESS_MAP;
 		return 0;
 	}

@@ -20,11 +20,12 @@ static bool is_among(const char *text, const char *const *list)
 /* The other built-in reasons rest on the process or the file system, and hold under any policy. */
 static bool depends_on_policy(const char *rule)
 {
-	static const enum reason reasons[] = { RULE_DEFAULT,         RULE_PROTECTED_BENEATH,
-					       RULE_MEMFD,           RULE_DEVICE,
-					       RULE_DIGEST_MISMATCH, RULE_DIGEST_UNKNOWN,
-					       RULE_WEAKENING,       RULE_CAPABILITY,
-					       RULE_CASE_INSENSITIVE };
+	static const enum reason reasons[] = {
+		RULE_DEFAULT,   RULE_PROTECTED_BENEATH, RULE_MEMFD,
+		RULE_DEVICE,    RULE_DIGEST_MISMATCH,   RULE_DIGEST_UNKNOWN,
+		RULE_WEAKENING, RULE_CAPABILITY,        RULE_CASE_INSENSITIVE,
+		RULE_SET_ID
+	};
 
 	if (strchr(rule, ':'))
 		return true;
@@ -204,6 +205,18 @@ bool operation_ignored_case(const struct operation *operation)
 	return is(operation->event->rule, reason_name(RULE_CASE_INSENSITIVE));
 }
 
+bool operation_set_id(const struct operation *operation)
+{
+	return is(operation->event->rule, reason_name(RULE_SET_ID));
+}
+
+struct ruling operation_judge_path(const struct operation *operation, const struct tables *tables,
+				   const char *path)
+{
+	return tables_judge_path(tables, path, operation->directory,
+				 operation->access | (operation->event->made ? AS_MADE : 0));
+}
+
 static bool allows(struct ruling ruling)
 {
 	return ruling.flags & RULING_ALLOW;
@@ -212,9 +225,10 @@ static bool allows(struct ruling ruling)
 static struct ruling judge_end(const struct operation *operation, const struct policy *policy,
 			       const struct tables *tables, const char *path)
 {
-	struct ruling ruling =
-		tables_judge_path(tables, path, operation->directory, operation->access);
+	struct ruling ruling = operation_judge_path(operation, tables, path);
 
+	if (allows(ruling) && operation_set_id(operation) && !(policy->weakenings & WEAK_SET_ID))
+		return (struct ruling){ .rule = RULE_SET_ID };
 	if (allows(ruling) && !(policy->weakenings & WEAK_DEVICES) &&
 	    (is(operation->event->rule, reason_name(RULE_DEVICE)) ||
 	     (strncmp(path, "/dev/", strlen("/dev/")) == 0 &&
@@ -313,7 +327,8 @@ static struct ruling judge_unix(const struct operation *operation, const struct 
 
 	key[0] = abstract ? KEY_UNIX_ABSTRACT : KEY_UNIX_PATH;
 	memcpy(key + 1, operation->target + abstract, size);
-	return tables_judge_key(tables, key, 1 + size);
+	return operation->event->made ? tables_judge_made_key(tables, key, 1 + size)
+				      : tables_judge_key(tables, key, 1 + size);
 }
 
 static struct ruling judge_grant(const struct operation *operation, bool granted,

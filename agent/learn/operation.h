@@ -51,3 +51,8 @@ bool name_is_plain(const char *name);
 bool operation_ran(const struct operation *operation);
 /* Whether the rules allowed it, and it was refused for lying in a directory that ignores case. */
 bool operation_ignored_case(const struct operation *operation);
+/* The same for setting a set-id bit or file capabilities. */
+bool operation_set_id(const struct operation *operation);
+/* The table's ruling on one of its paths. */
+struct ruling operation_judge_path(const struct operation *operation, const struct tables *tables,
+				   const char *path);

@@ -30,17 +30,18 @@ static void list_rules(void *context, const struct run *run, json_t *recorded)
 	(void)recorded;
 	if (replay->uses.count)
 		return;
-	/* A ruling does not name the rule that made it quiet. */
+	/* A ruling does not name the rule that made it quiet, or that lifted another. */
 	VEC_EACH (rule, &policy->rules)
 		add_use(replay, policy, xstrdup(rule->text), rule->origin,
-			rule->kind == AUDIT_QUIET);
-	/* Nor does an allowed operation show that its directory ignored case. */
+			rule->kind == AUDIT_QUIET || rule->kind == FILES_EXEMPT);
+	/* Nor does an allowed operation show that its directory ignored case, or that it set an id.
+	 */
 	VEC_EACH (grant, &policy->grants)
 		add_use(replay, policy,
 			xasprintf("%s: %s",
 				  reason_name(grant->weakening ? RULE_WEAKENING : RULE_CAPABILITY),
 				  grant->name),
-			grant->origin, grant->weakening == WEAK_CASE_INSENSITIVE);
+			grant->origin, grant->weakening & (WEAK_CASE_INSENSITIVE | WEAK_SET_ID));
 }
 
 static void mark_used(struct replay *replay, size_t index)

@@ -174,6 +174,7 @@ static int choose_candidate(struct pass *pass, struct run *run, struct error *er
 		request.recorded_given = &run->given;
 		request.any_workdir = true;
 		request.root = "/";
+		request.past = true;
 		if (policy_load_text(&request, text, text ? strlen(text) : 0, &fresh->policy, err) <
 		    0)
 			return blame_masked(run, err);

@@ -37,16 +37,7 @@ static bool matches(const char *pattern, const char *path)
 /* Whether any of the patterns could match at or beneath `path`. */
 static bool may_overlap(const struct strings *patterns, const char *path)
 {
-	if (patterns->count > PAIR_LIMIT || !*path)
-		return true;
-	VEC_EACH (pattern, patterns) {
-		const char *rest;
-		AUTO_FREE char *prefix = pattern_literal_prefix(*pattern, &rest);
-
-		if (!*prefix || path_is_within(prefix, path) || path_is_within(path, prefix))
-			return true;
-	}
-	return false;
+	return patterns->count > PAIR_LIMIT || patterns_may_overlap(patterns, path);
 }
 
 static bool is_excepted(const struct rule *rule, const char *path)
@@ -108,7 +99,7 @@ static char *void_path(const struct policy *policy, const struct tables *tables,
 	if (ruling.rule == RULE_OWN_STATE)
 		return xstrdup("no rule opens bailiff's own files");
 	deny = policy_rule(policy, ruling.rule);
-	if (!deny || !withholds(deny->kind))
+	if (!deny || !withholds(deny->kind) || deny->unless_made)
 		return NULL;
 	/* Beneath a directory, the deny may leave something out. */
 	if (!*rest && stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
@@ -232,7 +223,7 @@ static void try_home(struct policy *policy, const struct rule *rule, const char 
 void find_void_rules(struct policy *policy, const struct tables *tables)
 {
 	VEC_EACH (rule, &policy->rules) {
-		if (rule->kind == AUDIT_QUIET)
+		if (rule->kind == AUDIT_QUIET || rule->kind == FILES_EXEMPT || rule->added)
 			continue;
 		if (!rule_follows_workdir(rule) || strchr(rule->text, '/'))
 			try_targets(policy, tables, rule);

@@ -78,6 +78,7 @@ static uint32_t outline(struct automaton *automaton, uint32_t earned)
 
 	for (int access = ACCESS_READ; access <= ACCESS_WRITE; access++)
 		kept.slots[access] = SCORE(SCORE_RANK(scores.slots[access]), RULE_DEFAULT);
+	kept.slots[SLOT_UNLESS] = SCORE(SCORE_RANK(scores.slots[SLOT_UNLESS]), RULE_DEFAULT);
 	kept.slots[SLOT_EXEC_DENIED] = scores.slots[SLOT_EXEC_DENIED];
 	return intern(&automaton->scores, kept.slots, SLOT_COUNT);
 }
@@ -188,12 +189,11 @@ void automaton_clear(struct automaton *automaton)
 	*automaton = (struct automaton){ 0 };
 }
 
-unsigned automaton_blame(const struct automaton *automaton, const struct nfa *nfa)
+uint64_t *automaton_blame(const struct automaton *automaton, const struct nfa *nfa)
 {
 	AUTO_FREE uint32_t *uses = xcalloc(nfa->nodes.count, sizeof(*uses));
-	AUTO_FREE uint64_t *blame = xcalloc(UINT16_MAX + 1, sizeof(*blame));
+	uint64_t *blame = xcalloc(UINT16_MAX + 1, sizeof(*blame));
 	uint64_t states = automaton->keys.count;
-	unsigned worst = RULE_FIRST;
 
 	for (uint32_t state = 0; state < states; state++) {
 		size_t count;
@@ -207,8 +207,5 @@ unsigned automaton_blame(const struct automaton *automaton, const struct nfa *nf
 	/* The pairs of states that a node tells apart: none, if it is in every set. */
 	for (size_t i = 0; i < nfa->nodes.count; i++)
 		blame[nfa->nodes.items[i].rule] += uses[i] * (states - uses[i]);
-	for (unsigned rule = RULE_FIRST; rule <= UINT16_MAX; rule++)
-		if (blame[rule] > blame[worst])
-			worst = rule;
-	return worst;
+	return blame;
 }

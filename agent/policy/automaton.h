@@ -57,5 +57,5 @@ void automaton_clear(struct automaton *automaton);
 
 struct scores automaton_scores(const struct automaton *automaton, uint32_t id);
 
-/* The number of the rule that does most to tell states apart. Works after a failure too. */
-unsigned automaton_blame(const struct automaton *automaton, const struct nfa *nfa);
+/* By rule number, how much each does to tell states apart. Works after a failure too. Free it. */
+uint64_t *automaton_blame(const struct automaton *automaton, const struct nfa *nfa);

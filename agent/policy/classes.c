@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-#define TRAIT_COUNT 16
+#define TRAIT_COUNT 64
 
 /* A run of `members`, of which the first `stale` have a successor that changed block. */
 struct block {
@@ -27,13 +27,16 @@ struct partition {
 static unsigned traits_of(const struct automaton *automaton, const struct state *state)
 {
 	struct scores scores = automaton_scores(automaton, state->outcome);
+	unsigned unless = SCORE_RANK(scores.slots[SLOT_UNLESS]);
+	bool writable = score_allows(scores.slots[ACCESS_WRITE]);
+	unsigned allowed = score_allows(scores.slots[ACCESS_READ]) |
+			   score_allows(scores.slots[ACCESS_LIST]) << 1 | writable << 2;
 
 	if (!place_is_path(state->place))
 		return 0;
-	return score_allows(scores.slots[ACCESS_READ]) |
-	       score_allows(scores.slots[ACCESS_LIST]) << 1 |
-	       score_allows(scores.slots[ACCESS_WRITE]) << 2 |
-	       (scores.slots[SLOT_EXEC_DENIED] != 0) << 3;
+	return allowed | (scores.slots[SLOT_EXEC_DENIED] != 0) << 3 |
+	       (allowed && unless == UNLESS_DENY) << 4 |
+	       (writable && unless == UNLESS_READ_ONLY) << 5;
 }
 
 static void index_sources(struct partition *partition)

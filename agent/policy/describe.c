@@ -35,12 +35,15 @@ static json_t *describe_rule(const struct rule *rule)
 	AUTO_FREE char *pin = rule->pinned ? text_hex(rule->sha256, DIGEST_SIZE) : NULL;
 
 	if (rule->targets.count == 1 && !rule->excepts.count && !rule->only_files && !pin &&
-	    !rule->because)
+	    !rule->only_writes && !rule->unless_made && !rule->because)
 		return patterns(&rule->targets);
-	return json_pack("{s:o, s:o*, s:s*, s:s*, s:s*}", rule_target_key(rule->kind),
+	return json_pack("{s:o, s:o*, s:s*, s:s*, s:s*, s:s*}", rule_target_key(rule->kind),
 			 patterns(&rule->targets), "except",
 			 rule->excepts.count ? patterns(&rule->excepts) : NULL, "only",
-			 rule->only_files ? "files" : NULL, "sha256", pin, "because",
+			 rule->only_files    ? "files"
+			 : rule->only_writes ? "writes"
+					     : NULL,
+			 "unless", rule->unless_made ? "made" : NULL, "sha256", pin, "because",
 			 rule->because);
 }
 

@@ -21,19 +21,32 @@ static __u64 walk(void *table, int sockets, const void *bytes, size_t size)
 	return state;
 }
 
+static __u64 walk_to(void *table, __u64 state, const char *path, bool directory)
+{
+	size_t length = strlen(path);
+
+	for (size_t i = 0; i < length; i++)
+		state = decide_step(table, state, path[i]);
+	return directory && length && path[length - 1] != '/' ? decide_step(table, state, '/')
+							      : state;
+}
+
 struct ruling tables_judge_path(const struct tables *tables, const char *path, bool directory,
-				enum access access)
+				unsigned access)
 {
 	void *table = (void *)tables;
-	size_t length = strlen(path);
+	struct ruling ruling;
 	__u64 state;
 
-	if (length > PATH_LIMIT)
+	if (strlen(path) > PATH_LIMIT)
 		return (struct ruling){ .rule = RULE_PATH_TOO_LONG };
-	state = walk(table, 0, path, length);
-	if (directory && length && path[length - 1] != '/')
-		state = decide_step(table, state, '/');
-	return decide_ruling(table, state, access);
+	state = walk_to(table, decide_start(table, 0), path, directory);
+	ruling = decide_ruling(table, state, access);
+	if ((access & ~AS_MADE) != ACCESS_WRITE || ruling.flags & (RULING_ALLOW | RULING_FIRM))
+		return ruling;
+	state = walk_to(table, walk(table, 1, (__u8[]){ KEY_QUIET_WRITE }, 1), path, directory);
+	ruling.flags |= decide_ruling(table, state, 0).flags & RULING_QUIET;
+	return ruling;
 }
 
 struct ruling tables_judge_key(const struct tables *tables, const void *key, size_t size)
@@ -43,6 +56,11 @@ struct ruling tables_judge_key(const struct tables *tables, const void *key, siz
 	if (size > 1 + PATH_LIMIT)
 		return (struct ruling){ .rule = RULE_PATH_TOO_LONG };
 	return decide_ruling(table, walk(table, 1, key, size), 0);
+}
+
+struct ruling tables_judge_made_key(const struct tables *tables, const void *key, size_t size)
+{
+	return decide_ruling((void *)tables, walk((void *)tables, 1, key, size), AS_MADE);
 }
 
 struct ruling tables_judge_endpoint(const struct tables *tables, const struct endpoint *to)

@@ -32,13 +32,6 @@ bool path_is_private(const struct policy *policy, const char *path)
 	return private_dir_of(path) && !is_kept(&policy->kept, path);
 }
 
-static bool grants_paths(const struct rule *rule)
-{
-	return rule->kind == FILES_READ || rule->kind == FILES_LIST || rule->kind == FILES_WRITE ||
-	       rule->kind == EXEC_ALLOW || rule->kind == EXEC_LIBRARIES ||
-	       rule->kind == NETWORK_UNIX;
-}
-
 /* Anyone may plant a symlink in these directories, so none is followed. */
 static bool keep(struct strings *found, const char *path)
 {
@@ -140,7 +133,7 @@ void policy_keep_recorded(struct policy *policy, const struct strings *kept)
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
 
-		for (size_t at = 0; grants_paths(rule) && at < rule->targets.count; at++)
+		for (size_t at = 0; rule_grants_paths(rule) && at < rule->targets.count; at++)
 			whole[i] |= survey(policy, rule, rule->targets.items[at], &found);
 	}
 	/* Sorted, a directory comes before what lies in it. */

@@ -30,6 +30,7 @@ struct source {
 struct visit {
 	struct identity identity;
 	bool finished;
+	size_t layer; /* its position, once it is finished */
 };
 
 struct reader {
@@ -45,10 +46,16 @@ static void source_clear(struct source *source)
 	close_descriptor(&source->fd);
 }
 
+static void layer_clear(struct layer *layer)
+{
+	document_free_auto(&layer->document);
+	free(layer->parents.items);
+}
+
 void layers_clear(struct layers *layers)
 {
 	VEC_EACH (layer, layers)
-		document_free(layer->document);
+		layer_clear(layer);
 	free(layers->items);
 }
 
@@ -218,6 +225,7 @@ static const struct visit *visit_of(const struct reader *reader, const struct so
 static int add_layer(struct reader *reader, struct source *source, unsigned depth,
 		     struct error *err);
 
+/* Returns the parent's position among the layers, or -1. */
 static int add_parent(struct reader *reader, const struct node *name, const struct source *child,
 		      unsigned depth, struct error *err)
 {
@@ -234,7 +242,7 @@ static int add_parent(struct reader *reader, const struct node *name, const stru
 		return add_origin(err, name->origin);
 	visit = visit_of(reader, &source);
 	if (visit && visit->finished)
-		return 0;
+		return (int)visit->layer;
 	if (visit)
 		return fail_at(err, name->origin, "a cycle: " QUOTED " extends this policy in turn",
 			       name->text);
@@ -242,17 +250,17 @@ static int add_parent(struct reader *reader, const struct node *name, const stru
 		return fail_at(err, name->origin, "\"extends\" is over the limit of %d deep",
 			       POLICY_DEPTH_LIMIT);
 	if (add_layer(reader, &source, depth, err) == 0)
-		return 0;
+		return (int)reader->layers->count - 1;
 	return err->code ? add_origin(err, name->origin) : -1;
 }
 
 static int add_layer(struct reader *reader, struct source *source, unsigned depth,
 		     struct error *err)
 {
-	AUTO(document_free_auto) struct document *document = NULL;
+	AUTO(layer_clear) struct layer layer = { 0 };
 	size_t visit = reader->visits.count;
+	const struct document *document;
 	const struct node *parents;
-	struct layer layer;
 
 	if (parse(reader, source, &layer, err) < 0)
 		return -1;
@@ -265,13 +273,17 @@ static int add_layer(struct reader *reader, struct source *source, unsigned dept
 	VEC_PUSH(&reader->visits, (struct visit){ .identity = source->identity });
 	parents = node_get(document->root, "extends");
 	for (size_t i = 0; i < node_count(parents); i++) {
-		if (add_parent(reader, node_item(parents, i), source, depth + 1, err) < 0) {
+		int parent = add_parent(reader, node_item(parents, i), source, depth + 1, err);
+
+		if (parent < 0) {
 			err->code = 0; /* the policy's fault, not the request's */
 			return -1;
 		}
+		VEC_PUSH(&layer.parents, parent);
 	}
 	reader->visits.items[visit].finished = true;
-	VEC_PUSH(reader->layers, (struct layer){ layer.file, TAKE(document) });
+	reader->visits.items[visit].layer = reader->layers->count;
+	VEC_PUSH(reader->layers, TAKE_AS(layer, (struct layer){ 0 }));
 	return 0;
 }
 

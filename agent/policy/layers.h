@@ -12,6 +12,7 @@
 struct layer {
 	const char *file;
 	struct document *document; /* a map of known keys, with a version that we read */
+	VEC(size_t) parents;       /* the positions of the layers that it names */
 };
 
 /* In the order in which they apply: parents first, and the named policy last. */

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "policy/defaults.h"
+#include "policy/exempt.h"
 #include "policy/kept.h"
 #include "policy/layers.h"
 #include "policy/links.h"
@@ -123,6 +125,10 @@ int policy_load_text(const struct policy_request *request, const void *text, siz
 	policy_review(loader.policy);
 	if (!request->root)
 		policy_keep_paths(loader.policy);
+	/* A policy in memory is a recorded one, which has these already, or a draft for one. */
+	if ((!text && !request->past && defaults_add(loader.policy, request, err) < 0) ||
+	    exempt_apply(loader.policy, &layers, err) < 0)
+		return -1;
 	*out = TAKE(loader.policy);
 	return 0;
 }

@@ -1,6 +1,8 @@
 /* Finds a policy and its parents, and makes one effective policy of them. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "policy/policy.h"
 
 /* $HOME and $TMPDIR, which `run` makes private to the workload. */
@@ -19,6 +21,8 @@ struct policy_request {
 	const char *root;                     /* the workload's root, for symlinks; NULL is "/" */
 	/* For `check`: an implicit WORKDIR may contain USER_HOME, since nothing will run there. */
 	bool any_workdir;
+	bool past;     /* for a run that is over, of which the host's files tell nothing now */
+	pid_t pid;     /* a process that has the workload's mounts, or 0 for this one */
 	bool any_home; /* --var may set HOME and TMPDIR, since `run` is not about to make them */
 };
 

@@ -44,9 +44,10 @@ static const struct meaning {
 /* The NFA, and the nodes from which rules hang. */
 struct lowering {
 	struct nfa *nfa;
-	uint32_t keys[KEY_NAME + 1];
+	uint32_t keys[KEY_QUIET_WRITE + 1];
 	uint32_t paths[REACH_COUNT];
 	size_t text_size;
+	bool either_case;
 };
 
 static struct lowering start(struct nfa *nfa)
@@ -54,7 +55,7 @@ static struct lowering start(struct nfa *nfa)
 	struct lowering lowering = { .nfa = nfa };
 
 	nfa_init(nfa);
-	for (unsigned kind = KEY_IPV4; kind <= KEY_NAME; kind++)
+	for (unsigned kind = KEY_IPV4; kind <= KEY_QUIET_WRITE; kind++)
 		lowering.keys[kind] = nfa_range(nfa, nfa->sockets, kind, kind);
 	lowering.paths[REACH_FILES] = nfa->paths;
 	lowering.paths[REACH_SOCKETS] = lowering.keys[KEY_UNIX_PATH];
@@ -80,6 +81,12 @@ static struct scores rule_scores(const struct rule *rule, uint16_t number)
 	const struct meaning *meaning = &MEANINGS[rule->kind];
 	struct scores scores = scores_in(meaning->slots, SCORE(meaning->rank, number));
 
+	if (rule->unless_made)
+		return scores_in(
+			BIT(SLOT_UNLESS),
+			SCORE(rule->kind == FILES_DENY ? UNLESS_DENY : UNLESS_READ_ONLY, number));
+	if (rule->kind == FILES_DENY)
+		scores.slots[SLOT_UNLESS] = SCORE(UNLESS_BEATEN, RULE_DEFAULT);
 	if (rule->kind == EXEC_ALLOW && rule->pinned)
 		scores.slots[ACCESS_EXEC] = scores.slots[ACCESS_MAP] = SCORE(RANK_PINNED, number);
 	scores.slots[SLOT_QUIET] = rule->kind == AUDIT_QUIET;
@@ -87,24 +94,66 @@ static struct scores rule_scores(const struct rule *rule, uint16_t number)
 	return scores;
 }
 
+/* What takes access away is read widely: a deny, a read_only, or the exception of a grant. */
+static int parse_path(const struct lowering *lowering, const struct rule *rule, const char *text,
+		      struct tokens *out, struct error *err)
+{
+	enum rank rank = MEANINGS[rule->kind].rank;
+
+	if (rank == RANK_DEFAULT || (rank == RANK_GRANT) != (lowering->nfa->role == ROLE_EXCEPT))
+		return pattern_parse(text, out, err);
+	return pattern_parse_widely(text, lowering->either_case, out, err);
+}
+
 static int add_path(struct lowering *lowering, const struct rule *rule, const char *text,
 		    struct error *err)
 {
 	struct nfa *nfa = lowering->nfa;
+	enum mark mark = rule->only_files ? MARK_NONE : MARK_EXACT;
+	uint32_t anchor = rule->only_writes ? lowering->keys[KEY_QUIET_WRITE]
+					    : lowering->paths[MEANINGS[rule->kind].reach];
 	struct tokens tokens;
-	uint32_t end;
 
-	if (pattern_parse(text, &tokens, err) < 0)
+	if (parse_path(lowering, rule, text, &tokens, err) < 0)
 		return -1;
-	end = nfa_begin(nfa, lowering->paths[MEANINGS[rule->kind].reach]);
-	end = nfa_pattern(nfa, end, &tokens);
+	if (nfa->role == ROLE_EXCEPT || rule->kind != FILES_LIST)
+		mark = nfa->role != ROLE_EXCEPT && rule->only_files ? MARK_FILE : MARK_COVER;
+	if (mark != MARK_NONE)
+		nfa_pattern(nfa, nfa_begin(nfa, anchor),
+			    &tokens, mark);
 	free(tokens.items);
-	if (nfa->role == ROLE_EXCEPT || (rule->kind != FILES_LIST && !rule->only_files))
-		nfa_mark(nfa, end, MARK_COVER);
-	else if (rule->kind != FILES_LIST)
-		nfa_mark(nfa, end, MARK_FILE);
-	else if (!rule->only_files)
-		nfa_mark(nfa, end, MARK_EXACT);
+	return 0;
+}
+
+/* Takes a pattern's last component off. Returns false if it has none. */
+static bool drop_component(struct tokens *tokens)
+{
+	if (!tokens->count)
+		return false;
+	while (--tokens->count && tokens->items[tokens->count - 1].kind != TOKEN_END &&
+	       tokens->items[tokens->count - 1].kind != TOKEN_END_OPTIONAL &&
+	       tokens->items[tokens->count - 1].kind != TOKEN_DEEP)
+		continue;
+	return true;
+}
+
+/* A name under read_only with `unless: made` is the workload's only in a directory that it made. */
+static int add_directories(struct lowering *lowering, const struct rule *rule, struct error *err)
+{
+	struct nfa *nfa = lowering->nfa;
+
+	nfa->scores = scores_in(BIT(SLOT_UNLESS), SCORE(UNLESS_DIRECTORY, RULE_DEFAULT));
+	nfa->role = ROLE_SHARED;
+	nfa->group = 0;
+	VEC_EACH (target, &rule->targets) {
+		struct tokens tokens;
+
+		if (parse_path(lowering, rule, *target, &tokens, err) < 0)
+			return add_origin(err, rule->origin);
+		if (drop_component(&tokens))
+			nfa_pattern(nfa, lowering->paths[REACH_FILES], &tokens, MARK_EXACT);
+		free(tokens.items);
+	}
 	return 0;
 }
 
@@ -232,21 +281,89 @@ static int add_text(struct lowering *lowering, const struct rule *rule, const ch
 	return add_address(lowering, rule, text, err);
 }
 
-static int add_rule(struct lowering *lowering, const struct rule *rule, uint16_t number,
-		    struct scores scores, struct error *err)
+static int add_texts(struct lowering *lowering, const struct rule *rule,
+		     const struct strings *texts, struct error *err)
 {
-	struct nfa *nfa = lowering->nfa;
+	VEC_EACH (text, texts)
+		if (add_text(lowering, rule, *text, err) < 0)
+			return add_origin(err, rule->origin);
+	return 0;
+}
 
-	nfa->rule = number;
-	nfa->scores = scores;
-	nfa->role = rule->excepts.count ? ROLE_TARGET : ROLE_SHARED;
-	for (size_t i = 0; i < rule->targets.count; i++)
-		if (add_text(lowering, rule, rule->targets.items[i], err) < 0)
-			return add_origin(err, rule->origin);
+struct entry {
+	const struct rule *rule;
+	uint16_t number;
+	struct scores scores;
+};
+
+/* Adds one rule with no excepts, or several of one kind whose excepts are equal. */
+static int add_group(struct lowering *lowering, const struct entry *entries, size_t count,
+		     struct error *err)
+{
+	const struct rule *first = entries->rule;
+	struct nfa *nfa = lowering->nfa;
+	struct scores best = { 0 };
+
+	nfa->role = first->excepts.count ? ROLE_TARGET : ROLE_SHARED;
+	nfa->group = first->excepts.count ? entries->number : 0;
+	for (const struct entry *entry = entries; entry < entries + count; entry++) {
+		nfa->rule = entry->number;
+		nfa->scores = entry->scores;
+		scores_merge(&best, &entry->scores);
+		if (add_texts(lowering, entry->rule, &entry->rule->targets, err) < 0)
+			return -1;
+	}
 	nfa->role = ROLE_EXCEPT;
-	for (size_t i = 0; i < rule->excepts.count; i++)
-		if (add_text(lowering, rule, rule->excepts.items[i], err) < 0)
-			return add_origin(err, rule->origin);
+	nfa->scores = best;
+	return add_texts(lowering, first, &first->excepts, err);
+}
+
+static int compare_groups(const struct rule *one, const struct rule *other)
+{
+	int order = (int)one->excepts.count - (int)other->excepts.count;
+
+	if (!order && one->excepts.count)
+		order = (int)(one->kind * 2 + one->only_writes) - (int)(other->kind * 2 + other->only_writes);
+	for (size_t i = 0; !order && i < one->excepts.count; i++)
+		order = strcmp(one->excepts.items[i], other->excepts.items[i]);
+	return order;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct entry *one = left, *other = right;
+	int order = compare_groups(one->rule, other->rule);
+
+	return order ? order : one->number - other->number;
+}
+
+/* Apart, rules that wait on one except would need a state for each subset that has matched. */
+static int add_rules(struct lowering *lowering, const struct policy *policy, struct error *err)
+{
+	AUTO_FREE struct entry *entries = xcalloc(policy->rules.count + 1, sizeof(*entries));
+	size_t count = 0;
+
+	VEC_EACH (rule, &policy->rules) {
+		uint16_t number = RULE_FIRST + (rule - policy->rules.items);
+
+		/* The loader has made it an exception of other rules. */
+		if (rule->kind != FILES_EXEMPT)
+			entries[count++] = (struct entry){ rule, number, rule_scores(rule, number) };
+	}
+	qsort(entries, count, sizeof(*entries), compare_entries);
+	for (size_t first = 0, end; first < count; first = end) {
+		const struct rule *rule = entries[first].rule;
+
+		for (end = first + 1; end < count && rule->excepts.count &&
+				      !compare_groups(rule, entries[end].rule);)
+			end++;
+		if (add_group(lowering, entries + first, end - first, err) < 0)
+			return -1;
+	}
+	VEC_EACH (rule, &policy->rules)
+		if (rule->unless_made && rule->kind == FILES_READ_ONLY &&
+		    add_directories(lowering, rule, err) < 0)
+			return -1;
 	return 0;
 }
 
@@ -260,12 +377,11 @@ static int add_own_dir(struct lowering *lowering, const char *path, struct error
 		return add_context(err, "cannot protect bailiff's own directory");
 	nfa->scores =
 		scores_in(EVERYTHING | BIT(SLOT_QUIET), SCORE(RANK_OWN_STATE, RULE_OWN_STATE));
-	nfa_mark(nfa, nfa_pattern(nfa, lowering->paths[REACH_BOTH], &tokens), MARK_COVER);
+	nfa->scores.slots[SLOT_UNLESS] = SCORE(UNLESS_BEATEN, RULE_DEFAULT);
+	nfa_pattern(nfa, lowering->paths[REACH_BOTH], &tokens, MARK_COVER);
 	nfa->scores = scores_in(BIT(SLOT_ABOVE_OWN), 1);
-	while (tokens.count-- > 0)
-		if (!tokens.count || tokens.items[tokens.count - 1].kind == TOKEN_END)
-			nfa_mark(nfa, nfa_pattern(nfa, lowering->paths[REACH_FILES], &tokens),
-				 MARK_EXACT);
+	while (drop_component(&tokens))
+		nfa_pattern(nfa, lowering->paths[REACH_FILES], &tokens, MARK_EXACT);
 	free(tokens.items);
 	return 0;
 }
@@ -274,16 +390,12 @@ int lower_policy(const struct policy *policy, struct nfa *nfa, struct error *err
 {
 	struct lowering lowering = start(nfa);
 
+	lowering.either_case = policy->either_case;
 	for (size_t i = 0; i < policy->own_dirs.count; i++)
 		if (add_own_dir(&lowering, policy->own_dirs.items[i], err) < 0)
 			return -1;
-	for (size_t i = 0; i < policy->rules.count; i++) {
-		const struct rule *rule = &policy->rules.items[i];
-		uint16_t number = RULE_FIRST + i;
-
-		if (add_rule(&lowering, rule, number, rule_scores(rule, number), err) < 0)
-			return -1;
-	}
+	if (add_rules(&lowering, policy, err) < 0)
+		return -1;
 	nfa_finish(nfa);
 	return 0;
 }
@@ -304,7 +416,7 @@ int lower_pins(const struct policy *policy, struct nfa *nfa, struct error *err)
 		memcpy(digest, rule->sha256, sizeof(digest));
 		id = intern(&digests, digest, COUNT(digest));
 		scores = (struct scores){ { SCORE(id, number), SCORE(UINT16_MAX - id, number) } };
-		if (add_rule(&lowering, rule, number, scores, err) < 0)
+		if (add_group(&lowering, &(struct entry){ rule, number, scores }, 1, err) < 0)
 			return -1;
 	}
 	nfa_finish(nfa);

@@ -16,9 +16,9 @@ enum extension {
 
 uint32_t nfa_node(struct nfa *nfa)
 {
-	struct node node = { .rule = nfa->rule, .role = nfa->role };
+	struct node node = { .rule = nfa->rule, .group = nfa->group, .role = nfa->role };
 
-	if (nfa->role != ROLE_SHARED)
+	if (nfa->role == ROLE_EXCEPT)
 		node.scores = nfa->scores;
 	VEC_PUSH(&nfa->nodes, node);
 	return nfa->nodes.count - 1;
@@ -93,7 +93,7 @@ uint32_t nfa_begin(struct nfa *nfa, uint32_t anchor)
 	uint32_t to = anchor;
 
 	if (nfa->role != ROLE_SHARED &&
-	    extend(nfa, anchor, EXTEND_OWN, nfa->role << 16 | nfa->rule, &to))
+	    extend(nfa, anchor, EXTEND_OWN, nfa->role << 16 | nfa->group, &to))
 		nfa_jump(nfa, anchor, to);
 	return to;
 }
@@ -171,13 +171,15 @@ static const struct token *past_braces(const struct token *token)
 /* Counting characters costs states, and matters only if what follows could start inside one. */
 static uint32_t add_star(struct nfa *nfa, uint32_t from, const struct token *next)
 {
+	enum mark tail = next == nfa->last && next->kind == TOKEN_END ? nfa->tail : MARK_NONE;
 	bool bytewise = next->kind == TOKEN_END || next->kind == TOKEN_END_OPTIONAL ||
 			(next->kind == TOKEN_SET && !next->wide) ||
 			(next->kind == TOKEN_BYTE && (next->byte & 0xc0) != 0x80);
 	uint32_t to;
 
-	if (!extend(nfa, from, EXTEND_STAR, bytewise, &to))
+	if (!extend(nfa, from, EXTEND_STAR, tail << 1 | bytewise, &to))
 		return to;
+	nfa->nodes.items[to].tail = tail;
 	nfa_jump(nfa, from, to);
 	add_edge(nfa, to, to, 0, '/' - 1);
 	add_edge(nfa, to, to, '/' + 1, bytewise ? 0xff : 0x7f);
@@ -250,14 +252,16 @@ static uint32_t add_component(struct nfa *nfa, uint32_t from, const struct token
 	return either;
 }
 
-uint32_t nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens)
+void nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens, enum mark mark)
 {
 	uint32_t at = nfa_range(nfa, from, '/', '/');
 
+	nfa->last = tokens->count ? &tokens->items[tokens->count - 1] : NULL;
+	nfa->tail = nfa->role == ROLE_EXCEPT ? MARK_NONE : mark;
 	for (const struct token *token = tokens->items;
 	     token && token < tokens->items + tokens->count; token++)
 		at = token->kind == TOKEN_DEEP ? add_deep(nfa, at) : add_component(nfa, at, &token);
-	return at;
+	nfa_mark(nfa, at, mark);
 }
 
 /* A target that has matched waits here while an except still might. One node serves the rule. */
@@ -265,6 +269,7 @@ static uint32_t held_node(struct nfa *nfa)
 {
 	if (!nfa->held || nfa->nodes.items[nfa->held].rule != nfa->rule) {
 		nfa->held = nfa_node(nfa);
+		nfa->nodes.items[nfa->held].scores = nfa->scores;
 		nfa->nodes.items[nfa->held].mark = MARK_COVER;
 		nfa->nodes.items[nfa->held].floats = true;
 		add_edge(nfa, nfa->held, nfa->held, 0, 0xff);

@@ -20,7 +20,7 @@ enum mark {
 	MARK_FILE,  /* only the file of this name */
 };
 
-/* A rule with excepts keeps its nodes to itself, so that it can be dropped alone. */
+/* Rules with equal excepts are a group, whose nodes are its own so that it can be dropped alone. */
 enum role {
 	ROLE_SHARED,
 	ROLE_TARGET,
@@ -30,9 +30,11 @@ enum role {
 struct node {
 	struct scores scores;  /* the best that any mark from here on offers */
 	uint32_t edges, jumps; /* lists of edges, or 0; a jump takes no byte */
-	uint16_t rule;         /* the rule that added it; a rule's own nodes are contiguous */
+	uint16_t rule;         /* the rule that added it */
+	uint16_t group;        /* its group's first rule, or 0; a group's nodes are contiguous */
 	uint8_t role : 2, mark : 2;
-	bool floats : 1; /* lies at or past a loop that takes every byte, as "**" makes */
+	uint8_t tail : 2; /* for a "*" that ends targets, the one mark that it leads to */
+	bool floats : 1;  /* lies at or past a loop that takes every byte, as "**" makes */
 };
 
 struct edge {
@@ -47,9 +49,11 @@ struct nfa {
 	uint32_t paths, sockets; /* where to start */
 
 	/* What the builders are adding. */
-	uint16_t rule;
-	struct scores scores;
+	uint16_t rule, group;
+	struct scores scores; /* for excepts, the best of their group */
 	enum role role;
+	const struct token *last; /* of the pattern, with the mark for a "*" before it */
+	enum mark tail;
 
 	struct interner prefixes;
 	struct words prefix_nodes;
@@ -68,7 +72,8 @@ uint32_t nfa_range(struct nfa *nfa, uint32_t from, uint8_t first, uint8_t last);
 uint32_t nfa_any_bytes(struct nfa *nfa, uint32_t from);
 /* One label of a name's key or, with `many`, one or more. */
 uint32_t nfa_labels(struct nfa *nfa, uint32_t from, bool many);
-uint32_t nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens);
+/* Adds a path pattern that ends in `mark`. */
+void nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens, enum mark mark);
 void nfa_mark(struct nfa *nfa, uint32_t at, enum mark mark);
 
 /* Carries the marks' scores back along the edges, and `floats` forward. Add nothing afterwards. */

@@ -1,6 +1,9 @@
 #include "policy/pattern.h"
 
+#include <ctype.h>
 #include <string.h>
+
+#include "base/file.h"
 
 #define ASCII_END 0x80
 
@@ -8,6 +11,8 @@ struct parser {
 	const char *at;
 	struct tokens tokens;
 	struct error *err;
+	bool widely;
+	const char *plain; /* the marks that stand for themselves at present */
 };
 
 static void emit(struct parser *parser, enum token_kind kind, uint8_t byte)
@@ -128,7 +133,7 @@ static int parse_element(struct parser *parser, unsigned depth, unsigned *spells
 {
 	int byte;
 
-	switch (*parser->at) {
+	switch (strchr(parser->plain, *parser->at) ? 0 : *parser->at) {
 	case '{':
 		parser->at++;
 		return parse_braces(parser, depth + 1, spells);
@@ -174,8 +179,44 @@ static bool is_deep(const char *at)
 	return at[0] == '*' && at[1] == '*' && ends_component(at[2]);
 }
 
+/* Makes the component that was just parsed one of several readings of its text. */
+static void add_literal_readings(struct parser *parser, const char *text, size_t before)
+{
+	static const char *const readings[] = { "[", "{}", "[{}" };
+	/* In a pattern for any depth braces are common, a name with them is not, and states are dear. */
+	size_t count = before && parser->tokens.items[0].kind == TOKEN_DEEP ? 1 : COUNT(readings);
+	const char *end = parser->at;
+	struct tokens *tokens = &parser->tokens;
+	size_t first = tokens->count;
+	struct error *err = parser->err, ignored;
+
+	parser->err = &ignored;
+	for (size_t i = 0; i < count; i++) {
+		size_t start = tokens->count;
+		unsigned spells = 0;
+
+		if ((strchr(readings[i], '[') && !memchr(text, '[', end - text)) ||
+		    (strchr(readings[i], '{') && !memchr(text, '{', end - text)))
+			continue;
+		parser->at = text;
+		parser->plain = readings[i];
+		emit(parser, TOKEN_COMMA, 0);
+		if (parse_sequence(parser, 0, &spells) < 0)
+			tokens->count = start;
+	}
+	*parser = (struct parser){ end, *tokens, err, true, "" };
+	if (tokens->count == first)
+		return;
+	emit(parser, TOKEN_CLOSE, 0);
+	emit(parser, TOKEN_OPEN, 0);
+	memmove(tokens->items + before + 1, tokens->items + before,
+		(tokens->count - 1 - before) * sizeof(struct token));
+	tokens->items[before] = (struct token){ .kind = TOKEN_OPEN };
+}
+
 static int parse_component(struct parser *parser)
 {
+	const char *text = parser->at;
 	size_t before = parser->tokens.count;
 	unsigned spells = SPELLS_NOTHING;
 
@@ -190,10 +231,13 @@ static int parse_component(struct parser *parser)
 	if (spells & SPELLS_DOT_DOT)
 		return fail(parser->err, "\"..\" never matches, because resolved paths are judged; "
 					 "write the path without it");
-	if (spells && parser->tokens.count - before <= 1)
+	if (spells && parser->tokens.count - before <= 1) {
 		parser->tokens.count = before;
-	else
-		emit(parser, spells ? TOKEN_END_OPTIONAL : TOKEN_END, 0);
+		return 0;
+	}
+	if (parser->widely)
+		add_literal_readings(parser, text, before);
+	emit(parser, spells ? TOKEN_END_OPTIONAL : TOKEN_END, 0);
 	return 0;
 }
 
@@ -220,9 +264,9 @@ static int check_start(const char *pattern, struct error *err)
 	return 0;
 }
 
-int pattern_parse(const char *pattern, struct tokens *out, struct error *err)
+static int parse(const char *pattern, bool widely, struct tokens *out, struct error *err)
 {
-	struct parser parser = { .at = pattern, .err = err };
+	struct parser parser = { .at = pattern, .err = err, .widely = widely, .plain = "" };
 
 	if (check_start(pattern, err) < 0)
 		return -1;
@@ -233,6 +277,35 @@ int pattern_parse(const char *pattern, struct tokens *out, struct error *err)
 		}
 	} while (*parser.at++);
 	*out = parser.tokens;
+	return 0;
+}
+
+int pattern_parse(const char *pattern, struct tokens *out, struct error *err)
+{
+	return parse(pattern, false, out, err);
+}
+
+static void take_either_case(struct token *token)
+{
+	/* The capitals are bits 1 to 26 of one word, and the small letters of the next. */
+	const uint32_t letters = 0x07fffffe;
+	uint32_t *capitals = &token->ascii['A' / 32], *small = &token->ascii['a' / 32];
+
+	if (token->kind == TOKEN_BYTE && isascii(token->byte) && isalpha(token->byte)) {
+		token->kind = TOKEN_SET;
+		token->ascii[token->byte / 32] = 1u << token->byte % 32;
+	}
+	*capitals |= *small & letters;
+	*small |= *capitals & letters;
+}
+
+int pattern_parse_widely(const char *pattern, bool either_case, struct tokens *out,
+			 struct error *err)
+{
+	if (parse(pattern, true, out, err) < 0)
+		return -1;
+	for (size_t i = 0; either_case && i < out->count; i++)
+		take_either_case(&out->items[i]);
 	return 0;
 }
 
@@ -296,4 +369,17 @@ char *pattern_literal_prefix(const char *pattern, const char **rest)
 		*end++ = '/';
 	*end = '\0';
 	return prefix;
+}
+
+bool patterns_may_overlap(const struct strings *patterns, const char *path)
+{
+	VEC_EACH (pattern, patterns) {
+		const char *rest;
+		AUTO_FREE char *prefix = pattern_literal_prefix(*pattern, &rest);
+
+		if (!*prefix || !*path || path_is_within(prefix, path) ||
+		    path_is_within(path, prefix))
+			return true;
+	}
+	return false;
 }

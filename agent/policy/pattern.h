@@ -47,6 +47,14 @@ struct tokens {
 int pattern_check(const char *pattern, struct error *err);
 int pattern_parse(const char *pattern, struct tokens *out, struct error *err);
 
+/*
+ * The same, but a component with brackets also matches the name that is spelt so, as `[id]` in a
+ * web application, and so does one with braces in an absolute pattern. With `either_case`, an ASCII
+ * letter stands for both of its forms.
+ */
+int pattern_parse_widely(const char *pattern, bool either_case, struct tokens *out,
+			 struct error *err);
+
 /* Literal text as a pattern. "$" is escaped too, so that the result can stand in a policy. */
 char *pattern_escape(const char *literal);
 
@@ -55,3 +63,5 @@ char *pattern_escape(const char *literal);
  * pattern starts with `**`. `*rest` is what follows them: "", "/...", or all of such a pattern.
  */
 char *pattern_literal_prefix(const char *pattern, const char **rest);
+/* Whether any of the patterns could match at, above or beneath `path`. "" is anywhere. */
+bool patterns_may_overlap(const struct strings *patterns, const char *path);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "policy/layers.h"
+
 void rule_clear(struct rule *rule)
 {
 	free(TAKE(rule->text));
@@ -66,6 +68,23 @@ const struct rule *policy_rule(const struct policy *policy, unsigned number)
 	return &policy->rules.items[number - RULE_FIRST];
 }
 
+bool rule_is_users(const struct rule *rule)
+{
+	return !path_is_within(rule->origin.file, SHIPPED_DIR);
+}
+
+bool rule_protects_files(const struct rule *rule)
+{
+	return rule->kind == FILES_DENY || rule->kind == FILES_READ_ONLY;
+}
+
+bool rule_grants_paths(const struct rule *rule)
+{
+	return rule->kind == FILES_READ || rule->kind == FILES_LIST || rule->kind == FILES_WRITE ||
+	       rule->kind == EXEC_ALLOW || rule->kind == EXEC_LIBRARIES ||
+	       rule->kind == NETWORK_UNIX;
+}
+
 const char *rule_kind_name(enum rule_kind kind)
 {
 	static const char *const names[RULE_KIND_COUNT] = {
@@ -75,7 +94,7 @@ const char *rule_kind_name(enum rule_kind kind)
 		[EXEC_LIBRARIES] = "exec.libraries", [EXEC_DENY] = "exec.deny",
 		[NETWORK_ALLOW] = "network.allow",   [NETWORK_DENY] = "network.deny",
 		[NETWORK_LISTEN] = "network.listen", [NETWORK_UNIX] = "network.unix",
-		[AUDIT_QUIET] = "audit.quiet",
+		[AUDIT_QUIET] = "audit.quiet",       [FILES_EXEMPT] = "files.exempt",
 	};
 
 	return names[kind];
@@ -108,6 +127,7 @@ const char *reason_name(unsigned rule)
 		[RULE_WEAKENING] = "process.allow",
 		[RULE_CAPABILITY] = "process.capabilities",
 		[RULE_CASE_INSENSITIVE] = "case-insensitive",
+		[RULE_SET_ID] = "set-id",
 	};
 
 	return rule < COUNT(names) && names[rule] ? names[rule] : "unknown";
@@ -138,6 +158,8 @@ const char *weakening_name(uint32_t bit)
 		return "keyrings";
 	case WEAK_CASE_INSENSITIVE:
 		return "case-insensitive";
+	case WEAK_SET_ID:
+		return "set-id";
 	default:
 		return NULL;
 	}
@@ -149,6 +171,8 @@ uint32_t weakening_that_lifts(const char *reason)
 		return WEAK_MEMFD_EXEC;
 	if (strcmp(reason, reason_name(RULE_DEVICE)) == 0)
 		return WEAK_DEVICES;
+	if (strcmp(reason, reason_name(RULE_SET_ID)) == 0)
+		return WEAK_SET_ID;
 	return strcmp(reason, reason_name(RULE_CASE_INSENSITIVE)) == 0 ? WEAK_CASE_INSENSITIVE : 0;
 }
 

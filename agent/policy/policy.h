@@ -19,6 +19,7 @@ enum rule_kind {
 	FILES_WRITE,
 	FILES_READ_ONLY,
 	FILES_DENY,
+	FILES_EXEMPT,
 	EXEC_ALLOW,
 	EXEC_LIBRARIES,
 	EXEC_DENY,
@@ -36,6 +37,13 @@ struct origin {
 	unsigned line, column;
 };
 
+/* Whether the loader made a rule, for what it found on the host (defaults.h). */
+enum added {
+	ADDED_NOT,
+	ADDED_DEFAULT, /* files.exempt lifts it */
+	ADDED_FIRM,
+};
+
 struct rule {
 	enum rule_kind kind;
 	struct origin origin;
@@ -50,6 +58,10 @@ struct rule {
 	struct strings targets, excepts;
 	/* `only: files`: covers just what matches and is no directory, and nothing beneath. */
 	bool only_files;
+	bool only_writes; /* `only: writes`, of audit.quiet */
+	/* `unless: made`: leaves out what the sandbox makes itself. */
+	bool unless_made;
+	enum added added;
 	bool pinned;
 	uint8_t sha256[DIGEST_SIZE];
 };
@@ -62,7 +74,7 @@ struct grant {
 	char *name, *because;
 };
 
-/* Zero is no limit. */
+/* Zero where the policy sets none. `run` has defaults for three, which QUANTITY_NONE lifts. */
 struct limits {
 	uint64_t memory_bytes, tmp_bytes, pids, cpu_thousandths, timeout_ms;
 };
@@ -73,6 +85,7 @@ struct policy {
 	bool audit; /* mode: audit */
 	enum audit_files audit_files;
 	bool deny_on_loss;
+	bool either_case; /* what takes access away matches capitals and small letters alike */
 	VEC(struct rule) rules;  /* rules.items[i] has the number RULE_FIRST + i */
 	struct strings vars;     /* NAME=VALUE, as used */
 	struct strings own_dirs; /* bailiff's own directories, resolved: no rule opens them */
@@ -105,6 +118,12 @@ void rule_clear(struct rule *rule);
 const char *policy_var(const struct policy *policy, const char *name);
 /* The rule with this number, or NULL for a built-in reason. */
 const struct rule *policy_rule(const struct policy *policy, unsigned number);
+
+/* Whether it is written in a file that its user can change. */
+bool rule_is_users(const struct rule *rule);
+/* Whether it is a files.deny or a files.read_only, which files.exempt can lift. */
+bool rule_protects_files(const struct rule *rule);
+bool rule_grants_paths(const struct rule *rule);
 
 /* "files.read", "exec.allow" and so on. */
 const char *rule_kind_name(enum rule_kind kind);

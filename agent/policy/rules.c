@@ -69,6 +69,42 @@ static int check_written(const struct node *node, struct error *err)
 	return 0;
 }
 
+/* What is wrong with a path that ends as only a line of YAML or of a shell would, or NULL. */
+static const char *likely_typo(const char *text)
+{
+	const char *name = basename(text), *hash = *name ? strchr(name + 1, '#') : NULL;
+	size_t length = strlen(text);
+
+	if (length < 2 || text[length - 2] == '\\')
+		return NULL;
+	if (strstr(text, "# ") || (hash && hash[1] && name[0] != '#' && name[0] != '.'))
+		return "seems to run into a comment; put a space before the #";
+	if (strchr(",;", text[length - 1]))
+		return "ends in a comma or a semicolon; remove that";
+	if (strchr("\"'", text[length - 1]) && strchr(text, text[length - 1]) == text + length - 1)
+		return "ends in a quote that nothing opens; remove that";
+	if (text[length - 1] == ']' && !strchr(text, '['))
+		return "ends in a bracket that nothing opens; remove that";
+	return NULL;
+}
+
+/* Such a slip voids a deny, which must stop the run. In a grant it only leaves something denied. */
+static int check_typos(struct policy *policy, const struct node *node, bool restricts,
+		       struct error *err)
+{
+	const char *typo = node->quoted ? NULL : likely_typo(node->text);
+
+	if (typo && restricts)
+		return fail_at(err, node->origin,
+			       QUOTED " %s, or put quotes around the path if that is its name",
+			       node->text, typo);
+	if (typo)
+		remark(&policy->warnings, node->origin,
+		       QUOTED " %s, or put quotes around the path if that is its name", node->text,
+		       typo);
+	return 0;
+}
+
 static size_t without_slashes(const char *text)
 {
 	size_t length = strlen(text);
@@ -78,9 +114,14 @@ static size_t without_slashes(const char *text)
 	return length;
 }
 
-static int read_targets(struct loader *loader, enum rule_kind kind, const struct node *list,
-			struct strings *out, struct error *err)
+static int read_targets(struct loader *loader, struct rule *rule, const struct node *list,
+			bool excepts, struct error *err)
 {
+	struct strings *out = excepts ? &rule->excepts : &rule->targets;
+	enum rule_kind kind = rule->kind;
+	bool restricts =
+		excepts ? rule_grants_paths(rule) : rule_protects_files(rule) || kind == EXEC_DENY;
+
 	for (size_t i = 0; i < node_count(list); i++) {
 		const struct node *node = node_item(list, i);
 		AUTO_FREE char *text = NULL;
@@ -95,8 +136,11 @@ static int read_targets(struct loader *loader, enum rule_kind kind, const struct
 			return -1;
 		if (address_check(kind, text, err) < 0)
 			return add_origin(err, node->origin);
-		if (address_is_path(kind, text))
+		if (address_is_path(kind, text)) {
+			if (check_typos(loader->policy, node, restricts, err) < 0)
+				return -1;
 			text[without_slashes(text)] = '\0';
+		}
 		VEC_PUSH(out, TAKE(text));
 	}
 	return 0;
@@ -139,11 +183,13 @@ static int read_pin(const struct node *node, struct rule *rule, struct error *er
 	return 0;
 }
 
-static int read_only_files(const struct node *node, struct rule *rule, struct error *err)
+static int read_only(const struct node *node, struct rule *rule, struct error *err)
 {
-	static const char *const choices[] = { "files", NULL };
+	const char *const choices[] = { "files", rule->kind == AUDIT_QUIET ? "writes" : NULL,
+					NULL };
+	int writes = node_choose(node, "only", choices, err);
 
-	if (node_choose(node, "only", choices, err) < 0)
+	if (writes < 0)
 		return -1;
 	if (rule->kind == FILES_LIST)
 		return fail_at(err, node->origin,
@@ -152,7 +198,21 @@ static int read_only_files(const struct node *node, struct rule *rule, struct er
 		if (!address_is_path(rule->kind, *target))
 			return fail_at(err, node->origin,
 				       "\"only\" is for paths, and " QUOTED " is not one", *target);
-	rule->only_files = true;
+	rule->only_files = !writes;
+	rule->only_writes = writes;
+	return 0;
+}
+
+static int read_unless(const struct node *node, struct rule *rule, struct error *err)
+{
+	static const char *const choices[] = { "made", NULL };
+
+	if (node_choose(node, "unless", choices, err) < 0)
+		return -1;
+	if (!rule_protects_files(rule))
+		return fail_at(err, node->origin,
+			       "\"unless\" is for files.deny and files.read_only; remove it");
+	rule->unless_made = true;
 	return 0;
 }
 
@@ -189,8 +249,13 @@ static int find_targets(enum rule_kind kind, const struct node *entry, const str
 {
 	const char *key = rule_target_key(kind);
 	bool either = kind == NETWORK_UNIX || kind == AUDIT_QUIET;
-	const char *const keys[] = { key,    "except", "because",
-				     "only", "sha256", either ? "address" : NULL,
+	const char *const keys[] = { key,
+				     "because",
+				     kind == FILES_EXEMPT ? NULL : "except",
+				     "only",
+				     "unless",
+				     "sha256",
+				     either ? "address" : NULL,
 				     NULL };
 	const struct node *usual = node_get(entry, key);
 	const struct node *other = either ? node_get(entry, "address") : NULL;
@@ -211,7 +276,7 @@ static int read_rule(struct loader *loader, enum rule_kind kind, const struct no
 {
 	AUTO(rule_clear) struct rule rule = { .kind = kind, .origin = entry->origin };
 	const struct node *pin = node_get(entry, "sha256"), *only = node_get(entry, "only");
-	const struct node *targets = entry;
+	const struct node *unless = node_get(entry, "unless"), *targets = entry;
 
 	if (loader->policy->rules.count == POLICY_RULE_LIMIT)
 		return fail_at(err, entry->origin,
@@ -220,10 +285,11 @@ static int read_rule(struct loader *loader, enum rule_kind kind, const struct no
 	if (entry->type == NODE_MAP ? find_targets(kind, entry, &targets, err) < 0
 				    : node_expect_scalar(entry, rule_kind_name(kind), err) < 0)
 		return -1;
-	if (read_targets(loader, kind, targets, &rule.targets, err) < 0 ||
-	    read_targets(loader, kind, node_get(entry, "except"), &rule.excepts, err) < 0 ||
+	if (read_targets(loader, &rule, targets, false, err) < 0 ||
+	    read_targets(loader, &rule, node_get(entry, "except"), true, err) < 0 ||
+	    (unless && read_unless(unless, &rule, err) < 0) ||
 	    read_because(entry, &rule.because, err) < 0 || (pin && read_pin(pin, &rule, err) < 0) ||
-	    (only && read_only_files(only, &rule, err) < 0) || check_excepts(&rule, err) < 0)
+	    (only && read_only(only, &rule, err) < 0) || check_excepts(&rule, err) < 0)
 		return -1;
 	rule.text = rule_text(kind, targets);
 	VEC_PUSH(&loader->policy->rules, TAKE_AS(rule, (struct rule){ 0 }));
@@ -233,9 +299,9 @@ static int read_rule(struct loader *loader, enum rule_kind kind, const struct no
 int read_rules(struct loader *loader, const struct node *root, struct error *err)
 {
 	static const struct {
-		const char *name, *keys[6];
+		const char *name, *keys[7];
 	} sections[] = {
-		{ "files", { "read", "list", "write", "read_only", "deny" } },
+		{ "files", { "read", "list", "write", "read_only", "deny", "exempt" } },
 		{ "exec", { "allow", "libraries", "deny" } },
 		{ "network", { "allow", "deny", "listen", "unix" } },
 		{ "audit", { "files", "quiet", "on_loss" } },

@@ -16,6 +16,7 @@ enum slot {
 	SLOT_QUIET = ACCESS_MAP + 1,
 	SLOT_EXEC_DENIED,
 	SLOT_ABOVE_OWN,
+	SLOT_UNLESS, /* ranked by enum unless */
 	SLOT_COUNT,
 };
 
@@ -26,6 +27,15 @@ enum rank {
 	RANK_WITHHELD, /* files.read_only and exec.deny */
 	RANK_DENY,
 	RANK_OWN_STATE,
+};
+
+/* What rules with `unless: made` have to say of a path. */
+enum unless {
+	UNLESS_NOTHING,
+	UNLESS_DIRECTORY, /* it is a directory that holds a name under one of them */
+	UNLESS_READ_ONLY,
+	UNLESS_DENY,
+	UNLESS_BEATEN, /* a deny with no such condition makes them idle */
 };
 
 /* Among rules of one rank, the last wins. */

@@ -1,5 +1,6 @@
 #include "policy/subsets.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #define UNKNOWN UINT32_MAX
@@ -49,6 +50,7 @@ static bool follow_jumps(struct subsets *subsets)
 	bool eventful = false;
 
 	subsets->round++;
+	subsets->tails = 0;
 	while (reached->count) {
 		uint32_t item = reached->items[--reached->count];
 		struct visit *visit = &subsets->visits[ITEM_NODE(item)];
@@ -61,6 +63,7 @@ static bool follow_jumps(struct subsets *subsets)
 			continue;
 		visit->phases |= 1 << ITEM_PHASE(item);
 		eventful |= node->mark || node->role;
+		subsets->tails += node->tail != MARK_NONE;
 		if (node->edges || node->mark || item & INSIDE)
 			VEC_PUSH(&subsets->set, item);
 		for (uint32_t i = item & INSIDE ? 0 : node->jumps; i; i = edges[i].next)
@@ -69,7 +72,7 @@ static bool follow_jumps(struct subsets *subsets)
 	return eventful;
 }
 
-/* The items of one rule with excepts, or one shared item. */
+/* The items of one group of rules with excepts, or one shared item. */
 struct group {
 	const uint32_t *end;
 	bool targets, excepts;
@@ -92,10 +95,32 @@ static struct group group_at(const struct subsets *subsets, const uint32_t *item
 			group.targets = true;
 			group.target_marks |= 1 << node->mark;
 		}
-	} while (++item < end && first->role && node_of(subsets, *item)->role &&
-		 node_of(subsets, *item)->rule == first->rule);
+	} while (++item < end && first->group && node_of(subsets, *item)->group == first->group);
 	group.end = item;
 	return group;
+}
+
+/* Merges in the scores of the group's targets that have one of these marks. */
+static void add_marked(const struct subsets *subsets, const uint32_t *item,
+		       const struct group *group, unsigned marks, struct scores *scores)
+{
+	for (; item < group->end; item++) {
+		const struct node *node = node_of(subsets, *item);
+
+		if (node->role != ROLE_EXCEPT && marks & 1 << node->mark)
+			scores_merge(scores, &node->scores);
+	}
+}
+
+/* Whether a node still matters in a group whose matches have these scores, unless excepted. */
+static bool matters_beside(const struct node *node, const struct scores *matched, bool excepts)
+{
+	if (node->role == ROLE_EXCEPT || scores_beat(&node->scores, matched))
+		return true;
+	for (int slot = 0; excepts && node->mark == MARK_COVER && slot < SLOT_COUNT; slot++)
+		if (matched->slots[slot] && node->scores.slots[slot] == matched->slots[slot])
+			return true;
+	return false;
 }
 
 /* Drops the rules whose fate is sealed. Returns whether any of them adds to `earned`. */
@@ -108,23 +133,55 @@ static bool retire_rules(struct subsets *subsets, struct scores *earned)
 	while (item < end) {
 		struct group group = group_at(subsets, item, end);
 		bool covers = group.target_marks & 1 << MARK_COVER;
+		struct scores matched;
 
-		if (covers && !group.excepts) {
-			scores_merge(earned, &node_of(subsets, *item)->scores);
-			gained = true;
-		} else if (group.targets && !(group.except_marks & 1 << MARK_COVER)) {
-			for (; item < group.end; item++) {
-				const struct node *node = node_of(subsets, *item);
-
-				if (!covers || node->role == ROLE_EXCEPT ||
-				    node->mark == MARK_COVER)
-					*kept++ = *item;
-			}
+		if (covers) {
+			matched = (struct scores){ 0 };
+			add_marked(subsets, item, &group, 1 << MARK_COVER, &matched);
 		}
+		if (covers && !group.excepts) {
+			scores_merge(earned, &matched);
+			gained = true;
+		}
+		if (group.targets && !(group.except_marks & 1 << MARK_COVER))
+			for (; item < group.end; item++)
+				if (!covers ||
+				    matters_beside(node_of(subsets, *item), &matched, group.excepts))
+					*kept++ = *item;
 		item = group.end;
 	}
 	subsets->set.count = kept - subsets->set.items;
 	return gained;
+}
+
+/*
+ * Of the patterns that have matched up to their final "*", only the strongest matter. Keeping them
+ * all would double the states with each rule that asks for a word anywhere in a name.
+ */
+static void drop_weaker_tails(struct subsets *subsets)
+{
+	struct scores shared[MARK_FILE + 1] = { 0 }, own[MARK_FILE + 1] = { 0 };
+	uint16_t group = 0;
+	uint32_t *first = subsets->set.items + 1, *end = subsets->set.items + subsets->set.count;
+	uint32_t *kept = end;
+
+	/* Later nodes are mostly of later rules, which win among equals. */
+	for (uint32_t *item = end; item-- > first;) {
+		const struct node *node = node_of(subsets, *item);
+		struct scores *best = node->group ? own : shared;
+
+		if (node->group && node->group != group) {
+			group = node->group;
+			memcpy(own, shared, sizeof(own));
+		}
+		if (node->tail && !scores_beat(&node->scores, &best[node->tail]))
+			continue;
+		if (node->tail && !ITEM_PHASE(*item))
+			scores_merge(&best[node->tail], &node->scores);
+		*--kept = *item;
+	}
+	memmove(first, kept, (end - kept) * sizeof(*kept));
+	subsets->set.count -= kept - first;
 }
 
 /* Numbers the place and the items that are in `set`. */
@@ -152,6 +209,8 @@ static struct arrival settle(struct subsets *subsets, enum place place)
 	sort_items(subsets, set->items + 1, set->count - 1);
 	if (eventful && retire_rules(subsets, &gain))
 		arrival.gain = intern(&subsets->automaton->scores, gain.slots, SLOT_COUNT);
+	if (subsets->tails > 1)
+		drop_weaker_tails(subsets);
 	arrival.set = name_set(subsets);
 	return arrival;
 }
@@ -215,7 +274,7 @@ uint32_t subsets_offer(struct subsets *subsets, uint32_t set, enum mark mark)
 		struct group group = group_at(subsets, item, items + count);
 
 		if (group.target_marks & counted && !(group.except_marks & counted)) {
-			scores_merge(&scores, &node_of(subsets, *item)->scores);
+			add_marked(subsets, item, &group, counted, &scores);
 			gained = true;
 		}
 		item = group.end;
@@ -226,7 +285,7 @@ uint32_t subsets_offer(struct subsets *subsets, uint32_t set, enum mark mark)
 static enum place place_after(enum place place, uint8_t byte)
 {
 	if (place == PLACE_SOCKETS)
-		return byte == KEY_UNIX_PATH ? PLACE_PATHS : PLACE_KEY;
+		return byte == KEY_UNIX_PATH || byte == KEY_QUIET_WRITE ? PLACE_PATHS : PLACE_KEY;
 	if (place == PLACE_KEY || place == PLACE_NOWHERE)
 		return place;
 	if (byte != '/')
@@ -293,6 +352,8 @@ int64_t subsets_hops(struct subsets *subsets, uint32_t set)
 	moves_find(&subsets->moves, subsets->nfa, items + 1, count - 1);
 	if (place != PLACE_KEY)
 		moves_cut(&subsets->moves, special, special);
+	if (place == PLACE_SOCKETS)
+		moves_cut(&subsets->moves, KEY_QUIET_WRITE, KEY_QUIET_WRITE);
 	for (unsigned byte = 0, end; byte < 256; byte = end) {
 		struct arrival to = step(subsets, place, byte, first);
 

@@ -34,7 +34,7 @@ struct subsets {
 	struct moves moves;
 	struct words reached, common, set;
 	struct visit *visits;
-	uint32_t round;
+	uint32_t round, tails;
 };
 
 void subsets_clear(struct subsets *subsets);

@@ -1,7 +1,10 @@
 #include "policy/suggest.h"
 
+#include <string.h>
+
 #include "bpf/endpoint.h"
 #include "policy/address.h"
+#include "policy/defaults.h"
 #include "policy/names.h"
 #include "policy/pattern.h"
 #include "policy/vars.h"
@@ -25,6 +28,22 @@ char *suggest_path(enum access access, const char *path)
 	};
 
 	return suggest_literal(kinds[access], path);
+}
+
+char *suggest_exemption(const char *rule, const char *target, const char *destination)
+{
+	static const char *const liftable[] = { GIT_FILES, START_UP_FILES, PROTECTED_DIRS,
+						"**/.git/" };
+	static const char kind[] = "files.read_only: ";
+	/* Programs write a file under another name, and then rename it. */
+	const char *path = destination[0] == '/' ? destination : target;
+
+	if (strncmp(rule, kind, strlen(kind)) != 0 || path[0] != '/')
+		return NULL;
+	for (size_t i = 0; i < COUNT(liftable); i++)
+		if (strncmp(rule + strlen(kind), liftable[i], strlen(liftable[i])) == 0)
+			return suggest_literal(FILES_EXEMPT, path);
+	return NULL;
 }
 
 static char *suggest_destination(unsigned protocol, const char *destination)

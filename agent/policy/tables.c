@@ -25,6 +25,26 @@ static const struct rule *rule_numbered(const struct policy *policy, unsigned nu
 	return &policy->rules.items[number - RULE_FIRST];
 }
 
+/* A shipped rule fits by itself, and its user could not mend it anyway. */
+static const struct rule *costliest_rule(const struct policy *policy,
+					 const struct automaton *automaton, const struct nfa *nfa)
+{
+	AUTO_FREE uint64_t *blame = automaton_blame(automaton, nfa);
+	size_t worst = policy->rules.count - 1;
+	uint64_t most = 0;
+
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+		uint64_t cost = blame[RULE_FIRST + i];
+
+		if (rule_is_users(rule) && cost >= most) {
+			worst = i;
+			most = cost + 1;
+		}
+	}
+	return &policy->rules.items[worst];
+}
+
 static int refuse_size(const struct policy *policy, const struct automaton *automaton,
 		       const struct nfa *nfa, struct error *err)
 {
@@ -35,7 +55,7 @@ static int refuse_size(const struct policy *policy, const struct automaton *auto
 
 	if (!policy->rules.count)
 		return fail(err, "the matcher would pass its ceiling (%s)", ceiling);
-	rule = rule_numbered(policy, automaton_blame(automaton, nfa));
+	rule = costliest_rule(policy, automaton, nfa);
 	error_set(err, 0,
 		  "the matcher would pass its ceiling (%s), and \"%.200s\" adds most to it; "
 		  "start patterns and excepts with a directory in place of \"**\", "
@@ -112,6 +132,8 @@ static struct ruling access_ruling(const struct appendix *appendix, const struct
 		ruling.flags |= RULING_FIRM;
 	if (scores->slots[SLOT_QUIET])
 		ruling.flags |= RULING_QUIET;
+	if (scores->slots[SLOT_UNLESS])
+		ruling.flags |= RULING_NOTED;
 	if (SCORE_RANK(score) == RANK_PINNED)
 		ruling.detail = appendix->digests[ruling.rule - RULE_FIRST];
 	return ruling;
@@ -125,6 +147,17 @@ static struct ruling move_ruling(const struct scores *scores, uint32_t class)
 	return (struct ruling){ RULE_DEFAULT, 0, class };
 }
 
+static struct ruling unless_ruling(const struct scores *scores)
+{
+	uint32_t score = SCORE_RULE(scores->slots[SLOT_UNLESS]) ? scores->slots[SLOT_UNLESS] : 0;
+
+	return (struct ruling){
+		.rule = SCORE_RULE(score),
+		.flags = SCORE_RANK(score) << RULING_RANK_SHIFT |
+			 (SCORE_RANK(score) == UNLESS_READ_ONLY ? RULING_READABLE : 0),
+	};
+}
+
 static void append_outcome(struct appendix *appendix, const struct automaton *automaton,
 			   const struct state *state, uint32_t class)
 {
@@ -136,6 +169,8 @@ static void append_outcome(struct appendix *appendix, const struct automaton *au
 
 		if (access == ACCESS_MOVE)
 			cell.ruling = move_ruling(&scores, class);
+		else if (access == ACCESS_UNLESS)
+			cell.ruling = unless_ruling(&scores);
 		else
 			cell.ruling = access_ruling(appendix, &scores, access);
 		VEC_PUSH(&appendix->cells, cell);
@@ -239,7 +274,12 @@ void tables_write_source(const struct policy *policy, FILE *out)
 {
 	write_list(&policy->own_dirs, out);
 	VEC_EACH (rule, &policy->rules) {
-		fwrite((uint8_t[]){ rule->kind, rule->only_files, rule->pinned }, 1, 3, out);
+		const uint8_t traits[] = {
+			rule->kind,        rule->only_files, rule->only_writes,
+			rule->unless_made, rule->pinned,     policy->either_case
+		};
+
+		fwrite(traits, 1, sizeof(traits), out);
 		fwrite(rule->sha256, 1, rule->pinned ? DIGEST_SIZE : 0, out);
 		write_list(&rule->targets, out);
 		write_list(&rule->excepts, out);

@@ -17,7 +17,8 @@ struct tables {
 /*
  * A ruling names the first of these that applies, and among several of a kind the last in the
  * policy: bailiff's own state; files.deny or network.deny; files.read_only or exec.deny, whether
- * or not anything grants the access; a pinned exec.allow; any other grant; the default.
+ * or not anything grants the access; the same with `unless: made`; a pinned exec.allow; any other
+ * grant; the default.
  *
  * Equal policies give equal cells. An error names the file and line of the rule at fault.
  */
@@ -29,9 +30,12 @@ void tables_write_source(const struct policy *policy, FILE *out);
 /* What the kernel calls a table of `size` bytes. Equal ones have the same. */
 uint64_t tables_id(const void *cells, size_t size);
 
-/* `path` is absolute and resolved, with no trailing slash unless it is the root. */
+/*
+ * `path` is absolute and resolved, with no trailing slash unless it is the root. `access` is an
+ * enum access, with AS_MADE for a file that the sandbox made.
+ */
 struct ruling tables_judge_path(const struct tables *tables, const char *path, bool directory,
-				enum access access);
+				unsigned access);
 struct ruling tables_judge_endpoint(const struct tables *tables, const struct endpoint *to);
 /* Reaching `to` after looking it up by `name`. With no address in `to`, by the name alone. */
 struct ruling tables_judge_named(const struct tables *tables, const char *name,
@@ -41,3 +45,5 @@ struct ruling tables_judge_lookup(const struct tables *tables, const char *name)
 /* The same for a name that leads to `alias`, on the ports where no rule denies that. */
 struct ruling tables_judge_alias(const struct tables *tables, const char *name, const char *alias);
 struct ruling tables_judge_key(const struct tables *tables, const void *key, size_t size);
+/* The same for the path of a Unix socket that the sandbox made. */
+struct ruling tables_judge_made_key(const struct tables *tables, const void *key, size_t size);

@@ -131,6 +131,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	pid = request->pid ? request->pid : pids.count ? pids.items[0] : getpid();
 	root = xasprintf("/proc/%d/root", pid);
 	loading.root = loading.root ? loading.root : root;
+	loading.pid = pid;
 	if (attach_load_policy(&loading, &policy, err) < 0 ||
 	    tables_compile(policy, &tables, err) < 0 ||
 	    (!request->names && name_config_read_root(root, &names, err) < 0))
@@ -186,6 +187,7 @@ static int load_for(const Bailiff__Response *found, struct policy_request reques
 	request.reloading = true;
 	if (strcmp(start->origin, ORIGIN_RUN) != 0) {
 		cgroup_pids(cgroup, &pids);
+		request.pid = pids.count ? pids.items[0] : 0;
 		request.root = root =
 			xasprintf("/proc/%d/root", pids.count ? pids.items[0] : getpid());
 		return attach_load_policy(&request, out, err);
