@@ -105,7 +105,8 @@ DECIDE struct ruling decide_ruling(void *table, __u64 state, __u32 question)
 	    (ruling.flags & RULING_ALLOW || ruling.rule == RULE_DEFAULT)) {
 		struct ruling unless = joint_ruling(table, state, ACCESS_UNLESS);
 
-		if (unless.rule && (access == ACCESS_WRITE || !(unless.flags & RULING_READABLE)))
+		if (unless.rule && (!(unless.flags & RULING_READABLE) ||
+				    (access == ACCESS_WRITE && ruling.flags & RULING_ALLOW)))
 			return (struct ruling){
 				.rule = unless.rule,
 				.flags = RULING_UNLESS_MADE | (ruling.flags & RULING_QUIET),

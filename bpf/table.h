@@ -126,7 +126,8 @@ enum key_kind {
 	KEY_UNIX_PATH,     /* the socket's path */
 	KEY_UNIX_ABSTRACT, /* the name, without its leading NUL */
 	KEY_NAME,          /* a host name backwards, an enum name_end, protocol number, port */
-	/* A path where a write was denied. Among the others, its rules would double their states. */
+	/* A path where a write was denied. Among the others, its rules would double their states.
+	 */
 	KEY_QUIET_WRITE,
 };
 

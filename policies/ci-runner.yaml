@@ -17,8 +17,11 @@ exec:
 files:
   write: [$WORKDIR, $RUNNER/_diag]
   exempt:
-    - {path: $WORKDIR/**/.git, because: the runner sets up its own checkouts again for each job}
+    - path: $WORKDIR/**/.git
+      only: writes
+      because: the runner sets up its own checkouts again for each job
 
 network:
   allow: ["$CI_HOST:443", "**.$CI_HOST:443"]
-  unix: [/run/systemd/notify, /run/systemd/journal]
+  unix:
+    - {path: [/run/systemd/notify, /run/systemd/journal/*], only: files}

@@ -22,7 +22,7 @@ files:
     # A sandbox's own terminals and standard streams need no rule.
     - /dev/{null,zero,full,random,urandom,tty,ptmx}
     - /dev/pts/ptmx
-    - /proc/self/task/*/comm  # thread names
+    - /proc/self/task/[0-9]*/comm  # thread names
   read_only:
     - path:
         - "**/.git/{hooks,config,config.worktree,commondir}"
@@ -63,7 +63,8 @@ files:
     - /proc/sys/net/core/somaxconn
     - /sys/devices/system/{cpu,node}
     - /sys/kernel/mm/{hugepages,transparent_hugepage}
-    - /sys/fs/cgroup/**/{cgroup.controllers,cpu.*,cpuset.*,memory.*,pids.max}
+    - path: /sys/fs/cgroup/**/{cgroup.controllers,cpu.*,cpuset.*,memory.*,pids.max}
+      only: files
 
 env:
   keep: [PATH, LANG, LANGUAGE, "LC_*", TZ, TERM, COLORTERM, NO_COLOR, COLUMNS, LINES]
@@ -75,7 +76,7 @@ audit:
     - /run/systemd/userdb
     - /etc/{pip.conf,npmrc}  # may hold an index's password
     - /etc/machine-id
-    - /proc/self/{coredump_filter,oom_score_adj}
+    - {path: "/proc/self/{coredump_filter,oom_score_adj}", only: files}
     - /sys/fs/selinux
     # Python caches a module that it finds uncompiled, and pytest its results.
     - {path: ["**/__pycache__", "**/.pytest_cache", "**/pytest-cache-files-*"], only: writes}

@@ -18,4 +18,5 @@ env:
     PIP_DISABLE_PIP_VERSION_CHECK: "1"  # or an offline install calls the index
 
 audit:
-  quiet: "**/.cargo/bin/{rustc,rustup}"  # pip asks for Rust's version, to name it to the index
+  # pip asks for Rust's version, to name it to the index.
+  quiet: {path: "**/.cargo/bin/{rustc,rustup}", only: files}

@@ -38,7 +38,8 @@ packages_of() {
 		echo libcmocka-dev libclang-rt-dev python3-pytest python3-venv python3-protobuf \
 			protobuf-compiler git iproute2 attr acl zstd procps util-linux kmod \
 			crun runc dnsmasq-base python3-pip musl-tools curl openssl openssh-client python3-jsonschema \
-			python3-yaml dosfstools exfatprogs xfsprogs nftables tmux nodejs zsh mandoc
+			python3-yaml dosfstools exfatprogs exfat-fuse xfsprogs nftables tmux nodejs zsh \
+			mandoc man-db
 		;;
 	slow) echo default-jdk-headless cargo npm ;;
 	deb) echo dpkg-dev binutils ;;

@@ -35,7 +35,8 @@ static bool lift(struct policy *policy, const struct layers *layers, const struc
 	size_t before = *total;
 
 	VEC_EACH (rule, &policy->rules) {
-		if (!is_liftable(rule, layers, ancestors))
+		if (!is_liftable(rule, layers, ancestors) ||
+		    (exempt->only_writes && rule->kind == FILES_DENY))
 			continue;
 		VEC_EACH (target, &exempt->targets) {
 			const char *rest;
@@ -67,9 +68,8 @@ int exempt_apply(struct policy *policy, const struct layers *layers, struct erro
 				EXEMPT_LIMIT);
 		if (!lift(policy, layers, rule, &total))
 			remark(&policy->notes, rule->origin,
-			       "\"%.200s\" lifts no inherited rule; for a rule of this same file, "
-			       "use "
-			       "\"except\"",
+			       "\"%.200s\" lifts no inherited rule; "
+			       "for a rule of this same file, use \"except\"",
 			       rule->text);
 		if (total > POLICY_TARGET_LIMIT)
 			return fail_at(

@@ -100,9 +100,13 @@ size_t hazard_home_length(const char *path, const char *home)
 /* The files that no-credentials denies by name, where a directory of that name is harmless. */
 static bool is_credential_file(const char *name)
 {
-	return matches(LIST(".env", ".env.*", "id_[rd]sa", "id_ecdsa", "id_ed25519", "id_*_sk"),
+	return matches(LIST("*.env", ".env.*", ".envrc", "id_[rd]sa", "id_ecdsa", "id_ed25519",
+			    "id_*_sk"),
 		       name, 0) &&
-	       !matches(LIST("*.example", "*.sample", "*.template", "*.dist"), name, 0);
+	       !matches(LIST("*.example", "*.sample", "*.template", "*.dist", ".env.test",
+			     ".env.testing", "example.env", "sample.env", "template.env",
+			     "test.env", "go.env"),
+			name, 0);
 }
 
 bool hazard_at(enum hazard hazard, const char *path, const char *home)

@@ -109,18 +109,19 @@ static int add_path(struct lowering *lowering, const struct rule *rule, const ch
 		    struct error *err)
 {
 	struct nfa *nfa = lowering->nfa;
-	enum mark mark = rule->only_files ? MARK_NONE : MARK_EXACT;
+	enum mark mark = MARK_COVER;
 	uint32_t anchor = rule->only_writes ? lowering->keys[KEY_QUIET_WRITE]
 					    : lowering->paths[MEANINGS[rule->kind].reach];
 	struct tokens tokens;
 
 	if (parse_path(lowering, rule, text, &tokens, err) < 0)
 		return -1;
-	if (nfa->role == ROLE_EXCEPT || rule->kind != FILES_LIST)
-		mark = nfa->role != ROLE_EXCEPT && rule->only_files ? MARK_FILE : MARK_COVER;
+	if (nfa->role != ROLE_EXCEPT && rule->kind == FILES_LIST)
+		mark = rule->only_files ? MARK_NONE : MARK_EXACT;
+	else if (nfa->role != ROLE_EXCEPT && rule->only_files)
+		mark = MARK_FILE;
 	if (mark != MARK_NONE)
-		nfa_pattern(nfa, nfa_begin(nfa, anchor),
-			    &tokens, mark);
+		nfa_pattern(nfa, nfa_begin(nfa, anchor), &tokens, mark);
 	free(tokens.items);
 	return 0;
 }
@@ -323,7 +324,8 @@ static int compare_groups(const struct rule *one, const struct rule *other)
 	int order = (int)one->excepts.count - (int)other->excepts.count;
 
 	if (!order && one->excepts.count)
-		order = (int)(one->kind * 2 + one->only_writes) - (int)(other->kind * 2 + other->only_writes);
+		order = (int)(one->kind * 2 + one->only_writes) -
+			(int)(other->kind * 2 + other->only_writes);
 	for (size_t i = 0; !order && i < one->excepts.count; i++)
 		order = strcmp(one->excepts.items[i], other->excepts.items[i]);
 	return order;
@@ -348,7 +350,8 @@ static int add_rules(struct lowering *lowering, const struct policy *policy, str
 
 		/* The loader has made it an exception of other rules. */
 		if (rule->kind != FILES_EXEMPT)
-			entries[count++] = (struct entry){ rule, number, rule_scores(rule, number) };
+			entries[count++] =
+				(struct entry){ rule, number, rule_scores(rule, number) };
 	}
 	qsort(entries, count, sizeof(*entries), compare_entries);
 	for (size_t first = 0, end; first < count; first = end) {

@@ -183,7 +183,8 @@ static bool is_deep(const char *at)
 static void add_literal_readings(struct parser *parser, const char *text, size_t before)
 {
 	static const char *const readings[] = { "[", "{}", "[{}" };
-	/* In a pattern for any depth braces are common, a name with them is not, and states are dear. */
+	/* In a pattern for any depth braces are common, a name with them is not, and states are
+	 * dear. */
 	size_t count = before && parser->tokens.items[0].kind == TOKEN_DEEP ? 1 : COUNT(readings);
 	const char *end = parser->at;
 	struct tokens *tokens = &parser->tokens;

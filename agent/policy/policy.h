@@ -58,7 +58,7 @@ struct rule {
 	struct strings targets, excepts;
 	/* `only: files`: covers just what matches and is no directory, and nothing beneath. */
 	bool only_files;
-	bool only_writes; /* `only: writes`, of audit.quiet */
+	bool only_writes; /* `only: writes`, of audit.quiet and files.exempt */
 	/* `unless: made`: leaves out what the sandbox makes itself. */
 	bool unless_made;
 	enum added added;

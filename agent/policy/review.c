@@ -47,9 +47,7 @@ const char *grant_consequence(const struct grant *grant)
 	case WEAK_CASE_INSENSITIVE:
 		return "lets another spelling pass a deny rule, on a filesystem that ignores case";
 	case WEAK_SET_ID:
-		return "lets a workload leave a program that gives its user's powers to whoever "
-		       "runs "
-		       "it";
+		return "lets a workload leave a program that gives its powers to whoever runs it";
 	default:
 		return "opens more of the kernel to a workload";
 	}

@@ -185,11 +185,11 @@ static int read_pin(const struct node *node, struct rule *rule, struct error *er
 
 static int read_only(const struct node *node, struct rule *rule, struct error *err)
 {
-	const char *const choices[] = { "files", rule->kind == AUDIT_QUIET ? "writes" : NULL,
-					NULL };
-	int writes = node_choose(node, "only", choices, err);
+	const char *const choices[] = { rule->kind == FILES_EXEMPT ? "writes" : "files",
+					rule->kind == AUDIT_QUIET ? "writes" : NULL, NULL };
+	int choice = node_choose(node, "only", choices, err);
 
-	if (writes < 0)
+	if (choice < 0)
 		return -1;
 	if (rule->kind == FILES_LIST)
 		return fail_at(err, node->origin,
@@ -198,8 +198,8 @@ static int read_only(const struct node *node, struct rule *rule, struct error *e
 		if (!address_is_path(rule->kind, *target))
 			return fail_at(err, node->origin,
 				       "\"only\" is for paths, and " QUOTED " is not one", *target);
-	rule->only_files = !writes;
-	rule->only_writes = writes;
+	rule->only_writes = strcmp(choices[choice], "writes") == 0;
+	rule->only_files = !rule->only_writes;
 	return 0;
 }
 
@@ -251,8 +251,8 @@ static int find_targets(enum rule_kind kind, const struct node *entry, const str
 	bool either = kind == NETWORK_UNIX || kind == AUDIT_QUIET;
 	const char *const keys[] = { key,
 				     "because",
-				     kind == FILES_EXEMPT ? NULL : "except",
 				     "only",
+				     kind == FILES_EXEMPT ? NULL : "except",
 				     "unless",
 				     "sha256",
 				     either ? "address" : NULL,

@@ -145,8 +145,8 @@ static bool retire_rules(struct subsets *subsets, struct scores *earned)
 		}
 		if (group.targets && !(group.except_marks & 1 << MARK_COVER))
 			for (; item < group.end; item++)
-				if (!covers ||
-				    matters_beside(node_of(subsets, *item), &matched, group.excepts))
+				if (!covers || matters_beside(node_of(subsets, *item), &matched,
+							      group.excepts))
 					*kept++ = *item;
 		item = group.end;
 	}
@@ -231,11 +231,31 @@ static bool can_beat(const struct subsets *subsets, uint32_t item, const struct 
 	return scores->slots[0] > earned->slots[0] || scores_beat(scores, earned);
 }
 
-uint32_t subsets_prune(struct subsets *subsets, uint32_t set, const struct scores *earned)
+static bool may_be_written(const struct subsets *subsets, const uint32_t *items, size_t count,
+			   const struct scores *earned)
+{
+	uint32_t score = earned->slots[ACCESS_WRITE];
+
+	while (!score && count-- > 1)
+		if (node_of(subsets, items[count])->scores.slots[ACCESS_WRITE])
+			return true;
+	return score_allows(score);
+}
+
+uint32_t subsets_prune(struct subsets *subsets, uint32_t set, const struct scores *scores)
 {
 	size_t count, at = 1;
 	const uint32_t *items = interned(&subsets->automaton->sets, set, &count);
+	struct scores raised = *scores, *earned = &raised;
+	enum unless unless = SCORE_RANK(scores->slots[SLOT_UNLESS]);
 
+	/*
+	 * Of the rules with `unless: made`, a read_only has a say only where writing is granted,
+	 * and none is followed just to be named in the place of another of its kind.
+	 */
+	if (unless < UNLESS_READ_ONLY && !may_be_written(subsets, items, count, scores))
+		unless = UNLESS_READ_ONLY;
+	raised.slots[SLOT_UNLESS] = unless ? SCORE(unless, UINT16_MAX) : 0;
 	subsets->steps += count / 4;
 	while (at < count && can_beat(subsets, items[at], earned))
 		at++;

@@ -99,21 +99,37 @@ void survey_protect(const struct survey *survey, const char *path, struct string
 			VEC_PUSH(patterns, pattern_escape(*place));
 }
 
+static bool is_same(const struct rule *one, const struct rule *other)
+{
+	bool same = one->kind == other->kind && one->targets.count == other->targets.count &&
+		    one->because && strcmp(one->because, other->because) == 0;
+
+	for (size_t i = 0; same && i < one->targets.count; i++)
+		same = strcmp(one->targets.items[i], other->targets.items[i]) == 0;
+	return same;
+}
+
 struct rule *survey_add_rule(struct survey *survey, enum rule_kind kind, enum added added,
 			     const char *name, const char *because, struct strings *patterns)
 {
 	struct policy *policy = survey->policy;
+	struct rule rule = { .kind = kind, .added = added };
 
 	if (!patterns->count)
 		return NULL;
 	strings_sort_unique(patterns);
-	VEC_PUSH(&policy->rules, (struct rule){
-					 .kind = kind,
-					 .origin = { SHIPPED_DIR "/defaults", 1, 1 },
-					 .text = xasprintf("%s: %s", rule_kind_name(kind), name),
-					 .because = xasprintf(ADDED_BECAUSE "%s", because),
-					 .targets = TAKE_AS(*patterns, (struct strings){ 0 }),
-					 .added = added,
-				 });
+	rule.origin = (struct origin){ SHIPPED_DIR "/defaults", 1, 1 };
+	rule.text = xasprintf("%s: %s", rule_kind_name(kind), name);
+	rule.because = xasprintf(ADDED_BECAUSE "%s", because);
+	rule.targets = TAKE_AS(*patterns, (struct strings){ 0 });
+	/* What `check --print` wrote has it already, and keeps its digest. */
+	VEC_EACH (printed, &policy->rules) {
+		if (is_same(printed, &rule)) {
+			rule_clear(printed);
+			*printed = rule;
+			return printed;
+		}
+	}
+	VEC_PUSH(&policy->rules, rule);
 	return &policy->rules.items[policy->rules.count - 1];
 }

@@ -17,8 +17,9 @@ struct tables {
 /*
  * A ruling names the first of these that applies, and among several of a kind the last in the
  * policy: bailiff's own state; files.deny or network.deny; files.read_only or exec.deny, whether
- * or not anything grants the access; the same with `unless: made`; a pinned exec.allow; any other
- * grant; the default.
+ * or not anything grants the access; a deny with `unless: made`; such a read_only, where writing
+ * is granted; a pinned exec.allow; any other grant; the default. Of several with `unless: made`,
+ * it may name any.
  *
  * Equal policies give equal cells. An error names the file and line of the rule at fault.
  */

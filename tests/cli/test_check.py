@@ -176,13 +176,18 @@ def test_cycles_and_depth(check, tmp_path):
     assert "16.yaml:2:10: " in check(V + "extends: 1.yaml").stderr
 
 
-def test_printed_policy_has_origins_and_the_same_digest(bailiff, check):
-    printed = bailiff("check", "eval", "--print").stdout
+@pytest.mark.parametrize("holds", ["nothing", ".git"])
+def test_printed_policy_has_origins_and_the_same_digest(bailiff, tmp_path, holds):
+    # A policy in the working directory would gain the rule that protects it.
+    work = tmp_path / "work"
+    (work / holds).mkdir(parents=True)
+    printed = bailiff("check", "eval", "--print", cwd=work).stdout
     assert "# <shipped>/base.yaml:" in printed
-    report = json.loads(check(printed, "--json", "--print").stdout)
+    (tmp_path / "p.yaml").write_text(printed)
+    report = json.loads(bailiff("check", "../p.yaml", "--json", "--print", cwd=work).stdout)
     line = json.dumps(report["policy"], separators=(",", ":"), sort_keys=True)
     assert report["policy_digest"] == hashlib.sha256(line.encode()).hexdigest()
-    assert report["policy_digest"] in bailiff("check", "eval", "--json").stdout
+    assert report["policy_digest"] in bailiff("check", "eval", "--json", cwd=work).stdout
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -14,16 +14,19 @@ ALLOWED = {
     "read": """/etc/passwd /etc/ld.so.cache /etc/resolv.conf /etc/localtime /etc/gitconfig
         /etc/mime.types /etc/debian_version /etc/ssl/certs/ca-certificates.crt /proc/mounts
         /proc/cpuinfo /sys/fs/cgroup/a/b/memory.max /usr/include/stdio.h /job/.env.example
-        /job/a/.env.local.sample /job/id_rsa.pub /job/tests/server.pem /job/.npmrc""",
-    "write": """/dev/null /dev/tty /dev/ptmx /dev/shm/a /tmp/a /job/.git/config
+        /job/a/.env.local.sample /job/id_rsa.pub /job/tests/server.pem /job/.npmrc /job/.env.test
+        /job/node_modules/a/.env /job/.git/config""",
+    "write": """/dev/null /dev/tty /dev/ptmx /dev/shm/a /tmp/a /job/.git/index
         /job/.env/pyvenv.cfg /run/bailiff-home/.netrc""",
 }
 DENIED = {
     "read": """/job/.env /job/a/b/.env.production /job/.ssh/config /job/keys/id_ed25519
+        /job/.envrc /job/prod.env /job/node_modules/a/.aws/credentials
         /job/.aws/credentials /job/.netrc /job/.git-credentials /job/.kube/config
         /job/.docker/config.json /job/.config/gcloud/a /etc/shadow /etc/shadow-
         /etc/ssl/private/a.key /home/someone/a /job2/a /proc/kcore /dev/mem""",
-    "write": "/usr/bin/a /etc/passwd /job/.env /proc/sys/kernel/core_pattern /sys/fs/cgroup/a",
+    "write": """/usr/bin/a /etc/passwd /job/.env /proc/sys/kernel/core_pattern /sys/fs/cgroup/a
+        /job/.git/config /job/a/.git/hooks/pre-commit""",
     "connect": "192.0.2.1:443 udp://192.0.2.1:53 169.254.169.254:80 /run/docker.sock",
 }
 

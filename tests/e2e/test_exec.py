@@ -175,10 +175,12 @@ UNLISTED = {
     "read-implies-exec": Operation(
         OPEN + "libc.personality(0x400000); " + MAP.replace("EXEC", "READ"), "map", "ro/true"),
 }
+THROUGH_LOADER = "os.dup2(fd, 0)\n" + load("/proc/self/fd/0")
 FROM_MEMORY = {
     name: Operation(MEMFD + code, action, rule="memfd", more={"target": "memfd:code"})
     for name, code, action in [("memfd-exec", BY_DESCRIPTOR, "exec"), ("memfd-mmap", MAP, "map"),
-                               ("memfd-mprotect", PROTECT, "map")]
+                               ("memfd-mprotect", PROTECT, "map"),
+                               ("memfd-loader", THROUGH_LOADER, "map")]
 }
 
 
@@ -188,6 +190,21 @@ def test_an_unlisted_program_is_denied(box, bare, tree):
 
 def test_a_memfd_is_not_code(box, bare, tree):
     assert_each_refused(box, bare, lambda: tree, FROM_MEMORY, type="exec")
+
+
+def test_a_jit_maps_its_memfd_twice_as_dotnet_does(box):
+    outcome = assert_works(box, """
+        fd = os.memfd_create("doublemapper")
+        os.ftruncate(fd, 4096)
+        mmap.mmap(fd, 4096)[:6] = b"\\xb8\\x2a\\0\\0\\0\\xc3"  # return 42
+        libc.mmap.restype = ctypes.c_void_p
+        result = []
+        for protection in 5, 0:
+            address = libc.mmap(None, 4096, protection, mmap.MAP_SHARED, fd, 0)
+            checked(libc.mprotect(ctypes.c_void_p(address), 4096, 5))
+            result.append(ctypes.CFUNCTYPE(ctypes.c_int)(address)())
+        """)
+    assert outcome.result == [42, 42]
 
 
 def test_an_unlisted_loader_is_denied(box, bare, tree, put):

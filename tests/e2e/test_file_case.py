@@ -9,9 +9,9 @@ from errno import EACCES, EPERM
 
 import pytest
 
-from harness import assert_denied, assert_works, bailiff, serial
+from harness import Worker, assert_denied, assert_works, bailiff, serial
 from test_local_sockets import unix_server
-from trees import DISK_TREES, disk_trees_shared, unmount
+from trees import DISK_TREES, disk_tree, disk_trees_shared, mount_overlay, plant, unmount
 
 POLICY = {
     "files": {"write": [DISK_TREES], "deny": ["**/.env", "**/answers"]},
@@ -20,6 +20,7 @@ POLICY = {
 # Each with the least size that it takes, in MiB.
 MAKERS = {"vfat": (["mkfs.vfat"], 1),
           "exfat": (["mkfs.exfat"], 4),
+          "exfat-fuse": (["mkfs.exfat"], 4),
           "ext4": (["mkfs.ext4", "-q", "-O", "casefold,^has_journal"], 1),
           "xfs": (["mkfs.xfs", "-q"], 300)}
 READ = "result = open(path).read()"
@@ -137,13 +138,58 @@ def test_xfs_works_unless_it_was_made_to_ignore_case(workers, bare, mounted):
     assert (answer.returncode, json.loads(answer.stdout)["rule"]) == (1, "case-insensitive")
 
 
+def assert_found_at_the_start(bare, top):
+    box = Worker(POLICY)
+    assert_unread(box, bare, top / ".ENV")
+    assert box.close() == 0
+    answer = bailiff("why", "-p", box.policy, "--json", "read", top / ".ENV")
+    assert (answer.returncode, json.loads(answer.stdout)["rule"]) == (1, "case-insensitive")
+
+
+def test_a_server_that_ignores_case_is_found_out(bare, mounted):
+    top = mounted("exfat-fuse")
+    (top / ".env").write_text("secret")
+    assert_found_at_the_start(bare, top)
+
+
+def test_a_server_with_no_name_to_try_has_denies_match_either_case(bare, mounted):
+    top = mounted("exfat-fuse")
+    box = Worker(POLICY)
+    for name in ".env", "notes":
+        (top / name).write_text(name)
+    forget_spellings()
+    assert_denied(box, bare, READ, EACCES, {"rule": "files.deny: **/.env"}, top, path=top / ".ENV")
+    assert assert_works(box, READ, path=top / "notes").result == "notes"
+    assert box.close() == 0
+
+
+def test_an_overlay_on_xfs_that_ignores_case_is_found_out(bare, mounted):
+    try:
+        layers = mounted("xfs", "-n", "version=ci")
+    except subprocess.CalledProcessError:
+        assert b"(ascii-ci=1) not supported by kernel" in subprocess.check_output("dmesg")
+        return
+    top = disk_tree()
+    plant(layers / "lower", "root", {".env": b"secret"})
+    try:
+        mount_overlay(layers, top)
+    except AssertionError:
+        # Some kernels refuse such a layer themselves.
+        assert b"overlayfs: " in subprocess.check_output("dmesg")
+        return
+    assert_found_at_the_start(bare, top)
+    unmount(top)
+
+
 def test_a_policy_can_accept_such_filesystems(workers, mounted):
     box = workers({**POLICY, "process": {"allow": "case-insensitive"}})
     top = mounted("vfat")
     for name in "notes", ".env":
         (top / name).write_text(name)
     assert assert_works(box, READ, path=top / "NOTES").result == "notes"
-    assert box.do(READ, path=top / ".env").errno == EACCES
+    for name in ".ENV", ".env":
+        forget_spellings()
+        assert box.do(READ, path=top / name).errno == EACCES
     assert bailiff("why", "-p", box.policy, "read", top / "notes").returncode == 0
 
 

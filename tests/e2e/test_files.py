@@ -69,6 +69,24 @@ def test_calls_of_newer_kernels_need_write(box, bare, user):
     assert_each_ends(bare, dict.fromkeys(missing, "/"), missing, ENOSYS)
 
 
+def test_opening_a_file_that_exists_is_no_creation(workers, user):
+    box = workers({**POLICY, "audit": {"files": "all"}}, user)
+    top = disk_tree()
+    for part in "ro", "rw":
+        plant(top / part, user, {"file": b"1"})
+    # The kernel asks about a creation only for a name that it has not cached.
+    os.sync()
+    with open("/proc/sys/vm/drop_caches", "w") as caches:
+        caches.write("2")
+    outcome = assert_works(box, within(top, """
+        for name in "ro/file", "rw/file", "rw/new":
+            os.open(name, os.O_RDONLY | os.O_CREAT)
+        """))
+    assert [(record["action"], record["target"]) for record in outcome.events
+            if record.get("target", "").startswith(str(top))] == \
+        [("read", f"{top}/ro/file"), ("read", f"{top}/rw/file"), ("create", f"{top}/rw/new")]
+
+
 def test_unnamed_file_needs_write(box, bare, tree):
     code = within(tree, "os.open('ro', os.O_TMPFILE | os.O_WRONLY)")
     outcome = assert_denied(box, bare, code, EACCES, {"action": "create"}, tree)

@@ -1,4 +1,4 @@
-"""Tools that try a netlink request unasked, and do without it."""
+"""Everyday tools that try things unasked, and do without them."""
 
 from errno import EPROTONOSUPPORT
 
@@ -6,6 +6,7 @@ import pytest
 
 from harness import assert_denied, bailiff, denials, events, run, serial
 from outsiders import summary
+from trees import assert_refused, new_tree, plant
 
 
 def test_the_audit_socket_fails_as_on_a_kernel_that_has_none(workers, bare, user, tree):
@@ -24,9 +25,37 @@ def test_useradd_and_su_work_in_a_container():
 
 @pytest.mark.any_kernel
 def test_ip_link_is_flagged_only_for_a_change():
-    done = run({"files": {"read": ["/etc/iproute2"]}}, "sh", "-c",
+    done = run({}, "sh", "-c",
                "ip link show lo && exec ip link set lo mtu 2000")
     assert done.returncode == 2 and "LOOPBACK" in done.stdout, done.stderr
     records = events(done.name)
     assert set(summary(denials(records))) == {("capability", "net_admin", "default")}
     assert {record["pid"] for record in denials(records)} == {records[0]["pid"]}
+
+
+@pytest.mark.any_kernel
+@pytest.mark.parametrize("command, output", [
+    ("man -l page.1", "PAGE"),
+    ("lscpu", "Architecture"), ("zsh -c 'echo $ZSH_NAME'", "zsh"), ("ip address", "LOOPBACK"),
+    ("ip route", "")])
+def test_everyday_tools_draw_no_denial_under_the_default_policy(tree, user, command, output):
+    (tree / "page.1").write_text(".TH PAGE 1\n")
+    done = run(None, "sh", "-c", command, cwd=tree, flags=["--user", user])
+    assert done.returncode == 0 and output in done.stdout, done.stderr
+    assert denials(events(done.name)) == []
+
+
+@pytest.mark.any_kernel
+def test_pytest_is_not_flagged_for_caches_beside_read_only_tests():
+    top = plant(new_tree(), "root", {"tests": None, "tests/pytest.ini": b"",
+                                     "tests/test_it.py": b"def test_it():\n    assert 1 + 1 == 2\n"})
+    done = run({"extends": "eval", "files": {"read_only": "$WORKDIR/tests"}}, "/usr/bin/python3",
+               "-m", "pytest", "-q", "tests", cwd=top, flags=["--fail-on-deny"])
+    assert done.returncode == 0 and "1 passed" in done.stdout, done.stderr
+    assert sorted(path.name for path in (top / "tests").iterdir()) == ["pytest.ini", "test_it.py"]
+
+
+def test_reading_a_denied_cache_is_not_quiet(workers, bare, user, tree):
+    plant(tree / "no/__pycache__", user, {"answers.pyc": b"secret"})
+    assert_refused(workers({}, user), bare, tree, "open('no/__pycache__/answers.pyc')", "read",
+                   "no/__pycache__/answers.pyc")

@@ -101,8 +101,25 @@ static const char *next_name(const char *path)
 	return path + (*path == '/');
 }
 
+static void expand_with_plain(const char *glob, const char *marks, struct strings *out)
+{
+	AUTO_FREE char *escaped = xcalloc(2 * strlen(glob) + 1, 1);
+
+	for (char *end = escaped; *glob; *end++ = (char)literal(&glob))
+		if (*glob == '\\' || strchr(marks, *glob))
+			*end++ = '\\';
+	expand_braces(escaped, out);
+}
+
+/* Which marks may also stand for themselves. */
+enum reading {
+	EXACTLY,
+	BRACKETS_TOO,
+	BRACES_TOO
+};
+
 /* `path` has no leading slash. */
-static bool path_matches(const char *pattern, const char *path, bool beneath)
+static bool path_matches(const char *pattern, const char *path, bool beneath, enum reading reading)
 {
 	AUTO_FREE char *glob = xmemdup(pattern, strcspn(pattern, "/"));
 	AUTO(strings_clear) struct strings choices = { 0 };
@@ -111,26 +128,42 @@ static bool path_matches(const char *pattern, const char *path, bool beneath)
 	if (!*pattern)
 		return beneath || !*path;
 	if (strcmp(glob, "**") == 0)
-		return path_matches(rest, path, beneath) ||
-		       (*path && path_matches(pattern, next_name(path), beneath));
+		return path_matches(rest, path, beneath, reading) ||
+		       (*path && path_matches(pattern, next_name(path), beneath, reading));
 	expand_braces(glob, &choices);
+	if (reading >= BRACKETS_TOO)
+		expand_with_plain(glob, "[", &choices);
+	if (reading >= BRACES_TOO) {
+		expand_with_plain(glob, "{}", &choices);
+		expand_with_plain(glob, "[{}", &choices);
+	}
 	VEC_EACH (choice, &choices) {
 		if (!**choice || strcmp(*choice, ".") == 0 || strcmp(*choice, "\\.") == 0) {
-			if (path_matches(rest, path, beneath))
+			if (path_matches(rest, path, beneath, reading))
 				return true;
 		} else if (*path && name_matches(*choice, path) &&
-			   path_matches(rest, next_name(path), beneath)) {
+			   path_matches(rest, next_name(path), beneath, reading)) {
 			return true;
 		}
 	}
 	return false;
 }
 
-static bool any_matches(const struct strings *patterns, const char *path, bool beneath)
+static bool is_for_any_depth(const char *pattern)
 {
-	for (size_t i = 0; i < patterns->count; i++)
-		if (path_matches(patterns->items[i], path + 1, beneath))
+	while (*pattern == '/' || strncmp(pattern, "./", 2) == 0)
+		pattern++;
+	return strncmp(pattern, "**", 2) == 0;
+}
+
+static bool any_matches(const struct strings *patterns, const char *path, bool beneath, bool widely)
+{
+	VEC_EACH (pattern, patterns) {
+		enum reading wide = is_for_any_depth(*pattern) ? BRACKETS_TOO : BRACES_TOO;
+
+		if (path_matches(*pattern, path + 1, beneath, widely ? wide : EXACTLY))
 			return true;
+	}
 	return false;
 }
 
@@ -140,34 +173,63 @@ static bool covers(const struct rule *rule, const char *path, bool directory)
 
 	if ((list && !directory) || (rule->only_files && directory))
 		return false;
-	return any_matches(&rule->targets, path, !list && !rule->only_files) &&
-	       !any_matches(&rule->excepts, path, true);
+	return any_matches(&rule->targets, path, !list && !rule->only_files,
+			   rule_protects_files(rule) || rule->kind == EXEC_DENY) &&
+	       !any_matches(&rule->excepts, path, true, rule_grants_paths(rule));
+}
+
+/* Which of a kind's rules are asked about. */
+enum which {
+	USUAL,
+	PINNED,
+	UNLESS_MADE,
+	WITH_WRITES
+};
+
+static bool is_asked(const struct rule *rule, enum which which)
+{
+	if (which == PINNED)
+		return rule->pinned;
+	if (which == UNLESS_MADE)
+		return rule->unless_made;
+	return !rule->unless_made && (!rule->only_writes || which == WITH_WRITES);
 }
 
 /* The number of the last rule of those kinds that covers the path, or 0. */
-static uint16_t last_rule(const struct policy *policy, unsigned kinds, bool pinned,
+static uint16_t last_rule(const struct policy *policy, unsigned kinds, enum which which,
 			  const char *path, bool directory)
 {
 	for (size_t i = policy->rules.count; i-- > 0;) {
 		const struct rule *rule = &policy->rules.items[i];
 
-		if (kinds & KIND(rule->kind) && (rule->pinned || !pinned) &&
+		if (kinds & KIND(rule->kind) && is_asked(rule, which) &&
 		    covers(rule, path, directory))
 			return RULE_FIRST + i;
 	}
 	return 0;
 }
 
+bool naive_may_stand_for(const struct policy *policy, unsigned number, unsigned other,
+			 const char *path, bool directory)
+{
+	const struct rule *rule = policy_rule(policy, number);
+
+	return rule && rule->unless_made && rule->kind == policy_rule(policy, other)->kind &&
+	       covers(rule, path, directory);
+}
+
 bool naive_applies(const struct policy *policy, enum rule_kind kind, const char *path,
 		   bool directory)
 {
-	return last_rule(policy, KIND(kind), false, path, directory);
+	return last_rule(policy, KIND(kind), USUAL, path, directory);
 }
 
 static struct ruling rule_on(const struct policy *policy, unsigned grants, unsigned withholds,
-			     const char *path, bool directory)
+			     const char *path, bool directory, bool made)
 {
-	uint16_t denial = last_rule(policy, KIND(FILES_DENY), false, path, directory), grant = 0;
+	uint16_t denial = last_rule(policy, KIND(FILES_DENY), USUAL, path, directory), grant = 0;
+	bool writes = withholds == KIND(FILES_READ_ONLY);
+	uint16_t flags = 0;
 
 	for (size_t i = 0; i < policy->own_dirs.count; i++) {
 		size_t length = strlen(policy->own_dirs.items[i]);
@@ -177,20 +239,26 @@ static struct ruling rule_on(const struct policy *policy, unsigned grants, unsig
 			return (struct ruling){ RULE_OWN_STATE, RULING_FIRM, 0 };
 	}
 	if (!denial)
-		denial = last_rule(policy, withholds, false, path, directory);
+		denial = last_rule(policy, withholds, USUAL, path, directory);
+	if (!denial && !made) {
+		denial = last_rule(policy, KIND(FILES_DENY), UNLESS_MADE, path, directory);
+		if (!denial && last_rule(policy, grants, USUAL, path, directory))
+			denial = last_rule(policy, withholds, UNLESS_MADE, path, directory);
+		flags = denial ? RULING_UNLESS_MADE : 0;
+	}
 	if (withholds == KIND(EXEC_DENY))
-		grant = last_rule(policy, KIND(EXEC_ALLOW), true, path, directory);
+		grant = last_rule(policy, KIND(EXEC_ALLOW), PINNED, path, directory);
 	if (!grant)
-		grant = last_rule(policy, grants, false, path, directory);
+		grant = last_rule(policy, grants, USUAL, path, directory);
 	if (grant && !denial)
 		return (struct ruling){ grant, RULING_ALLOW, 0 };
-	if (naive_applies(policy, AUDIT_QUIET, path, directory))
-		return (struct ruling){ denial, RULING_QUIET, 0 };
-	return (struct ruling){ denial, 0, 0 };
+	if (last_rule(policy, KIND(AUDIT_QUIET), writes ? WITH_WRITES : USUAL, path, directory))
+		flags |= RULING_QUIET;
+	return (struct ruling){ denial, flags, 0 };
 }
 
 struct ruling naive_path(const struct policy *policy, const char *path, bool directory,
-			 enum access access)
+			 unsigned question)
 {
 	static const struct {
 		unsigned grants, withholds;
@@ -202,10 +270,13 @@ struct ruling naive_path(const struct policy *policy, const char *path, bool dir
 		[ACCESS_MAP] = { KIND(EXEC_ALLOW) | KIND(EXEC_LIBRARIES), KIND(EXEC_DENY) },
 	};
 
-	return rule_on(policy, kinds[access].grants, kinds[access].withholds, path, directory);
+	unsigned access = question & ~AS_MADE;
+
+	return rule_on(policy, kinds[access].grants, kinds[access].withholds, path, directory,
+		       question & AS_MADE);
 }
 
 struct ruling naive_unix_path(const struct policy *policy, const char *path)
 {
-	return rule_on(policy, KIND(NETWORK_UNIX), 0, path, false);
+	return rule_on(policy, KIND(NETWORK_UNIX), 0, path, false, false);
 }

@@ -239,7 +239,8 @@ static void any_path_survives_description(void **state)
 
 static void eval_lets_directories_be_renamed(void **state)
 {
-	static const char *const names[] = { "/job/build", "/job/a/b/c", "/job/.env", "/job/.git" };
+	static const char *const names[] = { "/job/build", "/job/a/b/c", "/job/.env" };
+	static const char *const special[] = { "/job/.kube", "/job/.git" };
 	AUTO(policy_free_auto) struct policy *policy = load(V "extends: eval\n", "WORKDIR=/job");
 	AUTO(tables_free_auto) struct tables *tables = NULL;
 	struct error err;
@@ -251,8 +252,9 @@ static void eval_lets_directories_be_renamed(void **state)
 	for (size_t i = 0; i < COUNT(names); i++)
 		assert_int_equal(tables_judge_path(tables, names[i], true, ACCESS_MOVE).detail,
 				 class);
-	assert_int_not_equal(tables_judge_path(tables, "/job/.kube", true, ACCESS_MOVE).detail,
-			     class);
+	for (size_t i = 0; i < COUNT(special); i++)
+		assert_int_not_equal(
+			tables_judge_path(tables, special[i], true, ACCESS_MOVE).detail, class);
 }
 
 static void quantities(void **state)

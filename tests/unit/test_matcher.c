@@ -20,6 +20,8 @@ static const char *const NAME_PARTS[] = {
 	".e",
 	"*",
 	"\n",
+	"[a-b]",
+	"{a,b}",
 	"\xc3\xa9",
 	"\xe2\x82\xac",
 	"\xf0\x9f\x99\x82",
@@ -110,13 +112,24 @@ static struct policy *random_policy(unsigned seed)
 			add_random_pattern(&rule->excepts);
 		rule->only_files = dice(6) == 0;
 		rule->pinned = rule->kind == EXEC_ALLOW && dice(2);
+		rule->unless_made = rule_protects_files(rule) && dice(2);
+		rule->only_writes = rule->kind == AUDIT_QUIET && !rule->only_files && dice(3) == 0;
+		/* Rules with equal excepts are compiled together. */
+		if (policy->rules.count > 1 && dice(4) == 0) {
+			strings_clear(&rule->excepts);
+			VEC_EACH (except, &rule[-1].excepts)
+				strings_add(&rule->excepts, *except);
+		}
 	}
 	return policy;
 }
 
-static void expect_same(const struct policy *policy, const char *path, int access,
+static void expect_same(const struct policy *policy, const char *path, bool directory, int access,
 			struct ruling got, struct ruling expected)
 {
+	if (got.flags & expected.flags & RULING_UNLESS_MADE &&
+	    naive_may_stand_for(policy, got.rule, expected.rule, path, directory))
+		expected.rule = got.rule;
 	if (got.rule == expected.rule && got.flags == expected.flags)
 		return;
 	draft_print(policy);
@@ -126,10 +139,10 @@ static void expect_same(const struct policy *policy, const char *path, int acces
 
 static void rulings_agree_with_the_naive_matcher(void **state)
 {
-	unsigned seen[RULING_FIRM + 1] = { 0 };
+	unsigned seen[2 * RULING_UNLESS_MADE] = { 0 };
 
 	(void)state;
-	for (unsigned seed = 1; seed <= 400; seed++) {
+	for (unsigned seed = 1; seed <= 600; seed++) {
 		AUTO(draft_free_auto) struct policy *policy = random_policy(seed);
 		AUTO(tables_free_auto) struct tables *tables = draft_compile(policy);
 
@@ -142,18 +155,22 @@ static void rulings_agree_with_the_naive_matcher(void **state)
 				struct ruling got =
 					tables_judge_path(tables, path, directory, access);
 
-				expect_same(policy, path, access, got,
+				expect_same(policy, path, directory, access, got,
 					    naive_path(policy, path, directory, access));
 				seen[got.flags]++;
+				expect_same(policy, path, directory, access | AS_MADE,
+					    tables_judge_path(tables, path, directory,
+							      access | AS_MADE),
+					    naive_path(policy, path, directory, access | AS_MADE));
 			}
 			if (!directory)
-				expect_same(policy, path, -1,
+				expect_same(policy, path, false, -1,
 					    judge_named(tables, KEY_UNIX_PATH, path),
 					    naive_unix_path(policy, path));
 		}
 	}
 	assert_true(seen[RULING_ALLOW] > 5000 && seen[RULING_QUIET] > 1000 &&
-		    seen[RULING_FIRM] > 500);
+		    seen[RULING_FIRM] > 500 && seen[RULING_UNLESS_MADE] > 1000);
 }
 
 static unsigned traits_beneath(const struct policy *policy, const char *parent, const char *names,
@@ -163,8 +180,10 @@ static unsigned traits_beneath(const struct policy *policy, const char *parent, 
 	unsigned traits = naive_applies(policy, EXEC_DENY, path, directory);
 
 	for (int access = ACCESS_READ; access <= ACCESS_WRITE; access++)
-		traits = 2 * traits +
-			 (naive_path(policy, path, directory, access).flags & RULING_ALLOW);
+		for (unsigned made = 0; made <= AS_MADE; made += AS_MADE)
+			traits = 2 * traits +
+				 (naive_path(policy, path, directory, access | made).flags &
+				  RULING_ALLOW);
 	return traits;
 }
 

@@ -275,6 +275,28 @@ static void shipped_policies_have_small_tables(void **state)
 	}
 }
 
+static void eval_takes_many_denies_of_a_word_in_any_name(void **state)
+{
+	static const char *const words[] = { "secret",  "token",  "passw",  "credential",
+					     "private", "apikey", "answer", "solution",
+					     "backup",  "dump" };
+	AUTO(policy_free_auto) struct policy *policy = extending("eval");
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	size_t first = policy->rules.count;
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(words); i++)
+		draft_rule(policy, FILES_DENY, "**/*%s*", words[i]);
+	tables = draft_compile(policy);
+	for (size_t i = 0; i < COUNT(words); i++) {
+		AUTO_FREE char *path = xasprintf("/srv/jobs/one/my-%ss/a", words[i]);
+
+		assert_int_equal(judge_spelled(tables, path, ACCESS_READ).rule, RULE(first + i));
+	}
+	assert_true(judge_spelled(tables, "/srv/jobs/one/secre/t", ACCESS_READ).flags &
+		    RULING_ALLOW);
+}
+
 static void eval_takes_rules_up_to_the_limit(void **state)
 {
 	AUTO(policy_free_auto) struct policy *policy = extending("eval");
@@ -291,7 +313,7 @@ static void eval_takes_rules_up_to_the_limit(void **state)
 		struct ruling denial = judge_spelled(tables, secret, ACCESS_READ);
 
 		assert_int_equal(judge_spelled(tables, plain, ACCESS_READ).rule, RULE(i));
-		assert_int_equal(denial.flags, 0);
+		assert_int_equal(denial.flags, RULING_UNLESS_MADE);
 		assert_mentions(policy_rule(policy, denial.rule)->text, "ssh");
 	}
 }
@@ -401,6 +423,7 @@ int main(void)
 		cmocka_unit_test(the_longest_path_is_judged),
 		cmocka_unit_test(every_path_rule_holds_at_the_limit),
 		cmocka_unit_test(shipped_policies_have_small_tables),
+		cmocka_unit_test(eval_takes_many_denies_of_a_word_in_any_name),
 		cmocka_unit_test(eval_takes_rules_up_to_the_limit),
 		cmocka_unit_test(every_address_rule_holds_at_the_limit),
 		cmocka_unit_test(rules_that_have_lost_are_forgotten),

@@ -7,7 +7,8 @@ files:
   read: [$TASKS]
   list: [/srv]
   write: [/srv/out]
-  read_only: [/srv/out/.git/hooks]
+  read_only: [{path: /srv/out/.git/hooks, unless: made}]
+  exempt: [{path: /srv/out/.git/config, only: writes}]
   deny:
     - $ANSWERS/*.json
     - {path: "**/.env", except: [/srv/out/fixtures], only: files, because: credentials stay out}
