@@ -32,6 +32,7 @@ files:
   list: [/, /dev, /etc, /proc]
   read:
     - /usr/{,local}/share
+    - /var/cache/man
     # A name in braces is a pattern, so files that are often links stand alone.
     - /etc/ld.so.{cache,conf,conf.d,preload}
     - /etc/ld-musl-*.path
@@ -44,6 +45,8 @@ files:
     - /etc/localtime
     - /etc/{timezone,locale.alias,locale.conf}
     - /etc/{profile,profile.d,bash.bashrc,bashrc,inputrc,terminfo}
+    - /etc/{zsh,zshenv,zshrc,zprofile,zlogin,zlogout}
+    - /etc/{manpath.config,man_db.conf,groff,iproute2}
     - /etc/{mime.types,magic,fonts,gitconfig,gitattributes,perl}
     - /etc/{python3*,java*}
     # Certificate authorities
@@ -62,6 +65,7 @@ files:
     - /proc/sys/crypto/fips_enabled
     - /proc/sys/net/core/somaxconn
     - /sys/devices/system/{cpu,node}
+    - /sys/kernel/{cpu_byteorder,address_bits}
     - /sys/kernel/mm/{hugepages,transparent_hugepage}
     - path: /sys/fs/cgroup/**/{cgroup.controllers,cpu.*,cpuset.*,memory.*,pids.max}
       only: files
@@ -78,5 +82,6 @@ audit:
     - /etc/machine-id
     - {path: "/proc/self/{coredump_filter,oom_score_adj}", only: files}
     - /sys/fs/selinux
+    - path: [/sys/firmware/dmi, /sys/hypervisor, /proc/bus/pci]  # lscpu looks for a hypervisor
     # Python caches a module that it finds uncompiled, and pytest its results.
     - {path: ["**/__pycache__", "**/.pytest_cache", "**/pytest-cache-files-*"], only: writes}
