@@ -20,7 +20,7 @@ LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -pthread
 ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/')
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -Wno-unused-parameter \
 	-D__TARGET_ARCH_$(ARCH) -iquote . -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
-	-fdebug-prefix-map=$(CURDIR)=.
+	"-fdebug-prefix-map=$(CURDIR)=."
 
 SOURCES := $(wildcard agent/*/*.c)
 # The one that declares the kernel's functions must be linked first.

@@ -57,7 +57,7 @@ SHELL_FILES = $(wildcard .ci/run scripts/*.sh demo/*.sh packaging/completion/*.b
 demo: ## Run a small eval under bailiff, here or in a guest
 	$(Q)scripts/packages.sh build demo
 	$(Q)$(MAKE) --no-print-directory -j$(shell nproc) all
-	$(Q)BAILIFF=$(abspath $(BUILD)/bailiff) PYTHON=$(PYTHON) demo/start.sh
+	$(Q)BAILIFF="$(abspath $(BUILD)/bailiff)" PYTHON=$(PYTHON) demo/start.sh
 
 # The parts run on after a failure, so that the tally is of them all.
 test: ## Run the unit, command and guest tests, the last dealt out among the kernels

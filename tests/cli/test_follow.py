@@ -93,7 +93,7 @@ def test_a_followed_name_waits_and_passes_to_each_new_sandbox(tmp_path):
 
 def test_following_ends_with_its_reader_and_at_its_time(bailiff, tmp_path):
     Log(tmp_path).agent()
-    piped = subprocess.run(f"{BINARY} events -f --state-dir {tmp_path} | head -1", shell=True,
+    piped = subprocess.run(f"'{BINARY}' events -f --state-dir {tmp_path} | head -1", shell=True,
                            capture_output=True, timeout=30)
     assert b"agent" in piped.stdout
     assert bailiff("events", "-f", "--state-dir", tmp_path, "--until", "1h").returncode == 0

@@ -90,7 +90,7 @@ def kill_agents(count, seed):
 
 
 def loss_of(name):
-    last = subprocess.check_output(f"{BINARY} events --sandbox {name} | tail -n 1", shell=True)
+    last = subprocess.check_output(f"'{BINARY}' events --sandbox {name} | tail -n 1", shell=True)
     assert b" end " in last
     return int(last.split(b"lost=")[1].split()[0]) if b"lost=" in last else 0
 

@@ -21,6 +21,12 @@ mount -t overlay -o lowerdir=/host,upperdir=/layers/upper,workdir=/layers/work o
 # /merged stays uncovered, as the source of whatever the mounts below hide.
 mount -o bind /merged /new
 
+# Only the guest's layer changes. Root in a sandbox cannot pass another user's home either.
+eval "set -- $OPEN"
+for path; do
+	chmod a+rx "/merged$path"
+done
+
 mount_new() {
 	[ -d "/new$2" ] || mkdir -p "/new$2"
 	mount -t "$1" -o "${3:-rw}" "$1" "/new$2"

@@ -38,6 +38,15 @@ def _covered_folders(cwd: Path) -> list[Path]:
     return [path for path in wanted if any(path.is_relative_to(top) for top in COVERED)]
 
 
+def _closed_paths(cwd: Path) -> list[Path]:
+    """What the tests' other users need of the checkout, where a home's mode or a umask hides it."""
+    build = CHECKOUT / "build"
+    programs = [build / "bailiff", *(build / "e2e").glob("*")]
+    wanted = [path.resolve() for path in (CHECKOUT, cwd, *programs) if path.exists()]
+    paths = {each for path in wanted for each in (path, *path.parents)}
+    return sorted(path for path in paths if path.stat().st_mode & 0o555 != 0o555)
+
+
 def _settings(kernel: Kernel, command: Sequence[str], cwd: Path, marker: str) -> bytes:
     values = {
         "KERNEL_NAME": kernel.name,
@@ -45,6 +54,7 @@ def _settings(kernel: Kernel, command: Sequence[str], cwd: Path, marker: str) ->
         "WORKDIR": str(cwd),
         "MARKER": marker,
         "KEEP": shlex.join(map(str, _covered_folders(cwd))),
+        "OPEN": shlex.join(map(str, _closed_paths(cwd))),
         "COMMAND": shlex.join(command),
     }
     return os.fsencode("".join(f"{key}={shlex.quote(value)}\n" for key, value in values.items()))

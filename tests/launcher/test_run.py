@@ -1,8 +1,10 @@
 """`run`, with real guests. Boots are slow, so one guest answers most questions."""
 
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +98,23 @@ def test_a_panic_fails_and_shows_the_console() -> None:
     assert done.stdout == b""
     assert done.stderr.splitlines()[-1].startswith(b"guest: the kernel panicked")
     assert b"Call Trace" in done.stderr
+
+
+def test_other_users_reach_a_checkout_beneath_a_closed_home() -> None:
+    # Not in /tmp, where the guest makes the folders above its own.
+    with tempfile.TemporaryDirectory(dir=CHECKOUT / "build") as home:
+        clone = Path(home, "a clone")
+        shutil.copytree(CHECKOUT / "tests/guest", clone / "tests/guest")
+        program = clone / "build/e2e/echo"
+        program.parent.mkdir(mode=0o700, parents=True)
+        shutil.copy("/bin/echo", program)
+        program.chmod(0o700)
+        command = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env"]
+        done = subprocess.run(
+            [*LAUNCHER, "run", "--", *command, program, "reached"], cwd=clone, capture_output=True
+        )
+        assert done.stdout == b"reached\n", done.stderr.decode()
+        assert [Path(path).stat().st_mode & 0o777 for path in (home, program)] == [0o700] * 2
 
 
 def test_sigterm_leaves_nothing_behind(tmp_path: Path) -> None:

@@ -3,7 +3,7 @@
 CLONE := $(BUILD)/clone
 in_system = $(GUEST) run --kernel $(or $(KERNEL),6.12) --timeout 3000 --out $(RESULTS)/system \
 	--append "$(or $(APPEND),preempt=full) GUEST_INIT=tests/system/boot.sh" -- \
-	env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 DEB=$(abspath $(DEB_FILE)) $(2) /usr/bin/python3 -m pytest -v \
+	env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 DEB="$(abspath $(DEB_FILE))" $(2) /usr/bin/python3 -m pytest -v \
 	--durations=10 --tb=short --junitxml=/out/$@.xml $(1) $(ARGS)
 DEB_FILE = $(BUILD)/bailiff_$(VERSION)-$(DEB_REVISION)_$(shell dpkg --print-architecture).deb
 
@@ -18,7 +18,7 @@ test-packages: system-packages deb ## lintian; then the .deb and a clone's `make
 	$(Q)[ -d $(CLONE) ] || git clone -q "file://$(CURDIR)" $(CLONE)
 	$(Q)git -C $(CLONE) fetch -q origin HEAD && git -C $(CLONE) checkout -q --detach FETCH_HEAD
 	$(Q)$(MAKE) --no-print-directory -C $(CLONE) deb BUILD=build DEB_REVISION=$(DEB_REVISION)+next
-	$(Q)$(call in_system,tests/system/test_packages.py,CLONE=$(abspath $(CLONE)))
+	$(Q)$(call in_system,tests/system/test_packages.py,CLONE="$(abspath $(CLONE))")
 
 test-engines: system-packages deb ## systemd, Podman, Docker and containerd, in a guest
 	$(Q)engines=$$($(PYTHON) -m tests.guest.engines) && \
