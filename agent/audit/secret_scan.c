@@ -110,7 +110,7 @@ static void scan_option(struct secret_scan *scan, struct span option)
 	const char *value = NULL;
 	enum option_value kind = program_option(&scan->programs, option, &value);
 
-	if (kind == VALUE_PLAIN && span_is(option, "--key")) {
+	if (kind == VALUE_PLAIN && (span_is(option, "--key") || span_is(option, "-key"))) {
 		if (scan->programs & PROGRAM_PLAIN_KEYS)
 			return;
 		if (*option.end == '=')
@@ -171,7 +171,9 @@ static const char *parameter_end(const struct secret_scan *scan, const char *at)
 static void scan_assignment(struct secret_scan *scan, struct span name, const char *sign)
 {
 	char opener = before(scan, name.start);
-	bool query = opener == '?' || opener == '&';
+	/* As a whole argument, key=… is a form's field too. */
+	bool query = opener == '?' || opener == '&' ||
+		     (!opener && !scan->script && strncmp(name.start, "key=", strlen("key=")) == 0);
 	const char *value = sign == name.end ? sign + 1 : skip_blanks(sign + 1), *end;
 
 	if ((sign != name.end && sign[1] == '=') ||
@@ -318,8 +320,11 @@ void secret_scan_argument(struct secret_scan *scan, const char *text, bool last)
 	if (kind == VALUE_SCRIPT && !scan->script)
 		scan->next = kind; /* sh -c -- SCRIPT */
 	else if (kind == VALUE_OPERAND && *text == '-')
-		scan->next = strchr(text, '=') ? kind : VALUE_PLAIN;
+		scan->next = strchr(text, '=') || is_login_switch(scan->text) ? kind : VALUE_PLAIN;
 	else if (kind != VALUE_PLAIN && kind != VALUE_SCRIPT && strncmp(text, "--", 2) != 0)
 		hide_value(scan, text, kind, true);
+	/* It may have been the user, whose password follows. */
+	if (kind == VALUE_OPERAND && scan->hidden)
+		scan->next = kind;
 	scan_text(scan);
 }

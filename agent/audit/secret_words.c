@@ -39,6 +39,9 @@ static const struct word harmless_endings[] = {
 static const struct word switches[] = {
 	W("no"), W("ask"), W("with"), W("use"), W("show"), W("skip"), W("enable"), W("disable"),
 };
+static const struct word login_switches[] = {
+	W("--relogin"), W("--force"), W("--verify"), W("--quiet"), W("-q"), W("-no-print"),
+};
 /* These sort by a key, or look something up by one. */
 static const struct word plain_keys[] = { W("sort"), W("s3api"), W("dynamodb") };
 /* These take any text or file, or log in to the server that follows. */
@@ -72,6 +75,11 @@ static bool is_among(struct span span, const struct word *words, size_t count)
 }
 
 #define IS_AMONG(span, words) is_among(span, words, COUNT(words))
+
+bool is_login_switch(struct span option)
+{
+	return IS_AMONG(option, login_switches);
+}
 
 /* The next run of letters, which in camelCase ends before a capital. Empty if there is none. */
 static struct span next_word(const char *at, const char *end)

@@ -18,6 +18,8 @@ enum name_place {
 };
 
 bool name_is_secret(struct span name, enum name_place place);
+/* Whether an option of a `login` command is known to take no value. */
+bool is_login_switch(struct span option);
 /* Compares with `lower`, whatever the span's case. */
 bool span_is(struct span span, const char *lower);
 

@@ -108,6 +108,9 @@ TEST(keys_and_logins)
 		  "sh^-c^curl -u <abc>: -b 'session=<x>' url",
 		  "vault^login^<s.Ab3dE>",
 		  "vault^login^-method=token^<x>",
+		  "wandb^login^--relogin^<x>",
+		  "app^login^<me>^<x>^--server^a",
+		  "curl^-d^key=<a b>&n=1^-key^<x>^-key^client.pem",
 		  "sh^-c^cargo login <x> && wandb login '<y>'; echo user login failed",
 		  "app^me:<x>@host^--db=me:<a/b>@10.0.0.1:5432/x^me:<x>@tcp(db:3306)/x^//me:<x>@host",
 		  "sh^-c^app me:<x>@host; mail you@example.com");
