@@ -171,7 +171,8 @@ static int replay_main(const struct command *self, int argc, char **argv)
 	if (!options.policy.name)
 		return cli_usage_error(self, "name the policy to try, with -p");
 	if (read_if_piped(options.policy.name, &text, &err) < 0 ||
-	    replay_runs(&options.choice, &(struct candidate_source){ options.policy, text },
+	    replay_runs(&options.choice,
+			&(struct candidate_source){ .request = options.policy, .text = text },
 			&replay, &err) < 0)
 		return cli_failure(self, &err);
 	for (size_t i = 0; !options.json && i < replay.coverage.warnings.count; i++)

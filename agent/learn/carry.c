@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "learn/needs.h"
 #include "learn/recorded.h"
-#include "policy/defaults.h"
 #include "policy/describe.h"
 #include "policy/pattern.h"
+#include "policy/recall.h"
 #include "policy/vars.h"
 
 static bool is_built_in(const char *name)
@@ -74,14 +74,7 @@ static bool holds(const json_t *list, const json_t *wanted)
 	return false;
 }
 
-/* Each run gets these afresh, for what lies on its host. */
-static bool was_added(const json_t *entry)
-{
-	const char *because = json_string_value(json_object_get(entry, "because"));
-
-	return because && strncmp(because, ADDED_BECAUSE, strlen(ADDED_BECAUSE)) == 0;
-}
-
+/* Rules that bailiff added are left, since each run gets them afresh for what lies on its host. */
 static void carry_list(struct needs *needs, const struct run *run, const char *key,
 		       const json_t *recorded, const json_t *inherited)
 {
@@ -89,7 +82,7 @@ static void carry_list(struct needs *needs, const struct run *run, const char *k
 	size_t index;
 
 	json_array_foreach (list, index, entry) {
-		json_t *copy = was_added(entry) || holds(recorded_get(inherited, key), entry)
+		json_t *copy = recall_was_added(entry) || holds(recorded_get(inherited, key), entry)
 				       ? NULL
 				       : symbolic(run, entry, FORM_PATTERN);
 
@@ -133,8 +126,7 @@ static void note_defaults(struct needs *needs, const struct run *run)
 
 void needs_begin(void *context, const struct run *run, json_t *recorded)
 {
-	static const char *const restrictions[] = { "files.deny",   "files.read_only",
-						    "files.exempt", "exec.deny",
+	static const char *const restrictions[] = { "files.deny", "files.read_only", "exec.deny",
 						    "network.deny", "process.deny_syscalls" };
 	AUTO_FREE char *text = policy_json(run->candidate->policy);
 	AUTO(json_decref_auto) json_t *inherited = json_loads(text, 0, NULL);
@@ -150,6 +142,8 @@ void needs_begin(void *context, const struct run *run, json_t *recorded)
 		return;
 	for (size_t i = 0; i < COUNT(restrictions); i++)
 		carry_list(needs, run, restrictions[i], recorded, inherited);
+	/* The candidate has these only because it was given the run's. */
+	carry_list(needs, run, "files.exempt", recorded, NULL);
 	carry_map(needs, run, "limits", recorded, inherited);
 }
 

@@ -32,14 +32,15 @@ static int gather_with_shipped(const struct run_choice *choice, struct candidate
 			       struct lesson *lesson, struct error *err)
 {
 	source->request.name = DRAFT_NAME;
-	source->text = "{version: 1, extends: [core, no-credentials]}";
+	source->text = "version: 1\nextends: [core, no-credentials]";
+	source->exempting = true;
 	if (gather(choice, source, lesson, err) < 0)
 		return -1;
 	if (lesson->needs.used_library && !lesson->needs.attached) {
 		strings_add(&lesson->needs.draft.parents, "core");
 	} else {
 		lesson_clear(lesson);
-		source->text = "{version: 1, extends: no-credentials}";
+		source->text = "version: 1\nextends: no-credentials";
 		if (gather(choice, source, lesson, err) < 0)
 			return -1;
 	}
@@ -115,8 +116,8 @@ static char *write_out(const struct lesson *lesson)
 		      out);
 	if (draft->withheld_more)
 		fprintf(out, "# Only the first %d of those are shown.\n", WITHHELD_LIMIT);
-	if (lesson->needs.credential && !lesson->needs.extending)
-		fputs("# To grant a credential that no-credentials denies, take that parent out "
+	if (lesson->needs.credential)
+		fputs("# To grant a credential that a parent denies, list it under files.exempt "
 		      "too.\n",
 		      out);
 	draft_print(draft, out);
@@ -179,8 +180,14 @@ static int try_out(const struct run_choice *choice, struct candidate_source *sou
 	source->text = lesson->text = write_out(lesson);
 	source->request.name = DRAFT_NAME;
 	source->request.more = (struct strings){ 0 };
+	source->exempting = false;
 	if (runs_read(choice, source, &visitor, &coverage, err) < 0)
 		return -1;
+	if (entries && !trial.entries)
+		VEC_PUSH(&lesson->warnings,
+			 xasprintf("only the first %zu entries of the granted directories were "
+				   "searched for credentials; deny any others yourself",
+				   entries));
 	if (trial.amended)
 		return try_out(choice, source, 0, lesson, err);
 	VEC_EACH (warning, &trial.warnings)

@@ -10,8 +10,6 @@ static const char *path_hazard(const struct lack *lack, const struct place *plac
 {
 	enum access access = lack->operation->access;
 
-	if (lack->operation->event->made && place->in_workdir)
-		return NULL;
 	if (access == ACCESS_LIST && !hazard_at(HAZARD_CREDENTIAL, path, lack->home))
 		return NULL;
 	if ((hazard_at(HAZARD_CREDENTIAL, path, lack->home) &&
@@ -102,7 +100,8 @@ int need_path(const struct lack *lack, const char *path)
 	if ((place->withheld | (exact ? 0 : place->needed)) & ACCESS_BIT(operation->access))
 		return 0;
 	own = xmemdup(path, length);
-	if (!private && path_hazard(lack, place, own))
+	if (!private && !(operation_made(operation, path) && place->in_workdir) &&
+	    path_hazard(lack, place, own))
 		reason = path_hazard(lack, place, own);
 	if (reason || exact)
 		return withhold_path(lack, place, reason ? reason : "", parents.rule < RULE_FIRST);

@@ -1,3 +1,4 @@
+#include "audit/decode.h"
 #include "learn/lack.h"
 #include "policy/review.h"
 #include "policy/vars.h"
@@ -9,8 +10,16 @@ static bool was_allowed(const struct lack *lack)
 
 const char *lack_refusal(const struct lack *lack, struct ruling parents)
 {
+	const struct rule *rule = policy_rule(lack->run->candidate->policy, parents.rule);
+
+	if (rule && rule->added)
+		return rule->added == ADDED_FIRM
+			       ? "a run cannot change its own policy"
+			       : "bailiff protects it, so it needs files.exempt too";
 	if (!(parents.flags & RULING_ALLOW) && parents.rule >= RULE_FIRST)
 		return "a parent policy denies it";
+	if (is(lack->operation->event->detail, DETAIL_REFUSED_FIRST))
+		return "the kernel refused it in the run, which no rule changes";
 	if (!operation_ran(lack->operation))
 		return "it was denied in the run";
 	if (!was_allowed(lack) && strchr(lack->operation->event->rule, ':'))
@@ -25,7 +34,10 @@ int lack_add_rule(const struct lack *lack, const char *key, const char *text, co
 	if (lack->operation->event->quiet && is(key, "network.listen"))
 		return 0;
 	if (lack->operation->event->quiet)
-		draft_add(draft, rule_kind_name(AUDIT_QUIET), json_string(text));
+		draft_add(draft, rule_kind_name(AUDIT_QUIET),
+			  is(key, rule_kind_name(FILES_WRITE))
+				  ? json_pack("{ss ss}", "path", text, "only", "writes")
+				  : json_string(text));
 	else if (reason)
 		draft_withhold(draft, key, text, reason);
 	else

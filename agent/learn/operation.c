@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/capability.h>
 
+#include "audit/decode.h"
 #include "audit/started.h"
 #include "base/text.h"
 #include "dns/verdict.h"
@@ -158,6 +159,8 @@ bool operation_read(const Bailiff__Event *event, const struct strings *search,
 	memset(out, 0, offsetof(struct operation, name) + 1);
 	out->event = event;
 	out->search = search;
+	/* The record of a move does not say which end it means. */
+	out->target_made = event->made && !event->destination.len;
 	whole = copy_field(event->target, out->target, sizeof(out->target));
 	whole &= copy_field(event->destination, out->destination, sizeof(out->destination));
 	whole &= copy_field(event->name, out->name, sizeof(out->name));
@@ -197,7 +200,8 @@ char *operation_peer(const struct operation *operation)
 
 bool operation_ran(const struct operation *operation)
 {
-	return operation->event->verdict != BAILIFF__VERDICT__DENIED;
+	return operation->event->verdict != BAILIFF__VERDICT__DENIED &&
+	       !is(operation->event->detail, DETAIL_REFUSED_FIRST);
 }
 
 bool operation_ignored_case(const struct operation *operation)
@@ -210,11 +214,18 @@ bool operation_set_id(const struct operation *operation)
 	return is(operation->event->rule, reason_name(RULE_SET_ID));
 }
 
+bool operation_made(const struct operation *operation, const char *path)
+{
+	return path == operation->destination ? operation->destination_made
+					      : operation->target_made;
+}
+
 struct ruling operation_judge_path(const struct operation *operation, const struct tables *tables,
 				   const char *path)
 {
 	return tables_judge_path(tables, path, operation->directory,
-				 operation->access | (operation->event->made ? AS_MADE : 0));
+				 operation->access |
+					 (operation_made(operation, path) ? AS_MADE : 0));
 }
 
 static bool allows(struct ruling ruling)
@@ -327,7 +338,7 @@ static struct ruling judge_unix(const struct operation *operation, const struct 
 
 	key[0] = abstract ? KEY_UNIX_ABSTRACT : KEY_UNIX_PATH;
 	memcpy(key + 1, operation->target + abstract, size);
-	return operation->event->made ? tables_judge_made_key(tables, key, 1 + size)
+	return operation->target_made ? tables_judge_made_key(tables, key, 1 + size)
 				      : tables_judge_key(tables, key, 1 + size);
 }
 

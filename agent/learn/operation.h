@@ -27,7 +27,8 @@ struct operation {
 	struct endpoint peer, local;
 	uint32_t weakening;
 	bool directory;
-	char name[HOST_NAME_LIMIT + 1]; /* what was looked up, or led to the peer */
+	bool target_made, destination_made; /* by the sandbox, as `unless: made` means it */
+	char name[HOST_NAME_LIMIT + 1];     /* what was looked up, or led to the peer */
 	char target[PATH_LIMIT + 1], destination[PATH_LIMIT + 1];
 };
 
@@ -47,12 +48,14 @@ struct judgement operation_judge(const struct operation *operation, const struct
 char *operation_peer(const struct operation *operation);
 /* Whether a rule can spell the name, and means just that name by it. */
 bool name_is_plain(const char *name);
-/* Whether the call went ahead: it was allowed, or only audited. */
+/* Whether the call went ahead: it was allowed, or only audited, and the kernel agreed. */
 bool operation_ran(const struct operation *operation);
 /* Whether the rules allowed it, and it was refused for lying in a directory that ignores case. */
 bool operation_ignored_case(const struct operation *operation);
 /* The same for setting a set-id bit or file capabilities. */
 bool operation_set_id(const struct operation *operation);
-/* The table's ruling on one of its paths. */
+/* Whether the sandbox made what lies at `path`, which is its `target` or its `destination`. */
+bool operation_made(const struct operation *operation, const char *path);
+/* The table's ruling on one of those. */
 struct ruling operation_judge_path(const struct operation *operation, const struct tables *tables,
 				   const char *path);

@@ -1,6 +1,5 @@
 #include "learn/recorded.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "audit/fields.h"
@@ -8,6 +7,7 @@
 #include "base/file.h"
 #include "policy/kept.h"
 #include "policy/pattern.h"
+#include "policy/vars.h"
 
 static const char *private_dir_above(const char *path)
 {
@@ -35,37 +35,15 @@ static void keep(struct strings *kept, const char *path)
 		strings_add(kept, path);
 }
 
-/* The literal start of a pattern that was written out, with its \xNN as bytes again. */
-static char *literal_start(const char *quoted)
-{
-	AUTO_FREE char *pattern = xstrdup(quoted);
-	const char *rest;
-	char *end = pattern;
-
-	while (*quoted) {
-		bool escape = quoted[0] == '\\' && quoted[1];
-
-		if (escape && quoted[1] == 'x' && isxdigit((uint8_t)quoted[2]) &&
-		    isxdigit((uint8_t)quoted[3])) {
-			*end++ = strtol((char[]){ quoted[2], quoted[3], 0 }, NULL, 16);
-			quoted += 4;
-			continue;
-		}
-		if (escape)
-			*end++ = *quoted++;
-		*end++ = *quoted++;
-	}
-	*end = '\0';
-	return pattern_literal_prefix(pattern, &rest);
-}
-
 /* `patterns` is one or a list. Returns whether one of them is a whole private directory. */
 static bool keep_patterns(struct strings *kept, const json_t *patterns)
 {
 	bool whole = false;
 
 	if (json_is_string(patterns)) {
-		AUTO_FREE char *path = literal_start(json_string_value(patterns));
+		const char *rest;
+		AUTO_FREE char *pattern = vars_unquote_pattern(json_string_value(patterns));
+		AUTO_FREE char *path = pattern_literal_prefix(pattern, &rest);
 		const char *dir = private_dir_above(path);
 
 		keep(kept, path);

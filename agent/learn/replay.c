@@ -21,7 +21,10 @@ static void add_use(struct replay *replay, const struct policy *policy, char *te
 						   is_named(policy, origin.file), used });
 }
 
-/* Variables change what the rules cover, but not their number or order. */
+/*
+ * Variables change what the rules cover, but not their number or order. Those that bailiff adds
+ * differ from run to run, and come last.
+ */
 static void list_rules(void *context, const struct run *run, json_t *recorded)
 {
 	const struct policy *policy = run->candidate->policy;
@@ -32,10 +35,11 @@ static void list_rules(void *context, const struct run *run, json_t *recorded)
 		return;
 	/* A ruling does not name the rule that made it quiet, or that lifted another. */
 	VEC_EACH (rule, &policy->rules)
-		add_use(replay, policy, xstrdup(rule->text), rule->origin,
-			rule->kind == AUDIT_QUIET || rule->kind == FILES_EXEMPT);
-	/* Nor does an allowed operation show that its directory ignored case, or that it set an id.
-	 */
+		if (!rule->added)
+			add_use(replay, policy, xstrdup(rule->text), rule->origin,
+				rule->kind == AUDIT_QUIET || rule->kind == FILES_EXEMPT);
+	replay->rules = replay->uses.count;
+	/* Nor does an allowed operation show that its folder ignored case, or that it set an id. */
 	VEC_EACH (grant, &policy->grants)
 		add_use(replay, policy,
 			xasprintf("%s: %s",
@@ -44,10 +48,10 @@ static void list_rules(void *context, const struct run *run, json_t *recorded)
 			grant->origin, grant->weakening & (WEAK_CASE_INSENSITIVE | WEAK_SET_ID));
 }
 
-static void mark_used(struct replay *replay, size_t index)
+static void mark_rule(struct replay *replay, size_t number)
 {
-	if (index < replay->uses.count)
-		replay->uses.items[index].used = true;
+	if (number >= RULE_FIRST && number - RULE_FIRST < replay->rules)
+		replay->uses.items[number - RULE_FIRST].used = true;
 }
 
 static void mark_grants(struct replay *replay, const struct policy *policy,
@@ -64,9 +68,11 @@ static void mark_grants(struct replay *replay, const struct policy *policy,
 		struct policy alone = { .capabilities = grant->capability,
 					.weakenings = grant->weakening };
 
-		if (grant->weakening & weakening ||
-		    privilege_capabilities(&alone) & operation->capability)
-			mark_used(replay, policy->rules.count + i);
+		/* The policy's file may have changed since the first run's was loaded. */
+		if (replay->rules + i < replay->uses.count &&
+		    (grant->weakening & weakening ||
+		     privilege_capabilities(&alone) & operation->capability))
+			replay->uses.items[replay->rules + i].used = true;
 	}
 }
 
@@ -119,9 +125,8 @@ enum outcome replay_outcome(const struct run *run, const struct operation *opera
 		return OUTCOME_SAME;
 	}
 	if (operation->question == ASK_NOTHING)
-		return event->verdict == BAILIFF__VERDICT__WOULD_DENY && !event->quiet
-			       ? OUTCOME_BROKEN
-			       : OUTCOME_SAME;
+		return !was_allowed && operation_ran(operation) && !event->quiet ? OUTCOME_BROKEN
+										 : OUTCOME_SAME;
 	*judgement = operation_judge(operation, run->candidate->policy, run->candidate->tables);
 	if (judgement->ruling.flags & RULING_ALLOW)
 		return was_allowed ? OUTCOME_SAME : OUTCOME_OPENED;
@@ -144,10 +149,8 @@ static int replay_operation(void *context, const struct run *run, const struct o
 
 	(void)err;
 	replay->unchecked += judgement.unchecked ? operation->event->count : 0;
-	if (rule)
-		mark_used(replay, judgement.ruling.rule - RULE_FIRST);
-	if (judgement.also >= RULE_FIRST)
-		mark_used(replay, judgement.also - RULE_FIRST);
+	mark_rule(replay, judgement.ruling.rule);
+	mark_rule(replay, judgement.also);
 	mark_grants(replay, policy, operation);
 	if (outcome != OUTCOME_SAME)
 		add_finding(&replay->findings[outcome], run, operation, rule ? rule->text : reason);

@@ -37,6 +37,7 @@ struct replay {
 	struct findings findings[OUTCOME_COUNT];
 	/* The policy's rules in order, then its capabilities and weakenings. */
 	VEC(struct rule_use) uses;
+	size_t rules; /* how many of those are rules */
 	uint64_t unchecked;
 	struct coverage coverage;
 };

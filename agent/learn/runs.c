@@ -14,8 +14,10 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "learn/made.h"
 #include "learn/recorded.h"
 #include "policy/kept.h"
+#include "policy/recall.h"
 
 #define WARNING_LIMIT 20
 
@@ -106,7 +108,7 @@ static void candidate_release(struct candidate *candidate)
 }
 
 /* All that loading a policy for the run depends on. */
-static char *candidate_key(const struct run *run)
+static char *candidate_key(const struct run *run, const json_t *recalled, const char *more)
 {
 	char *key = NULL;
 	size_t size;
@@ -114,7 +116,8 @@ static char *candidate_key(const struct run *run)
 
 	if (!out)
 		abort(); /* out of memory */
-	fputc('0' + run->launched, out);
+	json_dumpf(recalled, out, JSON_COMPACT);
+	fprintf(out, "%d%s", run->launched, more ? more : "");
 	VEC_EACH (var, &run->vars)
 		fprintf(out, "v%zu:%s", strlen(*var), *var);
 	VEC_EACH (name, &run->given)
@@ -159,11 +162,24 @@ static void warn_of_masked(struct coverage *coverage, const struct run *run,
 			coverage->incomplete = true;
 }
 
-static int choose_candidate(struct pass *pass, struct run *run, struct error *err)
+/* NULL if the source's own text will do. */
+static char *with_exemptions(const struct candidate_source *source, const json_t *recorded)
 {
+	const json_t *exempt = recorded_get(recorded, rule_kind_name(FILES_EXEMPT));
+	AUTO_FREE char *list = source->exempting ? json_dumps(exempt, JSON_COMPACT) : NULL;
+
+	return list ? xasprintf("%s\nfiles: {exempt: %s}", source->text, list) : NULL;
+}
+
+static int choose_candidate(struct pass *pass, struct run *run, const Bailiff__SandboxStart *start,
+			    const json_t *recorded, struct error *err)
+{
+	const struct strings rules = { start->rules, start->n_rules, 0 };
+	AUTO(json_decref_auto) json_t *recalled = recall_gather(recorded, &rules);
+	AUTO_FREE char *longer = with_exemptions(pass->source, recorded);
+	AUTO_FREE char *key = candidate_key(run, recalled, longer);
 	struct policy_request request = pass->source->request;
-	const char *text = pass->source->text;
-	AUTO_FREE char *key = candidate_key(run);
+	const char *text = longer ? longer : pass->source->text;
 	struct candidate *fresh;
 
 	if (!pass->latest || strcmp(pass->latest->key, key) != 0) {
@@ -174,7 +190,7 @@ static int choose_candidate(struct pass *pass, struct run *run, struct error *er
 		request.recorded_given = &run->given;
 		request.any_workdir = true;
 		request.root = "/";
-		request.past = true;
+		request.past = recalled;
 		if (policy_load_text(&request, text, text ? strlen(text) : 0, &fresh->policy, err) <
 		    0)
 			return blame_masked(run, err);
@@ -204,7 +220,8 @@ static struct run *run_of(const json_t *entry)
 }
 
 /* At a run's start, and at each reload. */
-static int take_policy(struct pass *pass, struct run *run, json_t *recorded, struct error *err)
+static int take_policy(struct pass *pass, struct run *run, const Bailiff__SandboxStart *start,
+		       json_t *recorded, struct error *err)
 {
 	if (recorded_is(recorded, "audit.files", "none") && !TAKE_AS(run->unaudited, true)) {
 		pass->coverage->incomplete = true;
@@ -214,7 +231,7 @@ static int take_policy(struct pass *pass, struct run *run, json_t *recorded, str
 			"not in the log",
 			run->name);
 	}
-	if (choose_candidate(pass, run, err) < 0)
+	if (choose_candidate(pass, run, start, recorded, err) < 0)
 		return -1;
 	if (pass->visitor->begin)
 		pass->visitor->begin(pass->visitor->context, run, recorded);
@@ -236,7 +253,7 @@ static int begin(struct pass *pass, const Bailiff__Event *event, struct error *e
 	run->name = xstrdup(event->sandbox);
 	json_object_set_new_nocheck(pass->live, event->sandbox_id, json_integer((intptr_t)run));
 	recorded = recorded_start(start, run);
-	return take_policy(pass, run, recorded, err);
+	return take_policy(pass, run, start, recorded, err);
 }
 
 static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd *end)
@@ -263,6 +280,7 @@ static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd
 	strings_clear(&run->given);
 	strings_clear(&run->kept);
 	strings_clear(&run->search);
+	json_decref(run->made);
 	free(run->name);
 	free(run);
 }
@@ -292,10 +310,11 @@ static int visit(struct pass *pass, const Bailiff__Event *event, struct error *e
 	if (event->start) {
 		AUTO(json_decref_auto) json_t *recorded = recorded_reload(event->start, run);
 
-		return take_policy(pass, run, recorded, err);
+		return take_policy(pass, run, event->start, recorded, err);
 	}
 	if (operation_read(event, &run->search, &operation)) {
 		pass->coverage->operations += event->count;
+		made_follow(run, &operation);
 		return pass->visitor->operation(pass->visitor->context, run, &operation, err);
 	}
 	if (event_is_hole(event)) {

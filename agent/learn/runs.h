@@ -18,6 +18,7 @@ struct run_choice {
 struct candidate_source {
 	struct policy_request request;
 	const char *text;
+	bool exempting; /* each run's own files.exempt is appended to the text */
 };
 
 /* Runs that began alike share one. */
@@ -36,6 +37,7 @@ struct run {
 	struct strings search; /* the domains that its programs add to names */
 	bool launched;         /* by `run`, so that its temporary directories were private */
 	struct candidate *candidate;
+	json_t *made; /* see made.h */
 	uint64_t lost;
 	bool lost_unknown, gap, unaudited;
 };

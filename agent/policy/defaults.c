@@ -14,10 +14,12 @@ static bool workload_sees(const struct survey *survey, const char *path)
 	return same_file(path, inside);
 }
 
-static void protect_policy_files(struct survey *survey)
+static void protect_policy_files(struct survey *survey, const struct strings *earlier)
 {
 	AUTO(strings_clear) struct strings patterns = { 0 };
 
+	VEC_EACH (pattern, earlier)
+		strings_add(&patterns, *pattern);
 	VEC_EACH (file, &survey->policy->files) {
 		AUTO_FREE char *path = absolute_path(*file), *real = NULL;
 
@@ -30,7 +32,7 @@ static void protect_policy_files(struct survey *survey)
 			survey_protect(survey, path, &patterns);
 		survey_protect(survey, real, &patterns);
 	}
-	survey_add_rule(survey, FILES_READ_ONLY, ADDED_FIRM, "the policy's own files",
+	survey_add_rule(survey, FILES_READ_ONLY, ADDED_FIRM, POLICY_FILES,
 			"the next run would obey what this one wrote there", &patterns);
 }
 
@@ -115,7 +117,7 @@ int defaults_add(struct policy *policy, const struct policy_request *request, st
 	protect_start_up_files(&survey);
 	if (protect_repositories(&survey, err) < 0)
 		return -1;
-	protect_policy_files(&survey);
+	protect_policy_files(&survey, &request->earlier_files);
 	keep_dirs_from_links(&survey);
 	return find_caseless_mounts(&survey, request->pid, err);
 }

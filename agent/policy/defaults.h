@@ -10,6 +10,8 @@
 #define GIT_FILES "git's hooks and configuration"
 #define START_UP_FILES "the home's start-up files"
 #define PROTECTED_DIRS "the directories above protected paths"
+/* And the one that it does not. */
+#define POLICY_FILES "the policy's own files"
 /* The reason of every added rule starts so, by which it is known in a recorded policy. */
 #define ADDED_BECAUSE "bailiff adds this rule: "
 

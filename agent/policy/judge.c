@@ -49,6 +49,13 @@ struct ruling tables_judge_path(const struct tables *tables, const char *path, b
 	return ruling;
 }
 
+bool tables_note_directory(const struct tables *tables, const char *path)
+{
+	void *table = (void *)tables;
+
+	return decide_noted(table, walk_to(table, decide_start(table, 0), path, true));
+}
+
 struct ruling tables_judge_key(const struct tables *tables, const void *key, size_t size)
 {
 	void *table = (void *)tables;

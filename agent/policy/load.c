@@ -9,6 +9,7 @@
 #include "policy/kept.h"
 #include "policy/layers.h"
 #include "policy/links.h"
+#include "policy/recall.h"
 #include "policy/review.h"
 #include "policy/sections.h"
 #include "policy/walk.h"
@@ -125,6 +126,7 @@ int policy_load_text(const struct policy_request *request, const void *text, siz
 	policy_review(loader.policy);
 	if (!request->root)
 		policy_keep_paths(loader.policy);
+	recall_apply(loader.policy, request->past);
 	/* A policy in memory is a recorded one, which has these already, or a draft for one. */
 	if ((!text && !request->past && defaults_add(loader.policy, request, err) < 0) ||
 	    exempt_apply(loader.policy, &layers, err) < 0)

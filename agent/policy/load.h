@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "base/json.h"
 #include "policy/policy.h"
 
 /* $HOME and $TMPDIR, which `run` makes private to the workload. */
@@ -18,10 +19,12 @@ struct policy_request {
 	const struct strings *recorded_vars;
 	const struct strings *recorded_given; /* the names of those that came from --var, or NULL */
 	bool reloading;                       /* the others win over the policy's defaults too */
-	const char *root;                     /* the workload's root, for symlinks; NULL is "/" */
+	struct strings earlier_files; /* patterns for its earlier policies, which stay read-only */
+	const char *root;             /* the workload's root, for symlinks; NULL is "/" */
 	/* For `check`: an implicit WORKDIR may contain USER_HOME, since nothing will run there. */
 	bool any_workdir;
-	bool past;     /* for a run that is over, of which the host's files tell nothing now */
+	/* For a recorded run, of which the host's files tell nothing now: see recall.h. Or NULL. */
+	const json_t *past;
 	pid_t pid;     /* a process that has the workload's mounts, or 0 for this one */
 	bool any_home; /* --var may set HOME and TMPDIR, since `run` is not about to make them */
 };

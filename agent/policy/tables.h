@@ -37,6 +37,8 @@ uint64_t tables_id(const void *cells, size_t size);
  */
 struct ruling tables_judge_path(const struct tables *tables, const char *path, bool directory,
 				unsigned access);
+/* Whether it matters to a rule with `unless: made` who made this directory. */
+bool tables_note_directory(const struct tables *tables, const char *path);
 struct ruling tables_judge_endpoint(const struct tables *tables, const struct endpoint *to);
 /* Reaching `to` after looking it up by `name`. With no address in `to`, by the name alone. */
 struct ruling tables_judge_named(const struct tables *tables, const char *name,

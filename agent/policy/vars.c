@@ -327,9 +327,16 @@ int vars_expand(struct vars *vars, const struct node *node, enum text_form form,
 
 int vars_finish(struct vars *vars, struct strings *out, struct error *err)
 {
+	for (size_t i = vars->uses.count; i-- > 0;)
+		vars->uses.items[i].part->stored |= vars->uses.items[i].whole->stored;
 	VEC_EACH (item, &vars->all) {
 		struct var *var = *item;
 
+		/* As a unit's drop-in has it, if the policy used it in no rule then. */
+		if (var->given && var->stored && strcmp(var->value, REDACTED) == 0)
+			return fail(err,
+				    "--var %.200s is masked, and a rule needs it; give its value",
+				    var->name);
 		/* A later reload may bring back a policy that uses it. */
 		if (!var->value && var->recorded && vars->request->reloading)
 			var->value = xstrdup(var->recorded);
@@ -351,8 +358,6 @@ static bool overrides_default(const struct var *var)
 
 void vars_report(struct vars *vars, struct policy *policy)
 {
-	for (size_t i = vars->uses.count; i-- > 0;)
-		vars->uses.items[i].part->stored |= vars->uses.items[i].whole->stored;
 	VEC_EACH (item, &vars->all) {
 		const struct var *var = *item;
 
@@ -392,6 +397,19 @@ char *vars_quote(const char *text, enum text_form form)
 		at += length;
 	}
 	return quoted;
+}
+
+char *vars_unquote_pattern(const char *quoted)
+{
+	AUTO(buffer_clear) struct buffer buffer = { 0 };
+
+	while (*quoted) {
+		if (*quoted == '\\')
+			quoted = expand_escape(quoted, FORM_PATTERN, &buffer);
+		else
+			VEC_PUSH(&buffer, *quoted++);
+	}
+	return xmemdup(buffer.items, buffer.count);
 }
 
 bool character_is_hidden(uint32_t character)

@@ -29,6 +29,8 @@ void vars_report(struct vars *vars, struct policy *policy);
 
 /* The reverse of vars_expand(): printable UTF-8 that expands to `text`. The caller frees it. */
 char *vars_quote(const char *text, enum text_form form);
+/* The pattern that vars_quote() wrote as `quoted`. The caller frees it. */
+char *vars_unquote_pattern(const char *quoted);
 /* How many bytes at the start of `text` could name a variable. */
 size_t vars_name_length(const char *text);
 /* Whether a character cannot be seen for what it is, so that a rule must spell it as \xNN. */

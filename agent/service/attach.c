@@ -11,6 +11,7 @@
 #include "kernel/host.h"
 #include "kernel/names.h"
 #include "policy/kept.h"
+#include "policy/recall.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/launch.h"
 #include "sandbox/process.h"
@@ -168,12 +169,22 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	return 0;
 }
 
+/* The next run, or the unit's next start, reads the policy that a reload has replaced. */
+static void list_earlier_files(const Bailiff__SandboxStart *start, struct strings *out)
+{
+	const struct strings rules = { start->rules, start->n_rules, 0 };
+	AUTO(json_decref_auto) json_t *recorded = recorded_policy(start);
+	AUTO(json_decref_auto) json_t *recalled = recall_gather(recorded, &rules);
+
+	recall_policy_files(recalled, out);
+}
+
 static int load_for(const Bailiff__Response *found, struct policy_request request,
 		    struct policy **out, struct error *err)
 {
 	const Bailiff__SandboxStart *start = found->sandboxes[0]->start->start;
 	const struct strings given = { start->given_vars, start->n_given_vars, 0 };
-	AUTO(strings_clear) struct strings vars = { 0 }, kept = { 0 };
+	AUTO(strings_clear) struct strings vars = { 0 }, kept = { 0 }, earlier = { 0 };
 	AUTO(pids_clear) struct pids pids = { 0 };
 	AUTO_FREE char *cgroup = field_text(start->cgroup), *root = NULL;
 
@@ -182,6 +193,8 @@ static int load_for(const Bailiff__Response *found, struct policy_request reques
 		VEC_PUSH(&vars, pair_text(start->vars[i]));
 	for (size_t i = 0; i < found->n_vars; i++)
 		VEC_PUSH(&vars, field_text(found->vars[i]));
+	list_earlier_files(start, &earlier);
+	request.earlier_files = earlier;
 	request.recorded_vars = &vars;
 	request.recorded_given = &given;
 	request.reloading = true;

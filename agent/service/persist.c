@@ -82,9 +82,17 @@ static void add_option(struct strings *words, const char *option, const char *va
 	VEC_PUSH(words, xasprintf("%s=%s", option, value));
 }
 
+static void add_masked(struct strings *words, const char *option, const char *assignment,
+		       const char *value)
+{
+	VEC_PUSH(words,
+		 xasprintf("%s=%.*s=%s", option, (int)strcspn(assignment, "="), assignment, value));
+}
+
 /* A start has the unit's directory and environment, so nothing may be left to those. */
 static void list_arguments(const char *unit, const struct attach_request *request,
-			   const struct policy *policy, struct strings *words)
+			   const struct policy *policy, const struct redactor *redactor,
+			   struct strings *words)
 {
 	const char *home = policy_var(policy, "USER_HOME");
 	AUTO_FREE char *state = absolute_path(request->state_dir);
@@ -105,13 +113,15 @@ static void list_arguments(const char *unit, const struct attach_request *reques
 		add_option(words, "--var=USER_HOME", home);
 	/* Every user can read a unit, and env.set has no effect on one. */
 	VEC_EACH (var, &request->policy.vars)
-		if (assignment_is_secret(*var) && assignment_is_of(*var, &policy->unstored_vars))
-			VEC_PUSH(words,
-				 xasprintf("--var=%.*s=" REDACTED, (int)strcspn(*var, "="), *var));
+		if (assignment_is_of(*var, &policy->unstored_vars))
+			add_masked(words, "--var", *var, REDACTED);
 		else
 			add_option(words, "--var", *var);
-	VEC_EACH (label, request->labels)
-		add_option(words, "--label", *label);
+	VEC_EACH (label, request->labels) {
+		AUTO_FREE char *value = redact_value(redactor, *label);
+
+		add_masked(words, "--label", *label, value);
+	}
 }
 
 int persist_unit(const char *unit, const struct attach_request *request,
@@ -119,10 +129,13 @@ int persist_unit(const char *unit, const struct attach_request *request,
 {
 	AUTO(strings_clear) struct strings words = { 0 };
 	AUTO(policy_free_auto) struct policy *loaded = NULL;
+	AUTO(redactor_free_auto) struct redactor *redactor = NULL;
 	AUTO_FREE char *cgroup = NULL, *id = NULL;
 	struct attach_request again = *request;
 
-	list_arguments(unit, request, policy, &words);
+	if (redactor_new(NULL, &redactor, err) < 0)
+		return -1;
+	list_arguments(unit, request, policy, redactor, &words);
 	if (unit_persist(unit, request->name, &words, err) < 0)
 		return add_context(err, "later starts of %s will not be confined", unit);
 	/* It may have started anew before systemd had read the drop-in. */

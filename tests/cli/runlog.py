@@ -5,6 +5,8 @@ import json
 from logbook import delimited, schema, varint
 
 LIBRARY = "map /usr/lib/libc.so.6"
+GIT_RULE = "files.read_only: git's hooks and configuration"
+REFUSED_FIRST = "the kernel refused it first"
 TYPES = {"exec": "exec", "map": "exec", "connect": "net", "send": "net", "accept": "net",
          "resolve": "dns", "capability": "process", "use": "process", "signal": "process"}
 
@@ -30,6 +32,26 @@ def allowed(text, **fields):
     return op(text, **{"verdict": "ALLOWED", "rule": "files.write: /", **fields})
 
 
+def policy_record(action, policy=(), labels=(), origin="run", rules=(), given=(), **variables):
+    """A sandbox's `start` or `reload`."""
+    pb = schema()
+    variables = {"WORKDIR": "/no/job", "USER_HOME": "/home/me", "HOME": "/run/bailiff-home",
+                 "TMPDIR": "/tmp", **variables}
+    return pb.Event(type="sandbox", action=action, start=pb.SandboxStart(
+        mode="audit", origin=origin, search=["corp.test"], rules=rules, given_vars=given,
+        policy=json.dumps({"version": 1, **dict(policy)}).encode(),
+        labels=[pb.Pair(key=key, value=raw(value)) for key, value in dict(labels).items()],
+        vars=[pb.Pair(key=key, value=raw(value)) for key, value in variables.items()]))
+
+
+def with_git_rule(**files):
+    """Options for a run that started in a repository."""
+    rule = {"path": "/no/job/.git/config", "because": "bailiff adds this rule: git obeys it"}
+    if "exempt" in files:
+        rule["except"] = files["exempt"]
+    return {"policy": {"files": {"read_only": [rule], **files}}, "rules": [GIT_RULE]}
+
+
 class Log:
     def __init__(self, state):
         self.state, self.seq, self.runs = state, 0, 0
@@ -50,16 +72,9 @@ class Log:
         event.sandbox, event.sandbox_id = name, f"id-{self.runs}"
         return event.SerializeToString()
 
-    def start(self, name, policy=(), labels=(), origin="run", **variables):
-        pb = schema()
+    def start(self, name, *args, **options):
         self.runs += 1
-        variables = {"WORKDIR": "/no/job", "USER_HOME": "/home/me", "HOME": "/run/bailiff-home",
-                     "TMPDIR": "/tmp", **variables}
-        self.append([self.pack(name, pb.Event(type="sandbox", action="start", start=pb.SandboxStart(
-            mode="audit", origin=origin, search=["corp.test"],
-            policy=json.dumps({"version": 1, **dict(policy)}).encode(),
-            labels=[pb.Pair(key=key, value=raw(value)) for key, value in dict(labels).items()],
-            vars=[pb.Pair(key=key, value=raw(value)) for key, value in variables.items()])))])
+        self.append([self.pack(name, policy_record("start", *args, **options))])
 
     def end(self, name, status=0):
         end = schema().SandboxEnd(cause="exited", status=status)

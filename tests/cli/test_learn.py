@@ -2,12 +2,14 @@
 
 import json
 import random
+import shutil
 import string
 
 import pytest
 import yaml
 
-from runlog import LIBRARY, Log, allowed, loss, op
+from runlog import (GIT_RULE, LIBRARY, REFUSED_FIRST, Log, allowed, loss, op, policy_record,
+                    with_git_rule)
 
 
 @pytest.fixture
@@ -200,6 +202,77 @@ def test_the_recorded_policys_restrictions_and_environment_carry_over(log, learn
         {"path": "$WORKDIR/*/answers", "because": "the grader's"}]}
     assert lesson.policy["env"] == {"keep": ["CC"], "set": {"OUT": "$WORKDIR/out"}}
     assert lesson.policy["limits"] == {"memory": "1G"}
+
+
+def test_a_search_for_credentials_that_stops_short_says_so(log, learn, tmp_path):
+    job = tmp_path / "job"
+    for folder in job / "a", job / "b":
+        folder.mkdir(parents=True)
+        (folder / "file").touch()
+        for number in range(50000):
+            (folder / str(number)).hardlink_to(folder / "file")
+    log.run("a", LIBRARY, *reads(job, 4), WORKDIR=str(job))
+    assert "only the first 100000 entries" in learn().warnings
+    shutil.rmtree(job)
+
+
+def test_a_masked_value_is_not_carried_over(log, learn):
+    log.run("a", LIBRARY, policy={"env": {"set": {"DB_PW": "[redacted]"}}})
+    lesson = learn()
+    assert "env" not in lesson.policy and "add that of DB_PW yourself" in lesson.warnings
+
+
+def test_a_reload_brings_its_variables_and_restrictions(log, learn):
+    reload = policy_record("reload", {"files": {"deny": ["/srv/shut"]}}, DATA="/srv/two/data")
+    log.run("a", LIBRARY, "read /srv/one/data/a", reload, "read /srv/two/data/a",
+            DATA="/srv/one/data")
+    lesson = learn()
+    assert lesson.rules() == {"files.read": ["$DATA/a"], "files.deny": ["/srv/shut"]}
+    assert lesson.broken() == []
+
+
+@pytest.mark.parametrize("parent", [[], ["-p", "eval"]])
+def test_what_bailiff_protects_is_held_back_and_its_rule_is_not_copied(log, learn, parent):
+    log.run("a", LIBRARY, op("write /no/job/.git/config", rule=GIT_RULE), **with_git_rule())
+    lesson = learn(*parent, "--sandbox", "a")
+    assert lesson.rules() == {}
+    assert "# - $WORKDIR/.git/config  # bailiff protects it, so it needs" in lesson.text
+
+
+def test_an_exemption_carries_over_without_the_rules_it_lifted(bailiff, log, learn, tmp_path):
+    (tmp_path / "p.yaml").write_text("version: 1\nextends: eval\nfiles: {exempt: $WORKDIR/.git}")
+    done = bailiff("check", "p.yaml", "--var", "WORKDIR=/no/job", "--print", "--json")
+    files = json.loads(done.stdout)["policy"]["files"]
+    log.run("a", LIBRARY, allowed("write /no/job/.git/config"),
+            **with_git_rule(exempt=files["exempt"], deny=files["deny"]))
+    lesson = learn()
+    assert lesson.rules() == {"files.write": ["$WORKDIR/.git/config"],
+                              "files.exempt": ["$WORKDIR/.git"]}
+    assert lesson.broken() == []
+
+
+def test_a_credentials_name_that_the_run_made_is_granted(log, learn):
+    log.run("a", LIBRARY, "create /no/job/.env", "read /no/job/.env")
+    lesson = learn()
+    assert lesson.rules() == {"files.write": ["$WORKDIR/.env"]}
+    assert (lesson.warnings, lesson.broken()) == ("", [])
+
+
+def test_a_quiet_write_does_not_silence_reads(log, learn):
+    log.run("a", LIBRARY, op("write /etc/odd", quiet=True))
+    assert learn().rules() == {"audit.quiet": [{"path": "/etc/odd", "only": "writes"}]}
+
+
+def test_what_the_kernel_refused_is_not_granted(log, learn):
+    log.run("a", LIBRARY, op("read /srv/answers", detail=REFUSED_FIRST))
+    lesson = learn()
+    assert lesson.rules() == {} and "# - /srv/answers  # the kernel refused it" in lesson.text
+
+
+def test_several_parents(log, learn):
+    log.run("a", LIBRARY, "read /no/more")
+    assert learn("-p", "eval", "-p", "python", "--sandbox", "a").policy["extends"] == [
+        "eval", "python"]
 
 
 def test_names_are_preferred(log, learn):

@@ -9,7 +9,7 @@ import pytest
 
 from conftest import BINARY
 from logbook import schema
-from runlog import Log, allowed, loss, op
+from runlog import GIT_RULE, REFUSED_FIRST, Log, allowed, loss, op, policy_record, with_git_rule
 
 # Ten million take minutes to write: BAILIFF_RECORDS=10000000
 RECORDS = int(os.environ.get("BAILIFF_RECORDS", 400000))
@@ -187,6 +187,88 @@ def test_a_reload_does_not_pass_for_a_start_that_is_gone(log, replay):
     log.end("a")
     done = replay("", text=True)
     assert done.returncode == 2 and "no longer has the start" in done.stderr
+
+
+def test_a_reload_changes_the_variables_from_then_on(log, replay):
+    log.run("a", allowed("read /no/one/a"), policy_record("reload", DATA="/no/two"),
+            allowed("read /no/two/a"), allowed("read /no/one/late"), DATA="/no/one")
+    assert targets(replay("files: {read: $DATA}")["would_deny"]) == [("read", "/no/one/late")]
+
+
+def test_a_reload_that_stops_the_record_of_files_is_no_pass(log, replay):
+    log.run("a", policy_record("reload", {"audit": {"files": "none"}}))
+    report = replay("")
+    assert (report["status"], report["complete"]) == (2, False)
+
+
+def test_a_value_that_was_given_wins_over_a_default(log, replay):
+    log.run("a", allowed("connect 192.0.2.1:80"), HOST="192.0.2.1", given=["HOST"])
+    assert replay("vars: {HOST: 192.0.2.9}\nnetwork: {allow: $HOST}")["status"] == 0
+
+
+def test_a_masked_value_is_asked_for_only_if_a_rule_needs_it(log, replay):
+    log.run("a", allowed("read /no/x"), TOKEN="[redacted]", given=["TOKEN"])
+    report = replay("files: {read: /no}\nenv: {set: {A: $TOKEN}}")
+    assert (report["status"], report["warnings"]) == (0, [])
+    policy = "files: {read: /no, deny: /no/$TOKEN}"
+    report = replay(policy)
+    assert report["status"] == 2 and "$TOKEN" in report["warnings"][0]
+    assert replay(policy, "--sandbox", "a", "--var", "TOKEN=x")["status"] == 1
+    assert "is masked" in replay(policy, "--sandbox", "a", "--var", "TOKEN=[redacted]").stderr
+
+
+def test_rules_that_bailiff_added_to_a_run_hold_for_any_policy(log, replay):
+    log.run("a", op("write /no/job/.git/config", rule=GIT_RULE), "use perf", **with_git_rule())
+    log.run("b", allowed("write /no/job/.git/config"), "use perf")
+    log.run("c", allowed("write /no/job/.git/config"), **with_git_rule(exempt=["/no/job/.git"]))
+    policy = "process: {allow: perf}\nfiles:\n  write: $WORKDIR\n"
+    report = replay(policy, "--sandbox", "a", "b", "c")
+    assert [(each["rule"], each["count"]) for each in report["would_deny"]] == [(GIT_RULE, 2)]
+    assert report["unused"] == []
+    report = replay(policy + "  exempt: $WORKDIR/.git", "--sandbox", "a", "b", "c")
+    assert (report["status"], report["unused"]) == (0, [])
+
+
+def test_what_a_credentials_link_led_to_stays_denied(log, replay):
+    rule = "files.deny: **/.env"
+    deny = {"path": ["**/.env", "/no/job/settings"], "only": "files", "unless": "made"}
+    log.run("a", op("read /no/job/settings", rule=rule), policy={"files": {"deny": [deny]}},
+            rules=[rule])
+    assert [each["rule"] for each in replay("extends: eval")["would_deny"]] == [rule]
+    assert replay("files: {read: $WORKDIR}")["status"] == 0
+
+
+@pytest.mark.parametrize("events, denied", [
+    (["read /no/.env"], ["/no/.env"]),
+    (["create /no/.env", "read /no/.env", "rename /no/.env -> /no/.env.old"], []),
+    (["create /no/a", "rename /no/a -> /no/.env", "read /no/.env"], []),
+    (["rename /no/.env -> /no/.env.old"], ["/no/.env"]),
+    (["create /no/a/.env", "rename /no/a/ -> /no/b", "read /no/b/.env"], []),
+    (["create /no/.ssh/", "create /no/.ssh/key", "read /no/.ssh/key"], []),
+    (["create /no/.ssh/authorized_keys"], ["/no/.ssh/authorized_keys"]),
+])
+def test_what_a_run_made_is_known_whatever_its_policy_was(log, replay, events, denied):
+    log.run("a", *map(allowed, events))
+    report = replay("extends: no-credentials\nfiles: {write: /no}")
+    assert [finding["target"] for finding in report["would_deny"]] == denied
+
+
+def test_a_new_name_does_not_make_a_credential_the_runs_own(log, replay):
+    log.run("a", op("rename /no/.env -> /no/.env.old", verdict="DENIED", made=True,
+                    rule="files.deny: **/.env"))
+    assert replay("extends: no-credentials\nfiles: {write: /no}")["newly_allowed"] == []
+
+
+def test_quiet_for_writes_leaves_reads_loud(log, replay):
+    log.run("a", allowed("write /no/a"), allowed("read /no/a"))
+    report = replay("audit: {quiet: {path: /no, only: writes}}")
+    assert targets(report["would_deny_quietly"]) == [("write", "/no/a")]
+    assert targets(report["would_deny"]) == [("read", "/no/a")]
+
+
+def test_what_the_kernel_refused_cannot_break(log, replay):
+    log.run("a", op("read /no/a", detail=REFUSED_FIRST))
+    assert replay("")["status"] == 0
 
 
 def test_leave_to_ignore_case_is_never_called_unused(log, replay):

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import shutil
+import subprocess
 from errno import EPERM
 from pathlib import Path
 
@@ -78,6 +79,38 @@ def test_learned_pin_holds_and_credentials_stay_out():
     assert changed.stdout == ""
     assert [record["rule"] for record in denials(events(changed.name))] == [
         "digest-mismatch", "files.deny: **/.env"]
+
+
+def test_replay_knows_the_added_rules_and_what_a_run_made():
+    script = """echo x >>.git/config; true <settings; echo x >a.env; true <a.env; mv a.env b.env
+                true <b.env; mkdir .ssh; true >.ssh/key; true <rw/.env; mv rw/.env c.env"""
+
+    def start(policy):
+        top = lay_out()
+        subprocess.run(["git", "init", "-q", top], check=True)
+        (top / "settings").touch()
+        (top / ".env").symlink_to("settings")
+        return top, run(policy, "bash", "-c", script, cwd=top).name
+
+    def replay(policy, name):
+        done = bailiff("replay", "-p", write_policy(policy), "--sandbox", name, "--json")
+        return [[each["target"] for each in json.loads(done.stdout)[key]]
+                for key in ("would_deny", "newly_allowed")]
+
+    strict = {"extends": "eval"}
+    top, name = start(strict)
+    assert [record["target"] for record in denials(events(name))] == [
+        f"{top}/{path}" for path in (".git/config", "settings", "rw/.env", "rw/.env")]
+    assert replay(strict, name) == [[], []]
+    assert replay({**strict, "files": {"exempt": "$WORKDIR/.git"}}, name) == [
+        [], [f"{top}/.git/config"]]
+    lesson = bailiff("learn", "--sandbox", name).stdout
+    assert "needs files.exempt too" in lesson and "deny:" not in lesson, lesson
+
+    top, name = start({"files": {"write": "$WORKDIR", "exempt": "$WORKDIR/.git"}})
+    assert not denials(events(name))
+    assert replay(strict, name) == [
+        [f"{top}/{path}" for path in (".git/config", "rw/.env", "rw/.env")], []]
 
 
 def test_a_host_is_learned_by_its_name(workers):

@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "audit/fields.h"
+#include "learn/made.h"
 #include "learn/needs.h"
 #include "learn/recorded.h"
+#include "policy/recall.h"
 
 #define OPERATION_LIMIT 16
 
@@ -37,11 +39,12 @@ static bool read_line(char *line, Bailiff__Event *event, struct operation *opera
 	return operation_read(event, &no_domains, operation);
 }
 
-static int load(const struct run *run, const char *text, struct candidate *out, struct error *err)
+static int load(const struct run *run, const char *text, const json_t *past, struct candidate *out,
+		struct error *err)
 {
-	const struct policy_request request = { .name = "fuzz",
-						.recorded_vars = &run->vars,
-						.root = "/" };
+	const struct policy_request request = {
+		.name = "fuzz", .recorded_vars = &run->vars, .root = "/", .past = past
+	};
 
 	if (policy_load_text(&request, text, strlen(text), &out->policy, err) < 0)
 		return -1;
@@ -52,6 +55,25 @@ static void candidate_clear(struct candidate *candidate)
 {
 	policy_free(candidate->policy);
 	tables_free(candidate->tables);
+}
+
+/* The rules that the loader is said to have added may be anything, and may be refused. */
+static void try_recalled(struct run run, const json_t *recorded, struct operation *operations,
+			 size_t count)
+{
+	const struct strings texts = { (char *[]){ "files.deny: **/a", "files.read_only: a" }, 2,
+				       0 };
+	const char *text = "{version: 1, extends: no-credentials, files: {exempt: /no/a}}";
+	AUTO(json_decref_auto) json_t *past = recall_gather(recorded, &texts);
+	AUTO(candidate_clear) struct candidate candidate = { 0 };
+	struct error err;
+
+	if (!json_array_size(past) || load(&run, text, past, &candidate, &err) < 0)
+		return;
+	run.candidate = &candidate;
+	for (size_t i = 0; i < count; i++)
+		made_follow(&run, &operations[i]);
+	json_decref(run.made);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -72,7 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	strings_add(&run.vars, "WORKDIR=/no/job");
 	start.policy = field_of(strsep(&rest, "\n"));
 	recorded = recorded_start(&start, &run);
-	if (load(&run, "version: 1", &parent, &err) < 0)
+	if (load(&run, "version: 1", NULL, &parent, &err) < 0)
 		abort();
 	needs_begin(&needs, &run, recorded);
 	while (rest && count < OPERATION_LIMIT)
@@ -87,7 +109,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	fclose(out);
 
 	/* What is carried over from a policy that bailiff did not write may be refused. */
-	if (load(&run, text, &learned, &err) < 0 && !recorded && !strstr(err.text, "ceiling")) {
+	if (load(&run, text, NULL, &learned, &err) < 0 && !recorded &&
+	    !strstr(err.text, "ceiling")) {
 		error_print(&err);
 		abort();
 	}
@@ -102,6 +125,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		    !(ruling.flags & RULING_ALLOW))
 			abort();
 	}
+	try_recalled(run, recorded, operations, count);
 	strings_clear(&run.vars);
 	strings_clear(&run.kept);
 	return 0;

@@ -1,6 +1,7 @@
 """The agent under its own unit, and services that systemd starts and restarts."""
 
 import contextlib
+import json
 import os
 import signal
 import urllib.request
@@ -96,7 +97,11 @@ def test_persist_confines_each_start_from_its_first_command(prowlers, settings):
     sh("systemctl start", prowler.unit)
     assert prowler.outcomes() == {"read"}
     label = 'odd=50% "$HOME" \\ ;é'
-    prowler.attach("--persist", "--label", label)
+    policy = json.loads(prowler.policy.read_text())
+    prowler.policy.write_text(json.dumps({**policy, "env": {"set": {"A": "$DSN"}}}))
+    prowler.attach("--persist", "--label", label, "--label", "token=plum", "--var", "DSN=plum",
+                   "-p", "no-credentials")
+    assert "plum" not in sh("systemctl cat", prowler.unit).stdout
     assert prowler.outcomes() == {"denied"}
     since, first = len(prowler.noted()), live()[prowler.unit]
     if "Restart" in settings:
@@ -107,8 +112,8 @@ def test_persist_confines_each_start_from_its_first_command(prowlers, settings):
     assert (prowler.noted("before"), prowler.outcomes(since)) == (["read", "denied"], {"denied"})
     second = live()[prowler.unit]
     assert second["sandbox_id"] != first["sandbox_id"]
-    assert (second["policy_digest"], second["labels"]) == (first["policy_digest"],
-                                                           {"odd": label[4:]})
+    assert (second["policy_digest"], second["labels"]) == (
+        first["policy_digest"], {"odd": label[4:], "token": "[redacted]"})
     assert set(denied(prowler.unit)) == {str(SECRET)}
 
     sh(f"bailiff detach {prowler.unit}; systemctl restart {prowler.unit}")
