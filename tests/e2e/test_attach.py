@@ -232,6 +232,49 @@ def test_the_sandbox_of_a_run_can_be_reloaded_and_not_detached(bare, tree):
     assert box.close() == 0
 
 
+@pytest.mark.any_kernel
+def test_a_reload_keeps_every_variable(job, bare, tree):
+    server = Server("203.0.113.201")
+    connect = "socket.create_connection(tuple(to))"
+    policy = {"vars": {"CI_HOST": "192.0.2.1", "PART": "no", "DATA": f"{tree}/$PART"},
+              "network": {"allow": ["$CI_HOST"]}, "files": {"read": ["$DATA"]}}
+    job.attach(policy, "--var", f"CI_HOST={server.address[0]}", "--var", "PART=ro")
+    # A policy that knows none of them comes between.
+    job.reload({})
+    job.reload(policy)
+    assert_works(job, connect, to=server.address)
+    assert_works(job, READ, path=tree / "ro/file")
+
+    succeeds("reload", job.name, "-p", write_policy(policy), "--var", "PART=rw")
+    assert_works(job, connect, to=server.address)
+    assert_works(job, READ, path=tree / "rw/file")
+    assert_denied(job, bare, READ, EACCES, {"rule": "default"}, tree, path=tree / "ro/dir/file")
+    done = bailiff("replay", "-p", write_policy(policy), "--sandbox", job.name, "--json")
+    assert [json.loads(done.stdout)[key] for key in ("would_deny", "newly_allowed")] == [[], []]
+
+
+@pytest.mark.any_kernel
+def test_a_policy_that_a_reload_replaced_stays_read_only(job, bare, tree):
+    first = tree / "rw/first.yaml"
+    first.write_text(write_policy(FILES).read_text())
+    job.attach({"extends": first})
+    job.reload(FILES)
+    job.reload(FILES)
+    assert_denied(job, bare, "open(path, 'a').write(' ')", EACCES,
+                  {"rule": "files.read_only: the policy's own files"}, tree, path=first)
+
+
+@pytest.mark.any_kernel
+def test_several_policies_combine(job, bare, tree):
+    second = ["-p", write_policy({"files": {"deny": [tree / "ro/dir"]}})]
+    job.attach(FILES, *second)
+    for _ in range(2):
+        assert_works(job, READ, path=tree / "ro/file")
+        assert_denied(job, bare, READ, EACCES, {"rule": f"files.deny: {tree}/ro/dir"}, tree,
+                      path=tree / "ro/dir/file")
+        succeeds("reload", job.name, *second, "-p", write_policy(FILES))
+
+
 def test_access_leaves_an_overlay_its_capabilities_and_gives_the_workload_none(job, bare, tree):
     merged, private = tree / "ro/dir", tree / "ro/file"
     os.setxattr(tree / "rw/dir", "trusted.overlay.opaque", b"y")

@@ -68,6 +68,18 @@ def idle(runtime, **options):
         assert call(runtime, "delete", "-f", name, **options).returncode == 0
 
 
+@pytest.mark.any_kernel
+def test_the_values_of_a_containers_secret_variables_are_masked():
+    folder = bundle("cat", "/srv/open", "/srv/plum-a")
+    config = json.loads((folder / "config.json").read_text())
+    config["process"]["env"].append("API_TOKEN=plum-a")
+    (folder / "config.json").write_text(json.dumps(config))
+    done = start("crun", folder)
+    assert done.stdout == "open\n", done.stderr
+    records = wait_for(lambda: (found := events(done.name))[-1].get("cause") and found)
+    assert "plum-a" not in str(records) and records[0]["command"][-1] == "/srv/[redacted]"
+
+
 def test_a_container_is_confined_from_its_first_instruction(runtime):
     done = start(runtime, bundle("cat", "/srv/data/secret", "/srv/open"))
     assert (done.returncode, done.stdout) == (1, "open\n"), done.stderr

@@ -65,7 +65,7 @@ def test_streams_are_the_workloads():
 
 
 def test_closed_streams_are_not_filled_with_ours():
-    done = subprocess.run(["sh", "-c", f"{BINARY} run -p base -- readlink /proc/self/fd/0 <&-"],
+    done = subprocess.run(["sh", "-c", f"'{BINARY}' run -p base -- readlink /proc/self/fd/0 <&-"],
                           capture_output=True, text=True, cwd=SCRATCH)
     assert done.stdout == "/dev/null\n"
 
@@ -310,6 +310,17 @@ def test_home_is_never_the_implicit_working_directory():
     done = bailiff("run", "--", "echo", "started", cwd=pwd.getpwuid(0).pw_dir)
     assert (done.returncode, done.stdout) == (125, "")
     assert "--var WORKDIR=" in done.stderr
+
+
+@pytest.mark.any_kernel
+@pytest.mark.parametrize("folder", ["/etc", "/usr/bin"])
+def test_nor_is_a_system_directory(folder):
+    command, planted = ["--", "sh", "-c", "true >planted"], Path(folder, "planted")
+    done = bailiff("run", *command, cwd=folder)
+    assert (done.returncode, planted.exists()) == (125, False)
+    assert f"--var WORKDIR={folder}" in done.stderr
+    assert bailiff("run", "--var", f"WORKDIR={folder}", *command, cwd=folder).returncode == 0
+    planted.unlink()
 
 
 def test_times_are_of_the_operations():
