@@ -1,23 +1,41 @@
 /* The line of a policy that would turn a recorded denial into an allow. */
+#include <regex.h>
 #include <string.h>
 
 #include "audit/summary.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "bpf/endpoint.h"
 #include "policy/address.h"
 #include "policy/suggest.h"
 
-/* A thread's number differs in the next run. The kernel has made a process's own into "self". */
+/* The number of a process, a thread or a sandbox differs in the next run. */
 static char *suggest_for_any_run(enum access access, const char *path)
 {
-	static const char threads[] = " /proc/self/task/";
-	AUTO_FREE char *rule = suggest_path(access, path);
-	const char *number = strchr(rule, ' ');
+	static const char *const numbered[] = {
+		"^[^ ]+ /proc/([0-9]+)(/|$)",
+		"^[^ ]+ /proc/[^/]+/task/([0-9]+)(/|$)",
+		"^[^ ]+ /sys/fs/cgroup[^ ]*/bailiff/([0-9a-f]{32})(/|$)",
+	};
+	char *rule = suggest_path(access, path);
 
-	if (strncmp(number, threads, strlen(threads)) != 0)
-		return TAKE(rule);
-	number += strlen(threads);
-	return xasprintf("%.*s*%s", (int)(number - rule), rule, number + strcspn(number, "/"));
+	/* Compiling is slow, and a result may have 100,000 hints. */
+	if (!path_is_within(path, "/proc") && !path_is_within(path, "/sys"))
+		return rule;
+	for (size_t i = 0; i < COUNT(numbered); i++) {
+		regmatch_t found[2];
+		regex_t pattern;
+
+		if (regcomp(&pattern, numbered[i], REG_EXTENDED) != 0)
+			continue;
+		if (regexec(&pattern, rule, COUNT(found), found, 0) == 0) {
+			AUTO_FREE char *old = rule;
+
+			rule = xasprintf("%.*s*%s", (int)found[1].rm_so, old, old + found[1].rm_eo);
+		}
+		regfree(&pattern);
+	}
+	return rule;
 }
 
 static char *path_remedy(const struct denial *denial)

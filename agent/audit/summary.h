@@ -54,6 +54,9 @@ char *denial_remedy(const struct denial *denial);
 
 /* Prints nothing where nothing was denied or lost. */
 void summary_print(const struct summary *summary, FILE *out);
-/* For a run that failed with no other denial. `by_rule` takes in those of `audit.quiet`. */
+/*
+ * For a run that failed with no other denial. What `audit.quiet` names gets a hint only with
+ * `by_rule`, and otherwise a mention.
+ */
 void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out);
 json_t *summary_denials_json(const struct summary *summary);

@@ -69,6 +69,18 @@ static bool is_quiet_by_nature(const struct denial *denial)
 	       is(denial->rule, reason_name(RULE_SHARED_PORT));
 }
 
+/* With no hint, since most failures have another cause, and the rule should then stay. */
+static void mention_quiet(const struct summary *summary, FILE *out)
+{
+	const struct denial *last = &summary->suspects.items[summary->suspects.count - 1];
+	AUTO_FREE char *target = text_escape(last->target, strlen(last->target));
+
+	fprintf(out,
+		"bailiff: %s failed after quiet denials, which most programs survive, such as %s "
+		"%s; see bailiff events --denied --sandbox %s\n",
+		summary->name, last->action, target, summary->name);
+}
+
 void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out)
 {
 	bool by_mode = false;
@@ -87,10 +99,11 @@ void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out)
 		print_denial(denial, text_colour(out), out);
 		by_mode |= is(denial->action, "capability");
 	}
+	if (!shown && summary->suspects.count)
+		mention_quiet(summary, out);
 	if (by_mode)
 		fputs("  In a sandbox, a file's mode binds root too. To work on another user's "
-		      "files, "
-		      "pass --user.\n",
+		      "files, pass --user.\n",
 		      out);
 }
 

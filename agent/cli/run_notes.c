@@ -168,7 +168,6 @@ void run_notes_after(const struct policy *policy, const struct run_outcome *outc
 	const struct summary *summary = &outcome->summary;
 
 	summary_print(summary, stderr);
-	/* Programs carry on without what the shipped policies keep quiet. */
 	if (outcome->status && !summary->denied && is(summary->cause, "exited"))
 		summary_print_quiet(summary, has_own_quiet_rule(policy), stderr);
 	if (may_have_needed_network(policy, outcome))

@@ -10,9 +10,10 @@
 
 #include "audit/writer.h"
 #include "base/file.h"
+#include "base/wait.h"
 
 /* Well within the time for which the log knows the prober's events from the workload's. */
-#define ANSWER_WAIT_MS (PROBE_SECONDS * 1000 / 3)
+#define ANSWER_WAIT_SECONDS (PROBE_SECONDS / 3)
 
 struct answer {
 	int failure; /* the errno of a set-up that failed */
@@ -55,11 +56,12 @@ static void be_prober(int channel, const struct trials *trials)
 
 static int hear(const struct child *child, struct answer *answer, struct error *err)
 {
-	struct pollfd ready = { child->channel, POLLIN, 0 };
+	struct wait wait = { .what = "the probe, which cannot answer from a frozen sandbox",
+			     .notice_seconds = ANSWER_WAIT_SECONDS,
+			     .limit_seconds = ANSWER_WAIT_SECONDS };
 
-	if (TEMP_FAILURE_RETRY(poll(&ready, 1, ANSWER_WAIT_MS)) != 1)
-		return fail(err, "the probe gave no answer in %d seconds; is the sandbox frozen?",
-			    ANSWER_WAIT_MS / 1000);
+	if (wait_for_fd(&wait, child->channel, POLLIN, err) < 0)
+		return -1;
 	if (read(child->channel, answer, sizeof(*answer)) != sizeof(*answer))
 		return fail(err, "the probe's process was killed; has the sandbox ended?");
 	errno = answer->failure;

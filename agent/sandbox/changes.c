@@ -166,7 +166,7 @@ static bool add_path(json_t *paths, const char *path, unsigned touches)
 }
 
 /* What lies in a directory that was moved has a new name, and no event says so. */
-static bool add_beneath(const char *path, json_t *paths, json_t *moved)
+static bool add_beneath(const char *path, json_t *paths)
 {
 	AUTO_CLOSE int fd = open_no_links(path, O_PATH | O_DIRECTORY);
 	char *roots[] = { (char *)path, NULL };
@@ -174,7 +174,6 @@ static bool add_beneath(const char *path, json_t *paths, json_t *moved)
 
 	if (fd < 0 || touches_of(paths, path) & BENEATH_MOVED)
 		return true;
-	json_object_set_new_nocheck(moved, path, json_true());
 	tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
 	for (FTSENT *entry; tree && (entry = fts_read(tree));)
 		if (entry->fts_level && !add_path(paths, entry->fts_path, BENEATH_MOVED))
@@ -182,10 +181,10 @@ static bool add_beneath(const char *path, json_t *paths, json_t *moved)
 	return tree != NULL;
 }
 
-static bool lies_beneath(const json_t *dirs, const char *path)
+static bool lies_beneath_moved(const json_t *paths, const char *path)
 {
 	for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
-		if (json_object_getn(dirs, path, slash - path))
+		if (json_integer_value(json_object_getn(paths, path, slash - path)) & TOUCH_MOVED)
 			return true;
 	return false;
 }
@@ -193,7 +192,6 @@ static bool lies_beneath(const json_t *dirs, const char *path)
 /* Every path that may have changed, with its touches. False if some are missing. */
 static bool gather(const struct changes_source *source, json_t *paths, struct wait *wait)
 {
-	AUTO(json_decref_auto) json_t *moved = json_object();
 	struct error ignored;
 	bool whole = true;
 	const char *path;
@@ -205,10 +203,10 @@ static bool gather(const struct changes_source *source, json_t *paths, struct wa
 			add_path(paths, path, json_integer_value(value));
 	json_object_foreach (source->touched, path, value)
 		if (whole && touches_of(paths, path) & TOUCH_MOVED)
-			whole = wait_check(wait, &ignored) == 0 && add_beneath(path, paths, moved);
+			whole = wait_check(wait, &ignored) == 0 && add_beneath(path, paths);
 	/* What was there went with the directory that had the name before. */
 	json_object_foreach (source->before->inodes, path, value)
-		if (lies_beneath(moved, path))
+		if (lies_beneath_moved(paths, path))
 			whole &= add_path(paths, path, BENEATH_MOVED);
 	return whole;
 }

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -123,6 +124,18 @@ int client_connect(Bailiff__Response **hello, struct error *err)
 	return -1;
 }
 
+/* A job that was marked as slow or expendable must not pass that on to the host's agent. */
+static void shed_callers_standing(void)
+{
+	const struct rlimit unlimited = { RLIM_INFINITY, RLIM_INFINITY };
+	struct error ignored;
+
+	setpriority(PRIO_PROCESS, 0, 0);
+	file_write(AT_FDCWD, "/proc/self/oom_score_adj", "0", &ignored);
+	setrlimit(RLIMIT_AS, &unlimited);
+	setrlimit(RLIMIT_DATA, &unlimited);
+}
+
 /* In a grandchild, so that the agent is nobody's child, and with nothing of the caller's open. */
 static void become_agent(const char *state_dir, int report)
 {
@@ -135,6 +148,7 @@ static void become_agent(const char *state_dir, int report)
 
 	if (setsid() < 0 || fork() != 0)
 		_exit(0);
+	shed_callers_standing();
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	if (dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||

@@ -62,7 +62,8 @@ def test_created_modified_and_removed_are_told_apart(top):
         **dict.fromkeys(["renamed", "aside", "aside/lost", "aside/same"], "created"),
         **dict.fromkeys(["edited", "replaced", "recreated", "mode", "back", "swapped",
                          "swapped/same"], "modified"),
-        **dict.fromkeys(["removed", "clobbered", "other", "swapped/lost"], "removed")}
+        **dict.fromkeys(["removed", "clobbered", "other", "other/same", "swapped/lost"],
+                        "removed")}
 
 
 def test_a_reload_that_records_no_files_hides_no_change():

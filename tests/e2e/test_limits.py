@@ -57,6 +57,21 @@ def test_options_beat_the_policy(script, flags, status, cause):
     assert bool(result["resources"]["oom_kills"]) == (HOG in script)
 
 
+def test_a_kill_for_want_of_memory_outside_its_own_limit_is_counted():
+    assert run({}, "true").returncode == 0
+    # The cgroup of all sandboxes stands for a host that has run out.
+    (CGROUPS / "bailiff/memory.max").write_text(
+        str(int((CGROUPS / "bailiff/memory.current").read_text()) + (30 << 20)))
+    try:
+        done = run({}, "sh", "-c", "head -c 1G /dev/zero | tail", flags=["--result", RESULT],
+                   prefix=["choom", "-n", "1000", "--"])
+    finally:
+        (CGROUPS / "bailiff/memory.max").write_text("max")
+    result = json.loads(RESULT.read_text())
+    assert result["cause"] == "memory" and result["resources"]["oom_kills"]
+    assert "the host ran out of memory" in done.stderr
+
+
 def test_env_beats_the_policy_and_is_not_stored():
     value = "tangerine-" + "marmalade"
     done = run({"env": {"set": {"COLOUR": "red"}}}, "printenv", "COLOUR", "EMPTY",

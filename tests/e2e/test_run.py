@@ -272,7 +272,8 @@ def test_result_lists_changes_with_digests(work, user):
     changed = {item.pop("path").removeprefix(f"{work}/"): item for item in result["changed_files"]}
     assert changed == {
         "made": file("created", b"new"), "edited": file("modified", b"older"), "removed": gone,
-        "dir": gone, "moved": made("directory", "0755"), "moved/inside": file("created", b"old"),
+        "dir": gone, "dir/inside": gone, "dir/.env": gone,
+        "moved": made("directory", "0755"), "moved/inside": file("created", b"old"),
         "moved/.env": {**file("created", b"old"), "sha256": None}, "link": made("symlink", "0777"),
         "fifo": made("other", "0644"), "result.json": made("symlink", "0777")}
     assert not Path("/scratch/victim").exists()

@@ -24,11 +24,13 @@ def test_root_in_another_users_directory_is_told_why_it_failed():
     assert "bailiff" not in run(None, "sh", "-c", "touch new; true", cwd=work).stderr
 
 
-def test_only_the_users_own_quiet_rules_are_blamed():
+def test_the_users_own_quiet_rules_get_a_hint_and_shipped_ones_a_mention():
     done = run({"audit": {"quiet": "/etc/issue"}}, "cat", "/etc/issue")
     assert "allow with files.read: /etc/issue" in done.stderr
     done = run({}, "sh", "-c", "echo 0 >/proc/self/oom_score_adj")
-    assert done.returncode and "bailiff" not in done.stderr
+    assert "quiet denials" in done.stderr and "write /proc/self/oom_score_adj" in done.stderr
+    assert done.returncode and "allow with" not in done.stderr
+    assert run({}, "false").stderr == ""
 
 
 def test_a_hint_holds_for_the_next_run_too():

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import re
+import resource
 import signal
 import subprocess
 from pathlib import Path
@@ -107,7 +108,8 @@ def test_an_agent_on_demand_keeps_nothing_of_its_caller_and_its_warnings_are_kep
     settings.parent.mkdir(exist_ok=True)
     settings.write_text("metrics: {listen: 9631}\n")
     try:
-        done = bailiff("run", "-p", write_policy({}), "--", "true", prefix=["prlimit", "--core=-1"],
+        done = bailiff("run", "-p", write_policy({}), "--", "true",
+                       prefix=["prlimit", "--core=-1", "nice", "choom", "-n", "500", "--"],
                        env={**os.environ, "API_TOKEN": "x"})
     finally:
         settings.unlink()
@@ -115,9 +117,27 @@ def test_an_agent_on_demand_keeps_nothing_of_its_caller_and_its_warnings_are_kep
     pid = events(None, "--type", "agent")[-1]["pid"]
     assert Path(f"/proc/{pid}/environ").read_bytes() == b""
     assert re.search(r"core file size +0 +0 ", Path(f"/proc/{pid}/limits").read_text())
+    assert os.getpriority(os.PRIO_PROCESS, pid) == 0
+    assert Path(f"/proc/{pid}/oom_score_adj").read_text() == "0\n"
     for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
         os.kill(int(child), signal.SIGKILL)
     wait_for(lambda: re.search(r"^\d{4}-\S+Z bailiff: the export process ended",
                                Path("/run/bailiff/agent.log").read_text(), re.M))
     os.kill(pid, signal.SIGTERM)
     wait_for(lambda: not agent_pid())
+
+
+def test_an_agent_on_demand_leaves_no_core_even_where_its_limit_is_raised():
+    assert run({}, "true").returncode == 0
+    pattern = Path("/proc/sys/kernel/core_pattern")
+    earlier = pattern.read_text()
+    pattern.write_text(f"{SCRATCH}/core.%p")
+    try:
+        with subprocess.Popen(["sleep", "600"]) as control:
+            for pid in (control.pid, agent := agent_pid()):
+                resource.prlimit(pid, resource.RLIMIT_CORE, (1 << 20, 1 << 20))
+                os.kill(pid, signal.SIGABRT)
+        wait_for(lambda: is_gone(agent))
+    finally:
+        pattern.write_text(earlier)
+    assert [core.name for core in SCRATCH.glob("core.*")] == [f"core.{control.pid}"]

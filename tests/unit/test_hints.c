@@ -34,11 +34,15 @@ static void a_command_gives_the_port(__attribute__((unused)) void **state)
 			fail_msg("%s", rows[i].line);
 }
 
-static void no_hint_has_a_threads_number(__attribute__((unused)) void **state)
+static void no_hint_has_a_number_of_one_run(__attribute__((unused)) void **state)
 {
 	static char *const rows[][2] = {
 		{ "/proc/self/task/4711/mem", "files.write: /proc/self/task/*/mem" },
 		{ "/proc/self/task/4711", "files.write: /proc/self/task/*" },
+		{ "/proc/4711/task/4712/comm", "files.write: /proc/*/task/*/comm" },
+		{ "/proc/fb", "files.write: /proc/fb" },
+		{ "/sys/fs/cgroup/bailiff/5876c020999acd339b1f360f2ead912e/cgroup.procs",
+		  "files.write: /sys/fs/cgroup/bailiff/*/cgroup.procs" },
 		{ "/srv/proc/self/task/4711", "files.write: /srv/proc/self/task/4711" },
 	};
 
@@ -58,7 +62,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_command_gives_the_port),
-		cmocka_unit_test(no_hint_has_a_threads_number),
+		cmocka_unit_test(no_hint_has_a_number_of_one_run),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
