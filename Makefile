@@ -55,7 +55,7 @@ $$(BUILD)/$(1)/agent/evidence/embedded.o: schemas/controls.json agent/evidence/r
 endef
 $(eval $(call flavour,obj,$$(CC) $$(CFLAGS)))
 
-$(BUILD)/gen/%.pb-c.c: schemas/%.proto
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: schemas/%.proto
 	$(call say,PROTO,$<)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(PROTOC_C) -Ischemas --c_out=$(@D) $<
