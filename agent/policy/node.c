@@ -97,6 +97,9 @@ int node_expect_map(const struct node *node, const char *where, const char *cons
 {
 	if (!node || node->type == NODE_NULL)
 		return 0;
+	if (node->type == NODE_SCALAR && strstr(node->text, ":\xc2\xa0"))
+		return fail_at(err, node->origin,
+			       "a colon has a no-break space (U+00A0) after it; use a plain space");
 	if (node->type != NODE_MAP)
 		return fail_at(err, node->origin,
 			       "\"%s\" needs keys with values, such as \"%s: ...\"", where,

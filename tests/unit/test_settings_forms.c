@@ -58,6 +58,8 @@ static void slips_are_named(void **state)
 		{ "redact:\n\t- a\n", "tab" },
 		{ "redact: *token\n", "quotes" },
 		{ "redact: ~\n", "needs a value" },
+		{ "version:\u00a01\n", "no-break space" },
+		{ "metrics:\n  listen:\u00a09477\n", "no-break space" },
 		{ "idle: 1:30\n", "a duration" },
 		{ "segment_size: 1,5M\n", "a size" },
 		{ "redact: caf\xe9\n", "save the file as UTF-8" },
