@@ -57,6 +57,8 @@ static void print_log(const struct vitals *vitals, FILE *out)
 		    pulse->counts.gaps, out);
 	print_plain("last_gap_timestamp_seconds", "When a coverage gap was last recorded, or 0.",
 		    pulse->last_gap / NS_PER_SECOND, out);
+	print_plain("last_alarm_timestamp_seconds", "When the log last raised an alarm, or 0.",
+		    pulse->last_alarm / NS_PER_SECOND, out);
 	print_plain("log_records", "The seq of the newest record.", pulse->seq, out);
 	print_plain("log_signed_records", "Records that the newest checkpoint covers.",
 		    pulse->signed_seq, out);

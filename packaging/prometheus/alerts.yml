@@ -57,6 +57,13 @@ groups:
           summary: "The log on {{ $labels.instance }} cannot be written or read"
           description: The disk is full or failing. Run `bailiff verify`.
 
+      - alert: BailiffLogAlarm
+        expr: time() - bailiff_last_alarm_timestamp_seconds < 900 and bailiff_last_alarm_timestamp_seconds > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The log on {{ $labels.instance }} had no room, or its files were disturbed"
+          description: See `bailiff events --type agent`.
+
       - alert: BailiffDenialBurst
         expr: >
           sum without (type, verdict)

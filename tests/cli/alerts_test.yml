@@ -12,6 +12,8 @@ tests:
       - {series: 'bailiff_agent_up{instance="c"}', values: 1x9 0x10 1x30}
       - {series: 'bailiff_last_loss_timestamp_seconds{instance="a"}', values: 0x9 590x40}
       - {series: 'bailiff_last_loss_timestamp_seconds{instance="b"}', values: 0x50}
+      - {series: 'bailiff_last_alarm_timestamp_seconds{instance="a"}', values: 0x9 590x40}
+      - {series: 'bailiff_last_alarm_timestamp_seconds{instance="b"}', values: 0x50}
       # The first scrape comes after the gap.
       - {series: 'bailiff_last_gap_timestamp_seconds{instance="a"}', values: _x10 590x40}
       - {series: 'bailiff_last_gap_timestamp_seconds{instance="b"}', values: 0x50}
@@ -50,5 +52,6 @@ tests:
           - {value: 1, labels: '{alertname="BailiffDiskNearlyFull",instance="a"}'}
           - {value: 1, labels: '{alertname="BailiffLogFailing",instance="a"}'}
           - {value: 1, labels: '{alertname="BailiffLogFailing",instance="c"}'}
+          - {value: 1, labels: '{alertname="BailiffLogAlarm",instance="a"}'}
           - {value: 1, labels: '{alertname="BailiffDenialBurst",instance="a"}'}
       - {expr: ALERTS, eval_time: 40m, exp_samples: []}

@@ -85,6 +85,9 @@ def test_health(log):
                 assert health() == ([], 200) and scrape(log.port)["agent_up"] == 1
                 log.add(type="loss", action="lost", count=1)
                 assert health() == (["events were lost in the last 15 minutes"], 200)
+                log.add(type="agent", action="alarm")
+                assert "the log raised an alarm in the last 15 minutes" in health()[0]
+                assert scrape(log.port)["last_alarm_timestamp_seconds"]
                 with open(log.path(), "ab") as segment:
                     segment.write(b"\0")
                 assert health()[0][0] == "the log cannot be read"
