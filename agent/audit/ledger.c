@@ -41,6 +41,8 @@ void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *
 		shares_add(&ledger->shares, event, size, account ? &account->share : NULL);
 	if (account && event->verdict == BAILIFF__VERDICT__ALLOWED)
 		account->sandbox.allowed_bytes += FRAME_OVERHEAD + size;
+	else if (account && event->verdict)
+		account->sandbox.denied_bytes += FRAME_OVERHEAD + size;
 	if (!account)
 		account = accounts_open(&ledger->accounts, event);
 	else if (event->start)
@@ -133,6 +135,7 @@ int ledger_save(const struct ledger *ledger, uint64_t number, const char *previo
 	header.log_id = ledger->log_id;
 	header.previous_log_id = (char *)previous_log_id;
 	header.number = number;
+	header.marked = ledger->writing;
 	header.previous = number > 1 ? &index : NULL;
 	header.previous_usage = number > 1 ? &usage : NULL;
 	header.first_seq = ledger->tree.size + 1;

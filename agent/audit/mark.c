@@ -63,7 +63,7 @@ enum mark_finding mark_read(const struct log_dir *dir, const char *boot_id, uint
 	if (readlinkat(dir->fd, IN_USE, boot, MARK_LIMIT) > 0 && strcmp(boot, boot_id) != 0)
 		return MARK_HOST_WENT_DOWN;
 	if (file_read(dir->fd, MARK, MARK_LIMIT, &line, NULL, &err) < 0)
-		return err.code == ENOENT ? MARK_SOUND : MARK_COPIED;
+		return err.code == ENOENT ? MARK_MISSING : MARK_COPIED;
 	/* A crash of the host can leave it empty. */
 	if (sscanf(line, "1 %512s %512s %" SCNu64, boot, named, &signed_records) != 3)
 		return MARK_HOST_WENT_DOWN;

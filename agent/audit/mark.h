@@ -2,6 +2,9 @@
  * The writer's mark: a line in the log's directory that tells the next writer how this one ended,
  * and whether the directory is the one that it wrote. The line names the very file that holds it,
  * and that file is replaced as the log grows, so no copy of it is true, even one put back in place.
+ *
+ * Format 1 is "1 BOOT_ID INODE:BIRTH_TIME:MACHINE_ID SIGNED_RECORDS", with "closed" for the boot's
+ * id once the writer has closed.
  */
 #pragma once
 
@@ -9,6 +12,7 @@
 
 enum mark_finding {
 	MARK_SOUND,
+	MARK_MISSING,
 	MARK_HOST_WENT_DOWN, /* while records may have been in memory and not on the disk */
 	MARK_COPIED,
 };

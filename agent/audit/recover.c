@@ -133,8 +133,10 @@ static int replay(const struct log_dir *dir, uint64_t number, const struct check
 	struct log_end end = { .segment = number };
 	int result;
 
-	if (segment_open(dir, number, &segment, err) < 0 ||
-	    ledger_restore(ledger, segment, err) < 0)
+	if (segment_open(dir, number, &segment, err) < 0)
+		return -1;
+	end.marked = segment->frame->header->marked;
+	if (ledger_restore(ledger, segment, err) < 0)
 		return -1;
 	end.header_size = segment->offset;
 	end.sealed = ledger->tree.size;

@@ -21,6 +21,7 @@ struct log_end {
 	uint64_t unreadable; /* records that are lost in damage which later ones follow */
 	bool damaged;        /* there is such damage, and it stays where it is */
 	bool altered;        /* a checkpoint does not match them */
+	bool marked;         /* its writer kept a mark */
 	bool uncompressed;   /* an earlier segment is still plain */
 };
 

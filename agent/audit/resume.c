@@ -55,7 +55,7 @@ static int lock_log(struct log_writer *writer, const char *state_dir, struct err
 static int mark(struct log_writer *writer, const char *boot_id, bool durable, struct error *err)
 {
 	while (mark_write(&writer->dir, boot_id, writer->sealed, durable, err) < 0)
-		if (!writer_draw(writer, err->code, 0))
+		if (!writer_draw_for_file(writer, err->code))
 			return -1;
 	writer->marked = writer->sealed;
 	return 0;
@@ -109,7 +109,9 @@ static char *reason_to_renew(const struct log_writer *writer, const struct remai
 				 *missing);
 	if (remains->end.altered)
 		return xstrdup("the last segment does not match its checkpoints");
-	if (finding == MARK_COPIED)
+	/* A log with no record has no number to give twice, and its writer may have died early. */
+	if (finding == MARK_COPIED ||
+	    (finding == MARK_MISSING && remains->end.marked && ledger->tree.size))
 		return xstrdup(
 			"the log was restored from a copy, and the original may have gone on");
 	if (finding == MARK_HOST_WENT_DOWN)

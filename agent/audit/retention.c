@@ -118,9 +118,11 @@ static void credit(struct log_writer *writer, const struct shares *dropped)
 			accounts_find(&writer->ledger.accounts, (*share)->sandbox_id);
 		uint64_t bytes = (*share)->bytes + (*share)->records * FRAME_OVERHEAD;
 
-		if (account)
-			account->sandbox.allowed_bytes -=
-				MIN(account->sandbox.allowed_bytes, bytes);
+		if (!account)
+			continue;
+		/* A header does not say which were which. */
+		account->sandbox.allowed_bytes -= MIN(account->sandbox.allowed_bytes, bytes);
+		account->sandbox.denied_bytes -= MIN(account->sandbox.denied_bytes, bytes);
 	}
 }
 

@@ -13,6 +13,16 @@ bool writer_draw(struct log_writer *writer, int code, uint64_t bytes)
 	return true;
 }
 
+bool writer_draw_for_file(struct log_writer *writer, int code)
+{
+	struct statvfs disk;
+
+	/* The reserve holds no inodes, and the open segment can grow without one. */
+	if (fstatvfs(writer->dir.fd, &disk) == 0 && disk.f_files && !disk.f_ffree)
+		return false;
+	return writer_draw(writer, code, 0);
+}
+
 void log_keep_reserve(struct log_writer *writer)
 {
 	writer->reserve_wanted = reserve_fill(&writer->dir);
@@ -41,12 +51,13 @@ int log_check_ready(const struct log_writer *writer, struct error *err)
 			  writer->dir.path);
 }
 
-uint64_t log_free_bytes(const struct log_writer *writer)
+struct disk_room log_disk_room(const struct log_writer *writer)
 {
 	struct statvfs disk;
 
 	if (fstatvfs(writer->dir.fd, &disk) < 0 || !disk.f_blocks)
-		return UINT64_MAX;
+		return (struct disk_room){ UINT64_MAX, UINT64_MAX };
 	/* The agent is root, and may use the blocks that are kept from other users. */
-	return (uint64_t)disk.f_bfree * disk.f_frsize;
+	return (struct disk_room){ (uint64_t)disk.f_bfree * disk.f_frsize,
+				   (uint64_t)disk.f_blocks * disk.f_frsize };
 }

@@ -209,8 +209,7 @@ static int read_frame(struct segment *segment, struct error *err)
 		got = fill(segment, size, err);
 		if (got <= 0)
 			return got < 0 ? -1 : SEGMENT_END;
-		/* A damaged length can reach past the end, as a frame that is being written does.
-		 */
+		/* A damaged length can reach past the end, like that of an unfinished frame. */
 		if ((size_t)got < size)
 			return in->zstd || find_next_record(segment)
 				       ? segment_damaged(segment, "a frame is cut short", err)

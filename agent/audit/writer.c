@@ -101,7 +101,7 @@ static void publish_checkpoint(struct log_writer *writer)
 
 	while (log_dir_store(&writer->state, CHECKPOINT_FILE, writer->unpublished, 0644, false,
 			     &err) < 0)
-		if (!writer_draw(writer, err.code, 0))
+		if (!writer_draw_for_file(writer, err.code))
 			return;
 	free(TAKE(writer->unpublished));
 }

@@ -64,8 +64,13 @@ void log_keep_reserve(struct log_writer *writer);
 int log_check_ready(const struct log_writer *writer, struct error *err);
 /* How much of the reserve is left, once the buffer is written. */
 unsigned log_reserve_percent(const struct log_writer *writer);
-/* On the log's disk. UINT64_MAX if that has no size. */
-uint64_t log_free_bytes(const struct log_writer *writer);
+
+/* In bytes. Both are UINT64_MAX on a disk that has no size. */
+struct disk_room {
+	uint64_t free, size;
+};
+
+struct disk_room log_disk_room(const struct log_writer *writer);
 
 /* A record of type agent, about the log itself. */
 struct log_note {
@@ -95,9 +100,8 @@ struct live_sandbox {
 	Bailiff__Totals totals; /* without the hits */
 	uint32_t probe_pid;
 	uint64_t probe_until;
-	/* Of its allowed operations, before compression: what this writer has met and not dropped.
-	 */
-	uint64_t allowed_bytes;
+	/* Of its decisions, before compression: what this writer has met and not dropped. */
+	uint64_t allowed_bytes, denied_bytes;
 };
 
 const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id);

@@ -50,6 +50,8 @@ void writer_notice_cut(struct log_writer *writer);
 
 /* reserve_draw(), keeping count. */
 bool writer_draw(struct log_writer *writer, int code, uint64_t bytes);
+/* The same after a failure to make a small file. */
+bool writer_draw_for_file(struct log_writer *writer, int code);
 
 static inline bool writer_is_short(const struct log_writer *writer)
 {

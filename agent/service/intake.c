@@ -233,7 +233,9 @@ int intake_report_losses(struct entry *entry, const struct sandbox *sandbox, str
 
 	if (known <= reported)
 		return 0;
-	if (entry->over_limit)
+	if (entry->denials_stopped)
+		why = "the log's disk is nearly full, and its denials would take the rest";
+	else if (entry->over_limit)
 		why = over = xasprintf("its allowed operations have filled their %" PRIu64
 				       " bytes of the log; see sandbox_log_limit in bailiff(8)",
 				       entry->log_limit);

@@ -7,6 +7,10 @@
 #define FREE_SPACE_DIVISOR 4
 /* Enough for an ordinary job that begins while the disk is nearly full. */
 #define LEAST_LIMIT (256 << 10)
+/* A disk is nearly full with less than this part of it free. */
+#define NEARLY_FULL_DIVISOR 10
+/* The disk is examined each time that a sandbox's denials have grown by this much. */
+#define DENIALS_STEP (32 << 10)
 
 /*
  * What must be left of the reserve, in percent, for each use. The last quarter is for end records
@@ -28,6 +32,7 @@ int log_room_open(struct registry *registry, const char *state_dir, const struct
 	if (log_room_check(registry, &later) < 0 &&
 	    log_retain(registry->log, &settings->retention, time_now_ns(), &later) < 0)
 		error_print(&later);
+	log_keep_reserve(registry->log);
 	return 0;
 }
 
@@ -45,10 +50,24 @@ static bool is_over_limit(struct entry *entry)
 
 	if (entry->live->allowed_bytes < entry->log_limit)
 		return false;
-	share = MAX(log_free_bytes(registry->log) / FREE_SPACE_DIVISOR, LEAST_LIMIT);
+	share = MAX(log_disk_room(registry->log).free / FREE_SPACE_DIVISOR, LEAST_LIMIT);
 	entry->log_limit = registry->sandbox_log_limit ? registry->sandbox_log_limit
 						       : MAX(entry->log_limit, share);
 	return entry->live->allowed_bytes >= entry->log_limit;
+}
+
+/*
+ * Denials matter most, so they have no limit while there is room. But a flood of them must not take
+ * the last of the disk, since no sandbox could start then.
+ */
+static void review_denials(struct entry *entry)
+{
+	uint64_t bytes = entry->live->denied_bytes;
+	struct disk_room disk = log_disk_room(entry->registry->log);
+
+	entry->denials_reviewed = bytes;
+	entry->denials_stopped =
+		disk.free < disk.size / NEARLY_FULL_DIVISOR && bytes > MAX(disk.free, LEAST_LIMIT);
 }
 
 /*
@@ -79,9 +98,14 @@ bool log_room_admits(struct entry *entry, const Bailiff__Event *record)
 
 	if (record->verdict == BAILIFF__VERDICT__ALLOWED) {
 		entry->over_limit = entry->over_limit || is_over_limit(entry);
-		fits &= !entry->over_limit;
+		return (fits && !entry->over_limit) || limit_in_kernel(entry);
 	}
-	return fits || limit_in_kernel(entry);
+	if (entry->live->denied_bytes >= entry->denials_reviewed + DENIALS_STEP)
+		review_denials(entry);
+	/* What was denied did not happen, so even `on_loss: deny` can do with a count of it. */
+	if (entry->denials_stopped && record->verdict == BAILIFF__VERDICT__DENIED)
+		return false;
+	return (fits && !entry->denials_stopped) || limit_in_kernel(entry);
 }
 
 bool log_room_may_read(const struct registry *registry)
@@ -91,6 +115,8 @@ bool log_room_may_read(const struct registry *registry)
 
 void log_room_review(struct entry *entry)
 {
+	if (entry->denials_stopped || entry->live->denied_bytes < entry->denials_reviewed)
+		review_denials(entry);
 	/* One with no limit yet may have been stopped in the kernel by the last agent. */
 	if (entry->log_limit && !entry->over_limit)
 		return;

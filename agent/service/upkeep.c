@@ -85,14 +85,15 @@ static void shrink_after_crowd(struct registry *registry)
 
 static void report_losses(struct entry *entry)
 {
+	bool limited = entry->over_limit || entry->denials_stopped;
 	struct sandbox sandbox;
 	struct error err;
 
-	if (entry->over_limit && monotonic_ms() < entry->next_loss_ms)
+	if (limited && monotonic_ms() < entry->next_loss_ms)
 		return;
 	if (kernel_find_sandbox(entry->registry->kernel, entry->cgroup, &sandbox))
 		intake_report_losses(entry, &sandbox, &err);
-	if (entry->over_limit && entry->live->totals.lost)
+	if (limited && entry->live->totals.lost)
 		entry->next_loss_ms = monotonic_ms() + OVER_LIMIT_LOSS_MS;
 }
 
@@ -114,8 +115,7 @@ void registry_tick(struct registry *registry)
 		fold_trim(&entry->fold, now);
 		if (!entry->live || entry->lifted)
 			continue;
-		/* On a full disk losses are only counted, until there is room or the sandbox ends.
-		 */
+		/* On a full disk, losses are only counted until there is room or an end. */
 		if (!registry->log_failing &&
 		    (lost != registry->lost_seen || entry->dropped || entry->over_limit))
 			report_losses(entry);

@@ -45,12 +45,13 @@ def no_agent():
 
 
 @contextlib.contextmanager
-def service(settings):
+def service(settings, may_warn=None):
     path = SCRATCH / "agent.yaml"
     path.write_text(settings)
     agent = subprocess.Popen([BINARY, "agent", "--config", path], stderr=subprocess.PIPE, text=True)
     try:
-        assert "is ready" in agent.stderr.readline()
+        while "is ready" not in (line := agent.stderr.readline()):
+            assert may_warn and may_warn in line, line
         yield agent
     finally:
         agent.terminate()

@@ -21,20 +21,27 @@ MAKE_NAMES = """
 
 
 @pytest.fixture
-def disk(monkeypatch):
-    """A state directory on a disk of 4 MiB."""
+def disk(monkeypatch, request):
+    """A state directory on a small disk: 4 MiB of tmpfs, or 16 of ext4."""
     path = SCRATCH / f"disk-{next(serial)}"
     for folder in (path, DEEP):
         folder.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "small", path], check=True)
+    source = ["-t", "tmpfs", "-o", "size=4m,nr_inodes=500", "small"]
+    if getattr(request, "param", None) == "ext4":
+        subprocess.run(["modprobe", "loop"], check=True)
+        subprocess.run(["mkfs.ext4", "-q", "-b", "4096", f"{path}.img", "16M"], check=True)
+        source = ["-t", "ext4", "-o", "loop", f"{path}.img"]
+    subprocess.run(["mount", *source, path], check=True)
     monkeypatch.setenv("BAILIFF_STATE_DIR", str(path))
-    return path
+    yield path
+    # Sandboxes that a failure left would keep the next test's agent from starting.
+    bailiff("unload", "--force")
 
 
 def fill(disk):
     with pytest.raises(OSError, match="No space"), open(disk / "ballast", "ab", 0) as ballast:
         while True:
-            ballast.write(bytes(1 << 20))
+            ballast.write(bytes(4096))
 
 
 def totals(name):
@@ -70,6 +77,35 @@ def test_past_its_limit_a_sandbox_that_may_lose_nothing_is_denied(disk):
             if record["action"] == "create"} == set(map(str, made.iterdir()))
 
 
+def test_a_flood_of_denials_leaves_room_for_its_neighbours(disk):
+    box = Worker(SILENT)
+    box.do("""
+        for _ in range(1500):
+            libc.open(f'{deep}/{os.urandom(100).hex()}'.encode(), os.O_CREAT)
+            time.sleep(0.002)
+        """, seconds=200, deep=DEEP)
+    neighbour = run({}, "cat", "/etc/fstab")
+    assert neighbour.returncode == 1 and "/etc/fstab" in neighbour.stderr
+    assert box.close() == 0
+    counts = totals(box.name)
+    assert counts["denied"] > 800 and counts["denied"] + counts["lost"] >= 1500
+    assert "would take the rest" in bailiff("events", "--type", "loss").stdout
+    assert totals(neighbour.name)["lost"] == 0
+    assert " alarm " not in bailiff("events", "--type", "agent").stdout
+
+
+def test_the_log_goes_on_where_no_file_can_be_made(disk):
+    with service("{}"):
+        with pytest.raises(OSError, match="No space"):
+            for number in range(500):
+                (disk / str(number)).touch()
+        for _ in range(2):
+            done = run({}, "cat", "/etc/fstab")
+            assert done.returncode == 1 and totals(done.name)["denied"]
+    assert " alarm " not in bailiff("events", "--type", "agent").stdout
+
+
+@pytest.mark.parametrize("disk", ["tmpfs", "ext4"], indirect=True)
 def test_on_a_full_disk_sandboxes_end_and_the_agent_starts_again(disk):
     result = SCRATCH / f"result-{next(serial)}.json"
     with service("{}") as agent:
@@ -87,7 +123,7 @@ def test_on_a_full_disk_sandboxes_end_and_the_agent_starts_again(disk):
     with open(disk / "log/0000000001.log", "ab") as segment:
         segment.write(b"\xff\x7f" + b"x" * 9000)
     fill(disk)
-    with service("{}"):
+    with service("{}", may_warn="No space left"):
         assert second.close() == 0
     assert totals(first.name)["lost"] == totals(second.name)["lost"] == 0
     assert (log := verify())["sealed"] == log["last"] and "aside 1 time" in str(log["notes"])
@@ -106,7 +142,7 @@ def test_retention_makes_room_on_a_full_disk(disk, segment_size, keep_reserve):
     if not keep_reserve:
         (disk / "log/.reserve").unlink()
     fill(disk)
-    with service("retain_size: 100K"):
+    with service("retain_size: 100K", may_warn="cannot compress"):
         assert run({}, "true").returncode == 0
     assert verify()["first"] > 1
 
@@ -133,13 +169,46 @@ def test_the_log_goes_on_after_its_open_segment_is_removed(disk):
         assert "restart the agent" in run({}, "true").stderr
 
 
-def test_damage_blocks_only_the_evidence_that_it_touches(disk):
-    def evidence(*flags):
-        out = SCRATCH / f"bundle-{next(serial)}"
-        done = bailiff("evidence", "--out", out, *flags)
-        assert done.returncode or bailiff("verify", out).returncode == 0
-        return done
+def test_a_restored_copy_gives_no_number_to_a_second_record(disk):
+    def numbered():
+        with service("{}"):
+            assert run({}, "true").returncode == 0
+        return {(record["log_id"], record["seq"]): record["time"] for record in events()}
 
+    before = numbered()
+    subprocess.run(["cp", "-aL", disk, f"{disk}-copy"], check=True)
+    original = numbered()
+    assert len({log_id for log_id, _ in original}) == 1
+    subprocess.run(f"rm -r {disk}/* && cp -a {disk}-copy/* {disk}", shell=True, check=True)
+    assert numbered().keys() & original.keys() == before.keys()
+    assert "restored from a copy" in bailiff("events", "--type", "agent").stdout
+    verify()
+
+
+def evidence(*flags):
+    out = SCRATCH / f"bundle-{next(serial)}"
+    done = bailiff("evidence", "--out", out, *flags)
+    assert done.returncode or bailiff("verify", out).returncode == 0
+    return done
+
+
+def test_a_bad_byte_early_in_the_open_segment_costs_one_record(disk):
+    with service("{}"):
+        assert run({}, "cat", "/etc/fstab").returncode == 1
+        assert run({}, "true").returncode == 0
+    before = events()
+    segment = disk / "log/0000000001.log"
+    segment.write_bytes(segment.read_bytes().replace(b"/etc/fstab", b"/etc/fstaB", 1))
+    with service("{}"):
+        later = run({}, "true")
+    done = bailiff("events", "--json")
+    after = [json.loads(line) for line in done.stdout.splitlines()]
+    assert done.returncode == 2 and "0000000001.log" in done.stderr
+    assert len([record for record in before if record not in after]) == 1
+    assert evidence("--sandbox", later.name).returncode == 0
+
+
+def test_damage_blocks_only_the_evidence_that_it_touches(disk):
     with service("segment_size: 1K"):
         earlier, later = run({}, "true"), run({}, "true")
     segment = disk / "log/0000000001.log.zst"

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "audit/mark.h"
 #include "base/file.h"
 
 #define TEMPLATE "/tmp/bailiff-log-XXXXXX"
@@ -63,6 +64,14 @@ void log_spill(const char *name, const void *bytes, size_t size)
 	AUTO_CLOSE int fd = open(log_path(name), O_WRONLY | O_CREAT | O_TRUNC, 0600);
 
 	assert_int_equal(write_all(fd, bytes, size), 0);
+}
+
+void log_forge_mark(void)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+
+	assert_int_equal(log_dir_open(log_state, &dir, &err), 0);
+	assert_int_equal(mark_write(&dir, NULL, 0, false, &err), 0);
 }
 
 ProtobufCBinaryData log_bytes(const char *text)

@@ -29,6 +29,8 @@ size_t log_count_files(const char *pattern);
 /* The contents of the one file that matches. */
 char *log_slurp(const char *pattern, size_t *size);
 void log_spill(const char *name, const void *bytes, size_t size);
+/* Leaves the mark of a writer that signed nothing, so that a test may turn the log back. */
+void log_forge_mark(void);
 
 ProtobufCBinaryData log_bytes(const char *text);
 struct log_writer *log_must_open(uint64_t segment_bytes);

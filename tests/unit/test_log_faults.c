@@ -55,7 +55,7 @@ static char *write_sample(uint64_t offsets[3], size_t *size)
 	log_writer_close(writer);
 	assert_int_equal(truncate(log_path(FIRST), (off_t)*size), 0);
 	assert_int_equal(unlink(log_path("../checkpoint")), 0);
-	assert_int_equal(unlink(log_path(".writer")), 0);
+	log_forge_mark();
 	return log_slurp(FIRST, size);
 }
 
@@ -83,7 +83,7 @@ TEST(a_tail_torn_at_any_byte_is_set_aside_and_recorded)
 		assert_int_equal(unlink(log_path(name)), 0);
 		log_writer_close(TAKE(writer));
 		assert_int_equal(unlink(log_path("../checkpoint")), 0);
-		assert_int_equal(unlink(log_path(".writer")), 0);
+		log_forge_mark();
 	}
 }
 

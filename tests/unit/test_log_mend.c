@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "tests/unit/log_support.h"
 
 #define FIRST "0000000001.log"
@@ -110,6 +111,7 @@ TEST(a_restored_copy_takes_a_new_id)
 		"cp -a copy/log copy/checkpoint .",
 		"cp -r copy/log copy/checkpoint .",
 		"cp copy/log/* log && cp copy/checkpoint .",
+		"rm -r log && mkdir log && cp copy/log/* log && cp copy/checkpoint .",
 	};
 
 	for (size_t i = 0; i < 2 * COUNT(restores); i++) {
@@ -158,6 +160,35 @@ TEST(a_mark_in_format_1_tells_of_a_hosts_crash)
 	assert_non_null(strstr(log_next_action(reader, "renew")->detail, "the host went down"));
 }
 
+TEST(the_sample_of_a_mark_is_that_of_another_directory)
+{
+	AUTO_FREE char *line = NULL;
+	READER reader = NULL;
+	size_t size;
+
+	log_writer_close(open_with_sandbox());
+	assert_int_equal(file_read(AT_FDCWD, "tests/samples/writer-v1", 512, &line, &size, &err),
+			 0);
+	log_spill(".writer", line, size);
+	log_writer_close(log_must_open(0));
+	reader = log_must_read(NULL);
+	assert_non_null(strstr(log_next_action(reader, "renew")->detail, "restored from a copy"));
+}
+
+TEST(a_log_from_before_there_were_marks_keeps_its_id)
+{
+	AUTO_FREE char *copy = xasprintf("cp -r tests/samples/log-v1/log %s", log_state);
+	READER reader = NULL;
+	const Bailiff__Event *event;
+
+	assert_int_equal(system(copy), 0);
+	log_writer_close(log_must_open(0));
+	reader = log_must_read(NULL);
+	while (log_read(reader, &event, &err) > 0)
+		assert_string_not_equal(event->action, "renew");
+	assert_int_equal(log_count_files("0000000003.*"), 0);
+}
+
 /* Each byte of the header and the first records in turn, as a length and as any other part. */
 TEST(one_bad_byte_costs_at_most_its_own_record)
 {
@@ -176,7 +207,8 @@ TEST(one_bad_byte_costs_at_most_its_own_record)
 	for (size_t at = 0; at < early; at++) {
 		struct log_check check;
 
-		shell("rm log/* log/.writer");
+		shell("rm log/*");
+		log_forge_mark();
 		log_spill("../checkpoint", note, note_size);
 		bytes[at] ^= (char)0xc0;
 		log_spill(FIRST, bytes, size);
@@ -266,6 +298,8 @@ int main(void)
 		LOG_TEST(a_restored_copy_takes_a_new_id),
 		LOG_TEST(a_log_that_only_moved_or_changed_its_mode_keeps_its_id),
 		LOG_TEST(a_mark_in_format_1_tells_of_a_hosts_crash),
+		LOG_TEST(the_sample_of_a_mark_is_that_of_another_directory),
+		LOG_TEST(a_log_from_before_there_were_marks_keeps_its_id),
 		LOG_TEST(one_bad_byte_costs_at_most_its_own_record),
 		LOG_TEST(a_damaged_header_is_made_again_from_the_segment_before),
 		LOG_TEST(frames_that_a_workload_spelled_out_are_no_records),

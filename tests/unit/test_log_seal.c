@@ -76,7 +76,7 @@ TEST(a_kept_checkpoint_shows_what_the_keys_holder_did)
 	copy("../early-checkpoint", LATEST);
 	log_must_verify();
 	expect_fault(KEPT, EBADMSG, "cut back: it ends at record 3");
-	assert_int_equal(unlink(log_path(".writer")), 0);
+	log_forge_mark();
 	write_more(5);
 	log_must_verify();
 	expect_fault(KEPT, EBADMSG, "rewritten");
