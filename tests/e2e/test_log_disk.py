@@ -33,9 +33,11 @@ def disk(monkeypatch, request):
         source = ["-t", "ext4", "-o", "loop", f"{path}.img"]
     subprocess.run(["mount", *source, path], check=True)
     monkeypatch.setenv("BAILIFF_STATE_DIR", str(path))
+    failures = request.session.testsfailed
     yield path
     # Sandboxes that a failure left would keep the next test's agent from starting.
-    bailiff("unload", "--force")
+    if request.session.testsfailed > failures:
+        bailiff("unload", "--force")
 
 
 def fill(disk):
