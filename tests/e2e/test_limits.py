@@ -18,10 +18,11 @@ HOG = "head -c 100M /dev/zero | tail"
 
 def look(box, *files):
     """The size of its /tmp, and the files of its cgroup. The sandbox then ends."""
-    cgroup = Path(events(box.name)[0]["cgroup"])
-    found = [box.do(TMP_SIZE).result, *[(cgroup / file).read_text().strip() for file in files]]
-    assert box.close() == 0
-    return found
+    try:
+        cgroup = Path(events(box.name)[0]["cgroup"])
+        return [box.do(TMP_SIZE).result, *[(cgroup / file).read_text().strip() for file in files]]
+    finally:
+        assert box.close() == 0
 
 
 def test_defaults_are_in_force_and_stay_out_of_the_digest():

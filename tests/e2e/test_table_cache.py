@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import SCRATCH, denials, events, run
+from harness import SCRATCH, denials, events, run, write_policy
 
 pytestmark = pytest.mark.any_kernel
 CACHE = Path("/run/bailiff/tables")
@@ -33,13 +33,14 @@ def test_a_table_is_reused_until_a_link_moves():
 
 
 def test_no_policy_opens_the_cache():
-    policy = {"files": {"write": ["/run", SCRATCH]}}
-    assert run(policy, "true").returncode == 0
+    # One file for both runs, since the rule that protects it is part of the table.
+    policy = ["-p", write_policy({"files": {"write": ["/run", SCRATCH]}})]
+    assert run(None, "true", flags=policy).returncode == 0
     before = cached()
     file = CACHE / next(iter(before))
     content = file.read_bytes()
     script = f"echo >>{file}; echo >{CACHE}/new; rm {file}"
-    done = run(policy, "sh", "-c", script, flags=["--audit"])
+    done = run(None, "sh", "-c", script, flags=[*policy, "--audit"])
     assert done.stderr.count("Permission denied") == 3
     assert (cached(), file.read_bytes()) == (before, content)
     assert [(record["verdict"], record["rule"]) for record in denials(events(done.name))
