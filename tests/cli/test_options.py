@@ -25,7 +25,8 @@ def test_no_option_with_one_value_takes_a_second(bailiff):
         for option in options - LISTS:
             if f"[{option}" not in text and f"  {option}" not in text and option != "--state-dir":
                 continue
-            done = bailiff(command, *[option, VALUES.get(option, "1")] * 2)
+            # Should the repeat pass, the command must still not act on this host.
+            done = bailiff(command, *[option, VALUES.get(option, "1")] * 2, "--help")
             assert done.returncode and f"{option} is given twice" in done.stderr, (command, option)
             tried.add((command, option))
     assert tried >= {("run", "--user"), ("run", "--result"), ("attach", "--name"),
