@@ -155,7 +155,7 @@ def test_parents_merge_left_to_right_once_each(check, tmp_path):
     policy = effective(check(text, "--json", "--print"))
     assert policy["mode"] == "enforce"
     assert policy["files"] == {"read": ["/own", "/right"]}
-    assert policy["limits"] == {"pids": "2", "cpus": "2"}
+    assert policy["limits"] == {"pids": "2", "cpus": "2", "tmp": "none"}
     assert policy["env"] == {"set": {"X": "r", "Y": "l"}}
 
 
