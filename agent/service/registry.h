@@ -27,10 +27,10 @@ struct entry {
 	bool owned;                      /* by a connection */
 	uint64_t dropped;                /* events that the log had no room for */
 	uint64_t log_limit;              /* bytes that its allowed operations may add to the log */
-	bool over_limit;                 /* they have, and the log has yet to take another */
-	uint64_t denials_reviewed;       /* their size, when the disk was last examined for them */
-	bool denials_stopped;            /* they would take the last of the disk */
+	uint64_t denials_reviewed;       /* the size of its denials at the last look at the disk */
 	uint64_t next_loss_ms;           /* no loss record is written for it before then */
+	bool over_limit;                 /* its allowed operations have reached `log_limit` */
+	bool denials_stopped;            /* they would take the last of the disk */
 	struct fold fold;
 	struct withheld withheld;
 	int watch; /* on the parent of an attached cgroup, or 0 */
