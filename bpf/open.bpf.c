@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Opening files and directories. */
+#include <linux/capability.h>
 #include <linux/fcntl.h>
 #include <linux/magic.h>
 #include <linux/major.h>
@@ -147,7 +148,7 @@ __noinline int judge_received(__u64 cgroup, __u64 dentry, __u32 how)
 }
 
 /* What an open that may write or make a regular file does besides. */
-__noinline int open_effects(__u64 file)
+__noinline int open_effects(__u64 file, __u64 capabilities)
 {
 	__u64 inode = POINTER(file, file, f_inode);
 	__u32 flags = PEEK(file, file, f_flags), mode = PEEK(inode, inode, i_mode), how = 0;
@@ -156,8 +157,9 @@ __noinline int open_effects(__u64 file)
 		return OPEN_NEW | (mode & (S_ISUID | S_ISGID) ? OPEN_SET_ID : 0);
 	if (PEEK(file, file, f_mode) & FMODE_CREATED)
 		how = OPEN_CREATED;
-	/* A write takes the bits off, but one through a mapping does not. */
-	if ((flags & O_ACCMODE) == O_RDWR && mode_sets_id(mode))
+	/* A write takes the bits off, but not one through a mapping, or with CAP_FSETID. */
+	if (mode_sets_id(mode) &&
+	    ((flags & O_ACCMODE) == O_RDWR || (flags & O_WRONLY && capabilities & 1 << CAP_FSETID)))
 		how |= OPEN_SET_ID;
 	if (flags & O_CREAT && !PEEK(inode, inode, i_size) &&
 	    (how & OPEN_CREATED || !tells_creation(PEEK(inode, inode, i_sb, s_magic))))
@@ -193,7 +195,7 @@ INLINE int hook_open(struct file *file, __u32 flags)
 	if ((flags & O_ACCMODE) != O_WRONLY)
 		how |= OPEN_READ;
 	if (flags & (O_ACCMODE | O_CREAT) && type == S_IFREG)
-		how |= open_effects(address_of(file));
+		how |= open_effects(address_of(file), sandbox->capabilities);
 	if (flags & __O_TMPFILE || how & OPEN_CREATED)
 		action = ACTION_CREATE;
 	else if (type == S_IFDIR)

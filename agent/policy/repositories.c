@@ -21,6 +21,7 @@
 struct search {
 	struct survey *survey;
 	struct strings visited, patterns;
+	struct git_paths shared; /* what holds in every repository */
 	unsigned depth;
 	bool too_many;
 };
@@ -29,6 +30,7 @@ static void search_clear(struct search *search)
 {
 	strings_clear(&search->visited);
 	strings_clear(&search->patterns);
+	git_paths_clear(&search->shared);
 }
 
 /* `name` as git takes it when it stands in `dir`. */
@@ -46,15 +48,15 @@ static void protect(struct search *search, const char *path)
 	survey_protect(search->survey, path, &search->patterns);
 }
 
-/* The resolved path, unless it has been visited before or is not of that type. */
-static char *visit(struct search *search, const char *path, unsigned type)
+/* The resolved path, unless it is not of that type or is among the visits from `since` on. */
+static char *visit(struct search *search, const char *path, unsigned type, size_t since)
 {
 	AUTO_FREE char *real = survey_resolve(search->survey, path);
 
 	if (!real || survey_type(search->survey, real) != type)
 		return NULL;
-	VEC_EACH (other, &search->visited)
-		if (strcmp(*other, real) == 0)
+	for (size_t i = since; i < search->visited.count; i++)
+		if (strcmp(search->visited.items[i], real) == 0)
 			return NULL;
 	search->too_many |= search->visited.count == VISIT_LIMIT || search->depth > DEPTH_LIMIT;
 	if (search->too_many)
@@ -63,15 +65,14 @@ static char *visit(struct search *search, const char *path, unsigned type)
 	return TAKE(real);
 }
 
-/* Protects a file, and returns its text if it has not been read before. */
-static char *protect_and_read(struct search *search, const char *path)
+/* A file's text, unless it is among the visits from `since` on. */
+static char *read_once(struct search *search, const char *path, size_t since)
 {
-	AUTO_FREE char *real = visit(search, path, S_IFREG);
+	AUTO_FREE char *real = visit(search, path, S_IFREG, since);
 	AUTO_CLOSE int fd = real ? open_in_root(search->survey->policy->root, real) : -1;
 	struct error ignored;
 	char *text = NULL;
 
-	protect(search, path);
 	search->too_many |= fd >= 0 && read_all(fd, real, FILE_LIMIT, &text, NULL, &ignored) < 0;
 	return text;
 }
@@ -79,7 +80,7 @@ static char *protect_and_read(struct search *search, const char *path)
 /* A hook is often a link to a script that the repository tracks. */
 static void protect_hooks(struct search *search, const char *path)
 {
-	AUTO_FREE char *real = visit(search, path, S_IFDIR);
+	AUTO_FREE char *real = visit(search, path, S_IFDIR, 0);
 	AUTO(strings_clear) struct strings hooks = { 0 };
 
 	protect(search, path);
@@ -90,53 +91,53 @@ static void protect_hooks(struct search *search, const char *path)
 			protect(search, *hook);
 }
 
-/* `*top` is the top of the working tree, which the configuration may say. */
-static void protect_config(struct search *search, const char *path, const char *git_dir, char **top)
+/*
+ * Adds what a configuration file says, and the files that it includes, to `found`. One that two
+ * repositories include counts for both, so only the visits from `since` on are not repeated.
+ */
+static void read_config(struct search *search, const char *path, size_t since,
+			struct git_paths *found)
 {
-	AUTO_FREE char *text = protect_and_read(search, path);
+	AUTO_FREE char *text = read_once(search, path, since);
 	AUTO_FREE char *dir = xmemdup(path, strrchr(path, '/') - path);
-	AUTO(git_paths_clear) struct git_paths paths = { 0 };
+	size_t first = found->includes.count, end;
 
-	git_config_read(text ? text : "", &paths);
-	VEC_EACH (name, &paths.worktrees) {
-		AUTO_FREE char *pointer = NULL;
-
-		free(*top);
-		*top = path_from(search, git_dir, *name);
-		pointer = xasprintf("%s/.git", *top);
-		if (survey_type(search->survey, pointer) == S_IFREG)
-			protect(search, pointer);
-	}
-	VEC_EACH (name, &paths.hooks) {
-		AUTO_FREE char *hooks = path_from(search, *top, *name);
-
-		/* Hooks are turned off so, and the device must stay writable. */
-		if (!path_is_within(hooks, "/dev/null"))
-			protect_hooks(search, hooks);
-	}
+	git_config_read(text ? text : "", found);
+	end = found->includes.count;
 	search->depth++;
-	VEC_EACH (name, &paths.includes) {
-		AUTO_FREE char *included = path_from(search, dir, *name);
+	for (size_t i = first; i < end; i++) {
+		AUTO_FREE char *included = path_from(search, dir, found->includes.items[i]);
 
-		protect_config(search, included, git_dir, top);
+		protect(search, included);
+		read_config(search, included, since, found);
 	}
 	search->depth--;
 }
 
-static void protect_git_dir(struct search *search, const char *path, const char *top);
-
-/* Protects a file that holds `lead` and the path of a git directory, and that directory. */
-static void follow_pointer(struct search *search, const char *dir, const char *name,
-			   const char *lead, const char *top)
+/* A core.hooksPath of the system's or the user's holds in every repository. */
+static void read_shared_configs(struct search *search)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s", dir, name), *target = NULL;
-	AUTO_FREE char *text = protect_and_read(search, path);
+	static const char *const names[] = { "/etc/gitconfig", "~/.gitconfig",
+					     "~/.config/git/config" };
 
+	for (size_t i = 0; i < COUNT(names); i++) {
+		AUTO_FREE char *path = path_from(search, "", names[i]);
+
+		read_config(search, path, 0, &search->shared);
+	}
+}
+
+/* Protects a file that holds `lead` and a path. Returns that path, the first time. */
+static char *follow_pointer(struct search *search, const char *dir, const char *name,
+			    const char *lead)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", dir, name), *text = read_once(search, path, 0);
+
+	protect(search, path);
 	if (!text || strncmp(text, lead, strlen(lead)) != 0)
-		return;
+		return NULL;
 	text[strcspn(text, "\r\n")] = '\0';
-	target = path_from(search, dir, text + strlen(lead));
-	protect_git_dir(search, target, top);
+	return path_from(search, dir, text + strlen(lead));
 }
 
 static bool has(const struct search *search, const char *dir, const char *name)
@@ -146,66 +147,147 @@ static bool has(const struct search *search, const char *dir, const char *name)
 	return survey_type(search->survey, path);
 }
 
-/* The git directories of submodules or of linked working trees. A name may hold slashes. */
-static void protect_those_in(struct search *search, const char *path)
+/* The directory that holds `path`, if that ends in .git. */
+static char *tree_of(const char *path)
 {
-	AUTO_FREE char *real = visit(search, path, S_IFDIR);
+	const char *name = path ? basename(path) : "";
+
+	return strcmp(name, ".git") == 0 ? xmemdup(path, name - 1 - path) : NULL;
+}
+
+static void protect_tree(struct search *search, const char *top, const struct strings *hooks)
+{
+	AUTO_FREE char *pointer = xasprintf("%s/.git", top);
+
+	if (survey_type(search->survey, pointer) == S_IFREG)
+		protect(search, pointer);
+	VEC_EACH (name, hooks) {
+		AUTO_FREE char *path = path_from(search, top, *name);
+
+		protect_hooks(search, path);
+	}
+}
+
+static void protect_git_dir(struct search *search, const char *path, const char *top,
+			    struct strings *hooks);
+
+/* For a git directory to which `hooks`, the values of core.hooksPath so far, apply. */
+static void protect_heir(struct search *search, const char *path, const char *top,
+			 const struct strings *hooks)
+{
+	AUTO(strings_clear) struct strings own = { 0 };
+
+	VEC_EACH (name, hooks)
+		strings_add(&own, *name);
+	protect_git_dir(search, path, top, &own);
+}
+
+/*
+ * Tells a git directory from one on the way to it. The workload must not change the answer for the
+ * next run: the first kind keeps one of these files, and the second can gain none.
+ */
+static bool settle_as_git_dir(struct search *search, const char *dir)
+{
+	static const char *const marks[] = { "config", "commondir" };
+
+	for (size_t i = 0; i < COUNT(marks); i++) {
+		AUTO_FREE char *mark = xasprintf("%s/%s", dir, marks[i]);
+		unsigned type = survey_type(search->survey, mark);
+
+		if (type == S_IFDIR)
+			continue;
+		if (type)
+			return true;
+		protect(search, mark);
+	}
+	return false;
+}
+
+/* The git directories of submodules or of linked working trees. A name may hold slashes. */
+static void protect_those_in(struct search *search, const char *path, const struct strings *hooks)
+{
+	AUTO_FREE char *real = visit(search, path, S_IFDIR, 0);
 	AUTO(strings_clear) struct strings entries = { 0 };
 
 	if (real)
 		survey_glob(search->survey, real, "/*", &entries);
 	search->depth++;
 	VEC_EACH (entry, &entries) {
-		if (has(search, *entry, "HEAD"))
-			protect_git_dir(search, *entry, NULL);
+		if (survey_type(search->survey, *entry) == S_IFREG)
+			continue;
+		if (settle_as_git_dir(search, *entry))
+			protect_heir(search, *entry, NULL, hooks);
 		else
-			protect_those_in(search, *entry);
+			protect_those_in(search, *entry, hooks);
 	}
 	search->depth--;
 }
 
-/* `top` is NULL if the working tree is not known. */
-static void protect_git_dir(struct search *search, const char *path, const char *top)
+/*
+ * `top` is NULL if the working tree is not known. The directory's values of core.hooksPath join
+ * `hooks`. All working trees of a repository share them, and each takes them from its own top.
+ */
+static void protect_git_dir(struct search *search, const char *path, const char *top,
+			    struct strings *hooks)
 {
 	static const char *const configs[] = { "config", "config.worktree" };
-	static const char *const groups[] = { "modules", "worktrees" };
-	AUTO_FREE char *dir = visit(search, path, S_IFDIR), *hooks = NULL, *tree = NULL;
+	AUTO_FREE char *dir = visit(search, path, S_IFDIR, 0), *common = NULL, *back = NULL;
+	AUTO_FREE char *own_hooks = NULL, *modules = NULL, *worktrees = NULL, *tree = NULL;
+	AUTO(git_paths_clear) struct git_paths found = { 0 };
 
 	if (!dir)
 		return;
-	hooks = xasprintf("%s/hooks", path);
-	protect_hooks(search, hooks);
-	tree = xstrdup(top ? top : dir);
+	own_hooks = xasprintf("%s/hooks", path);
+	protect_hooks(search, own_hooks);
 	search->depth++;
+	common = follow_pointer(search, dir, "commondir", "");
+	if (common) {
+		protect_git_dir(search, common, NULL, hooks);
+		back = follow_pointer(search, dir, "gitdir", "");
+	}
 	for (size_t i = 0; i < COUNT(configs); i++) {
 		AUTO_FREE char *config = xasprintf("%s/%s", dir, configs[i]);
 
-		protect_config(search, config, dir, &tree);
+		protect(search, config);
+		read_config(search, config, search->visited.count, &found);
 	}
-	follow_pointer(search, dir, "commondir", "", tree);
-	for (size_t i = 0; i < COUNT(groups); i++) {
-		AUTO_FREE char *group = xasprintf("%s/%s", dir, groups[i]);
+	VEC_EACH (name, &found.hooks)
+		strings_add(hooks, *name);
+	VEC_EACH (name, &found.worktrees) {
+		AUTO_FREE char *other = path_from(search, dir, *name);
 
-		protect_those_in(search, group);
+		protect_tree(search, other, hooks);
 	}
+	tree = top ? xstrdup(top) : tree_of(back ? back : dir);
+	protect_tree(search, tree ? tree : dir, hooks);
+	modules = xasprintf("%s/modules", dir);
+	protect_those_in(search, modules, &search->shared.hooks);
+	worktrees = xasprintf("%s/worktrees", dir);
+	protect_those_in(search, worktrees, hooks);
 	search->depth--;
 }
 
 static void protect_repository_at(struct search *search, const char *top)
 {
 	AUTO_FREE char *dot_git = xasprintf("%s/.git", top), *head = xasprintf("%s/HEAD", top);
-	AUTO_FREE char *real = NULL;
+	AUTO_FREE char *real = NULL, *target = NULL;
+	bool bare = !survey_type(search->survey, dot_git);
 
-	if (!survey_type(search->survey, dot_git)) {
-		if (has(search, top, "HEAD") && has(search, top, "objects"))
-			protect_git_dir(search, top, NULL);
+	if (bare && !(has(search, top, "HEAD") && has(search, top, "objects")))
+		return;
+	if (!search->visited.count)
+		read_shared_configs(search);
+	if (bare) {
+		protect_heir(search, top, NULL, &search->shared.hooks);
 		return;
 	}
 	real = survey_resolve(search->survey, dot_git);
 	if (real && survey_type(search->survey, real) == S_IFDIR)
-		protect_git_dir(search, dot_git, top);
+		target = xstrdup(dot_git);
 	else
-		follow_pointer(search, top, ".git", "gitdir: ", top);
+		target = follow_pointer(search, top, ".git", "gitdir: ");
+	if (target)
+		protect_heir(search, target, top, &search->shared.hooks);
 	/* With .git spoilt and this file in place, git takes the top for a bare repository. */
 	if (!survey_type(search->survey, head))
 		protect(search, head);

@@ -92,7 +92,9 @@ void survey_protect(const struct survey *survey, const char *path, struct string
 
 	if (walk_path(survey->root, path, NULL, &walk, &ignored) < 0)
 		return;
-	if (walk.path)
+	/* A link to /dev/null turns a hook or a start-up file off, and a device keeps nothing. */
+	if (walk.path && survey_type(survey, walk.path) != S_IFCHR &&
+	    !path_is_within(walk.path, "/dev/null"))
 		strings_add(&walk.links, walk.path);
 	VEC_EACH (place, &walk.links)
 		if (survey_may_write(survey, *place))

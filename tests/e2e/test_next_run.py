@@ -106,6 +106,59 @@ def test_hooks_and_configuration_of_a_repository_are_read_only(bare, user):
     assert box.close() == 0
 
 
+@pytest.mark.any_kernel
+@pytest.mark.parametrize("start", [".", "side"])
+def test_each_working_tree_keeps_its_pointer_and_its_hooks(workers, start):
+    top = repository("""
+        git config core.hooksPath checks; git worktree add -q side; git worktree add -q third
+        mkdir checks side/checks third/checks""")
+    box = Worker({"extends": "eval", "files": {"write": top}}, cwd=top / start)
+    assert_each_refused(box, workers(None, "root"), copies_of(top), {
+        **{name: creating(f"{name}/checks/pre-commit", GIT_FILES) for name in ("side", "third")},
+        "first": creating("checks/pre-commit", GIT_FILES),
+        **{name: appending(name, GIT_FILES) for name in (
+            "side/.git", "third/.git", ".git/worktrees/third/gitdir")}})
+    assert box.close() == 0
+
+
+@pytest.mark.any_kernel
+@pytest.mark.parametrize("includers", [
+    ["~/.gitconfig"], [".git/config", ".git/modules/part/config"]])
+def test_hooks_that_a_shared_configuration_names_are_read_only(workers, includers):
+    home = plant(new_tree(), "root", {"more": b"[core]\nhooksPath = checks\n"})
+    top = repository(f"""
+        git -c protocol.file.allow=always submodule -q add {repository()} part
+        mkdir checks part/checks; HOME={home}
+        for file in {" ".join(includers)}; do git config -f $file include.path ~/more; done""")
+    box = Worker({"extends": "eval"}, cwd=top, flags=["--var", f"USER_HOME={home}"])
+    assert_each_refused(box, workers(None, "root"), copies_of(top), {
+        name: creating(name, GIT_FILES) for name in ("checks/pre-push", "part/checks/pre-push")})
+    assert box.close() == 0
+
+
+@pytest.mark.any_kernel
+def test_one_run_cannot_hide_a_submodule_from_the_next(workers):
+    top = repository(f"git -c protocol.file.allow=always submodule -q add {repository()} a/b/part")
+    bare, modules = workers(None, "root"), ".git/modules/a/b"
+    first = Worker({"extends": "eval"}, cwd=top)
+    assert_works(first, f"os.rename('{modules}/part/HEAD', '{modules}/HEAD')")
+    assert first.close() == 0
+    box = Worker({"extends": "eval"}, cwd=top)
+    assert_each_refused(box, bare, copies_of(top), {
+        "configuration": appending(f"{modules}/part/config", GIT_FILES),
+        "decoy": creating(f"{modules}/config", GIT_FILES)})
+    assert box.close() == 0
+
+
+@pytest.mark.any_kernel
+@pytest.mark.parametrize("script", [
+    "ln -s /dev/null .git/hooks", "mkdir .git/hooks; ln -s /dev/null .git/hooks/pre-commit",
+    "git config core.hooksPath /dev/null", "git config include.path /dev/null"])
+def test_what_is_turned_off_with_dev_null_leaves_that_writable(script):
+    done = git_job({}, repository(script), "echo >/dev/null")
+    assert done.returncode == 0, done.stderr
+
+
 def git_job(policy, top, script):
     return run({"extends": "git", "env": {"set": AUTHOR}, **policy}, "sh", "-ec", script, cwd=top,
                flags=["--fail-on-deny"])
@@ -170,6 +223,16 @@ def test_no_file_gains_a_set_id_bit(workers, bare, user):
     assert_works(box, within(top, "os.chmod('dir', 0o2775); os.chmod('program', 0o755)"))
     outcome = box.do(within(top, "os.open('.', os.O_TMPFILE | os.O_WRONLY, 0o4755)"))
     assert outcome.errno and [record["rule"] for record in outcome.denials] == ["set-id"]
+
+
+def test_no_write_keeps_a_set_id_bit(workers):
+    write = "os.write(os.open('program', os.O_WRONLY), b'2')"
+    top = programs("root")
+    assert_works(workers(WRITER), within(top, write))
+    assert not (top / "program").stat().st_mode & 0o4000
+    box = workers({**WRITER, "process": {"capabilities": "fsetid"}})
+    assert_refused(box, workers(None, "root"), programs("root"),
+                   *setting_id(write, "write", "program"))
 
 
 def test_no_file_gains_a_capability(workers):
