@@ -99,6 +99,22 @@ static enum finding try_directory(const char *path, struct trial *trial)
 	return finding;
 }
 
+/* To list / opens nothing on the mounts beneath it, which may be slow, dead or another user's. */
+static bool opens_place(const struct rule *rule, const char *place)
+{
+	if (rule->kind != FILES_LIST)
+		return rule_grants_paths(rule) && patterns_may_overlap(&rule->targets, place);
+	VEC_EACH (target, &rule->targets) {
+		const char *rest;
+		AUTO_FREE char *prefix = pattern_literal_prefix(*target, &rest);
+
+		if (*rest ? patterns_may_overlap(&(struct strings){ target, 1, 1 }, place)
+			  : path_is_within(prefix, place))
+			return true;
+	}
+	return false;
+}
+
 /* Whether the policy both opens something on the mount and holds something back there. */
 static bool case_matters(const struct policy *policy, const char *place)
 {
@@ -111,8 +127,7 @@ static bool case_matters(const struct policy *policy, const char *place)
 			withholds = withholds ||
 				    patterns_may_overlap(
 					    restricts ? &rule->targets : &rule->excepts, place);
-		if (rule_grants_paths(rule))
-			opens = opens || patterns_may_overlap(&rule->targets, place);
+		opens = opens || opens_place(rule, place);
 	}
 	return opens && withholds;
 }

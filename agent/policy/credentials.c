@@ -32,14 +32,18 @@ static bool is_excepted(const struct survey *survey, const struct rule *rule, co
 static bool may_be_credential(const struct survey *survey, const struct strings *tops,
 			      const char *path)
 {
+	bool is_systems = path_is_within(path, "/usr");
 	unsigned type = survey_type(survey, path);
 
-	VEC_EACH (top, tops)
+	VEC_EACH (top, tops) {
 		if (path_is_within(*top, path))
 			return false;
-	return (!type || type == S_IFREG || type == S_IFDIR || type == S_IFIFO) &&
-	       !path_is_within(path, "/usr") && !path_is_within(path, "/proc") &&
-	       strcmp(path, "/etc") != 0;
+		/* Work is often done in such a place as /usr/src/app. */
+		if (path_is_within(*top, "/usr") && path_is_within(path, *top))
+			is_systems = false;
+	}
+	return (!type || type == S_IFREG || type == S_IFDIR || type == S_IFIFO) && !is_systems &&
+	       !path_is_within(path, "/proc") && strcmp(path, "/etc") != 0;
 }
 
 static void cover_top(const struct survey *survey, const struct rule *rule,

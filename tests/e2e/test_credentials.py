@@ -1,6 +1,7 @@
 """What `no-credentials` denies, what it leaves to honest work, and how a child lifts it."""
 
 from errno import EXDEV
+from pathlib import Path
 
 import pytest
 
@@ -65,7 +66,8 @@ def test_what_the_sandbox_made_is_no_credential(box, folder):
         os.chmod("id_rsa", 0o600)
         os.rename("draft", ".envrc")
         os.symlink("id_rsa", ".env.local")
-        result = [open(name).read() for name in (".env", ".ssh/known_hosts", ".envrc", ".env.local")]
+        result = [open(name).read()
+                  for name in (".env", ".ssh/known_hosts", ".envrc", ".env.local")]
         result += os.listdir(".ssh")
         for name in ".env", "id_rsa", ".ssh/known_hosts", ".envrc", ".env.local":
             os.unlink(name)
@@ -147,6 +149,25 @@ def test_a_credentials_name_at_the_top_covers_what_it_leads_to(bare, user):
         "file in a directory": reading("dotfiles/key", rule=HIDDEN)})
     assert assert_works(box, "result = open('config/other').read()").result == "public"
     assert box.close() == 0
+
+
+@pytest.mark.any_kernel
+def test_a_link_is_covered_where_the_work_lies_beneath_usr(workers):
+    top = plant(new_tree(Path("/usr/src")), "root", {
+        "dev": b"secret", ".env": "dev", ".envrc": "/usr/bin/true"})
+    box = Worker({"extends": "eval"}, cwd=top, flags=["--var", f"WORKDIR={top}"])
+    assert_refused(box, workers(None, "root"), top, *reading(".env", "dev"))
+    assert_works(box, "open('/usr/bin/true').close()")
+    assert box.close() == 0
+
+
+@pytest.mark.any_kernel
+def test_a_mount_that_the_policy_does_not_open_has_no_say_in_case(request):
+    empty, top = new_tree(DISK_TREES), plant(new_tree(), "root", {"PROD.ENV": b"public"})
+    mount_overlay(new_tree(DISK_TREES), empty)
+    request.addfinalizer(lambda: unmount(empty))
+    done = run({"extends": "eval"}, "cat", "PROD.ENV", cwd=top)
+    assert (done.returncode, done.stdout) == (0, "public"), done.stderr
 
 
 def test_exempt_lifts_an_inherited_rule_for_its_path_and_grants_nothing(bare, user):
