@@ -22,9 +22,9 @@ BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -Wno-unused-param
 	-D__TARGET_ARCH_$(ARCH) -iquote . -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
 	"-fdebug-prefix-map=$(CURDIR)=."
 
-SOURCES := $(wildcard agent/*/*.c)
+SOURCES := $(wildcard agent/*/*.c agent/*/*/*.c)
 # The one that declares the kernel's functions must be linked first.
-BPF_SOURCES := bpf/scope.bpf.c $(filter-out bpf/scope.bpf.c,$(wildcard bpf/*.bpf.c))
+BPF_SOURCES := bpf/core/sandboxes.bpf.c $(filter-out bpf/core/sandboxes.bpf.c,$(wildcard bpf/*/*.bpf.c))
 SKELETONS := $(BUILD)/gen/casting.skel.h $(BUILD)/gen/probing.skel.h
 PROTOS := $(patsubst schemas/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard schemas/*.proto))
 POLICIES := $(sort $(wildcard policies/*.yaml))
@@ -51,7 +51,7 @@ $$(BUILD)/$(1)/%.pb-c.o: $$(BUILD)/gen/%.pb-c.c | $$(GENERATED)
 	$$(Q)mkdir -p $$(@D)
 	$$(Q)$(2) -I$$(BUILD)/gen -MD -MP -c -o $$@ $$<
 $$(BUILD)/$(1)/agent/kernel/object.o: $$(SKELETONS)
-$$(BUILD)/$(1)/agent/evidence/embedded.o: schemas/controls.json agent/evidence/report.css
+$$(BUILD)/$(1)/agent/reports/evidence/embedded.o: schemas/controls.json agent/reports/evidence/report.css
 endef
 $(eval $(call flavour,obj,$$(CC) $$(CFLAGS)))
 
@@ -60,7 +60,7 @@ $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: schemas/%.proto
 	$(Q)mkdir -p $(@D)
 	$(Q)$(PROTOC_C) -Ischemas --c_out=$(@D) $<
 
-# Rows of { name, text }, for agent/policy/shipped.c.
+# Rows of { name, text }, for agent/policy/load/shipped.c.
 $(BUILD)/gen/shipped.inc: $(POLICIES) policies
 	$(Q)mkdir -p $(@D)
 	$(Q)for policy in $(POLICIES); do \

@@ -48,7 +48,7 @@ $(BUILD)/e2e/%_musl: tests/e2e/%.c
 
 RESULTS := $(BUILD)/results
 GUEST := $(PYTHON) -m tests.guest
-C_FILES = $(wildcard agent/*.c agent/*/*.[ch] bpf/*.[ch] tests/*/*.[ch]) vmlinux.h
+C_FILES = $(wildcard agent/*.c agent/*/*.[ch] agent/*/*/*.[ch] bpf/*/*.[ch] tests/*/*.[ch]) vmlinux.h
 SHELL_FILES = $(wildcard .ci/run scripts/*.sh demo/*.sh packaging/completion/*.bash) \
 	$(shell grep -rlE '^\#!/bin/(ba)?sh' tests packaging)
 
@@ -104,7 +104,7 @@ fuzz-%: $(BUILD)/fuzz/%
 lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES))) ## Run the linters
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
 	$(Q)$(PYTHON) -m flake8
-	$(Q)$(PYTHON) -m mypy docs/examples tests/guest demo/submission.py demo/server.py
+	$(Q)$(PYTHON) -m mypy scripts docs/examples tests/guest demo/submission.py demo/server.py
 	$(Q)shellcheck $(SHELL_FILES)
 
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(GENERATED) $(SKELETONS)

@@ -5,11 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/memory.h"
-#include "base/text.h"
-
-static bool show_times;
 
 static void append(struct error *err, const char *text)
 {
@@ -49,31 +44,4 @@ void error_prefix(struct error *err, const char *format, ...)
 	vsnprintf(err->text, sizeof(err->text), format, args);
 	va_end(args);
 	append(err, inner.text);
-}
-
-void error_print(const struct error *err)
-{
-	AUTO_FREE char *safe = text_inert(err->text);
-	char time[TIME_TEXT_SIZE];
-
-	if (show_times)
-		fprintf(stderr, "%s bailiff: %s\n", time_format(time_now_ns(), 0, time), safe);
-	else
-		fprintf(stderr, "bailiff: %s\n", safe);
-}
-
-void error_show_times(void)
-{
-	show_times = true;
-}
-
-void warn(const char *format, ...)
-{
-	struct error message = { 0 };
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(message.text, sizeof(message.text), format, args);
-	va_end(args);
-	error_print(&message);
 }

@@ -3,10 +3,10 @@
 
 #include "cli/policy_options.h"
 #include "kernel/host.h"
-#include "sandbox/process.h"
-#include "sandbox/unit.h"
-#include "service/persist.h"
-#include "service/start.h"
+#include "host/process.h"
+#include "attach/unit.h"
+#include "attach/persist.h"
+#include "control/start.h"
 
 /* The one status of an ExecCondition= that fails its unit. Any other would skip it in silence. */
 #define UNIT_FAILURE 255

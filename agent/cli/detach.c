@@ -1,8 +1,8 @@
 #include <errno.h>
 
 #include "cli/cli.h"
-#include "sandbox/unit.h"
-#include "service/client.h"
+#include "attach/unit.h"
+#include "control/client.h"
 
 static int detach_main(const struct command *self, int argc, char **argv)
 {

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "kernel/programs.h"
-#include "sandbox/limits.h"
-#include "service/client.h"
+#include "run/limits.h"
+#include "control/client.h"
 
 static void note(json_t *checks, const char *name, const struct error *problem, bool json)
 {

@@ -3,17 +3,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "audit/dropped.h"
-#include "audit/filter.h"
-#include "audit/index.h"
-#include "audit/lookup.h"
-#include "audit/render.h"
-#include "audit/totals.h"
+#include "log/query/dropped.h"
+#include "log/query/filter.h"
+#include "log/store/index.h"
+#include "log/query/lookup.h"
+#include "event/render.h"
+#include "event/totals.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "cli/unreadable.h"
-#include "export/ocsf.h"
+#include "workers/export/ocsf.h"
 
 /* How long after its time a record may still reach the log. */
 #define STRAGGLER_NS (2 * NS_PER_SECOND)

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "audit/dropped.h"
+#include "log/query/dropped.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/cli.h"

@@ -1,7 +1,7 @@
 /* What the evidence and verify commands both say of a bundle. */
 #pragma once
 
-#include "evidence/bundle.h"
+#include "reports/evidence/bundle.h"
 
 void standings_print(const struct assessment *assessment);
 /* A new object. */

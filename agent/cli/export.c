@@ -1,6 +1,6 @@
 #include "cli/cli.h"
-#include "export/process.h"
-#include "service/settings.h"
+#include "workers/export/process.h"
+#include "settings/settings.h"
 
 static int export_main(const struct command *self, int argc, char **argv)
 {

@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "cli/cli.h"
-#include "service/client.h"
+#include "control/client.h"
 
 static int kill_main(const struct command *self, int argc, char **argv)
 {

@@ -1,5 +1,5 @@
 /* bailiff learn: writes a policy from recorded runs. */
-#include "learn/learn.h"
+#include "reports/learn/learn.h"
 
 #include <string.h>
 

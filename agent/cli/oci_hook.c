@@ -2,7 +2,8 @@
 
 #include "base/file.h"
 #include "cli/policy_options.h"
-#include "service/settings.h"
+#include "settings/settings.h"
+#include "attach/containers.h"
 
 static int confine(struct policy_request *request, const char *config, struct error *err)
 {

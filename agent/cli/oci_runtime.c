@@ -4,8 +4,9 @@
 
 #include "base/file.h"
 #include "cli/cli.h"
-#include "service/client.h"
-#include "service/settings.h"
+#include "control/client.h"
+#include "settings/settings.h"
+#include "attach/containers.h"
 
 struct wrapper {
 	struct strings hook; /* bailiff's path, and the hook's arguments */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "service/attach.h"
+#include "attach/attach.h"
 
 #define LABEL_LIMIT 64
 #define LABEL_SIZE_LIMIT 1024

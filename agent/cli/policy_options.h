@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "policy/load.h"
+#include "policy/load/load.h"
 
 #define DEFAULT_POLICY "eval"
 

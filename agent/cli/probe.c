@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "audit/render.h"
+#include "event/render.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "service/probe.h"
+#include "probe/probe.h"
 
 static size_t count(const struct trials *trials, const char *outcome)
 {

@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "audit/render.h"
+#include "event/render.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "service/client.h"
+#include "control/client.h"
 
 #define COMMAND_WIDTH 60
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/policy_options.h"
-#include "learn/runs.h"
+#include "reports/learn/runs.h"
 
 #define RUN_USAGE "(--sandbox NAME|ID... | --label NAME=VALUE...)"
 #define RUN_HELP                                                                                   \

@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "cli/policy_options.h"
-#include "service/attach.h"
+#include "attach/attach.h"
 
 static int reload_main(const struct command *self, int argc, char **argv)
 {

@@ -1,5 +1,5 @@
 /* bailiff replay: tries a policy against recorded runs. */
-#include "learn/replay.h"
+#include "reports/learn/replay.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* The file that `run --result` writes. */
 #pragma once
 
-#include "sandbox/changes.h"
-#include "service/run.h"
+#include "run/changes.h"
+#include "run/run.h"
 
 struct result_file {
 	int dir; /* -1 for none */

@@ -8,9 +8,9 @@
 #include "cli/probe.h"
 #include "cli/result.h"
 #include "cli/run_notes.h"
-#include "policy/settings.h"
-#include "service/control.h"
-#include "service/table_cache.h"
+#include "policy/load/settings.h"
+#include "control/control.h"
+#include "control/table_cache.h"
 
 enum {
 	OPTION_NAME = 0x2000,

@@ -5,8 +5,8 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "learn/inspect.h"
-#include "policy/layers.h"
+#include "policy/lint/inspect.h"
+#include "policy/load/layers.h"
 #include "policy/units.h"
 
 #define ENVIRONMENT_SIZE_LIMIT (4u << 20)
@@ -66,7 +66,7 @@ static void note_taken_by_sudo(const struct policy *policy)
 		own |= !is_shipped(grant->origin.file);
 	if (!own || !getenv("SUDO_UID"))
 		return;
-	launch_environment(policy, &given);
+	environment_list(policy, &given);
 	known = read_before_sudo(&before);
 	VEC_EACH (grant, &policy->env_grants) {
 		if (is_shipped(grant->origin.file))
@@ -116,7 +116,7 @@ static void note_dropped_proxies(const struct policy *policy)
 	AUTO_FREE char *dropped = NULL;
 	bool by_sudo = false;
 
-	launch_environment(policy, &given);
+	environment_list(policy, &given);
 	read_before_sudo(&before);
 	for (size_t i = 0; i < COUNT(names); i++) {
 		AUTO_FREE char *earlier = NULL;

@@ -1,7 +1,7 @@
 /* What `run` tells its user on stderr, before the workload starts and after it has ended. */
 #pragma once
 
-#include "service/run.h"
+#include "run/run.h"
 
 /* The warnings about the user's own policy files, and the variables that sudo has taken. */
 void run_notes_before(struct policy *policy, const struct tables *tables);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/unreadable.h"
-#include "top/view.h"
+#include "reports/top/view.h"
 
 #define SNAPSHOT_WIDTH 140
 /* Use of the CPU is the difference between two looks. */

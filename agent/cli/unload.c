@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "cli/cli.h"
-#include "service/agent.h"
+#include "control/unload.h"
 
 static int unload_main(const struct command *self, int argc, char **argv)
 {

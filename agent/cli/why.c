@@ -13,12 +13,12 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "bpf/endpoint.h"
+#include "bpf/include/endpoint.h"
 #include "cli/policy_options.h"
 #include "policy/address.h"
-#include "policy/suggest.h"
-#include "policy/tables.h"
-#include "policy/walk.h"
+#include "policy/lint/suggest.h"
+#include "policy/compile/tables.h"
+#include "policy/survey/walk.h"
 
 struct answer {
 	const char *action;
@@ -70,7 +70,7 @@ static int judge_built_in(struct answer *answer, enum access access, struct erro
 	return 0;
 }
 
-/* Disks and consoles, as bpf/open.bpf.c knows them. */
+/* Disks and consoles, as bpf/fs/open.bpf.c knows them. */
 static bool is_guarded_device(const char *path)
 {
 	struct stat status;
@@ -101,7 +101,7 @@ static bool xfs_ignores_case(int dir)
 	return ioctl(dir, XFS_GET_GEOMETRY, &geometry) == 0 && geometry.flags & XFS_ASCII_CI;
 }
 
-/* The usual kinds of what bpf/walk.bpf.c finds. The others show no sign outside the kernel. */
+/* The usual kinds of what bpf/fs/walk.bpf.c finds. The others show no sign outside the kernel. */
 static bool lies_where_case_is_ignored(const char *path)
 {
 	AUTO_FREE char *above = xstrdup(path);

@@ -9,7 +9,7 @@
 #include <sys/random.h>
 
 #include "kernel/programs.h"
-#include "policy/tables.h"
+#include "policy/compile/tables.h"
 
 #define EVENT_BATCH 2048
 #define TABLE_DROP_BATCH 8

@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "bpf/abi.h"
+#include "bpf/include/abi.h"
 
 #define DIGEST_BYTES_KEPT 8
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/memory.h"
-#include "bpf/abi.h"
-#include "policy/tables.h"
+#include "bpf/include/abi.h"
+#include "policy/compile/tables.h"
 
 struct name_maps {
 	int gates, grants, askers, tags, sandboxes, tables;

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "bpf/abi.h"
+#include "bpf/include/abi.h"
 #include "kernel/hooks.h"
 
 /* These need the shared types. */

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
-#include "bpf/abi.h"
+#include "bpf/include/abi.h"
 
 struct skips;
 

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "bpf/endpoint.h"
+#include "bpf/include/endpoint.h"
 #include "policy/pattern.h"
 
 #define DIGITS "0123456789"

@@ -1,7 +1,7 @@
 /* Host names as keys of a table, and which addresses a name may stand for. */
 #pragma once
 
-#include "bpf/sockets.h"
+#include "bpf/include/sockets.h"
 #include "policy/address.h"
 
 /*
@@ -19,3 +19,5 @@ bool endpoint_is_host(const struct endpoint *to);
 
 /* Sets `address` to a block of those that `*` covers, keeping its ports. False past the last. */
 bool public_block(size_t index, struct address *address);
+
+#define TTL_LIMIT 86400

@@ -3,8 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <linux/capability.h>
 
-#include "policy/layers.h"
+#include "base/file.h"
 
 void rule_clear(struct rule *rule)
 {
@@ -191,4 +192,22 @@ void remark(struct strings *list, struct origin origin, const char *format, ...)
 	va_end(args);
 	origin_prefix(&message, origin);
 	strings_add(list, message.text);
+}
+
+uint64_t policy_capabilities(const struct policy *policy)
+{
+	static const struct {
+		uint32_t weakening;
+		int capability;
+	} implied[] = {
+		{ WEAK_CHROOT, CAP_SYS_CHROOT }, { WEAK_MODULES, CAP_SYS_MODULE },
+		{ WEAK_PERF, CAP_PERFMON },      { WEAK_BPF, CAP_BPF },
+		{ WEAK_DEVICES, CAP_MKNOD },
+	};
+	uint64_t capabilities = policy->capabilities;
+
+	for (size_t i = 0; i < COUNT(implied); i++)
+		if (policy->weakenings & implied[i].weakening)
+			capabilities |= 1ull << implied[i].capability;
+	return capabilities;
 }

@@ -5,13 +5,19 @@
 #include <stdint.h>
 
 #include "base/memory.h"
-#include "bpf/table.h"
+#include "bpf/include/table.h"
 
 #define POLICY_SIZE_LIMIT (4u << 20)
 #define POLICY_RULE_LIMIT 20000
 #define POLICY_DEPTH_LIMIT 16
 /* Paths and addresses in all, since one rule may list many. */
 #define POLICY_TARGET_LIMIT 100000
+
+/* $HOME and $TMPDIR, which `run` makes private to the workload. */
+#define PRIVATE_HOME "/run/bailiff-home"
+#define PRIVATE_TMPDIR "/tmp"
+/* Stands for a directory in the origins of shipped policies. */
+#define SHIPPED_DIR "<shipped>"
 
 enum rule_kind {
 	FILES_READ,
@@ -140,3 +146,6 @@ void origin_prefix(struct error *err, struct origin origin);
 #define fail_at(err, origin, ...) (error_set(err, 0, __VA_ARGS__), add_origin(err, origin))
 /* Adds a warning or a note to `list`. */
 void remark(struct strings *list, struct origin origin, const char *format, ...) PRINTF(3);
+
+/* Those that the policy names, and the narrow ones without which its weakenings would be idle. */
+uint64_t policy_capabilities(const struct policy *policy);

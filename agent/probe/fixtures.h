@@ -1,7 +1,7 @@
 /* Files that anyone may read, write and run, so that only a policy can refuse them. */
 #pragma once
 
-#include "policy/tables.h"
+#include "policy/compile/tables.h"
 
 #define PLACE_COUNT 8
 

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "audit/writer.h"
+#include "log/store/accounts.h"
 #include "base/file.h"
 #include "base/wait.h"
 

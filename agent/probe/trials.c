@@ -5,8 +5,8 @@
 #include <linux/capability.h>
 #include <string.h>
 
-#include "audit/render.h"
-#include "bpf/endpoint.h"
+#include "event/render.h"
+#include "bpf/include/endpoint.h"
 #include "policy/address.h"
 
 #define ALLOWED BAILIFF__VERDICT__ALLOWED

@@ -4,10 +4,10 @@
  */
 #include <string.h>
 
-#include "audit/fields.h"
-#include "audit/writer.h"
-#include "policy/describe.h"
-#include "policy/load.h"
+#include "event/fields.h"
+#include "log/store/writer.h"
+#include "policy/load/describe.h"
+#include "policy/load/load.h"
 
 #define AT_ONCE 4
 

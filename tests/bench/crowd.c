@@ -4,11 +4,11 @@
  */
 #include <sys/resource.h>
 
-#include "policy/load.h"
-#include "sandbox/launch.h"
-#include "service/client.h"
-#include "service/start.h"
-#include "service/table_cache.h"
+#include "policy/load/load.h"
+#include "run/launch.h"
+#include "control/client.h"
+#include "control/start.h"
+#include "control/table_cache.h"
 
 /* The connection stays open, since the sandbox goes with it. */
 static int add_sandbox(const char *state_dir, const struct start *start, struct error *err)
@@ -40,7 +40,7 @@ static int gather(const struct policy_request *request, long count, struct error
 		return -1;
 	start.policy = policy;
 	start.tables = tables;
-	launch_settings(policy, 0, &start.settings);
+	start_settings(policy, 0, &start.settings);
 	while (count-- > 0)
 		if (add_sandbox(request->state_dir, &start, err) < 0)
 			return -1;

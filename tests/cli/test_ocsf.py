@@ -15,7 +15,7 @@ from logbook import HOSTILE, ROOT, Log
 
 SPECS = Path(os.environ.get("BAILIFF_SPECS", ROOT.parent / "shared/specs")) / "ocsf"
 NIST = "NIST SP 800-53 Rev 5"
-ACTIONS = [*re.findall(r'\] = \{ "(\w+)", "(\w+)" \}', (ROOT / "agent/audit/decode.c").read_text()),
+ACTIONS = [*re.findall(r'\] = \{ "(\w+)", "(\w+)" \}', (ROOT / "agent/workers/log/decode.c").read_text()),
            ("dns", "resolve"), ("file", "novel"), ("net", "novel")]
 TARGETS = [HOSTILE, b"", b"/", b"1x2x3x4:80", b"[::ffff:192.0.2.1]:0", b"192.0.2.1:99999", b"[",
            b"[2001:db8::1]", b"-99999999999999999999"]

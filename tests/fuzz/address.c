@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "policy/address.h"
-#include "policy/tables.h"
+#include "policy/compile/tables.h"
 
-#include "bpf/endpoint.h"
+#include "bpf/include/endpoint.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "evidence/bundle.h"
+#include "reports/evidence/bundle.h"
 
 #define REMEMBERED (1 << 20)
 

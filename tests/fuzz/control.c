@@ -1,7 +1,7 @@
 /* A request to the agent: its header, and then its body. */
-#include "service/control.h"
+#include "control/control.h"
 
-#include "bpf/abi.h"
+#include "bpf/include/abi.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* What a resolver sends the name gate, taken as the answer to its own question. */
 #include <assert.h>
 
-#include "dns/wire.h"
+#include "workers/net/wire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

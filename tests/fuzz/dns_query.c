@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "dns/wire.h"
+#include "workers/net/wire.h"
 #include "policy/names.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,8 +1,8 @@
 /* An event from the kernel, whose strings a workload chose, through to its rendering. */
 #include <string.h>
 
-#include "audit/decode.h"
-#include "audit/render.h"
+#include "workers/log/decode.h"
+#include "event/render.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

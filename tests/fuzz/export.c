@@ -1,8 +1,8 @@
 /* What an exporter reads besides the log: its cursor, its headers and a collector's answer. */
 #include <string.h>
 
-#include "export/cursor.h"
-#include "export/otlp.h"
+#include "log/query/cursor.h"
+#include "workers/export/otlp.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

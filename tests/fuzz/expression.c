@@ -1,7 +1,7 @@
 /* An operator's redaction pattern. One that is accepted must compile and run in little memory. */
 #include <stdint.h>
 
-#include "audit/redact.h"
+#include "secrets/redact.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

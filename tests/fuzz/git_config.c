@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "policy/git_config.h"
+#include "policy/survey/git_config.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

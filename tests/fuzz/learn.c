@@ -4,11 +4,11 @@
  */
 #include <string.h>
 
-#include "audit/fields.h"
-#include "learn/made.h"
-#include "learn/needs.h"
-#include "learn/recorded.h"
-#include "policy/recall.h"
+#include "event/fields.h"
+#include "reports/learn/made.h"
+#include "reports/learn/needs.h"
+#include "reports/learn/recorded.h"
+#include "policy/load/recall.h"
 
 #define OPERATION_LIMIT 16
 

@@ -7,12 +7,13 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "audit/logdir.h"
-#include "audit/reader.h"
-#include "audit/render.h"
-#include "audit/verify.h"
+#include "log/files.h"
+#include "log/query/reader.h"
+#include "event/render.h"
+#include "log/query/verify.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "log/store/writer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

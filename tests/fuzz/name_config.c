@@ -1,7 +1,7 @@
 /* A workload's resolv.conf and hosts file. */
 #include <assert.h>
 
-#include "dns/config.h"
+#include "host/resolver_files.h"
 #include "policy/names.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

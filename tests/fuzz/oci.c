@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "sandbox/oci.h"
+#include "attach/oci.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

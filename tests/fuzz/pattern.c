@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "policy/pattern.h"
-#include "policy/tables.h"
+#include "policy/compile/tables.h"
 
 /* Longer patterns can take a second to be refused, which would starve the fuzzer. */
 #define COMPILE_LIMIT 32

@@ -1,8 +1,8 @@
 /* Any bytes are refused with a place, or give a policy whose description loads as the same. */
 #include <string.h>
 
-#include "policy/describe.h"
-#include "policy/load.h"
+#include "policy/load/describe.h"
+#include "policy/load/load.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

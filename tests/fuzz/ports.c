@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "audit/ports.h"
+#include "reports/summary/ports.h"
 #include "base/memory.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

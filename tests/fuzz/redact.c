@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "audit/redact.h"
+#include "secrets/redact.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 
-#include "audit/held.h"
+#include "workers/log/pending_repeats.h"
 #include "base/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

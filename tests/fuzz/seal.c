@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <string.h>
 
-#include "audit/checkpoint.h"
-#include "evidence/manifest.h"
-#include "evidence/sums.h"
+#include "log/seal/checkpoint.h"
+#include "reports/evidence/manifest.h"
+#include "reports/evidence/sums.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

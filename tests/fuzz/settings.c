@@ -1,5 +1,5 @@
 /* The agent's settings file. */
-#include "service/settings.h"
+#include "settings/settings.h"
 
 #include <string.h>
 

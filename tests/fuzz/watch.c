@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "export/gather.h"
-#include "top/view.h"
+#include "workers/export/gather.h"
+#include "reports/top/view.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -14,13 +14,13 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "audit/fields.h"
+#include "event/fields.h"
 #include "kernel/host.h"
-#include "policy/load.h"
-#include "sandbox/cgroup.h"
-#include "sandbox/launch.h"
-#include "service/client.h"
-#include "service/start.h"
+#include "policy/load/load.h"
+#include "host/cgroup.h"
+#include "run/launch.h"
+#include "control/client.h"
+#include "control/start.h"
 
 #define SIDES 2
 #define ATTACH_EVERY 4
@@ -111,7 +111,7 @@ static int begin(struct member *member, struct error *err)
 		_exit(try_policy(member->side));
 	if (member->pid < 0)
 		return -1;
-	launch_settings(side->policy, 0, &start.settings);
+	start_settings(side->policy, 0, &start.settings);
 	if (!member->attached) {
 		request.kind_case = BAILIFF__REQUEST__KIND_START;
 		return start_send(member->agent, &start, &request, &request.start, NULL, err);

@@ -12,7 +12,7 @@
 #undef fail
 #define fail_test(format, ...) (print_error(format "\n", __VA_ARGS__), _fail(__FILE__, __LINE__))
 
-#include "policy/tables.h"
+#include "policy/compile/tables.h"
 
 struct policy *draft_new(void);
 void draft_free(struct policy *policy);

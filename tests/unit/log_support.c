@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "audit/mark.h"
+#include "log/store/mark.h"
 #include "base/file.h"
 
 #define TEMPLATE "/tmp/bailiff-log-XXXXXX"

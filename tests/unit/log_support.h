@@ -7,8 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "audit/reader.h"
-#include "audit/verify.h"
+#include "log/query/reader.h"
+#include "log/query/verify.h"
+#include "log/store/writer.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>

@@ -6,7 +6,7 @@
 #include "compile_support.h"
 #include "policy/address.h"
 
-#include "bpf/endpoint.h"
+#include "bpf/include/endpoint.h"
 
 static void rules_cover_their_endpoints(void **state)
 {

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "audit/fields.h"
-#include "audit/fold.h"
-#include "audit/held.h"
+#include "event/fields.h"
+#include "workers/log/fold.h"
+#include "workers/log/pending_repeats.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "tests/unit/log_support.h"

@@ -3,8 +3,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "audit/ports.h"
-#include "audit/summary.h"
+#include "reports/summary/ports.h"
+#include "reports/summary/summary.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>

@@ -1,12 +1,12 @@
 /* What the real writer notes of each segment, and the searches that rest on it. */
-#include "audit/index.h"
+#include "log/store/index.h"
 
 #include <string.h>
 #include <sys/wait.h>
 
-#include "audit/dropped.h"
-#include "audit/lookup.h"
-#include "audit/segment.h"
+#include "log/query/dropped.h"
+#include "log/query/lookup.h"
+#include "log/store/segment.h"
 #include "base/clock.h"
 #include "log_support.h"
 

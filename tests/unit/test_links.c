@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "policy/load.h"
+#include "policy/load/load.h"
 
 #define PIN "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "audit/segment.h"
+#include "log/store/segment.h"
 #include "tests/unit/log_support.h"
 
 static struct error err;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "audit/segment.h"
+#include "log/store/segment.h"
 #include "tests/unit/log_support.h"
 
 #define FIRST "0000000001.log"

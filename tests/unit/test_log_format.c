@@ -3,8 +3,8 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "audit/merkle.h"
-#include "audit/segment.h"
+#include "log/seal/merkle.h"
+#include "log/store/segment.h"
 #include "base/file.h"
 #include "tests/unit/log_support.h"
 

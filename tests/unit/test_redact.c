@@ -4,10 +4,10 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "audit/redact.h"
-#include "audit/secret_vars.h"
-#include "bpf/abi.h"
-#include "service/withheld.h"
+#include "secrets/redact.h"
+#include "secrets/variables.h"
+#include "bpf/include/abi.h"
+#include "daemon/withheld.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>

@@ -1,8 +1,8 @@
 /* What retention says of whose records it drops, and what a run's summary makes of that. */
 #include <string.h>
 
-#include "audit/dropped.h"
-#include "audit/summary.h"
+#include "log/query/dropped.h"
+#include "reports/summary/summary.h"
 #include "base/clock.h"
 #include "tests/unit/log_support.h"
 

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <uchar.h>
 
-#include "service/settings.h"
+#include "settings/settings.h"
 
 static void assert_reads(const void *text, size_t size)
 {

@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "service/table_cache.h"
+#include "control/table_cache.h"
 
 #define ROUNDS 600
 

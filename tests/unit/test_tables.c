@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "compile_support.h"
-#include "policy/load.h"
+#include "policy/load/load.h"
 
 #define RULE(index) (RULE_FIRST + (index))
 

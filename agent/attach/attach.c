@@ -1,0 +1,248 @@
+#include "attach/attach.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "event/fields.h"
+#include "secrets/variables.h"
+#include "event/started.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "kernel/host.h"
+#include "kernel/names.h"
+#include "policy/survey/visible_paths.h"
+#include "policy/load/recall.h"
+#include "host/cgroup.h"
+#include "host/process.h"
+#include "control/client.h"
+#include "control/start.h"
+
+#define ENVIRONMENT_LIMIT (8u << 20)
+#define UNMARKED "any from outside its cgroup escape the network rules until it is restarted"
+
+void list_not_applied(const struct policy *policy, struct strings *list)
+{
+	static const struct limits none;
+
+	if (policy->env_keep.count || policy->env_set.count)
+		strings_add(list, "env");
+	if (memcmp(&policy->limits, &none, sizeof(none)) != 0)
+		strings_add(list, "limits");
+	if (policy->deny_syscalls.count)
+		strings_add(list, "process.deny_syscalls");
+}
+
+int attach_load_policy(const struct policy_request *request, struct policy **out, struct error *err)
+{
+	AUTO(strings_clear) struct strings places = { 0 };
+	struct policy_request full = *request;
+
+	/* Neither our directory nor one that the workload went to may widen its policy. */
+	strings_add(&places, "WORKDIR=");
+	for (size_t i = 0; request->recorded_vars && i < request->recorded_vars->count; i++)
+		strings_add(&places, request->recorded_vars->items[i]);
+	full.recorded_vars = &places;
+	full.any_home = true;
+	full.root = request->root ? request->root : "/";
+	return policy_load(&full, out, err);
+}
+
+/* The kernel finds the sockets that were made inside by itself, but not those brought along. */
+static void tag_held_sockets(const struct pids *pids, uint64_t cgroup)
+{
+	struct name_maps maps;
+	struct error err;
+	size_t failed = 0;
+
+	/* Before a unit's start there are none, and we are confined by now. */
+	if (!pids->count)
+		return;
+	if (name_maps_open(&maps, &err) < 0) {
+		warn("cannot mark the sockets that are open already: %s; " UNMARKED, err.text);
+		return;
+	}
+	VEC_EACH (pid, pids) {
+		AUTO(descriptors_close) struct descriptors sockets = { 0 };
+
+		process_ip_sockets(*pid, &sockets);
+		VEC_EACH (socket, &sockets)
+			failed += kernel_tag_socket(&maps, *socket, cgroup, SOCKET_PLAIN) < 0;
+	}
+	name_maps_close(&maps);
+	if (failed)
+		warn("cannot mark %zu socket%s that the workload holds; " UNMARKED, failed,
+		     plural(failed));
+}
+
+static int send_attach(const struct attach_request *request, const struct start *start,
+		       struct error *err)
+{
+	AUTO_CLOSE int agent = client_connect_or_start(request->state_dir, err);
+	Bailiff__Request message = BAILIFF__REQUEST__INIT;
+	Bailiff__AttachRequest body = BAILIFF__ATTACH_REQUEST__INIT;
+
+	body.name = (char *)request->name;
+	body.cgroup = field_of(request->cgroup);
+	body.restarting = request->restarting;
+	message.kind_case = BAILIFF__REQUEST__KIND_ATTACH;
+	message.attach = &body;
+	return agent < 0 ? -1 : start_send(agent, start, &message, &body.start, NULL, err);
+}
+
+static bool is_own(const char *cgroup)
+{
+	AUTO_FREE char *own = NULL;
+	struct error ignored;
+
+	return process_cgroup(getpid(), &own, &ignored) == 0 && path_is_within(own, cgroup);
+}
+
+/* Adds the secret-named variables that the process was started with. */
+static void add_secret_variables(pid_t pid, struct strings *list)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/environ", pid), *text = NULL;
+	struct error ignored;
+	size_t size = 0;
+
+	file_read(AT_FDCWD, path, ENVIRONMENT_LIMIT, &text, &size, &ignored);
+	for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+		if (assignment_is_secret(text + at))
+			strings_add(list, text + at);
+}
+
+int attach_cgroup(const struct attach_request *request, struct policy **out, struct error *err)
+{
+	AUTO(strings_clear) struct strings not_applied = { 0 }, held = { 0 }, command = { 0 };
+	AUTO(name_config_clear) struct name_config names = { 0 };
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	AUTO(strings_clear) struct strings environment = { 0 };
+	AUTO(pids_clear) struct pids pids = { 0 };
+	struct policy_request loading = request->policy;
+	AUTO_FREE char *root = NULL;
+	struct start start;
+	pid_t pid;
+
+	if (host_check_root(err) < 0)
+		return -1;
+	/* Before a unit's start we are in its cgroup ourselves, and no workload is yet. */
+	if (!request->command && !(request->restarting && is_own(request->cgroup)))
+		cgroup_pids(request->cgroup, &pids);
+	pid = request->pid ? request->pid : pids.count ? pids.items[0] : getpid();
+	root = xasprintf("/proc/%d/root", pid);
+	loading.root = loading.root ? loading.root : root;
+	loading.pid = pid;
+	if (attach_load_policy(&loading, &policy, err) < 0 ||
+	    tables_compile(policy, &tables, err) < 0 ||
+	    (!request->names && name_config_read_root(root, &names, err) < 0))
+		return -1;
+	list_not_applied(policy, &not_applied);
+	processes_held_open(&pids, &held);
+	if (pids.count)
+		process_command(pid, &command);
+	/* Before a unit's start, we were given the unit's environment. */
+	if (!pids.count && request->restarting)
+		add_secret_variables(getpid(), &environment);
+	VEC_EACH (each, &pids)
+		add_secret_variables(*each, &environment);
+	start = (struct start){
+		.origin = request->origin,
+		.policy = policy,
+		.tables = tables,
+		.names = request->names ? request->names : &names,
+		.labels = request->labels,
+		.environment = request->environment ? request->environment : &environment,
+		.command = request->command ? request->command : &command,
+		.not_applied = &not_applied,
+		.held_open = &held,
+		.pid = pid,
+	};
+	process_ids(pid, &start.uid, &start.gid);
+	start.uid = request->uid ? *request->uid : start.uid;
+	start.gid = request->gid ? *request->gid : start.gid;
+	start_settings(policy, pid == getpid() ? 0 : pid, &start.settings);
+	if (send_attach(request, &start, err) < 0)
+		return -1;
+	tag_held_sockets(&pids, cgroup_id(request->cgroup));
+	*out = TAKE(policy);
+	return 0;
+}
+
+/* The next run, or the unit's next start, reads the policy that a reload has replaced. */
+static void list_earlier_files(const Bailiff__SandboxStart *start, struct strings *out)
+{
+	const struct strings rules = { start->rules, start->n_rules, 0 };
+	AUTO(json_decref_auto) json_t *recorded = recorded_policy(start);
+	AUTO(json_decref_auto) json_t *recalled = recall_gather(recorded, &rules);
+
+	recall_policy_files(recalled, out);
+}
+
+static int load_for(const Bailiff__Response *found, struct policy_request request,
+		    struct policy **out, struct error *err)
+{
+	const Bailiff__SandboxStart *start = found->sandboxes[0]->start->start;
+	const struct strings given = { start->given_vars, start->n_given_vars, 0 };
+	AUTO(strings_clear) struct strings vars = { 0 }, kept = { 0 }, earlier = { 0 };
+	AUTO(pids_clear) struct pids pids = { 0 };
+	AUTO_FREE char *cgroup = field_text(start->cgroup), *root = NULL;
+
+	/* The true values come last, and so replace the masked ones. */
+	for (size_t i = 0; i < start->n_vars; i++)
+		VEC_PUSH(&vars, pair_text(start->vars[i]));
+	for (size_t i = 0; i < found->n_vars; i++)
+		VEC_PUSH(&vars, field_text(found->vars[i]));
+	list_earlier_files(start, &earlier);
+	request.earlier_files = earlier;
+	request.recorded_vars = &vars;
+	request.recorded_given = &given;
+	request.reloading = true;
+	if (strcmp(start->origin, ORIGIN_RUN) != 0) {
+		cgroup_pids(cgroup, &pids);
+		request.pid = pids.count ? pids.items[0] : 0;
+		request.root = root =
+			xasprintf("/proc/%d/root", pids.count ? pids.items[0] : getpid());
+		return attach_load_policy(&request, out, err);
+	}
+	request.root = "/";
+	if (policy_load(&request, out, err) < 0)
+		return -1;
+	/* What shows through its private directories was settled when it started. */
+	for (size_t i = 0; i < start->n_kept; i++)
+		VEC_PUSH(&kept, field_text(start->kept[i]));
+	policy_keep_recorded(*out, &kept);
+	return 0;
+}
+
+int reload_sandbox(const char *name, const struct policy_request *request, struct policy **out,
+		   struct error *err)
+{
+	AUTO(response_free_auto) Bailiff__Response *found = NULL, *answer = NULL;
+	AUTO(strings_clear) struct strings not_applied = { 0 };
+	AUTO(name_config_clear) struct name_config names = { 0 };
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	Bailiff__Request message = BAILIFF__REQUEST__INIT;
+	Bailiff__ReloadRequest body = BAILIFF__RELOAD_REQUEST__INIT;
+	AUTO_CLOSE int agent = client_describe(request->state_dir, name, &found, err);
+	const Bailiff__Event *record = agent < 0 ? NULL : found->sandboxes[0]->start;
+	struct start start;
+
+	if (!record || load_for(found, *request, &policy, err) < 0 ||
+	    tables_compile(policy, &tables, err) < 0 || name_config_read_root("/", &names, err) < 0)
+		return -1;
+	list_not_applied(policy, &not_applied);
+	start = (struct start){ .origin = record->start->origin,
+				.policy = policy,
+				.tables = tables,
+				.names = &names,
+				.not_applied = &not_applied };
+	start_settings(policy, 0, &start.settings);
+	body.sandbox_id = record->sandbox_id;
+	message.kind_case = BAILIFF__REQUEST__KIND_RELOAD;
+	message.reload = &body;
+	if (start_send(agent, &start, &message, &body.start, &answer, err) < 0)
+		return -1;
+	*out = TAKE(policy);
+	return 0;
+}

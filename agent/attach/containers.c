@@ -1,0 +1,108 @@
+#include "attach/containers.h"
+
+#include <string.h>
+
+#include "host/cgroup.h"
+#include "host/process.h"
+#include "attach/attach.h"
+#include "control/client.h"
+#include "control/start.h"
+
+#define DEFAULT_CONTAINER_POLICY "container"
+
+static int choose_policy(const struct container *container,
+			 const struct container_settings *settings, struct policy_request *request,
+			 struct error *err)
+{
+	const char **name = &request->name;
+
+	if (!*name)
+		*name = settings->policy ? settings->policy : DEFAULT_CONTAINER_POLICY;
+	if (!container->policy || strcmp(container->policy, *name) == 0)
+		return 0;
+	VEC_EACH (choice, &settings->choices)
+		if (strcmp(*choice, container->policy) == 0) {
+			*name = *choice;
+			request->more = (struct strings){ 0 };
+			return 0;
+		}
+	return fail(err,
+		    "the annotation " POLICY_ANNOTATION " asks for " QUOTED ", which is not among "
+		    "containers.choices in the host's agent.yaml",
+		    container->policy);
+}
+
+/* The process will be trusted, so it had better still be the runtime's. */
+static int check_stage(const struct container *container, const char *cgroup, struct error *err)
+{
+	AUTO_FREE char *root = xasprintf("/proc/%d/root", container->pid);
+
+	if (namespace_of(container->pid, "mnt") == namespace_of(getpid(), "mnt") ||
+	    same_file(container->root, "/"))
+		return fail(err, "the container has no mount namespace or root of its own; "
+				 "use `bailiff run` for a workload on the host's files");
+	if (!same_file(root, "/"))
+		return fail(err,
+			    "the container has started already; make this a createRuntime hook");
+	if (!cgroup_holds_only(cgroup, container->pid))
+		return fail(err,
+			    "the container shares the cgroup %s with other processes; have the "
+			    "runtime give it one of its own, on cgroup v2",
+			    cgroup);
+	return 0;
+}
+
+/* `crun run` adopts every orphan beneath it, and would wait for the agent as the agent for it. */
+static int check_agent(struct error *err)
+{
+	AUTO(strings_clear) struct strings words = { 0 };
+	AUTO_CLOSE int agent = -1;
+	const char *verb;
+
+	process_command(getppid(), &words);
+	if (!words.count || strncmp(basename(words.items[0]), "crun", strlen("crun")) != 0)
+		return 0;
+	VEC_PUSH(&words, NULL);
+	verb = runtime_call_parse(words.items + 1).verb;
+	if (!verb || strcmp(verb, "run") != 0 || (agent = client_connect(NULL, err)) >= 0)
+		return 0;
+	return fail(err, "under `crun run` a hook cannot start the agent; run `bailiff agent` "
+			 "first, or use `bailiff oci-runtime`");
+}
+
+static int open_own_file(const struct container *container, const char *mounted, const char *path)
+{
+	return mounted ? open_in_root("/", mounted) : open_in_root(container->root, path);
+}
+
+int container_confine(const struct container *container, const struct container_settings *settings,
+		      const struct policy_request *policy, struct error *err)
+{
+	AUTO_CLOSE int resolv_conf =
+		open_own_file(container, container->resolv_conf, "/etc/resolv.conf");
+	AUTO_CLOSE int hosts = open_own_file(container, container->hosts, "/etc/hosts");
+	AUTO(name_config_clear) struct name_config names = { 0 };
+	AUTO(policy_free_auto) struct policy *loaded = NULL;
+	AUTO_FREE char *cgroup = NULL, *name = sandbox_name_from(container->id);
+	struct attach_request request = {
+		.state_dir = policy->state_dir,
+		.name = name,
+		.origin = ORIGIN_CONTAINER,
+		.pid = container->pid,
+		.policy = *policy,
+		.names = &names,
+		.command = &container->command,
+		.environment = &container->environment,
+		.uid = &container->uid,
+		.gid = &container->gid,
+	};
+
+	request.policy.root = container->root;
+	if (choose_policy(container, settings, &request.policy, err) < 0 ||
+	    process_cgroup(container->pid, &cgroup, err) < 0 ||
+	    check_stage(container, cgroup, err) < 0 || check_agent(err) < 0 ||
+	    name_config_read(resolv_conf, hosts, &names, err) < 0)
+		return -1;
+	request.cgroup = cgroup;
+	return attach_cgroup(&request, &loaded, err);
+}

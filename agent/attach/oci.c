@@ -1,0 +1,259 @@
+#include "attach/oci.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/text.h"
+
+/* Fewer digits always fit jansson's integers. */
+#define LONG_NUMBER_DIGITS 19
+
+static size_t number_length(const char *text, size_t size)
+{
+	size_t length = 0;
+
+	while (length < size && text[length] && strchr("-+.eE0123456789", text[length]))
+		length++;
+	return length;
+}
+
+/* Limits and seccomp masks can pass what jansson holds, so they go through it as marked strings. */
+static char *quote_long_numbers(const char *text, size_t size, const char *mark)
+{
+	char *result = NULL;
+	size_t length;
+	FILE *out = open_memstream(&result, &length);
+	bool quoted = false;
+
+	for (size_t at = 0; out && at < size; at++) {
+		size_t digits = quoted ? 0 : number_length(text + at, size - at);
+
+		if (digits) {
+			fprintf(out, digits < LONG_NUMBER_DIGITS ? "%.0s%.*s" : "\"%s%.*s\"", mark,
+				(int)digits, text + at);
+			at += digits - 1;
+			continue;
+		}
+		fputc(text[at], out);
+		if (quoted && text[at] == '\\' && at + 1 < size)
+			fputc(text[++at], out);
+		else if (text[at] == '"')
+			quoted = !quoted;
+	}
+	if (!out || fclose(out) != 0)
+		abort();
+	return result;
+}
+
+static void unquote_long_numbers(char *text, const char *mark)
+{
+	char *out = text;
+
+	for (const char *at = text; *at;) {
+		if (*at != '"' || strncmp(at + 1, mark, strlen(mark)) != 0) {
+			*out++ = *at++;
+			continue;
+		}
+		for (at += 1 + strlen(mark); *at != '"';)
+			*out++ = *at++;
+		at++;
+	}
+	*out = '\0';
+}
+
+static json_t *parse(const char *text, size_t size, const char *mark, struct error *err)
+{
+	AUTO_FREE char *safe = quote_long_numbers(text, size, mark);
+	json_error_t fault;
+	AUTO(json_decref_auto) json_t *root = json_loads(safe, JSON_ALLOW_NUL, &fault);
+
+	if (!root)
+		error_set(err, 0, "line %d: %s", fault.line, fault.text);
+	else if (!json_is_object(root))
+		error_set(err, 0, "it is not a JSON object");
+	else
+		return TAKE(root);
+	return NULL;
+}
+
+static char *copy_of(const json_t *string)
+{
+	return json_is_string(string) ? xstrdup(json_string_value(string)) : NULL;
+}
+
+int container_read_state(const char *text, size_t size, struct container *out, struct error *err)
+{
+	AUTO(json_decref_auto) json_t *state = parse(text, size, "", err);
+	json_int_t pid = json_integer_value(json_object_get(state, "pid"));
+
+	if (!state)
+		return -1;
+	out->id = copy_of(json_object_get(state, "id"));
+	out->bundle = copy_of(json_object_get(state, "bundle"));
+	out->policy =
+		copy_of(json_object_get(json_object_get(state, "annotations"), POLICY_ANNOTATION));
+	if (!out->id || !*out->id || !out->bundle || out->bundle[0] != '/' || pid < 1 ||
+	    pid > INT_MAX)
+		return fail(err, "it lacks the container's id, pid or bundle");
+	out->pid = pid;
+	return 0;
+}
+
+static char *in_bundle(const struct container *container, const json_t *path)
+{
+	const char *text = json_string_value(path);
+
+	if (!text)
+		return NULL;
+	return text[0] == '/' ? xstrdup(text) : xasprintf("%s/%s", container->bundle, text);
+}
+
+/* The last mount is the one on top. */
+static char *source_of(const struct container *container, const json_t *config, const char *path)
+{
+	const json_t *mount, *source = NULL;
+	size_t i;
+
+	json_array_foreach (json_object_get(config, "mounts"), i, mount) {
+		const char *destination = json_string_value(json_object_get(mount, "destination"));
+
+		if (destination && strcmp(destination, path) == 0)
+			source = json_object_get(mount, "source");
+	}
+	return in_bundle(container, source);
+}
+
+int container_read_config(const char *text, size_t size, struct container *out, struct error *err)
+{
+	AUTO(json_decref_auto) json_t *config = parse(text, size, "", err);
+	const json_t *process = json_object_get(config, "process"), *word;
+	const json_t *user = json_object_get(process, "user");
+	size_t i;
+
+	if (!config)
+		return -1;
+	out->root = in_bundle(out, json_object_get(json_object_get(config, "root"), "path"));
+	if (!out->root)
+		return fail(err, "it has no root.path");
+	out->resolv_conf = source_of(out, config, "/etc/resolv.conf");
+	out->hosts = source_of(out, config, "/etc/hosts");
+	out->uid = json_integer_value(json_object_get(user, "uid"));
+	out->gid = json_integer_value(json_object_get(user, "gid"));
+	json_array_foreach (json_object_get(process, "args"), i, word)
+		if (json_is_string(word))
+			strings_add(&out->command, json_string_value(word));
+	json_array_foreach (json_object_get(process, "env"), i, word)
+		if (json_is_string(word))
+			strings_add(&out->environment, json_string_value(word));
+	return 0;
+}
+
+void container_clear(struct container *container)
+{
+	free(container->id);
+	free(container->bundle);
+	free(container->policy);
+	free(container->root);
+	free(container->resolv_conf);
+	free(container->hosts);
+	strings_clear(&container->command);
+	strings_clear(&container->environment);
+}
+
+/* Makes it if it is missing or null. NULL if it is of another type. */
+static json_t *member(json_t *object, const char *key, json_t *empty)
+{
+	AUTO(json_decref_auto) json_t *owned = empty;
+	json_t *found = json_object_get(object, key);
+
+	if (found && !json_is_null(found))
+		return json_typeof(found) == json_typeof(empty) ? found : NULL;
+	return json_object_set(object, key, owned) == 0 ? owned : NULL;
+}
+
+static bool is_our_hook(const json_t *hook)
+{
+	const json_t *args = json_object_get(hook, "args");
+	const char *program = json_string_value(json_array_get(args, 0));
+	const char *verb = json_string_value(json_array_get(args, 1));
+
+	return program && verb && strcmp(program, "bailiff") == 0 && strcmp(verb, "oci-hook") == 0;
+}
+
+int config_add_hook(const char *text, size_t size, const struct strings *hook, char **out,
+		    struct error *err)
+{
+	AUTO(json_decref_auto) json_t *config = NULL, *args = json_pack("[s]", "bailiff");
+	AUTO_FREE char *mark = NULL;
+	uint8_t random[16];
+	json_t *hooks;
+
+	if (getrandom(random, sizeof(random), 0) < 0)
+		return fail_errno(err, "cannot get random bytes");
+	mark = text_hex(random, sizeof(random));
+	config = parse(text, size, mark, err);
+	if (!config)
+		return -1;
+	hooks = member(member(config, "hooks", json_object()), "createRuntime", json_array());
+	if (!hooks)
+		return fail(err, "its hooks.createRuntime is not a list");
+	/* A bundle can be used again, and a sandbox is made only once. */
+	for (size_t i = json_array_size(hooks); i-- > 0;)
+		if (is_our_hook(json_array_get(hooks, i)))
+			json_array_remove(hooks, i);
+	for (size_t i = 1; i < hook->count; i++)
+		if (json_array_append_new(args, json_string(hook->items[i])) < 0)
+			return fail(err, "it cannot hold %s, which is not UTF-8", hook->items[i]);
+	if (json_array_append_new(
+		    hooks, json_pack("{s:s, s:O}", "path", hook->items[0], "args", args)) < 0)
+		return fail(err, "it cannot hold %s, which is not UTF-8", hook->items[0]);
+	*out = json_dumps(config, JSON_COMPACT);
+	if (!*out)
+		abort();
+	unquote_long_numbers(*out, mark);
+	return 0;
+}
+
+/* If words[*at] is the option, returns its value and leaves *at on the last word of it. */
+static const char *option_value(char *const *words, size_t *at, const char *name)
+{
+	const char *word = words[*at] + strspn(words[*at], "-");
+	size_t length = strlen(name);
+
+	if (word == words[*at] || strncmp(word, name, length) != 0)
+		return NULL;
+	if (word[length] == '=')
+		return word + length + 1;
+	if (word[length])
+		return length == 1 && word == words[*at] + 1 && word[1] == '/' ? word + 1 : NULL;
+	return words[*at + 1] ? words[++*at] : NULL;
+}
+
+struct runtime_call runtime_call_parse(char *const *words)
+{
+	static const char *const valued[] = { "root", "log-format",     "log-level",
+					      "criu", "cgroup-manager", "rootless" };
+	struct runtime_call call = { 0 };
+	const char *value;
+	size_t at = 0;
+
+	for (; words[at] && words[at][0] == '-'; at++) {
+		if ((value = option_value(words, &at, "log"))) {
+			call.log = value;
+			continue;
+		}
+		for (size_t i = 0; i < COUNT(valued) && !option_value(words, &at, valued[i]);)
+			i++;
+	}
+	call.verb = words[at];
+	for (at += call.verb != NULL; words[at]; at++) {
+		if ((value = option_value(words, &at, "bundle")) ||
+		    (value = option_value(words, &at, "b")))
+			call.bundle = value;
+		else if ((value = option_value(words, &at, "config")) ||
+			 (value = option_value(words, &at, "f")))
+			call.config = value;
+	}
+	return call;
+}

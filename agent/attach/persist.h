@@ -1,0 +1,11 @@
+/* Confining every later start of a systemd service. */
+#pragma once
+
+#include "attach/attach.h"
+
+/* Loads the policy as each start will, and refuses one that a workload could change by then. */
+int persist_check(const char *unit, const struct policy_request *request, struct policy **out,
+		  struct error *err);
+/* `policy` is from persist_check(). The request's cgroup, if it has one, is confined already. */
+int persist_unit(const char *unit, const struct attach_request *request,
+		 const struct policy *policy, struct error *err);

@@ -1,0 +1,36 @@
+/* A command's side of the control socket. */
+#pragma once
+
+#include "control/control.h"
+
+#define START_WAIT_MS 300000
+
+/*
+ * Returns a connection to the agent that is running, with its greeting if `hello` is not NULL.
+ * Where there is none, the code is ENOENT.
+ */
+int client_connect(Bailiff__Response **hello, struct error *err);
+/* Returns a connection to an agent of this build that logs to `state_dir`, starting one if need be.
+ */
+int client_connect_or_start(const char *state_dir, struct error *err);
+/* The same for a `run` whose agent has gone, and may have been upgraded. */
+int client_reconnect(const char *state_dir, struct error *err);
+/* The same for a command that has nothing to do without a sandbox: ENOENT if there is none. */
+int client_connect_if_needed(const char *state_dir, struct error *err);
+
+/* Connects for a request about a sandbox. Returns the connection; ESRCH if there is no such one. */
+int client_call_about(const char *state_dir, const char *name, const Bailiff__Request *request,
+		      Bailiff__Response **out, struct error *err);
+/* The same to ask for its start record, which is `(*out)->sandboxes[0]->start`. */
+int client_describe(const char *state_dir, const char *name, Bailiff__Response **out,
+		    struct error *err);
+
+/*
+ * `out` may be NULL. The code is ECONNRESET if the agent has gone, and 0 if it refuses. After a
+ * wait that was given up, the connection is of no more use.
+ */
+int client_call(int agent, const Bailiff__Request *request, Bailiff__Response **out,
+		struct error *err);
+/* For a request that has no arguments. */
+int client_ask(int agent, Bailiff__Request__KindCase kind, Bailiff__Response **out,
+	       struct error *err);

@@ -1,0 +1,174 @@
+#include "control/start.h"
+
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "event/fields.h"
+#include "secrets/variables.h"
+#include "policy/load/describe.h"
+#include "host/process.h"
+#include "control/client.h"
+#include "control/digest_rules.h"
+#include "policy/environment.h"
+
+struct pairs {
+	Bailiff__Pair **items;
+	size_t count, capacity;
+};
+
+static void pairs_clear(struct pairs *pairs)
+{
+	VEC_EACH (pair, pairs) {
+		free((*pair)->key);
+		free(*pair);
+	}
+	free(pairs->items);
+}
+
+/* The values point into `list`, whose items are NAME=VALUE. */
+static Bailiff__Pair **pairs_fill(struct pairs *pairs, const struct strings *list, size_t *count)
+{
+	VEC_EACH (item, list) {
+		Bailiff__Pair *pair = xcalloc(1, sizeof(*pair));
+		size_t length = strcspn(*item, "=");
+
+		bailiff__pair__init(pair);
+		pair->key = xmemdup(*item, length);
+		pair->value = field_of(*item + length + 1);
+		VEC_PUSH(pairs, pair);
+	}
+	*count = pairs->count;
+	return pairs->items;
+}
+
+static const struct strings *or_empty(const struct strings *list)
+{
+	static const struct strings none;
+
+	return list ? list : &none;
+}
+
+static char **texts(const struct strings *list, size_t *count)
+{
+	*count = or_empty(list)->count;
+	return or_empty(list)->items;
+}
+
+/* The caller's shell may have put a secret in the command that the workload is not given. */
+static void add_typed_secrets(const struct strings *command, struct strings *secrets)
+{
+	AUTO(strings_clear) struct strings own = { 0 };
+	struct strings environment = { .items = environ };
+
+	while (environ && environ[environment.count])
+		environment.count++;
+	secret_values_add(&environment, &own);
+	VEC_EACH (value, &own)
+		VEC_EACH (word, command)
+			if (strstr(*word, *value))
+				strings_add(secrets, *value);
+}
+
+static void list_secrets(const struct start *start, struct strings *secrets)
+{
+	AUTO(strings_clear) struct strings environment = { 0 };
+
+	if (strcmp(start->origin, ORIGIN_RUN) == 0 && start->command) {
+		environment_list(start->policy, &environment);
+		add_typed_secrets(start->command, secrets);
+	}
+	secret_values_add(&environment, secrets);
+	secret_values_add(or_empty(start->environment), secrets);
+	secret_values_add(or_empty(start->labels), secrets);
+	secret_values_add(&start->policy->vars, secrets);
+	strings_sort_unique(secrets);
+}
+
+int start_send(int agent, const struct start *start, const Bailiff__Request *request,
+	       Bailiff__StartRequest **slot, Bailiff__Response **out, struct error *err)
+{
+	const struct policy *policy = start->policy;
+	Bailiff__SandboxStart record = BAILIFF__SANDBOX_START__INIT;
+	Bailiff__StartRequest message = BAILIFF__START_REQUEST__INIT;
+	AUTO(pairs_clear) struct pairs labels = { 0 }, vars = { 0 }, namespaces = { 0 };
+	AUTO(strings_clear) struct strings namespace_list = { 0 }, secrets = { 0 };
+	AUTO_FREE char *json = policy_json(policy);
+	AUTO_FREE char **rules = xcalloc(policy->rules.count, sizeof(*rules));
+	AUTO_FREE ProtobufCBinaryData *words = fields_of(or_empty(start->command));
+	AUTO_FREE ProtobufCBinaryData *held = fields_of(or_empty(start->held_open));
+	AUTO_FREE ProtobufCBinaryData *kept = fields_of(&policy->kept);
+	AUTO_FREE ProtobufCBinaryData *values = NULL;
+	int result;
+
+	pins_prepare(policy);
+	VEC_EACH (rule, &policy->rules)
+		rules[record.n_rules++] = rule->text;
+	namespaces_list(start->pid, &namespace_list);
+	record.origin = (char *)start->origin;
+	record.policy_name = policy->name;
+	record.mode = policy->audit ? "audit" : "enforce";
+	record.policy = field_of(json);
+	record.rules = rules;
+	record.labels = pairs_fill(&labels, or_empty(start->labels), &record.n_labels);
+	record.vars = pairs_fill(&vars, &policy->vars, &record.n_vars);
+	record.given_vars = texts(&policy->given_vars, &record.n_given_vars);
+	record.namespaces = pairs_fill(&namespaces, &namespace_list, &record.n_namespaces);
+	record.command = words;
+	record.n_command = or_empty(start->command)->count;
+	record.kept = kept;
+	record.n_kept = policy->kept.count;
+	record.held_open = held;
+	record.n_held_open = or_empty(start->held_open)->count;
+	record.not_applied = texts(start->not_applied, &record.n_not_applied);
+	record.resolvers = texts(&start->names->resolvers, &record.n_resolvers);
+	record.search = texts(&start->names->search, &record.n_search);
+	record.pid = start->pid;
+	record.uid = start->uid;
+	record.gid = start->gid;
+
+	list_secrets(start, &secrets);
+	message.secrets = values = fields_of(&secrets);
+	message.n_secrets = secrets.count;
+	message.unstored_vars = texts(&policy->unstored_vars, &message.n_unstored_vars);
+	message.record = &record;
+	message.hosts = field_of(start->names->hosts);
+	if (start->tables->in_file && slot == &request->start) {
+		message.table_fd = start->tables->fd;
+		message.table_id = start->tables->id;
+	} else {
+		message.table = (ProtobufCBinaryData){ start->tables->count * sizeof(union cell),
+						       (uint8_t *)start->tables->cells };
+	}
+	message.settings =
+		(ProtobufCBinaryData){ sizeof(start->settings), (uint8_t *)&start->settings };
+	*slot = &message;
+	result = client_call(agent, request, out, err);
+	*slot = NULL;
+	return result;
+}
+
+void start_settings(const struct policy *policy, pid_t pid, struct sandbox *settings)
+{
+	*settings = (struct sandbox){
+		.capabilities = policy_capabilities(policy),
+		.weakenings = policy->weakenings,
+		.audit = policy->audit,
+		.deny_on_loss = policy->deny_on_loss,
+		.filtered = policy->deny_syscalls.count != 0,
+		.audit_reads = policy->audit_files,
+		.audit_writes = policy->audit_files,
+	};
+	for (int fd = 0; pid && fd < STREAM_COUNT; fd++) {
+		AUTO_FREE char *path = xasprintf("/proc/%d/fd/%d", pid, fd);
+		struct stat status, link;
+
+		/* The link's own mode is the descriptor's access. */
+		if (stat(path, &status) == 0 && lstat(path, &link) == 0)
+			settings->streams[fd] = (struct stream){
+				.inode = status.st_ino,
+				.device = major(status.st_dev) << 20 | minor(status.st_dev),
+				.readable = (link.st_mode & S_IRUSR) != 0,
+				.writable = (link.st_mode & S_IWUSR) != 0,
+			};
+	}
+}

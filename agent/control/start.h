@@ -1,0 +1,33 @@
+/* What a command tells the agent to have a cgroup confined, or its policy replaced. */
+#pragma once
+
+#include "bpf/include/abi.h"
+#include "host/resolver_files.h"
+#include "policy/compile/tables.h"
+#include "control/control.h"
+
+#define ORIGIN_RUN "run"
+#define ORIGIN_ATTACH "attach"
+#define ORIGIN_CONTAINER "container"
+
+/* Any of the lists may be NULL. */
+struct start {
+	const char *origin;
+	const struct policy *policy;
+	const struct tables *tables;
+	struct sandbox settings;
+	const struct name_config *names;
+	const struct strings *labels;      /* NAME=VALUE */
+	const struct strings *environment; /* likewise; `run`'s workload has its policy's */
+	const struct strings *command, *not_applied, *held_open;
+	pid_t pid; /* a process of the workload, for its namespaces */
+	uid_t uid;
+	gid_t gid;
+};
+
+/* Sends `request`, after pointing `*slot`, which is a part of it, at the message for `start`. */
+int start_send(int agent, const struct start *start, const Bailiff__Request *request,
+	       Bailiff__StartRequest **slot, Bailiff__Response **out, struct error *err);
+
+/* What the kernel must know besides the table. The streams are those of `pid`, unless it is 0. */
+void start_settings(const struct policy *policy, pid_t pid, struct sandbox *settings);

@@ -1,0 +1,142 @@
+#include "daemon/coverage.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "kernel/programs.h"
+#include "host/cgroup.h"
+#include "daemon/registry.h"
+
+/*
+ * For an agent that cannot start, and so cannot tell which sandboxes only audit. The next that can
+ * will find the skips, and record the gap.
+ */
+static void freeze_all(void)
+{
+	AUTO(strings_clear) struct strings paths = { 0 };
+	struct error ignored;
+
+	cgroup_list(&paths);
+	cgroup_list_attached(&paths);
+	VEC_EACH (path, &paths)
+		cgroup_write(*path, "cgroup.freeze", "1", &ignored);
+}
+
+/* The new programs count from 0, and what the old ones missed must not go with them. */
+static int upgrade(struct error *err)
+{
+	AUTO(skips_close_auto) struct skips *old = NULL;
+	struct skip_counts missed;
+
+	if (programs_check_sound(err) < 0) {
+		freeze_all();
+		return add_context(err, "the running sandboxes are frozen");
+	}
+	if (skips_open(&old, err) < 0 || programs_install(true, err) < 0)
+		return -1;
+	missed = skips_total(old);
+	return skips_note((struct skip_counts){ -missed.judging, -missed.observing }, err);
+}
+
+int coverage_open(struct coverage *coverage, struct error *err)
+{
+	enum pin_state state = programs_state();
+	bool in_use = state == PINS_OTHER_BUILD && cgroup_count_running();
+
+	if (state != PINS_OURS && (in_use ? upgrade(err) : programs_install(false, err)) < 0)
+		return -1;
+	return skips_open(&coverage->skips, err);
+}
+
+void coverage_close(struct coverage *coverage)
+{
+	skips_close_auto(&coverage->skips);
+}
+
+static void freeze(struct registry *registry)
+{
+	struct entry *entry;
+	struct error err;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order)
+		if (entry->live && !entry->cause &&
+		    strcmp(entry->live->start->start->mode, "audit") != 0 &&
+		    cgroup_write(entry->path, "cgroup.freeze", "1", &err) < 0)
+			error_print(&err);
+}
+
+/* Returns whether the log has it all. */
+static bool report_gap(struct registry *registry, const char *cause)
+{
+	struct log_note note = { "gap", "", 0, cause };
+	struct entry *entry;
+	struct error err;
+	bool whole;
+
+	freeze(registry);
+	warn("%s; the enforcing sandboxes are frozen", cause);
+	registry_collect(registry);
+	whole = log_append_note(registry->log, &note, &err) == 0;
+	TAILQ_FOREACH (entry, &registry->entries, in_order)
+		if (entry->live)
+			whole &= registry_append_loss(registry, entry, "gap", 0, cause, &err) == 0;
+	return log_sync(registry->log, &err) == 0 && whole;
+}
+
+/*
+ * An observer decides nothing, so the most that a skipped run costs is one event. The kernel does
+ * not say whose call it was, so each sandbox may have lost it.
+ */
+static void report_unobserved(struct registry *registry, uint64_t count)
+{
+	static const char cause[] = "the kernel skipped a program that only records, on calls "
+				    "that may have been this sandbox's";
+	/* After an upgrade that was cut short, the number is not known. */
+	uint64_t lost = count > INT64_MAX ? 1 : count;
+	struct entry *entry;
+	struct error err;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order) {
+		if (!entry->live)
+			continue;
+		if (entry->lifted) {
+			entry->final.produced += lost;
+			entry->final.lost += lost;
+		} else if (skips_charge(entry->cgroup, lost, &err) < 0) {
+			error_print(&err);
+		}
+		/* If the log has no room now, the sandbox's counts keep the loss for later. */
+		registry_append_loss(registry, entry, "lost", lost, cause, &err);
+	}
+	if (skips_note((struct skip_counts){ .observing = count }, &err) < 0)
+		error_print(&err);
+}
+
+void coverage_check(struct registry *registry)
+{
+	struct coverage *coverage = &registry->coverage;
+	struct skip_counts skips = skips_new(coverage->skips);
+	uint64_t skipped = skips.judging;
+	struct error err;
+
+	if (skips.observing)
+		report_unobserved(registry, skips.observing);
+	if (programs_check_sound(&err) == 0)
+		coverage->unsound = false;
+	else if (!coverage->unsound)
+		coverage->unsound = report_gap(registry, err.text);
+	if (skipped) {
+		AUTO_FREE char *cause =
+			skipped > INT64_MAX
+				? xstrdup("an upgrade was cut short, and the count of skipped "
+					  "calls lost")
+				: xasprintf("the kernel skipped bailiff's programs on %" PRIu64
+					    " call%s",
+					    skipped, plural(skipped));
+
+		if (report_gap(registry, cause) &&
+		    skips_note((struct skip_counts){ .judging = skipped }, &err) < 0)
+			error_print(&err);
+	}
+}

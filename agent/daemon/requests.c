@@ -1,0 +1,224 @@
+#include "daemon/requests.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "event/fields.h"
+#include "base/build.h"
+#include "daemon/selftest.h"
+#include "daemon/attached.h"
+#include "daemon/probe_records.h"
+#include "control/table_cache.h"
+
+static int await_end(struct connection *connection, struct entry *entry, const char *cause,
+		     int status)
+{
+	registry_end(connection->server->registry, entry, cause, status);
+	connection->awaited = entry;
+	server_step(connection->server);
+	return LATER;
+}
+
+static void own(struct connection *connection, struct entry *entry)
+{
+	connection->owned = entry;
+	entry->owned = true;
+}
+
+static int handle_create(struct connection *connection, const char *name,
+			 Bailiff__Response *response, struct error *err)
+{
+	struct entry *entry;
+
+	if (connection->owned)
+		return fail(err, "this connection has a sandbox already");
+	if (registry_create(connection->server->registry, name, NULL, &entry, err) < 0)
+		return -1;
+	own(connection, entry);
+	response->sandbox_id = entry->id;
+	response->cgroup = field_of(entry->path);
+	return 0;
+}
+
+static int handle_start(struct connection *connection, Bailiff__StartRequest *request,
+			Bailiff__Response *response, struct error *err)
+{
+	AUTO(tables_free_auto) struct tables *cached = NULL;
+	Bailiff__StartRequest whole = *request;
+	struct log_position position;
+
+	if (!connection->owned)
+		return fail(err, "the sandbox was ended before it started");
+	if (request->table_id) {
+		if (table_cache_borrow(connection->peer, request->table_fd, request->table_id,
+				       &cached, err) < 0)
+			return -1;
+		whole.table = (ProtobufCBinaryData){ cached->count * sizeof(union cell),
+						     (uint8_t *)cached->cells };
+		memcpy(whole.settings.data + offsetof(struct sandbox, table), &cached->id,
+		       sizeof(cached->id));
+	}
+	if (registry_start(connection->server->registry, connection->owned, &whole, &position,
+			   err) < 0)
+		return -1;
+	response->segment = position.segment;
+	response->offset = position.offset;
+	return 0;
+}
+
+/* One that has ended meanwhile is no error: its record is whole, which is all that is left to ask.
+ */
+static int handle_claim(struct connection *connection, const char *id, struct error *err)
+{
+	struct entry *entry = registry_find(connection->server->registry, id);
+
+	if (connection->owned || (entry && entry->owned && !entry->cause))
+		return fail(err, "the sandbox %s has an owner", id);
+	if (entry)
+		own(connection, entry);
+	return 0;
+}
+
+static int handle_kill(struct connection *connection, const char *name, Bailiff__Response *response)
+{
+	struct entry *entry = registry_find(connection->server->registry, name);
+
+	response->missing = !entry;
+	return entry ? await_end(connection, entry, "killed", 128 + SIGKILL) : 0;
+}
+
+static struct entry *find_live(struct registry *registry, const char *id, struct error *err)
+{
+	struct entry *entry = registry_find(registry, id);
+
+	if (entry && entry->live && !entry->cause)
+		return entry;
+	error_set(err, 0, "the sandbox has ended");
+	return NULL;
+}
+
+static int handle_reload(struct registry *registry, Bailiff__ReloadRequest *request,
+			 struct error *err)
+{
+	struct entry *entry = find_live(registry, request->sandbox_id, err);
+
+	return entry ? attached_reload(registry, entry, request->start, err) : -1;
+}
+
+static int handle_detach(struct connection *connection, const char *id, struct error *err)
+{
+	struct entry *entry = find_live(connection->server->registry, id, err);
+
+	if (!entry)
+		return -1;
+	if (!entry->attached)
+		return fail(err,
+			    "%s belongs to a `bailiff run`, and is confined for life; "
+			    "`bailiff kill` ends it",
+			    entry->name);
+	registry_lift(connection->server->registry, entry, "detached");
+	return await_end(connection, entry, "detached", -1);
+}
+
+static int handle_describe(struct connection *connection, const char *name,
+			   Bailiff__Response *response, struct error *err)
+{
+	struct entry *entry = find_live(connection->server->registry, name, err);
+	Bailiff__LiveSandbox described = BAILIFF__LIVE_SANDBOX__INIT, *list = &described;
+	Bailiff__Response whole = *response;
+	AUTO_FREE ProtobufCBinaryData *vars = NULL;
+
+	response->missing = !entry;
+	if (!entry)
+		return 0;
+	described.start = (Bailiff__Event *)entry->live->start;
+	whole.sandboxes = &list;
+	whole.n_sandboxes = 1;
+	whole.vars = vars = fields_of(&withheld_of(entry)->vars);
+	whole.n_vars = withheld_of(entry)->vars.count;
+	connection_respond(connection, &whole, NULL);
+	return LATER;
+}
+
+/* Start records go without their policies, which can be megabytes each. */
+static int handle_list(struct connection *connection, Bailiff__Response *response)
+{
+	struct registry *registry = connection->server->registry;
+	struct row {
+		Bailiff__LiveSandbox live;
+		Bailiff__Event event;
+		Bailiff__SandboxStart start;
+		Bailiff__Totals totals;
+	};
+	AUTO_FREE struct row *rows = xcalloc(registry->count, sizeof(*rows));
+	AUTO_FREE Bailiff__LiveSandbox **list = xcalloc(registry->count, sizeof(*list));
+	struct entry *entry;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order) {
+		struct row *row = &rows[response->n_sandboxes];
+		const struct live_sandbox *live = entry->live;
+
+		if (!live)
+			continue;
+		*row = (struct row){ BAILIFF__LIVE_SANDBOX__INIT, *live->start, *live->start->start,
+				     BAILIFF__TOTALS__INIT };
+		row->start.policy.len = row->start.n_rules = row->start.n_held_open = 0;
+		row->event.start = &row->start;
+		row->totals = live->totals;
+		row->live.start = &row->event;
+		row->live.totals = &row->totals;
+		list[response->n_sandboxes++] = &row->live;
+	}
+	response->sandboxes = list;
+	connection_respond(connection, response, NULL);
+	return LATER;
+}
+
+int request_handle(struct connection *connection, const Bailiff__Request *request,
+		   Bailiff__Response *response, struct error *err)
+{
+	struct server *server = connection->server;
+
+	switch (request->kind_case) {
+	case BAILIFF__REQUEST__KIND_HELLO:
+		response->build = (char *)build_id();
+		response->state_dir = field_of(server->options.state_dir);
+		response->pid = getpid();
+		response->on_demand = server->options.on_demand;
+		return 0;
+	case BAILIFF__REQUEST__KIND_RETIRE:
+		response->busy = !server->options.on_demand || server->registry->count;
+		connection->retiring = !response->busy;
+		return 0;
+	case BAILIFF__REQUEST__KIND_CREATE:
+		return handle_create(connection, request->create, response, err);
+	case BAILIFF__REQUEST__KIND_START:
+		return handle_start(connection, request->start, response, err);
+	case BAILIFF__REQUEST__KIND_CLAIM:
+		return handle_claim(connection, request->claim, err);
+	case BAILIFF__REQUEST__KIND_FINISH:
+		if (!connection->owned)
+			return 0;
+		return await_end(connection, connection->owned, request->finish->cause,
+				 request->finish->status);
+	case BAILIFF__REQUEST__KIND_KILL:
+		return handle_kill(connection, request->kill, response);
+	case BAILIFF__REQUEST__KIND_ATTACH:
+		server_step(server);
+		return attached_start(server->registry, request->attach, err);
+	case BAILIFF__REQUEST__KIND_RELOAD:
+		return handle_reload(server->registry, request->reload, err);
+	case BAILIFF__REQUEST__KIND_DETACH:
+		return handle_detach(connection, request->detach, err);
+	case BAILIFF__REQUEST__KIND_LIST:
+		return handle_list(connection, response);
+	case BAILIFF__REQUEST__KIND_DESCRIBE:
+		return handle_describe(connection, request->describe, response, err);
+	case BAILIFF__REQUEST__KIND_PROBE:
+		return probe_serve(server->registry, request->probe, response, err);
+	case BAILIFF__REQUEST__KIND_SELFTEST:
+		return selftest(server->registry->kernel, err);
+	default:
+		return fail(err, "the agent does not know this request");
+	}
+}

@@ -1,0 +1,194 @@
+/* The control socket: its connections, and the framing of what they send. */
+#include "daemon/server.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "base/resident.h"
+#include "daemon/requests.h"
+
+#define STEP_MIN_US 1000
+#define STEP_MAX_US 100000
+
+void connection_respond(struct connection *connection, Bailiff__Response *response,
+			const struct error *err)
+{
+	size_t size;
+	AUTO_FREE uint8_t *bytes = NULL;
+
+	if (err)
+		response->error = (char *)err->text;
+	bytes = control_pack(&response->base, &size);
+	bufferevent_write(connection->stream, bytes, size);
+}
+
+static void on_end(void *context, const struct entry *entry, const struct error *trouble)
+{
+	struct server *server = context;
+	struct connection *connection;
+
+	LIST_FOREACH (connection, &server->connections, link) {
+		Bailiff__Response response = BAILIFF__RESPONSE__INIT;
+
+		if (connection->owned == entry)
+			connection->owned = NULL;
+		if (connection->awaited == entry) {
+			connection->awaited = NULL;
+			connection_respond(connection, &response, trouble);
+		}
+	}
+}
+
+static void on_step(evutil_socket_t fd, short what, void *context)
+{
+	struct server *server = context;
+	struct timeval pause = { .tv_usec = server->step_us };
+
+	(void)fd, (void)what;
+	registry_step(server->registry);
+	if (server_is_idle(server) && TAKE_AS(server->has_worked, false))
+		resident_trim_heap();
+	if (!server->registry->ending)
+		return;
+	evtimer_add(server->step, &pause);
+	if (server->step_us < STEP_MAX_US)
+		server->step_us *= 2;
+}
+
+void server_step(struct server *server)
+{
+	server->step_us = STEP_MIN_US;
+	event_active(server->step, EV_TIMEOUT, 0);
+}
+
+static void connection_free(struct connection *connection)
+{
+	LIST_REMOVE(connection, link);
+	bufferevent_free(connection->stream);
+	free(connection);
+}
+
+/* A sandbox goes with its `run`, however that ends. */
+static void on_hangup(struct bufferevent *stream, short what, void *context)
+{
+	struct connection *connection = context;
+
+	(void)stream, (void)what;
+	if (connection->owned) {
+		registry_end(connection->server->registry, connection->owned, "abandoned", -1);
+		server_step(connection->server);
+	}
+	connection_free(connection);
+}
+
+static void on_readable(struct bufferevent *stream, void *context)
+{
+	struct connection *connection = context;
+	struct evbuffer *input = bufferevent_get_input(stream);
+
+	while (evbuffer_get_length(input) >= CONTROL_HEADER_SIZE) {
+		AUTO(request_free_auto) Bailiff__Request *request = NULL;
+		Bailiff__Response response = BAILIFF__RESPONSE__INIT;
+		struct error err;
+		size_t size;
+		int result;
+
+		if (connection->awaited ||
+		    control_size(evbuffer_pullup(input, CONTROL_HEADER_SIZE), &size, &err) < 0) {
+			on_hangup(stream, 0, connection);
+			return;
+		}
+		if (evbuffer_get_length(input) < CONTROL_HEADER_SIZE + size)
+			return;
+		result = control_parse_request(evbuffer_pullup(input, CONTROL_HEADER_SIZE + size) +
+						       CONTROL_HEADER_SIZE,
+					       size, &request, &err);
+		evbuffer_drain(input, CONTROL_HEADER_SIZE + size);
+		if (result == 0)
+			result = request_handle(connection, request, &response, &err);
+		/* The connection's end is the answer, so that nobody else is served in between. */
+		if (connection->retiring)
+			event_base_loopbreak(connection->server->loop);
+		else if (result != LATER)
+			connection_respond(connection, &response, result < 0 ? &err : NULL);
+	}
+}
+
+static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
+		      int length, void *context)
+{
+	struct server *server = context;
+	struct connection *connection;
+	struct bufferevent *stream = NULL;
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	(void)listener, (void)address, (void)length;
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == 0)
+		stream = bufferevent_socket_new(server->loop, fd, BEV_OPT_CLOSE_ON_FREE);
+	if (!stream) {
+		close(fd);
+		return;
+	}
+	connection = xcalloc(1, sizeof(*connection));
+	connection->server = server;
+	connection->stream = stream;
+	connection->peer = peer.pid;
+	server->has_worked = true;
+	LIST_INSERT_HEAD(&server->connections, connection, link);
+	bufferevent_setcb(stream, on_readable, NULL, on_hangup, connection);
+	bufferevent_enable(stream, EV_READ);
+}
+
+int server_open(struct event_base *loop, struct registry *registry,
+		const struct server_options *options, struct server **out, struct error *err)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX, .sun_path = CONTROL_SOCKET };
+	AUTO_FREE struct server *server = xcalloc(1, sizeof(*server));
+
+	*server = (struct server){ .loop = loop, .registry = registry, .options = *options };
+	unlink(CONTROL_SOCKET);
+	server->listener = evconnlistener_new_bind(
+		loop, on_accept, server, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, SOMAXCONN,
+		(struct sockaddr *)&address, sizeof(address));
+	if (!server->listener)
+		return fail_errno(err, "cannot listen on " CONTROL_SOCKET);
+	server->step = evtimer_new(loop, on_step, server);
+	registry->on_end = on_end;
+	registry->context = server;
+	/* Loading the programs and the keys touches megabytes that serving does not. */
+	resident_shed_start_up();
+	*out = TAKE(server);
+	return 0;
+}
+
+/* As much as fits without waiting. A `run` that lacks its answer would start another agent. */
+static void send_owed(struct connection *connection)
+{
+	struct evbuffer *output = bufferevent_get_output(connection->stream);
+	size_t size = evbuffer_get_length(output);
+
+	if (size)
+		send(bufferevent_getfd(connection->stream), evbuffer_pullup(output, -1), size,
+		     MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void server_close(struct server *server)
+{
+	unlink(CONTROL_SOCKET);
+	evconnlistener_free(server->listener);
+	while (!LIST_EMPTY(&server->connections)) {
+		send_owed(LIST_FIRST(&server->connections));
+		connection_free(LIST_FIRST(&server->connections));
+	}
+	event_free(server->step);
+	free(server);
+}
+
+bool server_is_idle(const struct server *server)
+{
+	return LIST_EMPTY(&server->connections) && !server->registry->count;
+}

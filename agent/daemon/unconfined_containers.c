@@ -1,0 +1,75 @@
+#include "daemon/unconfined_containers.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "event/fields.h"
+#include "base/file.h"
+#include "kernel/host.h"
+#include "host/cgroup.h"
+
+#define CONTAINER_ID_DIGITS 64
+
+/* Docker, Podman, containerd and CRI-O all put the id last, or before ".scope". */
+static bool names_container(const char *name)
+{
+	const char *dash = strrchr(name, '-'), *id = dash ? dash + 1 : name;
+
+	return strspn(id, "0123456789abcdef") == CONTAINER_ID_DIGITS && !strstr(name, "conmon") &&
+	       (!id[CONTAINER_ID_DIGITS] || strcmp(id + CONTAINER_ID_DIGITS, ".scope") == 0);
+}
+
+static bool has_sandbox(const struct registry *registry, const char *path)
+{
+	const struct entry *entry;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order)
+		if (path_is_within(entry->path, path))
+			return true;
+	return false;
+}
+
+static bool report(struct registry *registry, const char *path)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	struct error err;
+
+	event.type = "agent";
+	event.action = "unconfined";
+	event.target = field_of(path);
+	event.detail = "a container is running without a sandbox";
+	warn("%s: %s", event.detail, path);
+	return log_append(registry->log, &event, &err) == 0;
+}
+
+void census_take(struct census *census, struct registry *registry)
+{
+	AUTO(strings_clear) struct strings paths = { 0 };
+	AUTO(json_decref_auto) json_t *earlier = TAKE(census->seen);
+	AUTO_FREE char *root = NULL;
+	struct error ignored;
+
+	census->seen = json_object();
+	if (host_cgroup_root(&root, &ignored) == 0)
+		cgroup_children(root, &paths);
+	for (size_t i = 0; i < paths.count; i++) {
+		const char *path = paths.items[i];
+		uint64_t id = cgroup_id(path);
+		AUTO_FREE char *key = xasprintf("%" PRIu64, id);
+		const json_t *known = json_object_get(earlier, key);
+
+		if (registry_find_cgroup(registry, id) || cgroup_is_empty(path))
+			continue;
+		if (!names_container(basename(path)))
+			cgroup_children(path, &paths);
+		else if (!has_sandbox(registry, path))
+			json_object_set_new(census->seen, key,
+					    json_boolean(json_is_true(known) ||
+							 (known && report(registry, path))));
+	}
+}
+
+void census_clear(struct census *census)
+{
+	json_decref(census->seen);
+}

@@ -1,0 +1,41 @@
+/* Copying records, and between C strings and their `bytes` fields. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "event.pb-c.h"
+
+/* The detail of an operation that the policy forbids, and that would have failed without it. */
+#define DETAIL_REFUSED_FIRST "the kernel refused it first"
+
+/* Points at `text`, which may be NULL. */
+static inline ProtobufCBinaryData field_of(const char *text)
+{
+	return (ProtobufCBinaryData){ text ? strlen(text) : 0, (uint8_t *)text };
+}
+
+/* A new array that points at the strings. */
+static inline ProtobufCBinaryData *fields_of(const struct strings *list)
+{
+	ProtobufCBinaryData *fields = xcalloc(list->count, sizeof(*fields));
+
+	for (size_t i = 0; i < list->count; i++)
+		fields[i] = field_of(list->items[i]);
+	return fields;
+}
+
+/* A new string. */
+static inline char *field_text(ProtobufCBinaryData field)
+{
+	return xmemdup(field.data, field.len);
+}
+
+/* For bailiff__event__free_unpacked(). */
+static inline Bailiff__Event *event_copy(const Bailiff__Event *event)
+{
+	AUTO_FREE uint8_t *bytes = xcalloc(bailiff__event__get_packed_size(event), 1);
+
+	return bailiff__event__unpack(NULL, bailiff__event__pack(event, bytes), bytes);
+}

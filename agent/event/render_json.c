@@ -1,0 +1,311 @@
+#include <string.h>
+
+#include "event/fields.h"
+#include "event/render.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+const char *verdict_name(Bailiff__Verdict verdict)
+{
+	switch (verdict) {
+	case BAILIFF__VERDICT__NO_VERDICT:
+		return "";
+	case BAILIFF__VERDICT__ALLOWED:
+		return "allowed";
+	case BAILIFF__VERDICT__DENIED:
+		return "denied";
+	case BAILIFF__VERDICT__WOULD_DENY:
+		return "would-deny";
+	default:
+		return "unknown";
+	}
+}
+
+/* Each setter leaves out what is empty, but for numbers. */
+static void set_bytes(json_t *object, const char *key, ProtobufCBinaryData value)
+{
+	if (value.len)
+		json_set_bytes(object, key, value.data, value.len);
+}
+
+/* protobuf-c does not check that a string is UTF-8. */
+static void set_string(json_t *object, const char *key, const char *value)
+{
+	if (value && *value)
+		json_set_bytes(object, key, value, strlen(value));
+}
+
+static void set_hex(json_t *object, const char *key, ProtobufCBinaryData value)
+{
+	AUTO_FREE char *hex = text_hex(value.data, value.len);
+
+	set_string(object, key, hex);
+}
+
+static json_t *number(uint64_t value)
+{
+	return json_integer(value > INT64_MAX ? INT64_MAX : (json_int_t)value);
+}
+
+static void set_number(json_t *object, const char *key, uint64_t value)
+{
+	json_object_set_new_nocheck(object, key, number(value));
+}
+
+static void set_flag(json_t *object, const char *key, bool value)
+{
+	if (value)
+		json_object_set_new_nocheck(object, key, json_true());
+}
+
+static void set_list(json_t *object, const char *key, const ProtobufCBinaryData *items,
+		     size_t count)
+{
+	AUTO_FREE char *exact_key = NULL;
+	json_t *list = json_array();
+	bool valid = true;
+
+	for (size_t i = 0; i < count; i++) {
+		json_array_append_new(list, json_text(items[i].data, items[i].len));
+		valid = valid && utf8_valid(items[i].data, items[i].len);
+	}
+	json_object_set_new(object, key, list);
+	if (valid)
+		return;
+	exact_key = xasprintf("%s_base64", key);
+	list = json_array();
+	for (size_t i = 0; i < count; i++)
+		json_array_append_new(list, json_base64(items[i].data, items[i].len));
+	json_object_set_new(object, exact_key, list);
+}
+
+static void set_words(json_t *object, const char *key, char *const *words, size_t count)
+{
+	AUTO_FREE ProtobufCBinaryData *fields =
+		fields_of(&(struct strings){ .items = (char **)words, .count = count });
+
+	if (count)
+		set_list(object, key, fields, count);
+}
+
+/* A key cannot have a _base64 twin, so one that is not UTF-8 is escaped. */
+static char *as_key(const char *text)
+{
+	return utf8_valid(text, strlen(text)) ? xstrdup(text) : text_escape(text, strlen(text));
+}
+
+static void set_pairs(json_t *object, const char *key, Bailiff__Pair *const *pairs, size_t count)
+{
+	json_t *map = json_object();
+
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *name = as_key(pairs[i]->key);
+
+		json_set_bytes(map, name, pairs[i]->value.data, pairs[i]->value.len);
+	}
+	json_object_set_new(object, key, map);
+}
+
+static void add_exec(json_t *object, const Bailiff__Exec *exec)
+{
+	set_list(object, "args", exec->args, exec->n_args);
+	set_flag(object, "args_truncated", exec->args_truncated);
+	set_bytes(object, "script", exec->script);
+	set_bytes(object, "interpreter", exec->interpreter);
+	set_hex(object, "sha256", exec->sha256);
+	set_flag(object, "sha256_unreliable", exec->sha256_unreliable);
+}
+
+static void add_start(json_t *object, const Bailiff__SandboxStart *start)
+{
+	json_t *policy = json_loadb((const char *)start->policy.data, start->policy.len,
+				    JSON_ALLOW_NUL, NULL);
+
+	set_string(object, "policy_name", start->policy_name);
+	set_string(object, "mode", start->mode);
+	if (policy)
+		json_object_set_new(object, "policy", policy);
+	else
+		set_bytes(object, "policy", start->policy);
+	set_pairs(object, "labels", start->labels, start->n_labels);
+	set_pairs(object, "vars", start->vars, start->n_vars);
+	set_list(object, "command", start->command, start->n_command);
+	set_number(object, "pid", start->pid);
+	set_number(object, "uid", start->uid);
+	set_number(object, "gid", start->gid);
+	set_bytes(object, "cgroup", start->cgroup);
+	set_pairs(object, "namespaces", start->namespaces, start->n_namespaces);
+	set_string(object, "origin", start->origin);
+	set_words(object, "not_applied", start->not_applied, start->n_not_applied);
+	if (start->n_held_open)
+		set_list(object, "held_open", start->held_open, start->n_held_open);
+	set_words(object, "resolvers", start->resolvers, start->n_resolvers);
+	set_words(object, "search", start->search, start->n_search);
+	if (start->cgroup_id)
+		set_number(object, "cgroup_id", start->cgroup_id);
+	if (start->n_kept)
+		set_list(object, "kept", start->kept, start->n_kept);
+	if (start->table) {
+		AUTO_FREE char *table = text_hex(&start->table, sizeof(start->table));
+
+		set_string(object, "table", table);
+	}
+	set_string(object, "host", start->host);
+}
+
+json_t *totals_json(const Bailiff__Totals *totals)
+{
+	json_t *sums = json_object();
+
+	set_number(sums, "allowed", totals->allowed);
+	set_number(sums, "denied", totals->denied);
+	set_number(sums, "would_deny", totals->would_deny);
+	set_number(sums, "quiet", totals->quiet);
+	set_number(sums, "lost", totals->lost);
+	if (totals->probed)
+		set_number(sums, "probed", totals->probed);
+	if (totals->gaps)
+		set_number(sums, "gaps", totals->gaps);
+	return sums;
+}
+
+static void add_totals(json_t *object, const Bailiff__Totals *totals)
+{
+	json_t *hits = json_object();
+
+	for (size_t i = 0; i < totals->n_hits; i++) {
+		AUTO_FREE char *rule = as_key(totals->hits[i]->rule);
+
+		set_number(hits, rule, totals->hits[i]->count);
+	}
+	json_object_set_new(object, "totals", totals_json(totals));
+	json_object_set_new(object, "hits", hits);
+}
+
+static void add_end(json_t *object, const Bailiff__SandboxEnd *end)
+{
+	set_string(object, "cause", end->cause);
+	json_object_set_new(object, "status", json_integer(end->status));
+	if (end->totals)
+		add_totals(object, end->totals);
+	set_hex(object, "records_digest", end->records_digest);
+}
+
+static void add_agent(json_t *object, const Bailiff__AgentInfo *agent)
+{
+	set_string(object, "version", agent->version);
+	set_string(object, "kernel", agent->kernel);
+	set_string(object, "host", agent->host);
+	set_string(object, "boot_id", agent->boot_id);
+	set_number(object, "pid", agent->pid);
+	set_words(object, "hooks", agent->hooks, agent->n_hooks);
+	set_string(object, "method", agent->method);
+	set_hex(object, "sha256", agent->sha256);
+}
+
+/* An object of its own, so that its verdict is not taken for one on the workload. */
+static void add_probe(json_t *record, const Bailiff__Probe *probe)
+{
+	json_t *object = json_object();
+
+	set_number(object, "pid", probe->pid);
+	set_string(object, "operation", probe->operation);
+	set_string(object, "verdict", verdict_name(probe->verdict));
+	set_string(object, "trial", probe->trial);
+	set_string(object, "area", probe->area);
+	set_string(object, "expected", verdict_name(probe->expected));
+	if (*probe->trial || probe->error)
+		json_object_set_new(object, "error", json_integer(probe->error));
+	if (probe->event_seq)
+		set_number(object, "event_seq", probe->event_seq);
+	set_string(object, "outcome", probe->outcome);
+	json_object_set_new(record, "probe", object);
+}
+
+static json_t *shares_json(Bailiff__Share *const *shares, size_t count)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < count; i++) {
+		json_t *object = json_object();
+
+		set_string(object, "sandbox", shares[i]->sandbox);
+		set_string(object, "sandbox_id", shares[i]->sandbox_id);
+		set_number(object, "records", shares[i]->records);
+		set_number(object, "bytes", shares[i]->bytes);
+		json_array_append_new(list, object);
+	}
+	return list;
+}
+
+static void add_retention(json_t *object, const Bailiff__Retention *retention)
+{
+	char time[TIME_TEXT_SIZE];
+
+	json_object_set_new(object, "dropped",
+			    shares_json(retention->dropped, retention->n_dropped));
+	set_flag(object, "incomplete", retention->incomplete);
+	if (retention->latest)
+		set_string(object, "latest", time_format(retention->latest, 9, time));
+	json_object_set_new(object, "largest",
+			    shares_json(retention->largest, retention->n_largest));
+	set_number(object, "bytes", retention->bytes);
+}
+
+static void add_actor(json_t *object, const Bailiff__Actor *actor)
+{
+	set_number(object, "pid", actor->pid);
+	set_number(object, "ppid", actor->ppid);
+	set_number(object, "uid", actor->uid);
+	set_bytes(object, "exe", actor->exe);
+}
+
+json_t *event_json(const Bailiff__Event *event, const char *log_id)
+{
+	json_t *object = json_object();
+	char time[TIME_TEXT_SIZE];
+
+	set_string(object, "log_id", log_id);
+	set_number(object, "seq", event->seq);
+	set_string(object, "time", time_format(event->time, 9, time));
+	set_string(object, "sandbox", event->sandbox);
+	set_string(object, "sandbox_id", event->sandbox_id);
+	if (event->sandbox_seq)
+		set_number(object, "sandbox_seq", event->sandbox_seq);
+	set_string(object, "type", event->type);
+	set_string(object, "action", event->action);
+	/* A decision has a target even where the kernel could name none. */
+	if (event->target.len || event->verdict)
+		json_set_bytes(object, "target", event->target.data, event->target.len);
+	set_bytes(object, "destination", event->destination);
+	set_flag(object, "directory", event->directory);
+	set_flag(object, "made", event->made);
+	set_bytes(object, "name", event->name);
+	set_words(object, "addresses", event->addresses, event->n_addresses);
+	set_string(object, "verdict", verdict_name(event->verdict));
+	set_string(object, "rule", event->rule);
+	set_hex(object, "policy_digest", event->policy_digest);
+	if (event->count)
+		set_number(object, "count", event->count);
+	if (event->last_time)
+		set_string(object, "last_time", time_format(event->last_time, 9, time));
+	set_flag(object, "mixed_pids", event->mixed_pids);
+	if (event->actor)
+		add_actor(object, event->actor);
+	set_flag(object, "quiet", event->quiet);
+	set_string(object, "protocol", event->protocol);
+	set_string(object, "detail", event->detail);
+	if (event->exec)
+		add_exec(object, event->exec);
+	if (event->start)
+		add_start(object, event->start);
+	if (event->end)
+		add_end(object, event->end);
+	if (event->agent)
+		add_agent(object, event->agent);
+	if (event->probe)
+		add_probe(object, event->probe);
+	if (event->retention)
+		add_retention(object, event->retention);
+	return object;
+}

@@ -1,0 +1,66 @@
+#include "event/started.h"
+
+#include "event/fields.h"
+
+bool start_has_label(const Bailiff__SandboxStart *start, const char *label)
+{
+	size_t length = strcspn(label, "=");
+	const char *value = label[length] ? label + length + 1 : NULL;
+
+	for (size_t i = 0; i < start->n_labels; i++) {
+		const Bailiff__Pair *pair = start->labels[i];
+
+		if (strncmp(pair->key, label, length) != 0 || pair->key[length])
+			continue;
+		if (!value || (pair->value.len == strlen(value) &&
+			       (!*value || memcmp(pair->value.data, value, pair->value.len) == 0)))
+			return true;
+	}
+	return false;
+}
+
+const char *start_origin(const Bailiff__SandboxStart *start)
+{
+	return *start->origin ? start->origin : "run";
+}
+
+char *pair_text(const Bailiff__Pair *pair)
+{
+	AUTO_FREE char *value = field_text(pair->value);
+
+	return xasprintf("%s=%s", pair->key, value);
+}
+
+json_t *recorded_policy(const Bailiff__SandboxStart *start)
+{
+	return json_loadb((const char *)start->policy.data, start->policy.len, 0, NULL);
+}
+
+json_t *recorded_get(const json_t *policy, const char *key)
+{
+	size_t length = strcspn(key, ".");
+	json_t *section = json_object_getn(policy, key, length);
+
+	return key[length] ? json_object_get(section, key + length + 1) : section;
+}
+
+bool recorded_is(const json_t *policy, const char *key, const char *value)
+{
+	const char *text = json_string_value(recorded_get(policy, key));
+
+	return text && strcmp(text, value) == 0;
+}
+
+bool rule_is_of_kind(const char *text, enum rule_kind kind)
+{
+	size_t length = strlen(rule_kind_name(kind));
+
+	return strncmp(text, rule_kind_name(kind), length) == 0 && text[length] == ':';
+}
+
+char *rule_of(unsigned number, const Bailiff__SandboxStart *start)
+{
+	if (number < RULE_FIRST)
+		return (char *)reason_name(number);
+	return number - RULE_FIRST < start->n_rules ? start->rules[number - RULE_FIRST] : "unknown";
+}

@@ -1,0 +1,56 @@
+#include "event/totals.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+bool event_is_coverage_gap(const Bailiff__Event *event)
+{
+	return is(event->action, "gap") && (is(event->type, "loss") || is(event->type, "agent"));
+}
+
+bool event_is_hole(const Bailiff__Event *event)
+{
+	return is(event->type, "loss") || event_is_coverage_gap(event);
+}
+
+bool totals_add(Bailiff__Totals *totals, const Bailiff__Event *event)
+{
+	switch (event->verdict) {
+	case BAILIFF__VERDICT__ALLOWED:
+		totals->allowed += event->count;
+		return true;
+	case BAILIFF__VERDICT__DENIED:
+		totals->denied += event->count;
+		break;
+	case BAILIFF__VERDICT__WOULD_DENY:
+		totals->would_deny += event->count;
+		break;
+	default:
+		if (event->probe && is(event->action, "event"))
+			totals->probed += event->count;
+		else if (is(event->type, "loss") && event->count && !event_is_coverage_gap(event))
+			totals->lost += event->count;
+		else if (is(event->type, "loss"))
+			totals->gaps++;
+		return false;
+	}
+	totals->quiet += event->quiet ? event->count : 0;
+	return true;
+}
+
+Bailiff__Totals totals_without_hits(const Bailiff__Totals *totals)
+{
+	Bailiff__Totals copy = *totals;
+
+	copy.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&bailiff__totals__descriptor);
+	copy.hits = NULL;
+	copy.n_hits = 0;
+	return copy;
+}
+
+uint64_t totals_operations(const Bailiff__Totals *totals)
+{
+	return totals->allowed + totals->denied + totals->would_deny + totals->lost +
+	       totals->probed;
+}

@@ -1,8 +1,0 @@
-#include "evidence/embedded.h"
-
-#define EMBED(name, path)                                                                          \
-	__asm__(".pushsection .rodata\n.globl " #name "\n" #name ": .incbin \"" path               \
-		"\"\n.byte 0\n.popsection")
-
-EMBED(embedded_controls, "schemas/controls.json");
-EMBED(embedded_style, "agent/evidence/report.css");

@@ -1,0 +1,104 @@
+#include "log/query/host_status.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/statvfs.h>
+
+#include "log/query/lookup.h"
+#include "event/totals.h"
+
+const char *const pulse_types[] = { "file", "exec", "net", "dns", "process", "other" };
+const char *const pulse_verdicts[] = { "allowed", "denied", "would-deny", "quiet" };
+
+void pulse_init(struct pulse *pulse, const char *state_dir)
+{
+	*pulse = (struct pulse){ .follower =
+					 follower_new(state_dir, log_find_recent(state_dir, 1)) };
+}
+
+void pulse_clear(struct pulse *pulse)
+{
+	follower_free(TAKE(pulse->follower));
+}
+
+static bool is_record(const Bailiff__Event *event, const char *type, const char *action)
+{
+	return strcmp(event->type, type) == 0 && (!action || strcmp(event->action, action) == 0);
+}
+
+static void count_decision(struct pulse_counts *counts, const Bailiff__Event *event)
+{
+	size_t type = 0, verdict = event->verdict - BAILIFF__VERDICT__ALLOWED;
+
+	while (type < PULSE_TYPES - 1 && !is_record(event, pulse_types[type], NULL))
+		type++;
+	if (verdict < PULSE_VERDICTS - 1)
+		counts->operations[type][verdict && event->quiet ? PULSE_VERDICTS - 1 : verdict] +=
+			event->count;
+}
+
+static void count(struct pulse *pulse, const Bailiff__Event *event)
+{
+	pulse->seq = event->seq;
+	if (event->verdict) {
+		count_decision(&pulse->counts, event);
+	} else if (is_record(event, "loss", "lost")) {
+		pulse->counts.lost += event->count;
+		pulse->last_loss = event->time;
+	} else if (event_is_hole(event) || is_record(event, "agent", "recover") ||
+		   is_record(event, "agent", "renew")) {
+		pulse->counts.gaps++;
+		pulse->last_gap = event->time;
+	} else if (is_record(event, "agent", "alarm")) {
+		pulse->last_alarm = event->time;
+	} else if (is_record(event, "sandbox", "start")) {
+		pulse->counts.sandboxes++;
+	} else if (is_record(event, "agent", "start") && !pulse->caught_up) {
+		/* An earlier agent's denials, counted again, would look like a burst. */
+		pulse->counts = (struct pulse_counts){ 0 };
+	}
+}
+
+bool pulse_next(struct pulse *pulse, struct log_item *item)
+{
+	struct error err;
+	int result;
+
+	while ((result = follower_next(pulse->follower, item, &err)) < 0) {
+		pulse->fault = err;
+		if (err.code != EBADMSG)
+			return false;
+	}
+	if (result == 0) {
+		pulse->caught_up = true;
+		return false;
+	}
+	pulse->fault.code = 0;
+	pulse->fault.text[0] = '\0';
+	if (item->event)
+		count(pulse, item->event);
+	else if (item->header)
+		pulse->seq = item->header->first_seq - 1;
+	else if (item->checkpoint)
+		pulse->signed_seq = pulse->seq;
+	return true;
+}
+
+void pulse_catch_up(struct pulse *pulse)
+{
+	struct log_item item;
+
+	while (pulse_next(pulse, &item))
+		;
+}
+
+void pulse_disk(const struct pulse *pulse, uint64_t *available, uint64_t *size)
+{
+	AUTO_FREE char *path = xasprintf("%s/log", pulse->follower->state_dir);
+	struct statvfs disk;
+
+	if (statvfs(path, &disk) < 0)
+		disk = (struct statvfs){ 0 };
+	*available = (uint64_t)disk.f_bavail * disk.f_frsize;
+	*size = (uint64_t)disk.f_blocks * disk.f_frsize;
+}

@@ -1,0 +1,204 @@
+#include "log/query/lookup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "log/store/index.h"
+#include "log/store/segment.h"
+#include "base/file.h"
+
+struct search {
+	const char *wanted;
+	char *id;       /* the best so far */
+	uint64_t start; /* the seq of its start record, or 0 if only later ones were seen */
+	struct log_position first;
+};
+
+static void consider(struct search *search, const Bailiff__Event *event,
+		     struct log_position position)
+{
+	uint64_t start = position.segment && event_starts_sandbox(event) ? event->seq : 0;
+
+	if (!*event->sandbox_id || (search->id && start <= search->start) ||
+	    (strcmp(event->sandbox, search->wanted) != 0 &&
+	     strcmp(event->sandbox_id, search->wanted) != 0))
+		return;
+	free(search->id);
+	search->id = xstrdup(event->sandbox_id);
+	search->start = start;
+	search->first = start ? position : (struct log_position){ 0 };
+}
+
+static void consider_live(struct search *search, const Bailiff__Frame *frame)
+{
+	if (frame->kind_case != BAILIFF__FRAME__KIND_HEADER)
+		return;
+	for (size_t i = 0; i < frame->header->n_live; i++)
+		if (frame->header->live[i]->start)
+			consider(search, frame->header->live[i]->start, (struct log_position){ 0 });
+}
+
+static int search_segment(const struct log_dir *dir, uint64_t number, struct search *search,
+			  struct error *err)
+{
+	AUTO(segment_close_auto) struct segment *segment = NULL;
+
+	if (segment_open(dir, number, &segment, err) < 0)
+		return -1;
+	for (;;) {
+		struct log_position position = { number, segment->offset };
+		int result;
+
+		consider_live(search, segment->frame);
+		result = segment_read(segment, err);
+		while (result < 0 && err->code == EBADMSG && segment_skip_damage(segment))
+			result = segment_read(segment, err);
+		if (result != SEGMENT_FRAME)
+			return result < 0 ? -1 : 0;
+		if (segment->event)
+			consider(search, segment->event, position);
+	}
+}
+
+/* What the next segment's header says of this one, or NULL. It lasts as long as `*next`. */
+static const Bailiff__SegmentIndex *read_index(const struct log_dir *dir, uint64_t number,
+					       struct segment **next)
+{
+	struct error ignored;
+
+	if (segment_open(dir, number + 1, next, &ignored) < 0)
+		return NULL;
+	return (*next)->frame->header->previous;
+}
+
+static bool may_start_in(const struct log_dir *dir, uint64_t number, const char *wanted)
+{
+	AUTO(segment_close_auto) struct segment *next = NULL;
+	const Bailiff__SegmentIndex *index = read_index(dir, number, &next);
+
+	if (!index || index->incomplete)
+		return true;
+	for (size_t i = 0; i < index->n_started; i++)
+		if (strcmp(index->started[i], wanted) == 0)
+			return true;
+	return false;
+}
+
+/* Whether retention has dropped all of the span. If so, it becomes what the log now holds. */
+static bool was_overtaken(const struct log_dir *dir, struct segment_span *span)
+{
+	uint64_t last = span->last;
+	struct error ignored;
+
+	return log_dir_span(dir, 1, UINT64_MAX, span, &ignored) == 0 && span->first > last;
+}
+
+int log_find_sandbox(const char *state_dir, const char *name_or_id, struct found_sandbox *out,
+		     struct error *err)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	struct search search = { .wanted = name_or_id };
+	struct segment_span span;
+	bool damaged = false;
+
+	if (log_dir_open(state_dir, &dir, err) < 0 ||
+	    log_dir_span(&dir, 1, UINT64_MAX, &span, err) < 0)
+		return -1;
+	while (span.last && !search.start) {
+		/* A sandbox whose start is gone is live in the first segment after the hole. */
+		bool after_hole = !segment_exists(&dir, span.last - 1);
+
+		/* Whoever reads on from `first` meets any damage that matters, and reports it. */
+		if ((after_hole || may_start_in(&dir, span.last, name_or_id)) &&
+		    search_segment(&dir, span.last, &search, err) < 0) {
+			if (err->code == ENOENT && was_overtaken(&dir, &span))
+				continue;
+			if (err->code != EBADMSG)
+				goto failed;
+			damaged = true;
+		}
+		span.last--;
+		if (after_hole && log_dir_span(&dir, 1, span.last, &span, err) < 0)
+			goto failed;
+	}
+	if (!search.id)
+		return damaged ? add_context(err, "cannot look for sandbox \"%s\"", name_or_id) : 0;
+	*out = (struct found_sandbox){ search.id, search.first };
+	return 1;
+failed:
+	free(search.id);
+	return -1;
+}
+
+/* An empty span where the log cannot be listed: whoever then reads it says why. */
+static struct segment_span open_span(const char *state_dir, struct log_dir *dir)
+{
+	struct segment_span span = { 0 };
+	struct error ignored;
+
+	if (log_dir_open(state_dir, dir, &ignored) == 0)
+		log_dir_span(dir, 1, UINT64_MAX, &span, &ignored);
+	return span;
+}
+
+struct log_position log_find_time(const char *state_dir, uint64_t since)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	struct segment_span span = open_span(state_dir, &dir);
+
+	/* The clock can be set back, so this cannot be a binary search. */
+	for (; span.first < span.last; span.first++) {
+		AUTO(segment_close_auto) struct segment *next = NULL;
+		const Bailiff__SegmentIndex *index = read_index(&dir, span.first, &next);
+
+		if (!index || index->latest >= since)
+			break;
+	}
+	return (struct log_position){ span.first, 0 };
+}
+
+struct log_position log_find_recent(const char *state_dir, uint64_t back)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	struct segment_span span = open_span(state_dir, &dir);
+
+	while (back-- && span.last > 1 && segment_exists(&dir, span.last - 1))
+		span.last--;
+	return (struct log_position){ span.last, 0 };
+}
+
+static bool is_bailiff(pid_t pid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/comm", pid);
+	AUTO_FREE char *name = NULL;
+	struct error ignored;
+
+	return file_read(AT_FDCWD, path, 64, &name, NULL, &ignored) == 0 &&
+	       strcmp(name, "bailiff\n") == 0;
+}
+
+pid_t log_find_writer(const char *state_dir)
+{
+	AUTO_FREE char *path = xasprintf("%s/log", state_dir);
+	AUTO(fclose_auto) FILE *locks = fopen("/proc/locks", "re");
+	char line[256];
+	struct stat dir;
+
+	if (!locks || stat(path, &dir) < 0)
+		return 0;
+	while (fgets(line, sizeof(line), locks)) {
+		unsigned high, low;
+		unsigned long long inode;
+		pid_t pid;
+
+		/* On btrfs and overlayfs, stat() and this list disagree about the device. */
+		if (sscanf(line, "%*s FLOCK %*s WRITE %d %x:%x:%llu", &pid, &high, &low, &inode) ==
+			    4 &&
+		    inode == dir.st_ino && (makedev(high, low) == dir.st_dev || is_bailiff(pid)))
+			return pid;
+	}
+	return 0;
+}

@@ -1,0 +1,40 @@
+/* Reads a log in order, in flat memory, while it is being written or from a copy. */
+#pragma once
+
+#include "log/files.h"
+#include "event.pb-c.h"
+
+struct log_reader;
+
+/* `from` is NULL for the oldest record kept. A missing log is an error with code ENOENT. */
+int log_reader_open(const char *state_dir, const struct log_position *from, struct log_reader **out,
+		    struct error *err);
+void log_reader_close(struct log_reader *reader);
+DEFINE_AUTO(struct log_reader, log_reader_close)
+
+/*
+ * Returns 1 with a record that is valid until the next call, 0 at the end, or -1. After 0, a later
+ * call finds what was written since. Damage or a missing segment is an error with code EBADMSG,
+ * given once: the next call goes on with the next record that can be read.
+ */
+int log_read(struct log_reader *reader, const Bailiff__Event **event, struct error *err);
+/*
+ * The same for every frame: headers (but for one before `from`) and checkpoints too. `event` is
+ * NULL unless the frame holds one.
+ */
+int log_read_frame(struct log_reader *reader, const Bailiff__Frame **frame,
+		   const Bailiff__Event **event, struct error *err);
+/* Waits until what has been read is on the disk, so that no crash can take it back. */
+int log_reader_sync(const struct log_reader *reader, struct error *err);
+/* Whether another directory has taken the place of the one that is being read. */
+bool log_reader_is_stale(const struct log_reader *reader);
+/* The id of the log that the last record came from. */
+const char *log_reader_id(const struct log_reader *reader);
+/* Where another reader would go on from. */
+struct log_position log_reader_position(const struct log_reader *reader);
+
+static inline bool log_position_before(struct log_position left, struct log_position right)
+{
+	return left.segment != right.segment ? left.segment < right.segment
+					     : left.offset < right.offset;
+}

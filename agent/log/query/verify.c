@@ -1,0 +1,356 @@
+#include "log/query/verify.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include "event/totals.h"
+#include "base/progress.h"
+
+struct pass {
+	struct log_check *check;
+	struct log_dir dir;
+	struct segment_span span;
+	struct ledger ledger;
+	struct kept_checkpoint latest; /* the copy in the state directory */
+	char latest_name[PATH_MAX];
+	char *first_id;
+	uint64_t sealed;
+	struct progress progress;
+	bool stopped;
+};
+
+static void pass_clear(struct pass *pass)
+{
+	progress_end(&pass->progress);
+	log_dir_close(&pass->dir);
+	ledger_clear(&pass->ledger);
+	checkpoint_clear(&pass->latest.checkpoint);
+	free(pass->first_id);
+}
+
+int kept_checkpoints_read(const char *path, struct kept_checkpoints *kept, struct error *err)
+{
+	struct kept_checkpoint one = { .name = path };
+
+	if (checkpoint_read(path, &one.checkpoint, err) < 0)
+		return -1;
+	VEC_PUSH(kept, one);
+	return 0;
+}
+
+void kept_checkpoints_clear(struct kept_checkpoints *kept)
+{
+	VEC_EACH (one, kept)
+		checkpoint_clear(&one->checkpoint);
+	free(kept->items);
+}
+
+void log_check_clear(struct log_check *check)
+{
+	checkpoint_clear(&check->last);
+}
+
+/* Each is -1. The first blames the next record, and the second all since the last checkpoint. */
+#define bad_next(pass, err, ...) (error_set(err, EBADMSG, __VA_ARGS__), blame(pass, false))
+#define bad_since(pass, err, ...) (error_set(err, EBADMSG, __VA_ARGS__), blame(pass, true))
+
+static int blame(struct pass *pass, bool since_checkpoint)
+{
+	uint64_t size = pass->ledger.tree.size;
+	bool range = since_checkpoint && pass->sealed < size;
+
+	pass->check->bad_from = range ? pass->sealed + 1 : size + 1;
+	pass->check->bad_to = range ? size : size + 1;
+	return -1;
+}
+
+static int meet_kept(struct pass *pass, struct kept_checkpoint *kept, const char *log_id,
+		     struct error *err)
+{
+	struct ledger *ledger = &pass->ledger;
+
+	if (!kept->checkpoint.note || kept->checkpoint.size != ledger->tree.size ||
+	    strcmp(kept->checkpoint.log_id, log_id) != 0)
+		return 0;
+	kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree, &ledger->hasher);
+	if (kept->found)
+		return 0;
+	/* Whoever has the key can sign again what they rewrote, so earlier checkpoints say nothing.
+	 */
+	if (kept != &pass->latest)
+		pass->sealed = pass->check->first_seq - 1;
+	return bad_since(pass, err,
+			 "the log was rewritten: its first %" PRIu64
+			 " records are not those that %s signs",
+			 ledger->tree.size, kept->name);
+}
+
+static int meet_all_kept(struct pass *pass, const char *log_id, struct error *err)
+{
+	VEC_EACH (kept, pass->check->kept)
+		if (meet_kept(pass, kept, log_id, err) < 0)
+			return -1;
+	return meet_kept(pass, &pass->latest, log_id, err);
+}
+
+static int check_found(struct pass *pass, const struct kept_checkpoint *kept, struct error *err)
+{
+	const struct checkpoint *checkpoint = &kept->checkpoint;
+	const struct log_check *check = pass->check;
+
+	if (!checkpoint->note)
+		return 0;
+	if (!checkpoint_signer(checkpoint, check->keys)) {
+		error_set(err, EBADMSG, "%s is not signed by the log's key", kept->name);
+		return -1;
+	}
+	if (kept->found)
+		return 0;
+	if (checkpoint->size < check->first_seq - 1 &&
+	    strcmp(checkpoint->log_id, pass->first_id) == 0)
+		return kept == &pass->latest
+			       ? 0
+			       : fail(err,
+				      "%s ends at record %" PRIu64
+				      ", and the log now starts at %" PRIu64
+				      ", so the two cannot be compared; use a later checkpoint",
+				      kept->name, checkpoint->size, check->first_seq);
+	if (strcmp(checkpoint->log_id, pass->ledger.log_id) == 0 &&
+	    checkpoint->size > check->last_seq)
+		return bad_next(pass, err,
+				"the log was cut back: it ends at record %" PRIu64
+				", and %s signs %" PRIu64,
+				check->last_seq, kept->name, checkpoint->size);
+	error_set(err, EBADMSG,
+		  "%s signs %" PRIu64 " records of log %s, and this log does not hold them",
+		  kept->name, checkpoint->size, checkpoint->log_id);
+	return -1;
+}
+
+static int take_checkpoint(struct pass *pass, const struct segment *segment, struct error *err)
+{
+	AUTO(checkpoint_clear) struct checkpoint found = { 0 };
+	const ProtobufCBinaryData *note = &segment->frame->checkpoint;
+	struct log_check *check = pass->check;
+	struct ledger *ledger = &pass->ledger;
+	const struct public_key *signer;
+
+	if (checkpoint_parse(note->data, note->len, &found, err) < 0 ||
+	    strcmp(found.log_id, ledger->log_id) != 0)
+		return bad_since(pass, err, "a checkpoint in %s is not one of this log",
+				 segment->path);
+	signer = checkpoint_signer(&found, check->keys);
+	if (!signer)
+		return bad_since(pass, err,
+				 "a checkpoint in %s is not signed by the key that was given",
+				 segment->path);
+	if (!checkpoint_matches(&found, &ledger->tree, &ledger->hasher)) {
+		(void)bad_since(pass, err,
+				"the records in %s are not the %" PRIu64 " that were signed",
+				segment->path, found.size);
+		/* With too few, the first that is missing may be the first that is bad. */
+		if (found.size > ledger->tree.size)
+			check->bad_to = ledger->tree.size + 1;
+		return -1;
+	}
+	check->signer = *signer;
+	check->checkpoints++;
+	pass->sealed = found.size;
+	pass->stopped = check->until_seq && found.size >= check->until_seq;
+	checkpoint_clear(&check->last);
+	check->last = TAKE_AS(found, (struct checkpoint){ 0 });
+	return 0;
+}
+
+/* A record of retention counts only once it is signed, so `dropped` waits for a checkpoint. */
+static void take_note(struct log_check *check, const Bailiff__Event *event, uint64_t *dropped)
+{
+	if (strcmp(event->action, "retention") == 0 && event->count > *dropped)
+		*dropped = event->count;
+	check->set_aside += strcmp(event->action, "recover") == 0;
+	if (strcmp(event->action, "renew") != 0)
+		return;
+	check->renewals++;
+	if (event->count && !check->broken_at)
+		check->broken_at = event->seq;
+}
+
+static int take_record(struct pass *pass, const struct segment *segment, struct error *err)
+{
+	struct log_check *check = pass->check;
+
+	ledger_add(&pass->ledger, segment->event, segment->frame->event.data,
+		   segment->frame->event.len);
+	check->last_seq = pass->ledger.tree.size;
+	check->gaps += !segment->event->verdict && event_is_coverage_gap(segment->event);
+	progress_update(&pass->progress, check->segments - 1,
+			pass->span.last - pass->span.first + 1);
+	if (meet_all_kept(pass, pass->ledger.log_id, err) < 0)
+		return -1;
+	return check->on_record ? check->on_record(check->context, &pass->ledger, segment, err) : 0;
+}
+
+static int enter_first(struct pass *pass, struct segment *segment, struct error *err)
+{
+	struct log_check *check = pass->check;
+
+	if (ledger_restore(&pass->ledger, segment, err) < 0)
+		return blame(pass, false);
+	pass->first_id = xstrdup(segment->log_id);
+	check->first_seq = segment->first_seq;
+	check->last_seq = pass->sealed = segment->first_seq - 1;
+	if (meet_all_kept(pass, segment->log_id, err) < 0 ||
+	    meet_all_kept(pass, segment->previous_log_id, err) < 0)
+		return -1;
+	return check->on_record ? check->on_record(check->context, &pass->ledger, NULL, err) : 0;
+}
+
+/* Readers pass over a segment on the word of its index, so that must hide nothing. */
+static bool index_holds(const Bailiff__SegmentIndex *stated, const struct segment_index *index)
+{
+	if (!stated || stated->latest < index->latest)
+		return !stated;
+	if (stated->incomplete || index->incomplete || stated->n_started != index->started.count)
+		return stated->incomplete;
+	for (size_t i = 0; i < stated->n_started; i++)
+		if (strcmp(stated->started[i], index->started.items[i]) != 0)
+			return false;
+	return true;
+}
+
+/* A header is not signed, but it must say what the records before it add up to. */
+static int enter_next(struct pass *pass, struct segment *segment, struct error *err)
+{
+	AUTO(ledger_clear) struct ledger stated;
+	struct ledger *ledger = &pass->ledger;
+	bool renewed = *segment->previous_log_id;
+	bool indexed = index_holds(segment->frame->header->previous, &ledger->index);
+
+	if (ledger_init(&stated, err) < 0)
+		return -1;
+	if (ledger_restore(&stated, segment, err) < 0)
+		return blame(pass, false);
+	if (stated.tree.size != ledger->tree.size ||
+	    strcmp(renewed ? segment->previous_log_id : segment->log_id, ledger->log_id) != 0)
+		return bad_next(
+			pass, err,
+			"%s does not follow the segment before it: it starts at record %" PRIu64
+			" of log %s",
+			segment->path, segment->first_seq, segment->log_id);
+	if (!renewed && pass->sealed < ledger->tree.size)
+		return bad_since(pass, err, "the segment before %s does not end in a checkpoint",
+				 segment->path);
+	if (!indexed || !ledger_equal(&stated, ledger))
+		return bad_since(pass, err, "the header of %s does not match the records before it",
+				 segment->path);
+	segment_index_clear(&ledger->index);
+	free(ledger->log_id);
+	ledger->log_id = TAKE(stated.log_id);
+	return 0;
+}
+
+/* After a crash anything may follow the last signed record. Only a kept copy says which that is. */
+static int meet_end(struct pass *pass, const struct segment *segment, int result, struct error *err)
+{
+	/* A whole record that is out of sequence is no crash's doing. */
+	bool open = segment->number == pass->span.last && !segment->compressed && !segment->event;
+
+	if (result == SEGMENT_END)
+		return 0;
+	if (result == SEGMENT_PARTIAL)
+		segment_damaged(segment, "a frame is cut short", err);
+	if (err->code != EBADMSG)
+		return -1;
+	pass->check->torn = open && (pass->latest.checkpoint.note ? pass->latest.found
+								  : result == SEGMENT_PARTIAL);
+	return pass->check->torn ? 0 : blame(pass, false);
+}
+
+static int check_segment(struct pass *pass, uint64_t number, uint64_t *dropped, struct error *err)
+{
+	AUTO(segment_close_auto) struct segment *segment = NULL;
+	char name[SEGMENT_NAME_SIZE];
+	int result = SEGMENT_END;
+
+	if (segment_open(&pass->dir, number, &segment, err) < 0) {
+		if (err->code == ENOENT && !segment_exists(&pass->dir, pass->span.first))
+			return fail(
+				err,
+				"retention dropped segments that had yet to be read; try again");
+		if (err->code == ENOENT)
+			return bad_next(pass, err, "the segment %s/%s is missing", pass->dir.path,
+					segment_name(number, false, name));
+		return err->code == EBADMSG && pass->check->segments ? blame(pass, false) : -1;
+	}
+	if (!segment->summed)
+		return bad_next(pass, err, "the header of %s has no checksum", segment->path);
+	if ((pass->check->segments++ ? enter_next : enter_first)(pass, segment, err) < 0)
+		return -1;
+	while (!pass->stopped && (result = segment_read(segment, err)) == SEGMENT_FRAME) {
+		Bailiff__Frame__KindCase kind = segment->frame->kind_case;
+
+		if (kind == BAILIFF__FRAME__KIND_HEADER || kind == BAILIFF__FRAME__KIND_SUBTREE)
+			return bad_next(pass, err, "%s has a frame that does not belong there",
+					segment->path);
+		if (segment->event && strcmp(segment->event->type, "agent") == 0)
+			take_note(pass->check, segment->event, dropped);
+		if (segment->event && take_record(pass, segment, err) < 0)
+			return -1;
+		if (kind != BAILIFF__FRAME__KIND_CHECKPOINT)
+			continue;
+		if (take_checkpoint(pass, segment, err) < 0)
+			return -1;
+		pass->check->dropped = *dropped;
+	}
+	return pass->stopped ? 0 : meet_end(pass, segment, result, err);
+}
+
+static int conclude(struct pass *pass, struct error *err)
+{
+	struct log_check *check = pass->check;
+
+	if (!check->from_segment && check->dropped < check->first_seq - 1) {
+		check->bad_from = check->bad_to = check->dropped + 1;
+		error_set(err, EBADMSG,
+			  "the log starts at record %" PRIu64
+			  ", and no signed record says that retention dropped all earlier ones",
+			  check->first_seq);
+		return -1;
+	}
+	VEC_EACH (kept, check->kept)
+		if (check_found(pass, kept, err) < 0)
+			return -1;
+	/* The agent may have signed more since the caller chose where to stop. */
+	if (pass->stopped && pass->latest.checkpoint.size > check->last_seq)
+		return 0;
+	return check_found(pass, &pass->latest, err);
+}
+
+int log_verify(const char *state_dir, struct log_check *check, struct error *err)
+{
+	AUTO(pass_clear) struct pass pass = { .check = check, .dir = LOG_DIR_INIT };
+	uint64_t dropped = 0;
+
+	pass.progress.label = "verifying the log";
+	if (ledger_init(&pass.ledger, err) < 0)
+		return -1;
+	/* Before the segments, which an agent that is running can only have made longer. */
+	checkpoint_read_latest(state_dir, &pass.latest.checkpoint);
+	snprintf(pass.latest_name, sizeof(pass.latest_name), "%s/" CHECKPOINT_FILE, state_dir);
+	pass.latest.name = pass.latest_name;
+	if (log_dir_open(state_dir, &pass.dir, err) < 0 ||
+	    log_dir_span(&pass.dir, check->from_segment ? check->from_segment : 1, UINT64_MAX,
+			 &pass.span, err) < 0)
+		return -1;
+	if (!pass.span.first) {
+		error_set(err, pass.latest.checkpoint.note || check->kept->count ? EBADMSG : ENOENT,
+			  "there is no log in %s", pass.dir.path);
+		return -1;
+	}
+	for (uint64_t number = pass.span.first; number <= pass.span.last && !pass.stopped; number++)
+		if (check_segment(&pass, number, &dropped, err) < 0)
+			return -1;
+	return conclude(&pass, err);
+}

@@ -1,0 +1,237 @@
+#include "log/seal/key.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/pem.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "log/files.h"
+#include "base/file.h"
+
+#define SEED_SIZE 32
+#define KEY_FILE_LIMIT (1 << 20)
+#define SECRET_FILE "host.key"
+#define PUBLIC_FILE "host.pub"
+#define RETIRED_FILE "host.pub.old"
+
+DEFINE_AUTO(BIO, BIO_free)
+DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
+DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
+
+/* PKCS #8 up to the seed (RFC 8410). OpenSSL's decoders cost more than the rest of a start. */
+static const uint8_t pkcs8_prefix[] = { 0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06,
+					0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20 };
+static const char blob_prefix[] = "\0\0\0\x0b" KEY_TYPE "\0\0\0\x20";
+
+char *base64_encode(const void *bytes, size_t size)
+{
+	unsigned char *text = xcalloc(size / 3 + 2, 4);
+
+	EVP_EncodeBlock(text, bytes, (int)size);
+	return (char *)text;
+}
+
+bool base64_decode(const char *text, size_t length, void *out, size_t size)
+{
+	AUTO_FREE uint8_t *bytes = xcalloc(size + 3, 1);
+	AUTO_FREE char *again = NULL;
+
+	if (length != (size + 2) / 3 * 4 ||
+	    EVP_DecodeBlock(bytes, (const uint8_t *)text, (int)length) < 0)
+		return false;
+	again = base64_encode(bytes, size);
+	memcpy(out, bytes, size);
+	return memcmp(again, text, length) == 0;
+}
+
+int host_key_load(const char *state_dir, struct host_key *key, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("%s/" SECRET_FILE, state_dir);
+	AUTO_FREE char *text = NULL, *label = NULL, *header = NULL;
+	AUTO_FREE uint8_t *der = NULL;
+	AUTO(BIO_free_auto) BIO *input = NULL;
+	size_t size, public_size = PUBLIC_KEY_SIZE;
+	long length = 0;
+
+	if (file_read(AT_FDCWD, path, KEY_FILE_LIMIT, &text, &size, err) < 0)
+		return -1;
+	input = BIO_new_mem_buf(text, (int)size);
+	if (PEM_read_bio(input, &label, &header, &der, &length) &&
+	    length == sizeof(pkcs8_prefix) + SEED_SIZE &&
+	    memcmp(der, pkcs8_prefix, sizeof(pkcs8_prefix)) == 0)
+		key->secret = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL,
+							   der + sizeof(pkcs8_prefix), SEED_SIZE);
+	explicit_bzero(text, size);
+	if (der)
+		explicit_bzero(der, length);
+	if (!key->secret ||
+	    !EVP_PKEY_get_raw_public_key(key->secret, key->public.bytes, &public_size))
+		return fail(err,
+			    "%s is not an Ed25519 key as `openssl genpkey -algorithm ed25519` "
+			    "writes it; restore it, or remove it to have a new one made",
+			    path);
+	return 0;
+}
+
+static int make_secret(const struct log_dir *dir, struct error *err)
+{
+	uint8_t der[sizeof(pkcs8_prefix) + SEED_SIZE];
+	AUTO_FREE char *encoded = NULL, *text = NULL;
+
+	if (RAND_priv_bytes(mempcpy(der, pkcs8_prefix, sizeof(pkcs8_prefix)), SEED_SIZE) != 1)
+		return fail(err, "cannot get random bytes for the host's key");
+	encoded = base64_encode(der, sizeof(der));
+	text = xasprintf("-----BEGIN %s-----\n%s\n-----END %s-----\n", PEM_STRING_PKCS8INF, encoded,
+			 PEM_STRING_PKCS8INF);
+	return log_dir_store(dir, SECRET_FILE, text, 0600, true, err);
+}
+
+/* Older checkpoints stay checkable, since a key that is replaced joins the retired ones. */
+static int publish(const struct log_dir *dir, const struct public_key *key, struct error *err)
+{
+	AUTO_FREE char *text = public_key_text(key);
+	AUTO_FREE char *line = xasprintf("%s bailiff\n", text);
+	AUTO_FREE char *present = NULL, *retired = NULL, *all = NULL;
+	struct error ignored;
+
+	if (file_read(dir->fd, PUBLIC_FILE, KEY_FILE_LIMIT, &present, NULL, &ignored) == 0) {
+		if (strncmp(present, text, strlen(text)) == 0)
+			return 0;
+		if (file_read(dir->fd, RETIRED_FILE, KEY_FILE_LIMIT, &retired, NULL, err) < 0 &&
+		    err->code != ENOENT)
+			return -1;
+		all = xasprintf("%s%.*s\n", retired ? retired : "", (int)strcspn(present, "\n"),
+				present);
+		if (strncmp(present, KEY_TYPE " ", strlen(KEY_TYPE " ")) == 0 &&
+		    log_dir_store(dir, RETIRED_FILE, all, 0644, true, err) < 0)
+			return -1;
+	}
+	return log_dir_store(dir, PUBLIC_FILE, line, 0644, true, err);
+}
+
+int host_key_provide(const char *state_dir, struct host_key *key, struct error *err)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+
+	if (log_dir_open_path(state_dir, &dir, err) < 0)
+		return -1;
+	if (host_key_load(state_dir, key, err) < 0 &&
+	    (err->code != ENOENT || make_secret(&dir, err) < 0 ||
+	     host_key_load(state_dir, key, err) < 0))
+		return -1;
+	return publish(&dir, &key->public, err);
+}
+
+void host_key_clear(struct host_key *key)
+{
+	EVP_PKEY_free(TAKE(key->secret));
+}
+
+void host_key_sign(const struct host_key *key, const void *message, size_t size,
+		   uint8_t signature[SIGNATURE_SIZE])
+{
+	AUTO(EVP_MD_CTX_free_auto) EVP_MD_CTX *context = EVP_MD_CTX_new();
+	size_t length = SIGNATURE_SIZE;
+
+	/* With the key in hand, only a lack of memory can fail these. */
+	if (!context || EVP_DigestSignInit(context, NULL, NULL, NULL, key->secret) != 1 ||
+	    EVP_DigestSign(context, signature, &length, message, size) != 1)
+		abort();
+}
+
+bool public_key_verify(const struct public_key *key, const void *message, size_t size,
+		       const uint8_t signature[SIGNATURE_SIZE])
+{
+	AUTO(EVP_MD_CTX_free_auto) EVP_MD_CTX *context = EVP_MD_CTX_new();
+	AUTO(EVP_PKEY_free_auto)
+	EVP_PKEY *loaded =
+		EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, key->bytes, PUBLIC_KEY_SIZE);
+
+	return context && loaded && EVP_DigestVerifyInit(context, NULL, NULL, NULL, loaded) == 1 &&
+	       EVP_DigestVerify(context, signature, SIGNATURE_SIZE, message, size) == 1;
+}
+
+void public_key_blob(const struct public_key *key, uint8_t blob[KEY_BLOB_SIZE])
+{
+	memcpy(mempcpy(blob, blob_prefix, sizeof(blob_prefix) - 1), key->bytes, PUBLIC_KEY_SIZE);
+}
+
+char *public_key_text(const struct public_key *key)
+{
+	uint8_t blob[KEY_BLOB_SIZE];
+	AUTO_FREE char *encoded = NULL;
+
+	public_key_blob(key, blob);
+	encoded = base64_encode(blob, sizeof(blob));
+	return xasprintf(KEY_TYPE " %s", encoded);
+}
+
+char *public_key_fingerprint(const struct public_key *key)
+{
+	uint8_t blob[KEY_BLOB_SIZE], digest[SHA256_DIGEST_LENGTH];
+	AUTO_FREE char *encoded = NULL;
+
+	public_key_blob(key, blob);
+	encoded = base64_encode(SHA256(blob, sizeof(blob), digest), sizeof(digest));
+	return xasprintf("SHA256:%.*s", (int)strcspn(encoded, "="), encoded);
+}
+
+static bool parse_line(const char *line, struct public_key *key)
+{
+	const char *at = strstr(line, KEY_TYPE " ");
+	uint8_t blob[KEY_BLOB_SIZE];
+
+	if (!at)
+		return false;
+	at += strlen(KEY_TYPE " ");
+	if (!base64_decode(at, strcspn(at, " \t\r"), blob, sizeof(blob)))
+		return false;
+	memcpy(key->bytes, blob + sizeof(blob) - PUBLIC_KEY_SIZE, PUBLIC_KEY_SIZE);
+	return memcmp(blob, blob_prefix, sizeof(blob_prefix) - 1) == 0;
+}
+
+int public_keys_parse(const char *text, struct public_keys *keys, struct error *err)
+{
+	AUTO_FREE char *copy = xstrdup(text);
+	size_t before = keys->count, number = 0;
+
+	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+		struct public_key key;
+
+		number++;
+		if (!line[strspn(line, " \t\r")] || *line == '#')
+			continue;
+		if (!parse_line(line, &key))
+			return fail(err, "line %zu is not an " KEY_TYPE " key, as in " PUBLIC_FILE,
+				    number);
+		VEC_PUSH(keys, key);
+	}
+	return keys->count > before ? 0 : fail(err, "there is no key in it");
+}
+
+int public_keys_read(const char *path, struct public_keys *keys, struct error *err)
+{
+	AUTO_FREE char *text = NULL;
+
+	if (file_read(AT_FDCWD, path, KEY_FILE_LIMIT, &text, NULL, err) < 0)
+		return -1;
+	return public_keys_parse(text, keys, err) < 0 ? add_context(err, "%s", path) : 0;
+}
+
+int public_keys_of_host(const char *state_dir, struct public_keys *keys, struct error *err)
+{
+	AUTO_FREE char *present = xasprintf("%s/" PUBLIC_FILE, state_dir);
+	AUTO_FREE char *retired = xasprintf("%s/" RETIRED_FILE, state_dir);
+
+	if (public_keys_read(present, keys, err) < 0)
+		return -1;
+	return public_keys_read(retired, keys, err) < 0 && err->code != ENOENT ? -1 : 0;
+}
+
+void public_keys_clear(struct public_keys *keys)
+{
+	free(keys->items);
+	*keys = (struct public_keys){ 0 };
+}

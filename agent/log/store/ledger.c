@@ -1,0 +1,181 @@
+#include "log/store/ledger.h"
+
+#include <string.h>
+
+#include "base/file.h"
+
+/* A header goes on in another frame once it is this large. */
+#define HEADER_PART_SIZE (1 << 20)
+
+int ledger_init(struct ledger *ledger, struct error *err)
+{
+	*ledger = (struct ledger){ 0 };
+	accounts_init(&ledger->accounts);
+	return hasher_init(&ledger->hasher, err);
+}
+
+void ledger_reset(struct ledger *ledger)
+{
+	free(TAKE(ledger->log_id));
+	ledger->tree.size = 0;
+	accounts_clear(&ledger->accounts);
+	segment_index_clear(&ledger->index);
+	shares_clear(&ledger->shares);
+}
+
+void ledger_clear(struct ledger *ledger)
+{
+	ledger_reset(ledger);
+	hasher_clear(&ledger->hasher);
+}
+
+void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *bytes, size_t size)
+{
+	struct account *account;
+
+	merkle_append(&ledger->tree, &ledger->hasher, bytes, size, ledger->leaf);
+	segment_index_add(&ledger->index, event);
+	account = accounts_find(&ledger->accounts, event->sandbox_id);
+	/* First, since the record's name may be the account's, which a reload frees. */
+	if (ledger->writing)
+		shares_add(&ledger->shares, event, size, account ? &account->share : NULL);
+	if (account && event->verdict == BAILIFF__VERDICT__ALLOWED)
+		account->sandbox.allowed_bytes += FRAME_OVERHEAD + size;
+	else if (account && event->verdict)
+		account->sandbox.denied_bytes += FRAME_OVERHEAD + size;
+	if (!account)
+		account = accounts_open(&ledger->accounts, event);
+	else if (event->start)
+		account_reload(account, event);
+	if (account && event->end)
+		accounts_close(&ledger->accounts, account);
+	else if (account)
+		account_add(account, event, &ledger->hasher, ledger->leaf);
+}
+
+static Bailiff__LiveSandbox *describe(const struct account *account)
+{
+	Bailiff__LiveSandbox *live = xcalloc(1, sizeof(*live));
+
+	bailiff__live_sandbox__init(live);
+	live->start = (Bailiff__Event *)account->sandbox.start;
+	live->sandbox_seq = account->sandbox_seq;
+	live->totals = account_totals(account);
+	live->records_digest =
+		(ProtobufCBinaryData){ HASH_SIZE, (uint8_t *)account->records_digest };
+	live->probe_pid = account->sandbox.probe_pid;
+	live->probe_until = account->sandbox.probe_until;
+	return live;
+}
+
+static uint8_t *pack_account(const struct account *account, size_t *size)
+{
+	AUTO_FREE Bailiff__LiveSandbox *live = describe(account);
+	uint8_t *bytes = xcalloc(bailiff__live_sandbox__get_packed_size(live), 1);
+
+	*size = bailiff__live_sandbox__pack(live, bytes);
+	free(live->totals);
+	return bytes;
+}
+
+bool ledger_equal(const struct ledger *one, const struct ledger *other)
+{
+	const struct account *left = TAILQ_FIRST(&one->accounts.all);
+	const struct account *right = TAILQ_FIRST(&other->accounts.all);
+
+	if (one->tree.size != other->tree.size ||
+	    memcmp(one->tree.frontier, other->tree.frontier,
+		   merkle_frontier_count(one->tree.size) * HASH_SIZE) != 0)
+		return false;
+	for (; left && right; left = TAILQ_NEXT(left, link), right = TAILQ_NEXT(right, link)) {
+		size_t size, other_size;
+		AUTO_FREE uint8_t *bytes = pack_account(left, &size);
+		AUTO_FREE uint8_t *other_bytes = pack_account(right, &other_size);
+
+		if (size != other_size || memcmp(bytes, other_bytes, size) != 0)
+			return false;
+	}
+	return !left && !right;
+}
+
+/* Writes `header` with the accounts from `*next` on that fit, and moves `*next` past them. */
+static int save_part(Bailiff__SegmentHeader header, const struct account **next, int fd)
+{
+	VEC(Bailiff__LiveSandbox *) live = { 0 };
+	AUTO_FREE uint8_t *frame = NULL;
+	size_t size = 0;
+
+	for (; *next && size < HEADER_PART_SIZE; *next = TAILQ_NEXT(*next, link)) {
+		VEC_PUSH(&live, describe(*next));
+		size += bailiff__live_sandbox__get_packed_size(live.items[live.count - 1]);
+	}
+	header.live = live.items;
+	header.n_live = live.count;
+	header.continued = *next != NULL;
+	size = bailiff__segment_header__get_packed_size(&header);
+	frame = xcalloc(FRAME_OVERHEAD + size, 1);
+	size = frame_put(frame, BAILIFF__FRAME__KIND_HEADER, &header.base, NULL, size);
+	VEC_EACH (item, &live) {
+		free((*item)->totals);
+		free(*item);
+	}
+	free(live.items);
+	return write_all(fd, frame, size);
+}
+
+int ledger_save(const struct ledger *ledger, uint64_t number, const char *previous_log_id, int fd)
+{
+	const struct account *next = TAILQ_FIRST(&ledger->accounts.all);
+	ProtobufCBinaryData frontier[COUNT(ledger->tree.frontier)];
+	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
+	Bailiff__SegmentIndex index = segment_index_describe(&ledger->index);
+	Bailiff__SegmentUsage usage = shares_describe(&ledger->shares);
+
+	header.version = LOG_VERSION;
+	header.log_id = ledger->log_id;
+	header.previous_log_id = (char *)previous_log_id;
+	header.number = number;
+	header.marked = ledger->writing;
+	header.previous = number > 1 ? &index : NULL;
+	header.previous_usage = number > 1 ? &usage : NULL;
+	header.first_seq = ledger->tree.size + 1;
+	header.frontier = frontier;
+	header.n_frontier = merkle_frontier_count(ledger->tree.size);
+	for (size_t i = 0; i < header.n_frontier; i++)
+		frontier[i] =
+			(ProtobufCBinaryData){ HASH_SIZE, (uint8_t *)ledger->tree.frontier[i] };
+	if (write_all(fd, SEGMENT_MAGIC, SEGMENT_MAGIC_SIZE) < 0)
+		return -1;
+	do {
+		if (save_part(header, &next, fd) < 0)
+			return -1;
+		bailiff__segment_header__init(&header);
+	} while (next);
+	return 0;
+}
+
+int ledger_restore(struct ledger *ledger, struct segment *segment, struct error *err)
+{
+	const Bailiff__SegmentHeader *header = segment->frame->header;
+
+	ledger->log_id = xstrdup(header->log_id);
+	ledger->tree.size = header->first_seq - 1;
+	for (size_t i = 0; i < header->n_frontier; i++)
+		memcpy(ledger->tree.frontier[i], header->frontier[i].data, HASH_SIZE);
+	for (;;) {
+		int result;
+
+		for (size_t i = 0; i < header->n_live; i++)
+			if (!accounts_restore(&ledger->accounts, header->live[i]))
+				return segment_damaged(segment, "a live sandbox is wrong", err);
+		if (!header->continued)
+			return 0;
+		result = segment_read(segment, err);
+		if (result < 0)
+			return -1;
+		if (result != SEGMENT_FRAME ||
+		    segment->frame->kind_case != BAILIFF__FRAME__KIND_HEADER)
+			return segment_damaged(segment, "the header is cut short", err);
+		header = segment->frame->header;
+	}
+}

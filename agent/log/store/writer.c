@@ -1,0 +1,374 @@
+#include "log/store/writer.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "event/fields.h"
+#include "event/render.h"
+#include "log/store/writer_state.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#define LARGE_HEADER (1 << 20)
+/*
+ * The buffer is written at the first size, and takes no further record at the second, which has
+ * room for a whole batch of the kernel's largest events.
+ */
+#define FLUSH_SIZE (128 << 10)
+#define BUFFER_LIMIT (64 << 20)
+#define IDLE_CAPACITY (4 << 20)
+#define DRAFT "segment.tmp"
+
+static int segment_failure(const struct log_writer *writer, const char *verb, struct error *err)
+{
+	char name[SEGMENT_NAME_SIZE];
+
+	return fail_errno(err, "cannot %s %s/%s", verb, writer->dir.path,
+			  segment_name(writer->segment, false, name));
+}
+
+static int write_buffer(struct log_writer *writer, int fd, uint64_t *offset)
+{
+	while (writer->used) {
+		ssize_t wrote = TEMP_FAILURE_RETRY(
+			pwrite(fd, writer->buffer, writer->used, (off_t)*offset));
+
+		if (wrote < 0 && writer_draw(writer, errno, writer->used))
+			continue;
+		if (wrote < 0)
+			return -1;
+		*offset += wrote;
+		writer->used -= wrote;
+		memmove(writer->buffer, writer->buffer + wrote, writer->used);
+	}
+	return 0;
+}
+
+int log_flush(struct log_writer *writer, struct error *err)
+{
+	if (writer->used)
+		writer_notice_cut(writer);
+	if (write_buffer(writer, writer->fd, &writer->written) < 0)
+		return segment_failure(writer, "write", err);
+	if (writer->capacity > IDLE_CAPACITY) {
+		free(TAKE(writer->buffer));
+		writer->capacity = 0;
+	}
+	return 0;
+}
+
+/* For a frame of at most `size` bytes of content. Returns where that content may wait. */
+static uint8_t *make_room(struct log_writer *writer, size_t size)
+{
+	if (writer->used + FRAME_OVERHEAD + size > writer->capacity) {
+		writer->capacity = writer->used + FRAME_OVERHEAD + size + FLUSH_SIZE;
+		writer->buffer = xreallocarray(writer->buffer, writer->capacity, 1);
+	}
+	return writer->buffer + writer->used + FRAME_OVERHEAD;
+}
+
+/* Returns where the content is. */
+static const uint8_t *buffer_frame(struct log_writer *writer, Bailiff__Frame__KindCase kind,
+				   const void *bytes, size_t size)
+{
+	make_room(writer, size);
+	writer->used += frame_put(writer->buffer + writer->used, kind, NULL, bytes, size);
+	writer->room -= (int64_t)(FRAME_OVERHEAD + size);
+	return frame_content(writer->buffer + writer->used, size);
+}
+
+static int wait_for_disk(struct log_writer *writer, struct error *err)
+{
+	return fdatasync(writer->fd) < 0 ? segment_failure(writer, "sync", err) : 0;
+}
+
+static void seal(struct log_writer *writer)
+{
+	struct ledger *ledger = &writer->ledger;
+	uint8_t root[HASH_SIZE];
+	char *note;
+
+	merkle_root(&ledger->tree, &ledger->hasher, root);
+	note = checkpoint_sign(&writer->key, ledger->log_id, ledger->tree.size, root);
+	buffer_frame(writer, BAILIFF__FRAME__KIND_CHECKPOINT, note, strlen(note));
+	free(TAKE_AS(writer->unpublished, note));
+	writer->sealed = ledger->tree.size;
+}
+
+static void publish_checkpoint(struct log_writer *writer)
+{
+	struct error err;
+
+	while (log_dir_store(&writer->state, CHECKPOINT_FILE, writer->unpublished, 0644, false,
+			     &err) < 0)
+		if (!writer_draw_for_file(writer, err.code))
+			return;
+	free(TAKE(writer->unpublished));
+}
+
+/* Only what is on the disk is signed, so that no crash can make two checkpoints disagree. */
+static int sign_records(struct log_writer *writer, struct error *err)
+{
+	if (writer->sealed < writer->ledger.tree.size) {
+		if (log_flush(writer, err) < 0 || wait_for_disk(writer, err) < 0)
+			return -1;
+		seal(writer);
+	}
+	if (log_flush(writer, err) < 0)
+		return -1;
+	if (writer->unpublished)
+		publish_checkpoint(writer);
+	return 0;
+}
+
+int log_sync(struct log_writer *writer, struct error *err)
+{
+	bool in_place = writer_mend(writer, &writer->displaced) == 0;
+	AUTO_FREE char *alarm = TAKE(writer->alarm);
+
+	if (in_place)
+		*writer->displaced.text = '\0';
+	if (alarm) {
+		warn("%s", alarm);
+		log_append_note(writer, &(struct log_note){ "alarm", "", 0, alarm }, err);
+	}
+	if (sign_records(writer, err) < 0)
+		return -1;
+	return in_place ? 0 : log_check_ready(writer, err);
+}
+
+int writer_finish_segment(struct log_writer *writer, struct error *err)
+{
+	if (sign_records(writer, err) < 0 || writer_mend(writer, err) < 0)
+		return -1;
+	return wait_for_disk(writer, err);
+}
+
+struct log_position log_writer_position(const struct log_writer *writer)
+{
+	return (struct log_position){ writer->segment, writer->written + writer->used };
+}
+
+void writer_use_segment(struct log_writer *writer, int fd, const struct log_end *end)
+{
+	uint64_t room = writer->segment_bytes;
+
+	/* With thousands of live sandboxes, the log would otherwise be mostly headers. */
+	if (end->header_size > LARGE_HEADER && end->header_size > room)
+		room = end->header_size;
+	close_descriptor(&writer->fd);
+	writer->fd = fd;
+	writer->segment = end->segment;
+	writer->written = end->size;
+	writer->first_time = end->first_time;
+	writer->close_at = end->header_size + room;
+}
+
+static Bailiff__Event describe_note(const struct log_note *note)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+
+	event.type = "agent";
+	event.action = (char *)note->action;
+	event.target = field_of(note->target);
+	event.count = note->count;
+	event.detail = (char *)note->detail;
+	return event;
+}
+
+static void buffer_record(struct log_writer *writer, const Bailiff__Event *record, size_t at_most)
+{
+	uint8_t *packed = make_room(writer, at_most);
+	size_t size = bailiff__event__pack(record, packed);
+
+	ledger_add(&writer->ledger, record,
+		   buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, packed, size), size);
+	if (!writer->first_time)
+		writer->first_time = record->time;
+}
+
+/* Only a writer that is being opened has a first note, and that one is of no use if this fails. */
+static int write_first(struct log_writer *writer, int fd, const struct log_note *note,
+		       uint64_t *size)
+{
+	Bailiff__Event record = describe_note(note);
+
+	record.seq = writer->ledger.tree.size + 1;
+	record.time = time_now_ns();
+	buffer_record(writer, &record, record_size_at_most(&record));
+	return write_buffer(writer, fd, size);
+}
+
+static int write_header(struct log_writer *writer, int fd, uint64_t number,
+			const char *previous_log_id, uint64_t *size)
+{
+	while (ledger_save(&writer->ledger, number, previous_log_id, fd) < 0)
+		if (!writer_draw(writer, errno, 0) || lseek(fd, 0, SEEK_SET) < 0)
+			return -1;
+	*size = lseek(fd, 0, SEEK_CUR);
+	return 0;
+}
+
+int writer_start_segment(struct log_writer *writer, uint64_t number, const char *previous_log_id,
+			 const struct log_note *first, struct error *err)
+{
+	AUTO_CLOSE int fd = log_dir_create(&writer->dir, DRAFT, err);
+	char name[SEGMENT_NAME_SIZE];
+	uint64_t size = 0;
+	int result = 0;
+
+	if (fd < 0)
+		return -1;
+	segment_name(number, false, name);
+	if (write_header(writer, fd, number, previous_log_id, &size) < 0 ||
+	    (first && write_first(writer, fd, first, &size) < 0))
+		result = fail_errno(err, "cannot write %s/%s", writer->dir.path, name);
+	if (result < 0 || log_dir_publish(&writer->dir, fd, DRAFT, name, err) < 0) {
+		unlinkat(writer->dir.fd, DRAFT, 0);
+		unlinkat(writer->dir.fd, name, 0);
+		return -1;
+	}
+	writer->room -= (int64_t)size;
+	segment_index_clear(&writer->ledger.index);
+	shares_clear(&writer->ledger.shares);
+	if (first)
+		writer->ledger.index.latest = time_now_ns();
+	writer_use_segment(
+		writer, TAKE_FD(fd),
+		&(struct log_end){ .segment = number, .header_size = size, .size = size });
+	return 0;
+}
+
+/* A segment that cannot be closed grows on: that is no reason to lose a record. */
+void log_rotate(struct log_writer *writer)
+{
+	struct error err;
+
+	if (writer_finish_segment(writer, &err) < 0 ||
+	    writer_start_segment(writer, writer->segment + 1, NULL, NULL, &err) < 0) {
+		warn("the log's segment stays open for now: %s", err.text);
+		writer->close_at = log_writer_position(writer).offset + writer->segment_bytes;
+		return;
+	}
+	compressor_start(&writer->compressor, &writer->dir, writer->segment - 1);
+}
+
+static int store(struct log_writer *writer, const Bailiff__Event *record, struct error *err)
+{
+	size_t size = record_size_at_most(record);
+
+	if (size > RECORD_LIMIT)
+		size = bailiff__event__get_packed_size(record);
+	if (size > RECORD_LIMIT) {
+		error_set(err, EFBIG, "a record of %zu bytes is over the log's limit of %d", size,
+			  RECORD_LIMIT);
+		return -1;
+	}
+	if (writer->used >= FLUSH_SIZE && log_flush(writer, err) < 0 &&
+	    writer->used >= BUFFER_LIMIT)
+		return -1;
+	/* The reserve is not for headers and compression. */
+	if (log_writer_position(writer).offset >= writer->close_at && !writer_is_short(writer))
+		log_rotate(writer);
+	buffer_record(writer, record, size);
+	return 0;
+}
+
+/* Finds the account that a record adds to: none for a start, or for a record of the host's. */
+static int find_account(const struct log_writer *writer, const Bailiff__Event *event,
+			struct account **out, struct error *err)
+{
+	const char *id = event->sandbox_id;
+
+	*out = accounts_find(&writer->ledger.accounts, id);
+	if (!*id && (event->start || event->end))
+		return fail(err, "a sandbox's start or end record needs its id");
+	if (event->start && event->end)
+		return fail(err, "one record cannot both start and end sandbox %s", id);
+	if (*out && event->start && strcmp(event->action, "reload") != 0)
+		return fail(err, "sandbox %s has already started", id);
+	if (*id && !*out && (!event->start || strcmp(event->action, "reload") == 0))
+		return fail(err, "sandbox %s has not started, or has ended", id);
+	return 0;
+}
+
+bool log_is_probes(const Bailiff__Event *record, const struct live_sandbox *sandbox)
+{
+	return record->verdict && record->actor && sandbox->probe_pid &&
+	       record->actor->pid == sandbox->probe_pid && record->time <= sandbox->probe_until;
+}
+
+/* With no verdict of its own, no reader can take it for the workload's. Returns the detail. */
+static char *mark_as_probes(Bailiff__Event *record, Bailiff__Probe *probe)
+{
+	probe->pid = record->actor->pid;
+	probe->operation = record->action;
+	probe->verdict = record->verdict;
+	record->probe = probe;
+	record->type = "probe";
+	record->action = "event";
+	record->verdict = BAILIFF__VERDICT__NO_VERDICT;
+	record->quiet = false;
+	record->detail = xasprintf("%s %s", probe->operation, verdict_name(probe->verdict));
+	return record->detail;
+}
+
+int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *err)
+{
+	Bailiff__Event record = *event;
+	AUTO_FREE Bailiff__Totals *totals = NULL;
+	AUTO_FREE char *detail = NULL;
+	Bailiff__Probe probe = BAILIFF__PROBE__INIT;
+	Bailiff__SandboxEnd end;
+	struct account *account;
+
+	if (!record.sandbox_id)
+		record.sandbox_id = "";
+	if (find_account(writer, &record, &account, err) < 0)
+		return -1;
+	record.seq = writer->ledger.tree.size + 1;
+	record.sandbox_seq = account ? account->sandbox_seq + 1 : record.start ? 1 : 0;
+	if (!record.time)
+		record.time = time_now_ns();
+	if (!record.count && record.verdict != BAILIFF__VERDICT__NO_VERDICT)
+		record.count = 1;
+	if (account)
+		record.sandbox = account->sandbox.start->sandbox;
+	if (account && !record.policy_digest.len)
+		record.policy_digest = account->sandbox.start->policy_digest;
+	if (account && log_is_probes(&record, &account->sandbox))
+		detail = mark_as_probes(&record, &probe);
+	if (account && record.end) {
+		end = *record.end;
+		end.totals = totals = account_totals(account);
+		end.records_digest = (ProtobufCBinaryData){ HASH_SIZE, account->records_digest };
+		record.end = &end;
+	}
+	if (store(writer, &record, err) < 0)
+		return -1;
+	event->seq = record.seq;
+	event->sandbox_seq = record.sandbox_seq;
+	event->time = record.time;
+	return 0;
+}
+
+int log_append_note(struct log_writer *writer, const struct log_note *note, struct error *err)
+{
+	Bailiff__Event event = describe_note(note);
+
+	return log_append(writer, &event, err);
+}
+
+const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id)
+{
+	return (const struct live_sandbox *)accounts_find(&writer->ledger.accounts, sandbox_id);
+}
+
+const struct live_sandbox *log_live_next(const struct log_writer *writer,
+					 const struct live_sandbox *previous)
+{
+	const struct account *account = (const struct account *)previous;
+
+	account = account ? TAILQ_NEXT(account, link) : TAILQ_FIRST(&writer->ledger.accounts.all);
+	return (const struct live_sandbox *)account;
+}

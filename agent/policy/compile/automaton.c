@@ -1,0 +1,211 @@
+/*
+ * The subset construction. A state stands for the scores earned by rules that cover everything
+ * from here on, and a set: a place, and the NFA nodes that could still beat those scores.
+ *
+ * At a handover (bpf/include/table.h) the base keeps those scores, and the shared state that follows starts
+ * from their outline. An outline is nowhere higher than the scores, so the higher of the base's and
+ * the shared state's is always what one unshared state would have had.
+ */
+#include "policy/compile/automaton.h"
+
+#include <string.h>
+
+#include "policy/compile/moves.h"
+#include "policy/compile/subsets.h"
+
+/* Most sets have one state, which is then found with no hashing. */
+struct builder {
+	struct subsets subsets;
+	struct words firsts;   /* for each set, its first state plus one, or 0 */
+	struct interner pairs; /* the keys of the other states */
+	struct words others;   /* their numbers */
+	bool sharing;
+};
+
+struct scores automaton_scores(const struct automaton *automaton, uint32_t id)
+{
+	struct scores scores;
+
+	memcpy(&scores, interned(&automaton->scores, id, NULL), sizeof(scores));
+	return scores;
+}
+
+static enum place place_of(const struct automaton *automaton, uint32_t set)
+{
+	return *interned(&automaton->sets, set, NULL);
+}
+
+static uint32_t merge(struct automaton *automaton, uint32_t one, uint32_t other)
+{
+	struct scores scores, more;
+
+	if (!one || !other)
+		return one | other;
+	scores = automaton_scores(automaton, one);
+	more = automaton_scores(automaton, other);
+	scores_merge(&scores, &more);
+	return intern(&automaton->scores, scores.slots, SLOT_COUNT);
+}
+
+static uint32_t number_state(struct builder *builder, struct state_key key)
+{
+	struct automaton *automaton = builder->subsets.automaton;
+	const struct state_key *known;
+	uint32_t *first, pair;
+
+	while (builder->firsts.count <= key.set)
+		VEC_PUSH(&builder->firsts, 0);
+	first = &builder->firsts.items[key.set];
+	if (!*first) {
+		VEC_PUSH(&automaton->keys, key);
+		*first = automaton->keys.count;
+	}
+	known = &automaton->keys.items[*first - 1];
+	if (known->earned == key.earned && known->shared == key.shared)
+		return *first - 1;
+	pair = intern(&builder->pairs, (uint32_t[]){ key.earned, key.shared, key.set }, 3);
+	if (pair == builder->others.count) {
+		VEC_PUSH(&builder->others, automaton->keys.count);
+		VEC_PUSH(&automaton->keys, key);
+	}
+	return builder->others.items[pair];
+}
+
+/* All that classes.c and the ruling on a move read from scores, which is no rule's number. */
+static uint32_t outline(struct automaton *automaton, uint32_t earned)
+{
+	struct scores scores = automaton_scores(automaton, earned), kept = { 0 };
+
+	for (int access = ACCESS_READ; access <= ACCESS_WRITE; access++)
+		kept.slots[access] = SCORE(SCORE_RANK(scores.slots[access]), RULE_DEFAULT);
+	kept.slots[SLOT_UNLESS] = SCORE(SCORE_RANK(scores.slots[SLOT_UNLESS]), RULE_DEFAULT);
+	kept.slots[SLOT_EXEC_DENIED] = scores.slots[SLOT_EXEC_DENIED];
+	return intern(&automaton->scores, kept.slots, SLOT_COUNT);
+}
+
+/* Where a move from the state with `key` arrives. Only a base can hand over. */
+static uint32_t state_for(struct builder *builder, struct state_key key, bool from_base,
+			  struct arrival arrival)
+{
+	struct automaton *automaton = builder->subsets.automaton;
+	struct scores scores;
+
+	if (place_of(automaton, arrival.set) == PLACE_NOWHERE)
+		return number_state(builder, (struct state_key){ .set = arrival.set });
+	key.earned = merge(automaton, key.earned, arrival.gain);
+	scores = automaton_scores(automaton, key.earned);
+	key.set = subsets_prune(&builder->subsets, arrival.set, &scores);
+	/* A gain is no part of the base, so it would bring its rule's number along. */
+	if (from_base && !arrival.gain && subsets_floats(&builder->subsets, key.set)) {
+		key.earned = outline(automaton, key.earned);
+		key.shared = true;
+	}
+	return number_state(builder, key);
+}
+
+static uint32_t start_state(struct builder *builder, uint32_t node, enum place place)
+{
+	return state_for(builder, (struct state_key){ 0 }, false,
+			 subsets_start(&builder->subsets, node, place));
+}
+
+/* `hop` is the first of the state's. */
+static uint32_t outcome_of(struct subsets *subsets, struct state_key key, const struct hop *hop)
+{
+	struct automaton *automaton = subsets->automaton;
+
+	if (place_of(automaton, key.set) != PLACE_FILE)
+		return merge(automaton, key.earned, subsets_offer(subsets, key.set, MARK_EXACT));
+	while (hop->last < '/')
+		hop++;
+	return merge(automaton, merge(automaton, key.earned, hop->to.gain),
+		     subsets_offer(subsets, hop->to.set, MARK_FILE));
+}
+
+/* Adds the row of a state. Returns -1 past a limit. */
+static int expand(struct builder *builder, uint32_t id)
+{
+	struct subsets *subsets = &builder->subsets;
+	struct automaton *automaton = subsets->automaton;
+	struct words *spans = &automaton->spans;
+	struct state_key key = automaton->keys.items[id];
+	struct state state = { .row = spans->count,
+			       .place = place_of(automaton, key.set),
+			       .shared = key.shared };
+	int64_t first = subsets_hops(subsets, key.set);
+	bool base;
+
+	if (first < 0)
+		return -1;
+	state.outcome = outcome_of(subsets, key, &subsets->hops.items[first]);
+	/* A base's outcome must hold for every path that goes on from it. */
+	base = builder->sharing && !key.shared && place_is_path(state.place) &&
+	       state.outcome == key.earned;
+	for (unsigned byte = 0, at = first; byte < 256; at++) {
+		const struct hop *hop = &subsets->hops.items[at];
+		/* Most bytes do what 0 does. */
+		bool common = byte && memcmp(&hop->to, &subsets->hops.items[first].to,
+					     sizeof(hop->to)) == 0;
+		uint32_t next = common ? SPAN_STATE(spans->items[state.row])
+				       : state_for(builder, key, base, hop->to);
+
+		if (byte && SPAN_STATE(spans->items[spans->count - 1]) == next)
+			spans->count--;
+		VEC_PUSH(spans, SPAN(next, hop->last));
+		byte = hop->last + 1;
+	}
+	state.length = spans->count - state.row;
+	VEC_PUSH(&automaton->states, state);
+	return subsets_within_limits(subsets) ? 0 : -1;
+}
+
+int automaton_build(const struct nfa *nfa, bool sharing, struct automaton *out)
+{
+	struct builder builder = { .subsets = { .nfa = nfa, .automaton = out },
+				   .sharing = sharing };
+	struct subsets *subsets = &builder.subsets;
+	int result = 0;
+
+	*out = (struct automaton){ 0 };
+	intern(&out->scores, (struct scores){ 0 }.slots, SLOT_COUNT);
+	out->paths = start_state(&builder, nfa->paths, PLACE_PATHS);
+	out->sockets = start_state(&builder, nfa->sockets, PLACE_SOCKETS);
+	while (result == 0 && out->states.count < out->keys.count)
+		result = expand(&builder, out->states.count);
+	subsets_clear(subsets);
+	words_clear(&builder.firsts);
+	interner_clear(&builder.pairs);
+	words_clear(&builder.others);
+	return result;
+}
+
+void automaton_clear(struct automaton *automaton)
+{
+	free(automaton->states.items);
+	words_clear(&automaton->spans);
+	interner_clear(&automaton->scores);
+	interner_clear(&automaton->sets);
+	free(automaton->keys.items);
+	*automaton = (struct automaton){ 0 };
+}
+
+uint64_t *automaton_blame(const struct automaton *automaton, const struct nfa *nfa)
+{
+	AUTO_FREE uint32_t *uses = xcalloc(nfa->nodes.count, sizeof(*uses));
+	uint64_t *blame = xcalloc(UINT16_MAX + 1, sizeof(*blame));
+	uint64_t states = automaton->keys.count;
+
+	for (uint32_t state = 0; state < states; state++) {
+		size_t count;
+		const uint32_t *set =
+			interned(&automaton->sets, automaton->keys.items[state].set, &count);
+
+		for (size_t i = 1; i < count; i++)
+			if (i == 1 || ITEM_NODE(set[i]) != ITEM_NODE(set[i - 1]))
+				uses[ITEM_NODE(set[i])]++;
+	}
+	/* The pairs of states that a node tells apart: none, if it is in every set. */
+	for (size_t i = 0; i < nfa->nodes.count; i++)
+		blame[nfa->nodes.items[i].rule] += uses[i] * (states - uses[i]);
+	return blame;
+}

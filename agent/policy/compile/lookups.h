@@ -1,0 +1,8 @@
+/* The ruling on a lookup, which is quiet where a resolver library tries the name unasked. */
+#pragma once
+
+#include "policy/compile/tables.h"
+
+/* `search` holds the domains that the workload adds to names. `reverse` is for a PTR question. */
+struct ruling lookup_judge(const struct tables *tables, const char *name, bool reverse,
+			   const struct strings *search);

@@ -1,0 +1,68 @@
+/*
+ * Precedence as arithmetic. A rule has a score in each slot that it speaks to, and whatever
+ * several rules cover gets the highest score in each slot. So order cannot change a verdict, and a
+ * rule that beats none of the scores already earned can be forgotten.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "bpf/include/table.h"
+
+/* The slots up to ACCESS_MAP are those of enum access. A socket key uses the first. */
+enum slot {
+	SLOT_SOCKET = ACCESS_READ,
+	SLOT_QUIET = ACCESS_MAP + 1,
+	SLOT_EXEC_DENIED,
+	SLOT_ABOVE_OWN,
+	SLOT_UNLESS, /* ranked by enum unless */
+	SLOT_COUNT,
+};
+
+enum rank {
+	RANK_DEFAULT,
+	RANK_GRANT,
+	RANK_PINNED,
+	RANK_WITHHELD, /* files.read_only and exec.deny */
+	RANK_DENY,
+	RANK_OWN_STATE,
+};
+
+/* What rules with `unless: made` have to say of a path. */
+enum unless {
+	UNLESS_NOTHING,
+	UNLESS_DIRECTORY, /* it is a directory that holds a name under one of them */
+	UNLESS_READ_ONLY,
+	UNLESS_DENY,
+	UNLESS_BEATEN, /* a deny with no such condition makes them idle */
+};
+
+/* Among rules of one rank, the last wins. */
+#define SCORE(rank, rule) ((uint32_t)(rank) << 16 | (rule))
+#define SCORE_RANK(score) ((score) >> 16)
+#define SCORE_RULE(score) ((uint16_t)(score))
+
+struct scores {
+	uint32_t slots[SLOT_COUNT];
+};
+
+static inline void scores_merge(struct scores *into, const struct scores *from)
+{
+	for (int i = 0; i < SLOT_COUNT; i++)
+		into->slots[i] = into->slots[i] > from->slots[i] ? into->slots[i] : from->slots[i];
+}
+
+static inline bool scores_beat(const struct scores *challenger, const struct scores *earned)
+{
+	uint32_t beats = 0;
+
+	for (int i = 0; i < SLOT_COUNT; i++)
+		beats |= challenger->slots[i] > earned->slots[i];
+	return beats;
+}
+
+static inline bool score_allows(uint32_t score)
+{
+	return SCORE_RANK(score) == RANK_GRANT || SCORE_RANK(score) == RANK_PINNED;
+}

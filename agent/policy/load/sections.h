@@ -1,0 +1,37 @@
+/* Each reads its part of one policy file into the effective policy. */
+#pragma once
+
+#include "base/json.h"
+#include "policy/units.h"
+#include "policy/load/vars.h"
+
+struct loader {
+	struct policy *policy;
+	struct vars *vars;
+	json_t *env;    /* name -> position in policy->env_set */
+	size_t targets; /* so far */
+};
+
+/* files, exec, network and audit.quiet */
+int read_rules(struct loader *loader, const struct node *root, struct error *err);
+/* process, env, limits and the rest of audit */
+int read_settings(struct loader *loader, const struct node *root, struct error *err);
+/* UTF-8 text as one printable line. The caller frees it. */
+char *prose_line(const char *text);
+/* Leaves `*out` alone if `entry` gives no reason. */
+int read_because(const struct node *entry, char **out, struct error *err);
+
+/* The keys of `limits`, in the order in which they are shown. */
+struct limit_key {
+	const char *name;
+	enum quantity kind;
+	size_t offset; /* in struct limits */
+	uint64_t least, most;
+};
+
+#define LIMIT_KEY_COUNT 5
+extern const struct limit_key limit_keys[LIMIT_KEY_COUNT];
+/* By enum audit_files, ending with NULL. */
+extern const char *const audit_files_names[];
+/* The key that holds a rule's target where the rule is a map: "path", "address" or "port". */
+const char *rule_target_key(enum rule_kind kind);

@@ -1,0 +1,326 @@
+/*
+ * The files of a git repository that tell the user's next git command what to run. `core` has a
+ * rule for any repository, but by following a repository's own pointers this finds the others, and
+ * as a rule on one place it also keeps the repository from being moved aside.
+ */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "policy/survey/git_config.h"
+#include "base/file.h"
+#include "policy/survey/survey.h"
+
+/* Of the directories and configuration files that are looked at. */
+#define VISIT_LIMIT 4096
+/* Of pointers followed in a row, and of the directories in a submodule's name. */
+#define DEPTH_LIMIT 32
+#define FILE_LIMIT (4u << 20)
+
+struct search {
+	struct survey *survey;
+	struct strings visited, patterns;
+	struct git_paths shared; /* what holds in every repository */
+	unsigned depth;
+	bool too_many;
+};
+
+static void search_clear(struct search *search)
+{
+	strings_clear(&search->visited);
+	strings_clear(&search->patterns);
+	git_paths_clear(&search->shared);
+}
+
+/* `name` as git takes it when it stands in `dir`. */
+static char *path_from(const struct search *search, const char *dir, const char *name)
+{
+	const char *home = policy_var(search->survey->policy, "USER_HOME");
+
+	if (home && strncmp(name, "~/", 2) == 0)
+		return xasprintf("%s%s", home, name + 1);
+	return name[0] == '/' ? xstrdup(name) : xasprintf("%s/%s", dir, name);
+}
+
+static void protect(struct search *search, const char *path)
+{
+	survey_protect(search->survey, path, &search->patterns);
+}
+
+/* The resolved path, unless it is not of that type or is among the visits from `since` on. */
+static char *visit(struct search *search, const char *path, unsigned type, size_t since)
+{
+	AUTO_FREE char *real = survey_resolve(search->survey, path);
+
+	if (!real || survey_type(search->survey, real) != type)
+		return NULL;
+	for (size_t i = since; i < search->visited.count; i++)
+		if (strcmp(search->visited.items[i], real) == 0)
+			return NULL;
+	search->too_many |= search->visited.count == VISIT_LIMIT || search->depth > DEPTH_LIMIT;
+	if (search->too_many)
+		return NULL;
+	strings_add(&search->visited, real);
+	return TAKE(real);
+}
+
+/* A file's text, unless it is among the visits from `since` on. */
+static char *read_once(struct search *search, const char *path, size_t since)
+{
+	AUTO_FREE char *real = visit(search, path, S_IFREG, since);
+	AUTO_CLOSE int fd = real ? open_in_root(search->survey->policy->root, real) : -1;
+	struct error ignored;
+	char *text = NULL;
+
+	search->too_many |= fd >= 0 && read_all(fd, real, FILE_LIMIT, &text, NULL, &ignored) < 0;
+	return text;
+}
+
+/* A hook is often a link to a script that the repository tracks. */
+static void protect_hooks(struct search *search, const char *path)
+{
+	AUTO_FREE char *real = visit(search, path, S_IFDIR, 0);
+	AUTO(strings_clear) struct strings hooks = { 0 };
+
+	protect(search, path);
+	if (real)
+		survey_glob(search->survey, real, "/*", &hooks);
+	VEC_EACH (hook, &hooks)
+		if (survey_type(search->survey, *hook) == S_IFLNK)
+			protect(search, *hook);
+}
+
+/*
+ * Adds what a configuration file says, and the files that it includes, to `found`. One that two
+ * repositories include counts for both, so only the visits from `since` on are not repeated.
+ */
+static void read_config(struct search *search, const char *path, size_t since,
+			struct git_paths *found)
+{
+	AUTO_FREE char *text = read_once(search, path, since);
+	AUTO_FREE char *dir = xmemdup(path, strrchr(path, '/') - path);
+	size_t first = found->includes.count, end;
+
+	git_config_read(text ? text : "", found);
+	end = found->includes.count;
+	search->depth++;
+	for (size_t i = first; i < end; i++) {
+		AUTO_FREE char *included = path_from(search, dir, found->includes.items[i]);
+
+		protect(search, included);
+		read_config(search, included, since, found);
+	}
+	search->depth--;
+}
+
+/* A core.hooksPath of the system's or the user's holds in every repository. */
+static void read_shared_configs(struct search *search)
+{
+	static const char *const names[] = { "/etc/gitconfig", "~/.gitconfig",
+					     "~/.config/git/config" };
+
+	for (size_t i = 0; i < COUNT(names); i++) {
+		AUTO_FREE char *path = path_from(search, "", names[i]);
+
+		read_config(search, path, 0, &search->shared);
+	}
+}
+
+/* Protects a file that holds `lead` and a path. Returns that path, the first time. */
+static char *follow_pointer(struct search *search, const char *dir, const char *name,
+			    const char *lead)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", dir, name), *text = read_once(search, path, 0);
+
+	protect(search, path);
+	if (!text || strncmp(text, lead, strlen(lead)) != 0)
+		return NULL;
+	text[strcspn(text, "\r\n")] = '\0';
+	return path_from(search, dir, text + strlen(lead));
+}
+
+static bool has(const struct search *search, const char *dir, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", dir, name);
+
+	return survey_type(search->survey, path);
+}
+
+/* The directory that holds `path`, if that ends in .git. */
+static char *tree_of(const char *path)
+{
+	const char *name = path ? basename(path) : "";
+
+	return strcmp(name, ".git") == 0 ? xmemdup(path, name - 1 - path) : NULL;
+}
+
+static void protect_tree(struct search *search, const char *top, const struct strings *hooks)
+{
+	AUTO_FREE char *pointer = xasprintf("%s/.git", top);
+
+	if (survey_type(search->survey, pointer) == S_IFREG)
+		protect(search, pointer);
+	VEC_EACH (name, hooks) {
+		AUTO_FREE char *path = path_from(search, top, *name);
+
+		protect_hooks(search, path);
+	}
+}
+
+static void protect_git_dir(struct search *search, const char *path, const char *top,
+			    struct strings *hooks);
+
+/* For a git directory to which `hooks`, the values of core.hooksPath so far, apply. */
+static void protect_heir(struct search *search, const char *path, const char *top,
+			 const struct strings *hooks)
+{
+	AUTO(strings_clear) struct strings own = { 0 };
+
+	VEC_EACH (name, hooks)
+		strings_add(&own, *name);
+	protect_git_dir(search, path, top, &own);
+}
+
+/*
+ * Tells a git directory from one on the way to it. The workload must not change the answer for the
+ * next run: the first kind keeps one of these files, and the second can gain none.
+ */
+static bool settle_as_git_dir(struct search *search, const char *dir)
+{
+	static const char *const marks[] = { "config", "commondir" };
+
+	for (size_t i = 0; i < COUNT(marks); i++) {
+		AUTO_FREE char *mark = xasprintf("%s/%s", dir, marks[i]);
+		unsigned type = survey_type(search->survey, mark);
+
+		if (type == S_IFDIR)
+			continue;
+		if (type)
+			return true;
+		protect(search, mark);
+	}
+	return false;
+}
+
+/* The git directories of submodules or of linked working trees. A name may hold slashes. */
+static void protect_those_in(struct search *search, const char *path, const struct strings *hooks)
+{
+	AUTO_FREE char *real = visit(search, path, S_IFDIR, 0);
+	AUTO(strings_clear) struct strings entries = { 0 };
+
+	if (real)
+		survey_glob(search->survey, real, "/*", &entries);
+	search->depth++;
+	VEC_EACH (entry, &entries) {
+		if (survey_type(search->survey, *entry) == S_IFREG)
+			continue;
+		if (settle_as_git_dir(search, *entry))
+			protect_heir(search, *entry, NULL, hooks);
+		else
+			protect_those_in(search, *entry, hooks);
+	}
+	search->depth--;
+}
+
+/*
+ * `top` is NULL if the working tree is not known. The directory's values of core.hooksPath join
+ * `hooks`. All working trees of a repository share them, and each takes them from its own top.
+ */
+static void protect_git_dir(struct search *search, const char *path, const char *top,
+			    struct strings *hooks)
+{
+	static const char *const configs[] = { "config", "config.worktree" };
+	AUTO_FREE char *dir = visit(search, path, S_IFDIR, 0), *common = NULL, *back = NULL;
+	AUTO_FREE char *own_hooks = NULL, *modules = NULL, *worktrees = NULL, *tree = NULL;
+	AUTO(git_paths_clear) struct git_paths found = { 0 };
+
+	if (!dir)
+		return;
+	own_hooks = xasprintf("%s/hooks", path);
+	protect_hooks(search, own_hooks);
+	search->depth++;
+	common = follow_pointer(search, dir, "commondir", "");
+	if (common) {
+		protect_git_dir(search, common, NULL, hooks);
+		back = follow_pointer(search, dir, "gitdir", "");
+	}
+	for (size_t i = 0; i < COUNT(configs); i++) {
+		AUTO_FREE char *config = xasprintf("%s/%s", dir, configs[i]);
+
+		protect(search, config);
+		read_config(search, config, search->visited.count, &found);
+	}
+	VEC_EACH (name, &found.hooks)
+		strings_add(hooks, *name);
+	VEC_EACH (name, &found.worktrees) {
+		AUTO_FREE char *other = path_from(search, dir, *name);
+
+		protect_tree(search, other, hooks);
+	}
+	tree = top ? xstrdup(top) : tree_of(back ? back : dir);
+	protect_tree(search, tree ? tree : dir, hooks);
+	modules = xasprintf("%s/modules", dir);
+	protect_those_in(search, modules, &search->shared.hooks);
+	worktrees = xasprintf("%s/worktrees", dir);
+	protect_those_in(search, worktrees, hooks);
+	search->depth--;
+}
+
+static void protect_repository_at(struct search *search, const char *top)
+{
+	AUTO_FREE char *dot_git = xasprintf("%s/.git", top), *head = xasprintf("%s/HEAD", top);
+	AUTO_FREE char *real = NULL, *target = NULL;
+	bool bare = !survey_type(search->survey, dot_git);
+
+	if (bare && !(has(search, top, "HEAD") && has(search, top, "objects")))
+		return;
+	if (!search->visited.count)
+		read_shared_configs(search);
+	if (bare) {
+		protect_heir(search, top, NULL, &search->shared.hooks);
+		return;
+	}
+	real = survey_resolve(search->survey, dot_git);
+	if (real && survey_type(search->survey, real) == S_IFDIR)
+		target = xstrdup(dot_git);
+	else
+		target = follow_pointer(search, top, ".git", "gitdir: ");
+	if (target)
+		protect_heir(search, target, top, &search->shared.hooks);
+	/* With .git spoilt and this file in place, git takes the top for a bare repository. */
+	if (!survey_type(search->survey, head))
+		protect(search, head);
+}
+
+static void protect_those_above(struct search *search, const char *place)
+{
+	AUTO_FREE char *dir = xstrdup(place);
+
+	if (path_is_within(dir, "/proc") || !survey_may_write(search->survey, dir))
+		return;
+	for (; *dir && dir[1]; *strrchr(dir, '/') = '\0')
+		if (survey_type(search->survey, dir) == S_IFDIR)
+			protect_repository_at(search, dir);
+}
+
+int protect_repositories(struct survey *survey, struct error *err)
+{
+	AUTO_FREE char *workdir = survey_resolve(survey, policy_var(survey->policy, "WORKDIR"));
+	AUTO(search_clear) struct search search = { .survey = survey };
+
+	if (workdir)
+		protect_those_above(&search, workdir);
+	VEC_EACH (start, &survey->writable)
+		if (!path_is_within(*start, "/dev") && !(workdir && strcmp(*start, workdir) == 0))
+			protect_those_above(&search, *start);
+	if (search.too_many)
+		return fail(
+			err,
+			"cannot protect git's hooks and configuration: after %.600s they pass the "
+			"limit of %d files and directories, %d deep, of 4 MiB each; prune the "
+			"repository, or run in a copy without it",
+			search.visited.items[search.visited.count - 1], VISIT_LIMIT, DEPTH_LIMIT);
+	survey_add_rule(survey, FILES_READ_ONLY, ADDED_DEFAULT, GIT_FILES,
+			"your next git command runs what they name, unconfined", &search.patterns);
+	return 0;
+}

@@ -1,0 +1,147 @@
+#include "policy/survey/visible_paths.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "policy/request.h"
+#include "policy/pattern.h"
+
+const char *const private_dirs[PRIVATE_DIR_COUNT] = { PRIVATE_TMPDIR, "/var/tmp", "/dev/shm",
+						      PRIVATE_HOME };
+
+static const char *private_dir_of(const char *path)
+{
+	for (size_t i = 0; i < PRIVATE_DIR_COUNT; i++)
+		if (path_is_within(path, private_dirs[i]))
+			return private_dirs[i];
+	return NULL;
+}
+
+static bool is_kept(const struct strings *kept, const char *path)
+{
+	VEC_EACH (dir, kept)
+		if (path_is_within(path, *dir))
+			return true;
+	return false;
+}
+
+bool path_is_private(const struct policy *policy, const char *path)
+{
+	return private_dir_of(path) && !is_kept(&policy->kept, path);
+}
+
+/* Anyone may plant a symlink in these directories, so none is followed. */
+static bool keep(struct strings *found, const char *path)
+{
+	AUTO_CLOSE int fd = open_no_links(path, O_PATH);
+
+	if (fd >= 0)
+		strings_add(found, path);
+	return fd >= 0;
+}
+
+/* Whether what follows a private directory in a pattern takes every name in it. */
+static bool takes_all(const char *rest)
+{
+	return !*rest || strspn(rest + 1, "*") == strcspn(rest + 1, "/");
+}
+
+static void keep_matches(struct strings *found, const char *dir, const char *rest)
+{
+	AUTO_FREE char *pattern = xasprintf("%s/%.*s", dir, (int)strcspn(rest + 1, "/"), rest + 1);
+	glob_t matches;
+
+	if (glob(pattern, GLOB_BRACE | GLOB_PERIOD, NULL, &matches) != 0)
+		return;
+	for (size_t i = 0; i < matches.gl_pathc; i++) {
+		const char *name = matches.gl_pathv[i] + strlen(dir) + 1;
+
+		if (*name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+			keep(found, matches.gl_pathv[i]);
+	}
+	globfree(&matches);
+}
+
+/* Returns whether the target is a private directory as a whole. */
+static bool survey(struct policy *policy, const struct rule *rule, const char *target,
+		   struct strings *found)
+{
+	const char *rest;
+	AUTO_FREE char *prefix = target[0] == '/' ? pattern_literal_prefix(target, &rest) : NULL;
+	const char *dir = prefix ? private_dir_of(prefix) : NULL;
+
+	if (!dir)
+		return false;
+	if (strcmp(dir, prefix) == 0 && takes_all(rest))
+		return true;
+	/* These variables name the private directories, whatever the host has at those paths. */
+	if (strcmp(dir, PRIVATE_HOME) == 0 || strstr(rule->text, "$TMPDIR") ||
+	    strstr(rule->text, "${TMPDIR}"))
+		return false;
+	if (strcmp(dir, prefix) == 0)
+		keep_matches(found, dir, rest);
+	else if (!keep(found, prefix) && !is_kept(found, prefix) && rule->kind == FILES_WRITE)
+		remark(&policy->warnings, rule->origin,
+		       "%s does not exist, so it will be in the workload's private %s and go with "
+		       "it; "
+		       "make it first to keep what is written there",
+		       prefix, dir);
+	return false;
+}
+
+static void keep_current_directory(struct policy *policy, struct strings *found)
+{
+	AUTO_FREE char *here = getcwd(NULL, 0);
+	const char *dir = here ? private_dir_of(here) : NULL;
+
+	if (dir && strcmp(dir, here) != 0)
+		keep(found, here);
+	policy->starts_in_private_dir = dir && strcmp(dir, here) == 0;
+}
+
+static void except_kept(struct rule *rule, const struct strings *kept)
+{
+	VEC_EACH (path, kept) {
+		AUTO_FREE char *pattern = pattern_escape(*path);
+		bool named = false;
+
+		VEC_EACH (target, &rule->targets)
+			named |= strcmp(*target, pattern) == 0;
+		if (!named)
+			strings_add(&rule->excepts, pattern);
+	}
+	strings_sort_unique(&rule->excepts);
+}
+
+void policy_keep_paths(struct policy *policy)
+{
+	AUTO(strings_clear) struct strings here = { 0 };
+
+	keep_current_directory(policy, &here);
+	policy_keep_recorded(policy, &here);
+}
+
+void policy_keep_recorded(struct policy *policy, const struct strings *kept)
+{
+	AUTO(strings_clear) struct strings found = { 0 };
+	AUTO_FREE bool *whole = xcalloc(policy->rules.count, sizeof(*whole));
+
+	VEC_EACH (path, kept)
+		strings_add(&found, *path);
+	for (size_t i = 0; i < policy->rules.count; i++) {
+		const struct rule *rule = &policy->rules.items[i];
+
+		for (size_t at = 0; rule_grants_paths(rule) && at < rule->targets.count; at++)
+			whole[i] |= survey(policy, rule, rule->targets.items[at], &found);
+	}
+	/* Sorted, a directory comes before what lies in it. */
+	strings_sort_unique(&found);
+	VEC_EACH (path, &found)
+		if (!is_kept(&policy->kept, *path))
+			strings_add(&policy->kept, *path);
+	for (size_t i = 0; i < policy->rules.count && policy->kept.count; i++)
+		if (whole[i])
+			except_kept(&policy->rules.items[i], &policy->kept);
+}

@@ -1,0 +1,115 @@
+/*
+ * What a bundle's records show. Each sandbox is judged as it ends, and then forgotten but for any
+ * policy or writable path that it was the first to have.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "event.pb-c.h"
+#include "reports/evidence/manifest.h"
+#include "reports/evidence/mapping.h"
+#include "reports/evidence/sums.h"
+#include "reports/evidence/tally.h"
+
+#define EXAMPLE_LIMIT 3
+#define NAME_SIZE 65
+
+/* In how many sandboxes something is so, and the first few of them. */
+struct sighting {
+	uint64_t count;
+	struct example {
+		char name[NAME_SIZE];
+		uint64_t seq; /* the first record that shows it, or 0 */
+	} examples[EXAMPLE_LIMIT];
+};
+
+enum table_kind {
+	TABLE_SANDBOXES,
+	TABLE_PROBES,
+	TABLE_GRANTS,
+	TABLE_DENIALS,
+	TABLE_DIGESTS,
+	TABLE_SHARED,
+	TABLE_GAPS,
+	TABLE_HOSTS,
+	TABLE_COUNT,
+};
+
+struct counts {
+	uint64_t allowed, denied, would_deny, quiet, lost; /* the quiet are in no other count */
+};
+
+/* A sandbox whose end has not been seen. */
+struct open_sandbox {
+	char *id, *name;
+	fact_set facts;
+	fact_set unproven; /* what was missing under a policy that has been replaced */
+	uint64_t where[FACT_COUNT];
+	json_t *pins, *unused; /* objects, keyed by digest and by rule */
+	struct counts counts;
+	uint64_t first_seq, first_time, last_seq, last_time;
+	bool restarted;
+	uint32_t writer; /* as in struct writers */
+	char *policy, *digest, *mode, *origin, *user, *labels, *namespaces, *command;
+	TAILQ_ENTRY(open_sandbox) link;
+};
+
+/* The first that may write a path, and at or beneath it. Each is 1 + its name's offset, or 0. */
+struct writers {
+	uint32_t here, beneath;
+};
+
+struct assessment {
+	const struct manifest *manifest;
+	struct output *output;
+	const struct mapping *mapping;
+	FILE *events, *sandboxes;
+
+	struct sighting seen[FACT_COUNT], absent[FACT_COUNT];
+	uint64_t standings[CONTROL_LIMIT][STANDING_COUNT]; /* how many sandboxes have each */
+	uint64_t sandbox_count, records;
+	struct counts counts;
+	struct table tables[TABLE_COUNT];
+	struct timeline timeline;
+
+	TAILQ_HEAD(, open_sandbox) open;
+	json_t *by_id;
+	json_t *headless;      /* the ids of those whose start has been dropped */
+	json_t *policies;      /* by digest, what has been worked out of each */
+	struct text_map paths; /* of their writers */
+	VEC(char) writers;     /* their names, end to end */
+	struct {
+		uint64_t seq;
+		enum pin_result pin;
+		bool fallback;
+	} agent;
+};
+
+/* The CSV files and the policies go to `output` as records arrive. Clear it even if this fails. */
+int assessment_begin(struct assessment *assessment, const struct manifest *manifest,
+		     struct output *output, struct error *err);
+void assessment_add(void *context, const Bailiff__Event *event);
+void assessment_finish(struct assessment *assessment);
+void assessment_clear(struct assessment *assessment);
+
+/* The worst over all sandboxes. */
+enum standing assessment_standing(const struct assessment *assessment, size_t control);
+
+/* Why a control stands as it does, and what else bears on it. */
+struct reasons {
+	fact_set against, doubts, missing, support;
+};
+
+struct reasons assessment_reasons(const struct assessment *assessment, size_t control);
+
+/* For observe.c, which turns records into facts. */
+void observe_host(struct assessment *assessment, const Bailiff__Event *event);
+void observe_sandbox(struct assessment *assessment, struct open_sandbox *sandbox,
+		     const Bailiff__Event *event);
+void observe_policy(struct assessment *assessment, struct open_sandbox *sandbox,
+		    const Bailiff__Event *event);
+void note_facts(struct open_sandbox *sandbox, fact_set facts, uint64_t seq);
+/* Lists a digest, and returns how it compares with the operator's pins, or `given` if it holds. */
+enum pin_result note_digest(struct assessment *assessment, enum pin_kind kind, const char *name,
+			    const char *hex, bool given, uint64_t seq);

@@ -1,0 +1,245 @@
+/* Checks a bundle that anyone may have made. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "reports/evidence/bundle.h"
+
+#define SMALL_FILE_LIMIT (64 << 10)
+#define STUB_LIMIT 80
+
+bool bundle_is_in(const char *dir)
+{
+	static const char *const signs[] = { SUMS_FILE, SIGNATURE_FILE, MANIFEST_FILE,
+					     REPORT_FILE };
+
+	for (size_t i = 0; i < COUNT(signs); i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", dir, signs[i]);
+
+		if (access(path, F_OK) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* What is missing or malformed is the bundle's fault. What cannot be read may not be. */
+static int unsound(struct error *err)
+{
+	if (!err->code || err->code == ENOENT || err->code == ELOOP || err->code == EFBIG ||
+	    err->code == ENOTDIR)
+		err->code = EBADMSG;
+	return -1;
+}
+
+static int read_part(int dir, const char *name, size_t limit, char **out, size_t *size,
+		     struct error *err)
+{
+	AUTO_CLOSE int fd =
+		openat(dir, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return fail_errno(err, "cannot open %s", name);
+	if (!S_ISREG(status.st_mode))
+		return fail(err, "%s is not a plain file", name);
+	return read_all(fd, name, limit, out, size, err);
+}
+
+static int check_sums(int dir, const struct public_keys *keys, struct public_key *sender,
+		      struct text_map *out, struct error *err)
+{
+	static const char *const needed[] = { MANIFEST_FILE, CHECKPOINT_FILE, RECORDS_FILE,
+					      REPORT_FILE,   PLAN_FILE,       RESULTS_FILE };
+	AUTO_FREE char *sums = NULL, *signature = NULL;
+	const struct public_key *signer;
+	size_t size;
+
+	if (read_part(dir, SUMS_FILE, SUMS_LIMIT, &sums, &size, err) < 0 ||
+	    read_part(dir, SIGNATURE_FILE, SMALL_FILE_LIMIT, &signature, NULL, err) < 0)
+		return -1;
+	signer = signature_signer(signature, sums, size, keys);
+	if (!signer)
+		return fail(err, SUMS_FILE " was changed, or was signed by another key");
+	*sender = *signer;
+	if (sums_parse(sums, out, err) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT(needed); i++)
+		if (!sums_find(out, needed[i]))
+			return fail(err, SUMS_FILE " does not list %s", needed[i]);
+	for (size_t i = 0; i < text_map_count(out); i++) {
+		const char *name = text_map_key(out, i);
+		uint8_t digest[SHA256_SIZE];
+
+		if (file_digest(dir, name, O_NOFOLLOW, digest, err) < 0)
+			return -1;
+		if (memcmp(digest, text_map_value(out, i), SHA256_SIZE) != 0)
+			return fail(err, "%s was changed", name);
+	}
+	return 0;
+}
+
+static int read_parts(int dir, const struct public_keys *keys, struct bundle *bundle,
+		      struct error *err)
+{
+	AUTO_FREE char *manifest = NULL, *note = NULL;
+	const struct public_key *signer;
+	size_t size;
+
+	if (read_part(dir, MANIFEST_FILE, MANIFEST_LIMIT, &manifest, &size, err) < 0 ||
+	    manifest_parse(manifest, size, &bundle->manifest, err) < 0 ||
+	    read_part(dir, CHECKPOINT_FILE, CHECKPOINT_LIMIT, &note, &size, err) < 0)
+		return -1;
+	if (checkpoint_parse(note, size, &bundle->checkpoint, err) < 0)
+		return add_context(err, CHECKPOINT_FILE);
+	signer = checkpoint_signer(&bundle->checkpoint, keys);
+	if (!signer)
+		return fail(err, "the checkpoint was changed, or was signed by another key");
+	bundle->signer = *signer;
+	return 0;
+}
+
+/* A line of plain text in a document's place, which could pass for no report and no OSCAL. */
+static bool is_stub(int dir, const char *name)
+{
+	AUTO_FREE char *text = NULL;
+	struct error ignored;
+	size_t size;
+
+	return read_part(dir, name, STUB_LIMIT, &text, &size, &ignored) == 0 &&
+	       strcspn(text, "<{\n") + 1 == size;
+}
+
+static bool is_one_of(const char *name, const char *const *names)
+{
+	while (*names && strcmp(name, *names) != 0)
+		names++;
+	return *names;
+}
+
+/*
+ * Every document is derived again, whatever version the manifest names, since a forger chooses
+ * that. Only the wording and the judgements can be another version's own: those go to `doubtful`.
+ */
+static int compare_derived(int dir, struct bundle *bundle, const struct text_map *sums,
+			   struct strings *doubtful, struct error *err)
+{
+	static const char *const worded[] = { REPORT_FILE, PLAN_FILE, RESULTS_FILE, "sandboxes.csv",
+					      NULL };
+	static const char *const sources[] = { MANIFEST_FILE, CHECKPOINT_FILE, RECORDS_FILE,
+					       KEY_FILE, NULL };
+	const struct text_map *derived = &bundle->output.sums;
+	bool ours = strcmp(bundle->manifest.made_by, BAILIFF_VERSION) == 0;
+
+	for (size_t i = 0; i < text_map_count(derived); i++) {
+		const char *name = text_map_key(derived, i);
+		const uint8_t *stated = sums_find(sums, name);
+
+		if (stated && memcmp(stated, text_map_value(derived, i), SHA256_SIZE) == 0)
+			continue;
+		if (ours || !stated || !is_one_of(name, worded))
+			return fail(err, "%s is not what the bundle's records give", name);
+		strings_add(is_stub(dir, name) ? &bundle->unchecked : doubtful, name);
+	}
+	bundle->rederived = !bundle->unchecked.count;
+	for (size_t i = 0; i < text_map_count(sums); i++) {
+		const char *name = text_map_key(sums, i);
+
+		if (!sums_find(derived, name) && !is_one_of(name, sources))
+			strings_add(&bundle->unchecked, name);
+	}
+	return 0;
+}
+
+static int refuse_doubtful(const struct bundle *bundle, const struct strings *doubtful,
+			   struct error *err)
+{
+	char names[128] = "", *end = names;
+
+	VEC_EACH (name, doubtful)
+		end = stpcpy(stpcpy(end, end > names ? ", " : ""), *name);
+	if (!doubtful->count)
+		return 0;
+	return fail(
+		err,
+		"the signatures and the records are sound, but these could not be checked: %s. "
+		"They are not what this bailiff derives from the records, so they are forged or "
+		"in the words of bailiff %.40s, which the bundle names; verify it with that "
+		"version",
+		names, bundle->manifest.made_by);
+}
+
+static void list_uncovered(const char *dir, const char *prefix, const struct text_map *sums,
+			   struct strings *out)
+{
+	static const char *const known[] = { "log", "policies", SUMS_FILE, SIGNATURE_FILE };
+	AUTO(log_dir_close) struct log_dir folder = LOG_DIR_INIT;
+	AUTO(strings_clear) struct strings names = { 0 };
+	AUTO_FREE char *path = xasprintf("%s/%s", dir, prefix);
+	struct error ignored;
+
+	if (log_dir_open_path(path, &folder, &ignored) == 0)
+		log_dir_list(&folder, &names, &ignored);
+	VEC_EACH (name, &names) {
+		AUTO_FREE char *whole = xasprintf("%s%s", prefix, *name);
+		bool covered = strcmp(*name, ".") == 0 || strcmp(*name, "..") == 0 ||
+			       sums_find(sums, whole);
+
+		for (size_t i = 0; i < COUNT(known); i++)
+			covered = covered || strcmp(whole, known[i]) == 0;
+		if (!covered)
+			strings_add(out, whole);
+	}
+}
+
+static int check_kept(const struct kept_checkpoints *kept, const struct public_keys *keys,
+		      const struct bundle *bundle, struct error *err)
+{
+	VEC_EACH (one, kept) {
+		if (!checkpoint_signer(&one->checkpoint, keys)) {
+			error_set(err, EBADMSG, "%s is not signed by the bundle's key", one->name);
+			return -1;
+		}
+		if (!one->found)
+			return fail(
+				err,
+				"%s signs %" PRIu64 " records, and the bundle, of %" PRIu64
+				", has no proof about that point; ask for one made with `bailiff "
+				"evidence --checkpoint`",
+				one->name, one->checkpoint.size, bundle->checkpoint.size);
+	}
+	return 0;
+}
+
+int bundle_check(const char *dir, const struct public_keys *keys, struct kept_checkpoints *kept,
+		 struct bundle *bundle, struct error *err)
+{
+	AUTO_CLOSE int folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO(public_keys_clear) struct public_keys own = { 0 };
+	AUTO(text_map_clear) struct text_map sums = NO_SUMS;
+	AUTO(strings_clear) struct strings doubtful = { 0 };
+	AUTO_FREE char *key_text = NULL;
+
+	if (folder < 0)
+		return fail_errno(err, "cannot open %s", dir);
+	if (!keys->count) {
+		if (read_part(folder, KEY_FILE, SMALL_FILE_LIMIT, &key_text, NULL, err) < 0)
+			return unsound(err);
+		if (public_keys_parse(key_text, &own, err) < 0)
+			return error_prefix(err, KEY_FILE), unsound(err);
+		keys = &own;
+	}
+	bundle->output = (struct output){ .dir = -1, .sums = NO_SUMS };
+	if (check_sums(folder, keys, &bundle->sender, &sums, err) < 0 ||
+	    read_parts(folder, keys, bundle, err) < 0 ||
+	    bundle_derive(dir, kept, bundle, err) < 0 ||
+	    compare_derived(folder, bundle, &sums, &doubtful, err) < 0)
+		return unsound(err);
+	list_uncovered(dir, "", &sums, &bundle->uncovered);
+	list_uncovered(dir, "log/", &sums, &bundle->uncovered);
+	list_uncovered(dir, "policies/", &sums, &bundle->uncovered);
+	return check_kept(kept, keys, bundle, err) < 0 ? -1
+						       : refuse_doubtful(bundle, &doubtful, err);
+}

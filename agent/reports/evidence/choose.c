@@ -1,0 +1,305 @@
+#include "reports/evidence/choose.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "log/store/index.h"
+#include "log/store/segment.h"
+#include "event/started.h"
+#include "base/clock.h"
+#include "base/progress.h"
+#include "reports/evidence/manifest.h"
+
+/* This pass believes what it reads. The next one verifies all that it could have misled. */
+struct search {
+	const struct selection *selection;
+	struct choice *choice;
+	/* A place is [id, its start's seq, the segment and seq of its agent's start]. */
+	json_t *live; /* by id, the places of those that will be chosen unless they end too soon */
+	json_t *newest; /* by name, a place */
+	uint64_t seq, agent_segment, agent_seq, since_segment;
+	struct segment_span span;
+	struct progress progress;
+	struct error damage; /* the last */
+	/* Its segment, and the seq and time of the first record in a later one. */
+	uint64_t damaged_segment, sound_seq, sound_time;
+	uint64_t first_start; /* the least seq of a chosen sandbox's start */
+};
+
+static void search_clear(struct search *search)
+{
+	progress_end(&search->progress);
+	json_decref(search->live);
+	json_decref(search->newest);
+}
+
+/* `in_header` is for a sandbox that a segment restates, whose start record was not seen. */
+static void consider(struct search *search, const Bailiff__Event *start, bool in_header)
+{
+	const struct selection *selection = search->selection;
+	AUTO(json_decref_auto) json_t *place = NULL;
+	bool named = !selection->names.count;
+
+	if (!start || !start->start || json_object_get(search->live, start->sandbox_id) ||
+	    (selection->until && start->time > selection->until))
+		return;
+	VEC_EACH (label, &selection->labels)
+		if (!start_has_label(start->start, *label))
+			return;
+	place = json_pack("[oIII]", json_string_nocheck(start->sandbox_id), (json_int_t)start->seq,
+			  (json_int_t)(in_header ? 0 : search->agent_segment),
+			  (json_int_t)(in_header ? 0 : search->agent_seq));
+	VEC_EACH (name, &selection->names) {
+		if (strcmp(*name, start->sandbox) != 0 && strcmp(*name, start->sandbox_id) != 0)
+			continue;
+		json_object_set_nocheck(search->newest, *name, place);
+		named = true;
+	}
+	if (named)
+		json_object_set_nocheck(search->live, start->sandbox_id, place);
+}
+
+/* Returns whether its start is signed so far. */
+static bool choose(struct search *search, json_t *place)
+{
+	struct choice *choice = search->choice;
+	size_t before = text_map_count(&choice->sandboxes);
+	json_int_t seq = 0, segment = 0, agent_seq = 0;
+	const char *id = "";
+
+	json_unpack(place, "[sIII]", &id, &seq, &segment, &agent_seq);
+	text_map_add(&choice->sandboxes, id, strlen(id));
+	choice->count +=
+		text_map_count(&choice->sandboxes) > before && (uint64_t)seq <= choice->sealed;
+	choice->from_segment = MIN(choice->from_segment, (uint64_t)segment);
+	choice->agent_seq = MIN(choice->agent_seq, (uint64_t)agent_seq);
+	search->first_start = MIN(search->first_start, (uint64_t)seq);
+	return (uint64_t)seq <= choice->sealed;
+}
+
+static void take_end(struct search *search, const Bailiff__Event *end)
+{
+	const struct selection *selection = search->selection;
+	json_t *place = json_object_get(search->live, end->sandbox_id);
+
+	if (place && end->time >= selection->since && !selection->names.count)
+		choose(search, place);
+	VEC_EACH (name, &selection->names)
+		if (end->time < selection->since && json_object_get(search->newest, *name) == place)
+			json_object_del(search->newest, *name);
+	json_object_del(search->live, end->sandbox_id);
+}
+
+static void take_record(struct search *search, const Bailiff__Event *event, uint64_t segment)
+{
+	search->seq = event->seq;
+	if (!search->sound_seq) {
+		search->sound_seq = event->seq;
+		search->sound_time = event->time;
+	}
+	if (!search->since_segment && event->time >= search->selection->since)
+		search->since_segment = segment;
+	if (event->agent && strcmp(event->action, "start") == 0) {
+		search->agent_segment = segment;
+		search->agent_seq = event->seq;
+	}
+	if (event_starts_sandbox(event))
+		consider(search, event, false);
+	if (event->end)
+		take_end(search, event);
+}
+
+static bool is_full(const struct search *search)
+{
+	return text_map_count(&search->choice->sandboxes) > BUNDLE_SANDBOX_LIMIT ||
+	       json_object_size(search->live) > BUNDLE_SANDBOX_LIMIT;
+}
+
+static int search_segment(struct search *search, const struct log_dir *dir, uint64_t number,
+			  struct error *err)
+{
+	AUTO(segment_close_auto) struct segment *segment = NULL;
+	int result = SEGMENT_FRAME;
+
+	if (segment_open(dir, number, &segment, err) < 0)
+		return -1;
+	for (; result == SEGMENT_FRAME && !is_full(search); result = segment_read(segment, err)) {
+		const Bailiff__Frame *frame = segment->frame;
+
+		progress_update(&search->progress, number - search->span.first,
+				search->span.last - search->span.first + 1);
+		if (segment->event)
+			take_record(search, segment->event, number);
+		if (frame->kind_case == BAILIFF__FRAME__KIND_HEADER)
+			for (size_t i = 0; i < frame->header->n_live; i++)
+				consider(search, frame->header->live[i]->start, true);
+		if (frame->kind_case == BAILIFF__FRAME__KIND_CHECKPOINT) {
+			search->choice->sealed = search->seq;
+			search->choice->count = text_map_count(&search->choice->sandboxes);
+			free(TAKE_AS(search->choice->log_id, xstrdup(segment->log_id)));
+		}
+	}
+	if (result == SEGMENT_PARTIAL && number < search->span.last)
+		return segment_damaged(segment, "a frame is cut short", err);
+	return result < 0 ? -1 : 0;
+}
+
+static void note_damage(struct search *search, uint64_t segment, const struct error *damage)
+{
+	search->damage = *damage;
+	search->damaged_segment = segment;
+	search->sound_seq = 0;
+}
+
+/*
+ * A segment's header restates the tree, so the log can be verified from the one after the damage.
+ * That will do if nothing that was asked for can lie earlier. Otherwise verifying meets the damage.
+ */
+static void start_after_damage(struct search *search)
+{
+	const struct selection *selection = search->selection;
+	struct choice *choice = search->choice;
+	char time[TIME_TEXT_SIZE];
+
+	if (!search->damaged_segment || !search->sound_seq)
+		return;
+	if (search->first_start >= search->sound_seq &&
+	    (selection->names.count || selection->since > search->sound_time))
+		choice->from_segment = MAX(choice->from_segment, search->damaged_segment + 1);
+	if (choice->from_segment > search->damaged_segment)
+		warn("%s; these sandboxes began later, so the log is verified from record %" PRIu64,
+		     search->damage.text, search->sound_seq);
+	else
+		warn("the log is damaged before record %" PRIu64
+		     "; for sandboxes that began later, "
+		     "use --sandbox, or --since %s",
+		     search->sound_seq, time_format(search->sound_time + 1, 9, time));
+}
+
+static int nothing(const struct search *search, const char *name, struct error *err)
+{
+	if (search->damage.code) {
+		*err = search->damage;
+		return -1;
+	}
+	if (name)
+		error_set(err, ESRCH,
+			  "the signed log has no sandbox \"%s\" that meets the selection", name);
+	else
+		error_set(err, ESRCH, "the signed log has no sandbox that meets the selection");
+	return -1;
+}
+
+static int settle(struct search *search, struct error *err)
+{
+	const struct selection *selection = search->selection;
+	struct choice *choice = search->choice;
+	const char *id;
+	json_t *place;
+
+	VEC_EACH (name, &selection->names) {
+		place = json_object_get(search->newest, *name);
+		if (!is_full(search) && (!place || !choose(search, place)))
+			return nothing(search, *name, err);
+	}
+	if (!selection->names.count) {
+		json_object_foreach (search->live, id, place)
+			choose(search, place);
+		/* A sandbox could be hidden anywhere in the period, so all of that is verified. */
+		choice->from_segment = MIN(
+			choice->from_segment,
+			selection->since && search->since_segment ? search->since_segment - 1 : 0);
+	}
+	if (is_full(search))
+		return fail(err, "a bundle takes at most %d sandboxes; choose a shorter period",
+			    BUNDLE_SANDBOX_LIMIT);
+	if (choice->from_segment <= search->span.first)
+		choice->from_segment = 0;
+	if (!choice->count)
+		return nothing(search, NULL, err);
+	start_after_damage(search);
+	return 0;
+}
+
+/* Moves `rest` on to a segment that exists. Retention never leaves a hole behind an older one. */
+static int pass_missing(struct search *search, const struct log_dir *dir, struct segment_span *rest,
+			struct error *err)
+{
+	uint64_t missing = rest->first;
+	char name[SEGMENT_NAME_SIZE];
+
+	if (log_dir_span(dir, missing, search->span.last, rest, err) < 0)
+		return -1;
+	if (rest->first && segment_exists(dir, missing - 1)) {
+		error_set(err, EBADMSG, "the segment %s/%s is missing", dir->path,
+			  segment_name(missing, false, name));
+		note_damage(search, rest->first - 1, err);
+	}
+	return 0;
+}
+
+int choose_sandboxes(const char *state_dir, const struct selection *selection, struct choice *out,
+		     struct error *err)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	AUTO(search_clear)
+	struct search search = { selection,
+				 out,
+				 json_object(),
+				 json_object(),
+				 .first_start = UINT64_MAX,
+				 .progress.label = "choosing sandboxes" };
+
+	*out = (struct choice){ TEXT_MAP(struct listing), .from_segment = UINT64_MAX,
+				.agent_seq = UINT64_MAX };
+	if (log_dir_open(state_dir, &dir, err) < 0 ||
+	    log_dir_span(&dir, 1, UINT64_MAX, &search.span, err) < 0)
+		return -1;
+	for (struct segment_span rest = search.span; rest.first;) {
+		if (search_segment(&search, &dir, rest.first, err) < 0) {
+			if (err->code != EBADMSG && err->code != ENOENT)
+				return -1;
+			/* One that has gone since the listing was dropped by retention. */
+			note_damage(&search, err->code == EBADMSG ? rest.first : 0, err);
+		}
+		if (is_full(&search) || ++rest.first > search.span.last)
+			break;
+		if (!segment_exists(&dir, rest.first) &&
+		    pass_missing(&search, &dir, &rest, err) < 0)
+			return -1;
+	}
+	return settle(&search, err);
+}
+
+void choice_clear(struct choice *choice)
+{
+	text_map_clear(&choice->sandboxes);
+	free(TAKE(choice->log_id));
+}
+
+char *selection_describe(const struct selection *selection)
+{
+	char time[TIME_TEXT_SIZE], *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	fputs(selection->names.count ? "the newest named" : "all", out);
+	VEC_EACH (name, &selection->names)
+		fprintf(out, "%s %s", name > selection->names.items ? "," : "", *name);
+	VEC_EACH (label, &selection->labels)
+		fprintf(out, ", with the label %s", *label);
+	if (selection->since)
+		fprintf(out, ", alive since %s", time_format(selection->since, 0, time));
+	if (selection->until)
+		fprintf(out, ", started by %s", time_format(selection->until, 0, time));
+	fclose(out);
+	return text;
+}
+
+void selection_clear(struct selection *selection)
+{
+	strings_clear(&selection->names);
+	strings_clear(&selection->labels);
+}

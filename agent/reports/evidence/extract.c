@@ -1,0 +1,158 @@
+/* Writes a bundle's records; proof.c reads them. */
+#include <string.h>
+
+#include "reports/evidence/manifest.h"
+#include "reports/evidence/proof.h"
+
+struct extract {
+	const struct choice *choice;
+	const struct kept_checkpoints *kept;
+	FILE *out;
+	struct hasher hasher;
+	uint8_t *frame;
+	size_t capacity;
+
+	size_t met, ended; /* of the chosen sandboxes */
+	bool starts_missing;
+
+	/* The subtrees since the last record that was written. They rise, and then fall. */
+	struct subtree {
+		uint64_t first;
+		unsigned height;
+		uint8_t hash[HASH_SIZE];
+	} gap[2 * 64];
+	size_t gap_count;
+};
+
+static void extract_clear(struct extract *extract)
+{
+	if (extract->out)
+		fclose(extract->out);
+	hasher_clear(&extract->hasher);
+	free(extract->frame);
+}
+
+static void put(struct extract *extract, Bailiff__Frame__KindCase kind,
+		const ProtobufCMessage *message, const void *bytes, size_t size)
+{
+	size = message ? protobuf_c_message_get_packed_size(message) : size;
+	if (size + FRAME_OVERHEAD > extract->capacity) {
+		extract->capacity = 2 * (size + FRAME_OVERHEAD);
+		extract->frame = xreallocarray(extract->frame, extract->capacity, 1);
+	}
+	fwrite(extract->frame, 1, frame_put(extract->frame, kind, message, bytes, size),
+	       extract->out);
+}
+
+static void leave_out(struct extract *extract, uint64_t first, unsigned height, const uint8_t *hash)
+{
+	struct subtree *last = &extract->gap[extract->gap_count++];
+
+	*last = (struct subtree){ .first = first, .height = height };
+	memcpy(last->hash, hash, HASH_SIZE);
+	while (last > extract->gap && last[-1].height == last->height &&
+	       last[-1].first % (2ull << last->height) == 0 && last->height < HEIGHT_LIMIT) {
+		last--;
+		merkle_join(&extract->hasher, last->hash, last[1].hash, last->hash);
+		last->height++;
+		extract->gap_count--;
+	}
+}
+
+static void put_gap(struct extract *extract)
+{
+	for (size_t i = 0; i < extract->gap_count; i++) {
+		Bailiff__Subtree subtree = BAILIFF__SUBTREE__INIT;
+
+		subtree.height = extract->gap[i].height;
+		subtree.hash = (ProtobufCBinaryData){ HASH_SIZE, extract->gap[i].hash };
+		put(extract, BAILIFF__FRAME__KIND_SUBTREE, &subtree.base, NULL, 0);
+	}
+	extract->gap_count = 0;
+}
+
+static void leave_out_earlier(struct extract *extract, const struct merkle *tree)
+{
+	uint64_t first = 0;
+
+	for (size_t i = 0; first < tree->size; i++) {
+		unsigned height = 63 - __builtin_clzll(tree->size - first);
+
+		leave_out(extract, first, height, tree->frontier[i]);
+		first += 1ull << height;
+	}
+}
+
+/* The host's own records say which agent was at work, and what befell the log meanwhile. */
+static bool is_wanted(struct extract *extract, const Bailiff__Event *event)
+{
+	struct listing *listing;
+
+	if (!*event->sandbox_id)
+		return event->seq >= extract->choice->agent_seq &&
+		       (extract->ended < extract->choice->count ||
+			(extract->starts_missing && strcmp(event->action, "retention") == 0));
+	listing = text_map_find(&extract->choice->sandboxes, event->sandbox_id,
+				strlen(event->sandbox_id));
+	if (!listing)
+		return false;
+	if (!listing->met) {
+		*listing = (struct listing){ event->sandbox_seq == 1 ? HAS_START : 0, true };
+		extract->starts_missing |= event->sandbox_seq != 1;
+		extract->met++;
+	}
+	if (event->end) {
+		listing->extent |= HAS_END;
+		extract->ended++;
+	}
+	return true;
+}
+
+static int on_record(void *context, const struct ledger *ledger, const struct segment *segment,
+		     struct error *err)
+{
+	struct extract *extract = context;
+
+	(void)err;
+	if (!segment) {
+		leave_out_earlier(extract, &ledger->tree);
+	} else if (is_wanted(extract, segment->event)) {
+		put_gap(extract);
+		put(extract, BAILIFF__FRAME__KIND_EVENT, NULL, segment->frame->event.data,
+		    segment->frame->event.len);
+	} else {
+		leave_out(extract, ledger->tree.size - 1, 0, ledger->leaf);
+	}
+	/* A reader then has the tree at this size, and can compare its own copy of the checkpoint.
+	 */
+	VEC_EACH (kept, extract->kept)
+		if (kept->checkpoint.size == ledger->tree.size)
+			put_gap(extract);
+	return 0;
+}
+
+int proof_write(const char *state_dir, struct choice *choice, struct log_check *check,
+		struct output *output, struct error *err)
+{
+	AUTO(extract_clear)
+	struct extract extract = { choice, check->kept, .out = output_open(output, RECORDS_FILE) };
+	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
+
+	if (hasher_init(&extract.hasher, err) < 0)
+		return -1;
+	header.version = LOG_VERSION;
+	header.log_id = choice->log_id;
+	header.number = header.first_seq = 1;
+	fputs(SEGMENT_MAGIC, extract.out);
+	put(&extract, BAILIFF__FRAME__KIND_HEADER, &header.base, NULL, 0);
+	check->from_segment = choice->from_segment;
+	check->until_seq = choice->sealed;
+	check->on_record = on_record;
+	check->context = &extract;
+	if (log_verify(state_dir, check, err) < 0)
+		return -1;
+	if (check->last.size != check->last_seq)
+		return fail(err, "the log changed while it was being read; try again");
+	put_gap(&extract);
+	return extract.met ? 0 : fail(err, "retention has dropped all of their records");
+}

@@ -1,0 +1,216 @@
+#include "reports/evidence/grants.h"
+
+#include <string.h>
+#include <sys/capability.h>
+
+#include "event/started.h"
+#include "base/file.h"
+#include "policy/address.h"
+#include "policy/survey/visible_paths.h"
+#include "policy/pattern.h"
+#include "policy/load/review.h"
+#include "policy/load/sections.h"
+#include "policy/compile/tables.h"
+
+/* A name that no policy lists, so that only a rule on a whole tree covers it. */
+#define ANY "/q7-any-name"
+#define WIDE_IPV4_PREFIX 7
+#define WIDE_IPV6_PREFIX 16
+
+static const enum rule_kind granting[] = { FILES_READ,     FILES_LIST,     FILES_WRITE,
+					   EXEC_ALLOW,     EXEC_LIBRARIES, NETWORK_ALLOW,
+					   NETWORK_LISTEN, NETWORK_UNIX };
+
+bool rule_is_grant(const char *rule)
+{
+	for (size_t i = 0; i < COUNT(granting); i++)
+		if (rule_is_of_kind(rule, granting[i]))
+			return true;
+	return false;
+}
+
+static void add_texts(json_t *value, struct strings *out)
+{
+	json_t *item;
+	size_t index;
+
+	if (json_is_string(value))
+		strings_add(out, json_string_value(value));
+	json_array_foreach (value, index, item)
+		add_texts(item, out);
+}
+
+static bool is_wide_address(const char *text, struct grants *out)
+{
+	struct address address;
+	struct error ignored;
+
+	if (address_parse(text, &address, &ignored) < 0) {
+		out->facts |= FACT(POLICY_UNREADABLE);
+		return false;
+	}
+	return address.host == HOST_ANY ||
+	       (address.host == HOST_IPV4 && address.prefix <= WIDE_IPV4_PREFIX) ||
+	       (address.host == HOST_IPV6 && address.prefix <= WIDE_IPV6_PREFIX) ||
+	       ((address.host == HOST_MANY_LABELS || address.host == HOST_ONE_LABEL) &&
+		!strchr(address.name, '.'));
+}
+
+/* Exceptions and denials are left out: all but a list is still wide. */
+static void add_rule(enum rule_kind kind, json_t *entry, struct policy *paths, struct grants *out)
+{
+	AUTO(rule_clear)
+	struct rule rule = { .kind = kind, .origin.file = "", .text = xstrdup("") };
+	const char *pin = json_string_value(json_object_get(entry, "sha256"));
+
+	add_texts(json_is_object(entry) ? json_object_get(entry, rule_target_key(kind)) : entry,
+		  &rule.targets);
+	if (pin) {
+		json_object_set_new(out->pins, pin, json_null());
+	} else if (kind == NETWORK_LISTEN) {
+		out->facts |= FACT(LISTENS);
+	} else if (kind == NETWORK_ALLOW) {
+		VEC_EACH (target, &rule.targets)
+			out->facts |= is_wide_address(*target, out) ? FACT(WIDE_NET) : 0;
+	} else if (kind != FILES_LIST && rule.targets.count) {
+		VEC_PUSH(&paths->rules, TAKE_AS(rule, (struct rule){ 0 }));
+	}
+}
+
+static void add_named(json_t *document, const char *key, struct grants *out)
+{
+	json_t *entry;
+	size_t index;
+
+	json_array_foreach (recorded_get(document, key), index, entry) {
+		const char *name = json_string_value(
+			json_is_object(entry) ? json_object_get(entry, "name") : entry);
+		AUTO_FREE char *full = xasprintf("cap_%s", name ? name : "");
+		cap_value_t number;
+
+		if (!name)
+			continue;
+		VEC_PUSH(&out->named, xasprintf("%s: %s", key, name));
+		if (strcmp(key, "process.allow") == 0) {
+			out->facts |= FACT(WEAKENING);
+			if (strcmp(name, "mount") == 0 || strcmp(name, "chroot") == 0)
+				out->facts |= FACT(PATHS_VOID);
+			continue;
+		}
+		out->facts |= FACT(CAPABILITIES);
+		if (cap_from_name(full, &number) < 0 ||
+		    grant_consequence(&(struct grant){ .capability = 1ull << (number & 63) }))
+			out->facts |= FACT(WEAKENING);
+	}
+}
+
+static bool allows(const struct tables *tables, const char *folder, enum access access)
+{
+	AUTO_FREE char *path = xasprintf("%s" ANY, strcmp(folder, "/") == 0 ? "" : folder);
+
+	return tables_judge_path(tables, path, false, access).flags & RULING_ALLOW;
+}
+
+static bool allows_any(const struct tables *tables, const char *const *folders, enum access access)
+{
+	while (*folders && !allows(tables, *folders, access))
+		folders++;
+	return *folders;
+}
+
+static fact_set judge_width(const struct tables *tables)
+{
+	static const char *const anywhere[] = { "/", ANY, NULL };
+	static const char *const personal[] = {
+		"/", ANY, "/home" ANY, "/root", "/var/lib" ANY, NULL
+	};
+	static const char *const system[] = { "/etc",  "/usr/bin", "/usr/lib", "/usr/local/bin",
+					      "/boot", "/run",     "/dev",     "/proc/sys",
+					      "/sys",  NULL };
+	static const char *const engines[] = {
+		"/run/docker.sock",    "/run/podman/podman.sock", "/run/containerd/containerd.sock",
+		"/run/crio/crio.sock", "/run/systemd/private",    "/run/dbus/system_bus_socket"
+	};
+	fact_set facts = 0;
+
+	if (allows_any(tables, personal, ACCESS_READ))
+		facts |= FACT(WIDE_READ);
+	if (allows_any(tables, personal, ACCESS_WRITE) || allows_any(tables, system, ACCESS_WRITE))
+		facts |= FACT(WIDE_WRITE);
+	if (allows_any(tables, anywhere, ACCESS_EXEC))
+		facts |= FACT(WIDE_EXEC);
+	for (size_t i = 0; i < COUNT(engines); i++) {
+		AUTO_FREE char *key = xasprintf("%c%s", KEY_UNIX_PATH, engines[i]);
+
+		if (tables_judge_key(tables, key, strlen(key)).flags & RULING_ALLOW)
+			facts |= FACT(WEAKENING);
+	}
+	return facts;
+}
+
+static bool is_own(const char *path, bool private_dirs_apply)
+{
+	for (size_t i = 0; i < PRIVATE_DIR_COUNT; i++)
+		if (path_is_within(path, private_dirs[i]))
+			return private_dirs_apply &&
+			       (i + 1 == PRIVATE_DIR_COUNT || strcmp(path, private_dirs[i]) == 0);
+	return path_is_within(path, "/dev") || path_is_within(path, "/proc");
+}
+
+/* Two trees overlap only if one holds the other's top, so the tops are all that need asking. */
+static void find_overlaps(const struct policy *paths, const struct tables *tables,
+			  const char *origin, struct grants *out)
+{
+	VEC_EACH (rule, &paths->rules) {
+		if (rule->kind != FILES_WRITE && rule->kind != EXEC_ALLOW)
+			continue;
+		VEC_EACH (target, &rule->targets) {
+			const char *rest;
+			AUTO_FREE char *prefix = pattern_literal_prefix(*target, &rest);
+			const char *top = *prefix ? prefix : "/";
+
+			if (allows(tables, top,
+				   rule->kind == FILES_WRITE ? ACCESS_EXEC : ACCESS_WRITE))
+				out->facts |= FACT(EXEC_WRITABLE);
+			if (rule->kind == FILES_WRITE && strcmp(origin, "container") != 0 &&
+			    !is_own(top, strcmp(origin, "attach") != 0))
+				strings_add(&out->writable, top);
+		}
+	}
+}
+
+void grants_read(const Bailiff__SandboxStart *start, struct grants *out)
+{
+	const fact_set wide_files = FACT(WIDE_READ) | FACT(WIDE_WRITE) | FACT(WIDE_EXEC);
+	AUTO(json_decref_auto) json_t *document = recorded_policy(start);
+	AUTO(policy_free_auto) struct policy *paths = xcalloc(1, sizeof(*paths));
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	struct error ignored;
+	json_t *entry;
+	size_t index;
+
+	*out = (struct grants){ .pins = json_object() };
+	for (size_t i = 0; i < COUNT(granting); i++)
+		json_array_foreach (recorded_get(document, rule_kind_name(granting[i])), index,
+				    entry)
+			add_rule(granting[i], entry, paths, out);
+	add_named(document, "process.allow", out);
+	add_named(document, "process.capabilities", out);
+	out->facts |= recorded_is(document, "audit.files", "none") ? FACT(USE_UNRECORDED) : 0;
+	out->facts |= recorded_is(document, "audit.on_loss", "deny") ? FACT(FAIL_CLOSED) : 0;
+	if (!json_is_object(document) || tables_compile(paths, &tables, &ignored) < 0) {
+		out->facts |= FACT(POLICY_UNREADABLE);
+		return;
+	}
+	out->facts |= judge_width(tables);
+	find_overlaps(paths, tables, start->origin, out);
+	if (strcmp(start->origin, "container") == 0 && out->facts & wide_files)
+		out->facts = (out->facts & ~wide_files) | FACT(WHOLE_IMAGE);
+}
+
+void grants_clear(struct grants *grants)
+{
+	strings_clear(&grants->writable);
+	strings_clear(&grants->named);
+	json_decref(grants->pins);
+}

@@ -1,0 +1,17 @@
+/* What a recorded policy grants, judged from its text alone, so that any machine says the same. */
+#pragma once
+
+#include "event.pb-c.h"
+#include "reports/evidence/mapping.h"
+
+struct grants {
+	fact_set facts;
+	struct strings writable; /* paths on the host, up to the first wildcard */
+	struct strings named;    /* "process.allow: mount", and likewise for capabilities */
+	json_t *pins;            /* an object whose keys are digests in hex */
+};
+
+void grants_read(const Bailiff__SandboxStart *start, struct grants *out);
+void grants_clear(struct grants *grants);
+/* Whether the rule, as events name it, allows something. */
+bool rule_is_grant(const char *rule);

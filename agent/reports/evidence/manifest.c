@@ -1,0 +1,201 @@
+#include "reports/evidence/manifest.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+#define HEX_DIGEST_LENGTH 64
+#define URI_LETTERS                                                                                \
+	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~:/?#@!$&'()*+,;=%"
+
+static const char *const pin_kinds[PIN_KIND_COUNT] = { "bailiff", "policy", "program" };
+
+int pins_add(json_t *pins, const char *text, struct error *err)
+{
+	for (size_t i = 0; i < PIN_KIND_COUNT; i++) {
+		size_t length = strlen(pin_kinds[i]);
+
+		if (strncmp(text, pin_kinds[i], length) != 0 || text[length] != '=' ||
+		    strspn(text + length + 1, "0123456789abcdef") != HEX_DIGEST_LENGTH ||
+		    text[length + 1 + HEX_DIGEST_LENGTH])
+			continue;
+		if (!json_object_get(pins, pin_kinds[i]))
+			json_object_set_new(pins, pin_kinds[i], json_array());
+		return json_array_append_new(json_object_get(pins, pin_kinds[i]),
+					     json_string(text + length + 1));
+	}
+	return fail(err,
+		    "--pin %.100s is not bailiff=, policy= or program= with a SHA-256 as "
+		    "sha256sum prints it",
+		    text);
+}
+
+int ssp_check(const char *text, struct error *err)
+{
+	if (*text && !text[strspn(text, URI_LETTERS)])
+		return 0;
+	return fail(err, "--ssp \"%.200s\" is not a URL or a relative path; write a space as %%20",
+		    text);
+}
+
+const char *extent_name(unsigned extent)
+{
+	static const char *const names[] = { "no start or end", "no end", "no start", "whole" };
+
+	return names[extent & WHOLE];
+}
+
+char *manifest_format(const char *selection, const char *ssp, json_t *pins,
+		      const struct text_map *sandboxes)
+{
+	char now[TIME_TEXT_SIZE], *text;
+	AUTO(json_decref_auto)
+	json_t *document = json_pack("{si ss ss so ss* sO}", "version", BUNDLE_VERSION, "bailiff",
+				     BAILIFF_VERSION, "created", time_format(time_now_ns(), 0, now),
+				     "selection", json_text(selection, strlen(selection)), "ssp",
+				     ssp, "pins", pins);
+	AUTO_FREE char *head = json_dumps(document, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+	size_t size, listed = 0;
+	FILE *out = open_memstream(&text, &size);
+
+	fprintf(out, "%.*s,\n  \"sandboxes\": {", (int)(strlen(head) - strlen("\n}")), head);
+	for (size_t i = 0; i < text_map_count(sandboxes); i++) {
+		const struct listing *listing = text_map_value(sandboxes, i);
+		const char *key = text_map_key(sandboxes, i);
+		AUTO(json_decref_auto) json_t *id = json_text(key, strlen(key));
+
+		if (!listing->met)
+			continue;
+		fputs(listed++ ? ",\n    " : "\n    ", out);
+		json_dumpf(id, out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+		fprintf(out, ": \"%s\"", extent_name(listing->extent));
+	}
+	fputs("\n  }\n}\n", out);
+	fclose(out);
+	return text;
+}
+
+/* Takes the document a member at a time, so that the sandboxes are never all JSON values. */
+struct parser {
+	const char *at, *end;
+	struct manifest *manifest;
+	bool wrong_list;
+};
+
+/* The next byte that is not white space, or EOF. */
+static int peek(struct parser *parser)
+{
+	while (parser->at < parser->end && *parser->at && strchr(" \t\r\n", *parser->at))
+		parser->at++;
+	return parser->at < parser->end ? (uint8_t)*parser->at : EOF;
+}
+
+static bool take_sign(struct parser *parser, char sign)
+{
+	bool found = peek(parser) == sign;
+
+	parser->at += found;
+	return found;
+}
+
+static json_t *take_value(struct parser *parser)
+{
+	json_error_t fault;
+	json_t *value = json_loadb(
+		parser->at, parser->end - parser->at,
+		JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &fault);
+
+	parser->at += fault.position;
+	return value;
+}
+
+static bool take_object(struct parser *parser, bool (*take_member)(struct parser *, const char *))
+{
+	if (!take_sign(parser, '{'))
+		return false;
+	if (take_sign(parser, '}'))
+		return true;
+	do {
+		AUTO(json_decref_auto) json_t *key = take_value(parser);
+
+		if (!json_is_string(key) || !take_sign(parser, ':') ||
+		    !take_member(parser, json_string_value(key)))
+			return false;
+	} while (take_sign(parser, ','));
+	return take_sign(parser, '}');
+}
+
+/* A later version may list them otherwise, so that fault waits until the version is known. */
+static bool take_sandbox(struct parser *parser, const char *id)
+{
+	struct text_map *sandboxes = &parser->manifest->sandboxes;
+	AUTO(json_decref_auto) json_t *value = take_value(parser);
+	const char *stated = json_is_string(value) ? json_string_value(value) : "";
+	struct listing listing = { 0 };
+
+	while (listing.extent <= WHOLE && strcmp(stated, extent_name(listing.extent)) != 0)
+		listing.extent++;
+	if (listing.extent > WHOLE || text_map_count(sandboxes) == BUNDLE_SANDBOX_LIMIT ||
+	    text_map_find(sandboxes, id, strlen(id)))
+		parser->wrong_list = true;
+	else
+		*(struct listing *)text_map_add(sandboxes, id, strlen(id)) = listing;
+	return value;
+}
+
+static bool take_field(struct parser *parser, const char *key)
+{
+	json_t *document = parser->manifest->document;
+	bool list = strcmp(key, "sandboxes") == 0 && peek(parser) == '{';
+
+	return !json_object_get(document, key) && (!list || take_object(parser, take_sandbox)) &&
+	       json_object_set_new(document, key, list ? json_null() : take_value(parser)) == 0;
+}
+
+int manifest_parse(const char *text, size_t size, struct manifest *out, struct error *err)
+{
+	struct parser parser = { text, text + size, out, false };
+	json_error_t fault;
+	uint64_t time;
+	int version = 0;
+
+	*out = (struct manifest){ .document = json_object(),
+				  .sandboxes = TEXT_MAP(struct listing) };
+	if (!take_object(&parser, take_field) || peek(&parser) != EOF)
+		return fail(err, MANIFEST_FILE " is not JSON, or repeats a key, near byte %td",
+			    parser.at - text);
+	if (json_unpack(out->document, "{si}", "version", &version) == 0 &&
+	    version > BUNDLE_VERSION) {
+		error_set(err, EPROTONOSUPPORT,
+			  "the bundle is in format %d, and this bailiff knows only format %d; "
+			  "upgrade it",
+			  version, BUNDLE_VERSION);
+		return -1;
+	}
+	if (json_unpack_ex(out->document, &fault, 0, "{ss ss ss s?s so}", "bailiff", &out->made_by,
+			   "created", &out->created, "selection", &out->selection, "ssp", &out->ssp,
+			   "pins", &out->pins) < 0)
+		return fail(err, MANIFEST_FILE ": %s", fault.text);
+	if (version != BUNDLE_VERSION || parser.wrong_list || !text_map_count(&out->sandboxes) ||
+	    time_parse(out->created, 0, &time, err) < 0)
+		return fail(err, MANIFEST_FILE " has a wrong version, time or list of sandboxes");
+	return 0;
+}
+
+void manifest_clear(struct manifest *manifest)
+{
+	json_decref(TAKE(manifest->document));
+	text_map_clear(&manifest->sandboxes);
+}
+
+enum pin_result manifest_pin(const struct manifest *manifest, enum pin_kind kind, const char *hex)
+{
+	json_t *list = json_object_get(manifest->pins, pin_kinds[kind]), *pin;
+	size_t index;
+
+	json_array_foreach (list, index, pin)
+		if (json_is_string(pin) && strcmp(json_string_value(pin), hex) == 0)
+			return PIN_HOLDS;
+	return json_array_size(list) ? PIN_DIFFERS : NOT_PINNED;
+}

@@ -1,0 +1,193 @@
+/* The facts that a start or a reload record shows. */
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "event/fields.h"
+#include "event/started.h"
+#include "base/text.h"
+#include "reports/evidence/assess.h"
+#include "reports/evidence/csv.h"
+#include "reports/evidence/grants.h"
+
+/* Past this many paths, sharing can no longer be ruled out. */
+#define WRITABLE_LIMIT (4 * (size_t)BUNDLE_SANDBOX_LIMIT)
+/* A policy that was seen lately need not be compiled again. */
+#define REMEMBERED_LIMIT 64
+#define PATH_BYTES 4096
+
+static char *pairs_join(Bailiff__Pair *const *pairs, size_t count)
+{
+	char *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *pair = pair_text(pairs[i]);
+
+		fprintf(out, "%s%s", i ? " " : "", pair);
+	}
+	fclose(out);
+	return text;
+}
+
+static bool is_shared(struct assessment *assessment, const struct open_sandbox *sandbox,
+		      const char *path, uint32_t writer, uint64_t seq)
+{
+	if (!writer || writer == sandbox->writer)
+		return false;
+	TALLY(&assessment->tables[TABLE_SHARED], 1, seq, path, sandbox->name,
+	      &assessment->writers.items[writer - 1]);
+	return true;
+}
+
+static void claim(struct assessment *assessment, struct open_sandbox *sandbox, uint32_t *writer)
+{
+	if (*writer)
+		return;
+	if (!sandbox->writer) {
+		sandbox->writer = assessment->writers.count + 1;
+		for (size_t i = 0, size = strlen(sandbox->name) + 1; i < size; i++)
+			VEC_PUSH(&assessment->writers, sandbox->name[i]);
+	}
+	*writer = sandbox->writer;
+}
+
+static fact_set share(struct assessment *assessment, struct open_sandbox *sandbox, const char *path,
+		      uint64_t seq)
+{
+	size_t length = strcmp(path, "/") == 0 ? 0 : strlen(path);
+	struct writers *writers = text_map_find(&assessment->paths, path, length);
+	bool shared = writers && is_shared(assessment, sandbox, path, writers->beneath, seq);
+
+	if (length > PATH_BYTES || text_map_count(&assessment->paths) > WRITABLE_LIMIT)
+		return FACT(POLICY_UNREADABLE);
+	for (size_t end = 0; end <= length; end++) {
+		if (end < length && path[end] != '/')
+			continue;
+		writers = text_map_add(&assessment->paths, path, end);
+		shared = shared || is_shared(assessment, sandbox, path, writers->here, seq);
+		claim(assessment, sandbox, &writers->beneath);
+		if (end == length)
+			claim(assessment, sandbox, &writers->here);
+	}
+	return shared ? FACT(SHARED_WRITE) : 0;
+}
+
+static void add_grant(struct assessment *assessment, struct open_sandbox *sandbox, const char *rule)
+{
+	json_object_set_new_nocheck(sandbox->unused, rule, json_null());
+	TALLY(&assessment->tables[TABLE_GRANTS], 0, 0, rule);
+}
+
+static json_t *texts(const struct strings *list)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < list->count; i++)
+		json_array_append_new(array, json_string_nocheck(list->items[i]));
+	return array;
+}
+
+/* [facts, writable, named, pins], valid until the next call. */
+static json_t *examine(struct assessment *assessment, const Bailiff__SandboxStart *start,
+		       const char *hex)
+{
+	AUTO_FREE char *key = xasprintf("%s %s", hex, start->origin);
+	AUTO(grants_clear) struct grants grants = { 0 };
+
+	if (!json_object_get(assessment->policies, key)) {
+		if (json_object_size(assessment->policies) == REMEMBERED_LIMIT)
+			json_object_clear(assessment->policies);
+		grants_read(start, &grants);
+		json_object_set_new_nocheck(assessment->policies, key,
+					    json_pack("[IooO]", (json_int_t)grants.facts,
+						      texts(&grants.writable), texts(&grants.named),
+						      grants.pins));
+	}
+	return json_object_get(assessment->policies, key);
+}
+
+static fact_set observe_grants(struct assessment *assessment, struct open_sandbox *sandbox,
+			       const Bailiff__Event *event, const char *hex)
+{
+	const Bailiff__SandboxStart *start = event->start;
+	json_t *examined = examine(assessment, start, hex), *item;
+	fact_set facts = json_integer_value(json_array_get(examined, 0));
+	size_t index;
+
+	json_array_foreach (json_array_get(examined, 1), index, item)
+		facts |= share(assessment, sandbox, json_string_value(item), event->seq);
+	for (size_t i = 0; i < start->n_rules; i++)
+		if (rule_is_grant(start->rules[i]))
+			add_grant(assessment, sandbox, start->rules[i]);
+	json_array_foreach (json_array_get(examined, 2), index, item)
+		add_grant(assessment, sandbox, json_string_value(item));
+	json_decref(sandbox->pins);
+	sandbox->pins = json_incref(json_array_get(examined, 3));
+	return facts;
+}
+
+static fact_set observe_origin(struct assessment *assessment, struct open_sandbox *sandbox,
+			       const Bailiff__Event *event)
+{
+	const Bailiff__SandboxStart *start = event->start;
+	struct table *gaps = &assessment->tables[TABLE_GAPS];
+	const char *origin = start_origin(start);
+	bool born = strcmp(origin, "run") == 0 || strcmp(origin, "container") == 0;
+
+	for (size_t i = 0; i < start->n_not_applied; i++) {
+		AUTO_FREE char *text = xasprintf("Not applied: %s", start->not_applied[i]);
+
+		TALLY(gaps, 0, event->seq, sandbox->name, text);
+	}
+	for (size_t i = 0; i < start->n_held_open; i++) {
+		AUTO_FREE char *held = field_text(start->held_open[i]);
+		AUTO_FREE char *text = xasprintf("Held open from before: %s", held);
+
+		TALLY(gaps, 0, event->seq, sandbox->name, text);
+	}
+	if (!sandbox->policy) {
+		sandbox->origin = xstrdup(origin);
+		sandbox->user = xasprintf("%u:%u", start->uid, start->gid);
+		sandbox->labels = pairs_join(start->labels, start->n_labels);
+		sandbox->namespaces = pairs_join(start->namespaces, start->n_namespaces);
+		sandbox->command = words_join(start->command, start->n_command);
+	}
+	return (!born                 ? FACT(ATTACHED)
+		: start->n_namespaces ? FACT(OWN_NAMESPACES)
+				      : 0) |
+	       (start->n_not_applied ? FACT(NOT_APPLIED) : 0) |
+	       (start->n_held_open ? FACT(HELD_OPEN) : 0) | (start->uid ? 0 : FACT(ROOT));
+}
+
+void observe_policy(struct assessment *assessment, struct open_sandbox *sandbox,
+		    const Bailiff__Event *event)
+{
+	const fact_set per_policy = PROBE_PROOFS | FACT(POLICY_PINNED) | FACT(FAIL_CLOSED);
+	const Bailiff__SandboxStart *start = event->start;
+	AUTO_FREE char *hex = NULL, *file = NULL;
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	fact_set facts = FACT(POLICY_RECORDED);
+	enum pin_result pin;
+
+	hex = text_hex(SHA256(start->policy.data, start->policy.len, digest), sizeof(digest));
+	file = xasprintf("policies/%s.json", hex);
+	if (!sums_find(&assessment->output->sums, file))
+		output_put(assessment->output, file, start->policy.data, start->policy.len);
+	if (event->seq != sandbox->first_seq) {
+		sandbox->unproven |= ~sandbox->facts & per_policy;
+		sandbox->facts &= ~per_policy;
+		facts |= FACT(RELOADED);
+	}
+	pin = note_digest(assessment, PIN_POLICY, start->policy_name, hex, false, event->seq);
+	facts |= pin == PIN_HOLDS     ? FACT(POLICY_PINNED)
+		 : pin == PIN_DIFFERS ? FACT(PIN_MISMATCH)
+				      : 0;
+	facts |= strcmp(start->mode, "enforce") == 0 ? 0 : FACT(AUDIT_MODE);
+	facts |= observe_origin(assessment, sandbox, event);
+	facts |= observe_grants(assessment, sandbox, event, hex);
+	note_facts(sandbox, facts, event->seq);
+	free(TAKE_AS(sandbox->policy, xstrdup(start->policy_name)));
+	free(TAKE_AS(sandbox->mode, xstrdup(start->mode)));
+	free(TAKE_AS(sandbox->digest, xstrdup(hex)));
+}

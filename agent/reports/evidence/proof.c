@@ -1,0 +1,165 @@
+#include "reports/evidence/proof.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/progress.h"
+#include "reports/evidence/manifest.h"
+
+#define bad(err, ...) (error_set(err, EBADMSG, __VA_ARGS__), -1)
+
+struct reader {
+	const struct proof_reading *reading;
+	struct ledger ledger;
+	/* By id, the sandbox_seq of its last record, which is negative if it has no start. */
+	json_t *open;
+	bool starts_missing, retention;
+	struct progress progress;
+};
+
+static void reader_clear(struct reader *reader)
+{
+	progress_end(&reader->progress);
+	ledger_clear(&reader->ledger);
+	json_decref(reader->open);
+}
+
+static struct listing *listing_of(const struct reader *reader, const char *id)
+{
+	return text_map_find(reader->reading->sandboxes, id, strlen(id));
+}
+
+static int check_extent(struct reader *reader, const char *id, unsigned extent, struct error *err)
+{
+	unsigned stated = listing_of(reader, id)->extent;
+
+	if (stated != extent)
+		return bad(err, "the records of sandbox %s are not as the manifest says (%s): %s",
+			   id, extent_name(stated), extent_name(extent));
+	return 0;
+}
+
+/* A sandbox's count of its records is signed with each of them, so a gap in it cannot be hidden. */
+static int follow_sandbox(struct reader *reader, const Bailiff__Event *event, struct error *err)
+{
+	const char *id = event->sandbox_id;
+	const struct account *account = accounts_find(&reader->ledger.accounts, id);
+	json_t *last = json_object_get(reader->open, id);
+	struct listing *listing = last ? NULL : listing_of(reader, id);
+	bool started =
+		last ? json_integer_value(last) > 0 : event->sandbox_seq == 1 && event->start;
+
+	if (!event->sandbox_seq || event->sandbox_seq > INT64_MAX ||
+	    (!last && (!listing || TAKE_AS(listing->met, true))))
+		return bad(err, "record %" PRIu64 " is of no sandbox that the manifest lists",
+			   event->seq);
+	if (last && event->sandbox_seq - 1 != (uint64_t)llabs(json_integer_value(last)))
+		return bad(err, "a record of sandbox %s is missing before record %" PRIu64, id,
+			   event->seq);
+	if (!last)
+		json_object_set_new_nocheck(reader->open, id, last = json_integer(0));
+	json_integer_set(last, (started ? 1 : -1) * (json_int_t)event->sandbox_seq);
+	reader->starts_missing |= !started;
+	if (!event->end)
+		return 0;
+	if (started &&
+	    (!account || event->end->records_digest.len != HASH_SIZE ||
+	     memcmp(event->end->records_digest.data, account->records_digest, HASH_SIZE) != 0))
+		return bad(err,
+			   "the records of sandbox %s are not those that its end, record %" PRIu64
+			   ", sums up",
+			   id, event->seq);
+	json_object_del(reader->open, id);
+	return check_extent(reader, id, HAS_END | (started ? HAS_START : 0), err);
+}
+
+static int take_frame(struct reader *reader, const struct segment *segment, struct error *err)
+{
+	const Bailiff__Frame *frame = segment->frame;
+	const Bailiff__Event *event = segment->event;
+	struct ledger *ledger = &reader->ledger;
+
+	if (frame->kind_case == BAILIFF__FRAME__KIND_SUBTREE &&
+	    frame->subtree->hash.len == HASH_SIZE &&
+	    merkle_graft(&ledger->tree, &ledger->hasher, frame->subtree->height,
+			 frame->subtree->hash.data))
+		return 0;
+	if (!event || event->seq != ledger->tree.size + 1 ||
+	    event->seq > reader->reading->checkpoint->size)
+		return bad(err, "what stands for record %" PRIu64 " is out of place",
+			   ledger->tree.size + 1);
+	if (*event->sandbox_id && follow_sandbox(reader, event, err) < 0)
+		return -1;
+	reader->retention |= !*event->sandbox_id && strcmp(event->action, "retention") == 0;
+	ledger_add(ledger, event, frame->event.data, frame->event.len);
+	/* No later header needs the index, whose small strings would keep the heap in pieces. */
+	segment_index_clear(&ledger->index);
+	reader->reading->on_record(reader->reading->context, event);
+	return 0;
+}
+
+static int meet_kept(struct reader *reader, struct error *err)
+{
+	struct ledger *ledger = &reader->ledger;
+
+	VEC_EACH (kept, reader->reading->kept) {
+		if (kept->checkpoint.size != ledger->tree.size)
+			continue;
+		kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree, &ledger->hasher);
+		if (!kept->found)
+			return bad(err,
+				   "the log was rewritten: its first %" PRIu64
+				   " records are not those that %s signs",
+				   ledger->tree.size, kept->name);
+	}
+	return 0;
+}
+
+static int conclude(struct reader *reader, struct error *err)
+{
+	const struct proof_reading *reading = reader->reading;
+	const char *id;
+	json_t *value;
+
+	if (!checkpoint_matches(reading->checkpoint, &reader->ledger.tree, &reader->ledger.hasher))
+		return bad(err, "the records are not the %" PRIu64 " that the checkpoint signs",
+			   reading->checkpoint->size);
+	json_object_foreach (reader->open, id, value)
+		if (check_extent(reader, id, json_integer_value(value) > 0 ? HAS_START : 0, err) <
+		    0)
+			return -1;
+	for (size_t i = 0; i < text_map_count(reading->sandboxes); i++)
+		if (!((const struct listing *)text_map_value(reading->sandboxes, i))->met)
+			return bad(err, "all records of sandbox %s are missing",
+				   text_map_key(reading->sandboxes, i));
+	if (reader->starts_missing && !reader->retention)
+		return bad(err, "a sandbox's first records are missing, and no record says that "
+				"retention dropped them");
+	return 0;
+}
+
+int proof_read(const struct proof_reading *reading, struct error *err)
+{
+	AUTO(reader_clear)
+	struct reader reader = { reading, .open = json_object(),
+				 .progress.label = "assessing the records" };
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	AUTO(segment_close_auto) struct segment *segment = NULL;
+	struct stat status = { 0 };
+	int result;
+
+	if (ledger_init(&reader.ledger, err) < 0 || log_dir_open(reading->bundle, &dir, err) < 0 ||
+	    segment_open(&dir, 1, &segment, err) < 0)
+		return -1;
+	stat(segment->path, &status);
+	while ((result = segment_read(segment, err)) == SEGMENT_FRAME) {
+		progress_update(&reader.progress, segment->offset, status.st_size);
+		if (take_frame(&reader, segment, err) < 0 || meet_kept(&reader, err) < 0)
+			return -1;
+	}
+	if (result == SEGMENT_PARTIAL)
+		return segment_damaged(segment, "a frame is cut short", err);
+	return result < 0 ? -1 : conclude(&reader, err);
+}

@@ -1,0 +1,169 @@
+/* What a learned policy takes over from the recorded one, since no event could tell of it. */
+#include <string.h>
+
+#include "secrets/redact.h"
+#include "base/text.h"
+#include "reports/learn/needs.h"
+#include "reports/learn/recorded.h"
+#include "policy/load/describe.h"
+#include "policy/pattern.h"
+#include "policy/load/recall.h"
+#include "policy/load/vars.h"
+
+static bool is_built_in(const char *name)
+{
+	return strcmp(name, "WORKDIR") == 0 || strcmp(name, "USER_HOME") == 0 ||
+	       strcmp(name, "HOME") == 0 || strcmp(name, "TMPDIR") == 0;
+}
+
+/* The recorded policy has the variables filled in. This takes the longest out again. */
+static json_t *with_variable(const struct run *run, const char *text, enum text_form form,
+			     bool built_in_only)
+{
+	AUTO_FREE char *best = NULL;
+	size_t longest = 1;
+
+	VEC_EACH (var, &run->vars) {
+		AUTO_FREE char *name = xmemdup(*var, strcspn(*var, "="));
+		const char *value = *var + strlen(name) + 1;
+		AUTO_FREE char *escaped =
+			form == FORM_PATTERN ? pattern_escape(value) : xstrdup(value);
+		AUTO_FREE char *quoted = vars_quote(escaped, form);
+		size_t length = strlen(quoted);
+
+		if (value[0] != '/' || strstr(value, REDACTED) || length <= longest ||
+		    strncmp(text, quoted, length) != 0 || (text[length] && text[length] != '/') ||
+		    strcmp(name, "TMPDIR") == 0 || !*name || name[vars_name_length(name)] ||
+		    (built_in_only && !is_built_in(name)))
+			continue;
+		free(best);
+		best = TAKE(name);
+		longest = length;
+	}
+	return best ? json_sprintf("$%s%s", best, text + longest) : json_string(text);
+}
+
+/* NULL for anything that policy_json() would not have written. */
+static json_t *symbolic(const struct run *run, json_t *value, enum text_form form)
+{
+	json_t *copy = json_is_array(value) ? json_array() : json_object(), *item;
+	const char *key;
+	size_t index;
+
+	json_array_foreach (value, index, item)
+		json_array_append_new(copy, symbolic(run, item, form));
+	json_object_foreach (value, key, item)
+		if (!key[strspn(key, "abcdefghijklmnopqrstuvwxyz")])
+			json_object_set_new(copy, key, symbolic(run, item, form));
+	if (json_is_array(value) || json_is_object(value))
+		return copy;
+	json_decref(copy);
+	if (json_is_string(value)) {
+		AUTO_FREE char *inert = text_inert(json_string_value(value));
+
+		return with_variable(run, inert, form, false);
+	}
+	return NULL;
+}
+
+static bool holds(const json_t *list, const json_t *wanted)
+{
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (json_equal(json_array_get(list, i), wanted))
+			return true;
+	return false;
+}
+
+/* Rules that bailiff added are left, since each run gets them afresh for what lies on its host. */
+static void carry_list(struct needs *needs, const struct run *run, const char *key,
+		       const json_t *recorded, const json_t *inherited)
+{
+	json_t *list = recorded_get(recorded, key), *entry;
+	size_t index;
+
+	json_array_foreach (list, index, entry) {
+		json_t *copy = recall_was_added(entry) || holds(recorded_get(inherited, key), entry)
+				       ? NULL
+				       : symbolic(run, entry, FORM_PATTERN);
+
+		if (copy)
+			draft_add(&needs->draft, key, copy);
+	}
+}
+
+static void carry_map(struct needs *needs, const struct run *run, const char *key,
+		      const json_t *recorded, const json_t *inherited)
+{
+	json_t *map = recorded_get(recorded, key), *value;
+	const char *name;
+
+	json_object_foreach (map, name, value) {
+		AUTO_FREE char *inert = text_inert(name);
+
+		if (!json_is_string(value) || json_object_get(recorded_get(inherited, key), name))
+			continue;
+		if (strcmp(json_string_value(value), REDACTED) == 0)
+			json_object_set_new(needs->unset, inert, json_true());
+		else
+			draft_set(&needs->draft, key, inert, symbolic(run, value, FORM_LITERAL));
+	}
+}
+
+static void note_defaults(struct needs *needs, const struct run *run)
+{
+	if (!needs->defaults)
+		needs->defaults = json_object();
+	VEC_EACH (var, &run->vars) {
+		AUTO_FREE char *name = xmemdup(*var, strcspn(*var, "="));
+		AUTO_FREE char *value = vars_quote(*var + strlen(name) + 1, FORM_LITERAL);
+
+		if (!is_built_in(name) && !policy_var(run->candidate->policy, name) &&
+		    !json_object_get(needs->defaults, name) && !strstr(value, REDACTED))
+			json_object_set_new(needs->defaults, name,
+					    with_variable(run, value, FORM_LITERAL, true));
+	}
+}
+
+void needs_begin(void *context, const struct run *run, json_t *recorded)
+{
+	static const char *const restrictions[] = { "files.deny", "files.read_only", "exec.deny",
+						    "network.deny", "process.deny_syscalls" };
+	AUTO_FREE char *text = policy_json(run->candidate->policy);
+	AUTO(json_decref_auto) json_t *inherited = json_loads(text, 0, NULL);
+	struct needs *needs = context;
+
+	if (!needs->unset)
+		needs->unset = json_object();
+	needs->attached |= !run->launched;
+	note_defaults(needs, run);
+	carry_list(needs, run, "env.keep", recorded, inherited);
+	carry_map(needs, run, "env.set", recorded, inherited);
+	if (needs->extending)
+		return;
+	for (size_t i = 0; i < COUNT(restrictions); i++)
+		carry_list(needs, run, restrictions[i], recorded, inherited);
+	/* The candidate has these only because it was given the run's. */
+	carry_list(needs, run, "files.exempt", recorded, NULL);
+	carry_map(needs, run, "limits", recorded, inherited);
+}
+
+static bool mentions(json_t *sections, const char *name)
+{
+	AUTO_FREE char *text = json_dumps(sections, JSON_COMPACT);
+	AUTO_FREE char *use = xasprintf("$%s", name);
+
+	for (const char *at = text; at && (at = strstr(at, use)); at++)
+		if (vars_name_length(at + 1) == strlen(name))
+			return true;
+	return false;
+}
+
+void needs_declare(struct needs *needs)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach (needs->defaults, name, value)
+		if (mentions(needs->draft.lines, name) || mentions(needs->draft.withheld, name))
+			draft_set(&needs->draft, "vars", name, json_incref(value));
+}

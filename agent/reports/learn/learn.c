@@ -1,0 +1,232 @@
+#include "reports/learn/learn.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "reports/learn/bystanders.h"
+#include "policy/lint/inspect.h"
+#include "reports/learn/replay.h"
+#include "policy/load/vars.h"
+
+/* A policy of more rules than this is worth folding harder. */
+#define SHORT_POLICY 40
+#define FEWEST_READS 2
+#define USUAL_READS 4
+#define DISK_ENTRY_LIMIT 100000
+#define DRAFT_NAME "the learned policy"
+
+static int gather(const struct run_choice *choice, const struct candidate_source *source,
+		  struct lesson *lesson, struct error *err)
+{
+	const struct run_visitor visitor = { &lesson->needs, needs_begin, needs_add };
+
+	return runs_read(choice, source, &visitor, &lesson->coverage, err);
+}
+
+/*
+ * `base` and its children let every program in /usr start, so none fits a policy that is to deny
+ * what a job never ran. `core` fits jobs that use the system's libraries and have a private /tmp.
+ */
+static int gather_with_shipped(const struct run_choice *choice, struct candidate_source *source,
+			       struct lesson *lesson, struct error *err)
+{
+	source->request.name = DRAFT_NAME;
+	source->text = "version: 1\nextends: [core, no-credentials]";
+	source->exempting = true;
+	if (gather(choice, source, lesson, err) < 0)
+		return -1;
+	if (lesson->needs.used_library && !lesson->needs.attached) {
+		strings_add(&lesson->needs.draft.parents, "core");
+	} else {
+		lesson_clear(lesson);
+		source->text = "version: 1\nextends: no-credentials";
+		if (gather(choice, source, lesson, err) < 0)
+			return -1;
+	}
+	strings_add(&lesson->needs.draft.parents, "no-credentials");
+	return 0;
+}
+
+/* A file goes by its full path, since the output may be saved anywhere. */
+static char *parent_name(const char *name)
+{
+	char *real = strchr(name, '/') || strchr(name, '.') ? realpath(name, NULL) : NULL;
+
+	return real ? real : xstrdup(name);
+}
+
+static void fold(struct needs *needs, bool pin)
+{
+	struct folding folding = { USUAL_READS, pin };
+
+	do
+		tree_fold(&needs->tree, &folding, &needs->draft);
+	while (draft_rules(&needs->draft) > SHORT_POLICY && --folding.reads >= FEWEST_READS);
+}
+
+static void warn_unpinned(struct lesson *lesson)
+{
+	VEC_EACH (item, &lesson->needs.tree.places) {
+		const struct place *place = *item;
+		AUTO_FREE char *text = NULL;
+
+		if (!(place->needed & ACCESS_BIT(ACCESS_EXEC)) || !place->digests_differ ||
+		    place->made || place->directory)
+			continue;
+		text = place_text(place);
+		VEC_PUSH(&lesson->warnings,
+			 xasprintf("%s is not pinned: the runs have no digest of it, or several",
+				   text));
+	}
+}
+
+static void warn_unset(struct lesson *lesson)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach (lesson->needs.unset, name, value)
+		coverage_warn(&lesson->coverage,
+			      "the log holds no values of env.set, so add that of %s yourself",
+			      name);
+}
+
+static char *write_out(const struct lesson *lesson)
+{
+	const struct draft *draft = &lesson->needs.draft;
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		abort(); /* out of memory */
+	fprintf(out,
+		"# Learned from %" PRIu64
+		" run%s. It allows what was done there, so read it first.\n",
+		lesson->coverage.runs, plural(lesson->coverage.runs));
+	VEC_EACH (warning, &lesson->coverage.warnings) {
+		AUTO_FREE char *line = vars_quote(*warning, FORM_LITERAL);
+
+		fprintf(out, "# Warning: %s\n", line);
+	}
+	if (draft->withheld_count)
+		fputs("# The runs also tried what is commented out below. Uncomment only what you "
+		      "mean.\n",
+		      out);
+	if (draft->withheld_more)
+		fprintf(out, "# Only the first %d of those are shown.\n", WITHHELD_LIMIT);
+	if (lesson->needs.credential)
+		fputs("# To grant a credential that a parent denies, list it under files.exempt "
+		      "too.\n",
+		      out);
+	draft_print(draft, out);
+	fclose(out);
+	return text;
+}
+
+struct trial {
+	struct lesson *lesson;
+	struct strings warnings;
+	uint64_t denied;
+	size_t entries; /* how many more may be looked at on the disk */
+	bool inspected, amended;
+};
+
+static void inspect(void *context, const struct run *run, json_t *recorded)
+{
+	struct policy *policy = run->candidate->policy;
+	struct trial *trial = context;
+
+	(void)recorded;
+	trial->amended |= deny_bystanders(&trial->lesson->needs, run, &trial->entries);
+	if (TAKE_AS(trial->inspected, true))
+		return;
+	policy_inspect(policy, run->candidate->tables);
+	VEC_EACH (warning, &policy->warnings)
+		if (strncmp(*warning, DRAFT_NAME, strlen(DRAFT_NAME)) == 0)
+			strings_add(&trial->warnings, *warning);
+}
+
+static int count_denied(void *context, const struct run *run, const struct operation *operation,
+			struct error *err)
+{
+	struct trial *trial = context;
+
+	(void)err;
+	if (replay_outcome(run, operation, &(struct judgement){ 0 }) == OUTCOME_BROKEN)
+		trial->denied += operation->event->count;
+	return 0;
+}
+
+static void trial_clear(struct trial *trial)
+{
+	strings_clear(&trial->warnings);
+}
+
+/*
+ * Writes the policy out, and does to it what its user would do next: `check`, and `replay`. With
+ * `entries` to look at on the disk, it may add to the policy and start again.
+ */
+static int try_out(const struct run_choice *choice, struct candidate_source *source, size_t entries,
+		   struct lesson *lesson, struct error *err)
+{
+	AUTO(coverage_clear) struct coverage coverage = { 0 };
+	AUTO(trial_clear) struct trial trial = { .lesson = lesson, .entries = entries };
+	const struct run_visitor visitor = { &trial, inspect, count_denied };
+
+	needs_declare(&lesson->needs);
+	free(lesson->text);
+	source->text = lesson->text = write_out(lesson);
+	source->request.name = DRAFT_NAME;
+	source->request.more = (struct strings){ 0 };
+	source->exempting = false;
+	if (runs_read(choice, source, &visitor, &coverage, err) < 0)
+		return -1;
+	if (entries && !trial.entries)
+		VEC_PUSH(&lesson->warnings,
+			 xasprintf("only the first %zu entries of the granted directories were "
+				   "searched for credentials; deny any others yourself",
+				   entries));
+	if (trial.amended)
+		return try_out(choice, source, 0, lesson, err);
+	VEC_EACH (warning, &trial.warnings)
+		strings_add(&lesson->warnings, *warning);
+	if (trial.denied)
+		VEC_PUSH(&lesson->warnings,
+			 xasprintf("the policy denies %" PRIu64
+				   " of the operations that ran; `bailiff replay` lists them",
+				   trial.denied));
+	return 0;
+}
+
+int learn_policy(const struct run_choice *choice, const struct lesson_request *request,
+		 struct lesson *out, struct error *err)
+{
+	struct candidate_source source = { .request = request->parent };
+
+	out->needs.extending = request->parent.name;
+	if (out->needs.extending) {
+		VEC_PUSH(&out->needs.draft.parents, parent_name(request->parent.name));
+		VEC_EACH (name, &request->parent.more)
+			VEC_PUSH(&out->needs.draft.parents, parent_name(*name));
+		if (gather(choice, &source, out, err) < 0)
+			return -1;
+	} else if (gather_with_shipped(choice, &source, out, err) < 0) {
+		return -1;
+	}
+	warn_unset(out);
+	needs_settle_lookups(&out->needs);
+	fold(&out->needs, request->pin);
+	if (request->pin)
+		warn_unpinned(out);
+	return try_out(choice, &source, DISK_ENTRY_LIMIT, out, err);
+}
+
+void lesson_clear(struct lesson *lesson)
+{
+	free(TAKE(lesson->text));
+	needs_clear(&lesson->needs);
+	coverage_clear(&lesson->coverage);
+	strings_clear(&lesson->warnings);
+}

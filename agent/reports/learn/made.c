@@ -1,0 +1,91 @@
+#include "reports/learn/made.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+/* As many as the kernel keeps. Here too, a note that is lost can only deny. */
+#define MADE_LIMIT 16384
+
+static bool is_made(const struct run *run, const char *path)
+{
+	return json_object_get(run->made, path);
+}
+
+static bool matters(const struct run *run, const char *path, bool directory)
+{
+	const struct tables *tables = run->candidate->tables;
+
+	if (directory)
+		return tables_note_directory(tables, path);
+	return tables_judge_path(tables, path, false, ACCESS_WRITE).flags & RULING_UNLESS_MADE;
+}
+
+/* As rule_new_name(): nothing is planted in a directory that a rule speaks of and that was there.
+ */
+static bool may_make(const struct run *run, const char *path)
+{
+	AUTO_FREE char *parent = xmemdup(path, strrchr(path, '/') - path);
+
+	return is_made(run, parent) || !matters(run, *parent ? parent : "/", true);
+}
+
+static void note(struct run *run, const char *path)
+{
+	if (!run->made)
+		run->made = json_object();
+	if (json_object_size(run->made) < MADE_LIMIT)
+		json_object_set_new_nocheck(run->made, path, json_true());
+}
+
+/* No note is dropped when its file goes, since the log may not repeat a second creation. */
+static void copy_notes(struct run *run, const char *from, const char *to)
+{
+	AUTO(strings_clear) struct strings moved = { 0 };
+	const char *path;
+	json_t *value;
+
+	json_object_foreach (run->made, path, value)
+		if (path_is_within(path, from))
+			strings_add(&moved, path);
+	VEC_EACH (old, &moved) {
+		AUTO_FREE char *fresh = xasprintf("%s%s", to, *old + strlen(from));
+
+		note(run, fresh);
+	}
+}
+
+/* A move may replace a file that was there, which only a denial's rule can tell. */
+static bool gives_new_name(const struct operation *operation)
+{
+	const Bailiff__Event *event = operation->event;
+
+	return *operation->destination &&
+	       (event->verdict == BAILIFF__VERDICT__ALLOWED || !strchr(event->rule, ':'));
+}
+
+void made_follow(struct run *run, struct operation *operation)
+{
+	const char *action = operation->event->action;
+	const char *target = operation->target, *destination = operation->destination;
+	bool ran = operation_ran(operation);
+
+	if (operation->question != ASK_PATH && operation->question != ASK_UNIX)
+		return;
+	operation->target_made |= is_made(run, target);
+	if (operation->question == ASK_UNIX)
+		return;
+	operation->destination_made = is_made(run, destination);
+	if (is(action, "create") && matters(run, target, operation->directory)) {
+		operation->target_made |= may_make(run, target);
+		if (ran && operation->target_made)
+			note(run, target);
+	} else if (gives_new_name(operation) && matters(run, destination, operation->directory)) {
+		operation->destination_made |= may_make(run, destination);
+		if (ran && operation->destination_made && !operation->directory)
+			note(run, destination);
+	}
+	if (ran && is(action, "rename") && operation->directory)
+		copy_notes(run, target, destination);
+}

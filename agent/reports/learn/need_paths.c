@@ -1,0 +1,149 @@
+/* The files and programs that runs needed. */
+#include "base/file.h"
+#include "reports/learn/missing.h"
+#include "reports/learn/recorded.h"
+#include "policy/hazards.h"
+
+#define CREDENTIAL "a credential"
+
+static const char *path_hazard(const struct lack *lack, const struct place *place, const char *path)
+{
+	enum access access = lack->operation->access;
+
+	if (access == ACCESS_LIST && !hazard_at(HAZARD_CREDENTIAL, path, lack->home))
+		return NULL;
+	if ((hazard_at(HAZARD_CREDENTIAL, path, lack->home) &&
+	     !(place->directory && strncmp(basename(path), ".env", 4) == 0)) ||
+	    (!place->made && !place->directory && hazard_in_name(path)))
+		return CREDENTIAL;
+	if (hazard_at(HAZARD_CONTROL_SOCKET, path, lack->home))
+		return CONTROL_SOCKET;
+	if (hazard_at(HAZARD_DEVICE, path, NULL) ||
+	    is(lack->operation->event->rule, reason_name(RULE_DEVICE)))
+		return "a disk or a console, which also needs `devices` in process.allow";
+	if (access == ACCESS_WRITE && !place->in_workdir &&
+	    hazard_at(HAZARD_SYSTEM, path, lack->home))
+		return "the host relies on it";
+	if (place->wide && place->directory)
+		return "the rule would cover a shared directory";
+	return NULL;
+}
+
+static int withhold_path(const struct lack *lack, struct place *place, const char *reason,
+			 bool guard)
+{
+	enum access access = lack->operation->access;
+	AUTO_FREE char *text = NULL;
+
+	if (place->withheld & ACCESS_BIT(access))
+		return 0;
+	place->withheld |= ACCESS_BIT(access);
+	for (struct place *above = place; guard && above; above = above->parent)
+		above->guarded |=
+			ACCESS_BIT(access) | (is(reason, CREDENTIAL) ? ACCESS_BIT(ACCESS_READ) : 0);
+	if (is(reason, CREDENTIAL) && !lack->operation->event->quiet) {
+		place->withheld |= access == ACCESS_LIST ? ACCESS_BIT(ACCESS_READ) : 0;
+		lack->needs->credential = true;
+	}
+	text = place_text(place);
+	return lack_add_rule(lack, access_key(access), text, reason);
+}
+
+static void note_digest(struct place *place, const Bailiff__Exec *exec)
+{
+	if (!exec || exec->sha256.len != DIGEST_SIZE)
+		place->digests_differ = true;
+	else if (!place->digest)
+		place->digest = xmemdup(exec->sha256.data, DIGEST_SIZE);
+	else
+		place->digests_differ |= memcmp(place->digest, exec->sha256.data, DIGEST_SIZE) != 0;
+}
+
+/*
+ * A private directory is granted whole, since it starts empty. So is a directory of the host's
+ * beneath one, for writing: a rule on a file that is not there yet would not keep it visible.
+ */
+static const char *granted_whole(const struct lack *lack, const char *path)
+{
+	const char *dir = run_private_dir(lack->run, path),
+		   *workdir = run_var(lack->run, "WORKDIR");
+
+	if (dir || lack->operation->access != ACCESS_WRITE ||
+	    (workdir && path_is_within(path, workdir)))
+		return dir;
+	VEC_EACH (kept, &lack->run->kept)
+		if (path_is_within(path, *kept))
+			return *kept;
+	return NULL;
+}
+
+int need_path(const struct lack *lack, const char *path)
+{
+	const struct operation *operation = lack->operation;
+	struct ruling parents = operation_judge_path(operation, lack->run->candidate->tables, path);
+	const char *reason = lack_refusal(lack, parents), *whole = granted_whole(lack, path);
+	bool private = run_private_dir(lack->run, path);
+	bool exact = reason || operation->event->quiet;
+	AUTO_FREE char *own = NULL;
+	struct place *place;
+	size_t length;
+
+	if (parents.flags & RULING_ALLOW && !is(operation->event->rule, reason_name(RULE_DEVICE)) &&
+	    !hazard_at(HAZARD_DEVICE, path, NULL))
+		return 0;
+	place = lack_place(lack, private && !exact ? whole : path, exact, &length);
+	if (!place)
+		return -1;
+	place->directory |= operation->directory || (private && !exact);
+	if (operation->access == ACCESS_EXEC)
+		note_digest(place, operation->event->exec);
+	if ((place->withheld | (exact ? 0 : place->needed)) & ACCESS_BIT(operation->access))
+		return 0;
+	own = xmemdup(path, length);
+	if (!private && !(operation_made(operation, path) && place->in_workdir) &&
+	    path_hazard(lack, place, own))
+		reason = path_hazard(lack, place, own);
+	if (reason || exact)
+		return withhold_path(lack, place, reason ? reason : "", parents.rule < RULE_FIRST);
+	if (whole && !private && !(place = lack_place(lack, whole, false, &length)))
+		return -1;
+	place->needed |= ACCESS_BIT(operation->access);
+	/* The listing of a private directory stands for those of all in it. */
+	if (private && operation->access == ACCESS_LIST)
+		place->needed |= ACCESS_BIT(ACCESS_READ);
+	return 0;
+}
+
+/* Whoever allowed it, what a run made is its own, and may have another name next time. */
+static int note_life(const struct lack *lack, const char *path, bool made)
+{
+	struct place *place;
+	size_t length;
+
+	if (!operation_ran(lack->operation) || run_private_dir(lack->run, path))
+		return 0;
+	place = lack_place(lack, path, false, &length);
+	if (!place)
+		return -1;
+	if (path[length] || !place->parent->parent)
+		return 0;
+	place->directory |= lack->operation->directory;
+	place->made |= made;
+	place->removed |= !made && place->made;
+	return 0;
+}
+
+int note_lives(const struct lack *lack)
+{
+	const struct operation *operation = lack->operation;
+	const char *action = operation->event->action;
+
+	/* O_TMPFILE is recorded as a creation too, under a name that the kernel makes up. */
+	if (is(action, "create") && note_life(lack, operation->target, true) < 0)
+		return -1;
+	if ((is(action, "remove") || is(action, "rename") ||
+	     (is(action, "create") && basename(operation->target)[0] == '#')) &&
+	    note_life(lack, operation->target, false) < 0)
+		return -1;
+	return *operation->destination ? note_life(lack, operation->destination, true) : 0;
+}

@@ -1,0 +1,145 @@
+#include "reports/learn/missing.h"
+#include "policy/load/review.h"
+#include "policy/load/vars.h"
+#include "event/fields.h"
+#include "event/started.h"
+#include "reports/learn/needs.h"
+
+static bool was_allowed(const struct lack *lack)
+{
+	return lack->operation->event->verdict == BAILIFF__VERDICT__ALLOWED;
+}
+
+const char *lack_refusal(const struct lack *lack, struct ruling parents)
+{
+	const struct rule *rule = policy_rule(lack->run->candidate->policy, parents.rule);
+
+	if (rule && rule->added)
+		return rule->added == ADDED_FIRM
+			       ? "a run cannot change its own policy"
+			       : "bailiff protects it, so it needs files.exempt too";
+	if (!(parents.flags & RULING_ALLOW) && parents.rule >= RULE_FIRST)
+		return "a parent policy denies it";
+	if (is(lack->operation->event->detail, DETAIL_REFUSED_FIRST))
+		return "the kernel refused it in the run, which no rule changes";
+	if (!operation_ran(lack->operation))
+		return "it was denied in the run";
+	if (!was_allowed(lack) && strchr(lack->operation->event->rule, ':'))
+		return "a rule of the recorded policy denies it";
+	return NULL;
+}
+
+int lack_add_rule(const struct lack *lack, const char *key, const char *text, const char *reason)
+{
+	struct draft *draft = &lack->needs->draft;
+
+	if (lack->operation->event->quiet && is(key, "network.listen"))
+		return 0;
+	if (lack->operation->event->quiet)
+		draft_add(draft, rule_kind_name(AUDIT_QUIET),
+			  is(key, rule_kind_name(FILES_WRITE))
+				  ? json_pack("{ss ss}", "path", text, "only", "writes")
+				  : json_string(text));
+	else if (reason)
+		draft_withhold(draft, key, text, reason);
+	else
+		draft_add(draft, key, json_string(text));
+	if (json_object_size(json_object_get(draft->lines, key)) > NEED_LIMIT ||
+	    json_object_size(json_object_get(draft->lines, rule_kind_name(AUDIT_QUIET))) >
+		    NEED_LIMIT)
+		return fail(lack->err,
+			    "the runs need more than %d rules; write a broader one by hand, "
+			    "and learn the rest with -p",
+			    NEED_LIMIT);
+	return 0;
+}
+
+struct place *lack_place(const struct lack *lack, const char *path, bool exact, size_t *length)
+{
+	struct place *place = tree_place(&lack->needs->tree, lack->run, path, exact, length);
+
+	if (!place)
+		error_set(lack->err, 0,
+			  "the runs used more than %d distinct paths; allow the largest directory "
+			  "in a policy, and learn the rest with -p",
+			  TREE_LIMIT);
+	return place;
+}
+
+static void need_grant(const struct lack *lack, uint32_t weakening, const char *reason)
+{
+	const struct operation *operation = lack->operation;
+	const struct grant grant = { .weakening = weakening, .capability = operation->capability };
+	const char *key = reason_name(grant.weakening ? RULE_WEAKENING : RULE_CAPABILITY);
+	AUTO_FREE char *name =
+		vars_quote(grant.weakening ? weakening_name(grant.weakening) : operation->target,
+			   FORM_LITERAL);
+	AUTO_FREE char *consequence = NULL;
+
+	/* Of the kernel's probes, only this one lets root do in audit mode what it later cannot. */
+	if (operation->event->quiet && (!is(name, "dac_override") || !operation_ran(operation)))
+		return;
+	if (operation->event->quiet)
+		reason = "root went past a file's mode; rather give the files to the job's user";
+	else if (grant_consequence(&grant))
+		reason = consequence = xasprintf("it %s", grant_consequence(&grant));
+	if (reason)
+		draft_withhold(&lack->needs->draft, key, name, reason);
+	else
+		draft_add(&lack->needs->draft, key, json_string(name));
+}
+
+int needs_add(void *context, const struct run *run, const struct operation *operation,
+	      struct error *err)
+{
+	const struct lack lack = { context, run, operation, run_var(run, "USER_HOME"), err };
+	struct ruling parents;
+
+	if (operation->question == ASK_NOTHING || operation->question == ASK_UNKNOWN)
+		return 0;
+	parents = operation_judge(operation, run->candidate->policy, run->candidate->tables).ruling;
+	if (operation->question == ASK_PATH && operation->access == ACCESS_WRITE &&
+	    note_lives(&lack) < 0)
+		return -1;
+	if (operation_ignored_case(operation) &&
+	    !(run->candidate->policy->weakenings & WEAK_CASE_INSENSITIVE))
+		need_grant(&lack, WEAK_CASE_INSENSITIVE, NULL);
+	if (operation_set_id(operation) && !(run->candidate->policy->weakenings & WEAK_SET_ID))
+		need_grant(&lack, WEAK_SET_ID, NULL);
+	if (parents.flags & RULING_ALLOW || parents.rule == RULE_SET_ID ||
+	    parents.rule == RULE_CASE_INSENSITIVE) {
+		lack.needs->used_library |= operation->access == ACCESS_MAP;
+		return 0;
+	}
+	if (parents.flags & RULING_QUIET && operation->question != ASK_CAPABILITY &&
+	    !was_allowed(&lack))
+		return 0;
+	switch (operation->question) {
+	case ASK_PATH:
+		if (need_path(&lack, operation->target) < 0)
+			return -1;
+		return *operation->destination ? need_path(&lack, operation->destination) : 0;
+	case ASK_UNIX:
+		return need_unix(&lack, lack_refusal(&lack, parents));
+	case ASK_ENDPOINT:
+		return need_endpoint(&lack, lack_refusal(&lack, parents));
+	case ASK_NAME:
+		return need_lookup(&lack, lack_refusal(&lack, parents));
+	case ASK_LISTEN:
+		return need_listen(&lack, lack_refusal(&lack, parents));
+	default:
+		need_grant(&lack, operation->weakening, lack_refusal(&lack, parents));
+		return 0;
+	}
+}
+
+void needs_clear(struct needs *needs)
+{
+	tree_clear(&needs->tree);
+	draft_clear(&needs->draft);
+	json_decref(needs->defaults);
+	json_decref(needs->unset);
+	json_decref(needs->lookups);
+	json_decref(needs->reached);
+	*needs = (struct needs){ 0 };
+}

@@ -1,0 +1,124 @@
+#include "reports/learn/recorded.h"
+
+#include <string.h>
+
+#include "event/fields.h"
+#include "secrets/redact.h"
+#include "base/file.h"
+#include "policy/survey/visible_paths.h"
+#include "policy/pattern.h"
+#include "policy/load/vars.h"
+
+static const char *private_dir_above(const char *path)
+{
+	for (size_t i = 0; i < PRIVATE_DIR_COUNT; i++)
+		if (path_is_within(path, private_dirs[i]))
+			return private_dirs[i];
+	return NULL;
+}
+
+const char *run_private_dir(const struct run *run, const char *path)
+{
+	const char *dir = run->launched ? private_dir_above(path) : NULL;
+
+	for (size_t i = 0; dir && i < run->kept.count; i++)
+		if (path_is_within(path, run->kept.items[i]))
+			return NULL;
+	return dir;
+}
+
+static void keep(struct strings *kept, const char *path)
+{
+	const char *dir = path ? private_dir_above(path) : NULL;
+
+	if (dir && strcmp(dir, path) != 0 && strcmp(dir, PRIVATE_HOME) != 0)
+		strings_add(kept, path);
+}
+
+/* `patterns` is one or a list. Returns whether one of them is a whole private directory. */
+static bool keep_patterns(struct strings *kept, const json_t *patterns)
+{
+	bool whole = false;
+
+	if (json_is_string(patterns)) {
+		const char *rest;
+		AUTO_FREE char *pattern = vars_unquote_pattern(json_string_value(patterns));
+		AUTO_FREE char *path = pattern_literal_prefix(pattern, &rest);
+		const char *dir = private_dir_above(path);
+
+		keep(kept, path);
+		return dir && path_is_within(dir, path);
+	}
+	for (size_t i = 0; i < json_array_size(patterns); i++)
+		whole |= keep_patterns(kept, json_array_get(patterns, i));
+	return whole;
+}
+
+/*
+ * The kept paths were made exceptions to each grant of a whole private directory. Where there was
+ * no such grant, whatever the rules name in those directories is taken to have been there.
+ */
+static void find_kept(const json_t *policy, struct run *run)
+{
+	static const enum rule_kind grants[] = { FILES_READ, FILES_LIST,     FILES_WRITE,
+						 EXEC_ALLOW, EXEC_LIBRARIES, NETWORK_UNIX };
+	AUTO(strings_clear) struct strings named = { 0 };
+	bool whole = false;
+
+	for (size_t i = 0; i < COUNT(grants); i++) {
+		const json_t *rules = recorded_get(policy, rule_kind_name(grants[i]));
+
+		for (size_t at = 0; at < json_array_size(rules); at++) {
+			const json_t *rule = json_array_get(rules, at);
+
+			if (!keep_patterns(&named, json_is_object(rule)
+							   ? json_object_get(rule, "path")
+							   : rule))
+				continue;
+			whole = true;
+			keep_patterns(&run->kept, json_object_get(rule, "except"));
+		}
+	}
+	for (size_t i = 0; !whole && i < named.count; i++)
+		strings_add(&run->kept, named.items[i]);
+	keep(&run->kept, run_var(run, "WORKDIR"));
+	strings_sort_unique(&run->kept);
+}
+
+/* A variable that the new policy has no use for is masked in its record, yet keeps its value. */
+static void take_vars(const Bailiff__SandboxStart *start, struct run *run)
+{
+	AUTO(strings_clear) struct strings vars = { 0 };
+
+	for (size_t i = 0; i < start->n_vars; i++) {
+		const char *name = start->vars[i]->key, *before = run_var(run, name);
+		AUTO_FREE char *value = field_text(start->vars[i]->value);
+
+		VEC_PUSH(&vars, xasprintf("%s=%s", name,
+					  before && strcmp(value, REDACTED) == 0 ? before : value));
+	}
+	strings_clear(&run->vars);
+	run->vars = TAKE_AS(vars, (struct strings){ 0 });
+	strings_clear(&run->given);
+	for (size_t i = 0; i < start->n_given_vars; i++)
+		strings_add(&run->given, start->given_vars[i]);
+}
+
+json_t *recorded_reload(const Bailiff__SandboxStart *start, struct run *run)
+{
+	take_vars(start, run);
+	return recorded_policy(start);
+}
+
+json_t *recorded_start(const Bailiff__SandboxStart *start, struct run *run)
+{
+	json_t *policy = recorded_policy(start);
+
+	take_vars(start, run);
+	for (size_t i = 0; i < start->n_search; i++)
+		strings_add(&run->search, start->search[i]);
+	run->launched = strcmp(start_origin(start), "run") == 0;
+	if (run->launched)
+		find_kept(policy, run);
+	return policy;
+}

@@ -1,0 +1,50 @@
+/* What a candidate policy would have made of recorded runs. */
+#pragma once
+
+#include "reports/summary/summary.h"
+#include "reports/learn/runs.h"
+
+/* Past this many distinct operations of one outcome, the rest are only counted. */
+#define FINDING_LIMIT 10000
+
+enum outcome {
+	OUTCOME_BROKEN,   /* it ran, and would be denied */
+	OUTCOME_SILENCED, /* it was allowed, and would be denied quietly */
+	OUTCOME_OPENED,   /* it was denied, or would have been, and would be allowed */
+	OUTCOME_COUNT,
+	OUTCOME_SAME = OUTCOME_COUNT,
+};
+
+struct finding {
+	struct denial what; /* with the candidate's rule */
+	char *sandbox;      /* the first that did it */
+};
+
+struct findings {
+	VEC(struct finding) list;
+	json_t *index;
+	uint64_t operations;
+};
+
+struct rule_use {
+	char *text, *file;
+	unsigned line;
+	bool own; /* not a parent's */
+	bool used;
+};
+
+struct replay {
+	struct findings findings[OUTCOME_COUNT];
+	/* The policy's rules in order, then its capabilities and weakenings. */
+	VEC(struct rule_use) uses;
+	size_t rules; /* how many of those are rules */
+	uint64_t unchecked;
+	struct coverage coverage;
+};
+
+/* Fills in `judgement`, which starts as all zeroes, as far as a policy has a say. */
+enum outcome replay_outcome(const struct run *run, const struct operation *operation,
+			    struct judgement *judgement);
+int replay_runs(const struct run_choice *choice, const struct candidate_source *source,
+		struct replay *out, struct error *err);
+void replay_clear(struct replay *replay);

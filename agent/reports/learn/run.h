@@ -1,0 +1,29 @@
+/* One recorded run, and the policy that it is compared with. */
+#pragma once
+
+#include "base/json.h"
+#include "reports/learn/operation.h"
+
+/* Runs that began alike share one. */
+struct candidate {
+	struct policy *policy;
+	struct tables *tables;
+	char *key;
+	size_t users;
+};
+
+struct run {
+	char *name;
+	struct strings vars;   /* NAME=VALUE */
+	struct strings given;  /* the names of those that came from --var */
+	struct strings kept;   /* host paths that showed through the private directories */
+	struct strings search; /* the domains that its programs add to names */
+	bool launched;         /* by `run`, so that its temporary directories were private */
+	struct candidate *candidate;
+	json_t *made; /* see made.h */
+	uint64_t lost;
+	bool lost_unknown, gap, unaudited;
+};
+
+/* The value of one of the run's variables, or NULL. */
+const char *run_var(const struct run *run, const char *name);

@@ -1,0 +1,55 @@
+/* The paths that runs needed, as a tree whose roots are "/" and the runs' variables. */
+#pragma once
+
+#include "reports/learn/draft.h"
+#include "reports/learn/runs.h"
+
+#define TREE_LIMIT 1000000
+#define ACCESS_BIT(access) (1u << (access))
+
+struct place {
+	char *name; /* of a root: "" or "$NAME" */
+	struct place *parent;
+	VEC(struct place *) children;
+	/* Each has an ACCESS_BIT for each access. */
+	uint8_t needed, withheld;
+	uint8_t guarded; /* withheld here or beneath, and denied by no parent policy */
+	uint8_t granted; /* by a rule on this place */
+	bool directory;
+	bool wide; /* holds more than one job's files, so that it is never granted whole */
+	bool in_workdir;
+	bool made, removed; /* by a run */
+	bool numbered;      /* a thread or a descriptor, under /proc/self */
+	bool digests_differ;
+	uint8_t *digest; /* of the program, or NULL */
+};
+
+/* All zeroes is an empty one. */
+struct tree {
+	VEC(struct place *) places;
+	struct place top; /* the roots are its children */
+	json_t *index;
+};
+
+/*
+ * Finds or adds the place of a path. Unless `exact`, a directory that a run made stands for all
+ * that is beneath it. `*length` is how much of the path the place stands for. NULL past TREE_LIMIT.
+ */
+struct place *tree_place(struct tree *tree, const struct run *run, const char *path, bool exact,
+			 size_t *length);
+void tree_clear(struct tree *tree);
+
+/* The place as a policy spells it. The caller frees it. */
+char *place_text(const struct place *place);
+/* The last component of that, as a pattern. */
+char *place_pattern(const struct place *place);
+
+struct folding {
+	unsigned reads; /* how many of a directory's entries make a rule for all of it */
+	bool pin;
+};
+
+/* Replaces the draft's grants of paths with those that the tree needs. */
+void tree_fold(struct tree *tree, const struct folding *folding, struct draft *draft);
+/* The key that grants the access, such as "files.read". */
+const char *access_key(enum access access);

@@ -1,0 +1,133 @@
+/* A summary as text and as JSON. */
+#include <inttypes.h>
+
+#include "reports/summary/summary.h"
+#include "base/text.h"
+#include "policy/policy.h"
+
+#define PRINTED_LIMIT 20
+#define QUIET_PRINTED_LIMIT 5
+
+static void print_denial(const struct denial *denial, bool colour, FILE *out)
+{
+	AUTO_FREE char *target = text_escape(denial->target, strlen(denial->target));
+	AUTO_FREE char *destination = text_escape(denial->destination, strlen(denial->destination));
+	AUTO_FREE char *rule = text_inert(denial->rule);
+	AUTO_FREE char *remedy = denial_remedy(denial);
+	bool scheme = *denial->protocol && strcmp(denial->protocol, "tcp") != 0 &&
+		      strcmp(denial->protocol, "unix") != 0;
+
+	fprintf(out, "  %s%-8s%s %s%s%s%s%s", colour ? "\033[1;31m" : "", denial->action,
+		colour ? "\033[0m" : "", scheme ? denial->protocol : "", scheme ? "://" : "",
+		target, *destination ? " -> " : "", destination);
+	if (denial->count > 1)
+		fprintf(out, " (%" PRIu64 " times)", denial->count);
+	fprintf(out, "\n           %s%s %s%s%s\n", colour ? "\033[2m" : "",
+		remedy ? "allow with" : "denied by", remedy ? remedy : rule,
+		remedy && is(denial->type, "dns") && !denial->port
+			? " (if it uses HTTPS; a lookup shows no port)"
+			: "",
+		colour ? "\033[0m" : "");
+}
+
+void summary_print(const struct summary *summary, FILE *out)
+{
+	uint64_t unlisted = summary->denied;
+
+	if (summary->denied)
+		fprintf(out, "bailiff: %s %" PRIu64 " operation%s in %s:\n",
+			!summary->enforced ? "would have denied"
+			: summary->audited ? "denied or would have denied"
+					   : "denied",
+			summary->denied, plural(summary->denied), summary->name);
+	for (size_t i = 0; i < summary->denials.count && i < PRINTED_LIMIT; i++) {
+		print_denial(&summary->denials.items[i], text_colour(out), out);
+		unlisted -= summary->denials.items[i].count;
+	}
+	if (unlisted)
+		fprintf(out, "  and %" PRIu64 " more: bailiff events --denied --sandbox %s\n",
+			unlisted, summary->name);
+	if (summary->lost)
+		fprintf(out,
+			"bailiff: %" PRIu64 " events of %s were lost, and may have been denials\n",
+			summary->lost, summary->name);
+	if (summary->dropped)
+		fprintf(out, "bailiff: %s\n", summary->dropped);
+	if (summary->unenforced)
+		fprintf(out,
+			"bailiff: for a time, the policy of %s may not have been enforced: %s\n",
+			summary->name, summary->unenforced);
+	else if (summary->gap)
+		fprintf(out, "bailiff: the record of %s has a gap of unknown size\n",
+			summary->name);
+}
+
+/* Any other is quiet because `audit.quiet` names it. */
+static bool is_quiet_by_nature(const struct denial *denial)
+{
+	return is(denial->type, "process") || is(denial->rule, reason_name(RULE_FOREIGN_PROCESS)) ||
+	       is(denial->rule, reason_name(RULE_SHARED_PORT));
+}
+
+/* With no hint, since most failures have another cause, and the rule should then stay. */
+static void mention_quiet(const struct summary *summary, FILE *out)
+{
+	const struct denial *last = &summary->suspects.items[summary->suspects.count - 1];
+	AUTO_FREE char *target = text_escape(last->target, strlen(last->target));
+
+	fprintf(out,
+		"bailiff: %s failed after quiet denials, which most programs survive, such as %s "
+		"%s; see bailiff events --denied --sandbox %s\n",
+		summary->name, last->action, target, summary->name);
+}
+
+void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out)
+{
+	bool by_mode = false;
+	size_t shown = 0;
+
+	/* The latest are the likeliest. */
+	for (size_t i = summary->suspects.count; i-- && shown < QUIET_PRINTED_LIMIT;) {
+		const struct denial *denial = &summary->suspects.items[i];
+
+		if (!by_rule && !is_quiet_by_nature(denial))
+			continue;
+		if (!shown++)
+			fprintf(out,
+				"bailiff: %s failed, and these quiet denials may be the cause:\n",
+				summary->name);
+		print_denial(denial, text_colour(out), out);
+		by_mode |= is(denial->action, "capability");
+	}
+	if (!shown && summary->suspects.count)
+		mention_quiet(summary, out);
+	if (by_mode)
+		fputs("  In a sandbox, a file's mode binds root too. To work on another user's "
+		      "files, pass --user.\n",
+		      out);
+}
+
+json_t *summary_denials_json(const struct summary *summary)
+{
+	json_t *list = json_array();
+
+	VEC_EACH (denial, &summary->denials) {
+		AUTO_FREE char *remedy = denial_remedy(denial);
+		json_t *item =
+			json_pack("{ss ss ss sI}", "type", denial->type, "action", denial->action,
+				  "verdict", denial->enforced ? "denied" : "would-deny", "count",
+				  (json_int_t)denial->count);
+
+		json_set_bytes(item, "target", denial->target, strlen(denial->target));
+		if (*denial->destination)
+			json_set_bytes(item, "destination", denial->destination,
+				       strlen(denial->destination));
+		if (*denial->protocol)
+			json_object_set_new(item, "protocol", json_string(denial->protocol));
+		json_set_bytes(item, "rule", denial->rule, strlen(denial->rule));
+		if (remedy)
+			json_object_set_new(item, "allow_with", json_string(remedy));
+		json_array_append_new(list, item);
+	}
+	return list;
+}

@@ -1,0 +1,100 @@
+/* The line of a policy that would turn a recorded denial into an allow. */
+#include <regex.h>
+#include <string.h>
+
+#include "reports/summary/summary.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "bpf/include/endpoint.h"
+#include "policy/address.h"
+#include "policy/lint/suggest.h"
+
+/* The number of a process, a thread or a sandbox differs in the next run. */
+static char *suggest_for_any_run(enum access access, const char *path)
+{
+	static const char *const numbered[] = {
+		"^[^ ]+ /proc/([0-9]+)(/|$)",
+		"^[^ ]+ /proc/[^/]+/task/([0-9]+)(/|$)",
+		"^[^ ]+ /sys/fs/cgroup[^ ]*/bailiff/([0-9a-f]{32})(/|$)",
+	};
+	char *rule = suggest_path(access, path);
+
+	/* Compiling is slow, and a result may have 100,000 hints. */
+	if (!path_is_within(path, "/proc") && !path_is_within(path, "/sys"))
+		return rule;
+	for (size_t i = 0; i < COUNT(numbered); i++) {
+		regmatch_t found[2];
+		regex_t pattern;
+
+		if (regcomp(&pattern, numbered[i], REG_EXTENDED) != 0)
+			continue;
+		if (regexec(&pattern, rule, COUNT(found), found, 0) == 0) {
+			AUTO_FREE char *old = rule;
+
+			rule = xasprintf("%.*s*%s", (int)found[1].rm_so, old, old + found[1].rm_eo);
+		}
+		regfree(&pattern);
+	}
+	return rule;
+}
+
+static char *path_remedy(const struct denial *denial)
+{
+	static const struct {
+		const char *action;
+		enum access access;
+	} accesses[] = {
+		{ "read", ACCESS_READ }, { "watch", ACCESS_READ }, { "list", ACCESS_LIST },
+		{ "exec", ACCESS_EXEC }, { "map", ACCESS_MAP },
+	};
+	AUTO_FREE char *first = NULL;
+	AUTO_FREE char *second = NULL;
+
+	for (size_t i = 0; i < COUNT(accesses); i++)
+		if (is(denial->action, accesses[i].action))
+			return suggest_for_any_run(accesses[i].access, denial->target);
+	first = suggest_for_any_run(ACCESS_WRITE, denial->target);
+	if (denial->destination[0] != '/')
+		return TAKE(first);
+	second = suggest_path(ACCESS_WRITE, denial->destination);
+	return xasprintf("%s and %s", first, second);
+}
+
+static char *network_remedy(const struct denial *denial)
+{
+	AUTO_FREE char *text = xasprintf("%s://%s", denial->protocol, denial->target);
+	const char *port = strrchr(denial->destination, ':');
+	struct endpoint peer;
+	struct address named;
+	struct error ignored;
+
+	if (is(denial->protocol, "unix"))
+		return suggest_unix(denial->target);
+	if (is(denial->action, "accept") && port)
+		return xasprintf("network.listen: %s%s",
+				 is(denial->protocol, "udp") ? "udp://" : "", port + 1);
+	if (address_parse(text, &named, &ignored) == 0 && named.host == HOST_NAME)
+		return suggest_name(named.name, named.protocol, named.first_port);
+	return endpoint_parse(text, &peer, &ignored) == 0 ? suggest_endpoint(&peer) : NULL;
+}
+
+char *denial_remedy(const struct denial *denial)
+{
+	uint32_t weakening = weakening_that_lifts(denial->rule);
+
+	if (weakening)
+		return xasprintf("process.allow: %s", weakening_name(weakening));
+	/* No allow beats a deny rule, or the other built-in reasons. */
+	if (!is(denial->rule, reason_name(RULE_DEFAULT)))
+		return suggest_exemption(denial->rule, denial->target, denial->destination);
+	if (is(denial->type, "net"))
+		return network_remedy(denial);
+	if (is(denial->type, "dns"))
+		return denial->port ? suggest_name(denial->target, KEY_TCP, denial->port)
+				    : suggest_lookup(denial->target);
+	if (is(denial->action, "capability"))
+		return xasprintf("process.capabilities: %s", denial->target);
+	if (is(denial->action, "use"))
+		return xasprintf("process.allow: %s", denial->target);
+	return denial->target[0] == '/' ? path_remedy(denial) : NULL;
+}

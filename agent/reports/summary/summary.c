@@ -1,0 +1,289 @@
+#include "reports/summary/summary.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "log/query/dropped.h"
+#include "event/fields.h"
+#include "reports/summary/ports.h"
+#include "event/totals.h"
+#include "base/text.h"
+#include "base/wait.h"
+#include "policy/policy.h"
+
+#define SUSPECT_LIMIT 1000
+/* A lookup's port is searched for in this many commands before it, for this many denials. */
+#define RECENT_COMMANDS 64
+#define PORT_SEARCH_LIMIT 1000
+#define NOTICE_SECONDS 20
+
+/* What is needed only while the log is read. */
+struct reading {
+	json_t *index;
+	char *commands[RECENT_COMMANDS];
+	size_t started;
+};
+
+static void reading_clear(struct reading *reading)
+{
+	json_decref(reading->index);
+	for (size_t i = 0; i < RECENT_COMMANDS; i++)
+		free(reading->commands[i]);
+}
+
+/* People know a place by the name that they asked for. */
+static char *target_of(const Bailiff__Event *event)
+{
+	AUTO_FREE char *target = field_text(event->target);
+	const char *port = strcmp(event->protocol, "icmp") ? strrchr(target, ':') : NULL;
+
+	if (!event->name.len)
+		return TAKE(target);
+	return xasprintf("%.*s%s", (int)event->name.len, event->name.data, port ? port : "");
+}
+
+/* False if it is a new one, and the list is full. `index` has each one's place in the list. */
+static bool group(struct denials *list, json_t *index, size_t limit, const Bailiff__Event *event)
+{
+	const char *protocol = strcmp(event->type, "dns") ? event->protocol : "";
+	AUTO_FREE char *target = target_of(event);
+	AUTO_FREE char *destination = field_text(event->destination);
+	AUTO_FREE char *key = NULL;
+	json_t *known;
+
+	/* A caller's own port differs each time, and says nothing. */
+	if (strcmp(event->action, "accept") == 0 && strrchr(target, ':'))
+		*strrchr(target, ':') = '\0';
+	key = xasprintf("%s %s %d %d %zu %zu %s%s%s", event->action, protocol, event->verdict,
+			event->quiet, strlen(target), strlen(destination), target, destination,
+			event->rule);
+	known = json_object_get(index, key);
+	if (known && (size_t)json_integer_value(known) < list->count) {
+		list->items[json_integer_value(known)].count += event->count;
+	} else if (list->count == limit) {
+		return false;
+	} else {
+		struct denial denial = {
+			.type = xstrdup(event->type),
+			.action = xstrdup(event->action),
+			.protocol = xstrdup(protocol),
+			.rule = xstrdup(event->rule),
+			.target = TAKE(target),
+			.destination = TAKE(destination),
+			.enforced = event->verdict == BAILIFF__VERDICT__DENIED,
+			.count = event->count,
+		};
+
+		json_object_set_new_nocheck(index, key, json_integer(list->count));
+		VEC_PUSH(list, denial);
+	}
+	return true;
+}
+
+static void add_denial(struct summary *summary, struct reading *reading,
+		       const Bailiff__Event *event)
+{
+	size_t known = summary->denials.count;
+
+	summary->denied += event->count;
+	*(event->verdict == BAILIFF__VERDICT__DENIED ? &summary->enforced : &summary->audited) =
+		true;
+	if (!group(&summary->denials, reading->index, SUMMARY_LIMIT, event))
+		summary->ungrouped += event->count;
+	if (known < summary->denials.count && known < PORT_SEARCH_LIMIT && is(event->type, "dns")) {
+		struct denial *lookup = &summary->denials.items[known];
+
+		for (size_t i = 1; !lookup->port && i <= MIN(reading->started, RECENT_COMMANDS);
+		     i++)
+			lookup->port = port_in_command(
+				reading->commands[(reading->started - i) % RECENT_COMMANDS],
+				lookup->target);
+	}
+}
+
+/* The kernel and runtimes try most quiet things unasked, and have an answer for a refusal. */
+static bool can_cause_failure(const Bailiff__Event *event)
+{
+	AUTO_FREE char *target = field_text(event->target);
+
+	if (is(event->action, "capability"))
+		return is(target, "dac_override") || is(target, "dac_read_search");
+	return !is(event->action, "use") && !is(event->action, "socket") &&
+	       !is(event->rule, reason_name(RULE_NO_LISTENER));
+}
+
+static void add_quiet(struct summary *summary, json_t *index, const Bailiff__Event *event)
+{
+	summary->quiet += event->count;
+	if (event->verdict == BAILIFF__VERDICT__DENIED && can_cause_failure(event))
+		group(&summary->suspects, index, SUSPECT_LIMIT, event);
+}
+
+static void add_command(struct reading *reading, const Bailiff__Exec *exec)
+{
+	char **line = &reading->commands[reading->started++ % RECENT_COMMANDS], *end;
+	size_t size = 1;
+
+	for (size_t i = 0; i < exec->n_args; i++)
+		size += exec->args[i].len + 1;
+	end = *line = xreallocarray(*line, size, 1);
+	for (size_t i = 0; i < exec->n_args; i++) {
+		if (exec->args[i].len)
+			end = mempcpy(end, exec->args[i].data, exec->args[i].len);
+		*end++ = ' ';
+	}
+	*end = '\0';
+}
+
+/* `first` counts only where this is the path's first event. */
+static void add_touch(struct summary *summary, ProtobufCBinaryData field, unsigned first,
+		      unsigned always)
+{
+	AUTO_FREE char *path = field_text(field);
+	json_t *known = json_object_get(summary->touched, path);
+
+	if (path[0] != '/')
+		return;
+	if (known)
+		json_integer_set(known, json_integer_value(known) | always);
+	else if (json_object_size(summary->touched) == SUMMARY_LIMIT)
+		summary->changes_cut = true;
+	else
+		json_object_set_new_nocheck(summary->touched, path, json_integer(first | always));
+}
+
+static void add_changes(struct summary *summary, const Bailiff__Event *event)
+{
+	static const char *const harmless[] = { "read", "list", "watch" };
+	unsigned moved = is(event->action, "rename") ? TOUCH_MOVED : 0;
+
+	if (strcmp(event->type, "file") != 0 || strcmp(event->rule, "own-stream") == 0)
+		return;
+	for (size_t i = 0; i < COUNT(harmless); i++)
+		if (strcmp(event->action, harmless[i]) == 0)
+			return;
+	/* A link's source counts too: it can be written under its new name. */
+	add_touch(summary, event->target,
+		  is(event->action, "create") ? TOUCH_MADE_FIRST : TOUCH_FOUND_FIRST,
+		  is(event->action, "write") ? TOUCH_OPENED : moved);
+	add_touch(summary, event->destination, moved ? 0 : TOUCH_MADE_FIRST, moved);
+}
+
+/* Where retention has been quicker than we were, the counts are still exact. */
+static void take_totals(struct summary *summary, const Bailiff__Totals *totals)
+{
+	uint64_t denied = totals->denied + totals->would_deny - totals->quiet;
+
+	summary->ungrouped += denied - summary->denied;
+	summary->denied = denied;
+	summary->quiet = totals->quiet;
+	summary->lost = totals->lost;
+	summary->enforced = totals->denied != 0;
+	summary->audited = totals->would_deny != 0;
+	summary->gap = totals->gaps != 0;
+	summary->changes_cut = true;
+}
+
+static void add(struct summary *summary, struct reading *reading, const Bailiff__Event *event)
+{
+	bool refused = event->verdict == BAILIFF__VERDICT__DENIED ||
+		       event->verdict == BAILIFF__VERDICT__WOULD_DENY;
+
+	if (!summary->name) {
+		summary->name = xstrdup(event->sandbox);
+		summary->policy_digest =
+			text_hex(event->policy_digest.data, event->policy_digest.len);
+	}
+	if (refused && event->quiet)
+		add_quiet(summary, reading->index, event);
+	else if (refused)
+		add_denial(summary, reading, event);
+	if (event->exec)
+		add_command(reading, event->exec);
+	if (event->verdict != BAILIFF__VERDICT__DENIED)
+		add_changes(summary, event);
+	if (strcmp(event->type, "loss") == 0) {
+		summary->lost += event->count;
+		summary->gap |= !event->count;
+	}
+	if (event_is_coverage_gap(event) && !summary->unenforced)
+		summary->unenforced = text_inert(event->detail);
+	summary->records++;
+	if (event->end && event->end->totals && event->sandbox_seq > summary->records)
+		take_totals(summary, event->end->totals);
+	if (event->end) {
+		summary->cause = xstrdup(event->end->cause);
+		summary->ended = true;
+	}
+}
+
+/* Retention has taken the end record too. */
+static void take_nothing(struct summary *summary, const char *sandbox_id)
+{
+	if (!summary->name) {
+		summary->name = xstrdup(sandbox_id);
+		summary->policy_digest = xstrdup("");
+	}
+	summary->cause = xstrdup("unknown");
+	summary->gap = summary->ended = true;
+}
+
+int summary_read(const char *state_dir, const struct log_position *from, const char *sandbox_id,
+		 struct summary *out, struct error *err)
+{
+	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
+	AUTO(reading_clear) struct reading reading = { .index = json_object() };
+	struct wait wait = { .what = "the log to be read", .notice_seconds = NOTICE_SECONDS };
+	const Bailiff__Event *event;
+	bool overtaken = false;
+
+	*out = (struct summary){ .touched = json_object() };
+	if (log_reader_open(state_dir, from, &reader, err) < 0)
+		return -1;
+	while (!out->ended) {
+		int got = log_read(reader, &event, err);
+
+		if (got < 0 && err->code == EBADMSG &&
+		    log_has_dropped(state_dir, log_reader_position(reader).segment))
+			overtaken = true;
+		else if (got < 0)
+			return -1;
+		else if (got == 0 && !overtaken)
+			return fail(err, "the log has no end record for the sandbox");
+		else if (got == 0)
+			take_nothing(out, sandbox_id);
+		else if (strcmp(event->sandbox_id, sandbox_id) == 0)
+			add(out, &reading, event);
+		if (wait_check(&wait, err) < 0)
+			return -1;
+	}
+	if (overtaken)
+		out->dropped = log_explain_dropped(state_dir, sandbox_id);
+	return 0;
+}
+
+static void denials_clear(struct denials *list)
+{
+	VEC_EACH (denial, list) {
+		free(denial->type);
+		free(denial->action);
+		free(denial->protocol);
+		free(denial->rule);
+		free(denial->target);
+		free(denial->destination);
+	}
+	free(list->items);
+}
+
+void summary_clear(struct summary *summary)
+{
+	denials_clear(&summary->denials);
+	denials_clear(&summary->suspects);
+	free(summary->name);
+	free(summary->policy_digest);
+	free(summary->cause);
+	free(summary->unenforced);
+	free(summary->dropped);
+	json_decref(summary->touched);
+}

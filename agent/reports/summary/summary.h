@@ -1,0 +1,62 @@
+/* What one sandbox's records add up to: its denials, grouped, and the paths that it changed. */
+#pragma once
+
+#include <stdio.h>
+
+#include "log/query/reader.h"
+#include "base/json.h"
+
+/* Past this many distinct denials or changed paths, the rest are only counted. */
+#define SUMMARY_LIMIT 100000
+
+struct denial {
+	char *type, *action, *protocol, *rule;
+	char *target, *destination;
+	bool enforced;
+	uint64_t count;
+	unsigned port; /* for a lookup: the one that a command gave with the name, or 0 */
+};
+
+struct denials {
+	struct denial *items;
+	size_t count, capacity;
+};
+
+/* What the workload was allowed to do to a path. The call may still have failed. */
+enum touch {
+	TOUCH_FOUND_FIRST = 1 << 0, /* the first event shows that it was there */
+	TOUCH_MADE_FIRST = 1 << 1,  /* the first would make it if it was not */
+	TOUCH_OPENED = 1 << 2,      /* for writing */
+	TOUCH_MOVED = 1 << 3,       /* either end of a rename */
+};
+
+struct summary {
+	char *name, *policy_digest, *cause;
+	struct denials denials;  /* in order of first sight, quiet ones aside */
+	struct denials suspects; /* the quiet ones that can make a program fail */
+	uint64_t denied, ungrouped, quiet, lost;
+	bool enforced, audited; /* whether there are denials, and would-be ones */
+	bool gap;               /* an unknown number of events is missing */
+	char *unenforced;       /* why the policy may not have been enforced throughout, or NULL */
+	char *dropped;          /* what retention took before it was read, or NULL */
+	uint64_t records;
+	bool ended;
+	json_t *touched; /* an object whose keys are paths, with enum touch as the values */
+	bool changes_cut;
+};
+
+int summary_read(const char *state_dir, const struct log_position *from, const char *sandbox_id,
+		 struct summary *out, struct error *err);
+void summary_clear(struct summary *summary);
+
+/* The line of a policy that would allow it, or NULL if there is none. The caller frees it. */
+char *denial_remedy(const struct denial *denial);
+
+/* Prints nothing where nothing was denied or lost. */
+void summary_print(const struct summary *summary, FILE *out);
+/*
+ * For a run that failed with no other denial. What `audit.quiet` names gets a hint only with
+ * `by_rule`, and otherwise a mention.
+ */
+void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out);
+json_t *summary_denials_json(const struct summary *summary);

@@ -1,0 +1,115 @@
+/* The part of the board that does not come from the log. */
+#include <fcntl.h>
+#include <glob.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/vfs.h>
+
+#include "log/files.h"
+#include "log/query/lookup.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "host/cgroup.h"
+#include "reports/top/board.h"
+
+#define PROCS_SIZE_LIMIT (1 << 20)
+
+static uint64_t resident_bytes(const char *pid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%s/statm", pid);
+	AUTO_FREE char *text = NULL;
+	struct error ignored;
+
+	if (file_read(AT_FDCWD, path, 256, &text, NULL, &ignored) < 0)
+		return 0;
+	return strtoull(text + strcspn(text, " "), NULL, 10) * getpagesize();
+}
+
+/* A cgroup counts its memory only where the controller is on, as `run` has it where it can. */
+static uint64_t add_up_memory(const char *cgroup)
+{
+	AUTO_FREE char *procs = xasprintf("%s/cgroup.procs", cgroup);
+	AUTO_FREE char *pattern = xasprintf("%s/*/", cgroup);
+	AUTO_FREE char *text = NULL;
+	struct error ignored;
+	uint64_t sum = 0;
+	glob_t children;
+
+	if (file_read(AT_FDCWD, procs, PROCS_SIZE_LIMIT, &text, NULL, &ignored) < 0)
+		return 0;
+	for (char *rest = text, *pid; (pid = strsep(&rest, "\n")) && *pid;)
+		sum += resident_bytes(pid);
+	if (glob(pattern, GLOB_NOESCAPE | GLOB_NOSORT | GLOB_ONLYDIR, NULL, &children) != 0)
+		return sum;
+	/* A workload may name its own cgroups, with wildcards too. */
+	for (size_t i = 0; i < children.gl_pathc; i++)
+		if (!strpbrk(children.gl_pathv[i], "*?["))
+			sum += add_up_memory(children.gl_pathv[i]);
+	globfree(&children);
+	return sum;
+}
+
+static void sample_row(struct row *row)
+{
+	uint64_t cpu_us, memory, now_ms = monotonic_ms();
+	struct statfs filesystem;
+
+	/* The log may be a copy of another host's. */
+	if (row->ended || statfs(row->cgroup, &filesystem) < 0 ||
+	    filesystem.f_type != CGROUP2_SUPER_MAGIC ||
+	    !cgroup_read_number(row->cgroup, "cpu.stat", "usage_usec", &cpu_us)) {
+		row->cpu_percent = row->memory = -1;
+		return;
+	}
+	if (row->sampled_ms && now_ms > row->sampled_ms && cpu_us >= row->cpu_us)
+		row->cpu_percent =
+			(int64_t)((cpu_us - row->cpu_us) / 10 / (now_ms - row->sampled_ms));
+	row->cpu_us = cpu_us;
+	row->sampled_ms = now_ms;
+	if (!cgroup_read_number(row->cgroup, "memory.current", NULL, &memory))
+		memory = add_up_memory(row->cgroup);
+	row->memory = (int64_t)memory;
+}
+
+static int compare_outlets(const void *left, const void *right)
+{
+	return strcmp(((const struct outlet *)left)->name, ((const struct outlet *)right)->name);
+}
+
+static void sample_outlets(struct board *board, const char *state_dir)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	AUTO_FREE char *path = xasprintf("%s/" CURSOR_DIR, state_dir);
+	AUTO(strings_clear) struct strings names = { 0 };
+	struct error ignored;
+
+	VEC_EACH (outlet, &board->outlets)
+		free(outlet->name);
+	board->outlets.count = 0;
+	if (log_dir_open_path(path, &dir, &ignored) < 0 || log_dir_list(&dir, &names, &ignored) < 0)
+		return;
+	VEC_EACH (name, &names) {
+		char *suffix = strrchr(*name, '.');
+		struct cursor cursor;
+
+		if (!suffix || strcmp(suffix, ".json") != 0)
+			continue;
+		*suffix = '\0';
+		if (cursor_load(dir.path, *name, &cursor, &ignored) == 0)
+			VEC_PUSH(&board->outlets, (struct outlet){ xstrdup(*name), cursor });
+	}
+	if (board->outlets.count)
+		qsort(board->outlets.items, board->outlets.count, sizeof(struct outlet),
+		      compare_outlets);
+}
+
+void board_sample(struct board *board)
+{
+	const char *state_dir = board->pulse.follower->state_dir;
+
+	VEC_EACH (row, &board->rows)
+		sample_row(*row);
+	board->agent = log_find_writer(state_dir);
+	sample_outlets(board, state_dir);
+	pulse_disk(&board->pulse, &board->disk_available, &board->disk_size);
+}

@@ -1,0 +1,245 @@
+#include "run/changes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "reports/summary/summary.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/wait.h"
+#include "policy/survey/visible_paths.h"
+
+#define ZFS_SUPER_MAGIC 0x2fc12fc1
+#define NOTICE_SECONDS 20
+#define LIMIT_SECONDS 300
+/* Beside enum touch: a directory above it was moved, so it may be another file with old times. */
+#define BENEATH_MOVED 0x100
+
+DEFINE_AUTO(FTS, fts_close)
+
+enum finding {
+	UNCHANGED,
+	MAYBE_CHANGED,
+	CHANGED,
+};
+
+struct file {
+	const char *path;
+	unsigned touches;
+	struct statx status;
+	struct statfs filesystem;
+};
+
+static unsigned touches_of(const json_t *paths, const char *path)
+{
+	return json_integer_value(json_object_get(paths, path));
+}
+
+/* Some filesystems keep whole seconds. */
+static bool is_since(struct statx_timestamp time, uint64_t began_ns)
+{
+	uint64_t latest = time.tv_nsec ? time.tv_nsec : NS_PER_SECOND;
+
+	return time.tv_sec >= 0 && time.tv_sec * NS_PER_SECOND + latest >= began_ns;
+}
+
+/* Where the inventory does not reach, the first event and the time of birth tell most. */
+static enum presence presence_at_start(const struct changes_source *source, const struct file *file)
+{
+	enum presence presence = inventory_find(source->before, file->path);
+
+	if (presence != PRESENCE_UNKNOWN || file->touches & BENEATH_MOVED)
+		return presence;
+	if (file->touches & TOUCH_FOUND_FIRST)
+		return PRESENT;
+	if (file->touches & TOUCH_MADE_FIRST && file->status.stx_mask & STATX_BTIME &&
+	    is_since(file->status.stx_btime, source->began_ns))
+		return ABSENT;
+	return PRESENCE_UNKNOWN;
+}
+
+/* An event shows only that a change was allowed. No workload can set a file's change time back. */
+static enum finding compare(const struct changes_source *source, const struct file *file)
+{
+	json_int_t inode = json_integer_value(json_object_get(source->before->inodes, file->path));
+
+	if (is_since(file->status.stx_ctime, source->began_ns) ||
+	    (file->touches & BENEATH_MOVED && (uint64_t)inode != file->status.stx_ino))
+		return CHANGED;
+	switch (file->filesystem.f_type) {
+	case EXT4_SUPER_MAGIC:
+	case XFS_SUPER_MAGIC:
+	case BTRFS_SUPER_MAGIC:
+	case F2FS_SUPER_MAGIC:
+		return UNCHANGED;
+	case TMPFS_MAGIC:
+	case OVERLAYFS_SUPER_MAGIC:
+	case ZFS_SUPER_MAGIC:
+		/* Here a write through a shared mapping may leave the times alone. */
+		return file->touches & TOUCH_OPENED && S_ISREG(file->status.stx_mode)
+			       ? MAYBE_CHANGED
+			       : UNCHANGED;
+	default:
+		/* Its times may be by another machine's clock. */
+		return CHANGED;
+	}
+}
+
+static json_t *add_item(struct changes *out, enum finding finding, const char *path,
+			const char *change, const char *state)
+{
+	json_t *item = json_object();
+
+	json_set_bytes(item, "path", path, strlen(path));
+	json_object_set_new(item, "change", json_string(change));
+	json_object_set_new(item, "state", json_string(state));
+	json_array_append_new(finding == CHANGED ? out->sure : out->maybe, item);
+	return item;
+}
+
+static void describe_existing(const struct changes_source *source, const struct file *file,
+			      struct changes *out)
+{
+	bool created = presence_at_start(source, file) == ABSENT;
+	enum finding finding = created ? CHANGED : compare(source, file);
+	mode_t mode = file->status.stx_mode;
+	json_t *item;
+
+	if (finding == UNCHANGED)
+		return;
+	item = add_item(out, finding, file->path, created ? "created" : "modified",
+			S_ISREG(mode)   ? "file"
+			: S_ISDIR(mode) ? "directory"
+			: S_ISLNK(mode) ? "symlink"
+					: "other");
+	json_object_set_new(item, "mode", json_sprintf("%04o", mode & ALLPERMS));
+	if (!S_ISREG(mode))
+		return;
+	json_object_set_new(item, "size", json_integer((json_int_t)file->status.stx_size));
+	json_object_set_new(item, "sha256", json_null());
+	if (tables_judge_path(source->tables, file->path, false, ACCESS_READ).flags & RULING_ALLOW)
+		VEC_PUSH(&out->digests, (struct digest_wanted){ xstrdup(file->path),
+								file->status.stx_size, item });
+}
+
+/* A device, or a setting of the kernel's, is no file. */
+static bool is_file(const struct file *file)
+{
+	return !S_ISCHR(file->status.stx_mode) && !S_ISBLK(file->status.stx_mode) &&
+	       file->filesystem.f_type != PROC_SUPER_MAGIC &&
+	       file->filesystem.f_type != SYSFS_MAGIC;
+}
+
+static void describe(const struct changes_source *source, const char *path, unsigned touches,
+		     struct changes *out)
+{
+	struct file file = { .path = path, .touches = touches };
+	AUTO_CLOSE int fd = open_no_links(path, O_PATH | O_NOFOLLOW);
+
+	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) {
+		enum presence before = presence_at_start(source, &file);
+
+		if (before != ABSENT)
+			add_item(out, before == PRESENT ? CHANGED : MAYBE_CHANGED, path, "removed",
+				 "removed");
+	} else if (fd < 0 || fstatfs(fd, &file.filesystem) < 0 ||
+		   statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &file.status) <
+			   0) {
+		out->cut = true;
+	} else if (is_file(&file)) {
+		describe_existing(source, &file, out);
+	}
+}
+
+/* False if there is no room. */
+static bool add_path(json_t *paths, const char *path, unsigned touches)
+{
+	if (json_object_size(paths) >= SUMMARY_LIMIT && !json_object_get(paths, path))
+		return false;
+	json_object_set_new_nocheck(paths, path, json_integer(touches | touches_of(paths, path)));
+	return true;
+}
+
+/* What lies in a directory that was moved has a new name, and no event says so. */
+static bool add_beneath(const char *path, json_t *paths)
+{
+	AUTO_CLOSE int fd = open_no_links(path, O_PATH | O_DIRECTORY);
+	char *roots[] = { (char *)path, NULL };
+	AUTO(fts_close_auto) FTS *tree = NULL;
+
+	if (fd < 0 || touches_of(paths, path) & BENEATH_MOVED)
+		return true;
+	tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+	for (FTSENT *entry; tree && (entry = fts_read(tree));)
+		if (entry->fts_level && !add_path(paths, entry->fts_path, BENEATH_MOVED))
+			return false;
+	return tree != NULL;
+}
+
+static bool lies_beneath_moved(const json_t *paths, const char *path)
+{
+	for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
+		if (json_integer_value(json_object_getn(paths, path, slash - path)) & TOUCH_MOVED)
+			return true;
+	return false;
+}
+
+/* Every path that may have changed, with its touches. False if some are missing. */
+static bool gather(const struct changes_source *source, json_t *paths, struct wait *wait)
+{
+	struct error ignored;
+	bool whole = true;
+	const char *path;
+	json_t *value;
+
+	json_object_foreach (source->touched, path, value)
+		if (!path_is_private(source->policy, path) && !path_is_within(path, "/proc") &&
+		    !path_is_within(path, "/dev/pts"))
+			add_path(paths, path, json_integer_value(value));
+	json_object_foreach (source->touched, path, value)
+		if (whole && touches_of(paths, path) & TOUCH_MOVED)
+			whole = wait_check(wait, &ignored) == 0 && add_beneath(path, paths);
+	/* What was there went with the directory that had the name before. */
+	json_object_foreach (source->before->inodes, path, value)
+		if (lies_beneath_moved(paths, path))
+			whole &= add_path(paths, path, BENEATH_MOVED);
+	return whole;
+}
+
+void changes_find(const struct changes_source *source, struct changes *out)
+{
+	AUTO(json_decref_auto) json_t *paths = json_object();
+	AUTO(strings_clear) struct strings sorted = { 0 };
+	struct wait wait = { .what = "the list of changed files",
+			     .notice_seconds = NOTICE_SECONDS,
+			     .limit_seconds = LIMIT_SECONDS };
+	struct error ignored;
+	const char *path;
+	json_t *value;
+
+	*out = (struct changes){ .sure = json_array(), .maybe = json_array() };
+	out->cut = !gather(source, paths, &wait);
+	json_object_foreach (paths, path, value)
+		strings_add(&sorted, path);
+	strings_sort_unique(&sorted);
+	VEC_EACH (item, &sorted) {
+		if (wait_check(&wait, &ignored) < 0) {
+			out->cut = true;
+			break;
+		}
+		describe(source, *item, touches_of(paths, *item), out);
+	}
+	digests_fill(&out->digests);
+}
+
+void changes_clear(struct changes *changes)
+{
+	digests_clear(&changes->digests);
+	json_decref(changes->sure);
+	json_decref(changes->maybe);
+}

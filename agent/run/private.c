@@ -1,0 +1,87 @@
+#include "run/private.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "policy/survey/visible_paths.h"
+#include "policy/load/load.h"
+
+/* A tmpfs without any size reports no free space, which stops programs that look first. */
+#define BOUNDLESS (UINT64_C(1) << 50)
+
+/* A copy of the host's mounts at `path`, taken before they are covered. */
+static int take_tree(const char *path, struct error *err)
+{
+	AUTO_CLOSE int place = open_no_links(path, O_PATH);
+	int tree = place < 0 ? -1
+			     : open_tree(place, "",
+					 OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE |
+						 AT_EMPTY_PATH);
+
+	return tree < 0 ? fail_errno(err, "cannot keep %s visible", path) : tree;
+}
+
+static int put_tree(int tree, const char *path, struct error *err)
+{
+	AUTO_FREE char *parent = xmemdup(path, strrchr(path, '/') - path);
+	struct stat status;
+
+	if (make_dirs(parent, 0755, err) < 0)
+		return -1;
+	if (fstat(tree, &status) < 0 ||
+	    (S_ISDIR(status.st_mode) ? mkdir(path, 0755) : mknod(path, S_IFREG, 0)) < 0 ||
+	    move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return fail_errno(err, "cannot keep %s visible", path);
+	return 0;
+}
+
+/* All are folders of one tmpfs, so that one limit covers them. The home comes last and hides it. */
+static int mount_empty(uint64_t bytes, uid_t uid, gid_t gid, struct error *err)
+{
+	AUTO_FREE char *options = xasprintf("size=%" PRIu64, bytes ? bytes : BOUNDLESS);
+
+	if (make_dirs(PRIVATE_HOME, 0755, err) < 0)
+		return -1;
+	if (mount("bailiff", PRIVATE_HOME, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0)
+		return fail_errno(err, "cannot mount a tmpfs on " PRIVATE_HOME);
+	for (size_t i = 0; i < PRIVATE_DIR_COUNT; i++) {
+		AUTO_FREE char *folder = xasprintf(PRIVATE_HOME "/%zu", i);
+		bool home = strcmp(private_dirs[i], PRIVATE_HOME) == 0;
+
+		if (access(private_dirs[i], F_OK) < 0 && errno == ENOENT)
+			continue;
+		if (mkdir(folder, home ? 0700 : 01777) < 0 ||
+		    (home && chown(folder, uid, gid) < 0) ||
+		    mount(folder, private_dirs[i], NULL, MS_BIND, NULL) < 0)
+			return fail_errno(err, "cannot make a private %s", private_dirs[i]);
+	}
+	return 0;
+}
+
+int private_dirs_mount(const struct policy *policy, uint64_t bytes, uid_t uid, gid_t gid,
+		       struct error *err)
+{
+	/* The caller closes every descriptor before the workload starts. */
+	AUTO_FREE int *trees = xcalloc(policy->kept.count, sizeof(*trees));
+	mode_t mask = umask(0);
+
+	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+		return fail_errno(err, "cannot keep the workload's mounts from the host");
+	for (size_t i = 0; i < policy->kept.count; i++) {
+		trees[i] = take_tree(policy->kept.items[i], err);
+		if (trees[i] < 0)
+			return -1;
+	}
+	if (mount_empty(bytes, uid, gid, err) < 0)
+		return -1;
+	for (size_t i = 0; i < policy->kept.count; i++)
+		if (put_tree(trees[i], policy->kept.items[i], err) < 0)
+			return -1;
+	umask(mask);
+	return 0;
+}

@@ -1,0 +1,172 @@
+#include "run/privilege.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <linux/magic.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/vfs.h>
+
+#include "bpf/include/abi.h"
+
+#define BIT(number) (1ull << (number))
+
+DEFINE_AUTO(void, seccomp_release)
+DEFINE_AUTO(struct _cap_struct, cap_free)
+
+/* /dev/stdout opens a pipe afresh, which its mode allows only to its owner. */
+static int share_pipes(const struct user *user)
+{
+	for (int fd = 0; fd < STREAM_COUNT; fd++) {
+		struct statfs filesystem;
+
+		if (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == PIPEFS_MAGIC &&
+		    fchown(fd, user->uid, -1) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Ambient, so that an ordinary user still has them after exec. */
+static int hold_only(uint64_t capabilities)
+{
+	AUTO(cap_free_auto) cap_t held = cap_init();
+
+	for (cap_value_t number = 0; held && number < cap_max_bits(); number++) {
+		if (capabilities & BIT(number)) {
+			cap_set_flag(held, CAP_PERMITTED, 1, &number, CAP_SET);
+			cap_set_flag(held, CAP_INHERITABLE, 1, &number, CAP_SET);
+		}
+	}
+	if (cap_set_proc(held) < 0)
+		return -1;
+	for (cap_value_t number = 0; number < cap_max_bits(); number++)
+		if (capabilities & BIT(number) && cap_set_ambient(number, CAP_SET) < 0)
+			return -1;
+	return 0;
+}
+
+/*
+ * Root keeps every capability, so that each refusal comes from the kernel programs and is recorded.
+ * They tell a workload's credentials from the kernel's by a bounding set without CAP_MAC_OVERRIDE,
+ * which therefore passes through exec as an inheritable one.
+ */
+static int mark_credentials(void)
+{
+	AUTO(cap_free_auto) cap_t held = cap_get_proc();
+	cap_value_t mark = CAP_MAC_OVERRIDE;
+
+	if (cap_clear_flag(held, CAP_INHERITABLE) < 0 ||
+	    cap_set_flag(held, CAP_INHERITABLE, 1, &mark,
+			 cap_get_bound(mark) > 0 ? CAP_SET : CAP_CLEAR) < 0 ||
+	    cap_set_proc(held) < 0)
+		return -1;
+	return cap_drop_bound(mark);
+}
+
+int privilege_drop(const struct policy *policy, const struct user *user, struct error *err)
+{
+	uint64_t capabilities = policy_capabilities(policy);
+
+	if (mark_credentials() < 0)
+		return fail_errno(err, "cannot drop capabilities");
+	if ((user->uid && share_pipes(user) < 0) || initgroups(user->name, user->gid) < 0 ||
+	    prctl(PR_SET_KEEPCAPS, 1) < 0 || setresgid(user->gid, user->gid, user->gid) < 0 ||
+	    setresuid(user->uid, user->uid, user->uid) < 0)
+		return fail_errno(err, "cannot become the user %s", user->name);
+	if (user->uid && hold_only(capabilities) < 0)
+		return fail_errno(err, "cannot give process.capabilities to the user %s",
+				  user->name);
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return fail_errno(err, "cannot set no_new_privs");
+	return 0;
+}
+
+/* A name that the architecture lacks is passed over. Returns 0 or a negative errno. */
+static int deny_call(scmp_filter_ctx filter, const char *name)
+{
+	int number = seccomp_syscall_resolve_name(name);
+
+	return number == __NR_SCMP_ERROR
+		       ? 0
+		       : seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), number, 0);
+}
+
+/* 32-bit programs have older and wider forms of many calls, under other names. */
+static int deny_other_forms(scmp_filter_ctx filter, const char *name)
+{
+	static const char *const suffixes[] = { "32", "64", "_64", "_time64" };
+	static const char *const forms[][2] = {
+		{ "mmap", "mmap2" },           { "umount2", "umount" },
+		{ "lseek", "_llseek" },        { "select", "_newselect" },
+		{ "newfstatat", "fstatat64" }, { "getrlimit", "ugetrlimit" },
+		{ "uname", "olduname" },       { "uname", "oldolduname" },
+		{ "stat", "oldstat" },         { "lstat", "oldlstat" },
+		{ "fstat", "oldfstat" },       { "getdents", "readdir" },
+		{ "wait4", "waitpid" },        { "settimeofday", "stime" },
+		{ "setpriority", "nice" },     { "sendto", "send" },
+		{ "recvfrom", "recv" },        { "rt_sigaction", "sigaction" },
+		{ "rt_sigaction", "signal" },  { "rt_sigprocmask", "sigprocmask" },
+	};
+	int result = 0;
+
+	for (size_t i = 0; i < COUNT(suffixes) && result == 0; i++) {
+		AUTO_FREE char *form = xasprintf("%s%s", name, suffixes[i]);
+
+		result = deny_call(filter, form);
+	}
+	for (size_t i = 0; i < COUNT(forms) && result == 0; i++)
+		if (strcmp(forms[i][0], name) == 0)
+			result = deny_call(filter, forms[i][1]);
+	return result;
+}
+
+/* Rules that are added to `filter` afterwards hold for both conventions. */
+static int add_32_bit_calls(scmp_filter_ctx filter, const struct strings *names)
+{
+	AUTO(seccomp_release_auto) scmp_filter_ctx narrow = NULL;
+	uint32_t native = seccomp_arch_native();
+	int result;
+
+	if (native != SCMP_ARCH_X86_64 && native != SCMP_ARCH_AARCH64)
+		return 0;
+	narrow = seccomp_init(SCMP_ACT_ALLOW);
+	result = seccomp_arch_add(narrow,
+				  native == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM);
+	if (result == 0)
+		result = seccomp_arch_remove(narrow, native);
+	VEC_EACH (name, names)
+		if (result == 0)
+			result = deny_other_forms(narrow, *name);
+	if (result == 0)
+		result = seccomp_merge(filter, narrow);
+	if (result == 0)
+		narrow = NULL;
+	return result;
+}
+
+/* A call by a convention that the filter lacks, such as x32, kills the thread. */
+int privilege_filter_syscalls(const struct policy *policy, struct error *err)
+{
+	AUTO(seccomp_release_auto) scmp_filter_ctx filter = NULL;
+	int result;
+
+	if (!policy->deny_syscalls.count)
+		return 0;
+	filter = seccomp_init(SCMP_ACT_ALLOW);
+	if (!filter)
+		return fail(err, "cannot make a seccomp filter");
+	result = add_32_bit_calls(filter, &policy->deny_syscalls);
+	VEC_EACH (name, &policy->deny_syscalls)
+		if (result == 0)
+			result = deny_call(filter, *name);
+	/* Only a refusal that the kernel is to log reaches the program that records it. */
+	if (result == 0)
+		result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_LOG, 1);
+	if (result == 0)
+		result = seccomp_load(filter);
+	errno = -result;
+	return result ? fail_errno(err, "cannot apply process.deny_syscalls") : 0;
+}

@@ -1,0 +1,241 @@
+#include "settings/export.h"
+
+#include <event2/util.h>
+#include <string.h>
+
+#include "policy/load/document.h"
+#include "policy/units.h"
+
+#define DEFAULT_PORT "9477"
+#define DEFAULT_TIMEOUT_MS 30000
+#define DEFAULT_LINGER_MS 300000
+#define EXPORTER_LIMIT 16
+#define NAME_LIMIT 64
+#define DIGITS "0123456789"
+#define LOGS_PATH "/v1/logs"
+
+static int read_duration(const struct node *map, const char *key, uint64_t *out, struct error *err)
+{
+	const struct node *node = node_get(map, key);
+
+	if (node && node_expect_scalar(node, key, err) < 0)
+		return -1;
+	if (node && quantity_parse(QUANTITY_MILLISECONDS, node->text, out, err) < 0)
+		return add_origin(err, node->origin);
+	return 0;
+}
+
+static int read_text(const struct node *map, const char *key, char **out, struct error *err)
+{
+	const struct node *node = node_get(map, key);
+
+	if (node && node_expect_scalar(node, key, err) < 0)
+		return -1;
+	*out = node ? xstrdup(node->text) : NULL;
+	return 0;
+}
+
+static int read_path(const struct node *map, const char *key, char **out, struct error *err)
+{
+	if (read_text(map, key, out, err) < 0)
+		return -1;
+	if (*out && **out != '/')
+		return fail_at(err, node_get(map, key)->origin,
+			       "\"%s\" is " QUOTED "; write the whole path, from /", key, *out);
+	return 0;
+}
+
+/* Whether the value is the second of two choices. */
+static int read_choice(const struct node *map, const char *key, const char *usual,
+		       const char *other, bool *out, struct error *err)
+{
+	const struct node *node = node_get(map, key);
+	int chosen = node ? node_choose(node, key, (const char *[]){ usual, other, NULL }, err) : 0;
+
+	*out = chosen == 1;
+	return chosen < 0 ? -1 : 0;
+}
+
+static int read_filter(const struct node *map, struct filter *out, struct error *err)
+{
+	if (node_expect_map(map, "filter", filter_keys, err) < 0)
+		return -1;
+	for (const char *const *key = filter_keys; *key; key++) {
+		const struct node *list = node_get(map, *key);
+
+		if (list && !node_count(list))
+			return fail_at(err, list->origin,
+				       "\"%s\" is empty; give it a value, or take it out", *key);
+		for (size_t i = 0; i < node_count(list); i++) {
+			const struct node *node = node_item(list, i);
+
+			if (node_expect_scalar(node, *key, err) < 0)
+				return -1;
+			if (filter_add(out, *key, node->text, err) < 0)
+				return add_origin(err, node->origin);
+		}
+	}
+	return 0;
+}
+
+/* A URL without a path gets OTLP's usual one. Errors do not quote it: it may hold a password. */
+static int read_url(const struct node *map, char **out, struct error *err)
+{
+	AUTO_FREE char *url = NULL;
+	const char *host = NULL, *rest;
+
+	if (read_text(map, "url", &url, err) < 0)
+		return -1;
+	if (!url)
+		return fail_at(
+			err, map->origin,
+			"an otlp exporter needs a \"url\", such as https://example.com:4318");
+	if (strncmp(url, "http://", 7) == 0 || strncmp(url, "https://", 8) == 0)
+		host = strchr(url, '/') + 2;
+	if (!host || strchr("/?#:", *host) || strpbrk(url, " \t\r\n"))
+		return fail_at(err, node_get(map, "url")->origin,
+			       "\"url\" must be http://HOST... or https://HOST..., with no spaces");
+	rest = host + strcspn(host, "/?#");
+	*out = *rest && strcmp(rest, "/") != 0
+		       ? TAKE(url)
+		       : xasprintf("%.*s" LOGS_PATH, (int)(rest - url), url);
+	return 0;
+}
+
+static int read_otlp(const struct node *map, struct exporter_settings *out, struct error *err)
+{
+	out->timeout_ms = DEFAULT_TIMEOUT_MS;
+	if (read_url(map, &out->url, err) < 0 || read_text(map, "proxy", &out->proxy, err) < 0 ||
+	    read_path(map, "ca_file", &out->ca_file, err) < 0 ||
+	    read_path(map, "cert_file", &out->cert_file, err) < 0 ||
+	    read_path(map, "key_file", &out->key_file, err) < 0 ||
+	    read_path(map, "headers_file", &out->headers_file, err) < 0 ||
+	    read_choice(map, "compression", "gzip", "none", &out->uncompressed, err) < 0 ||
+	    read_duration(map, "timeout", &out->timeout_ms, err) < 0)
+		return -1;
+	if (out->key_file && !out->cert_file)
+		return fail_at(err, map->origin, "\"key_file\" needs a \"cert_file\"");
+	if ((out->ca_file || out->cert_file) && strncmp(out->url, "https", 5) != 0)
+		return fail_at(err, node_get(map, "url")->origin,
+			       "certificates have no effect over http://; use https://");
+	return 0;
+}
+
+static int read_exporter(const struct node *name, const struct node *map,
+			 struct exporter_settings *out, struct error *err)
+{
+	static const char *const kinds[] = { "otlp", "file", "journald", NULL };
+	static const char *const keys[][12] = {
+		[SINK_OTLP] = { "type", "format", "filter", "url", "proxy", "ca_file", "cert_file",
+				"key_file", "headers_file", "compression", "timeout" },
+		[SINK_FILE] = { "type", "format", "filter", "path" },
+		[SINK_JOURNALD] = { "type", "format", "filter" },
+	};
+	size_t length = strspn(name->text, DIGITS "abcdefghijklmnopqrstuvwxyz_-");
+	int kind;
+
+	/* It names the cursor's file, and is a label of metrics. */
+	if (!length || length > NAME_LIMIT || name->text[length])
+		return fail_at(err, name->origin,
+			       QUOTED " cannot name an exporter; use 1 to %d lower-case letters, "
+				      "digits, \"_\" and \"-\"",
+			       name->text, NAME_LIMIT);
+	out->name = xstrdup(name->text);
+	if (!node_get(map, "type"))
+		return fail_at(err, name->origin, "\"%s\" needs a \"type\": otlp, file or journald",
+			       out->name);
+	kind = node_choose(node_get(map, "type"), "type", kinds, err);
+	if (kind < 0 || node_expect_map(map, out->name, keys[kind], err) < 0 ||
+	    read_choice(map, "format", "json", "ocsf", &out->ocsf, err) < 0 ||
+	    read_filter(node_get(map, "filter"), &out->filter, err) < 0 ||
+	    read_path(map, "path", &out->path, err) < 0)
+		return -1;
+	out->kind = kind;
+	if (kind == SINK_FILE && !out->path)
+		return fail_at(err, name->origin, "\"%s\" needs a \"path\"", out->name);
+	return kind == SINK_OTLP ? read_otlp(map, out, err) : 0;
+}
+
+static int read_exporters(const struct node *map, struct export_settings *out, struct error *err)
+{
+	if (node_expect_map(map, "exporters", NULL, err) < 0)
+		return -1;
+	for (size_t i = 0; map && i < map->children.count; i += 2) {
+		const struct node *name = map->children.items[i];
+		struct exporter_settings *added;
+
+		if (out->exporters.count == EXPORTER_LIMIT)
+			return fail_at(err, name->origin, "the limit is %d exporters",
+				       EXPORTER_LIMIT);
+		VEC_PUSH(&out->exporters, (struct exporter_settings){ 0 });
+		added = &out->exporters.items[i / 2];
+		if (read_exporter(name, map->children.items[i + 1], added, err) < 0)
+			return -1;
+		for (struct exporter_settings *other = out->exporters.items; other < added; other++)
+			if (other->path && added->path && strcmp(other->path, added->path) == 0)
+				return fail_at(err, name->origin,
+					       "\"%s\" writes to that path already; pick another",
+					       other->name);
+	}
+	return 0;
+}
+
+static int read_metrics(const struct node *map, struct export_settings *out, struct error *err)
+{
+	static const char *const keys[] = { "listen", NULL };
+	AUTO_FREE char *given = NULL;
+	const char *text, *port;
+
+	if (node_expect_map(map, "metrics", keys, err) < 0 ||
+	    read_text(map, "listen", &given, err) < 0)
+		return -1;
+	if (!map || map->type == NODE_NULL)
+		return 0;
+	text = given ? given : DEFAULT_PORT;
+	out->listen = xasprintf("%s%s", strchr(text, ':') ? "" : "127.0.0.1:", text);
+	out->address_size = sizeof(out->address);
+	port = strrchr(out->listen, ':') + 1;
+	/* libevent takes a bare IPv6 address too, and a port with anything after it. */
+	if (!*port || strlen(port) > 5 || port[strspn(port, DIGITS)] ||
+	    (strchr(out->listen, ':') != port - 1 && (port - out->listen < 2 || port[-2] != ']')) ||
+	    evutil_parse_sockaddr_port(out->listen, (struct sockaddr *)&out->address,
+				       &out->address_size) < 0)
+		return fail_at(err, map->origin,
+			       "cannot listen on " QUOTED
+			       "; write a port, or an address and a port "
+			       "such as 127.0.0.1:" DEFAULT_PORT " or \"[::1]:" DEFAULT_PORT "\"",
+			       text);
+	return 0;
+}
+
+int export_settings_read(const struct node *root, struct export_settings *out, struct error *err)
+{
+	out->linger_ms = DEFAULT_LINGER_MS;
+	if (read_metrics(node_get(root, "metrics"), out, err) < 0 ||
+	    read_exporters(node_get(root, "exporters"), out, err) < 0 ||
+	    read_duration(root, "export_linger", &out->linger_ms, err) < 0)
+		return -1;
+	if (out->listen || out->exporters.count) {
+		out->file = realpath(root->origin.file, NULL);
+		out->file = out->file ? out->file : xstrdup(root->origin.file);
+	}
+	return 0;
+}
+
+void export_settings_clear(struct export_settings *settings)
+{
+	VEC_EACH (exporter, &settings->exporters) {
+		char *const texts[] = { exporter->name,     exporter->path,
+					exporter->url,      exporter->proxy,
+					exporter->ca_file,  exporter->cert_file,
+					exporter->key_file, exporter->headers_file };
+
+		for (size_t i = 0; i < COUNT(texts); i++)
+			free(texts[i]);
+		filter_clear(&exporter->filter);
+	}
+	free(settings->exporters.items);
+	free(settings->listen);
+	free(settings->file);
+	*settings = (struct export_settings){ 0 };
+}

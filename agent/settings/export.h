@@ -1,0 +1,42 @@
+/* The part of the agent's settings that turns on metrics and exporters. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "log/query/filter.h"
+
+struct node;
+
+enum sink_kind {
+	SINK_OTLP,
+	SINK_FILE,
+	SINK_JOURNALD,
+};
+
+struct exporter_settings {
+	char *name;
+	enum sink_kind kind;
+	bool ocsf;
+	struct filter filter;
+	char *path; /* of a file */
+	/* Of OTLP. Each but the first may be NULL. */
+	char *url, *proxy, *ca_file, *cert_file, *key_file, *headers_file;
+	bool uncompressed;
+	uint64_t timeout_ms;
+};
+
+/* All zeroes turns nothing on. */
+struct export_settings {
+	char *file;   /* where they were read, as an absolute path */
+	char *listen; /* ADDRESS:PORT for metrics, or NULL */
+	struct sockaddr_storage address;
+	int address_size;
+	VEC(struct exporter_settings) exporters;
+	uint64_t linger_ms; /* how long an idle agent stays for exporters that are behind */
+};
+
+#define EXPORT_SETTINGS_KEYS "metrics", "exporters", "export_linger"
+
+/* Reads those keys of `root`. Call export_settings_clear() even if this fails. */
+int export_settings_read(const struct node *root, struct export_settings *out, struct error *err);
+void export_settings_clear(struct export_settings *settings);

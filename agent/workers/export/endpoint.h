@@ -1,0 +1,16 @@
+/* Serves /metrics and /healthz. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "workers/export/metrics.h"
+
+struct metrics_endpoint;
+
+/* Fills in `out` for one request. The endpoint frees its list. */
+typedef void vitals_source(void *context, struct vitals *out);
+
+int metrics_endpoint_open(struct event_base *loop, const struct export_settings *settings,
+			  vitals_source *source, void *context, struct metrics_endpoint **out,
+			  struct error *err);
+void metrics_endpoint_close(struct metrics_endpoint *endpoint);

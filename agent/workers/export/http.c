@@ -1,0 +1,208 @@
+#include "workers/export/http.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Its checks are macros, which would replace the names in the table below. */
+#define CURL_DISABLE_TYPECHECK
+#include <curl/curl.h>
+#undef curl_easy_setopt
+#undef curl_easy_getinfo
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/file.h"
+#include "base/library.h"
+
+#define HEADERS_SIZE_LIMIT 65536
+#define RETRY_AFTER_LIMIT_SECONDS 3600
+#define GZIP_WINDOW (15 + 16)
+
+#define FUNCTIONS(X)                                                                               \
+	X(curl_easy_init)                                                                          \
+	X(curl_easy_setopt)                                                                        \
+	X(curl_easy_perform)                                                                       \
+	X(curl_easy_getinfo)                                                                       \
+	X(curl_easy_strerror)                                                                      \
+	X(curl_easy_cleanup)                                                                       \
+	X(curl_slist_append)                                                                       \
+	X(curl_slist_free_all)
+DEFINE_LIBRARY(curl, "libcurl.so.4", FUNCTIONS)
+
+struct http {
+	const struct exporter_settings *settings;
+	CURL *handle;
+	char fault[CURL_ERROR_SIZE];
+};
+
+static bool is_header(const char *line, size_t length)
+{
+	size_t name = 0;
+
+	while (name < length && (isalnum((unsigned char)line[name]) ||
+				 (line[name] && strchr("!#$%&'*+-.^_`|~", line[name]))))
+		name++;
+	for (size_t i = name; i < length; i++)
+		if (iscntrl((unsigned char)line[i]) && line[i] != '\t')
+			return false;
+	return name && name + 1 < length && line[name] == ':';
+}
+
+int http_parse_headers(const char *path, const char *text, size_t size, struct strings *out,
+		       struct error *err)
+{
+	const char *end = text + size;
+
+	for (unsigned number = 1; text < end; number++) {
+		const char *newline = memchr(text, '\n', end - text);
+		size_t length = (newline ? newline : end) - text;
+
+		while (length && isspace((unsigned char)text[length - 1]))
+			length--;
+		if (length && *text != '#') {
+			if (!is_header(text, length))
+				return fail(err, "%s:%u: write each header as \"Name: value\"",
+					    path, number);
+			VEC_PUSH(out, xmemdup(text, length));
+		}
+		text = newline ? newline + 1 : end;
+	}
+	return 0;
+}
+
+/* The file is read for each request, so that a token can be replaced without a restart. */
+static int list_headers(const struct exporter_settings *settings, struct strings *out,
+			struct error *err)
+{
+	const char *path = settings->headers_file;
+	AUTO_FREE char *text = NULL;
+	size_t size;
+
+	strings_add(out, "Content-Type: application/x-protobuf");
+	strings_add(out, "Expect:");
+	if (!settings->uncompressed)
+		strings_add(out, "Content-Encoding: gzip");
+	if (!path)
+		return 0;
+	if (file_read(AT_FDCWD, path, HEADERS_SIZE_LIMIT, &text, &size, err) < 0)
+		return -1;
+	return http_parse_headers(path, text, size, out, err);
+}
+
+static size_t on_body(const char *bytes, size_t unit, size_t count, void *context)
+{
+	struct http_response *response = context;
+	size_t size = unit * count;
+
+	if (size > HTTP_RESPONSE_LIMIT - response->size)
+		return 0;
+	response->body = xreallocarray(response->body, response->size + size + 1, 1);
+	memcpy(response->body + response->size, bytes, size);
+	response->size += size;
+	return size;
+}
+
+static bool configure(struct http *http)
+{
+	const struct exporter_settings *settings = http->settings;
+	const struct {
+		CURLoption option;
+		const char *value;
+	} texts[] = {
+		{ CURLOPT_URL, settings->url },
+		/* An agent has the environment of whoever happened to start it. */
+		{ CURLOPT_PROXY, settings->proxy ? settings->proxy : "" },
+		{ CURLOPT_NOPROXY, "" },
+		{ CURLOPT_USERAGENT, "bailiff/" BAILIFF_VERSION },
+		{ CURLOPT_ACCEPT_ENCODING, "gzip" },
+		{ CURLOPT_CAINFO, settings->ca_file },
+		{ CURLOPT_SSLCERT, settings->cert_file },
+		{ CURLOPT_SSLKEY, settings->key_file },
+		{ CURLOPT_ERRORBUFFER, http->fault },
+	};
+
+	for (size_t i = 0; i < COUNT(texts); i++)
+		if (texts[i].value &&
+		    curl.curl_easy_setopt(http->handle, texts[i].option, texts[i].value))
+			return false;
+	/* A CA of the operator's own is trusted in place of the system's, not beside them. */
+	if (settings->ca_file)
+		curl.curl_easy_setopt(http->handle, CURLOPT_CAPATH, NULL);
+	return !curl.curl_easy_setopt(http->handle, CURLOPT_NOSIGNAL, 1L) &&
+	       !curl.curl_easy_setopt(http->handle, CURLOPT_TIMEOUT_MS,
+				      (long)MIN(settings->timeout_ms, INT32_MAX)) &&
+	       !curl.curl_easy_setopt(http->handle, CURLOPT_WRITEFUNCTION, on_body);
+}
+
+int http_open(const struct exporter_settings *settings, struct http **out, struct error *err)
+{
+	struct http *http;
+
+	if (curl_load(err) < 0)
+		return -1;
+	http = xcalloc(1, sizeof(*http));
+	http->settings = settings;
+	http->handle = curl.curl_easy_init();
+	if (!http->handle || !configure(http)) {
+		http_close(http);
+		return fail(err, "this libcurl does not take the exporter's settings");
+	}
+	*out = http;
+	return 0;
+}
+
+void http_close(struct http *http)
+{
+	if (http)
+		curl.curl_easy_cleanup(http->handle);
+	free(http);
+}
+
+static uint8_t *gzip(const void *bytes, size_t *size)
+{
+	z_stream stream = { .next_in = bytes, .avail_in = *size };
+	uint8_t *packed;
+
+	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY))
+		abort();
+	stream.avail_out = deflateBound(&stream, *size);
+	stream.next_out = packed = xreallocarray(NULL, stream.avail_out, 1);
+	if (deflate(&stream, Z_FINISH) != Z_STREAM_END)
+		abort();
+	*size = stream.total_out;
+	deflateEnd(&stream);
+	return packed;
+}
+
+int http_post(struct http *http, const void *body, size_t size, struct http_response *out,
+	      struct error *err)
+{
+	AUTO(strings_clear) struct strings lines = { 0 };
+	AUTO_FREE uint8_t *packed = http->settings->uncompressed ? NULL : gzip(body, &size);
+	struct curl_slist *headers = NULL;
+	curl_off_t seconds = 0;
+	CURLcode result;
+
+	if (list_headers(http->settings, &lines, err) < 0)
+		return -1;
+	VEC_EACH (line, &lines)
+		if (!(headers = curl.curl_slist_append(headers, *line)))
+			abort();
+	curl.curl_easy_setopt(http->handle, CURLOPT_HTTPHEADER, headers);
+	curl.curl_easy_setopt(http->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+	curl.curl_easy_setopt(http->handle, CURLOPT_POSTFIELDS, packed ? packed : body);
+	curl.curl_easy_setopt(http->handle, CURLOPT_WRITEDATA, out);
+	result = curl.curl_easy_perform(http->handle);
+	curl.curl_slist_free_all(headers);
+	curl.curl_easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &out->status);
+	out->unreadable = result != CURLE_OK;
+	if (out->unreadable && out->status < 200)
+		return fail(err, "%s",
+			    *http->fault ? http->fault : curl.curl_easy_strerror(result));
+	/* libcurl reads both of the header's forms: seconds, and a date. */
+	curl.curl_easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &seconds);
+	out->retry_after_ms = 1000 * MIN(MAX(seconds, 0), RETRY_AFTER_LIMIT_SECONDS);
+	return 0;
+}

@@ -1,0 +1,156 @@
+#include "workers/export/metrics.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+
+/* How long a loss stays among the warnings. */
+#define RECENT_NS (900 * NS_PER_SECOND)
+
+static void describe(const char *name, const char *help, FILE *out)
+{
+	fprintf(out, "# HELP bailiff_%s %s\n# TYPE bailiff_%s %s\n", name, help, name,
+		strstr(name, "_total") ? "counter" : "gauge");
+}
+
+static void print_plain(const char *name, const char *help, uint64_t value, FILE *out)
+{
+	describe(name, help, out);
+	fprintf(out, "bailiff_%s %" PRIu64 "\n", name, value);
+}
+
+static void print_sandboxes(const struct pulse *pulse, FILE *out)
+{
+	const struct roster *roster = &pulse->follower->roster;
+	const struct roster_entry *entry;
+	size_t auditing = 0;
+
+	TAILQ_FOREACH (entry, &roster->all, link)
+		auditing += strcmp(entry->mode, "audit") == 0;
+	describe("sandboxes", "Live sandboxes.", out);
+	fprintf(out, "bailiff_sandboxes{mode=\"enforce\"} %zu\n", roster->count - auditing);
+	fprintf(out, "bailiff_sandboxes{mode=\"audit\"} %zu\n", auditing);
+	print_plain("sandboxes_started_total", "Sandboxes started.", pulse->counts.sandboxes, out);
+	describe("operations_total", "Recorded operations. Expected denials count as quiet.", out);
+	for (size_t type = 0; type < PULSE_TYPES; type++)
+		for (size_t verdict = 0; verdict < PULSE_VERDICTS; verdict++)
+			fprintf(out,
+				"bailiff_operations_total{type=\"%s\",verdict=\"%s\"} %" PRIu64
+				"\n",
+				pulse_types[type], pulse_verdicts[verdict],
+				pulse->counts.operations[type][verdict]);
+}
+
+static void print_log(const struct vitals *vitals, FILE *out)
+{
+	const struct pulse *pulse = vitals->pulse;
+	uint64_t available, size;
+
+	pulse_disk(pulse, &available, &size);
+	print_plain("lost_operations_total", "Operations that went unrecorded.", pulse->counts.lost,
+		    out);
+	print_plain("last_loss_timestamp_seconds", "When operations were last lost, or 0.",
+		    pulse->last_loss / NS_PER_SECOND, out);
+	print_plain("coverage_gaps_total", "Stretches that the log cannot account for.",
+		    pulse->counts.gaps, out);
+	print_plain("last_gap_timestamp_seconds", "When a coverage gap was last recorded, or 0.",
+		    pulse->last_gap / NS_PER_SECOND, out);
+	print_plain("last_alarm_timestamp_seconds", "When the log last raised an alarm, or 0.",
+		    pulse->last_alarm / NS_PER_SECOND, out);
+	print_plain("log_records", "The seq of the newest record.", pulse->seq, out);
+	print_plain("log_signed_records", "Records that the newest checkpoint covers.",
+		    pulse->signed_seq, out);
+	print_plain("log_writable", "0 while the agent cannot write the log.", !vitals->log_failing,
+		    out);
+	print_plain("log_readable", "0 while the newest segment cannot be read.",
+		    !*pulse->fault.text, out);
+	print_plain("log_filesystem_available_bytes", "Free space where the log is.", available,
+		    out);
+	print_plain("log_filesystem_size_bytes", "The size of the log's filesystem.", size, out);
+}
+
+static uint64_t seconds_waiting(const struct cursor *cursor)
+{
+	uint64_t now = time_now_ns();
+
+	if (!cursor->waiting_since || cursor->waiting_since > now)
+		return 0;
+	return (now - cursor->waiting_since) / NS_PER_SECOND;
+}
+
+static void print_exporters(const struct vitals *vitals, FILE *out)
+{
+	static const char *const families[][2] = {
+		{ "export_sent_records_total", "Records delivered, checkpoints included." },
+		{ "export_refused_records_total", "Records that the receiver refused for good." },
+		{ "export_missed_records_total", "Records that left the log before their export." },
+		{ "export_failures_total", "Attempts that failed and will be made again." },
+		{ "export_pending_records",
+		  "Records of the log that the exporter has not passed." },
+		{ "export_stalled_seconds", "How long the batch in hand has waited." },
+	};
+
+	for (size_t i = 0; vitals->exporters.count && i < COUNT(families); i++) {
+		describe(families[i][0], families[i][1], out);
+		VEC_EACH (status, &vitals->exporters) {
+			const struct cursor *cursor = &status->cursor;
+			const uint64_t values[COUNT(families)] = {
+				cursor->sent,
+				cursor->refused,
+				cursor->missed,
+				cursor->failures,
+				cursor_pending(cursor, vitals->pulse->seq),
+				seconds_waiting(cursor),
+			};
+
+			fprintf(out, "bailiff_%s{exporter=\"%s\"} %" PRIu64 "\n", families[i][0],
+				status->name, values[i]);
+		}
+	}
+}
+
+void metrics_print(const struct vitals *vitals, FILE *out)
+{
+	describe("build_info", "Always 1.", out);
+	fputs("bailiff_build_info{version=\"" BAILIFF_VERSION "\"} 1\n", out);
+	print_plain("agent_up", "Whether an agent is at work on the log.", vitals->agent_up, out);
+	print_sandboxes(vitals->pulse, out);
+	print_log(vitals, out);
+	print_exporters(vitals, out);
+}
+
+static void add_if(json_t *list, bool condition, const char *text)
+{
+	if (condition)
+		json_array_append_new(list, json_string(text));
+}
+
+/* Anyone on the host may ask, so the answer has no path, address or error text. */
+bool health_print(const struct vitals *vitals, FILE *out)
+{
+	const struct pulse *pulse = vitals->pulse;
+	json_t *problems = json_array(), *warnings = json_array();
+	AUTO(json_decref_auto) json_t *answer = NULL;
+	uint64_t recent = time_now_ns() - RECENT_NS;
+	bool healthy;
+
+	add_if(problems, !vitals->agent_up, "the agent is not running, or does not answer");
+	add_if(problems, vitals->log_failing, "the log cannot be written");
+	add_if(problems, *pulse->fault.text, "the log cannot be read");
+	add_if(warnings, pulse->last_loss > recent, "events were lost in the last 15 minutes");
+	add_if(warnings, pulse->last_gap > recent, "there was a gap in the last 15 minutes");
+	add_if(warnings, pulse->last_alarm > recent,
+	       "the log raised an alarm in the last 15 minutes");
+	VEC_EACH (status, &vitals->exporters)
+		if (*status->cursor.error)
+			json_array_append_new(
+				warnings,
+				json_sprintf("the exporter %s is in trouble", status->name));
+	healthy = !json_array_size(problems);
+	answer = json_pack("{s:b,s:o,s:o}", "healthy", healthy, "problems", problems, "warnings",
+			   warnings);
+	json_print(answer, out);
+	return healthy;
+}

@@ -1,0 +1,16 @@
+/* The host's state as Prometheus text, and as an answer to "is it well?". */
+#pragma once
+
+#include "workers/export/exporter.h"
+#include "log/query/host_status.h"
+
+struct vitals {
+	const struct pulse *pulse;
+	bool agent_up, log_failing;
+	VEC(struct exporter_status) exporters;
+};
+
+/* Every label's value comes from a fixed list or from the settings. */
+void metrics_print(const struct vitals *vitals, FILE *out);
+/* Prints a JSON object, and returns whether events are being recorded. */
+bool health_print(const struct vitals *vitals, FILE *out);

@@ -1,0 +1,14 @@
+/* Records in the Open Cybersecurity Schema Framework, version 1.8. */
+#pragma once
+
+#include "log/query/follow.h"
+#include "base/json.h"
+
+/* Whether OCSF has a class for the record: a decision on a file, program, address or name. */
+bool ocsf_has_class(const Bailiff__Event *event);
+
+/*
+ * A new object, from a record as event_json() gives it, which this changes and holds on to. What
+ * has no class becomes a base event. `item` may hold no event.
+ */
+json_t *ocsf_json(json_t *record, uint64_t time, const struct log_item *item);

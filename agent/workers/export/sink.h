@@ -1,0 +1,49 @@
+/* Where an exporter delivers. Each kind encodes records one by one, and sends them in batches. */
+#pragma once
+
+#include "base/json.h"
+#include "settings/export.h"
+
+enum urgency {
+	URGENCY_ROUTINE,
+	URGENCY_DENIAL,
+	URGENCY_LOSS,
+};
+
+/* A record on its way out. */
+struct parcel {
+	const json_t *body;          /* in the exporter's format */
+	const json_t *labels;        /* the few keys that it is searched by: strings and numbers */
+	const Bailiff__Event *event; /* for a checkpoint, one that stands for it */
+	enum urgency urgency;
+};
+
+struct batch {
+	char *bytes; /* the encoded records, end to end */
+	size_t size;
+	VEC(size_t) ends;
+	const char *log_id, *host;
+};
+
+/* How a batch fared. All zeroes is delivered. */
+struct delivery {
+	bool retry;
+	uint64_t retry_after_ms; /* what the receiver asked for, or 0 */
+	uint64_t refused;        /* records that must not be sent again */
+	bool divisible;          /* all were refused, perhaps for one of them or for their size */
+	struct error err;        /* why, in either case; otherwise any warning */
+};
+
+struct sink {
+	const struct exporter_settings *settings;
+	void *connection; /* the kind's own; NULL at first */
+};
+
+struct sink_type {
+	void (*encode)(const struct parcel *parcel, FILE *out);
+	/* Returns -1, with the delivery's error, as a short way to ask for a retry. */
+	int (*send)(struct sink *sink, const struct batch *batch, struct delivery *out);
+	void (*close)(struct sink *sink); /* or NULL */
+};
+
+extern const struct sink_type otlp_sink, file_sink, journald_sink;

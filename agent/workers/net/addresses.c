@@ -1,0 +1,194 @@
+#include "workers/net/addresses.h"
+
+#include <search.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "policy/names.h"
+
+/* An address. Its names are in the kernel alone. */
+struct granted {
+	struct grant_key key; /* its `slot` is how many are in use */
+	uint64_t expires;     /* when the last of them does */
+	TAILQ_ENTRY(granted) link;
+};
+
+static int compare(const void *one, const void *other)
+{
+	return memcmp(((const struct grant_key *)one)->address,
+		      ((const struct grant_key *)other)->address, sizeof(__u32[4]));
+}
+
+void name_grants_init(struct name_grants *grants, struct grant_pool *pool, uint64_t cgroup)
+{
+	*grants = (struct name_grants){ .pool = pool, .cgroup = cgroup };
+	TAILQ_INIT(&grants->by_age);
+	LIST_INSERT_HEAD(&pool->sandboxes, grants, link);
+}
+
+static void forget(struct name_grants *grants, struct granted *granted, bool revoke)
+{
+	grants->count -= granted->key.slot;
+	grants->pool->count -= granted->key.slot;
+	while (revoke && granted->key.slot-- > 0)
+		kernel_remove_grant(grants->pool->maps, &granted->key);
+	tdelete(granted, &grants->by_address, compare);
+	TAILQ_REMOVE(&grants->by_age, granted, link);
+	free(granted);
+}
+
+/* Forgets those that expire before `limit` or with it. */
+static void forget_until(struct name_grants *grants, uint64_t limit, bool revoke)
+{
+	struct granted *granted = TAILQ_FIRST(&grants->by_age), *next;
+
+	for (; granted; granted = next) {
+		next = TAILQ_NEXT(granted, link);
+		if (granted->expires <= limit)
+			forget(grants, granted, revoke);
+	}
+}
+
+void name_grants_clear(struct name_grants *grants, bool revoke)
+{
+	forget_until(grants, FOREVER, revoke);
+	LIST_REMOVE(grants, link);
+}
+
+static bool evict(struct name_grants *grants)
+{
+	struct granted *granted;
+
+	TAILQ_FOREACH (granted, &grants->by_age, link)
+		if (granted->expires != FOREVER) {
+			forget(grants, granted, true);
+			return true;
+		}
+	return false;
+}
+
+static bool make_room(struct name_grants *grants)
+{
+	struct name_grants *largest = grants, *other;
+
+	if (grants->count >= GRANT_SANDBOX_LIMIT)
+		return evict(grants);
+	if (grants->pool->count < GRANT_HOST_LIMIT)
+		return true;
+	LIST_FOREACH (other, &grants->pool->sandboxes, link)
+		if (other->count > largest->count)
+			largest = other;
+	return evict(largest) || evict(grants);
+}
+
+/* Finds or makes the address's entry, as the newest. */
+static struct granted *touch(struct name_grants *grants, const __u32 address[4])
+{
+	struct granted *fresh = xcalloc(1, sizeof(*fresh)), **found;
+
+	fresh->key.cgroup = grants->cgroup;
+	memcpy(fresh->key.address, address, sizeof(fresh->key.address));
+	found = tsearch(fresh, &grants->by_address, compare);
+	if (!found)
+		abort();
+	if (*found != fresh) {
+		free(fresh);
+		TAILQ_REMOVE(&grants->by_age, *found, link);
+	}
+	TAILQ_INSERT_TAIL(&grants->by_age, *found, link);
+	return *found;
+}
+
+static void count_slot(struct name_grants *grants, struct granted *granted, uint64_t slot,
+		       uint64_t expires)
+{
+	size_t added = slot >= granted->key.slot ? slot + 1 - granted->key.slot : 0;
+
+	granted->key.slot += added;
+	grants->count += added;
+	grants->pool->count += added;
+	if (expires > granted->expires)
+		granted->expires = expires;
+}
+
+/* The name's own slot, or one that has expired, or a new one, or the next to expire. */
+static uint64_t choose_slot(const struct name_grants *grants, const struct granted *granted,
+			    struct name_grant *grant)
+{
+	uint64_t soonest = FOREVER, weakest = GRANT_SLOTS;
+	struct grant_key key = granted->key;
+	struct name_grant held;
+
+	for (key.slot = 0; key.slot < granted->key.slot; key.slot++) {
+		if (!kernel_find_grant(grants->pool->maps, &key, &held))
+			return key.slot;
+		if (held.size == grant->size && memcmp(held.key, grant->key, grant->size) == 0) {
+			grant->expires =
+				held.expires > grant->expires ? held.expires : grant->expires;
+			return key.slot;
+		}
+		if (held.expires < soonest) {
+			soonest = held.expires;
+			weakest = key.slot;
+		}
+	}
+	return soonest > grant->granted && key.slot < GRANT_SLOTS ? key.slot : weakest;
+}
+
+int name_grants_add(struct name_grants *grants, const struct endpoint *address, const char *name,
+		    uint64_t lifetime_ms)
+{
+	struct name_grant grant = { .granted = boot_clock_ns() };
+	bool local = endpoint_is_local(address);
+	struct granted *granted;
+	struct grant_key key;
+
+	grant.expires = lifetime_ms == FOREVER ? FOREVER : grant.granted + lifetime_ms * 1000000;
+	grant.size = name_key(name, local, grant.key);
+	if (!grant.size || !endpoint_is_host(address) || (local && lifetime_ms != FOREVER))
+		return 0;
+	if (!make_room(grants))
+		return -1;
+	granted = touch(grants, address->address);
+	key = granted->key;
+	key.slot = choose_slot(grants, granted, &grant);
+	if (key.slot == GRANT_SLOTS || kernel_set_grant(grants->pool->maps, &key, &grant) < 0)
+		return -1;
+	count_slot(grants, granted, key.slot, grant.expires);
+	return 0;
+}
+
+static struct name_grants *find_sandbox(struct grant_pool *pool, uint64_t cgroup)
+{
+	struct name_grants *grants;
+
+	LIST_FOREACH (grants, &pool->sandboxes, link)
+		if (grants->cgroup == cgroup)
+			return grants;
+	return NULL;
+}
+
+void grant_pool_adopt(struct grant_pool *pool)
+{
+	struct grant_key key, next;
+
+	for (bool more = kernel_next_grant(pool->maps, NULL, &key); more; key = next) {
+		struct name_grants *grants = find_sandbox(pool, key.cgroup);
+		struct name_grant grant;
+
+		more = kernel_next_grant(pool->maps, &key, &next);
+		if (grants && kernel_find_grant(pool->maps, &key, &grant))
+			count_slot(grants, touch(grants, key.address), key.slot, grant.expires);
+		else
+			kernel_remove_grant(pool->maps, &key);
+	}
+}
+
+void grant_pool_sweep(struct grant_pool *pool)
+{
+	uint64_t now = boot_clock_ns();
+	struct name_grants *grants;
+
+	LIST_FOREACH (grants, &pool->sandboxes, link)
+		forget_until(grants, now, true);
+}

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+#include "bpf/core/made.h"
+#include "bpf/core/digest.h"
+#include "bpf/core/syscall.h"
+
+struct maker {
+	__u64 cgroup;
+	__u64 generation; /* tells the file from a later one with its number */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 16384);
+	__type(key, struct file_key);
+	__type(value, struct maker);
+} makers SEC(".maps");
+
+struct expected {
+	__u64 dentry, parent;
+	__u32 size, call;
+};
+
+/* By thread. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, __u64);
+	__type(value, struct expected);
+} expectations SEC(".maps");
+
+/*
+ * The layers of an overlay may have the same numbers, so its file is known by the one in the upper
+ * layer. Overlayfs is a module, whose types may not be there; that dentry follows the inode.
+ */
+INLINE __u64 stored_inode(__u64 inode)
+{
+	if (PEEK(inode, inode, i_sb, s_magic) != OVERLAYFS_SUPER_MAGIC)
+		return inode;
+	return POINTER(dentry, peek_word(inode + bpf_core_type_size(struct inode)), d_inode);
+}
+
+__noinline int is_made(__u64 cgroup, __u64 inode)
+{
+	__u64 stored = stored_inode(inode);
+	struct file_key key = file_key_of(stored);
+	struct maker *maker = stored ? bpf_map_lookup_elem(&makers, &key) : NULL;
+
+	return maker && maker->cgroup == cgroup &&
+	       maker->generation == PEEK(inode, stored, i_generation);
+}
+
+__noinline int made_note(__u64 cgroup, __u64 inode)
+{
+	__u64 stored = stored_inode(inode);
+	struct file_key key = file_key_of(stored);
+	struct maker maker = { cgroup, PEEK(inode, stored, i_generation) };
+
+	if (stored)
+		bpf_map_update_elem(&makers, &key, &maker, BPF_ANY);
+	return 0;
+}
+
+__noinline int made_forget(__u64 inode)
+{
+	struct file_key key = file_key_of(stored_inode(inode));
+	struct maker *maker = bpf_map_lookup_elem(&makers, &key);
+	struct sandbox *sandbox = maker ? current_sandbox() : NULL;
+
+	if (maker && !(sandbox && sandbox->cgroup == maker->cgroup))
+		bpf_map_delete_elem(&makers, &key);
+	return 0;
+}
+
+INLINE struct expected expected_at(__u64 dentry)
+{
+	struct call call;
+
+	call_read(&call);
+	return (struct expected){ dentry, POINTER(dentry, dentry, d_parent),
+				  PEEK(dentry, dentry, d_name.len), call.number };
+}
+
+__noinline int made_expect(__u64 dentry)
+{
+	__u64 thread = bpf_get_current_pid_tgid();
+	struct expected expected = expected_at(dentry);
+
+	bpf_map_update_elem(&expectations, &thread, &expected, BPF_ANY);
+	return 0;
+}
+
+/*
+ * A lookup gives a dentry its inode too. On NFS a mkdir may fail because the name exists, and the
+ * lookup that then finds it must not pass for the mkdir.
+ */
+INLINE bool is_creation(const struct expected *expected, __u64 dentry)
+{
+	struct expected now = expected_at(dentry);
+	__u64 magic = PEEK(dentry, dentry, d_sb, s_magic);
+
+	return now.dentry == expected->dentry && now.parent == expected->parent &&
+	       now.size == expected->size &&
+	       !POINTER(task_struct, bpf_get_current_task(), nameidata) &&
+	       (call_is_certain() ? now.call == expected->call : tells_creation(magic));
+}
+
+SEC("lsm/d_instantiate")
+int BPF_PROG(file_made, struct dentry *dentry, struct inode *inode)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u64 thread = bpf_get_current_pid_tgid();
+	struct expected *expected = sandbox ? bpf_map_lookup_elem(&expectations, &thread) : NULL;
+
+	if (expected && is_creation(expected, address_of(dentry))) {
+		made_note(sandbox->cgroup, address_of(inode));
+		bpf_map_delete_elem(&expectations, &thread);
+	}
+	return 0;
+}
+
+/* Nothing can be planted in a directory that such a rule speaks of, and that was there before. */
+__noinline int rule_new_name(struct job *job, __u64 dentry, __u32 access)
+{
+	if (job && job_asks_if_made(job) &&
+	    (!job_parent_is_noted(job, PEEK(dentry, dentry, d_name.len)) ||
+	     is_made(job->event.cgroup, POINTER(dentry, dentry, d_parent, d_inode))))
+		rule_as_made(job, access);
+	return 0;
+}

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Records what the policy forbids where the kernel refuses it first, and so asks no LSM hook.
+ *
+ * These programs decide nothing. Each runs after a function that the kernel calls only on its way
+ * to a refusal, or for privilege, so ordinary work never meets them. The agent knows them by the
+ * "observe_" in their names, and counts a skipped run as a lost event.
+ */
+#include <linux/capability.h>
+#include <linux/fcntl.h>
+#include <linux/seccomp.h>
+
+#include "bpf/fs/exec.h"
+#include "bpf/fs/file.h"
+#include "bpf/task/process.h"
+#include "bpf/core/syscall.h"
+#include "bpf/fs/typed.h"
+
+int is_own_stream(__u64 inode, __u32 how);
+int rule_device_open(struct job *job, const struct sandbox *sandbox, __u64 dentry);
+
+/* FUSE checks a mode again after asking its server. This holds what each thread was refused. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, __u64);
+	__type(value, __u8);
+} fuse_refusals SEC(".maps");
+
+INLINE bool is_second_check(const struct job *job, __u64 dentry)
+{
+	__u64 key = job->hash ^ bpf_get_current_pid_tgid();
+	__u8 yes = 1;
+
+	return PEEK(dentry, dentry, d_sb, s_magic) == FUSE_SUPER_MAGIC &&
+	       bpf_map_update_elem(&fuse_refusals, &key, &yes, BPF_NOEXIST) == -EEXIST;
+}
+
+/* The flags of the open or exec that the task is in. O_PATH, which no rule governs, if neither. */
+__noinline __u32 flags_of_call(void)
+{
+	__u64 flags = O_PATH;
+	struct call call;
+
+	call_read(&call);
+	if (call_is(&call, CALL_EXECVE) || call_is(&call, CALL_EXECVEAT))
+		return OPEN_FOR_EXEC;
+	if (call_is(&call, CALL_OPEN))
+		flags = call.args[1];
+	else if (call_is(&call, CALL_OPENAT))
+		flags = call.args[2];
+	else if (call_is(&call, CALL_CREAT))
+		flags = O_CREAT | O_WRONLY | O_TRUNC;
+	else if (call.number == CALL_OPENAT2)
+		bpf_probe_read_user(&flags, sizeof(flags), (void *)call.args[2]);
+	return flags & ~OPEN_FOR_EXEC;
+}
+
+INLINE enum action action_of(__u32 flags)
+{
+	if (flags & OPEN_FOR_EXEC)
+		return ACTION_EXEC;
+	if (flags & O_ACCMODE)
+		return ACTION_WRITE;
+	return flags & O_TRUNC ? ACTION_TRUNCATE : flags & O_DIRECTORY ? ACTION_LIST : ACTION_READ;
+}
+
+INLINE enum access access_of(enum action action)
+{
+	if (action == ACTION_READ || action == ACTION_LIST)
+		return action == ACTION_READ ? ACCESS_READ : ACCESS_LIST;
+	return action == ACTION_EXEC ? ACCESS_EXEC : ACCESS_WRITE;
+}
+
+/* The lookup reached the file, whose own mode refused. */
+__noinline int rule_refused_file(struct job *job, __u64 vfsmount, __u64 dentry, __u32 flags)
+{
+	struct sandbox *sandbox = job ? sandbox_find(job->event.cgroup) : NULL;
+	__u32 how = (flags & (O_ACCMODE | O_TRUNC) ? OPEN_WRITE : 0) |
+		    ((flags & O_ACCMODE) != O_WRONLY ? OPEN_READ : 0);
+
+	if (!sandbox)
+		return 0;
+	path_rule(job, vfsmount, dentry, access_of(job->event.action), false);
+	if (flags & OPEN_FOR_EXEC || job_firm(job))
+		return 0;
+	if (type_is_device(dentry_type(dentry)))
+		rule_device_open(job, sandbox, dentry);
+	if (!job_allowed(job) && is_own_stream(POINTER(dentry, dentry, d_inode), how))
+		job_set(job, RULE_OWN_STREAM, RULING_ALLOW);
+	return 0;
+}
+
+/* The directory refused to be searched, listed or added to. Returns whether that needs a record. */
+__noinline int rule_refused_directory(struct job *job, __u64 lookup, __u32 flags)
+{
+	__u64 vfsmount = POINTER(nameidata, lookup, path.mnt);
+	__u64 dentry = POINTER(nameidata, lookup, path.dentry);
+	bool settled;
+
+	if (!job)
+		return 0;
+	path_rule(job, vfsmount, dentry, ACCESS_LIST, true);
+	/* /proc lets a process into its own directories, whatever their modes have said. */
+	if (job->walk.process && !job->walk.foreign)
+		return 0;
+	settled = job->walk.fault || job->walk.foreign || job_firm(job);
+	if (!typed_extend(job, lookup)) {
+		job->event.action = ACTION_LIST;
+		/* The hook for a new file is asked before the directory's mode. */
+		return !(flags & O_CREAT);
+	}
+	if (!(flags & O_DIRECTORY))
+		job->event.flags &= ~EVENT_DIRECTORY;
+	if (!settled && job->walk.fault) {
+		job_set(job, job->walk.fault, 0);
+	} else if (!settled) {
+		job_match(job, false, flags & O_DIRECTORY);
+		job_rule(job, access_of(job->event.action));
+	}
+	if (flags & OPEN_FOR_EXEC && !job_allowed(job) && typed_is_search(job, lookup))
+		job->ruling.flags |= RULING_QUIET;
+	return 1;
+}
+
+/* A mode or an ACL that refuses has the kernel ask this, for CAP_DAC_OVERRIDE last of all. */
+SEC("observe/capable_wrt_inode_uidgid")
+int BPF_PROG(observe_mode, void *idmap, struct inode *inode, int capability, __u8 granted)
+{
+	__u64 lookup, vfsmount, dentry;
+	struct sandbox *sandbox;
+	bool wanted = true;
+	struct job *job;
+	__u32 flags;
+
+	sandbox = granted || capability != CAP_DAC_OVERRIDE ? NULL : current_sandbox();
+	if (!sandbox)
+		return 0;
+	lookup = POINTER(task_struct, bpf_get_current_task(), nameidata);
+	vfsmount = POINTER(nameidata, lookup, path.mnt);
+	dentry = POINTER(nameidata, lookup, path.dentry);
+	flags = flags_of_call();
+	if (flags & O_PATH || POINTER(dentry, dentry, d_inode) != address_of(inode) ||
+	    mount_is_internal(vfsmount))
+		return 0;
+	job = job_begin(sandbox->cgroup, action_of(flags));
+	if (!job) {
+		count_lost(sandbox);
+		return 0;
+	}
+	if (dentry_type(dentry) == S_IFDIR)
+		wanted = rule_refused_directory(job, lookup, flags);
+	else
+		rule_refused_file(job, vfsmount, dentry, flags);
+	if (!wanted || job_allowed(job) || is_second_check(job, dentry)) {
+		job_drop(job);
+		return 0;
+	}
+	job->event.flags |= EVENT_REFUSED_FIRST;
+	if (flags & OPEN_FOR_EXEC)
+		put_caller_args(job);
+	job_end(job);
+	return 0;
+}
+
+/* For a task that lacks the capability. One that holds it has met the hook `capable`. */
+SEC("observe/ns_capable")
+int BPF_PROG(observe_privilege, struct user_namespace *ns, int capability, __u8 granted)
+{
+	struct decision decision = { .action = ACTION_WEAKENING, .marks = EVENT_REFUSED_FIRST };
+	struct sandbox *sandbox = granted ? NULL : current_sandbox();
+	struct call call;
+
+	if (!sandbox || !lacks_capability(POINTER(task_struct, bpf_get_current_task(), cred),
+					  address_of(ns), capability))
+		return 0;
+	call_read(&call);
+	/* The hook for mount(2) comes before the question. */
+	if (call_is(&call, CALL_MOUNT))
+		return 0;
+	decision.numbers[0] = weakening_behind(capability) & ~sandbox->weakenings &
+			      (WEAK_NAMESPACES | WEAK_MOUNT | WEAK_CHROOT);
+	if (decision.numbers[0])
+		decide(sandbox->cgroup, &decision);
+	return 0;
+}
+
+/* The filter of process.deny_syscalls asks for its refusals to be logged, which brings them here.
+ */
+SEC("observe/audit_seccomp")
+int BPF_PROG(observe_filter, unsigned long number, long signal, int action)
+{
+	struct decision decision = { .action = ACTION_SYSCALL, .flags = RULING_FIRM };
+	struct sandbox *sandbox = action == SECCOMP_RET_ERRNO ? current_sandbox() : NULL;
+	struct call call;
+
+	if (!sandbox || !sandbox->filtered || sandbox->since)
+		return 0;
+	call_read(&call);
+	decision.numbers[0] = number;
+	decision.numbers[1] = call.compat;
+	decide(sandbox->cgroup, &decision);
+	return 0;
+}
+
+/* The agent runs this for each sandbox that a skipped run may have been about. */
+SEC("syscall")
+int add_losses(struct losses *losses)
+{
+	struct sandbox *sandbox = sandbox_find(losses->cgroup);
+
+	if (!sandbox)
+		return 1;
+	__sync_fetch_and_add(&sandbox->produced, losses->count);
+	__sync_fetch_and_add(&sandbox->lost, losses->count);
+	return 0;
+}

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the programs and the agent share, in host byte order unless a type says otherwise. */
+#pragma once
+
+#include "bpf/include/sockets.h"
+#include "bpf/include/table.h"
+
+/* Raise it when what a map holds changes its meaning but not its shape, which is noticed anyway. */
+#define ABI_VERSION 3
+/* A link to bailiff, for systemd to run before each start of a unit that is to stay confined. */
+#define ATTACHER_PATH "/etc/bailiff/attacher"
+
+#define SANDBOX_LIMIT 4096
+/* How deep a sandbox's own cgroup may lie. Its descendants may lie at any depth. */
+#define CGROUP_LEVEL_LIMIT 16
+#define RING_BYTES (4u << 20)
+#define ARGS_LIMIT 4096
+#define STREAM_COUNT 3
+#define OWN_DIR_COUNT 2
+
+/* A standard stream that is a pipe or a memfd, and so has no path to judge. */
+struct stream {
+	__u64 inode;
+	__u32 device; /* in the kernel's encoding */
+	__u8 readable, writable;
+	__u8 padding[2];
+};
+
+/* A value of the `sandboxes` map, whose key is the cgroup's id. */
+struct sandbox {
+	__u64 cgroup;
+	__u64 table; /* a key of the `tables` map */
+	__u64 seed;  /* secret, so that a workload cannot pick paths whose hashes collide */
+	__u64 capabilities;
+	__u64 produced; /* events, whatever became of them */
+	__u64 lost;     /* those that found no room */
+	__u32 weakenings;
+	__u32 signal_files;             /* its entries in the `signal_owners` map */
+	__u8 audit;                     /* deny nothing but what is firm */
+	__u8 audit_reads, audit_writes; /* enum audit_files */
+	__u8 deny_on_loss;              /* what cannot be recorded is denied */
+	__u32 ipc_objects;              /* its entries in the `ipc_makers` map */
+	struct stream streams[STREAM_COUNT];
+	__u32 generation;   /* changes with the policy; never 0 */
+	__u8 lists_changes; /* for `run --result`: no reload stops the record of writes */
+	__u8 filtered;      /* under `run`, it has the filter of process.deny_syscalls */
+	__u8 log_full;      /* it has had its share of the log, so what is allowed finds no room */
+	__u8 padding2;
+	__u64 since; /* CLOCK_BOOTTIME of an attach; 0 for `run`, whose sandbox no runtime enters */
+	/* Its bytes in a crowded ring: those before the position `mark`, and those up to `end`. */
+	struct {
+		__u64 mark, end;
+		__u32 earlier, later;
+	} share;
+};
+
+_Static_assert(sizeof(struct sandbox) == 152, "sandboxes are shared with the kernel");
+
+/* Runs of the attached programs that the kernel left out. */
+struct skip_counts {
+	__u64 judging;
+	__u64 observing; /* of programs that only record */
+};
+
+/* The one value of the `host` map. */
+struct host {
+	__u64 lost; /* over all sandboxes, so that one look tells whether any has lost events */
+	__u64 spills;
+	__u64 attached; /* some sandbox has had sockets that are older than it */
+	__u64 sweeping; /* the file whose entry in `signal_owners` may be about to go, or 0 */
+	struct skip_counts skips; /* as far as the log has been told */
+	struct {
+		__u64 dentry, inode;
+	} own_dirs[OWN_DIR_COUNT];
+};
+
+/* Set before the programs are loaded, so that the verifier drops what does not apply. */
+#define SETUP_SECTION ".rodata.setup"
+struct setup {
+	__u8 tracing; /* the hooks are attached with fmod_ret, and cannot sleep */
+	__u8 padding[7];
+};
+
+/* The argument of the program `vouch`: run with `begun` 0, hash the file, and run it again. */
+struct voucher {
+	__u64 begun;
+	__u8 sha256[DIGEST_SIZE];
+	__s32 fd;
+	__u32 padding;
+};
+
+enum vouch_result {
+	VOUCH_DONE,
+	VOUCH_HASH_IT,
+	VOUCH_CHANGING,
+	VOUCH_NOT_LOCAL,
+};
+
+/* The argument of the program `mark_own_dirs`. */
+struct own_dirs {
+	__s32 fds[OWN_DIR_COUNT];
+};
+
+/* The argument of the program `add_losses`. */
+struct losses {
+	__u64 cgroup, count;
+};
+
+enum action {
+	ACTION_READ,
+	ACTION_LIST,
+	ACTION_WRITE,
+	ACTION_CREATE,
+	ACTION_REMOVE,
+	ACTION_RENAME,
+	ACTION_LINK,
+	ACTION_TRUNCATE,
+	ACTION_CHMOD,
+	ACTION_CHOWN,
+	ACTION_TIMES,
+	ACTION_XATTR,
+	ACTION_FLAGS,
+	ACTION_WATCH,
+	ACTION_EXEC,
+	ACTION_MAP,
+	ACTION_CONNECT,
+	ACTION_SEND,
+	ACTION_ACCEPT,
+	ACTION_BIND,
+	ACTION_SOCKET,     /* numbers: family, type, protocol */
+	ACTION_SIGNAL,     /* numbers: pid, signal */
+	ACTION_PTRACE,     /* numbers: pid */
+	ACTION_SCHEDULE,   /* numbers: pid */
+	ACTION_LIMIT,      /* numbers: pid */
+	ACTION_CAPABILITY, /* numbers: the capability */
+	ACTION_INJECT,     /* numbers: the ioctl */
+	ACTION_CGROUP,
+	ACTION_WEAKENING, /* numbers: enum weakening */
+	ACTION_IPC,       /* numbers: the System V object's id */
+	ACTION_SYSCALL,   /* numbers: the call, and whether it is a 32-bit one */
+	ACTION_COUNT,
+};
+
+enum verdict {
+	VERDICT_ALLOWED = 1,
+	VERDICT_DENIED,
+	VERDICT_WOULD_DENY,
+};
+
+/* The strings that may follow an event. None ends in NUL, but NULs part the arguments. */
+enum part {
+	PART_TARGET,
+	PART_SECOND, /* a destination, a script, a script's first line, or a name's key */
+	PART_ARGS,
+	PART_EXE,
+	PART_COUNT,
+};
+
+#define EVENT_QUIET 0x01
+#define EVENT_ENDPOINT 0x02 /* `peer` is the target */
+#define EVENT_ARGS_CUT 0x04
+#define EVENT_IS_SCRIPT 0x08 /* PART_SECOND is the target's first line */
+#define EVENT_DIGEST 0x10
+#define EVENT_DIGEST_UNSURE 0x20
+#define EVENT_REFUSED_FIRST 0x40 /* by the kernel, which asked no hook */
+#define EVENT_MADE 0x4000        /* a rule with `unless: made` left the target out */
+#define EVENT_DIRECTORY 0x8000   /* the target was judged as one */
+
+struct raw_event {
+	__u64 time; /* CLOCK_BOOTTIME */
+	__u64 cgroup;
+	__u64 table;          /* the one that `rule` is a number of */
+	__u32 pid, ppid, uid; /* pid is 0 where no process of the sandbox was running */
+	__u32 numbers[3];
+	__u16 rule;
+	__u8 action;
+	__u8 verdict;
+	__u32 flags;
+	struct {
+		__u16 offset, size; /* from the end of this structure */
+	} parts[PART_COUNT];
+	struct endpoint peer, local;
+	__u8 digest[DIGEST_SIZE];
+};
+
+_Static_assert(sizeof(struct raw_event) == 144, "events are shared with the kernel");

@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Connecting, sending and binding, by the address that the call names. These programs sit on the
+ * root cgroup and follow the calling task, whoever made the socket.
+ */
+#include "bpf/net/net.h"
+
+#define PROCEED 1
+
+INLINE int fail_with(int error)
+{
+	if (!error)
+		return PROCEED;
+	bpf_set_retval(hook_errno(error));
+	return 0;
+}
+
+/* The verifier allows a context's fields to be read only one by one, at fixed offsets. */
+#define READ_ADDRESS(to, from)                                                                     \
+	do {                                                                                       \
+		(to)[0] = *(volatile __u32 *)&(from)[0];                                           \
+		(to)[1] = *(volatile __u32 *)&(from)[1];                                           \
+		(to)[2] = *(volatile __u32 *)&(from)[2];                                           \
+		(to)[3] = *(volatile __u32 *)&(from)[3];                                           \
+	} while (0)
+
+INLINE void read_flow(struct bpf_sock_addr *call, bool ipv6, struct flow *flow)
+{
+	struct bpf_sock *socket = call->sk;
+
+	flow->peer.protocol = flow->local.protocol = key_protocol(call->protocol);
+	if (flow->peer.protocol != KEY_ICMP)
+		flow->peer.port = *(volatile __u32 *)&call->user_port;
+	flow->local.port = bpf_htons(*(volatile __u32 *)&socket->src_port);
+	if (ipv6) {
+		READ_ADDRESS(flow->peer.address, call->user_ip6);
+		READ_ADDRESS(flow->local.address, socket->src_ip6);
+	} else {
+		endpoint_set_ipv4(&flow->peer, call->user_ip4);
+		endpoint_set_ipv4(&flow->local, socket->src_ip4);
+	}
+}
+
+INLINE void write_address(struct bpf_sock_addr *call, bool ipv6, const struct endpoint *to)
+{
+	if (ipv6) {
+		*(volatile __u32 *)&call->user_ip6[0] = to->address[0];
+		*(volatile __u32 *)&call->user_ip6[1] = to->address[1];
+		*(volatile __u32 *)&call->user_ip6[2] = to->address[2];
+		*(volatile __u32 *)&call->user_ip6[3] = to->address[3];
+	} else {
+		*(volatile __u32 *)&call->user_ip4 = to->address[3];
+	}
+}
+
+/*
+ * What 0.0.0.0 and :: reach depends on the socket's own address. Writing the answer back into the
+ * call makes the address that is judged the one that is reached.
+ */
+INLINE void settle(struct bpf_sock_addr *call, bool ipv6, struct flow *flow)
+{
+	struct endpoint *peer = &flow->peer;
+
+	if (!endpoint_is_unspecified(peer))
+		return;
+	if (endpoint_is_ipv4(&flow->local))
+		endpoint_set_ipv4(peer, endpoint_is_ipv4(peer) ? flow->local.address[3] : 0);
+	endpoint_settle(peer);
+	write_address(call, ipv6, peer);
+}
+
+/* A socket with no address of its own will send from the loopback's first. */
+__noinline int owner_for_call(struct bpf_sock_addr *call, __u64 cgroup, const struct flow *flow,
+			      const struct endpoint *to)
+{
+	struct endpoint from;
+
+	if (!flow || !to)
+		return OWNER_OTHER;
+	from = flow->local;
+	if (endpoint_is_unspecified(&from) && endpoint_is_ipv4(to))
+		endpoint_set_ipv4(&from, 0);
+	endpoint_settle(&from);
+	return owner_of_peer(call, cgroup, from, to);
+}
+
+/* Sends a lookup to the gate, whichever resolver it is for. False if no gate is there. */
+INLINE bool steer(struct bpf_sock_addr *call, bool ipv6, struct tag *tag, const struct flow *flow)
+{
+	__u64 cgroup = tag->cgroup;
+	struct gate_ports *gate = bpf_map_lookup_elem(&gates, &cgroup);
+	struct endpoint to = { .protocol = flow->peer.protocol };
+
+	if (!gate)
+		return false;
+	if (endpoint_is_ipv4(&flow->peer))
+		endpoint_set_ipv4(&to, 0);
+	endpoint_settle(&to);
+	to.port = gate->ports[MASKED(gate_index(&to), GATE_SOCKETS - 1)];
+	if (owner_for_call(call, cgroup, flow, &to) != OWNER_SELF)
+		return false;
+	/* An outsider may take the port of a gate that has gone. */
+	tag->watched = 1;
+	*resolver_of(tag, &to) = flow->peer;
+	*gate_port_of(tag, &to) = to.port;
+	write_address(call, ipv6, &to);
+	*(volatile __u32 *)&call->user_port = to.port;
+	return true;
+}
+
+/* Lets the connection outlive the grant that it was made under. */
+INLINE void keep_peer(struct bpf_sock_addr *call, struct tag *tag, const struct flow *flow)
+{
+	struct name_grant *grant =
+		flow->slot < GRANT_SLOTS ? grant_find(tag->cgroup, &flow->peer, flow->slot) : NULL;
+
+	bpf_sk_storage_delete(&socket_names, call->sk);
+	if (grant)
+		bpf_sk_storage_get(&socket_names, call->sk, grant, BPF_SK_STORAGE_GET_F_CREATE);
+	tag->peer = flow->peer;
+}
+
+/*
+ * Whether the verdict waits for the packet. Connecting sends nothing, and resolvers do it just to
+ * sort addresses. On the loopback, only the packet shows whose socket it will reach.
+ */
+INLINE bool defer_datagram(struct bpf_sock_addr *call, const struct sandbox *sandbox,
+			   struct tag *tag, struct flow *flow)
+{
+	bool unsure = flow->action == ACTION_CONNECT || endpoint_is_loopback(&flow->peer);
+	__u32 generation = *(volatile __u32 *)&sandbox->generation;
+
+	if (!unsure && tag->asked)
+		return tag->watched && sandbox->audit;
+	if (!rule_allows(sandbox->cgroup, flow)) {
+		if (unsure)
+			tag->watched = 1;
+		if (flow->action == ACTION_CONNECT)
+			tag->peer.port = 0;
+		/* In audit mode the call and its packet would each be recorded. */
+		return tag->watched && (unsure || sandbox->audit);
+	}
+	tag->asked = 1;
+	if (flow->action == ACTION_CONNECT)
+		keep_peer(call, tag, flow);
+	if (generation != *(volatile __u32 *)&sandbox->generation)
+		tag->generation = 0;
+	return false;
+}
+
+INLINE int hook_send(struct bpf_sock_addr *call, bool ipv6, enum action action)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct flow flow = { .action = action };
+	struct tag *tag;
+	int error;
+
+	if (!sandbox)
+		return PROCEED;
+	read_flow(call, ipv6, &flow);
+	/* A send that names no address goes where the socket is connected. */
+	if (action == ACTION_SEND && !flow.peer.port)
+		return PROCEED;
+	settle(call, ipv6, &flow);
+	tag = socket_claim(call->sk, sandbox->cgroup);
+	if (!tag)
+		return fail_with(refuse_flow(sandbox->cgroup, &flow, RULE_CANNOT_JUDGE, 0) ? EPERM
+											   : 0);
+	if (flow.peer.protocol == KEY_ICMP)
+		return PROCEED;
+	if (flow.peer.protocol == KEY_TCP) {
+		tag->role = SOCKET_CALLER;
+		tag->cut = 0;
+	}
+	if (flow.peer.port == bpf_htons(DNS_PORT) &&
+	    owner_for_call(call, sandbox->cgroup, &flow, &flow.peer) != OWNER_SELF) {
+		if (steer(call, ipv6, tag, &flow))
+			return PROCEED;
+		if (refuse_flow(sandbox->cgroup, &flow, RULE_NO_LISTENER, RULING_QUIET))
+			return fail_with(ECONNREFUSED);
+	}
+	if (flow.peer.protocol != KEY_TCP)
+		return defer_datagram(call, sandbox, tag, &flow)
+			       ? PROCEED
+			       : fail_with(judge_outbound(sandbox->cgroup, &flow));
+	flow.owner = owner_for_call(call, sandbox->cgroup, &flow, &flow.peer);
+	/* The listener may be someone else's by the time that a SYN is sent again. */
+	tag->watched = flow.owner == OWNER_SELF;
+	error = judge_outbound(sandbox->cgroup, &flow);
+	if (!error)
+		keep_peer(call, tag, &flow);
+	return fail_with(error);
+}
+
+SEC("cgroup/connect4")
+int net_connect4(struct bpf_sock_addr *call)
+{
+	return hook_send(call, false, ACTION_CONNECT);
+}
+
+SEC("cgroup/connect6")
+int net_connect6(struct bpf_sock_addr *call)
+{
+	return hook_send(call, true, ACTION_CONNECT);
+}
+
+SEC("cgroup/sendmsg4")
+int net_send4(struct bpf_sock_addr *call)
+{
+	return hook_send(call, false, ACTION_SEND);
+}
+
+SEC("cgroup/sendmsg6")
+int net_send6(struct bpf_sock_addr *call)
+{
+	return hook_send(call, true, ACTION_SEND);
+}
+
+/* Clients drop an answer that does not come from the resolver that they addressed. */
+INLINE int hook_source(struct bpf_sock_addr *call, bool ipv6)
+{
+	struct tag *tag = bpf_sk_storage_get(&tags, call->sk, NULL, 0);
+	struct flow flow = {};
+
+	if (!tag)
+		return PROCEED;
+	read_flow(call, ipv6, &flow);
+	if (flow.peer.port && flow.peer.port == *gate_port_of(tag, &flow.peer) &&
+	    endpoint_is_loopback(&flow.peer)) {
+		const struct endpoint *resolver = resolver_of(tag, &flow.peer);
+
+		write_address(call, ipv6, resolver);
+		*(volatile __u32 *)&call->user_port = resolver->port;
+	}
+	return PROCEED;
+}
+
+SEC("cgroup/recvmsg4")
+int net_source4(struct bpf_sock_addr *call)
+{
+	return hook_source(call, false);
+}
+
+SEC("cgroup/recvmsg6")
+int net_source6(struct bpf_sock_addr *call)
+{
+	return hook_source(call, true);
+}
+
+SEC("cgroup/getpeername4")
+int net_peer4(struct bpf_sock_addr *call)
+{
+	return hook_source(call, false);
+}
+
+SEC("cgroup/getpeername6")
+int net_peer6(struct bpf_sock_addr *call)
+{
+	return hook_source(call, true);
+}
+
+INLINE bool is_ipv6_only(struct bpf_sock_addr *call)
+{
+	struct sock_common *common = (void *)address_of(call->sk);
+
+	return BPF_CORE_READ_BITFIELD_PROBED(common, skc_ipv6only);
+}
+
+/*
+ * SO_REUSEADDR and SO_REUSEPORT would let a sandbox share an outsider's port, take its traffic,
+ * and pass for the listener there. It gets what it would have got without them.
+ */
+INLINE int hook_bind(struct bpf_sock_addr *call, bool ipv6)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct flow flow = { .action = ACTION_BIND };
+	struct endpoint probe, nowhere = {};
+	bool taken;
+
+	if (!sandbox)
+		return PROCEED;
+	read_flow(call, ipv6, &flow);
+	if (!flow.peer.port)
+		return PROCEED;
+	probe = flow.peer;
+	endpoint_settle(&probe);
+	taken = owner_at(call, sandbox->cgroup, &nowhere, &probe) == OWNER_OTHER;
+	if (!taken && ipv6 && endpoint_is_unspecified(&flow.peer) && !is_ipv6_only(call)) {
+		endpoint_set_ipv4(&probe, NETWORK32(0x7f000001));
+		taken = owner_at(call, sandbox->cgroup, &nowhere, &probe) == OWNER_OTHER;
+	}
+	if (taken && refuse_flow(sandbox->cgroup, &flow, RULE_SHARED_PORT, RULING_QUIET))
+		return fail_with(EADDRINUSE);
+	return PROCEED;
+}
+
+SEC("cgroup/bind4")
+int net_bind4(struct bpf_sock_addr *call)
+{
+	return hook_bind(call, false);
+}
+
+SEC("cgroup/bind6")
+int net_bind6(struct bpf_sock_addr *call)
+{
+	return hook_bind(call, true);
+}

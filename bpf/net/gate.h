@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The maps of the name gate. The agent fills `gates` and `grants`, and reads `askers`. */
+#pragma once
+
+#include "bpf/core/scope.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, SANDBOX_LIMIT);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, __u64);
+	__type(value, struct gate_ports);
+} gates SEC(".maps") __weak;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, GRANT_HOST_LIMIT);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct grant_key);
+	__type(value, struct name_grant);
+} grants SEC(".maps") __weak;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 2048);
+	__type(key, struct asker_key);
+	__type(value, struct asker);
+} askers SEC(".maps") __weak;
+
+/* The name that a socket connected by. It outlives the grant, for a reload to judge. */
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct name_grant);
+} socket_names SEC(".maps") __weak;
+
+INLINE struct name_grant *grant_find(__u64 cgroup, const struct endpoint *peer, __u32 slot)
+{
+	struct grant_key key = { .cgroup = cgroup, .slot = slot };
+
+	__builtin_memcpy(key.address, peer->address, sizeof(key.address));
+	return bpf_map_lookup_elem(&grants, &key);
+}
+
+INLINE __u32 gate_index(const struct endpoint *to)
+{
+	return GATE_INDEX(to->protocol == KEY_TCP, !endpoint_is_ipv4(to));
+}
+
+INLINE struct endpoint *resolver_of(struct tag *tag, const struct endpoint *peer)
+{
+	return &tag->resolvers[MASKED(!endpoint_is_ipv4(peer), 1)];
+}
+
+INLINE __u16 *gate_port_of(struct tag *tag, const struct endpoint *peer)
+{
+	return &tag->gate_ports[MASKED(!endpoint_is_ipv4(peer), 1)];
+}

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the socket, address and packet programs share. */
+#pragma once
+
+#include "bpf/net/gate.h"
+#include "bpf/core/job.h"
+
+#define IPPROTO_ICMP 1
+#define IPPROTO_TCP 6
+#define IPPROTO_UDP 17
+#define IPPROTO_ICMPV6 58
+#define IPPROTO_MPTCP 262
+
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_CLONE);
+	__type(key, int);
+	__type(value, struct tag);
+} tags SEC(".maps") __weak;
+
+/* Whose socket is at the other end, where that is on this host's loopback. */
+enum owner {
+	OWNER_OTHER,
+	OWNER_SELF,
+	OWNER_NOBODY,
+};
+
+struct flow {
+	struct endpoint local, peer;
+	__u64 name; /* the address of the name_grant that its socket connected by, or 0 */
+	__u8 owner; /* enum owner */
+	__u8 action;
+	__u8 asked;  /* as in the local socket's tag */
+	__u8 review; /* it is open already, so only a denial is news */
+	__u32 slot;  /* a verdict sets this to the slot of the peer's name, or to GRANT_SLOTS */
+};
+
+/* What a packet leaves behind for a later one between the same peer and local port. */
+enum note {
+	NOTE_CALLER,  /* the peer's datagram was let in, so it may be answered */
+	NOTE_SENDER,  /* the "peer" is the sandbox's own, and may close before its packet arrives */
+	NOTE_AUDITED, /* only audit mode let a datagram go to the peer */
+};
+
+int note_add(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
+int note_exists(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
+
+/* Sets the flow's ends as a connected socket knows them, which is before NAT. */
+int flow_of_socket(__u64 sock, struct flow *flow);
+
+/* Each returns 0 or the errno. */
+int judge_outbound(__u64 cgroup, struct flow *flow);
+int judge_inbound(__u64 cgroup, struct flow *flow);
+/* Records and denies a flow for a built-in reason. */
+int refuse_flow(__u64 cgroup, struct flow *flow, __u32 rule, __u32 flags);
+/* Whether a rule allows the flow's peer. Records nothing. */
+int rule_allows(__u64 cgroup, struct flow *flow);
+
+INLINE void endpoint_set_ipv4(struct endpoint *endpoint, __u32 address)
+{
+	endpoint->address[0] = endpoint->address[1] = 0;
+	endpoint->address[2] = NETWORK32(0xffff);
+	endpoint->address[3] = address;
+}
+
+INLINE __u8 key_protocol(__u32 protocol)
+{
+	return protocol == IPPROTO_ICMPV6 ? KEY_ICMP : protocol;
+}
+
+/* A socket is in its maker's cgroup for life, and an accepted one in its listener's. */
+INLINE bool socket_made_inside(__u64 sock, __u64 cgroup)
+{
+	return cgroup_is_inside(POINTER(sock, sock, sk_cgrp_data.cgroup), cgroup);
+}
+
+INLINE bool socket_is_own(void *socket, __u64 cgroup)
+{
+	struct tag *tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
+
+	if (tag && tag->role == SOCKET_GATE)
+		return tag->cgroup == cgroup;
+	return socket_made_inside(address_of(socket), cgroup);
+}
+
+/* The socket's tag, blank if it is new. NULL if it is another sandbox's, or there is no memory. */
+INLINE struct tag *claimable_tag(void *socket, __u64 cgroup)
+{
+	struct tag *tag = bpf_sk_storage_get(&tags, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+
+	return tag && (tag->cgroup == cgroup || !sandbox_find(tag->cgroup)) ? tag : NULL;
+}
+
+/* Tags a socket that the sandbox is about to use, if it can. */
+INLINE struct tag *socket_claim(void *socket, __u64 cgroup)
+{
+	struct tag *tag = claimable_tag(socket, cgroup);
+
+	if (!tag || tag->cgroup == cgroup)
+		return tag;
+	/* Nothing else is cleared, since another thread may have claimed it a moment ago. */
+	tag->generation = 0;
+	tag->cgroup = cgroup;
+	return tag;
+}
+
+/* The owner of the socket that a packet from `from` to `to` would reach. */
+INLINE enum owner owner_at(void *context, __u64 cgroup, const struct endpoint *from,
+			   const struct endpoint *to)
+{
+	struct bpf_sock_tuple tuple = {};
+	struct bpf_sock *socket;
+	__u32 size = sizeof(tuple.ipv6);
+	bool own;
+
+	if (endpoint_is_ipv4(to)) {
+		tuple.ipv4.saddr = from->address[3];
+		tuple.ipv4.daddr = to->address[3];
+		tuple.ipv4.sport = from->port;
+		tuple.ipv4.dport = to->port;
+		size = sizeof(tuple.ipv4);
+	} else {
+		__builtin_memcpy(tuple.ipv6.saddr, from->address, sizeof(from->address));
+		__builtin_memcpy(tuple.ipv6.daddr, to->address, sizeof(to->address));
+		tuple.ipv6.sport = from->port;
+		tuple.ipv6.dport = to->port;
+	}
+	if (to->protocol == KEY_TCP)
+		socket = bpf_sk_lookup_tcp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+	else if (to->protocol == KEY_UDP)
+		socket = bpf_sk_lookup_udp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+	else
+		return OWNER_OTHER;
+	if (!socket)
+		return OWNER_NOBODY;
+	own = socket_is_own(socket, cgroup);
+	bpf_sk_release(socket);
+	return own ? OWNER_SELF : OWNER_OTHER;
+}
+
+/* Who would get the first packet of an outbound flow. */
+INLINE enum owner owner_of_peer(void *context, __u64 cgroup, struct endpoint from,
+				const struct endpoint *to)
+{
+	enum owner owner;
+
+	/* The loopback's broadcast address reaches every socket on a port. */
+	if (!endpoint_is_loopback(to) || to->address[3] == NETWORK32(0x7fffffff))
+		return OWNER_OTHER;
+	owner = owner_at(context, cgroup, &from, to);
+	if (owner != OWNER_NOBODY || to->protocol != KEY_TCP || !from.port)
+		return owner;
+	/* A connection in TIME_WAIT hides the listener from a lookup, but not from a SYN. */
+	from.port = 0;
+	return owner_at(context, cgroup, &from, to);
+}

@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * The backstop: packets of a sandbox's sockets, for what no call shows. An outbound packet is seen
+ * after NAT, so only those that no rule has allowed already are judged by their address.
+ */
+#include "bpf/net/net.h"
+
+#define PASS 1
+#define DROP 0
+#define DROP_UNSEEN 2 /* as by a full queue, which a UDP sender is not told of */
+#define LOOPBACK_INDEX 1
+#define TCP_SYN 0x02
+#define TCP_RST 0x04
+#define TCP_ACK 0x10
+#define IPV6_HOP_OPTIONS 0
+#define IPV6_ROUTING 43
+#define IPV6_END_OPTIONS 60
+
+struct packet {
+	struct endpoint from, to;
+	__u8 opening; /* a TCP SYN */
+	__u8 options; /* IPv4 options or IPv6 extension headers, which can name further addresses */
+	__u8 reset;
+	__u8 padding;
+};
+
+/* Returns whether the headers could be read. */
+__noinline int packet_read(struct __sk_buff *skb, struct packet *packet)
+{
+	union {
+		__u8 bytes[40];
+		__u16 halves[20];
+		__u32 words[10];
+	} header = {};
+	__u32 size = 40, protocol;
+
+	if (!packet || bpf_skb_load_bytes(skb, 0, &header, 20) < 0)
+		return 0;
+	if (header.bytes[0] >> 4 == 4) {
+		size = (header.bytes[0] & 0xf) * 4;
+		protocol = header.bytes[9];
+		packet->options = size != 20;
+		endpoint_set_ipv4(&packet->from, header.words[3]);
+		endpoint_set_ipv4(&packet->to, header.words[4]);
+	} else {
+		if (bpf_skb_load_bytes(skb, 0, &header, 40) < 0)
+			return 0;
+		protocol = header.bytes[6];
+		/* Nothing but options can come before a routing header. IPsec's come after. */
+		packet->options = protocol == IPV6_HOP_OPTIONS || protocol == IPV6_ROUTING ||
+				  protocol == IPV6_END_OPTIONS;
+		__builtin_memcpy(packet->from.address, &header.words[2], 16);
+		__builtin_memcpy(packet->to.address, &header.words[6], 16);
+	}
+	packet->from.protocol = packet->to.protocol = key_protocol(protocol);
+	if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP)
+		return 1;
+	if (bpf_skb_load_bytes(skb, size, &header, protocol == IPPROTO_TCP ? 14 : 4) < 0)
+		return 0;
+	packet->from.port = header.halves[0];
+	packet->to.port = header.halves[1];
+	packet->opening =
+		protocol == IPPROTO_TCP && (header.bytes[13] & (TCP_SYN | TCP_ACK)) == TCP_SYN;
+	packet->reset = protocol == IPPROTO_TCP && header.bytes[13] & TCP_RST;
+	return 1;
+}
+
+/* The sandbox of a socket that is older than it. */
+INLINE struct sandbox *sandbox_of_maker(struct bpf_sock *socket)
+{
+	struct host *state = host_state();
+
+	if (!state || !state->attached)
+		return NULL;
+#pragma nounroll
+	for (int level = 1; level <= CGROUP_LEVEL_LIMIT; level++) {
+		__u64 cgroup = bpf_sk_ancestor_cgroup_id(socket, level);
+		struct sandbox *sandbox = cgroup ? sandbox_find(cgroup) : NULL;
+
+		if (sandbox || !cgroup)
+			return sandbox;
+	}
+	return NULL;
+}
+
+INLINE struct bpf_sock *socket_of(struct __sk_buff *skb)
+{
+	struct bpf_sock *socket = skb->sk;
+
+	return socket ? bpf_sk_fullsock(socket) : NULL;
+}
+
+enum hold {
+	HOLD_NONE,
+	HOLD_SOME,
+	HOLD_SETTLED, /* a workload's, with no connection that its policy has cut or not seen */
+};
+
+/* Returns how the socket is a sandbox's, and then leaves it tagged or records a denial. */
+__noinline int socket_hold(struct __sk_buff *skb)
+{
+	struct bpf_sock *socket = socket_of(skb);
+	struct sandbox *sandbox;
+	struct tag *tag;
+
+	if (!socket)
+		return HOLD_NONE;
+	tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
+	/* A socket that outlives its sandbox is closing, or an outsider's now. */
+	sandbox = tag ? sandbox_find(tag->cgroup) : NULL;
+	if (sandbox)
+		return tag->role < SOCKET_GATE && tag->generation == sandbox->generation &&
+				       !tag->cut
+			       ? HOLD_SETTLED
+			       : HOLD_SOME;
+	/* What was written to a cut connection must not leave once its writer has gone. */
+	if (tag && tag->cut && !POINTER(sock, address_of(socket), sk_socket))
+		return HOLD_SOME;
+	sandbox = sandbox_of_maker(socket);
+	if (sandbox && !socket_claim(socket, sandbox->cgroup))
+		job_missing(sandbox->cgroup, ACTION_SOCKET);
+	return sandbox ? HOLD_SOME : HOLD_NONE;
+}
+
+/*
+ * The receiver of a local packet knows its sender only by the source, which the sender can choose.
+ * Returns whether that is an outsider's, and otherwise leaves word that it is the sandbox's.
+ */
+__noinline int passes_for_outsider(struct __sk_buff *skb, __u64 cgroup, const struct flow *flow)
+{
+	if (!flow)
+		return 1;
+	if (flow->peer.protocol == KEY_UDP &&
+	    owner_at(skb, cgroup, &flow->peer, &flow->local) == OWNER_OTHER)
+		return 1;
+	return note_add(cgroup, &flow->local, flow->peer.port, NOTE_SENDER);
+}
+
+__noinline int find_receiver(struct __sk_buff *skb, __u64 cgroup, struct flow *flow)
+{
+	if (flow)
+		flow->owner = owner_of_peer(skb, cgroup, flow->local, &flow->peer);
+	return 0;
+}
+
+__noinline int find_sender(struct __sk_buff *skb, __u64 cgroup, struct flow *flow)
+{
+	if (!flow)
+		return 0;
+	flow->owner = owner_at(skb, cgroup, &flow->local, &flow->peer);
+	if (flow->owner == OWNER_NOBODY &&
+	    note_exists(cgroup, &flow->peer, flow->local.port, NOTE_SENDER))
+		flow->owner = OWNER_SELF;
+	return 0;
+}
+
+/* Whether the sandbox listens where a connection of unknown origin has its local end. */
+__noinline int has_listener(struct __sk_buff *skb, __u64 cgroup, const struct flow *flow)
+{
+	struct endpoint nowhere = {};
+
+	return flow && owner_at(skb, cgroup, &nowhere, &flow->local) == OWNER_SELF;
+}
+
+/* Judges a connection that was made before an attach or a reload. `flow` is working memory. */
+INLINE void review(struct __sk_buff *skb, struct bpf_sock *socket, struct tag *tag,
+		   struct flow *flow)
+{
+	struct sandbox *sandbox = sandbox_find(tag->cgroup);
+	__u32 generation = sandbox ? sandbox->generation : 0;
+	__u64 name;
+
+	if (!sandbox || tag->generation == generation || !*(volatile __u16 *)&socket->dst_port)
+		return;
+	*flow = (struct flow){ .action = ACTION_SEND, .review = true };
+	flow_of_socket(address_of(socket), flow);
+	name = address_of(bpf_sk_storage_get(&socket_names, socket, NULL, 0));
+	flow->name = endpoint_equal(&flow->peer, &tag->peer) ? name : 0;
+	if (flow->peer.protocol != KEY_TCP) {
+		tag->watched = 1;
+		if (rule_allows(tag->cgroup, flow))
+			tag->peer = flow->peer;
+		else
+			tag->peer.port = 0;
+	} else {
+		find_receiver(skb, tag->cgroup, flow);
+		if (flow->owner == OWNER_SELF)
+			tag->cut = 0;
+		else if (tag->role == SOCKET_CALLED ||
+			 (tag->role == SOCKET_PLAIN && has_listener(skb, tag->cgroup, flow)))
+			tag->cut = judge_inbound(tag->cgroup, flow) != 0;
+		else
+			tag->cut = judge_outbound(tag->cgroup, flow) != 0;
+	}
+	tag->generation = generation;
+}
+
+/* Whether the packet is of the connection that a rule of this policy allowed the socket. */
+INLINE bool is_kept_peer(const struct tag *tag, const struct flow *flow)
+{
+	struct sandbox *sandbox = sandbox_find(tag->cgroup);
+
+	return sandbox && tag->generation == sandbox->generation && tag->peer.port &&
+	       endpoint_equal(&flow->peer, &tag->peer);
+}
+
+/* The gate sees only a port, and the log wants a process. */
+__noinline int note_asker(__u64 cgroup, const struct flow *flow)
+{
+	__u64 task = bpf_get_current_task();
+	struct asker_key key = { .cgroup = cgroup };
+	struct asker asker;
+
+	if (!flow || !task_is_inside(task, cgroup))
+		return 0;
+	key.port = flow->local.port;
+	key.index = gate_index(&flow->peer);
+	asker.pid = PEEK(task_struct, task, tgid);
+	asker.ppid = PEEK(task_struct, task, real_parent, tgid);
+	asker.uid = PEEK(task_struct, task, real_cred, uid.val);
+	bpf_map_update_elem(&askers, &key, &asker, BPF_ANY);
+	return 0;
+}
+
+/* A workload that stood in for its resolver could grant itself any address. */
+__noinline int reaches_sandbox(struct __sk_buff *skb, __u64 cgroup, const struct flow *flow)
+{
+	return !flow || (skb->ifindex == LOOPBACK_INDEX &&
+			 owner_at(skb, cgroup, &flow->local, &flow->peer) == OWNER_SELF);
+}
+
+SEC("cgroup_skb/egress")
+int net_egress(struct __sk_buff *skb)
+{
+	enum hold hold = socket_hold(skb);
+	struct packet packet = {};
+	struct flow flow = {};
+	struct bpf_sock *socket;
+	struct tag *tag;
+	int error, readable;
+
+	if (hold == HOLD_NONE)
+		return PASS;
+	readable = packet_read(skb, &packet);
+	if (hold == HOLD_SETTLED && readable && packet.to.protocol == KEY_TCP && !packet.options &&
+	    !packet.opening)
+		return PASS;
+	socket = socket_of(skb);
+	tag = socket ? bpf_sk_storage_get(&tags, socket, NULL, 0) : NULL;
+	if (!tag)
+		return DROP;
+	if (tag->role < SOCKET_GATE)
+		review(skb, socket, tag, &flow);
+	if (!readable)
+		return job_missing(tag->cgroup, ACTION_SEND) ? DROP : PASS;
+	flow = (struct flow){ .local = packet.from, .peer = packet.to, .action = ACTION_SEND };
+	if (tag->role == SOCKET_UPSTREAM)
+		return reaches_sandbox(skb, tag->cgroup, &flow) ? DROP : PASS;
+	if (packet.options)
+		return refuse_flow(tag->cgroup, &flow, RULE_SOURCE_ROUTE, 0) ? DROP : PASS;
+	if (flow.peer.protocol == KEY_TCP && tag->cut)
+		return packet.reset ? PASS : DROP;
+	if (flow.peer.protocol == KEY_TCP && !packet.opening)
+		return PASS;
+	/* Judged at connect, unless NAT has turned it, perhaps to the sandbox's own listener. */
+	if (flow.peer.protocol == KEY_TCP && !tag->watched &&
+	    endpoint_equal(&flow.peer, &tag->peer))
+		return PASS;
+	if (flow.peer.protocol == KEY_ICMP)
+		return judge_outbound(tag->cgroup, &flow) ? DROP : PASS;
+	if (skb->ifindex == LOOPBACK_INDEX && passes_for_outsider(skb, tag->cgroup, &flow))
+		return refuse_flow(tag->cgroup, &flow, RULE_SHARED_PORT, 0) ? DROP : PASS;
+	if (!tag->watched || (flow.peer.protocol == KEY_UDP && is_kept_peer(tag, &flow)))
+		return PASS;
+	/* A socket that is bound to a device sends through it even to a loopback address. */
+	if (skb->ifindex == LOOPBACK_INDEX)
+		find_receiver(skb, tag->cgroup, &flow);
+	if (flow.owner == OWNER_SELF && flow.peer.port == *gate_port_of(tag, &flow.peer)) {
+		note_asker(tag->cgroup, &flow);
+		return PASS;
+	}
+	/* The connection was recorded when it was asked for, and with no listener it is reset. */
+	if (flow.peer.protocol == KEY_TCP && flow.owner != OWNER_OTHER)
+		return PASS;
+	error = judge_outbound(tag->cgroup, &flow);
+	/* Only a connected socket ever learns that nobody was there. */
+	if (error == ECONNREFUSED && socket->state != BPF_TCP_ESTABLISHED)
+		return DROP_UNSEEN;
+	return error ? DROP : PASS;
+}
+
+INLINE bool is_connection(const struct bpf_sock *socket)
+{
+	return socket->type == SOCK_STREAM && socket->state != BPF_TCP_LISTEN;
+}
+
+SEC("cgroup_skb/ingress")
+int net_ingress(struct __sk_buff *skb)
+{
+	enum hold hold = socket_hold(skb);
+	struct bpf_sock *socket = hold == HOLD_NONE ? NULL : socket_of(skb);
+	struct packet packet = {};
+	struct flow flow = {};
+	struct tag *tag;
+
+	if (!socket || (hold == HOLD_SETTLED && is_connection(socket)))
+		return PASS;
+	tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
+	if (!tag)
+		return DROP;
+	if (tag->role == SOCKET_UPSTREAM)
+		return PASS;
+	if (tag->role != SOCKET_GATE)
+		review(skb, socket, tag, &flow);
+	if (!packet_read(skb, &packet))
+		return job_missing(tag->cgroup, ACTION_ACCEPT) ? DROP : PASS;
+	if (is_connection(socket))
+		return tag->cut && !packet.reset ? DROP : PASS;
+	/* Only audit mode has raw sockets, and it recorded them. */
+	if (socket->type != SOCK_STREAM && socket->type != SOCK_DGRAM)
+		return PASS;
+	flow = (struct flow){ .local = packet.to, .peer = packet.from, .action = ACTION_ACCEPT };
+	flow.asked = tag->asked;
+	if (packet.options)
+		return refuse_flow(tag->cgroup, &flow, RULE_SOURCE_ROUTE, 0) ? DROP : PASS;
+	if (flow.peer.protocol == KEY_TCP && !packet.opening)
+		return PASS;
+	/* A ping socket gets any echo reply that bears its number, asked for or not. */
+	if (flow.peer.protocol == KEY_ICMP && rule_allows(tag->cgroup, &flow))
+		return PASS;
+	if (flow.peer.protocol == KEY_ICMP)
+		return refuse_flow(tag->cgroup, &flow, RULE_DEFAULT, RULING_QUIET) ? DROP : PASS;
+	if (skb->ifindex == LOOPBACK_INDEX)
+		find_sender(skb, tag->cgroup, &flow);
+	if (tag->role == SOCKET_GATE)
+		return flow.owner == OWNER_SELF ? PASS : DROP;
+	/* Its connections start with a copy of this tag. */
+	if (flow.peer.protocol == KEY_TCP) {
+		tag->role = SOCKET_CALLED;
+		tag->cut = 0;
+	}
+	if (flow.owner == OWNER_SELF || (flow.peer.protocol == KEY_UDP && is_kept_peer(tag, &flow)))
+		return PASS;
+	return judge_inbound(tag->cgroup, &flow) ? DROP : PASS;
+}

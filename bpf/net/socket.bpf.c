@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Which sockets a sandbox may have, its Unix peers, and descriptors that it is sent. */
+#include "bpf/fs/file.h"
+#include "bpf/net/net.h"
+
+#define NETLINK_ROUTE 0
+#define NETLINK_AUDIT 9
+
+INLINE bool is_internet(int family)
+{
+	return family == AF_INET || family == AF_INET6;
+}
+
+/* The kinds whose traffic is judged, and routing netlink, which only a capability can write to. */
+INLINE bool is_governed(int family, int type, int protocol)
+{
+	if (family == AF_UNIX)
+		return true;
+	if (family == AF_NETLINK)
+		return protocol == NETLINK_ROUTE;
+	if (!is_internet(family))
+		return false;
+	if (type == SOCK_STREAM)
+		return protocol == 0 || protocol == IPPROTO_TCP;
+	return type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP ||
+				      protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6);
+}
+
+/*
+ * Programs try these unasked, and do without where a kernel answers that it has none: runtimes try
+ * MPTCP, and `su` and `useradd` the audit socket. Any other error stops them.
+ */
+INLINE bool is_optional(int family, int type, int protocol)
+{
+	if (family == AF_NETLINK)
+		return protocol == NETLINK_AUDIT;
+	return is_internet(family) && type == SOCK_STREAM && protocol == IPPROTO_MPTCP;
+}
+
+/* Returns 0 or the errno. */
+INLINE int judge_kind(__u64 cgroup, int family, int type, int protocol)
+{
+	struct decision decision = {
+		.action = ACTION_SOCKET,
+		.rule = RULE_PROTOCOL,
+		.numbers = { family, type, protocol },
+	};
+
+	if (is_governed(family, type, protocol))
+		return 0;
+	if (!is_optional(family, type, protocol))
+		return decide(cgroup, &decision) ? EPERM : 0;
+	decision.flags = RULING_QUIET;
+	return decide(cgroup, &decision) ? EPROTONOSUPPORT : 0;
+}
+
+SEC("lsm/socket_create")
+int BPF_PROG(socket_create, int family, int type, int protocol, int kernel)
+{
+	struct sandbox *sandbox = kernel ? NULL : current_sandbox();
+
+	return sandbox ? hook_errno(judge_kind(sandbox->cgroup, family, type, protocol)) : 0;
+}
+
+/* Returns whether the socket may be made. */
+SEC("cgroup/sock_create")
+int socket_tag(struct bpf_sock *socket)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct tag *tag;
+
+	if (!sandbox)
+		return true;
+	tag = socket_claim(socket, sandbox->cgroup);
+	if (!tag)
+		return !job_missing(sandbox->cgroup, ACTION_SOCKET);
+	tag->generation = sandbox->generation;
+	return true;
+}
+
+/*
+ * An fmod_ret program cannot tag a socket. One that runs just before it does, and leaves the
+ * socket's address here. Nothing preempts the two, or the method would not be in use.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} claimed SEC(".maps");
+
+INLINE __u64 *last_claimed(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&claimed, &zero);
+}
+
+INLINE bool is_last_claimed(const struct sock *sock)
+{
+	__u64 *last = last_claimed();
+
+	return last && *last == address_of(sock);
+}
+
+INLINE struct sandbox *sandbox_using(const struct sock *sock)
+{
+	return sock && is_internet(sock->__sk_common.skc_family) ? current_sandbox() : NULL;
+}
+
+SEC("fentry/security_socket_listen")
+int BPF_PROG(listen_claim, struct socket *socket)
+{
+	struct sock *sock = socket->sk;
+	struct sandbox *sandbox = sandbox_using(sock);
+	__u64 *last = last_claimed();
+
+	if (sandbox && last)
+		*last = socket_claim(sock, sandbox->cgroup) ? address_of(sock) : 0;
+	return 0;
+}
+
+/* An outsider's socket that the sandbox listens on comes under network.listen like its own. */
+SEC("lsm/socket_listen")
+int BPF_PROG(socket_listen, struct socket *socket)
+{
+	struct sock *sock = socket->sk;
+	struct sandbox *sandbox = sandbox_using(sock);
+
+	if (!sandbox ||
+	    (setup.tracing ? is_last_claimed(sock) : socket_claim(sock, sandbox->cgroup) != NULL))
+		return 0;
+	return job_missing(sandbox->cgroup, ACTION_BIND) ? -EPERM : 0;
+}
+
+/* The packet programs judge every echo, but the kernel tells no ICMPv6 sender of their denial. */
+SEC("lsm/socket_sendmsg")
+int BPF_PROG(socket_echo6, struct socket *socket, struct msghdr *message)
+{
+	struct sock *sock = socket->sk;
+	struct flow flow = { .action = ACTION_SEND };
+	struct sockaddr_in6 *named;
+	struct sandbox *sandbox;
+
+	if (!sock || sock->sk_protocol != IPPROTO_ICMPV6)
+		return 0;
+	sandbox = current_sandbox();
+	if (!sandbox || sandbox->audit)
+		return 0;
+	flow_of_socket(address_of(sock), &flow);
+	named = (void *)POINTER(msghdr, message, msg_name);
+	if (named)
+		bpf_core_read(flow.peer.address, sizeof(flow.peer.address), &named->sin6_addr);
+	flow.peer.port = flow.local.port = 0;
+	endpoint_settle(&flow.peer);
+	if (rule_allows(sandbox->cgroup, &flow))
+		return 0;
+	return judge_outbound(sandbox->cgroup, &flow) ? -EPERM : 0;
+}
+
+INLINE void rule_abstract(struct job *job, __u64 address)
+{
+	/* The name's leading NUL gives way to the kind of key, and then to "@" for the event. */
+	__u32 size = PEEK(unix_address, address, len) - sizeof(short);
+	char *text = &job->text[MASKED(PATH_LIMIT - size, PATH_MASK)];
+
+	job->start = PATH_LIMIT - size;
+	bpf_probe_read_kernel(text, MASKED(size, 127),
+			      (void *)(address + OFFSET(unix_address, name) + sizeof(short)));
+	*text = KEY_UNIX_ABSTRACT;
+	job_match(job, true, false);
+	job_rule(job, 0);
+	*text = '@';
+}
+
+__noinline int judge_unix(__u64 cgroup, __u64 peer, __u32 action, __u32 own)
+{
+	__u64 address = POINTER(unix_sock, peer, addr),
+	      dentry = POINTER(unix_sock, peer, path.dentry);
+	struct job *job;
+
+	/* A socket with no name is one end of a pair, and the sandbox was given the other. */
+	if (!address)
+		return 0;
+	job = job_begin(cgroup, action);
+	if (!job)
+		return job_missing(cgroup, action);
+	/* The socket's own mount is its maker's, which may be of another namespace. */
+	if (dentry)
+		path_rule_anywhere(job, dentry, ACCESS_UNIX, false);
+	else
+		rule_abstract(job, address);
+	if (own)
+		job_set(job, RULE_OWN_SOCKET, RULING_ALLOW);
+	if (action == ACTION_SEND)
+		job->record = AUDIT_FIRST;
+	return job_end(job);
+}
+
+INLINE int hook_unix(struct sock *peer, enum action action)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	if (!sandbox || !peer)
+		return 0;
+	return judge_unix(sandbox->cgroup, address_of(peer), action,
+			  socket_made_inside(address_of(peer), sandbox->cgroup))
+		       ? -EPERM
+		       : 0;
+}
+
+SEC("lsm/unix_stream_connect")
+int BPF_PROG(unix_connect, struct sock *sock, struct sock *listener)
+{
+	return hook_unix(listener, ACTION_CONNECT);
+}
+
+SEC("lsm/unix_may_send")
+int BPF_PROG(unix_send, struct socket *socket, struct socket *peer)
+{
+	return hook_unix(peer->sk, ACTION_SEND);
+}
+
+/* An outsider's socket is let in if the sandbox could have made the like itself. */
+__noinline int judge_received_socket(__u64 cgroup, __u64 sock, __u32 claimable)
+{
+	int family = PEEK(sock, sock, __sk_common.skc_family),
+	    protocol = PEEK(sock, sock, sk_protocol);
+	struct flow flow = { .action = ACTION_CONNECT };
+
+	if (judge_kind(cgroup, family, PEEK(sock, sock, sk_type), protocol))
+		return 1;
+	if (!is_internet(family))
+		return 0;
+	flow_of_socket(sock, &flow);
+	/* Any other may hold datagrams or connections that nobody judged. */
+	if (protocol != IPPROTO_TCP || !flow.peer.port || !claimable)
+		return refuse_flow(cgroup, &flow, RULE_CANNOT_JUDGE, 0);
+	return judge_outbound(cgroup, &flow);
+}
+
+/*
+ * Only its own tag lets a sandbox's reload cut a connection. This makes sure of the memory with a
+ * blank one, which is as good as none to an outsider whose socket is then refused.
+ */
+INLINE bool can_claim(struct sock *sock, __u64 cgroup)
+{
+	return is_internet(sock->__sk_common.skc_family) && sock->__sk_common.skc_dport &&
+	       claimable_tag(sock, cgroup);
+}
+
+SEC("fentry/security_file_receive")
+int BPF_PROG(receive_prepare, struct file *file)
+{
+	struct socket *socket = bpf_sock_from_file(file);
+	struct sock *sock = socket ? socket->sk : NULL;
+	struct sandbox *sandbox = sandbox_using(sock);
+	__u64 *last = last_claimed();
+
+	if (sandbox && last)
+		*last = can_claim(sock, sandbox->cgroup) ? address_of(sock) : 0;
+	return 0;
+}
+
+INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
+{
+	__u64 address = address_of(sock);
+	int family = sock->__sk_common.skc_family;
+
+	if (socket_made_inside(address, cgroup))
+		return false;
+	/* A server's end of a connection has its listener's name. */
+	if (family == AF_UNIX)
+		return judge_unix(cgroup, POINTER(unix_sock, address, peer), ACTION_CONNECT, false);
+	if (judge_received_socket(cgroup, address,
+				  setup.tracing ? is_last_claimed(sock) : can_claim(sock, cgroup)))
+		return true;
+	if (is_internet(family) && !setup.tracing)
+		socket_claim(sock, cgroup);
+	return false;
+}
+
+SEC("lsm/file_receive")
+int BPF_PROG(file_receive, struct file *file)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u32 how = (file->f_mode & FMODE_READ ? OPEN_READ : 0) |
+		    (file->f_mode & FMODE_WRITE ? OPEN_WRITE : 0);
+	struct socket *socket;
+
+	if (!sandbox || !how)
+		return 0;
+	socket = bpf_sock_from_file(file);
+	if (socket) {
+		struct sock *sock = socket->sk;
+
+		return hook_errno(sock && refuse_socket(sandbox->cgroup, sock) ? EPERM : 0);
+	}
+	if (mount_is_internal(address_of(file->f_path.mnt)))
+		return 0;
+	return judge_received(sandbox->cgroup, address_of(file->f_path.dentry), how) ? -EACCES : 0;
+}
+
+SEC("fexit/security_file_receive")
+int BPF_PROG(receive_claim, struct file *file, int error)
+{
+	struct socket *socket = error ? NULL : bpf_sock_from_file(file);
+	struct sock *sock = socket ? socket->sk : NULL;
+	struct sandbox *sandbox = sandbox_using(sock);
+
+	if (sandbox && !socket_made_inside(address_of(sock), sandbox->cgroup))
+		socket_claim(sock, sandbox->cgroup);
+	return 0;
+}

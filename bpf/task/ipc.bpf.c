@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * System V objects and POSIX message queues. A sandbox may use those that it made, whichever
+ * namespace it has joined.
+ */
+#include "bpf/core/job.h"
+#include "bpf/task/process.h"
+
+#define IPC_OBJECT_LIMIT 4096
+
+/* The sandbox that made an object, for as long as the object lives. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16 * IPC_OBJECT_LIMIT);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, __u64);
+	__type(value, __u64);
+} ipc_makers SEC(".maps");
+
+/* The sandbox that made a POSIX queue, by its dentry, which lives as long as the queue. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, __u64);
+	__type(value, __u64);
+} queue_makers SEC(".maps");
+
+INLINE int hook_make(struct kern_ipc_perm *object)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u64 key = address_of(object);
+
+	if (!sandbox)
+		return 0;
+	if (sandbox->ipc_objects >= IPC_OBJECT_LIMIT ||
+	    bpf_map_update_elem(&ipc_makers, &key, &sandbox->cgroup, BPF_ANY) != 0)
+		return job_missing(sandbox->cgroup, ACTION_IPC) ? -ENOSPC : 0;
+	__sync_fetch_and_add(&sandbox->ipc_objects, 1);
+	return 0;
+}
+
+INLINE int hook_free(struct kern_ipc_perm *object)
+{
+	__u64 key = address_of(object);
+	__u64 *maker = bpf_map_lookup_elem(&ipc_makers, &key);
+	struct sandbox *sandbox;
+
+	if (!maker)
+		return 0;
+	sandbox = sandbox_find(*maker);
+	if (sandbox && sandbox->ipc_objects)
+		__sync_fetch_and_add(&sandbox->ipc_objects, -1);
+	bpf_map_delete_elem(&ipc_makers, &key);
+	return 0;
+}
+
+/* Calls about the namespace as a whole have no object. */
+INLINE int hook_use(struct kern_ipc_perm *object)
+{
+	struct decision decision = { .action = ACTION_IPC, .rule = RULE_FOREIGN_PROCESS };
+	struct sandbox *sandbox = current_sandbox();
+	__u64 key = address_of(object), *maker;
+
+	if (!sandbox || !key)
+		return 0;
+	maker = bpf_map_lookup_elem(&ipc_makers, &key);
+	if (maker && *maker == sandbox->cgroup)
+		return 0;
+	decision.numbers[0] = PEEK(kern_ipc_perm, key, id);
+	return decide(sandbox->cgroup, &decision) ? -EPERM : 0;
+}
+
+#define IPC_PROGRAM(name, hook, judge)                                                             \
+	SEC("lsm/" hook)                                                                           \
+	int BPF_PROG(name, struct kern_ipc_perm *object)                                           \
+	{                                                                                          \
+		return judge(object);                                                              \
+	}
+
+IPC_PROGRAM(ipc_queue_make, "msg_queue_alloc_security", hook_make)
+IPC_PROGRAM(ipc_memory_make, "shm_alloc_security", hook_make)
+IPC_PROGRAM(ipc_set_make, "sem_alloc_security", hook_make)
+IPC_PROGRAM(ipc_queue_free, "msg_queue_free_security", hook_free)
+IPC_PROGRAM(ipc_memory_free, "shm_free_security", hook_free)
+IPC_PROGRAM(ipc_set_free, "sem_free_security", hook_free)
+/* The kernel turns this one's refusal into EACCES. An owner's control calls do not pass it. */
+IPC_PROGRAM(ipc_use, "ipc_permission", hook_use)
+IPC_PROGRAM(ipc_queue_ctl, "msg_queue_msgctl", hook_use)
+IPC_PROGRAM(ipc_memory_ctl, "shm_shmctl", hook_use)
+IPC_PROGRAM(ipc_set_ctl, "sem_semctl", hook_use)
+
+__noinline int queue_is_own(__u64 cgroup, __u64 dentry)
+{
+	__u64 key = dentry;
+	__u64 *maker = bpf_map_lookup_elem(&queue_makers, &key);
+
+	return maker && *maker == cgroup;
+}
+
+/* Outsiders clear the entry, since their queue may lie at the address of one that has gone. */
+SEC("lsm/inode_create")
+int BPF_PROG(queue_make, struct inode *dir, struct dentry *dentry)
+{
+	__u64 key = address_of(dentry);
+	struct sandbox *sandbox;
+
+	if (dir->i_sb->s_magic != MQUEUE_MAGIC)
+		return 0;
+	sandbox = current_sandbox();
+	if (!sandbox || bpf_map_update_elem(&queue_makers, &key, &sandbox->cgroup, BPF_ANY) != 0)
+		bpf_map_delete_elem(&queue_makers, &key);
+	return 0;
+}
+
+/* mq_unlink(3) passes no path hook. */
+SEC("lsm/inode_unlink")
+int BPF_PROG(queue_remove, struct inode *dir, struct dentry *dentry)
+{
+	struct sandbox *sandbox = dir->i_sb->s_magic == MQUEUE_MAGIC ? current_sandbox() : NULL;
+
+	return sandbox && judge_queue(sandbox->cgroup, address_of(dentry)) ? -EACCES : 0;
+}

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Reaching other processes, and leaving the cgroup. */
+#include <linux/capability.h>
+#include <linux/sched.h>
+
+#include "bpf/core/job.h"
+#include "bpf/task/process.h"
+#include "bpf/core/syscall.h"
+
+#define CLONE_NEW_OTHER                                                                            \
+	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET)
+
+__noinline int judge_reach(__u64 cgroup, __u64 task, __u32 action, __u32 flags, __u32 signal)
+{
+	struct decision decision = {
+		.action = action,
+		.rule = RULE_FOREIGN_PROCESS,
+		.flags = flags,
+		.numbers = { PEEK(task_struct, task, tgid), signal },
+	};
+
+	if (task_is_inside(task, cgroup))
+		return 0;
+	if (task_is_bailiff(task))
+		decision.flags |= RULING_FIRM;
+	return decide(cgroup, &decision);
+}
+
+INLINE int hook_reach(struct task_struct *task, enum action action, __u32 flags)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	return sandbox && judge_reach(sandbox->cgroup, address_of(task), action, flags, 0) ? -EPERM
+											   : 0;
+}
+
+SEC("lsm/task_kill")
+int BPF_PROG(task_signal, struct task_struct *task, void *info, int signal,
+	     const struct cred *sender)
+{
+	/*
+	 * A driver that names a sender runs on whichever task it has interrupted. Newer verifiers
+	 * take a hook's pointers never to be NULL, and drop the code that would run if one were.
+	 */
+	struct sandbox *sandbox = address_of(sender) ? NULL : current_sandbox();
+	struct call call;
+	bool quiet;
+
+	if (!sandbox)
+		return 0;
+	/* Signal 0 only asks, and `kill 0` means "my own jobs", whoever else shares the group. */
+	call_read(&call);
+	quiet = !signal || (call_is(&call, CALL_KILL) && (int)call.args[0] == 0);
+	return judge_reach(sandbox->cgroup, address_of(task), ACTION_SIGNAL,
+			   quiet ? RULING_QUIET : 0, signal)
+		       ? -EPERM
+		       : 0;
+}
+
+/* Also guards a process's memory, descriptors, root and namespaces, in /proc and by pidfd. */
+SEC("lsm/ptrace_access_check")
+int BPF_PROG(task_ptrace, struct task_struct *task, unsigned int mode)
+{
+	bool scan = (mode & (PTRACE_MODE_FSCREDS | PTRACE_MODE_ATTACH)) == PTRACE_MODE_FSCREDS;
+
+	return hook_reach(task, ACTION_PTRACE, scan ? RULING_QUIET : 0);
+}
+
+SEC("lsm/ptrace_traceme")
+int BPF_PROG(task_traceme, struct task_struct *parent)
+{
+	return hook_reach(parent, ACTION_PTRACE, 0);
+}
+
+SEC("lsm/task_setnice")
+int BPF_PROG(task_nice, struct task_struct *task)
+{
+	return hook_reach(task, ACTION_SCHEDULE, 0);
+}
+
+SEC("lsm/task_setioprio")
+int BPF_PROG(task_ioprio, struct task_struct *task)
+{
+	return hook_reach(task, ACTION_SCHEDULE, 0);
+}
+
+SEC("lsm/task_setscheduler")
+int BPF_PROG(task_scheduler, struct task_struct *task)
+{
+	return hook_reach(task, ACTION_SCHEDULE, 0);
+}
+
+SEC("lsm/task_setrlimit")
+int BPF_PROG(task_limit, struct task_struct *task)
+{
+	return hook_reach(task, ACTION_LIMIT, 0);
+}
+
+/* With CAP_PERFMON the kernel lets any process be sampled, its stack and registers included. */
+SEC("lsm/perf_event_alloc")
+int BPF_PROG(task_sample, struct perf_event *event)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u64 task = POINTER(perf_event, event, hw.target);
+	struct call call;
+
+	/* A fork makes events too, for a child that has no cgroup yet. */
+	call_read(&call);
+	if (!sandbox || !call_is(&call, CALL_PERF_EVENT_OPEN))
+		return 0;
+	if (task)
+		return judge_reach(sandbox->cgroup, task, ACTION_PTRACE, 0, 0) ? -EPERM : 0;
+	return judge_capability(sandbox, 0, CAP_SYS_ADMIN, false) ? -EPERM : 0;
+}
+
+SEC("lsm/task_alloc")
+int BPF_PROG(task_clone, struct task_struct *task, unsigned long flags)
+{
+	struct decision leave = { .action = ACTION_CGROUP,
+				  .rule = RULE_CGROUP,
+				  .flags = RULING_FIRM };
+	struct sandbox *sandbox;
+
+	if (!(flags & (CLONE_INTO_CGROUP | CLONE_NEW_OTHER | CLONE_NEWTIME)))
+		return 0;
+	sandbox = current_sandbox();
+	if (!sandbox)
+		return 0;
+	if (flags & CLONE_INTO_CGROUP)
+		return decide(sandbox->cgroup, &leave) ? -EPERM : 0;
+	return decide_weakening(sandbox, WEAK_NAMESPACES) ? -EPERM : 0;
+}

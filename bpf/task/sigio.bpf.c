@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Signals about a file, which the kernel sends to its owner long after the call that set that. */
+#include <linux/fcntl.h>
+
+#include "bpf/task/process.h"
+
+#define SIGIO 29
+#define SIGNAL_FILE_LIMIT 1024
+
+struct signal_owner {
+	__u64 cgroup;
+	__u64 inode;  /* tells the file from a later one at its address */
+	__u64 thread; /* the only one that has claimed it, or 0 */
+};
+
+/*
+ * The sandbox that set a file's owner. A standard stream's entry outlives the sandbox. Entries
+ * outlive their files too, until they are swept: a hook on every close would cost outsiders more
+ * than all the others. Meanwhile whoever gives a later file an owner replaces the entry.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16 * SIGNAL_FILE_LIMIT);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, __u64);
+	__type(value, struct signal_owner);
+} signal_owners SEC(".maps");
+
+__noinline int forget_signal_owner(__u64 file)
+{
+	__u64 key = file;
+	struct signal_owner *known = bpf_map_lookup_elem(&signal_owners, &key);
+	struct sandbox *sandbox = known ? sandbox_find(known->cgroup) : NULL;
+
+	if (known && bpf_map_delete_elem(&signal_owners, &key) == 0 && sandbox &&
+	    sandbox->signal_files)
+		__sync_fetch_and_add(&sandbox->signal_files, -1);
+	return 0;
+}
+
+INLINE bool is_open(__u64 file)
+{
+	if (bpf_core_field_exists(((struct file *)0)->f_ref))
+		return PEEK(file, file, f_ref.refcnt.counter) >= 0; /* it counts from -1 */
+	return PEEK(file___before_6_13, file, f_count.counter) > 0;
+}
+
+INLINE bool has_owner(__u64 file)
+{
+	if (bpf_core_field_exists(((struct fown_struct *)0)->file))
+		return POINTER(file, file, f_owner, pid);
+	return POINTER(file___before_6_12, file, f_owner.pid);
+}
+
+/*
+ * A closed file can signal until the kernel gets to release it, which a workload can put off. Its
+ * dentry goes last. Without `fasync` only a lease signals, and that sets the flag. A freed file
+ * whose dentry others hold passes for one that can signal, until its memory is reused.
+ */
+INLINE bool is_silent(__u64 file, __u64 inode)
+{
+	__u64 dentry = POINTER(file, file, f_path.dentry);
+
+	return PEEK(dentry, dentry, d_lockref.count) <= 0 ||
+	       POINTER(dentry, dentry, d_inode) != inode ||
+	       (!POINTER(file, file, f_op, fasync) && !(PEEK(file, file, f_flags) & FASYNC));
+}
+
+/*
+ * A later file may have the inode too, and then lacks only an owner. So does one that is about to
+ * get its owner, and only the thread that claimed it knows that its call is over.
+ */
+INLINE bool is_stale(__u64 file)
+{
+	struct signal_owner *owner = bpf_map_lookup_elem(&signal_owners, &file);
+
+	return owner && (POINTER(file, file, f_inode) != owner->inode ||
+			 (!is_open(file) && is_silent(file, owner->inode)) ||
+			 (owner->thread == bpf_get_current_pid_tgid() && !has_owner(file)));
+}
+
+/* A new file may get the address at any moment, so the entry in doubt is announced first. */
+static long sweep_owner(void *map, __u64 *key, struct signal_owner *owner, void *context)
+{
+	struct host *state = host_state();
+	__u64 file = *key;
+
+	if (!state || __sync_val_compare_and_swap(&state->sweeping, 0, file))
+		return 1;
+	if (is_stale(file))
+		forget_signal_owner(file);
+	__sync_lock_test_and_set(&state->sweeping, 0);
+	return 0;
+}
+
+SEC("syscall")
+int sweep(void *unused)
+{
+	bpf_for_each_map_elem(&signal_owners, sweep_owner, NULL, 0);
+	return 0;
+}
+
+/* Returns whether the file's entry is this sandbox's from now on. */
+__noinline int claim_signals(__u64 cgroup, __u64 file, __u32 limit)
+{
+	struct signal_owner owner = { cgroup, POINTER(file, file, f_inode),
+				      bpf_get_current_pid_tgid() };
+	struct sandbox *sandbox = sandbox_find(cgroup);
+	__u64 key = file;
+	struct signal_owner *known = bpf_map_lookup_elem(&signal_owners, &key);
+	struct sandbox *earlier = known ? sandbox_find(known->cgroup) : NULL;
+	bool same = known && known->cgroup == cgroup && known->inode == owner.inode;
+	struct host *state = host_state();
+
+	if (!sandbox || !state)
+		return false;
+	if (!same || known->thread != owner.thread) {
+		if (same)
+			owner.thread = 0;
+		if ((earlier != sandbox && sandbox->signal_files >= limit) ||
+		    bpf_map_update_elem(&signal_owners, &key, &owner,
+					known ? BPF_ANY : BPF_NOEXIST) != 0)
+			return false;
+		if (earlier && earlier->signal_files)
+			__sync_fetch_and_add(&earlier->signal_files, -1);
+		__sync_fetch_and_add(&sandbox->signal_files, 1);
+	}
+	/* A sweep that saw the old entry has either announced it still, or removed the new one. */
+	return __sync_val_compare_and_swap(&state->sweeping, 0, 0) != file &&
+	       bpf_map_lookup_elem(&signal_owners, &key);
+}
+
+__noinline int note_signal_owner(__u64 cgroup, __u64 file)
+{
+	if (claim_signals(cgroup, file, SIGNAL_FILE_LIMIT))
+		return 0;
+	bpf_for_each_map_elem(&signal_owners, sweep_owner, NULL, 0);
+	return !claim_signals(cgroup, file, SIGNAL_FILE_LIMIT) &&
+	       job_missing(cgroup, ACTION_SIGNAL);
+}
+
+/* O_ASYNC makes a terminal's foreground group its owner. A lease's owner is the caller. */
+SEC("lsm/file_fcntl")
+int BPF_PROG(signal_setup, struct file *file, unsigned int command, unsigned long argument)
+{
+	if (command != F_SETOWN && command != F_SETOWN_EX && command != F_SETSIG &&
+	    !(command == F_SETFL && argument & FASYNC))
+		return 0;
+	return hook_signal_owner(file);
+}
+
+/*
+ * Whoever sets the owner answers for the signals. This cannot refuse, so it has room to spare. Nor
+ * may it sweep: some kernels have yet to set the owner, and the call's own entry would look stale.
+ */
+SEC("lsm/file_set_fowner")
+int BPF_PROG(signal_owner, struct file *file)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u64 key = address_of(file);
+
+	if (!sandbox)
+		forget_signal_owner(key);
+	else
+		claim_signals(sandbox->cgroup, key, 2 * SIGNAL_FILE_LIMIT);
+	return 0;
+}
+
+SEC("lsm/file_send_sigiotask")
+int BPF_PROG(signal_io, struct task_struct *task, struct fown_struct *owner, int signal)
+{
+	struct signal_owner *known;
+	__u64 key;
+
+	if (bpf_core_field_exists(owner->file))
+		key = POINTER(fown_struct, owner, file);
+	else
+		key = address_of(owner) - OFFSET(file___before_6_12, f_owner);
+	known = bpf_map_lookup_elem(&signal_owners, &key);
+	if (!known)
+		return 0;
+	/* The sandbox has ended, or was detached, and so has no record to add to. */
+	if (!sandbox_find(known->cgroup))
+		return task_is_inside(address_of(task), known->cgroup) ? 0 : -EPERM;
+	return judge_reach(known->cgroup, address_of(task), ACTION_SIGNAL, 0,
+			   signal ? signal : SIGIO)
+		       ? -EPERM
+		       : 0;
+}
