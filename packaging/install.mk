@@ -4,6 +4,7 @@ BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+USERSDIR ?= $(PREFIX)/lib/sysusers.d
 BASHDIR ?= $(DATADIR)/bash-completion/completions
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
 DEB_REVISION ?= 1
@@ -16,9 +17,10 @@ FILLED = packaging/bailiff.service.in:$(UNITDIR)/bailiff.service \
 	packaging/man/bailiff-policy.5:$(MANDIR)/man5/bailiff-policy.5 \
 	packaging/completion/bailiff.bash:$(BASHDIR)/bailiff \
 	packaging/completion/bailiff.zsh:$(ZSHDIR)/_bailiff
-COPIED = schemas/policy.schema.json:$(DATADIR)/bailiff/policy.schema.json \
+COPIED = packaging/bailiff.sysusers:$(USERSDIR)/bailiff.conf \
+	schemas/policy.schema.json:$(DATADIR)/bailiff/policy.schema.json \
 	packaging/prometheus/alerts.yml:$(DATADIR)/bailiff/alerts.yml \
-	$(foreach page,README.md $(wildcard docs/*.* docs/examples/*.*),$(page):$(DATADIR)/doc/bailiff/$(page))
+	$(foreach page,README.md CHANGELOG.md $(wildcard docs/*.* docs/examples/*.*),$(page):$(DATADIR)/doc/bailiff/$(page))
 FILL = sed 's|@BINDIR@|$(BINDIR)|g; s|@DATADIR@|$(DATADIR)|g; s|@VERSION@|$(VERSION)|g; \
 	s|@POLICIES@|$(basename $(notdir $(POLICIES)))|g'
 
@@ -41,6 +43,9 @@ install: all ## Install under PREFIX (/usr/local), within DESTDIR if that is set
 		install -D -m 644 packaging/agent.yaml "$(SETTINGS)/agent.yaml" && \
 		install -d "$(SETTINGS)/policies"; \
 	fi
+	$(Q)if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ] && command -v systemd-sysusers >/dev/null; then \
+		systemd-sysusers "$(USERSDIR)/bailiff.conf"; \
+	fi
 	$(Q)[ -n "$(DESTDIR)" ] || echo "To start or upgrade the agent: systemctl daemon-reload;" \
 		"systemctl enable bailiff; systemctl restart bailiff"
 
@@ -51,7 +56,7 @@ uninstall: ## Remove what `make install` put there, but for the settings
 		fi; \
 		packaging/retire.sh "$(BINDIR)/bailiff"; \
 	fi
-	$(Q)set -e; for pair in $(FILLED) :$(BINDIR)/bailiff :$(BINDIR)/bailiff-oci-runtime \
+	$(Q)set -e; for pair in $(FILLED) $(COPIED) :$(BINDIR)/bailiff :$(BINDIR)/bailiff-oci-runtime \
 		:$(MANDIR)/man8/bailiff-oci-runtime.8; do rm -f "$(DESTDIR)$${pair#*:}"; done
 	$(Q)rm -rf "$(DESTDIR)$(DATADIR)/bailiff" "$(DESTDIR)$(DATADIR)/doc/bailiff"
 

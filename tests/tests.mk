@@ -103,6 +103,7 @@ fuzz-%: $(BUILD)/fuzz/%
 
 lint: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES))) ## Run the linters
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
+	$(Q)$(PYTHON) scripts/check_includes.py
 	$(Q)$(PYTHON) -m flake8
 	$(Q)$(PYTHON) -m mypy scripts docs/examples tests/guest demo/submission.py demo/server.py
 	$(Q)shellcheck $(SHELL_FILES)

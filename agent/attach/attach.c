@@ -3,19 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "event/fields.h"
-#include "secrets/variables.h"
-#include "event/started.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "kernel/host.h"
-#include "kernel/names.h"
-#include "policy/survey/visible_paths.h"
-#include "policy/load/recall.h"
-#include "host/cgroup.h"
-#include "host/process.h"
 #include "control/client.h"
 #include "control/start.h"
+#include "event/fields.h"
+#include "event/started.h"
+#include "host/cgroup.h"
+#include "host/process.h"
+#include "kernel/host.h"
+#include "kernel/names.h"
+#include "policy/load/recall.h"
+#include "policy/survey/visible_paths.h"
+#include "secrets/variables.h"
 
 #define ENVIRONMENT_LIMIT (8u << 20)
 #define UNMARKED "any from outside its cgroup escape the network rules until it is restarted"
@@ -190,8 +190,6 @@ static int load_for(const Bailiff__Response *found, struct policy_request reques
 	/* The true values come last, and so replace the masked ones. */
 	for (size_t i = 0; i < start->n_vars; i++)
 		VEC_PUSH(&vars, pair_text(start->vars[i]));
-	for (size_t i = 0; i < found->n_vars; i++)
-		VEC_PUSH(&vars, field_text(found->vars[i]));
 	list_earlier_files(start, &earlier);
 	request.earlier_files = earlier;
 	request.recorded_vars = &vars;

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "host/cgroup.h"
-#include "host/process.h"
 #include "attach/attach.h"
 #include "control/client.h"
 #include "control/start.h"
+#include "host/cgroup.h"
+#include "host/process.h"
 
 #define DEFAULT_CONTAINER_POLICY "container"
 

@@ -3,14 +3,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "secrets/redact.h"
-#include "secrets/variables.h"
+#include "attach/unit.h"
 #include "base/file.h"
 #include "bpf/include/abi.h"
-#include "policy/load/layers.h"
 #include "policy/compile/tables.h"
+#include "policy/load/layers.h"
 #include "policy/survey/walk.h"
-#include "attach/unit.h"
+#include "secrets/redact.h"
+#include "secrets/variables.h"
 
 static bool is_shipped(const char *file)
 {

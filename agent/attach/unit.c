@@ -10,8 +10,8 @@
 
 #include "base/file.h"
 #include "bpf/include/abi.h"
-#include "kernel/host.h"
 #include "host/process.h"
+#include "kernel/host.h"
 
 #define UNIT_DIR "/etc/systemd/system"
 #define DROP_IN "bailiff.conf"

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-
 static void append(struct error *err, const char *text)
 {
 	size_t used = strlen(err->text);

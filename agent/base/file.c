@@ -156,3 +156,10 @@ bool path_is_within(const char *path, const char *dir)
 {
 	return path_beneath(path, dir) != NULL;
 }
+
+static int open_directly(const char *path, int flags)
+{
+	return open(path, flags | O_CLOEXEC, 0600);
+}
+
+int (*open_privileged)(const char *path, int flags) = open_directly;

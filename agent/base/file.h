@@ -36,6 +36,11 @@ int write_all(int fd, const void *bytes, size_t size);
 int make_dirs(const char *path, mode_t mode, struct error *err);
 /* open(), but failing with ELOOP at a symlink in any component. The descriptor closes on exec. */
 int open_no_links(const char *path, int flags);
+/*
+ * open(), for a file that may be root's alone. A worker replaces this with a request to the agent.
+ * The descriptor closes on exec, and a new file is private.
+ */
+extern int (*open_privileged)(const char *path, int flags);
 /* Opens a regular file to read, as a process whose root is `root` would. -1 if there is none. */
 int open_in_root(const char *root, const char *path);
 /* With the current directory before it, if it is relative. The caller frees it. */

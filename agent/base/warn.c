@@ -33,4 +33,3 @@ void warn(const char *format, ...)
 	va_end(args);
 	error_print(&message);
 }
-

@@ -1,12 +1,12 @@
 #include <limits.h>
 #include <string.h>
 
-#include "cli/policy_options.h"
-#include "kernel/host.h"
-#include "host/process.h"
-#include "attach/unit.h"
 #include "attach/persist.h"
+#include "attach/unit.h"
+#include "cli/policy_options.h"
 #include "control/start.h"
+#include "host/process.h"
+#include "kernel/host.h"
 
 /* The one status of an ExecCondition= that fails its unit. Any other would skip it in silence. */
 #define UNIT_FAILURE 255

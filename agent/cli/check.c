@@ -4,9 +4,9 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/policy_options.h"
+#include "policy/compile/tables.h"
 #include "policy/lint/inspect.h"
 #include "policy/load/describe.h"
-#include "policy/compile/tables.h"
 
 struct options {
 	struct policy_request request;

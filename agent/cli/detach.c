@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "cli/cli.h"
 #include "attach/unit.h"
+#include "cli/cli.h"
 #include "control/client.h"
 
 static int detach_main(const struct command *self, int argc, char **argv)

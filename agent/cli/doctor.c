@@ -3,9 +3,9 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "control/client.h"
 #include "kernel/programs.h"
 #include "run/limits.h"
-#include "control/client.h"
 
 static void note(json_t *checks, const char *name, const struct error *problem, bool json)
 {

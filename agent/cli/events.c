@@ -3,16 +3,16 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "log/query/dropped.h"
-#include "log/query/filter.h"
-#include "log/store/index.h"
-#include "log/query/lookup.h"
-#include "event/render.h"
-#include "event/totals.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "cli/unreadable.h"
+#include "event/render.h"
+#include "event/totals.h"
+#include "log/query/dropped.h"
+#include "log/query/filter.h"
+#include "log/query/lookup.h"
+#include "log/store/index.h"
 #include "workers/export/ocsf.h"
 
 /* How long after its time a record may still reach the log. */

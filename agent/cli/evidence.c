@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "log/query/dropped.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "log/query/dropped.h"
 
 enum {
 	OPTION_OUT = 0x2000,

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
-#include "workers/export/process.h"
 #include "settings/settings.h"
+#include "workers/export/process.h"
 
 static int export_main(const struct command *self, int argc, char **argv)
 {
@@ -8,7 +8,6 @@ static int export_main(const struct command *self, int argc, char **argv)
 		{ "config", required_argument, NULL, 'c' },
 		{ "cursors", required_argument, NULL, 'C' },
 		{ "once", no_argument, NULL, 'o' },
-		{ "for-agent", no_argument, NULL, 'a' },
 		CLI_COMMON_OPTIONS,
 	};
 	AUTO(settings_clear) struct settings settings = { 0 };
@@ -24,10 +23,8 @@ static int export_main(const struct command *self, int argc, char **argv)
 			config = optarg;
 		else if (option == 'C')
 			export.cursor_dir = optarg;
-		else if (option == 'o')
-			export.once = true;
 		else
-			export.for_agent = true;
+			export.once = true;
 	}
 	if (optind < argc)
 		return cli_usage_error(self, "unexpected \"%s\"", argv[optind]);

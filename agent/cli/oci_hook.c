@@ -1,9 +1,9 @@
 #include <fcntl.h>
 
+#include "attach/containers.h"
 #include "base/file.h"
 #include "cli/policy_options.h"
 #include "settings/settings.h"
-#include "attach/containers.h"
 
 static int confine(struct policy_request *request, const char *config, struct error *err)
 {

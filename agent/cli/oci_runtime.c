@@ -2,11 +2,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "attach/containers.h"
 #include "base/file.h"
 #include "cli/cli.h"
 #include "control/client.h"
 #include "settings/settings.h"
-#include "attach/containers.h"
 
 struct wrapper {
 	struct strings hook; /* bailiff's path, and the hook's arguments */

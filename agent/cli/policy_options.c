@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "attach/attach.h"
+#include "base/text.h"
 
 #define LABEL_LIMIT 64
 #define LABEL_SIZE_LIMIT 1024

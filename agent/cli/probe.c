@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "event/render.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "event/render.h"
 #include "probe/probe.h"
 
 static size_t count(const struct trials *trials, const char *outcome)

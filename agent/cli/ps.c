@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "event/render.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "control/client.h"
+#include "event/render.h"
 
 #define COMMAND_WIDTH 60
 

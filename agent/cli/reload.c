@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "cli/policy_options.h"
 #include "attach/attach.h"
+#include "cli/policy_options.h"
 
 static int reload_main(const struct command *self, int argc, char **argv)
 {

@@ -2,15 +2,14 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/resident.h"
 #include "base/wait.h"
 #include "cli/policy_options.h"
 #include "cli/probe.h"
 #include "cli/result.h"
 #include "cli/run_notes.h"
-#include "policy/load/settings.h"
 #include "control/control.h"
 #include "control/table_cache.h"
+#include "policy/load/settings.h"
 
 enum {
 	OPTION_NAME = 0x2000,
@@ -142,8 +141,6 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	if (arguments->result)
 		inventory_take(policy, &result.before);
 	run_notes_before(policy, tables);
-	/* This process lasts as long as the workload, and compiling takes megabytes. */
-	resident_trim_heap();
 	request = (struct run_request){
 		.state_dir = cli_state_dir(),
 		.name = arguments->name ? arguments->name : "",

@@ -16,8 +16,8 @@
 #include "bpf/include/endpoint.h"
 #include "cli/policy_options.h"
 #include "policy/address.h"
-#include "policy/lint/suggest.h"
 #include "policy/compile/tables.h"
+#include "policy/lint/suggest.h"
 #include "policy/survey/walk.h"
 
 struct answer {

@@ -10,13 +10,13 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#include "event/fields.h"
 #include "base/build.h"
 #include "base/wait.h"
+#include "control/messages.h"
+#include "event/fields.h"
+#include "host/cgroup.h"
 #include "kernel/kernel.h"
 #include "kernel/programs.h"
-#include "host/cgroup.h"
-#include "control/messages.h"
 
 #define ANSWER_NOTICE_SECONDS 20
 #define ANSWER_WAIT_SECONDS 300

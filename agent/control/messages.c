@@ -9,15 +9,12 @@
 
 int messages_open(struct error *err)
 {
-	AUTO_CLOSE int fd = open(MESSAGES_FILE, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	int fd = open(MESSAGES_FILE, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 
-	if (fd < 0 || dup2(fd, STDERR_FILENO) < 0)
-		return fail_errno(err, "cannot write " MESSAGES_FILE);
-	error_show_times();
-	return 0;
+	return fd < 0 ? fail_errno(err, "cannot write " MESSAGES_FILE) : fd;
 }
 
-/* Copied and not renamed, since the export process has it open too. */
+/* Copied and not renamed, since the workers have it open too. */
 void messages_trim(void)
 {
 	AUTO_CLOSE int old = -1;

@@ -5,7 +5,7 @@
 
 #define MESSAGES_FILE RUN_DIR "/agent.log"
 
-/* Makes the file stderr. */
+/* Returns a descriptor that is to become stderr. */
 int messages_open(struct error *err);
 /* Moves a full file's text to MESSAGES_FILE.old. */
 void messages_trim(void);

@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "event/fields.h"
-#include "secrets/variables.h"
-#include "policy/load/describe.h"
-#include "host/process.h"
 #include "control/client.h"
 #include "control/digest_rules.h"
+#include "event/fields.h"
+#include "host/process.h"
 #include "policy/environment.h"
+#include "policy/load/describe.h"
+#include "secrets/variables.h"
 
 struct pairs {
 	Bailiff__Pair **items;

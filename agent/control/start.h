@@ -2,9 +2,9 @@
 #pragma once
 
 #include "bpf/include/abi.h"
+#include "control/control.h"
 #include "host/resolver_files.h"
 #include "policy/compile/tables.h"
-#include "control/control.h"
 
 #define ORIGIN_RUN "run"
 #define ORIGIN_ATTACH "attach"

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "kernel/programs.h"
-#include "host/cgroup.h"
 #include "control/client.h"
 #include "control/start.h"
 #include "control/table_cache.h"
+#include "host/cgroup.h"
+#include "kernel/programs.h"
 
 #define PATIENCE_MS 30000
 #define PAUSE_US 20000

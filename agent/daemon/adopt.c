@@ -1,17 +1,23 @@
-/* How a new agent takes over the sandboxes of the last one. */
+#include "daemon/adopt.h"
+
+#include <errno.h>
 #include <inttypes.h>
 
+#include "control/start.h"
+#include "daemon/attached.h"
+#include "daemon/ending.h"
+#include "daemon/log_worker.h"
+#include "daemon/net_worker.h"
+#include "daemon/saved.h"
 #include "event/fields.h"
-#include "workers/log/pending_repeats.h"
+#include "event/started.h"
 #include "host/cgroup.h"
 #include "host/process.h"
-#include "daemon/attached.h"
-#include "control/start.h"
 
 /* Any process that is in the network namespace that the sandbox started in, or 0. */
 static pid_t find_networked(const struct entry *entry)
 {
-	const Bailiff__SandboxStart *start = entry->live->start->start;
+	const Bailiff__SandboxStart *start = entry->start->start;
 	AUTO(pids_clear) struct pids pids = { 0 };
 	AUTO_FREE char *wanted = NULL;
 
@@ -26,47 +32,73 @@ static pid_t find_networked(const struct entry *entry)
 	return 0;
 }
 
-static void reopen_gate(struct entry *entry)
+/*
+ * The log is a worker's, so nothing in it may choose what the agent kills: a path is taken only for
+ * a cgroup that the kernel confines, or that lies among our own. Otherwise it is "".
+ */
+static char *trusted_path(const struct registry *registry, const Bailiff__SandboxStart *start)
 {
-	pid_t pid = find_networked(entry);
-	struct error err;
+	AUTO_FREE char *path = field_text(start->cgroup), *ours = NULL;
+	struct error ignored;
 
-	if (!pid || (registry_open_gate(entry, pid, &err) == 0 &&
-		     gate_configure(entry->gate, entry->live->start->start, "", &err) == 0))
-		return;
-	warn("%s cannot look names up: %s", entry->name, err.text);
-	if (entry->gate)
-		gate_close(TAKE(entry->gate), false);
+	if (cgroup_id(path) == start->cgroup_id &&
+	    kernel_find_sandbox(registry->kernel, start->cgroup_id, &(struct sandbox){ 0 }))
+		return TAKE(path);
+	if (cgroup_path(basename(path), &ours, &ignored) == 0 && strcmp(path, ours) == 0 &&
+	    strspn(basename(path), "0123456789abcdef") == SANDBOX_ID_SIZE - 1)
+		return TAKE(path);
+	return xstrdup("");
 }
 
-static void adopt_logged(struct registry *registry, const struct live_sandbox *live)
+/* The log's record serves where the last agent saved none, or stopped in the middle of a reload. */
+static int recall(struct entry *entry, uint64_t table, struct error *err)
 {
-	const Bailiff__SandboxStart *start = live->start->start;
-	struct entry *entry = registry_add(registry, live->start->sandbox_id, live->start->sandbox,
-					   field_text(start->cgroup), start->cgroup_id);
-	struct sandbox sandbox;
-	struct error err;
+	AUTO_FREE char *path = saved_path(entry->id);
+	AUTO_MESSAGE Bailiff__Reply *logged = NULL;
 
-	entry->live = live;
-	held_recover(entry->fold.path, entry->id, registry->log);
-	entry->attached = *start->origin && strcmp(start->origin, ORIGIN_RUN) != 0;
-	if (!kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox)) {
-		/* After a reboot, whatever has its path is none of ours to kill. */
-		if (entry->attached)
-			registry_lift(registry, entry, "unknown");
-		else
-			registry_end(registry, entry, "unknown", -1);
-		return;
+	if (saved_read(path, entry, err) < 0 && err->code != ENOENT)
+		warn("%s: its secrets may go unmasked: %s", entry->name, err->text);
+	if (entry->start && entry->start->start->table == table)
+		return 0;
+	if (log_worker_list(entry->registry, entry->id, &logged, err) < 0)
+		return -1;
+	if (!logged->n_sandboxes)
+		return fail(err, "the log worker has lost the sandbox %s", entry->id);
+	entry_set_policy(entry, logged->sandboxes[0]->start->start);
+	return 0;
+}
+
+static int adopt_logged(struct registry *registry, const Bailiff__Event *logged, struct error *err)
+{
+	const Bailiff__SandboxStart *start = logged->start;
+	AUTO_FREE char *id = sandbox_name_from(logged->sandbox_id);
+	struct entry *entry = registry_add(registry, id, logged->sandbox,
+					   trusted_path(registry, start), start->cgroup_id);
+	struct sandbox sandbox = { 0 };
+	bool confined = kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox);
+	pid_t pid;
+
+	entry->attached = strcmp(start_origin(start), ORIGIN_RUN) != 0;
+	entry->deny_on_loss = sandbox.deny_on_loss;
+	if (recall(entry, sandbox.table, err) < 0)
+		return -1;
+	log_worker_track(entry);
+	if (!confined) {
+		sandbox_end(entry, "unknown", -1);
+		return 0;
 	}
 	if (start->table && sandbox.table != start->table)
-		registry_append_loss(
-			registry, entry, "gap", 0,
+		log_worker_append_loss(
+			entry, "gap", 0,
 			"an agent stopped during a reload, and the policy before it is "
 			"still in force",
-			&err);
-	registry_notice_end(registry, entry);
-	if (!entry->cause)
-		reopen_gate(entry);
+			err);
+	entry->start->start->table = sandbox.table;
+	sandbox_notice_end(entry);
+	pid = entry->cause ? 0 : find_networked(entry);
+	if (pid && gate_place(entry, pid, err) < 0)
+		warn("%s cannot look names up: %s", entry->name, err->text);
+	return 0;
 }
 
 /* A cgroup that an agent made and never started, or one whose start is not in this log. */
@@ -79,52 +111,69 @@ static void adopt_strays(struct registry *registry)
 		const char *name = strrchr(*path, '/') + 1;
 
 		if (!registry_find(registry, name))
-			registry_end(registry,
-				     registry_add(registry, name, name, xstrdup(*path),
-						  cgroup_id(*path)),
-				     "unknown", -1);
+			sandbox_end(registry_add(registry, name, name, xstrdup(*path), 0),
+				    "unknown", -1);
 	}
 }
 
 /* The loss of a log must not set an attached workload free. */
-static void adopt_unlogged(struct registry *registry, uint64_t cgroup)
+static struct entry *adopt_unlogged(struct registry *registry, uint64_t cgroup)
 {
 	Bailiff__SandboxStart start = BAILIFF__SANDBOX_START__INIT;
 	AUTO_FREE char *path = cgroup_path_of(cgroup);
 	AUTO_FREE char *name = xasprintf("cgroup-%" PRIu64, cgroup);
+	struct sandbox sandbox;
 	struct entry *entry;
 	struct error err;
 
-	if (!path) {
+	if (!path || !kernel_find_sandbox(registry->kernel, cgroup, &sandbox)) {
 		kernel_remove_sandbox(registry->kernel, cgroup);
-		gates_forget(&registry->gates, cgroup);
-		return;
+		kernel_remove_gate(&registry->maps, cgroup);
+		return NULL;
 	}
 	warn("%s is confined by a policy that is not in the log; it goes by the name %s", path,
 	     name);
 	if (registry_create(registry, name, path, &entry, &err) < 0)
-		return;
+		return NULL;
 	start.origin = ORIGIN_ATTACH;
 	start.policy_name = start.mode = "unknown";
 	start.cgroup = field_of(path);
 	start.cgroup_id = cgroup;
-	if (registry_append_policy(registry, entry, "start", &start, &err) == 0)
-		registry_append_loss(registry, entry, "unknown", 0,
-				     "its earlier records are not in this log", &err);
+	entry->deny_on_loss = sandbox.deny_on_loss;
+	entry_set_policy(entry, &start);
+	return entry;
 }
 
-void registry_adopt(struct registry *registry)
+static void adopt_all_unlogged(struct registry *registry)
 {
 	struct cgroup_ids confined = { 0 };
+	struct error ignored;
 
-	for (const struct live_sandbox *live = NULL; (live = log_live_next(registry->log, live));)
-		adopt_logged(registry, live);
-	grant_pool_adopt(&registry->gates.pool);
-	adopt_strays(registry);
 	kernel_list_sandboxes(&confined);
-	VEC_EACH (cgroup, &confined)
-		if (!registry_find_cgroup(registry, *cgroup))
-			adopt_unlogged(registry, *cgroup);
+	VEC_EACH (cgroup, &confined) {
+		struct entry *entry = registry_find_cgroup(registry, *cgroup)
+					      ? NULL
+					      : adopt_unlogged(registry, *cgroup);
+
+		if (entry && log_worker_begin(entry, NULL, NULL, &ignored) == 0)
+			log_worker_append_loss(entry, "unknown", 0,
+					       "its earlier records are not in this log", &ignored);
+	}
 	free(confined.items);
+}
+
+int registry_adopt(struct registry *registry, struct error *err)
+{
+	AUTO_MESSAGE Bailiff__Reply *logged = NULL;
+
+	if (log_worker_list(registry, "", &logged, err) < 0)
+		return -1;
+	for (size_t i = 0; i < logged->n_sandboxes; i++)
+		if (adopt_logged(registry, logged->sandboxes[i]->start, err) < 0)
+			return -1;
+	adopt_strays(registry);
+	adopt_all_unlogged(registry);
+	saved_sweep(registry);
 	attached_trust_init();
+	return 0;
 }

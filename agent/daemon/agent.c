@@ -11,19 +11,23 @@
 
 #include "base/clock.h"
 #include "base/digest.h"
-#include "daemon/export_worker.h"
-#include "kernel/programs.h"
-#include "host/cgroup.h"
-#include "daemon/selftest.h"
-#include "daemon/attached.h"
-#include "daemon/unconfined_containers.h"
 #include "control/client.h"
-#include "daemon/log_room.h"
-#include "daemon/loop_memory.h"
 #include "control/messages.h"
+#include "daemon/adopt.h"
+#include "daemon/attached.h"
+#include "daemon/coverage.h"
+#include "daemon/export_worker.h"
+#include "daemon/log_worker.h"
+#include "daemon/net_worker.h"
 #include "daemon/notify.h"
-#include "daemon/ring_reader.h"
+#include "daemon/selftest.h"
 #include "daemon/server.h"
+#include "daemon/unconfined_containers.h"
+#include "daemon/users.h"
+#include "daemon/watch.h"
+#include "event/fields.h"
+#include "host/cgroup.h"
+#include "kernel/programs.h"
 #include "settings/settings.h"
 
 /* A link to the state directory whose log holds the live sandboxes. */
@@ -31,6 +35,10 @@
 /* Several for each sandbox, and one for each lookup under way. */
 #define DESCRIPTOR_LIMIT (1u << 20)
 #define SWEEP_TICKS 5
+/* Room for some thousands of lookups, while the log worker waits for its disk. */
+#define LOOKUP_BUFFER_BYTES (4 << 20)
+#define NET_STOP_MS 5000
+#define LOG_STOP_MS 60000
 
 struct agent {
 	const struct agent_options *options;
@@ -40,9 +48,10 @@ struct agent {
 	struct own_dirs own_dirs;
 	struct event_base *loop;
 	VEC(struct event *) events;
-	struct pump *pump;
+	int messages;   /* the file for warnings, if it was started on demand, or -1 */
+	int lookups[2]; /* kept open here, so that no record in it goes with a worker */
 	struct server *server;
-	struct export_child *export;
+	struct export_worker *export;
 	struct registry registry;
 	struct census census;
 	uint64_t busy_ms, ticks;
@@ -52,19 +61,18 @@ static void agent_free(struct agent *agent)
 {
 	if (agent->server)
 		server_close(agent->server);
-	pump_close_auto(&agent->pump);
 	VEC_EACH (event, &agent->events)
 		event_free(*event);
 	free(agent->events.items);
-	registry_clear(&agent->registry);
-	gates_close(&agent->registry.gates);
 	if (agent->loop)
 		event_base_free(agent->loop);
-	export_child_stop(agent->export);
-	log_writer_close_auto(&agent->registry.log);
-	coverage_close(&agent->registry.coverage);
-	kernel_close_auto(&agent->registry.kernel);
-	redactor_free_auto(&agent->registry.redactor);
+	worker_stop(&agent->registry.net, NET_STOP_MS);
+	export_worker_stop(agent->export);
+	worker_stop(&agent->registry.log, LOG_STOP_MS);
+	registry_clear(&agent->registry);
+	close_descriptor(&agent->messages);
+	close_descriptor(&agent->lookups[0]);
+	close_descriptor(&agent->lookups[1]);
 	census_clear(&agent->census);
 	settings_clear(&agent->settings);
 	for (int i = 0; i < OWN_DIR_COUNT; i++)
@@ -111,16 +119,68 @@ static int claim_state_dir(struct agent *agent, struct error *err)
 	return 0;
 }
 
-static int open_kernel(struct agent *agent, struct error *err)
+static int open_kernel(struct registry *registry, struct error *err)
 {
-	if (coverage_open(&agent->registry.coverage, err) < 0)
+	if (coverage_open(registry, err) < 0 || kernel_open(&registry->kernel, err) < 0)
 		return -1;
-	return kernel_open(registry_on_event, &agent->registry, &agent->registry.kernel, err);
+	return name_maps_open(&registry->maps, err);
+}
+
+static void describe_worker(const struct agent *agent, enum worker_role role,
+			    struct worker_process *worker)
+{
+	const struct settings *settings = &agent->settings;
+
+	bailiff__setup__init(&worker->setup);
+	worker->setup.state_dir = agent->state_dir;
+	worker->setup.settings_file = settings->file;
+	worker->setup.settings = (ProtobufCBinaryData){ settings->size, (uint8_t *)settings->text };
+	worker->setup.show_times = agent->messages >= 0;
+	worker_user(role, &worker->setup);
+	worker->errors = agent->messages >= 0 ? agent->messages : STDERR_FILENO;
+	worker->peer = agent->lookups[role == WORKER_NET];
+	worker->lock = role == WORKER_LOG ? agent->lock : -1;
+}
+
+static int prepare_workers(struct agent *agent, struct error *err)
+{
+	const int size = LOOKUP_BUFFER_BYTES;
+
+	if (agent->options->on_demand && (agent->messages = messages_open(err)) < 0)
+		return -1;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, agent->lookups) < 0 ||
+	    setsockopt(agent->lookups[1], SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size)) < 0)
+		return fail_errno(err, "cannot make a socket for the workers");
+	describe_worker(agent, WORKER_LOG, &agent->registry.log);
+	describe_worker(agent, WORKER_NET, &agent->registry.net);
+	return 0;
+}
+
+static void revive_workers(struct registry *registry)
+{
+	struct worker_process *workers[] = { &registry->net, &registry->log };
+	struct error ignored;
+
+	for (size_t i = 0; i < COUNT(workers); i++)
+		worker_revive(workers[i], &ignored);
+	for (size_t i = 0; i < COUNT(workers); i++) {
+		AUTO(strings_clear)
+		struct strings deaths = TAKE_AS(workers[i]->deaths, (struct strings){ 0 });
+
+		VEC_EACH (death, &deaths) {
+			warn("%s", *death);
+			log_worker_note(registry, "worker-died", workers[i]->name, *death);
+		}
+	}
+	/* No worker is there to say so. */
+	if (!registry->log.pid && *registry->log.trouble.text &&
+	    !atomic_exchange(&registry->log_failing, true))
+		error_print(&registry->log.trouble);
 }
 
 static int append_lifecycle(struct agent *agent, const char *action, struct error *err)
 {
-	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	Bailiff__Event event = agent_record(action, NULL, 0, NULL);
 	Bailiff__AgentInfo info = BAILIFF__AGENT_INFO__INIT;
 	AUTO(strings_clear) struct strings hooks = { 0 };
 	AUTO_FREE char *boot_id = NULL;
@@ -143,26 +203,24 @@ static int append_lifecycle(struct agent *agent, const char *action, struct erro
 	info.pid = getpid();
 	info.hooks = hooks.items;
 	info.n_hooks = hooks.count;
-	event.type = "agent";
-	event.action = (char *)action;
 	event.agent = &info;
-	return log_append(agent->registry.log, &event, err);
+	/* A new log fails `verify` until it is signed. */
+	return log_worker_append(&agent->registry, &(Bailiff__Event *){ &event }, 1, true, err);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
 	struct agent *agent = context;
-	uint64_t linger_ms = export_child_tick(agent->export, agent->registry.log_failing);
+	uint64_t linger_ms = export_worker_tick(agent->export);
 
 	(void)fd, (void)what;
+	revive_workers(&agent->registry);
 	coverage_check(&agent->registry);
-	registry_tick(&agent->registry);
-	registry_retain(&agent->registry, agent->settings.retention);
+	watch_for_ends(&agent->registry);
 	server_step(agent->server);
 	if (++agent->ticks % SWEEP_TICKS == 0) {
 		if (agent->registry.spare_tables)
 			agent->registry.spare_tables = kernel_drop_tables(agent->registry.kernel);
-		grant_pool_sweep(&agent->registry.gates.pool);
 		attached_trust_init();
 		if (agent->settings.containers.report)
 			census_take(&agent->census, &agent->registry);
@@ -175,6 +233,14 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	if (agent->options->on_demand && agent->settings.idle_ms &&
 	    monotonic_ms() - agent->busy_ms >= agent->settings.idle_ms + linger_ms)
 		event_base_loopbreak(agent->loop);
+}
+
+static void on_child(evutil_socket_t fd, short what, void *context)
+{
+	struct agent *agent = context;
+
+	(void)fd, (void)what;
+	revive_workers(&agent->registry);
 }
 
 static void on_stop(evutil_socket_t fd, short what, void *context)
@@ -193,9 +259,8 @@ static int open_loop(struct agent *agent, struct error *err)
 		short what;
 		event_callback_fn callback;
 	} sources[] = {
-		{ -1, EV_TIMEOUT, on_tick },
-		{ SIGTERM, EV_SIGNAL, on_stop },
-		{ SIGINT, EV_SIGNAL, on_stop },
+		{ -1, EV_TIMEOUT, on_tick },     { SIGCHLD, EV_SIGNAL, on_child },
+		{ SIGTERM, EV_SIGNAL, on_stop }, { SIGINT, EV_SIGNAL, on_stop },
 		{ SIGHUP, EV_SIGNAL, on_stop },
 	};
 	struct server_options options = { agent->state_dir, agent->options->on_demand };
@@ -211,8 +276,6 @@ static int open_loop(struct agent *agent, struct error *err)
 		if (event_add(event, sources[i].what == EV_TIMEOUT ? &second : NULL) < 0)
 			return fail_errno(err, "cannot make the event loop");
 	}
-	if (pump_open(agent->loop, &agent->registry, &agent->pump, err) < 0)
-		return -1;
 	return server_open(agent->loop, &agent->registry, &options, &agent->server, err);
 }
 
@@ -228,7 +291,7 @@ static void prepare_process(void)
 	}
 	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
 	setrlimit(RLIMIT_CPU, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
-	/* A core would hold the host's key. The limit also binds the export process. */
+	/* A core would hold the host's key. The limit also binds the workers. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	prctl(PR_SET_DUMPABLE, 0);
 	umask(022);
@@ -241,9 +304,7 @@ static int start(struct agent *agent, struct error *err)
 	struct registry *registry = &agent->registry;
 	AUTO_CLOSE int starting = -1;
 
-	if (settings_load(agent->options->config, &agent->settings, err) < 0 ||
-	    redactor_new(&agent->settings.redact, &registry->redactor, err) < 0 ||
-	    host_check(err) < 0)
+	if (settings_load(agent->options->config, &agent->settings, err) < 0 || host_check(err) < 0)
 		return -1;
 	if (!agent->options->on_demand) {
 		starting = control_lock(START_LOCK, START_WAIT_MS, err);
@@ -251,24 +312,22 @@ static int start(struct agent *agent, struct error *err)
 			return -1;
 	}
 	agent->lock = control_lock(AGENT_LOCK, START_WAIT_MS, err);
-	if (agent->lock < 0 || open_kernel(agent, err) < 0 || claim_state_dir(agent, err) < 0 ||
-	    kernel_mark_own_dirs(&agent->own_dirs, err) < 0 ||
-	    log_room_open(registry, agent->state_dir, &agent->settings, err) < 0)
+	if (agent->lock < 0 || open_kernel(registry, err) < 0 || claim_state_dir(agent, err) < 0 ||
+	    kernel_mark_own_dirs(&agent->own_dirs, err) < 0 || prepare_workers(agent, err) < 0 ||
+	    log_worker_start(registry, err) < 0)
 		return -1;
 	agent->loop = event_base_new();
 	if (!agent->loop)
 		return fail(err, "cannot make the event loop");
-	if (gates_open(&registry->gates, agent->loop, agent->settings.name_grace_ms, err) < 0)
+	if (registry_adopt(registry, err) < 0 || net_worker_start(registry, err) < 0)
 		return -1;
-	registry_adopt(registry);
+	log_worker_go(registry);
 	coverage_check(registry);
 	/* An unsound host starts no sandbox, but its frozen ones still need an agent to end them.
 	 */
-	if ((!registry->coverage.unsound && selftest(registry->kernel, err) < 0) ||
+	if ((!registry->unsound && selftest(registry->kernel, err) < 0) ||
 	    append_lifecycle(agent, "start", err) < 0)
 		return -1;
-	/* A new log fails `verify` until it is signed. */
-	registry_seal(registry);
 	return open_loop(agent, err);
 }
 
@@ -277,21 +336,22 @@ int agent_run(const struct agent_options *options, struct error *err)
 	AUTO(agent_free_auto) struct agent *agent = xcalloc(1, sizeof(*agent));
 
 	agent->options = options;
+	agent->messages = agent->lookups[0] = agent->lookups[1] = -1;
 	agent->lock = agent->own_dirs.fds[0] = agent->own_dirs.fds[1] = -1;
 	registry_init(&agent->registry);
 	prepare_process();
-	loop_memory_pack();
-	if (start(agent, err) < 0 || (options->on_demand && messages_open(err) < 0))
+	if (start(agent, err) < 0)
 		return -1;
+	agent->export = export_worker_start(&agent->settings.export, &agent->registry);
 	if (!options->on_demand)
 		warn("the agent is ready, and logs to %s/log", agent->state_dir);
-	agent->export =
-		export_child_start(&agent->settings.export, agent->state_dir, agent->registry.log);
+	else if (dup2(agent->messages, STDERR_FILENO) >= 0)
+		error_show_times();
 	notify_manager("READY=1");
 	agent->busy_ms = monotonic_ms();
 	server_step(agent->server);
 	if (event_base_dispatch(agent->loop) < 0)
 		return fail_errno(err, "the event loop failed");
-	registry_collect(&agent->registry);
+	worker_stop(&agent->registry.net, NET_STOP_MS);
 	return append_lifecycle(agent, "stop", err);
 }

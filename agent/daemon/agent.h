@@ -1,4 +1,4 @@
-/* The host's one agent: it installs the programs, serves commands and keeps the log. */
+/* The host's one agent: it installs the programs, serves commands and runs the workers. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,92 +1,112 @@
-/* A sandbox's start: its gate, its place in the kernel, and the record of its policy. */
-#include <openssl/sha.h>
+#include "daemon/begin.h"
+
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "event/fields.h"
 #include "base/clock.h"
-#include "daemon/log_room.h"
-#include "daemon/registry_parts.h"
+#include "daemon/log_worker.h"
+#include "daemon/net_worker.h"
+#include "daemon/saved.h"
+#include "event/fields.h"
 
-int registry_append_policy(struct registry *registry, struct entry *entry, const char *action,
-			   const Bailiff__SandboxStart *start, struct error *err)
+/* Puts the request's table into the kernel, where nothing uses it yet. */
+static int prepare(struct entry *entry, const Bailiff__StartRequest *request,
+		   struct sandbox *settings, struct error *err)
 {
-	Bailiff__Event event = BAILIFF__EVENT__INIT;
-	uint8_t digest[SHA256_DIGEST_LENGTH];
-
-	event.type = "sandbox";
-	event.action = (char *)action;
-	event.sandbox = entry->name;
-	event.sandbox_id = entry->id;
-	event.policy_digest =
-		(ProtobufCBinaryData){ sizeof(digest),
-				       SHA256(start->policy.data, start->policy.len, digest) };
-	event.start = (Bailiff__SandboxStart *)start;
-	intake_release(entry);
-	registry->spare_tables |= entry->live != NULL;
-	if (log_append(registry->log, &event, err) < 0)
-		return -1;
-	entry->live = log_live_find(registry->log, entry->id);
-	return 0;
+	memcpy(settings, request->settings.data, sizeof(*settings));
+	settings->cgroup = entry->cgroup;
+	/* After a reload the workload still has the secrets that it started with. */
+	for (size_t i = 0; i < request->n_secrets; i++)
+		VEC_PUSH(&entry->secrets, field_text(request->secrets[i]));
+	strings_sort_unique(&entry->secrets);
+	return kernel_add_table(entry->registry->kernel, request->table.data, request->table.len,
+				&settings->table, err);
 }
 
-static int append_start(struct registry *registry, struct entry *entry,
-			const Bailiff__SandboxStart *given, struct error *err)
-{
-	Bailiff__SandboxStart start = *given;
-	struct sandbox sandbox;
-	struct utsname system;
-
-	start.cgroup = field_of(entry->path);
-	if (uname(&system) == 0)
-		start.host = system.nodename;
-	start.cgroup_id = entry->cgroup;
-	if (kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox))
-		start.table = sandbox.table;
-	return registry_append_policy(registry, entry, "start", &start, err);
-}
-
-int registry_open_gate(struct entry *entry, pid_t pid, struct error *err)
-{
-	struct gate_request request = { entry->cgroup, pid, intake_lookup, intake_may_look_up,
-					entry };
-
-	return gate_open(&entry->registry->gates, &request, &entry->gate, err);
-}
-
-static int start_in_kernel(struct entry *entry, const Bailiff__StartRequest *request,
-			   struct error *err)
-{
-	struct sandbox settings;
-
-	memcpy(&settings, request->settings.data, sizeof(settings));
-	settings.cgroup = entry->cgroup;
-	settings.since = entry->since = entry->attached ? boot_clock_ns() : 0;
-	if (registry_open_gate(entry, request->record->pid, err) < 0)
-		return -1;
-	return kernel_add_sandbox(entry->registry->kernel, &settings, request->table.data,
-				  request->table.len, err);
-}
-
-int registry_start(struct registry *registry, struct entry *entry, Bailiff__StartRequest *request,
-		   struct log_position *position, struct error *err)
+static int confine(struct entry *entry, const Bailiff__StartRequest *request, struct error *err)
 {
 	AUTO_FREE char *hosts = field_text(request->hosts);
+	Bailiff__SandboxStart start = *request->record;
+	struct sandbox settings;
+	struct utsname system;
 
-	if (entry->live || entry->cause)
+	if (prepare(entry, request, &settings, err) < 0)
+		return -1;
+	if (uname(&system) == 0)
+		start.host = system.nodename;
+	start.cgroup = field_of(entry->path);
+	start.cgroup_id = entry->cgroup;
+	start.table = settings.table;
+	entry_set_policy(entry, &start);
+	entry->deny_on_loss = settings.deny_on_loss;
+	entry->since = settings.since = entry->attached ? boot_clock_ns() : 0;
+	entry->hosts = entry->attached ? xstrdup(hosts) : NULL;
+	if (saved_write(entry, err) < 0 || gate_place(entry, start.pid, err) < 0 ||
+	    gate_apply(entry, hosts, err) < 0)
+		return -1;
+	return kernel_add_sandbox(entry->registry->kernel, &settings, err);
+}
+
+int sandbox_begin(struct entry *entry, const Bailiff__StartRequest *request,
+		  struct log_position *position, struct error *err)
+{
+	if (entry->start || entry->cause)
 		return fail(err, "the sandbox has %s",
 			    entry->cause ? "been ended" : "started already");
-	if (log_room_check(registry, err) < 0)
+	if (log_worker_hold(entry->registry, err) == 0 && confine(entry, request, err) == 0)
+		return log_worker_begin(entry, request, position, err);
+	entry->registry->spare_tables = true;
+	gate_remove(entry);
+	message_free_auto(&entry->start);
+	entry->start = NULL;
+	log_worker_go(entry->registry);
+	return -1;
+}
+
+/* All that is not the policy stays as it was at the start. */
+static Bailiff__SandboxStart with_policy(Bailiff__SandboxStart start,
+					 const Bailiff__SandboxStart *given)
+{
+	start.policy_name = given->policy_name;
+	start.mode = given->mode;
+	start.policy = given->policy;
+	start.rules = given->rules;
+	start.n_rules = given->n_rules;
+	start.vars = given->vars;
+	start.n_vars = given->n_vars;
+	start.given_vars = given->given_vars;
+	start.n_given_vars = given->n_given_vars;
+	start.not_applied = given->not_applied;
+	start.n_not_applied = given->n_not_applied;
+	return start;
+}
+
+int sandbox_reload(struct entry *entry, const Bailiff__StartRequest *request, struct error *err)
+{
+	Bailiff__SandboxStart merged = with_policy(*entry->start->start, request->record);
+	AUTO_FREE char *hosts = field_text(request->hosts);
+	struct sandbox settings;
+	struct error later;
+
+	entry->registry->spare_tables = true;
+	if (prepare(entry, request, &settings, err) < 0)
 		return -1;
-	*position = log_writer_position(registry->log);
-	/* The gate comes last, since it keeps the record, and only the log's copy of that lasts. */
-	if (withheld_take(entry, request, err) < 0 || start_in_kernel(entry, request, err) < 0 ||
-	    append_start(registry, entry, request->record, err) < 0 ||
-	    gate_configure(entry->gate, entry->live->start->start, hosts, err) < 0) {
-		if (entry->gate)
-			gate_close(TAKE(entry->gate), true);
+	merged.table = settings.table;
+	if (log_worker_reload(entry, &merged, request, err) < 0)
+		return -1;
+	if (kernel_configure_sandbox(&settings, err) < 0) {
+		log_worker_append_loss(
+			entry, "gap", 0,
+			"the reload failed, and the policy before it is still in force", &later);
 		return -1;
 	}
-	/* The next agent knows a sandbox by this record, so none starts without it. */
-	return log_flush(registry->log, err);
+	entry_set_policy(entry, &merged);
+	entry->deny_on_loss = settings.deny_on_loss;
+	log_worker_track(entry);
+	/* An attached workload may since have changed its /etc/hosts. */
+	if (gate_apply(entry, entry->attached ? entry->hosts : hosts, &later) < 0)
+		warn("%s: %s", entry->name, later.text);
+	if (saved_write(entry, &later) < 0)
+		warn("%s: %s", entry->name, later.text);
+	return 0;
 }

@@ -4,9 +4,10 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "kernel/programs.h"
+#include "daemon/log_worker.h"
+#include "event/fields.h"
 #include "host/cgroup.h"
-#include "daemon/registry.h"
+#include "kernel/programs.h"
 
 /*
  * For an agent that cannot start, and so cannot tell which sandboxes only audit. The next that can
@@ -39,19 +40,14 @@ static int upgrade(struct error *err)
 	return skips_note((struct skip_counts){ -missed.judging, -missed.observing }, err);
 }
 
-int coverage_open(struct coverage *coverage, struct error *err)
+int coverage_open(struct registry *registry, struct error *err)
 {
 	enum pin_state state = programs_state();
 	bool in_use = state == PINS_OTHER_BUILD && cgroup_count_running();
 
 	if (state != PINS_OURS && (in_use ? upgrade(err) : programs_install(false, err)) < 0)
 		return -1;
-	return skips_open(&coverage->skips, err);
-}
-
-void coverage_close(struct coverage *coverage)
-{
-	skips_close_auto(&coverage->skips);
+	return skips_open(&registry->skips, err);
 }
 
 static void freeze(struct registry *registry)
@@ -60,8 +56,8 @@ static void freeze(struct registry *registry)
 	struct error err;
 
 	TAILQ_FOREACH (entry, &registry->entries, in_order)
-		if (entry->live && !entry->cause &&
-		    strcmp(entry->live->start->start->mode, "audit") != 0 &&
+		if (entry->start && !entry->cause &&
+		    strcmp(entry->start->start->mode, "audit") != 0 &&
 		    cgroup_write(entry->path, "cgroup.freeze", "1", &err) < 0)
 			error_print(&err);
 }
@@ -69,19 +65,21 @@ static void freeze(struct registry *registry)
 /* Returns whether the log has it all. */
 static bool report_gap(struct registry *registry, const char *cause)
 {
-	struct log_note note = { "gap", "", 0, cause };
+	AUTO_FREE Bailiff__Event *gaps = xcalloc(registry->count + 1, sizeof(*gaps));
+	AUTO_FREE Bailiff__Event **list = xcalloc(registry->count + 1, sizeof(*list));
 	struct entry *entry;
 	struct error err;
-	bool whole;
+	size_t count = 0;
 
 	freeze(registry);
 	warn("%s; the enforcing sandboxes are frozen", cause);
-	registry_collect(registry);
-	whole = log_append_note(registry->log, &note, &err) == 0;
+	gaps[count++] = agent_record("gap", NULL, 0, cause);
 	TAILQ_FOREACH (entry, &registry->entries, in_order)
-		if (entry->live)
-			whole &= registry_append_loss(registry, entry, "gap", 0, cause, &err) == 0;
-	return log_sync(registry->log, &err) == 0 && whole;
+		if (entry->start)
+			gaps[count++] = loss_record(entry->id, "gap", 0, cause);
+	for (size_t i = 0; i < count; i++)
+		list[i] = &gaps[i];
+	return log_worker_append(registry, list, count, true, &err) == 0;
 }
 
 /*
@@ -98,16 +96,17 @@ static void report_unobserved(struct registry *registry, uint64_t count)
 	struct error err;
 
 	TAILQ_FOREACH (entry, &registry->entries, in_order) {
-		if (!entry->live)
+		if (!entry->start)
 			continue;
+		/* First, so that the worker finds it reported. If it fails, the counts keep it. */
+		log_worker_append_loss(entry, "lost", lost, cause, &err);
 		if (entry->lifted) {
 			entry->final.produced += lost;
 			entry->final.lost += lost;
+			log_worker_track(entry);
 		} else if (skips_charge(entry->cgroup, lost, &err) < 0) {
 			error_print(&err);
 		}
-		/* If the log has no room now, the sandbox's counts keep the loss for later. */
-		registry_append_loss(registry, entry, "lost", lost, cause, &err);
 	}
 	if (skips_note((struct skip_counts){ .observing = count }, &err) < 0)
 		error_print(&err);
@@ -115,17 +114,16 @@ static void report_unobserved(struct registry *registry, uint64_t count)
 
 void coverage_check(struct registry *registry)
 {
-	struct coverage *coverage = &registry->coverage;
-	struct skip_counts skips = skips_new(coverage->skips);
+	struct skip_counts skips = skips_new(registry->skips);
 	uint64_t skipped = skips.judging;
 	struct error err;
 
 	if (skips.observing)
 		report_unobserved(registry, skips.observing);
 	if (programs_check_sound(&err) == 0)
-		coverage->unsound = false;
-	else if (!coverage->unsound)
-		coverage->unsound = report_gap(registry, err.text);
+		registry->unsound = false;
+	else if (!registry->unsound)
+		registry->unsound = report_gap(registry, err.text);
 	if (skipped) {
 		AUTO_FREE char *cause =
 			skipped > INT64_MAX

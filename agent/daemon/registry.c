@@ -2,22 +2,23 @@
 #include "daemon/registry.h"
 
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/random.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "event/fields.h"
 #include "host/cgroup.h"
-#include "daemon/registry_parts.h"
 
 #define MADE_UP_NAME_DIGITS 8
 
 void registry_init(struct registry *registry)
 {
 	TAILQ_INIT(&registry->entries);
-	registry->watcher = -1;
+	registry->lock = registry->keeper_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	registry->maps = (struct name_maps){ -1, -1, -1, -1, -1, -1 };
+	registry->watcher = registry->home_network = -1;
 	registry->spare_tables = true;
-	registry->boot_time = time_of_boot_ns();
 }
 
 struct entry *registry_add(struct registry *registry, const char *id, const char *name, char *path,
@@ -29,45 +30,77 @@ struct entry *registry_add(struct registry *registry, const char *id, const char
 	entry->registry = registry;
 	entry->name = xstrdup(name);
 	entry->path = path;
-	entry->fold.path = xasprintf(RUN_DIR "/repeats-%s", id);
+	entry->network = -1;
+	bailiff__final_counts__init(&entry->final);
 	entry->cgroup = cgroup ? cgroup : cgroup_id(path);
 	TAILQ_INSERT_TAIL(&registry->entries, entry, in_order);
+	pthread_mutex_lock(&registry->lock);
 	LIST_INSERT_HEAD(&registry->buckets[entry->cgroup % SANDBOX_LIMIT], entry, in_bucket);
-	if (++registry->count > registry->peak)
-		registry->peak = registry->count;
+	pthread_mutex_unlock(&registry->lock);
+	registry->count++;
 	return entry;
 }
 
-static void release(struct registry *registry, struct entry *entry)
+static void forget_watch(struct entry *entry)
 {
-	if (entry->gate)
-		gate_close(entry->gate, false);
-	intake_forget(entry);
-	watch_forget(entry);
-	withheld_clear(&entry->withheld);
+	int watched = TAKE_AS(entry->watch, 0);
+	const struct entry *other;
+
+	if (!watched)
+		return;
+	TAILQ_FOREACH (other, &entry->registry->entries, in_order)
+		if (other->watch == watched)
+			return;
+	inotify_rm_watch(entry->registry->watcher, watched);
+}
+
+void registry_forget(struct entry *entry)
+{
+	struct registry *registry = entry->registry;
+
+	forget_watch(entry);
 	TAILQ_REMOVE(&registry->entries, entry, in_order);
+	pthread_mutex_lock(&registry->lock);
 	LIST_REMOVE(entry, in_bucket);
+	pthread_mutex_unlock(&registry->lock);
 	registry->count--;
 	registry->ending -= entry->cause != NULL;
-	if (entry->before)
-		bailiff__event__free_unpacked(entry->before, NULL);
+	close_descriptor(&entry->network);
+	message_free_auto(&entry->start);
+	strings_clear(&entry->secrets);
+	free(entry->hosts);
 	free(entry->name);
 	free(entry->path);
 	free(entry->cause);
 	free(entry);
 }
 
-void registry_forget(struct registry *registry, struct entry *entry)
-{
-	withheld_remove(entry);
-	release(registry, entry);
-}
-
 void registry_clear(struct registry *registry)
 {
-	while (!TAILQ_EMPTY(&registry->entries))
-		release(registry, TAILQ_FIRST(&registry->entries));
+	for (struct entry *entry = TAILQ_FIRST(&registry->entries), *next; entry; entry = next) {
+		next = TAILQ_NEXT(entry, in_order);
+		registry_forget(entry);
+	}
+	if (registry->keeper)
+		registry->keeper->free(registry->keeper);
+	strings_clear(&registry->log.deaths);
+	strings_clear(&registry->net.deaths);
+	skips_close_auto(&registry->skips);
+	name_maps_close(&registry->maps);
+	kernel_close_auto(&registry->kernel);
+	close_descriptor(&registry->home_network);
 	close_descriptor(&registry->watcher);
+}
+
+void entry_set_policy(struct entry *entry, const Bailiff__SandboxStart *start)
+{
+	AUTO_MESSAGE Bailiff__Event *before = entry->start;
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+
+	event.sandbox = entry->name;
+	event.sandbox_id = entry->id;
+	event.start = (Bailiff__SandboxStart *)start;
+	entry->start = event_copy(&event);
 }
 
 struct entry *registry_find(const struct registry *registry, const char *key)

@@ -3,17 +3,19 @@
 #include <signal.h>
 #include <string.h>
 
-#include "event/fields.h"
 #include "base/build.h"
-#include "daemon/selftest.h"
-#include "daemon/attached.h"
-#include "daemon/probe_records.h"
 #include "control/table_cache.h"
+#include "daemon/attached.h"
+#include "daemon/begin.h"
+#include "daemon/ending.h"
+#include "daemon/log_worker.h"
+#include "daemon/selftest.h"
+#include "event/fields.h"
 
 static int await_end(struct connection *connection, struct entry *entry, const char *cause,
 		     int status)
 {
-	registry_end(connection->server->registry, entry, cause, status);
+	sandbox_end(entry, cause, status);
 	connection->awaited = entry;
 	server_step(connection->server);
 	return LATER;
@@ -58,8 +60,7 @@ static int handle_start(struct connection *connection, Bailiff__StartRequest *re
 		memcpy(whole.settings.data + offsetof(struct sandbox, table), &cached->id,
 		       sizeof(cached->id));
 	}
-	if (registry_start(connection->server->registry, connection->owned, &whole, &position,
-			   err) < 0)
+	if (sandbox_begin(connection->owned, &whole, &position, err) < 0)
 		return -1;
 	response->segment = position.segment;
 	response->offset = position.offset;
@@ -91,7 +92,7 @@ static struct entry *find_live(struct registry *registry, const char *id, struct
 {
 	struct entry *entry = registry_find(registry, id);
 
-	if (entry && entry->live && !entry->cause)
+	if (entry && entry->start && !entry->cause)
 		return entry;
 	error_set(err, 0, "the sandbox has ended");
 	return NULL;
@@ -102,7 +103,7 @@ static int handle_reload(struct registry *registry, Bailiff__ReloadRequest *requ
 {
 	struct entry *entry = find_live(registry, request->sandbox_id, err);
 
-	return entry ? attached_reload(registry, entry, request->start, err) : -1;
+	return entry ? sandbox_reload(entry, request->start, err) : -1;
 }
 
 static int handle_detach(struct connection *connection, const char *id, struct error *err)
@@ -116,7 +117,7 @@ static int handle_detach(struct connection *connection, const char *id, struct e
 			    "%s belongs to a `bailiff run`, and is confined for life; "
 			    "`bailiff kill` ends it",
 			    entry->name);
-	registry_lift(connection->server->registry, entry, "detached");
+	sandbox_lift(entry, "detached");
 	return await_end(connection, entry, "detached", -1);
 }
 
@@ -126,52 +127,44 @@ static int handle_describe(struct connection *connection, const char *name,
 	struct entry *entry = find_live(connection->server->registry, name, err);
 	Bailiff__LiveSandbox described = BAILIFF__LIVE_SANDBOX__INIT, *list = &described;
 	Bailiff__Response whole = *response;
-	AUTO_FREE ProtobufCBinaryData *vars = NULL;
 
 	response->missing = !entry;
 	if (!entry)
 		return 0;
-	described.start = (Bailiff__Event *)entry->live->start;
+	described.start = entry->start;
 	whole.sandboxes = &list;
 	whole.n_sandboxes = 1;
-	whole.vars = vars = fields_of(&withheld_of(entry)->vars);
-	whole.n_vars = withheld_of(entry)->vars.count;
 	connection_respond(connection, &whole, NULL);
 	return LATER;
 }
 
-/* Start records go without their policies, which can be megabytes each. */
-static int handle_list(struct connection *connection, Bailiff__Response *response)
+static int handle_list(struct connection *connection, struct error *err)
 {
-	struct registry *registry = connection->server->registry;
-	struct row {
-		Bailiff__LiveSandbox live;
-		Bailiff__Event event;
-		Bailiff__SandboxStart start;
-		Bailiff__Totals totals;
-	};
-	AUTO_FREE struct row *rows = xcalloc(registry->count, sizeof(*rows));
-	AUTO_FREE Bailiff__LiveSandbox **list = xcalloc(registry->count, sizeof(*list));
-	struct entry *entry;
+	Bailiff__Response response = BAILIFF__RESPONSE__INIT;
+	AUTO_MESSAGE Bailiff__Reply *reply = NULL;
 
-	TAILQ_FOREACH (entry, &registry->entries, in_order) {
-		struct row *row = &rows[response->n_sandboxes];
-		const struct live_sandbox *live = entry->live;
-
-		if (!live)
-			continue;
-		*row = (struct row){ BAILIFF__LIVE_SANDBOX__INIT, *live->start, *live->start->start,
-				     BAILIFF__TOTALS__INIT };
-		row->start.policy.len = row->start.n_rules = row->start.n_held_open = 0;
-		row->event.start = &row->start;
-		row->totals = live->totals;
-		row->live.start = &row->event;
-		row->live.totals = &row->totals;
-		list[response->n_sandboxes++] = &row->live;
-	}
-	response->sandboxes = list;
-	connection_respond(connection, response, NULL);
+	if (log_worker_list(connection->server->registry, "", &reply, err) < 0)
+		return -1;
+	response.sandboxes = reply->sandboxes;
+	response.n_sandboxes = reply->n_sandboxes;
+	connection_respond(connection, &response, NULL);
 	return LATER;
+}
+
+static int handle_probe(struct registry *registry, const Bailiff__ProbeRequest *request,
+			Bailiff__Response *response, struct error *err)
+{
+	struct entry *entry = find_live(registry, request->sandbox, err);
+	AUTO_MESSAGE Bailiff__Reply *reply = NULL;
+
+	response->missing = !entry;
+	if (!entry)
+		return 0;
+	if (log_worker_probe(entry, request, &reply, err) < 0)
+		return -1;
+	response->segment = reply->segment;
+	response->offset = reply->offset;
+	return 0;
 }
 
 int request_handle(struct connection *connection, const Bailiff__Request *request,
@@ -211,11 +204,11 @@ int request_handle(struct connection *connection, const Bailiff__Request *reques
 	case BAILIFF__REQUEST__KIND_DETACH:
 		return handle_detach(connection, request->detach, err);
 	case BAILIFF__REQUEST__KIND_LIST:
-		return handle_list(connection, response);
+		return handle_list(connection, err);
 	case BAILIFF__REQUEST__KIND_DESCRIBE:
 		return handle_describe(connection, request->describe, response, err);
 	case BAILIFF__REQUEST__KIND_PROBE:
-		return probe_serve(server->registry, request->probe, response, err);
+		return handle_probe(server->registry, request->probe, response, err);
 	case BAILIFF__REQUEST__KIND_SELFTEST:
 		return selftest(server->registry->kernel, err);
 	default:

@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "policy/compile/tables.h"
 #include "host/cgroup.h"
+#include "policy/compile/tables.h"
 
 enum finding {
 	BOTH_DENIED,
@@ -77,8 +77,10 @@ int selftest(struct kernel *kernel, struct error *err)
 	if (tables_compile(&nothing, &tables, err) < 0 || cgroup_make(name, &cgroup, err) < 0)
 		return -1;
 	sandbox.cgroup = cgroup_id(cgroup);
-	result = kernel_add_sandbox(kernel, &sandbox, tables->cells,
-				    tables->count * sizeof(union cell), err);
+	result = kernel_add_table(kernel, tables->cells, tables->count * sizeof(union cell),
+				  &sandbox.table, err);
+	if (result == 0)
+		result = kernel_add_sandbox(kernel, &sandbox, err);
 	if (result == 0)
 		result = try_in(cgroup, err);
 	kernel_remove_sandbox(kernel, sandbox.cgroup);

@@ -7,23 +7,10 @@
 #include <string.h>
 #include <sys/un.h>
 
-#include "base/resident.h"
+#include "daemon/ending.h"
 #include "daemon/requests.h"
 
-#define STEP_MIN_US 1000
 #define STEP_MAX_US 100000
-
-void connection_respond(struct connection *connection, Bailiff__Response *response,
-			const struct error *err)
-{
-	size_t size;
-	AUTO_FREE uint8_t *bytes = NULL;
-
-	if (err)
-		response->error = (char *)err->text;
-	bytes = control_pack(&response->base, &size);
-	bufferevent_write(connection->stream, bytes, size);
-}
 
 static void on_end(void *context, const struct entry *entry, const struct error *trouble)
 {
@@ -49,19 +36,11 @@ static void on_step(evutil_socket_t fd, short what, void *context)
 
 	(void)fd, (void)what;
 	registry_step(server->registry);
-	if (server_is_idle(server) && TAKE_AS(server->has_worked, false))
-		resident_trim_heap();
 	if (!server->registry->ending)
 		return;
 	evtimer_add(server->step, &pause);
 	if (server->step_us < STEP_MAX_US)
 		server->step_us *= 2;
-}
-
-void server_step(struct server *server)
-{
-	server->step_us = STEP_MIN_US;
-	event_active(server->step, EV_TIMEOUT, 0);
 }
 
 static void connection_free(struct connection *connection)
@@ -78,7 +57,7 @@ static void on_hangup(struct bufferevent *stream, short what, void *context)
 
 	(void)stream, (void)what;
 	if (connection->owned) {
-		registry_end(connection->server->registry, connection->owned, "abandoned", -1);
+		sandbox_end(connection->owned, "abandoned", -1);
 		server_step(connection->server);
 	}
 	connection_free(connection);
@@ -137,7 +116,6 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 	connection->server = server;
 	connection->stream = stream;
 	connection->peer = peer.pid;
-	server->has_worked = true;
 	LIST_INSERT_HEAD(&server->connections, connection, link);
 	bufferevent_setcb(stream, on_readable, NULL, on_hangup, connection);
 	bufferevent_enable(stream, EV_READ);
@@ -159,8 +137,6 @@ int server_open(struct event_base *loop, struct registry *registry,
 	server->step = evtimer_new(loop, on_step, server);
 	registry->on_end = on_end;
 	registry->context = server;
-	/* Loading the programs and the keys touches megabytes that serving does not. */
-	resident_shed_start_up();
 	*out = TAKE(server);
 	return 0;
 }

@@ -1,16 +1,7 @@
 /* The agent's side of the control socket. */
 #pragma once
 
-#include <event2/event.h>
-
-#include "daemon/registry.h"
-
-struct server;
-
-struct server_options {
-	const char *state_dir;
-	bool on_demand;
-};
+#include "daemon/connection.h"
 
 /* Sets the registry's `on_end`. A request to retire ends the loop. */
 int server_open(struct event_base *loop, struct registry *registry,
@@ -19,5 +10,3 @@ int server_open(struct event_base *loop, struct registry *registry,
 void server_close(struct server *server);
 
 bool server_is_idle(const struct server *server);
-/* Takes the sandboxes that are ending a step on, and keeps doing so until they have ended. */
-void server_step(struct server *server);

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "event/fields.h"
 #include "base/file.h"
-#include "kernel/host.h"
+#include "daemon/log_worker.h"
 #include "host/cgroup.h"
+#include "kernel/host.h"
 
 #define CONTAINER_ID_DIGITS 64
 
@@ -31,15 +31,10 @@ static bool has_sandbox(const struct registry *registry, const char *path)
 
 static bool report(struct registry *registry, const char *path)
 {
-	Bailiff__Event event = BAILIFF__EVENT__INIT;
-	struct error err;
+	static const char detail[] = "a container is running without a sandbox";
 
-	event.type = "agent";
-	event.action = "unconfined";
-	event.target = field_of(path);
-	event.detail = "a container is running without a sandbox";
-	warn("%s: %s", event.detail, path);
-	return log_append(registry->log, &event, &err) == 0;
+	warn("%s: %s", detail, path);
+	return log_worker_note(registry, "unconfined", path, detail);
 }
 
 void census_take(struct census *census, struct registry *registry)

@@ -39,3 +39,30 @@ static inline Bailiff__Event *event_copy(const Bailiff__Event *event)
 
 	return bailiff__event__unpack(NULL, bailiff__event__pack(event, bytes), bytes);
 }
+
+/* These two point at their arguments. */
+static inline Bailiff__Event agent_record(const char *action, const char *target, uint64_t count,
+					  const char *detail)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+
+	event.type = "agent";
+	event.action = (char *)action;
+	event.target = field_of(target);
+	event.count = count;
+	event.detail = (char *)detail;
+	return event;
+}
+
+static inline Bailiff__Event loss_record(const char *sandbox_id, const char *action, uint64_t count,
+					 const char *why)
+{
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+
+	event.type = "loss";
+	event.action = (char *)action;
+	event.sandbox_id = (char *)sandbox_id;
+	event.count = count;
+	event.detail = (char *)why;
+	return event;
+}

@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "event/fields.h"
-#include "event/render.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "event/fields.h"
+#include "event/render.h"
 
 const char *verdict_name(Bailiff__Verdict verdict)
 {

@@ -1,11 +1,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/text.h"
 #include "event/fields.h"
 #include "event/render.h"
 #include "event/totals.h"
-#include "base/clock.h"
-#include "base/text.h"
 
 #define SANDBOX_WIDTH 16
 #define VERDICT_WIDTH 10

@@ -1,9 +1,9 @@
 #include "kernel/kernel.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -11,28 +11,16 @@
 #include "kernel/programs.h"
 #include "policy/compile/tables.h"
 
-#define EVENT_BATCH 2048
 #define TABLE_DROP_BATCH 8
 
 struct kernel {
-	int sandboxes, tables, host, events;
-	struct ring_buffer *ring;
-	event_handler *handler;
-	void *context;
-	unsigned batch;
+	int sandboxes, tables, host;
 };
 
-static int on_event(void *context, void *data, size_t size)
-{
-	struct kernel *kernel = context;
+/* kernel_set_log_full() reads a sandbox and writes it back, and may not undo a reload meanwhile. */
+static pthread_mutex_t configuring = PTHREAD_MUTEX_INITIALIZER;
 
-	if (size >= sizeof(struct raw_event))
-		kernel->handler(kernel->context, data, size);
-	/* An error is libbpf's only way to stop early. This event counts as consumed. */
-	return ++kernel->batch < EVENT_BATCH ? 0 : -EAGAIN;
-}
-
-int kernel_open(event_handler *handler, void *context, struct kernel **out, struct error *err)
+int kernel_open(struct kernel **out, struct error *err)
 {
 	AUTO(kernel_close_auto) struct kernel *kernel = xcalloc(1, sizeof(*kernel));
 
@@ -40,26 +28,18 @@ int kernel_open(event_handler *handler, void *context, struct kernel **out, stru
 		.sandboxes = programs_open("sandboxes", err),
 		.tables = programs_open("tables", err),
 		.host = programs_open("host", err),
-		.events = programs_open("events", err),
-		.handler = handler,
-		.context = context,
 	};
-	if ((kernel->sandboxes | kernel->tables | kernel->host | kernel->events) < 0)
+	if ((kernel->sandboxes | kernel->tables | kernel->host) < 0)
 		return -1;
-	kernel->ring = ring_buffer__new(kernel->events, on_event, kernel, NULL);
-	if (!kernel->ring)
-		return fail_errno(err, "cannot map the event buffer");
 	*out = TAKE(kernel);
 	return 0;
 }
 
 void kernel_close(struct kernel *kernel)
 {
-	ring_buffer__free(kernel->ring);
 	close_descriptor(&kernel->sandboxes);
 	close_descriptor(&kernel->tables);
 	close_descriptor(&kernel->host);
-	close_descriptor(&kernel->events);
 	free(kernel);
 }
 
@@ -82,6 +62,9 @@ static int add_table(struct kernel *kernel, uint64_t id, const void *cells, size
 		return fail_errno(err, "cannot copy the policy into the kernel");
 	memcpy(memory, cells, size);
 	munmap(memory, size);
+	/* The network worker maps it, and must not be able to change it. */
+	if (bpf_map_freeze(map) < 0)
+		return fail_errno(err, "cannot make the policy read-only in the kernel");
 	if (bpf_map_update_elem(kernel->tables, &id, &map, BPF_NOEXIST) < 0 && errno == E2BIG)
 		kernel_drop_tables(kernel);
 	if (bpf_map_lookup_elem(kernel->tables, &id, &known) < 0 &&
@@ -117,14 +100,11 @@ static int freshen(struct sandbox *sandbox, struct error *err)
 	return 0;
 }
 
-int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, const void *table,
-		       size_t table_size, struct error *err)
+int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, struct error *err)
 {
 	struct sandbox sandbox = *settings;
 
-	if (programs_check_sound(err) < 0 ||
-	    kernel_add_table(kernel, table, table_size, &sandbox.table, err) < 0 ||
-	    freshen(&sandbox, err) < 0)
+	if (programs_check_sound(err) < 0 || freshen(&sandbox, err) < 0)
 		return -1;
 	if (bpf_map_update_elem(kernel->sandboxes, &sandbox.cgroup, &sandbox, BPF_NOEXIST) < 0)
 		return fail_errno(err, "cannot register the sandbox with the kernel");
@@ -135,13 +115,36 @@ int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, co
 	return 0;
 }
 
+static int configure(struct sandbox *sandbox, struct error *err)
+{
+	return freshen(sandbox, err) < 0 ? -1
+					 : run_program("configure", sandbox, sizeof(*sandbox), err);
+}
+
 int kernel_configure_sandbox(const struct sandbox *settings, struct error *err)
 {
 	struct sandbox sandbox = *settings;
+	int result;
 
-	return freshen(&sandbox, err) < 0
-		       ? -1
-		       : run_program("configure", &sandbox, sizeof(sandbox), err);
+	pthread_mutex_lock(&configuring);
+	result = configure(&sandbox, err);
+	pthread_mutex_unlock(&configuring);
+	return result;
+}
+
+int kernel_set_log_full(const struct kernel *kernel, uint64_t cgroup, bool full, struct error *err)
+{
+	struct sandbox sandbox;
+	int result = 0;
+
+	pthread_mutex_lock(&configuring);
+	if (kernel_find_sandbox(kernel, cgroup, &sandbox) && sandbox.deny_on_loss &&
+	    sandbox.log_full != full) {
+		sandbox.log_full = full;
+		result = configure(&sandbox, err);
+	}
+	pthread_mutex_unlock(&configuring);
+	return result;
 }
 
 int kernel_trust_process(pid_t pid, struct error *err)
@@ -169,7 +172,9 @@ static void list_keys(int map, struct cgroup_ids *out)
 
 void kernel_remove_sandbox(struct kernel *kernel, uint64_t cgroup)
 {
+	pthread_mutex_lock(&configuring);
 	bpf_map_delete_elem(kernel->sandboxes, &cgroup);
+	pthread_mutex_unlock(&configuring);
 }
 
 void kernel_list_sandboxes(struct cgroup_ids *out)
@@ -217,17 +222,6 @@ int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err)
 	struct own_dirs argument = *dirs;
 
 	return run_program("mark_own_dirs", &argument, sizeof(argument), err);
-}
-
-int kernel_event_fd(const struct kernel *kernel)
-{
-	return kernel->events;
-}
-
-void kernel_read_events(struct kernel *kernel)
-{
-	kernel->batch = 0;
-	ring_buffer__consume(kernel->ring);
 }
 
 uint64_t kernel_lost(const struct kernel *kernel)

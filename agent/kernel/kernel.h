@@ -1,4 +1,4 @@
-/* The maps of the installed programs: sandboxes and tables go in, and events come out. */
+/* The maps of the installed programs that hold the sandboxes and their tables. */
 #pragma once
 
 #include <stdint.h>
@@ -8,22 +8,22 @@
 
 struct kernel;
 
-/* `size` covers the event's strings too. */
-typedef void event_handler(void *context, const struct raw_event *event, size_t size);
-
-int kernel_open(event_handler *handler, void *context, struct kernel **out, struct error *err);
+int kernel_open(struct kernel **out, struct error *err);
 void kernel_close(struct kernel *kernel);
 DEFINE_AUTO(struct kernel, kernel_close)
 
-/* Confines `settings->cgroup` from this moment on. Equal tables are shared. */
-int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, const void *table,
-		       size_t table_size, struct error *err);
-/* For kernel_configure_sandbox(), which must follow before the next kernel_drop_tables().
- * `*id` is 0, or the table's tables_id() where that is known already. */
+/* Confines `settings->cgroup` from this moment on. */
+int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, struct error *err);
+/*
+ * A sandbox must use it before the next kernel_drop_tables(). Equal tables are shared. `*id` is 0,
+ * or the table's tables_id() where that is known already.
+ */
 int kernel_add_table(struct kernel *kernel, const void *table, size_t size, __u64 *id,
 		     struct error *err);
 /* Replaces a live sandbox's table and what else its policy decides. */
 int kernel_configure_sandbox(const struct sandbox *settings, struct error *err);
+/* Has a sandbox with `on_loss: deny` denied whatever it would need a record of. */
+int kernel_set_log_full(const struct kernel *kernel, uint64_t cgroup, bool full, struct error *err);
 /* Lets the process, and its forks, work unconfined inside a sandbox until they execute. */
 int kernel_trust_process(pid_t pid, struct error *err);
 /* False if there is no such sandbox. */
@@ -48,9 +48,5 @@ void kernel_sweep(void);
 /* Tells the programs which directories are bailiff's own. Keep the descriptors open. */
 int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err);
 
-/* Readable when events are waiting. */
-int kernel_event_fd(const struct kernel *kernel);
-/* Handles a bounded number of them, so that a flood cannot keep the caller from other work. */
-void kernel_read_events(struct kernel *kernel);
-/* How many have found no room, over all sandboxes. */
+/* How many events have found no room, over all sandboxes. */
 uint64_t kernel_lost(const struct kernel *kernel);

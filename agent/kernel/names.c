@@ -22,6 +22,14 @@ int name_maps_open(struct name_maps *maps, struct error *err)
 	return -1;
 }
 
+int name_maps_open_for_gates(struct name_maps *maps, struct error *err)
+{
+	*maps = (struct name_maps){
+		programs_open("gates", err), programs_open("grants", err), -1, -1, -1, -1
+	};
+	return (maps->gates | maps->grants) < 0 ? -1 : 0;
+}
+
 void name_maps_close(struct name_maps *maps)
 {
 	close_descriptor(&maps->gates);
@@ -92,24 +100,28 @@ bool kernel_next_grant(const struct name_maps *maps, const struct grant_key *pre
 	return bpf_map_get_next_key(maps->grants, previous, out) == 0;
 }
 
-int kernel_map_table(const struct name_maps *maps, uint64_t cgroup, struct tables *out)
+int kernel_open_table(const struct name_maps *maps, uint64_t table, uint32_t *cells)
 {
 	struct bpf_map_info info = { 0 };
 	uint32_t id, size = sizeof(info);
-	struct sandbox sandbox;
 	AUTO_CLOSE int map = -1;
-	void *cells;
 
-	if (bpf_map_lookup_elem(maps->sandboxes, &cgroup, &sandbox) < 0 ||
-	    bpf_map_lookup_elem(maps->tables, &sandbox.table, &id) < 0)
+	if (bpf_map_lookup_elem(maps->tables, &table, &id) < 0)
 		return -1;
 	map = bpf_map_get_fd_by_id(id);
 	if (map < 0 || bpf_obj_get_info_by_fd(map, &info, &size) < 0)
 		return -1;
-	cells = mmap(NULL, info.max_entries * sizeof(union cell), PROT_READ, MAP_SHARED, map, 0);
-	if (cells == MAP_FAILED)
+	*cells = info.max_entries;
+	return TAKE_FD(map);
+}
+
+int kernel_map_table(int fd, uint32_t cells, struct tables *out)
+{
+	void *memory = mmap(NULL, cells * sizeof(union cell), PROT_READ, MAP_SHARED, fd, 0);
+
+	if (memory == MAP_FAILED)
 		return -1;
-	*out = (struct tables){ .cells = cells, .count = info.max_entries };
+	*out = (struct tables){ .cells = memory, .count = cells };
 	return 0;
 }
 

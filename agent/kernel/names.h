@@ -10,6 +10,8 @@ struct name_maps {
 };
 
 int name_maps_open(struct name_maps *maps, struct error *err);
+/* Only `gates` and `grants`, which are all that the network worker may have. */
+int name_maps_open_for_gates(struct name_maps *maps, struct error *err);
 void name_maps_close(struct name_maps *maps);
 
 int kernel_tag_socket(const struct name_maps *maps, int socket, uint64_t cgroup,
@@ -30,6 +32,7 @@ void kernel_remove_grant(const struct name_maps *maps, const struct grant_key *k
 bool kernel_next_grant(const struct name_maps *maps, const struct grant_key *previous,
 		       struct grant_key *out);
 
-/* A view of the very table that the kernel judges the sandbox by. */
-int kernel_map_table(const struct name_maps *maps, uint64_t cgroup, struct tables *out);
+/* Returns a descriptor of the very table that the kernel judges by, which is frozen. */
+int kernel_open_table(const struct name_maps *maps, uint64_t table, uint32_t *cells);
+int kernel_map_table(int fd, uint32_t cells, struct tables *out);
 void kernel_unmap_table(struct tables *tables);

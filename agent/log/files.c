@@ -16,14 +16,14 @@
 int log_dir_open(const char *state_dir, struct log_dir *dir, struct error *err)
 {
 	dir->path = xasprintf("%s/log", state_dir);
-	dir->fd = open(dir->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	dir->fd = open_privileged(dir->path, O_RDONLY | O_DIRECTORY);
 	return dir->fd < 0 ? fail_errno(err, "cannot open the log in %s", dir->path) : 0;
 }
 
 int log_dir_open_path(const char *path, struct log_dir *dir, struct error *err)
 {
 	dir->path = xstrdup(path);
-	dir->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	dir->fd = open_privileged(path, O_RDONLY | O_DIRECTORY);
 	return dir->fd < 0 ? fail_errno(err, "cannot open %s", path) : 0;
 }
 
@@ -115,7 +115,7 @@ int log_dir_create(const struct log_dir *dir, const char *name, struct error *er
 	int fd;
 
 	unlinkat(dir->fd, name, 0);
-	fd = openat(dir->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	fd = openat(dir->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
 	return fd < 0 ? fail_errno(err, "cannot make %s/%s", dir->path, name) : fd;
 }
 

@@ -43,7 +43,8 @@ int log_dir_span(const struct log_dir *dir, uint64_t from, uint64_t to, struct s
 /* Every name in the directory, in no order. */
 int log_dir_list(const struct log_dir *dir, struct strings *names, struct error *err);
 
-/* Makes an empty file that only its owner can read, in place of any other. Returns it, or -1. */
+/* Makes an empty file that only its owner and group can read, in place of any other. Returns it, or
+ * -1. */
 int log_dir_create(const struct log_dir *dir, const char *name, struct error *err);
 /* Appends all of `from` after `offset` to `to`. Returns -1 with errno set. */
 int log_dir_copy(int from, uint64_t offset, int to);

@@ -35,4 +35,3 @@ void environment_list(const struct policy *policy, struct strings *out)
 	VEC_EACH (entry, &policy->env_set)
 		environment_put(out, *entry);
 }
-

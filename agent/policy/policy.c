@@ -1,9 +1,9 @@
 #include "policy/policy.h"
 
+#include <linux/capability.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <linux/capability.h>
 
 #include "base/file.h"
 

@@ -24,4 +24,3 @@ struct policy_request {
 	pid_t pid;     /* a process that has the workload's mounts, or 0 for this one */
 	bool any_home; /* --var may set HOME and TMPDIR, since `run` is not about to make them */
 };
-

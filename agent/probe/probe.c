@@ -2,12 +2,12 @@
 
 #include <signal.h>
 
+#include "base/clock.h"
+#include "control/client.h"
 #include "event/fields.h"
 #include "log/query/reader.h"
-#include "base/clock.h"
 #include "policy/load/load.h"
 #include "probe/session.h"
-#include "control/client.h"
 
 /* Each call connects afresh, so that a probe outlasts an agent. */
 static int record_all(const struct probe_request *probe, Bailiff__Event **records, size_t count,

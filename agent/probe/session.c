@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "log/store/accounts.h"
 #include "base/file.h"
 #include "base/wait.h"
+#include "log/store/accounts.h"
 
 /* Well within the time for which the log knows the prober's events from the workload's. */
 #define ANSWER_WAIT_SECONDS (PROBE_SECONDS / 3)

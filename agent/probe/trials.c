@@ -5,8 +5,8 @@
 #include <linux/capability.h>
 #include <string.h>
 
-#include "event/render.h"
 #include "bpf/include/endpoint.h"
+#include "event/render.h"
 #include "policy/address.h"
 
 #define ALLOWED BAILIFF__VERDICT__ALLOWED

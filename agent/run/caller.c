@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "host/process.h"
 #include "kernel/host.h"
 #include "policy/units.h"
-#include "host/process.h"
 
 #define SETTING_SIZE_LIMIT (1u << 20)
 

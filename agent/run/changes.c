@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "reports/summary/summary.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/wait.h"
 #include "policy/survey/visible_paths.h"
+#include "reports/summary/summary.h"
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
 #define NOTICE_SECONDS 20

@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "policy/survey/visible_paths.h"
 #include "policy/pattern.h"
+#include "policy/survey/visible_paths.h"
 
 #define NAME_LIMIT 100000
 #define TIME_LIMIT_MS 2000

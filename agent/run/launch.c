@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 
 #include "base/wait.h"
-#include "policy/load/load.h"
 #include "host/cgroup.h"
+#include "policy/load/load.h"
 #include "run/private.h"
 #include "run/privilege.h"
 

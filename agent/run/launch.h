@@ -8,8 +8,8 @@
 
 #include "base/user.h"
 #include "bpf/include/abi.h"
-#include "policy/policy.h"
 #include "policy/environment.h"
+#include "policy/policy.h"
 
 enum run_status {
 	RUN_DENIALS = 123,

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "host/cgroup.h"
 #include "kernel/host.h"
 #include "policy/units.h"
 #include "run/caller.h"
-#include "host/cgroup.h"
 
 #define CPU_PERIOD_US 100000
 #define CPU_QUOTA_MIN_US 1000

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "policy/survey/visible_paths.h"
 #include "policy/load/load.h"
+#include "policy/survey/visible_paths.h"
 
 /* A tmpfs without any size reports no free space, which stops programs that look first. */
 #define BOUNDLESS (UINT64_C(1) << 50)

@@ -5,13 +5,13 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "event/fields.h"
 #include "base/clock.h"
 #include "base/wait.h"
-#include "host/cgroup.h"
-#include "run/supervise.h"
 #include "control/client.h"
 #include "control/start.h"
+#include "event/fields.h"
+#include "host/cgroup.h"
+#include "run/supervise.h"
 
 #define FINISH_ATTEMPTS 5
 /* How long a killed workload may take to go. One in a dead filesystem never does. */

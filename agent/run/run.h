@@ -1,8 +1,8 @@
 /* One `bailiff run`, from asking the agent for a sandbox to the last of its records. */
 #pragma once
 
-#include "reports/summary/summary.h"
 #include "policy/compile/tables.h"
+#include "reports/summary/summary.h"
 #include "run/launch.h"
 #include "run/limits.h"
 

@@ -1,7 +1,7 @@
 #include "secrets/logins.h"
 
-#include "secrets/text.h"
 #include "base/memory.h"
+#include "secrets/text.h"
 
 #define DIGITS "0123456789"
 /* How far a password that may hold anything is followed, which keeps the scan's time linear. */

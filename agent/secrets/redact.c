@@ -3,10 +3,10 @@
 #include <regex.h>
 #include <string.h>
 
+#include "bpf/include/abi.h"
 #include "secrets/expression.h"
 #include "secrets/scan.h"
 #include "secrets/variables.h"
-#include "bpf/include/abi.h"
 
 #define PATTERN_LIMIT 100
 

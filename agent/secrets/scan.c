@@ -8,9 +8,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "secrets/logins.h"
 #include "secrets/text.h"
-#include "base/memory.h"
 
 static bool is_hidden(const struct secret_scan *scan, const char *at)
 {

@@ -10,4 +10,3 @@ void secret_scan_hide(struct secret_scan *scan, const char *start, const char *e
 		scan->hidden = xcalloc(scan->text.end - scan->text.start + 1, sizeof(bool));
 	memset(scan->hidden + (start - scan->text.start), true, end - start);
 }
-

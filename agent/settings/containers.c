@@ -51,4 +51,3 @@ void container_settings_clear(struct container_settings *settings)
 	free(settings->runtime);
 	strings_clear(&settings->choices);
 }
-

@@ -239,3 +239,15 @@ void export_settings_clear(struct export_settings *settings)
 	free(settings->file);
 	*settings = (struct export_settings){ 0 };
 }
+
+int export_listen(const struct export_settings *settings, struct error *err)
+{
+	AUTO_CLOSE int fd =
+		socket(settings->address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || evutil_make_listen_socket_reuseable(fd) < 0 ||
+	    bind(fd, (const struct sockaddr *)&settings->address, settings->address_size) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return fail_errno(err, "cannot listen on %s", settings->listen);
+	return TAKE_FD(fd);
+}

@@ -1,9 +1,13 @@
 /* The part of the agent's settings that turns on metrics and exporters. */
 #pragma once
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "log/query/filter.h"
+
+/* How a file exporter opens its `path`. */
+#define EXPORT_FILE_FLAGS (O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW)
 
 struct node;
 
@@ -40,3 +44,6 @@ struct export_settings {
 /* Reads those keys of `root`. Call export_settings_clear() even if this fails. */
 int export_settings_read(const struct node *root, struct export_settings *out, struct error *err);
 void export_settings_clear(struct export_settings *settings);
+
+/* Returns a socket that listens on the address for metrics. */
+int export_listen(const struct export_settings *settings, struct error *err);

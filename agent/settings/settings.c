@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "secrets/redact.h"
 #include "base/file.h"
-#include "policy/names.h"
 #include "policy/load/document.h"
+#include "policy/names.h"
 #include "policy/units.h"
+#include "secrets/redact.h"
 
 #define SETTINGS_SIZE_LIMIT (1u << 20)
 
@@ -87,6 +87,9 @@ int settings_parse(const char *path, const void *text, size_t size, struct setti
 	if (!settings.name_grace_ms || settings.name_grace_ms > TTL_LIMIT * 1000ull)
 		return fail_at(err, node_get(root, "name_grace")->origin,
 			       "name_grace must be at most a day; give a time such as 5m");
+	settings.file = xstrdup(path);
+	settings.text = xmemdup(text, size);
+	settings.size = size;
 	*out = TAKE_AS(settings, (struct settings){ 0 });
 	return 0;
 }
@@ -107,6 +110,8 @@ int settings_load(const char *path, struct settings *out, struct error *err)
 
 void settings_clear(struct settings *settings)
 {
+	free(TAKE(settings->file));
+	free(TAKE(settings->text));
 	strings_clear(&settings->redact);
 	container_settings_clear(&settings->containers);
 	export_settings_clear(&settings->export);

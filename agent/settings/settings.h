@@ -3,12 +3,14 @@
 
 #include <stdint.h>
 
-#include "log/store/writer.h"
 #include "base/memory.h"
-#include "settings/export.h"
+#include "log/store/writer.h"
 #include "settings/containers.h"
+#include "settings/export.h"
 
 struct settings {
+	char *file, *text; /* as they were read, for the workers; both NULL if there is none */
+	size_t size;
 	struct export_settings export;
 	struct container_settings containers;
 	struct strings redact; /* regular expressions for further secrets */

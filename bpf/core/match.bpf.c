@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Runs a job's text through its sandbox's table. */
-#include "bpf/include/decide.h"
 #include "bpf/core/path.h"
+#include "bpf/include/decide.h"
 
 struct cells {
 	__uint(type, BPF_MAP_TYPE_ARRAY);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Copies an exec's arguments into its event. */
-#include "bpf/fs/exec.h"
 #include "bpf/core/syscall.h"
+#include "bpf/fs/exec.h"
 
 /* `args.next` is the next string itself, or, if `args.width` is set, a pointer to it. */
 static long put_arg(__u32 index, struct job **context)

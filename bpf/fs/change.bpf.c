@@ -4,9 +4,9 @@
 #include <linux/major.h>
 
 #include "bpf/core/digest.h"
-#include "bpf/fs/file.h"
 #include "bpf/core/made.h"
 #include "bpf/core/syscall.h"
+#include "bpf/fs/file.h"
 
 /* Larger than any architecture's kernel stack, and far smaller than its distance from the heap. */
 #define STACK_SPAN (128 << 10)

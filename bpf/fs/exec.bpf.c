@@ -3,9 +3,9 @@
 #include <linux/major.h>
 
 #include "bpf/core/digest.h"
+#include "bpf/core/memo.h"
 #include "bpf/fs/exec.h"
 #include "bpf/fs/file.h"
-#include "bpf/core/memo.h"
 
 #define PROT_READ 0x1
 #define PROT_EXEC 0x4

@@ -10,11 +10,11 @@
 #include <linux/fcntl.h>
 #include <linux/seccomp.h>
 
+#include "bpf/core/syscall.h"
 #include "bpf/fs/exec.h"
 #include "bpf/fs/file.h"
-#include "bpf/task/process.h"
-#include "bpf/core/syscall.h"
 #include "bpf/fs/typed.h"
+#include "bpf/task/process.h"
 
 int is_own_stream(__u64 inode, __u32 how);
 int rule_device_open(struct job *job, const struct sandbox *sandbox, __u64 dentry);

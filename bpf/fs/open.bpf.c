@@ -6,10 +6,10 @@
 #include <linux/major.h>
 
 #include "bpf/core/digest.h"
-#include "bpf/fs/exec.h"
-#include "bpf/fs/file.h"
 #include "bpf/core/made.h"
 #include "bpf/core/memo.h"
+#include "bpf/fs/exec.h"
+#include "bpf/fs/file.h"
 #include "bpf/task/process.h"
 
 /* Whether a standard stream is this very file, open with at least this access. */

@@ -2,8 +2,8 @@
 /* What the socket, address and packet programs share. */
 #pragma once
 
-#include "bpf/net/gate.h"
 #include "bpf/core/job.h"
+#include "bpf/net/gate.h"
 
 #define IPPROTO_ICMP 1
 #define IPPROTO_TCP 6

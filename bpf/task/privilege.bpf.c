@@ -6,8 +6,8 @@
 #include <linux/capability.h>
 
 #include "bpf/core/job.h"
-#include "bpf/task/process.h"
 #include "bpf/core/syscall.h"
+#include "bpf/task/process.h"
 
 #define BIT(number) (1ull << (number))
 

@@ -4,8 +4,8 @@
 #include <linux/sched.h>
 
 #include "bpf/core/job.h"
-#include "bpf/task/process.h"
 #include "bpf/core/syscall.h"
+#include "bpf/task/process.h"
 
 #define CLONE_NEW_OTHER                                                                            \
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET)

@@ -4,11 +4,11 @@
  */
 #include <sys/resource.h>
 
-#include "policy/load/load.h"
-#include "run/launch.h"
 #include "control/client.h"
 #include "control/start.h"
 #include "control/table_cache.h"
+#include "policy/load/load.h"
+#include "run/launch.h"
 
 /* The connection stays open, since the sandbox goes with it. */
 static int add_sandbox(const char *state_dir, const struct start *start, struct error *err)

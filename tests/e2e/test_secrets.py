@@ -56,7 +56,7 @@ def test_values_variables_and_labels_reach_no_log_export_or_bundle(state_dir):
         (out / form).write_text(succeeds("events", "--format", form).stdout)
     (out / "learned").write_text(succeeds("learn", "--sandbox", done.name).stdout)
     assert_nowhere(state_dir, out)
-    assert not list(Path("/run/bailiff").glob("withheld-*"))
+    assert not list(Path("/run/bailiff").glob("sandbox-*"))
     replayed = succeeds("replay", "-p", write_policy(policy), "--sandbox", done.name, "--json")
     assert json.loads(replayed.stdout)["warnings"] == []
 
@@ -66,7 +66,7 @@ def test_the_next_agent_masks_them_and_reloads_with_them(state_dir):
     (folder / "plum-a").mkdir(parents=True)
     policy = {"files": {"read": f"{folder}/$BUCKET_KEY"}, "env": {"set": {"A_TOKEN": "plum-b"}}}
     box = Worker(policy, flags=["--var", "BUCKET_KEY=plum-a"])
-    kept, = Path("/run/bailiff").glob("withheld-*")
+    kept, = Path("/run/bailiff").glob("sandbox-*")
     assert kept.stat().st_mode & 0o777 == 0o600
     agent = [record["pid"] for record in events(None, "--type", "agent") if "pid" in record][-1]
     os.kill(agent, signal.SIGKILL)

@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <string.h>
 
-#include "workers/net/wire.h"
 #include "policy/names.h"
+#include "workers/net/wire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

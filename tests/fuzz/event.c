@@ -1,8 +1,8 @@
 /* An event from the kernel, whose strings a workload chose, through to its rendering. */
 #include <string.h>
 
-#include "workers/log/decode.h"
 #include "event/render.h"
+#include "workers/log/decode.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

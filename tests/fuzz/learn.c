@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "event/fields.h"
+#include "policy/load/recall.h"
 #include "reports/learn/made.h"
 #include "reports/learn/needs.h"
 #include "reports/learn/recorded.h"
-#include "policy/load/recall.h"
 
 #define OPERATION_LIMIT 16
 

@@ -7,12 +7,12 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "log/files.h"
-#include "log/query/reader.h"
-#include "event/render.h"
-#include "log/query/verify.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "event/render.h"
+#include "log/files.h"
+#include "log/query/reader.h"
+#include "log/query/verify.h"
 #include "log/store/writer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -123,7 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	read_log(state, NULL);
 	verify(state);
-	if (log_writer_open(state, 1000, &writer, &err) == 0) {
+	if (log_writer_open(keeper_new(state), 1000, &writer, &err) == 0) {
 		struct log_position from = { log_writer_position(writer).segment, 0 };
 
 		end_sandboxes(writer);

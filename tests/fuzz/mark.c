@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "log/store/mark.h"
 #include "base/file.h"
+#include "log/store/mark.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

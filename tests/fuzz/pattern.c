@@ -1,8 +1,8 @@
 /* The input is a pattern, a NUL and a path. */
 #include <string.h>
 
-#include "policy/pattern.h"
 #include "policy/compile/tables.h"
+#include "policy/pattern.h"
 
 /* Longer patterns can take a second to be refused, which would starve the fuzzer. */
 #define COMPILE_LIMIT 32

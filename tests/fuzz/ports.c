@@ -2,8 +2,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "reports/summary/ports.h"
 #include "base/memory.h"
+#include "reports/summary/ports.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

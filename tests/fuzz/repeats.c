@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <ftw.h>
 
-#include "workers/log/pending_repeats.h"
 #include "base/file.h"
+#include "workers/log/pending_repeats.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -30,7 +30,8 @@ static void set_up(void)
 	struct error err;
 
 	event.start = &start;
-	if (!mkdtemp(state) || log_writer_open(state, 0, &writer, &err) < 0 || atexit(clean_up))
+	if (!mkdtemp(state) || log_writer_open(keeper_new(state), 0, &writer, &err) < 0 ||
+	    atexit(clean_up))
 		abort();
 	event.sandbox_id = "a";
 	if (log_append(writer, &event, &err) < 0)

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "workers/export/gather.h"
 #include "reports/top/view.h"
+#include "workers/export/gather.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -14,13 +14,13 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "event/fields.h"
-#include "kernel/host.h"
-#include "policy/load/load.h"
-#include "host/cgroup.h"
-#include "run/launch.h"
 #include "control/client.h"
 #include "control/start.h"
+#include "event/fields.h"
+#include "host/cgroup.h"
+#include "kernel/host.h"
+#include "policy/load/load.h"
+#include "run/launch.h"
 
 #define SIDES 2
 #define ATTACH_EVERY 4

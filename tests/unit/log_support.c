@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "log/store/mark.h"
 #include "base/file.h"
+#include "log/store/mark.h"
 
 #define TEMPLATE "/tmp/bailiff-log-XXXXXX"
 
@@ -83,7 +83,7 @@ struct log_writer *log_must_open(uint64_t segment_bytes)
 {
 	struct log_writer *writer = NULL;
 
-	if (log_writer_open(log_state, segment_bytes, &writer, &err) < 0)
+	if (log_writer_open(keeper_new(log_state), segment_bytes, &writer, &err) < 0)
 		fail_msg("%s", err.text);
 	return writer;
 }

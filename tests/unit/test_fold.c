@@ -2,12 +2,12 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "event/fields.h"
-#include "workers/log/fold.h"
-#include "workers/log/pending_repeats.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "event/fields.h"
 #include "tests/unit/log_support.h"
+#include "workers/log/fold.h"
+#include "workers/log/pending_repeats.h"
 
 #define US 1000ull
 #define MS 1000000ull

@@ -11,11 +11,11 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "policy/compile/tables.h"
+#include "policy/lint/suggest.h"
 #include "policy/load/describe.h"
 #include "policy/load/load.h"
 #include "policy/pattern.h"
-#include "policy/lint/suggest.h"
-#include "policy/compile/tables.h"
 #include "policy/units.h"
 
 #define V "version: 1\n"

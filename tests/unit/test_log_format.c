@@ -3,9 +3,9 @@
 #include <openssl/sha.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "log/seal/merkle.h"
 #include "log/store/segment.h"
-#include "base/file.h"
 #include "tests/unit/log_support.h"
 
 #define SAMPLE_RECORDS 13

@@ -70,7 +70,8 @@ TEST(an_open_segment_that_is_removed_is_written_again)
 			assert_non_null(
 				strstr(log_next_action(follower, "alarm")->detail, "again"));
 	}
-	assert_int_equal(log_writer_open(log_state, 0, &(struct log_writer *){ 0 }, &err), -1);
+	assert_int_equal(
+		log_writer_open(keeper_new(log_state), 0, &(struct log_writer *){ 0 }, &err), -1);
 	assert_int_equal(err.code, EWOULDBLOCK);
 }
 

@@ -174,7 +174,7 @@ TEST(a_new_key_leaves_old_checkpoints_checkable)
 	assert_int_equal(unlink(log_path("../host.pub.old")), 0);
 	expect_fault(NULL, EBADMSG, "not signed by the key");
 	log_spill("../host.key", "junk", 4);
-	assert_int_equal(log_writer_open(log_state, 0, &writer, &err), -1);
+	assert_int_equal(log_writer_open(keeper_new(log_state), 0, &writer, &err), -1);
 	assert_non_null(strstr(err.text, "host.key is not an Ed25519 key"));
 }
 

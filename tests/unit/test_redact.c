@@ -4,10 +4,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "bpf/include/abi.h"
+#include "daemon/saved.h"
 #include "secrets/redact.h"
 #include "secrets/variables.h"
-#include "bpf/include/abi.h"
-#include "daemon/withheld.h"
 
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
@@ -250,14 +250,17 @@ TEST(which_variables_hold_secrets)
 	assert_string_equal(values.items[1], "/Ab3+dE");
 }
 
-TEST(the_first_format_of_withheld_values_is_read)
+TEST(the_first_format_of_a_saved_sandbox_is_read)
 {
-	AUTO(withheld_clear) struct withheld withheld = { 0 };
+	struct entry entry = { 0 };
 
-	assert_int_equal(withheld_read("tests/samples/withheld-v1", &withheld, &err), 0);
-	assert_int_equal(withheld.secrets.count + withheld.vars.count, 2);
-	assert_string_equal(withheld.secrets.items[0], "hunter2");
-	assert_string_equal(withheld.vars.items[0], "API_TOKEN=hunter2");
+	assert_int_equal(saved_read("tests/samples/sandbox-v1", &entry, &err), 0);
+	assert_string_equal(entry.start->start->policy_name, "eval");
+	assert_string_equal(entry.secrets.items[0], "hunter2");
+	assert_string_equal(entry.hosts, "192.0.2.1 db.test");
+	message_free_auto(&entry.start);
+	strings_clear(&entry.secrets);
+	free(entry.hosts);
 }
 
 TEST(extra_patterns)
@@ -315,7 +318,7 @@ int main(void)
 		cmocka_unit_test(ordinary_commands_stay),
 		cmocka_unit_test(known_values),
 		cmocka_unit_test(which_variables_hold_secrets),
-		cmocka_unit_test(the_first_format_of_withheld_values_is_read),
+		cmocka_unit_test(the_first_format_of_a_saved_sandbox_is_read),
 		cmocka_unit_test(extra_patterns),
 		cmocka_unit_test(bad_patterns_are_refused),
 	};

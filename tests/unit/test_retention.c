@@ -1,9 +1,9 @@
 /* What retention says of whose records it drops, and what a run's summary makes of that. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "log/query/dropped.h"
 #include "reports/summary/summary.h"
-#include "base/clock.h"
 #include "tests/unit/log_support.h"
 
 #define SUMMARY AUTO(summary_clear) struct summary

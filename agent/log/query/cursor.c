@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "log/files.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "log/files.h"
 
 #define CURSOR_VERSION 1
 #define CURSOR_SIZE_LIMIT 65536
@@ -71,13 +71,17 @@ int cursor_parse(const void *text, size_t size, struct cursor *out, struct error
 
 int cursor_load(const char *dir, const char *name, struct cursor *out, struct error *err)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s.json", dir, name);
+	AUTO(log_dir_close) struct log_dir folder = LOG_DIR_INIT;
+	AUTO_FREE char *file = xasprintf("%s.json", name);
 	AUTO_FREE char *text = NULL;
 	size_t size;
 
-	if (file_read(AT_FDCWD, path, CURSOR_SIZE_LIMIT, &text, &size, err) < 0)
+	if (log_dir_open_path(dir, &folder, err) < 0)
 		return -1;
-	return cursor_parse(text, size, out, err) < 0 ? add_context(err, "the cursor %s", path) : 0;
+	if (file_read(folder.fd, file, CURSOR_SIZE_LIMIT, &text, &size, err) < 0 ||
+	    cursor_parse(text, size, out, err) < 0)
+		return add_context(err, "the cursor %s/%s", dir, file);
+	return 0;
 }
 
 static char *cursor_text(const struct cursor *cursor)
@@ -111,15 +115,16 @@ int cursor_save(const char *dir, const char *name, const struct cursor *cursor, 
 
 int cursor_lock(const char *dir, const char *name, struct error *err)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s.lock", dir, name);
+	AUTO(log_dir_close) struct log_dir folder = LOG_DIR_INIT;
+	AUTO_FREE char *file = xasprintf("%s.lock", name);
 	AUTO_CLOSE int fd = -1;
 
-	if (make_dirs(dir, 0700, err) < 0)
+	if (log_dir_open_path(dir, &folder, err) < 0)
 		return -1;
-	fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	fd = openat(folder.fd, file, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
 		return TAKE_FD(fd);
 	if (errno == EWOULDBLOCK)
 		return fail(err, "another process is using its cursor in %s", dir);
-	return fail_errno(err, "cannot lock %s", path);
+	return fail_errno(err, "cannot lock %s/%s", dir, file);
 }

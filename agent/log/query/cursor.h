@@ -25,5 +25,5 @@ int cursor_parse(const void *text, size_t size, struct cursor *out, struct error
 int cursor_load(const char *dir, const char *name, struct cursor *out, struct error *err);
 /* All or nothing, and on the disk on return. */
 int cursor_save(const char *dir, const char *name, const struct cursor *cursor, struct error *err);
-/* Makes the directory, and returns a descriptor that keeps other processes from this cursor. */
+/* Returns a descriptor that keeps other processes from this cursor. */
 int cursor_lock(const char *dir, const char *name, struct error *err);

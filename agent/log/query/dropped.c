@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "log/query/lookup.h"
-#include "log/store/segment.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "log/query/lookup.h"
+#include "log/store/segment.h"
 #include "log/store/shares.h"
 
 /* Of the segments that have a retention record. A log with a size limit has about 16. */

@@ -3,9 +3,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "event/render.h"
 #include "event/started.h"
-#include "base/clock.h"
 
 const char *const filter_keys[] = { "sandbox", "label", "type", "verdict", "since", "until", NULL };
 

@@ -61,7 +61,8 @@ int follower_next(struct follower *follower, struct log_item *item, struct error
 
 static bool start_watching(struct follower *follower)
 {
-	AUTO_FREE char *path = xasprintf("%s/log", follower->state_dir);
+	/* By its descriptor, since a worker cannot pass through the state directory. */
+	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", log_reader_dir(follower->reader));
 
 	close_descriptor(&follower->watcher);
 	follower->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
-#include "log/query/lookup.h"
 #include "event/totals.h"
+#include "log/query/lookup.h"
 
 const char *const pulse_types[] = { "file", "exec", "net", "dns", "process", "other" };
 const char *const pulse_verdicts[] = { "allowed", "denied", "would-deny", "quiet" };
@@ -94,10 +94,10 @@ void pulse_catch_up(struct pulse *pulse)
 
 void pulse_disk(const struct pulse *pulse, uint64_t *available, uint64_t *size)
 {
-	AUTO_FREE char *path = xasprintf("%s/log", pulse->follower->state_dir);
+	const struct log_reader *reader = pulse->follower->reader;
 	struct statvfs disk;
 
-	if (statvfs(path, &disk) < 0)
+	if (!reader || fstatvfs(log_reader_dir(reader), &disk) < 0)
 		disk = (struct statvfs){ 0 };
 	*available = (uint64_t)disk.f_bavail * disk.f_frsize;
 	*size = (uint64_t)disk.f_blocks * disk.f_frsize;

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/file.h"
 #include "log/store/index.h"
 #include "log/store/segment.h"
-#include "base/file.h"
 
 struct search {
 	const char *wanted;

@@ -224,6 +224,16 @@ bool log_reader_is_stale(const struct log_reader *reader)
 {
 	struct stat held, named;
 
-	return fstat(reader->dir.fd, &held) == 0 && stat(reader->dir.path, &named) == 0 &&
-	       (held.st_dev != named.st_dev || held.st_ino != named.st_ino);
+	if (fstat(reader->dir.fd, &held) < 0)
+		return false;
+	/* A worker cannot look there. Its agent makes a new directory only when this one is gone.
+	 */
+	if (stat(reader->dir.path, &named) < 0)
+		return errno == EACCES && !held.st_nlink;
+	return held.st_dev != named.st_dev || held.st_ino != named.st_ino;
+}
+
+int log_reader_dir(const struct log_reader *reader)
+{
+	return reader->dir.fd;
 }

@@ -1,8 +1,8 @@
 /* Reads a log in order, in flat memory, while it is being written or from a copy. */
 #pragma once
 
-#include "log/files.h"
 #include "event.pb-c.h"
+#include "log/files.h"
 
 struct log_reader;
 
@@ -28,6 +28,8 @@ int log_read_frame(struct log_reader *reader, const Bailiff__Frame **frame,
 int log_reader_sync(const struct log_reader *reader, struct error *err);
 /* Whether another directory has taken the place of the one that is being read. */
 bool log_reader_is_stale(const struct log_reader *reader);
+/* A descriptor of the log's directory, which stays the reader's. */
+int log_reader_dir(const struct log_reader *reader);
 /* The id of the log that the last record came from. */
 const char *log_reader_id(const struct log_reader *reader);
 /* Where another reader would go on from. */

@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include "event/totals.h"
 #include "base/progress.h"
+#include "event/totals.h"
 
 struct pass {
 	struct log_check *check;

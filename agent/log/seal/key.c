@@ -7,8 +7,8 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "log/files.h"
 #include "base/file.h"
+#include "log/files.h"
 
 #define SEED_SIZE 32
 #define KEY_FILE_LIMIT (1 << 20)

@@ -3,9 +3,9 @@
 #include <search.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "event/fields.h"
 #include "event/totals.h"
-#include "base/clock.h"
 
 /* Keeps an end record under RECORD_LIMIT whatever its rules are called. */
 #define HITS_LIMIT (8 << 20)

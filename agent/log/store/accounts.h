@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
-#include "log/seal/merkle.h"
 #include "event.pb-c.h"
+#include "log/seal/merkle.h"
 
 /* How long a probe lasts at most, should its end never be recorded. */
 #define PROBE_SECONDS 60

@@ -1,8 +1,8 @@
 /* All that the writer must remember of the records so far. A segment's header restates it. */
 #pragma once
 
-#include "log/store/index.h"
 #include "log/store/accounts.h"
+#include "log/store/index.h"
 #include "log/store/segment.h"
 #include "log/store/shares.h"
 

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "log/store/writer_state.h"
 #include "base/clock.h"
 #include "log/store/writer.h"
+#include "log/store/writer_state.h"
 
 #define DRAFT "mend.tmp"
 
@@ -29,28 +29,13 @@ void writer_notice_cut(struct log_writer *writer)
 	writer->close_at = 0;
 }
 
-static int displaced(const struct log_dir *dir, struct error *err)
+/* Takes `fd`, which is of a directory that was made in the place of ours. */
+static void use_dir(struct log_writer *writer, int fd)
 {
-	return fail(err,
-		    "%s was removed or replaced while the agent was writing there; restart the "
-		    "agent, or end one that was started on demand with `bailiff unload`",
-		    dir->path);
-}
-
-/* Only where nothing has taken its place, since that could be another log. */
-static int remake_dir(struct log_writer *writer, struct error *err)
-{
-	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
-
-	if (mkdirat(writer->state.fd, "log", 0700) < 0)
-		return displaced(&writer->dir, err);
-	if (log_dir_open(writer->state.path, &dir, err) < 0 || log_dir_lock(&dir, err) < 0)
-		return -1;
 	compressor_wait(&writer->compressor);
 	close_descriptor(&writer->dir.fd);
-	writer->dir.fd = TAKE_FD(dir.fd);
+	writer->dir.fd = fd;
 	writer->marked = UINT64_MAX;
-	return 0;
 }
 
 /* The descriptor still holds every byte. Another file of that name is kept beside it. */
@@ -80,11 +65,12 @@ static int restore_segment(struct log_writer *writer, const char *name, struct e
 int writer_mend(struct log_writer *writer, struct error *err)
 {
 	char name[SEGMENT_NAME_SIZE];
+	int fresh = -1;
 
-	if (!is_file_at(writer->state.fd, AT_FDCWD, writer->state.path))
-		return displaced(&writer->state, err);
-	if (!is_file_at(writer->dir.fd, writer->state.fd, "log") && remake_dir(writer, err) < 0)
+	if (writer->keeper->check(writer->keeper, &fresh, err) < 0)
 		return -1;
+	if (fresh >= 0)
+		use_dir(writer, fresh);
 	if (!is_file_at(writer->fd, writer->dir.fd, segment_name(writer->segment, false, name)) &&
 	    restore_segment(writer, name, err) < 0)
 		return -1;

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "log/store/reserve.h"
-#include "log/store/resync.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "log/store/reserve.h"
+#include "log/store/resync.h"
 
 #define DRAFT "aside.tmp"
 /* A segment is rebuilt in memory. */

@@ -6,11 +6,11 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "log/store/mark.h"
-#include "log/store/writer_state.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "log/store/mark.h"
 #include "log/store/writer.h"
+#include "log/store/writer_state.h"
 
 #define DEFAULT_SEGMENT_BYTES (4 << 20)
 #define LOG_ID_BYTES 16
@@ -43,14 +43,15 @@ static bool ends_with(const char *name, const char *suffix)
 	return length > strlen(suffix) && strcmp(name + length - strlen(suffix), suffix) == 0;
 }
 
-static int lock_log(struct log_writer *writer, const char *state_dir, struct error *err)
+static int open_dir(struct log_writer *writer, struct checkpoint *latest, struct error *err)
 {
-	AUTO_FREE char *path = xasprintf("%s/log", state_dir);
+	AUTO_FREE char *note = NULL;
 
-	if (make_dirs(path, 0700, err) < 0 || log_dir_open(state_dir, &writer->dir, err) < 0 ||
-	    log_dir_open_path(state_dir, &writer->state, err) < 0)
+	writer->dir.path = xasprintf("%s/log", writer->keeper->state_dir);
+	writer->dir.fd = writer->keeper->open(writer->keeper, &note, err);
+	if (writer->dir.fd < 0)
 		return -1;
-	return log_dir_lock(&writer->dir, err);
+	return note ? checkpoint_parse(note, strlen(note), latest, err) : 0;
 }
 
 static int mark(struct log_writer *writer, const char *boot_id, bool durable, struct error *err)
@@ -152,25 +153,24 @@ static int resume(struct log_writer *writer, const struct remains *remains, stru
 	return 0;
 }
 
-int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_writer **out,
+int log_writer_open(struct keeper *keeper, uint64_t segment_bytes, struct log_writer **out,
 		    struct error *err)
 {
 	AUTO(log_writer_close_auto) struct log_writer *writer = xcalloc(1, sizeof(*writer));
 	AUTO(remains_clear) struct remains remains = { 0 };
 
-	writer->dir = writer->state = LOG_DIR_INIT;
+	writer->keeper = keeper;
+	writer->dir = LOG_DIR_INIT;
 	writer->fd = -1;
 	writer->marked = UINT64_MAX;
 	writer->segment_bytes = segment_bytes ? segment_bytes : DEFAULT_SEGMENT_BYTES;
 	if (writer->segment_bytes > INT64_MAX)
 		writer->segment_bytes = INT64_MAX;
-	if (ledger_init(&writer->ledger, err) < 0 || lock_log(writer, state_dir, err) < 0 ||
+	if (ledger_init(&writer->ledger, err) < 0 || open_dir(writer, &remains.latest, err) < 0 ||
 	    boot_id_read(&writer->boot_id, err) < 0)
 		return -1;
-	checkpoint_read_latest(state_dir, &remains.latest);
 	writer->ledger.writing = true;
 	if (log_recover(&writer->dir, &remains.latest, &writer->ledger, &remains.end, err) < 0 ||
-	    host_key_provide(state_dir, &writer->key, err) < 0 ||
 	    log_dir_list(&writer->dir, &remains.names, err) < 0 ||
 	    resume(writer, &remains, err) < 0 ||
 	    (mark(writer, writer->boot_id, true, err) < 0 && !is_disk_full(err->code)))
@@ -199,10 +199,8 @@ void log_writer_close(struct log_writer *writer)
 	compressor_wait(&writer->compressor);
 	close_descriptor(&writer->fd);
 	log_dir_close(&writer->dir);
-	log_dir_close(&writer->state);
-	host_key_clear(&writer->key);
+	writer->keeper->free(writer->keeper);
 	ledger_clear(&writer->ledger);
-	free(writer->unpublished);
 	free(writer->boot_id);
 	free(writer->alarm);
 	free(writer->buffer);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "log/frame.h"
 #include "base/memory.h"
+#include "log/frame.h"
 
 #define LENGTH_BYTES 4
 #define TAG(kind) (BAILIFF__FRAME__KIND_##kind << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)

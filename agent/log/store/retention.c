@@ -4,10 +4,10 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "event/fields.h"
-#include "log/store/writer_state.h"
 #include "base/clock.h"
+#include "event/fields.h"
 #include "log/store/writer.h"
+#include "log/store/writer_state.h"
 
 #define REVIEW_NS (60 * NS_PER_SECOND)
 #define DAY_NS (86400 * NS_PER_SECOND)

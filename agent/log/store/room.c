@@ -3,8 +3,8 @@
 #include <sys/param.h>
 #include <sys/statvfs.h>
 
-#include "log/store/writer_state.h"
 #include "log/store/writer.h"
+#include "log/store/writer_state.h"
 
 bool writer_draw(struct log_writer *writer, int code, uint64_t bytes)
 {
@@ -58,7 +58,6 @@ struct disk_room log_disk_room(const struct log_writer *writer)
 
 	if (fstatvfs(writer->dir.fd, &disk) < 0 || !disk.f_blocks)
 		return (struct disk_room){ UINT64_MAX, UINT64_MAX };
-	/* The agent is root, and may use the blocks that are kept from other users. */
-	return (struct disk_room){ (uint64_t)disk.f_bfree * disk.f_frsize,
+	return (struct disk_room){ (uint64_t)disk.f_bavail * disk.f_frsize,
 				   (uint64_t)disk.f_blocks * disk.f_frsize };
 }

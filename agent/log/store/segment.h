@@ -1,8 +1,8 @@
 /* The format of one segment, and the only code that parses it. Damage is an error with EBADMSG. */
 #pragma once
 
-#include "log/frame.h"
 #include "log/files.h"
+#include "log/frame.h"
 
 #define LOG_VERSION 1
 #define SEGMENT_MAGIC "bailiff\n"

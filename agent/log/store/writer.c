@@ -3,19 +3,15 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "event/fields.h"
 #include "event/render.h"
 #include "log/store/writer_state.h"
-#include "base/clock.h"
-#include "base/file.h"
 
 #define LARGE_HEADER (1 << 20)
-/*
- * The buffer is written at the first size, and takes no further record at the second, which has
- * room for a whole batch of the kernel's largest events.
- */
+/* The buffer is written once it holds this much. */
 #define FLUSH_SIZE (128 << 10)
-#define BUFFER_LIMIT (64 << 20)
 #define IDLE_CAPACITY (4 << 20)
 #define DRAFT "segment.tmp"
 
@@ -33,8 +29,14 @@ static int write_buffer(struct log_writer *writer, int fd, uint64_t *offset)
 		ssize_t wrote = TEMP_FAILURE_RETRY(
 			pwrite(fd, writer->buffer, writer->used, (off_t)*offset));
 
-		if (wrote < 0 && writer_draw(writer, errno, writer->used))
+		if (wrote < 0 && writer_draw(writer, errno, writer->used)) {
+			if (fd == writer->fd)
+				writer->keeper->allocate(
+					writer->keeper,
+					(struct log_position){ writer->segment, *offset },
+					writer->used);
 			continue;
+		}
 		if (wrote < 0)
 			return -1;
 		*offset += wrote;
@@ -82,37 +84,39 @@ static int wait_for_disk(struct log_writer *writer, struct error *err)
 	return fdatasync(writer->fd) < 0 ? segment_failure(writer, "sync", err) : 0;
 }
 
-static void seal(struct log_writer *writer)
+static int seal(struct log_writer *writer, struct error *err)
 {
 	struct ledger *ledger = &writer->ledger;
+	AUTO_FREE char *note = NULL;
 	uint8_t root[HASH_SIZE];
-	char *note;
 
 	merkle_root(&ledger->tree, &ledger->hasher, root);
-	note = checkpoint_sign(&writer->key, ledger->log_id, ledger->tree.size, root);
+	note = writer->keeper->sign(writer->keeper, ledger->log_id, ledger->tree.size, root, err);
+	if (!note)
+		return add_context(err, "cannot sign the log");
 	buffer_frame(writer, BAILIFF__FRAME__KIND_CHECKPOINT, note, strlen(note));
-	free(TAKE_AS(writer->unpublished, note));
+	writer->unpublished = true;
 	writer->sealed = ledger->tree.size;
+	return 0;
 }
 
 static void publish_checkpoint(struct log_writer *writer)
 {
 	struct error err;
 
-	while (log_dir_store(&writer->state, CHECKPOINT_FILE, writer->unpublished, 0644, false,
-			     &err) < 0)
+	while (writer->keeper->publish(writer->keeper, &err) < 0)
 		if (!writer_draw_for_file(writer, err.code))
 			return;
-	free(TAKE(writer->unpublished));
+	writer->unpublished = false;
 }
 
 /* Only what is on the disk is signed, so that no crash can make two checkpoints disagree. */
 static int sign_records(struct log_writer *writer, struct error *err)
 {
 	if (writer->sealed < writer->ledger.tree.size) {
-		if (log_flush(writer, err) < 0 || wait_for_disk(writer, err) < 0)
+		if (log_flush(writer, err) < 0 || wait_for_disk(writer, err) < 0 ||
+		    seal(writer, err) < 0)
 			return -1;
-		seal(writer);
 	}
 	if (log_flush(writer, err) < 0)
 		return -1;
@@ -166,14 +170,7 @@ void writer_use_segment(struct log_writer *writer, int fd, const struct log_end 
 
 static Bailiff__Event describe_note(const struct log_note *note)
 {
-	Bailiff__Event event = BAILIFF__EVENT__INIT;
-
-	event.type = "agent";
-	event.action = (char *)note->action;
-	event.target = field_of(note->target);
-	event.count = note->count;
-	event.detail = (char *)note->detail;
-	return event;
+	return agent_record(note->action, note->target, note->count, note->detail);
 }
 
 static void buffer_record(struct log_writer *writer, const Bailiff__Event *record, size_t at_most)
@@ -265,7 +262,7 @@ static int store(struct log_writer *writer, const Bailiff__Event *record, struct
 		return -1;
 	}
 	if (writer->used >= FLUSH_SIZE && log_flush(writer, err) < 0 &&
-	    writer->used >= BUFFER_LIMIT)
+	    writer->used >= WRITE_BUFFER_LIMIT)
 		return -1;
 	/* The reserve is not for headers and compression. */
 	if (log_writer_position(writer).offset >= writer->close_at && !writer_is_short(writer))

@@ -5,17 +5,18 @@
 
 #include "base/memory.h"
 #include "event.pb-c.h"
-#include "log/store/accounts.h"
 #include "log/files.h"
+#include "log/store/accounts.h"
+#include "log/store/keeper.h"
 
 struct log_writer;
 
 /*
- * Opens or makes the log and the host's key, and recovers the live sandboxes from the last segment.
+ * Opens or makes the log, and recovers the live sandboxes from the last segment. Takes `keeper`.
  * A segment is closed once it holds `segment_bytes` of records; 0 picks the default.
  * If another writer holds the log, the error's code is EWOULDBLOCK.
  */
-int log_writer_open(const char *state_dir, uint64_t segment_bytes, struct log_writer **out,
+int log_writer_open(struct keeper *keeper, uint64_t segment_bytes, struct log_writer **out,
 		    struct error *err);
 /* Flushes and syncs what it can first. */
 void log_writer_close(struct log_writer *writer);

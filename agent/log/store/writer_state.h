@@ -1,8 +1,8 @@
 /* What the files behind writer.h share. */
 #pragma once
 
-#include "log/seal/checkpoint.h"
 #include "log/store/compress.h"
+#include "log/store/keeper.h"
 #include "log/store/recover.h"
 #include "log/store/reserve.h"
 
@@ -10,8 +10,7 @@ struct log_note;
 
 struct log_writer {
 	struct log_dir dir; /* its descriptor holds the lock */
-	struct log_dir state;
-	struct host_key key;
+	struct keeper *keeper;
 	struct ledger ledger;
 	struct compressor compressor;
 	uint64_t segment_bytes;
@@ -23,8 +22,8 @@ struct log_writer {
 	uint8_t *buffer;
 	size_t used, capacity;
 
-	uint64_t sealed;   /* records that a checkpoint covers */
-	char *unpublished; /* a checkpoint that has yet to be copied to CHECKPOINT_FILE */
+	uint64_t sealed;  /* records that a checkpoint covers */
+	bool unpublished; /* the last checkpoint has yet to be copied to CHECKPOINT_FILE */
 	bool resumed;
 	char *boot_id;
 	uint64_t marked; /* `sealed`, as the mark has it; UINT64_MAX while there is none of ours */

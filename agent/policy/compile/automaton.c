@@ -2,9 +2,9 @@
  * The subset construction. A state stands for the scores earned by rules that cover everything
  * from here on, and a set: a place, and the NFA nodes that could still beat those scores.
  *
- * At a handover (bpf/include/table.h) the base keeps those scores, and the shared state that follows starts
- * from their outline. An outline is nowhere higher than the scores, so the higher of the base's and
- * the shared state's is always what one unshared state would have had.
+ * At a handover (bpf/include/table.h) the base keeps those scores, and the shared state that
+ * follows starts from their outline. An outline is nowhere higher than the scores, so the higher of
+ * the base's and the shared state's is always what one unshared state would have had.
  */
 #include "policy/compile/automaton.h"
 

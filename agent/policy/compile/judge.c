@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "bpf/include/decide.h"
-#include "policy/names.h"
 #include "policy/compile/tables.h"
+#include "policy/names.h"
 
 static const union cell *table_cell(void *table, __u32 index)
 {

@@ -40,8 +40,7 @@ static bool leads_somewhere(const char *stem, const struct tables *tables,
 static bool is_expected(const char *name, bool reverse, const struct tables *tables,
 			const struct strings *search)
 {
-	if (reverse &&
-	    (stem_length(name, "in-addr.arpa") || stem_length(name, "ip6.arpa")))
+	if (reverse && (stem_length(name, "in-addr.arpa") || stem_length(name, "ip6.arpa")))
 		return true;
 	VEC_EACH (domain, search) {
 		AUTO_FREE char *stem = xmemdup(name, stem_length(name, *domain));

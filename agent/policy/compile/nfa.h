@@ -8,8 +8,8 @@
 #pragma once
 
 #include "policy/compile/intern.h"
-#include "policy/pattern.h"
 #include "policy/compile/scores.h"
+#include "policy/pattern.h"
 
 #define NFA_NODE_LIMIT (3u << 19)
 

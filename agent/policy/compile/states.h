@@ -50,4 +50,3 @@ struct automaton {
 	VEC(struct state_key) keys;
 	uint32_t paths, sockets;
 };
-

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "policy/compile/states.h"
 #include "policy/compile/moves.h"
+#include "policy/compile/states.h"
 
 /* A set, and the scores of the rules that came to cover everything on the way into it. */
 struct arrival {

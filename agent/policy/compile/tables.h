@@ -1,4 +1,5 @@
-/* Compiles a policy to the table of bpf/include/table.h, and asks it what the kernel would answer. */
+/* Compiles a policy to the table of bpf/include/table.h, and asks it what the kernel would answer.
+ */
 #pragma once
 
 #include "policy/policy.h"

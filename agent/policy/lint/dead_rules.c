@@ -7,12 +7,12 @@
 
 #include "base/file.h"
 #include "bpf/include/endpoint.h"
-#include "policy/lint/inspect.h"
 #include "policy/hazards.h"
-#include "policy/survey/visible_paths.h"
+#include "policy/lint/inspect.h"
 #include "policy/load/load.h"
-#include "policy/pattern.h"
 #include "policy/load/review.h"
+#include "policy/pattern.h"
+#include "policy/survey/visible_paths.h"
 
 /* Lists longer than this are not compared pair by pair. */
 #define PAIR_LIMIT 256

@@ -5,13 +5,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "secrets/words.h"
 #include "base/file.h"
 #include "bpf/include/endpoint.h"
 #include "policy/hazards.h"
-#include "policy/survey/visible_paths.h"
-#include "policy/pattern.h"
 #include "policy/load/review.h"
+#include "policy/pattern.h"
+#include "policy/survey/visible_paths.h"
+#include "secrets/words.h"
 
 #define HTTP_PORT 80
 

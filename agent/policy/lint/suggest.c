@@ -4,9 +4,9 @@
 
 #include "bpf/include/endpoint.h"
 #include "policy/address.h"
+#include "policy/load/vars.h"
 #include "policy/names.h"
 #include "policy/pattern.h"
-#include "policy/load/vars.h"
 #include "policy/survey/survey.h"
 
 #define LIKELIEST_PORT 443

@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "policy/load/sections.h"
+#include "policy/pattern.h"
 #include "secrets/redact.h"
 #include "secrets/variables.h"
-#include "base/text.h"
-#include "policy/pattern.h"
-#include "policy/load/sections.h"
 
 /* Each string goes in as printable UTF-8, which JSON and YAML read alike. */
 

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "policy/address.h"
-#include "policy/pattern.h"
 #include "policy/compile/tables.h"
+#include "policy/pattern.h"
 #include "policy/survey/walk.h"
 
 /* Each round compiles a table. After this many, write rules follow no links at all. */

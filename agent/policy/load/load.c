@@ -4,14 +4,14 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "policy/survey/defaults.h"
 #include "policy/load/exempt.h"
-#include "policy/survey/visible_paths.h"
 #include "policy/load/layers.h"
 #include "policy/load/links.h"
 #include "policy/load/recall.h"
 #include "policy/load/review.h"
 #include "policy/load/sections.h"
+#include "policy/survey/defaults.h"
+#include "policy/survey/visible_paths.h"
 #include "policy/survey/walk.h"
 
 #define NAME_LIMIT 1024

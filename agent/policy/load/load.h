@@ -1,7 +1,6 @@
 /* Finds a policy and its parents, and makes one effective policy of them. */
 #pragma once
 
-
 #include "policy/request.h"
 
 /*

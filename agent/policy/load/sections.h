@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "policy/units.h"
 #include "policy/load/vars.h"
+#include "policy/units.h"
 
 struct loader {
 	struct policy *policy;

@@ -3,13 +3,13 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "secrets/redact.h"
 #include "base/json.h"
 #include "base/system_dirs.h"
 #include "base/text.h"
 #include "base/user.h"
 #include "policy/pattern.h"
 #include "policy/survey/walk.h"
+#include "secrets/redact.h"
 
 #define VALUE_LIMIT 65536
 #define EXPANSION_LIMIT (4 * (size_t)POLICY_SIZE_LIMIT)

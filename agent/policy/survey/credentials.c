@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "policy/request.h"
 #include "policy/pattern.h"
+#include "policy/request.h"
 #include "policy/survey/survey.h"
 
 /* What the patterns for any depth match right in `top`. */

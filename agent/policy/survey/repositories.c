@@ -8,7 +8,6 @@
 
 #include "base/file.h"
 #include "policy/survey/git_config.h"
-#include "base/file.h"
 #include "policy/survey/survey.h"
 
 /* Of the directories and configuration files that are looked at. */

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "policy/survey/visible_paths.h"
 #include "base/file.h"
 #include "policy/pattern.h"
+#include "policy/survey/visible_paths.h"
 #include "policy/survey/walk.h"
 
 int survey_begin(struct survey *survey, struct policy *policy, bool has_private_dirs,

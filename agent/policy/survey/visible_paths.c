@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "policy/request.h"
 #include "policy/pattern.h"
+#include "policy/request.h"
 
 const char *const private_dirs[PRIVATE_DIR_COUNT] = { PRIVATE_TMPDIR, "/var/tmp", "/dev/shm",
 						      PRIVATE_HOME };

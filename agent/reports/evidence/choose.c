@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "log/store/index.h"
-#include "log/store/segment.h"
-#include "event/started.h"
 #include "base/clock.h"
 #include "base/progress.h"
+#include "event/started.h"
+#include "log/store/index.h"
+#include "log/store/segment.h"
 #include "reports/evidence/manifest.h"
 
 /* This pass believes what it reads. The next one verifies all that it could have misled. */

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "event/fields.h"
-#include "event/render.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "event/fields.h"
+#include "event/render.h"
 
 /* Some spreadsheets take the full-width forms too. */
 static bool starts_formula(uint32_t character)

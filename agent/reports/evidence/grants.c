@@ -3,14 +3,14 @@
 #include <string.h>
 #include <sys/capability.h>
 
-#include "event/started.h"
 #include "base/file.h"
+#include "event/started.h"
 #include "policy/address.h"
-#include "policy/survey/visible_paths.h"
-#include "policy/pattern.h"
+#include "policy/compile/tables.h"
 #include "policy/load/review.h"
 #include "policy/load/sections.h"
-#include "policy/compile/tables.h"
+#include "policy/pattern.h"
+#include "policy/survey/visible_paths.h"
 
 /* A name that no policy lists, so that only a rule on a whole tree covers it. */
 #define ANY "/q7-any-name"

@@ -1,13 +1,13 @@
 /* The facts that decisions, probes, losses and the host's records show. */
 #include <string.h>
 
-#include "log/query/dropped.h"
+#include "base/text.h"
 #include "event/fields.h"
 #include "event/render.h"
 #include "event/totals.h"
-#include "base/text.h"
-#include "reports/evidence/assess.h"
+#include "log/query/dropped.h"
 #include "log/store/shares.h"
+#include "reports/evidence/assess.h"
 
 enum pin_result note_digest(struct assessment *assessment, enum pin_kind kind, const char *name,
 			    const char *hex, bool given, uint64_t seq)

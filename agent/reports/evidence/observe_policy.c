@@ -2,9 +2,9 @@
 #include <openssl/sha.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "event/fields.h"
 #include "event/started.h"
-#include "base/text.h"
 #include "reports/evidence/assess.h"
 #include "reports/evidence/csv.h"
 #include "reports/evidence/grants.h"

@@ -1,8 +1,8 @@
 /* A bundle's files as they are written, SHA256SUMS, and its signature in OpenSSH's format. */
 #pragma once
 
-#include "log/seal/key.h"
 #include "base/digest.h"
+#include "log/seal/key.h"
 #include "reports/evidence/text_map.h"
 
 #define SUMS_FILE "SHA256SUMS"

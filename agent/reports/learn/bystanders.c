@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "reports/learn/recorded.h"
 #include "policy/hazards.h"
 #include "policy/pattern.h"
+#include "reports/learn/recorded.h"
 
 DEFINE_AUTO(FTS, fts_close)
 

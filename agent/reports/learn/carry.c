@@ -1,14 +1,14 @@
 /* What a learned policy takes over from the recorded one, since no event could tell of it. */
 #include <string.h>
 
-#include "secrets/redact.h"
 #include "base/text.h"
-#include "reports/learn/needs.h"
-#include "reports/learn/recorded.h"
 #include "policy/load/describe.h"
-#include "policy/pattern.h"
 #include "policy/load/recall.h"
 #include "policy/load/vars.h"
+#include "policy/pattern.h"
+#include "reports/learn/needs.h"
+#include "reports/learn/recorded.h"
+#include "secrets/redact.h"
 
 static bool is_built_in(const char *name)
 {

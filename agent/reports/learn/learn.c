@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "reports/learn/bystanders.h"
 #include "policy/lint/inspect.h"
-#include "reports/learn/replay.h"
 #include "policy/load/vars.h"
+#include "reports/learn/bystanders.h"
+#include "reports/learn/replay.h"
 
 /* A policy of more rules than this is worth folding harder. */
 #define SHORT_POLICY 40

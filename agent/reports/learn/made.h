@@ -1,6 +1,7 @@
 /*
- * What a recorded run made itself, as bpf/core/made.h would have noted it under the candidate policy.
- * An event says so only where the recorded policy had a rule with `unless: made` of its own.
+ * What a recorded run made itself, as bpf/core/made.h would have noted it under the candidate
+ * policy. An event says so only where the recorded policy had a rule with `unless: made` of its
+ * own.
  */
 #pragma once
 

@@ -1,8 +1,8 @@
 /* The files and programs that runs needed. */
 #include "base/file.h"
+#include "policy/hazards.h"
 #include "reports/learn/missing.h"
 #include "reports/learn/recorded.h"
-#include "policy/hazards.h"
 
 #define CREDENTIAL "a credential"
 

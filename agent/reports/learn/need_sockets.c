@@ -1,10 +1,10 @@
 /* The hosts, ports and Unix sockets that runs needed. */
 #include <arpa/inet.h>
 
-#include "reports/learn/missing.h"
 #include "policy/hazards.h"
-#include "policy/pattern.h"
 #include "policy/load/vars.h"
+#include "policy/pattern.h"
+#include "reports/learn/missing.h"
 #include "reports/learn/needs.h"
 
 int need_unix(const struct lack *lack, const char *reason)

@@ -19,4 +19,3 @@ struct needs {
 	bool attached;     /* some run was not started by `run` */
 	bool credential;   /* one was withheld */
 };
-

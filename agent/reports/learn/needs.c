@@ -1,9 +1,9 @@
-#include "reports/learn/missing.h"
-#include "policy/load/review.h"
-#include "policy/load/vars.h"
+#include "reports/learn/needs.h"
 #include "event/fields.h"
 #include "event/started.h"
-#include "reports/learn/needs.h"
+#include "policy/load/review.h"
+#include "policy/load/vars.h"
+#include "reports/learn/missing.h"
 
 static bool was_allowed(const struct lack *lack)
 {

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/capability.h>
 
-#include "event/started.h"
 #include "base/text.h"
+#include "event/fields.h"
+#include "event/started.h"
 #include "policy/compile/lookups.h"
 #include "policy/hazards.h"
-#include "event/fields.h"
 
 static bool is_among(const char *text, const char *const *list)
 {
@@ -373,9 +373,9 @@ struct judgement operation_judge(const struct operation *operation, const struct
 		judgement.ruling = judge_unix(operation, tables);
 		break;
 	case ASK_CAPABILITY:
-		judgement.ruling = judge_grant(
-			operation, policy_capabilities(policy) & operation->capability,
-			RULE_CAPABILITY);
+		judgement.ruling =
+			judge_grant(operation, policy_capabilities(policy) & operation->capability,
+				    RULE_CAPABILITY);
 		break;
 	case ASK_WEAKENING:
 		judgement.ruling = judge_grant(operation, policy->weakenings & operation->weakening,

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "event/fields.h"
-#include "secrets/redact.h"
 #include "base/file.h"
-#include "policy/survey/visible_paths.h"
-#include "policy/pattern.h"
+#include "event/fields.h"
 #include "policy/load/vars.h"
+#include "policy/pattern.h"
+#include "policy/survey/visible_paths.h"
+#include "secrets/redact.h"
 
 static const char *private_dir_above(const char *path)
 {

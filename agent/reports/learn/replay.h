@@ -1,8 +1,8 @@
 /* What a candidate policy would have made of recorded runs. */
 #pragma once
 
-#include "reports/summary/summary.h"
 #include "reports/learn/runs.h"
+#include "reports/summary/summary.h"
 
 /* Past this many distinct operations of one outcome, the rest are only counted. */
 #define FINDING_LIMIT 10000

@@ -6,4 +6,3 @@ const char *run_var(const struct run *run, const char *name)
 {
 	return policy_var(&(struct policy){ .vars = run->vars }, name);
 }
-

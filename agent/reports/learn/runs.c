@@ -5,19 +5,19 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "log/store/index.h"
-#include "log/query/lookup.h"
-#include "log/query/reader.h"
-#include "secrets/redact.h"
-#include "secrets/variables.h"
-#include "event/totals.h"
 #include "base/file.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "event/totals.h"
+#include "log/query/lookup.h"
+#include "log/query/reader.h"
+#include "log/store/index.h"
+#include "policy/load/recall.h"
+#include "policy/survey/visible_paths.h"
 #include "reports/learn/made.h"
 #include "reports/learn/recorded.h"
-#include "policy/survey/visible_paths.h"
-#include "policy/load/recall.h"
+#include "secrets/redact.h"
+#include "secrets/variables.h"
 
 #define WARNING_LIMIT 20
 

@@ -1,10 +1,10 @@
 /* Reads recorded runs in one pass, each beside a candidate policy as that run would have had it. */
 #pragma once
 
-#include "log/files.h"
 #include "base/json.h"
-#include "reports/learn/run.h"
+#include "log/files.h"
 #include "policy/load/load.h"
+#include "reports/learn/run.h"
 
 struct run_choice {
 	struct strings names;  /* or ids */

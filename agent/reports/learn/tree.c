@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "reports/learn/varying.h"
 #include "policy/hazards.h"
-#include "policy/pattern.h"
 #include "policy/load/vars.h"
+#include "policy/pattern.h"
+#include "reports/learn/varying.h"
 
 static bool names(const char *assignment, const char *name)
 {

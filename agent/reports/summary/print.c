@@ -1,9 +1,9 @@
 /* A summary as text and as JSON. */
 #include <inttypes.h>
 
-#include "reports/summary/summary.h"
 #include "base/text.h"
 #include "policy/policy.h"
+#include "reports/summary/summary.h"
 
 #define PRINTED_LIMIT 20
 #define QUIET_PRINTED_LIMIT 5

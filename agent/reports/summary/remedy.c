@@ -2,12 +2,12 @@
 #include <regex.h>
 #include <string.h>
 
-#include "reports/summary/summary.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "bpf/include/endpoint.h"
 #include "policy/address.h"
 #include "policy/lint/suggest.h"
+#include "reports/summary/summary.h"
 
 /* The number of a process, a thread or a sandbox differs in the next run. */
 static char *suggest_for_any_run(enum access access, const char *path)

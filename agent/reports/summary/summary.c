@@ -4,13 +4,13 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "log/query/dropped.h"
-#include "event/fields.h"
-#include "reports/summary/ports.h"
-#include "event/totals.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "event/fields.h"
+#include "event/totals.h"
+#include "log/query/dropped.h"
 #include "policy/policy.h"
+#include "reports/summary/ports.h"
 
 #define SUSPECT_LIMIT 1000
 /* A lookup's port is searched for in this many commands before it, for this many denials. */

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "log/query/reader.h"
 #include "base/json.h"
+#include "log/query/reader.h"
 
 /* Past this many distinct denials or changed paths, the rest are only counted. */
 #define SUMMARY_LIMIT 100000

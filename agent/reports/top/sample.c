@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-#include "log/files.h"
-#include "log/query/lookup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "host/cgroup.h"
+#include "log/files.h"
+#include "log/query/lookup.h"
 #include "reports/top/board.h"
 
 #define PROCS_SIZE_LIMIT (1 << 20)

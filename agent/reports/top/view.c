@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "event/render.h"
 #include "base/clock.h"
+#include "event/render.h"
 
 const char *const order_names[] = { "denied", "allowed", "cpu", "memory", "age", "name" };
 

@@ -76,21 +76,18 @@ static void on_request(struct evhttp_request *request, void *context)
 	extra.evhttp_send_reply(request, status, NULL, NULL);
 }
 
-int metrics_endpoint_open(struct event_base *loop, const struct export_settings *settings,
-			  vitals_source *source, void *context, struct metrics_endpoint **out,
-			  struct error *err)
+int metrics_endpoint_open(struct event_base *loop, int socket, vitals_source *source, void *context,
+			  struct metrics_endpoint **out, struct error *err)
 {
-	const unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE;
+	AUTO_CLOSE int fd = socket;
 	struct metrics_endpoint *endpoint;
 	struct evconnlistener *listener;
 
 	if (extra_load(err) < 0)
 		return -1;
-	listener = evconnlistener_new_bind(loop, NULL, NULL, flags, -1,
-					   (const struct sockaddr *)&settings->address,
-					   settings->address_size);
+	listener = evconnlistener_new(loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE, 0, TAKE_FD(fd));
 	if (!listener)
-		return fail_errno(err, "cannot listen on %s", settings->listen);
+		abort();
 	endpoint = xcalloc(1, sizeof(*endpoint));
 	*endpoint = (struct metrics_endpoint){ extra.evhttp_new(loop), source, context };
 	if (!endpoint->http || !extra.evhttp_bind_listener(endpoint->http, listener))

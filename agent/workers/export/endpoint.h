@@ -10,7 +10,7 @@ struct metrics_endpoint;
 /* Fills in `out` for one request. The endpoint frees its list. */
 typedef void vitals_source(void *context, struct vitals *out);
 
-int metrics_endpoint_open(struct event_base *loop, const struct export_settings *settings,
-			  vitals_source *source, void *context, struct metrics_endpoint **out,
-			  struct error *err);
+/* Takes `socket`, which listens. */
+int metrics_endpoint_open(struct event_base *loop, int socket, vitals_source *source, void *context,
+			  struct metrics_endpoint **out, struct error *err);
 void metrics_endpoint_close(struct metrics_endpoint *endpoint);

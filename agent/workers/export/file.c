@@ -51,7 +51,7 @@ static int mend_end(int fd, off_t size)
 static int send_batch(struct sink *sink, const struct batch *batch, struct delivery *out)
 {
 	const char *path = sink->settings->path;
-	AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600);
+	AUTO_CLOSE int fd = open_privileged(path, EXPORT_FILE_FLAGS);
 	struct stat status;
 	off_t size;
 

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "event/fields.h"
 #include "event/render.h"
 #include "event/totals.h"
-#include "base/clock.h"
 #include "workers/export/ocsf.h"
 
 #define BATCH_BYTES (1 << 20)

@@ -17,6 +17,7 @@
 #include "base/library.h"
 
 #define HEADERS_SIZE_LIMIT 65536
+#define CERTIFICATES_SIZE_LIMIT (4 << 20)
 #define RETRY_AFTER_LIMIT_SECONDS 3600
 #define GZIP_WINDOW (15 + 16)
 
@@ -72,6 +73,43 @@ int http_parse_headers(const char *path, const char *text, size_t size, struct s
 	return 0;
 }
 
+static int read_file(const char *path, size_t limit, char **out, size_t *size, struct error *err)
+{
+	AUTO_CLOSE int fd = open_privileged(path, O_RDONLY);
+
+	return fd < 0 ? fail_errno(err, "cannot open %s", path)
+		      : read_all(fd, path, limit, out, size, err);
+}
+
+/* By their contents, since a worker cannot open them. Each request sees a renewed one. */
+static int set_certificates(struct http *http, struct error *err)
+{
+	const struct exporter_settings *settings = http->settings;
+	const struct {
+		CURLoption option;
+		const char *path;
+	} files[] = {
+		{ CURLOPT_CAINFO_BLOB, settings->ca_file },
+		{ CURLOPT_SSLCERT_BLOB, settings->cert_file },
+		{ CURLOPT_SSLKEY_BLOB,
+		  settings->key_file ? settings->key_file : settings->cert_file },
+	};
+
+	for (size_t i = 0; i < COUNT(files); i++) {
+		struct curl_blob blob = { .flags = CURL_BLOB_COPY };
+		AUTO_FREE char *text = NULL;
+
+		if (!files[i].path)
+			continue;
+		if (read_file(files[i].path, CERTIFICATES_SIZE_LIMIT, &text, &blob.len, err) < 0)
+			return -1;
+		blob.data = text;
+		if (curl.curl_easy_setopt(http->handle, files[i].option, &blob))
+			return fail(err, "this libcurl does not take %s", files[i].path);
+	}
+	return 0;
+}
+
 /* The file is read for each request, so that a token can be replaced without a restart. */
 static int list_headers(const struct exporter_settings *settings, struct strings *out,
 			struct error *err)
@@ -86,7 +124,7 @@ static int list_headers(const struct exporter_settings *settings, struct strings
 		strings_add(out, "Content-Encoding: gzip");
 	if (!path)
 		return 0;
-	if (file_read(AT_FDCWD, path, HEADERS_SIZE_LIMIT, &text, &size, err) < 0)
+	if (read_file(path, HEADERS_SIZE_LIMIT, &text, &size, err) < 0)
 		return -1;
 	return http_parse_headers(path, text, size, out, err);
 }
@@ -117,9 +155,6 @@ static bool configure(struct http *http)
 		{ CURLOPT_NOPROXY, "" },
 		{ CURLOPT_USERAGENT, "bailiff/" BAILIFF_VERSION },
 		{ CURLOPT_ACCEPT_ENCODING, "gzip" },
-		{ CURLOPT_CAINFO, settings->ca_file },
-		{ CURLOPT_SSLCERT, settings->cert_file },
-		{ CURLOPT_SSLKEY, settings->key_file },
 		{ CURLOPT_ERRORBUFFER, http->fault },
 	};
 
@@ -185,7 +220,7 @@ int http_post(struct http *http, const void *body, size_t size, struct http_resp
 	curl_off_t seconds = 0;
 	CURLcode result;
 
-	if (list_headers(http->settings, &lines, err) < 0)
+	if (list_headers(http->settings, &lines, err) < 0 || set_certificates(http, err) < 0)
 		return -1;
 	VEC_EACH (line, &lines)
 		if (!(headers = curl.curl_slist_append(headers, *line)))

@@ -7,9 +7,9 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
-#include "event/render.h"
 #include "base/library.h"
 #include "base/text.h"
+#include "event/render.h"
 #include "workers/export/sink.h"
 
 #define JOURNAL_SOCKET "/run/systemd/journal/socket"

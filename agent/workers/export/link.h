@@ -1,12 +1,11 @@
 /*
- * The socket between the agent and its export process. Each message is a letter, and for a notice
- * an Event after it. When the agent's end closes, the process sends what it can and leaves.
+ * The socket between the agent and its export worker. Each message is a letter, and for a notice
+ * an Event after it. When the agent's end closes, the worker sends what it can and leaves.
  */
 #pragma once
 
 #include <stdint.h>
 
-#define LINK_FD 3
 #define LINK_MESSAGE_LIMIT 8192
 /* How long the exporters may go on after that. */
 #define LINK_DRAIN_MS 3000

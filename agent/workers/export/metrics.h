@@ -1,8 +1,8 @@
 /* The host's state as Prometheus text, and as an answer to "is it well?". */
 #pragma once
 
-#include "workers/export/exporter.h"
 #include "log/query/host_status.h"
+#include "workers/export/exporter.h"
 
 struct vitals {
 	const struct pulse *pulse;

@@ -1,8 +1,8 @@
 /* Records in the Open Cybersecurity Schema Framework, version 1.8. */
 #pragma once
 
-#include "log/query/follow.h"
 #include "base/json.h"
+#include "log/query/follow.h"
 
 /* Whether OCSF has a class for the record: a decision on a file, program, address or name. */
 bool ocsf_has_class(const Bailiff__Event *event);

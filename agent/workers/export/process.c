@@ -5,10 +5,12 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "log/query/lookup.h"
 #include "base/clock.h"
+#include "base/file.h"
+#include "log/query/lookup.h"
 #include "workers/export/endpoint.h"
 #include "workers/export/link.h"
+#include "workers/worker.h"
 
 #define SILENCE_LIMIT_MS 15000
 /* The process of an agent that has just died may hold the port for a moment. */
@@ -44,10 +46,17 @@ static void take_vitals(void *context, struct vitals *out)
 
 static int listen_for_scrapes(struct process *process, struct error *err)
 {
+	int fd = -1;
+
 	if (!process->settings->listen || process->endpoint)
 		return 0;
-	return metrics_endpoint_open(process->loop, process->settings, take_vitals, process,
-				     &process->endpoint, err);
+	if (process->place.link < 0)
+		fd = export_listen(process->settings, err);
+	else
+		worker_ask_for(BAILIFF__WORKER_REQUEST__KIND_LISTEN, NULL, &fd, err);
+	return fd < 0 ? -1
+		      : metrics_endpoint_open(process->loop, fd, take_vitals, process,
+					      &process->endpoint, err);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -203,10 +212,13 @@ int export_run(const struct export_settings *settings, const struct export_optio
 	process.cursor_dir = options->cursor_dir ? xstrdup(options->cursor_dir)
 						 : xasprintf("%s/" CURSOR_DIR, options->state_dir);
 	process.place = (struct exporter_place){ options->state_dir, process.cursor_dir,
-						 options->for_agent ? LINK_FD : -1,
+						 options->for_agent ? PEER_FD : -1,
 						 eventfd(options->once, EFD_CLOEXEC) };
 	if (process.place.finish < 0)
 		return fail_errno(err, "cannot make an eventfd");
+	/* If that fails, so will each exporter, in a way that its status shows. */
+	if (!options->for_agent && settings->exporters.count)
+		make_dirs(process.cursor_dir, 0700, err);
 	pulse_init(&process.pulse, options->state_dir);
 	if (!process.pulse.follower->from.segment)
 		warn("there is no log to read in %s yet", options->state_dir);
@@ -226,4 +238,36 @@ int export_run(const struct export_settings *settings, const struct export_optio
 	if (!all_have_ended(&process))
 		_exit(1);
 	return result;
+}
+
+static int open_through_agent(const char *path, int flags)
+{
+	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
+	struct error err = { .code = EMFILE };
+	int fd = -1;
+
+	/* The agent knows how each path may be opened. */
+	(void)flags;
+	request.kind_case = BAILIFF__WORKER_REQUEST__KIND_OPEN;
+	request.open = (char *)path;
+	if (worker_ask(&request, NULL, &fd, &err) < 0 || fd < 0)
+		errno = err.code ? err.code : EPERM;
+	return fd;
+}
+
+int export_worker_main(void)
+{
+	AUTO(worker_start_clear) struct worker_start start = { 0 };
+	struct export_options options = { .for_agent = true };
+	struct error err;
+	int result = worker_begin(&start, &err);
+
+	if (worker_report(result ?: worker_confine(start.setup, WORKER_EXPORT, &err), &err) < 0)
+		return 2;
+	open_privileged = open_through_agent;
+	options.state_dir = start.setup->state_dir;
+	result = export_run(&start.settings.export, &options, &err);
+	if (result < 0)
+		error_print(&err);
+	return result < 0 ? 2 : result;
 }

@@ -13,3 +13,6 @@ struct export_options {
 /* Returns when told to stop: 0 if everything was delivered, 1 if not, or -1. */
 int export_run(const struct export_settings *settings, const struct export_options *options,
 	       struct error *err);
+
+/* The same as the worker of an agent. Returns the exit status. */
+int export_worker_main(void);

@@ -8,11 +8,11 @@
 #include <sys/capability.h>
 #include <sys/socket.h>
 
-#include "event/fields.h"
 #include "base/text.h"
+#include "event/fields.h"
+#include "event/started.h"
 #include "policy/address.h"
 #include "policy/names.h"
-#include "event/started.h"
 
 static const struct {
 	char *type, *action;

@@ -1,9 +1,9 @@
 /* From the kernel's event to the log's record. */
 #pragma once
 
-#include "secrets/redact.h"
 #include "bpf/include/abi.h"
 #include "event.pb-c.h"
+#include "secrets/redact.h"
 
 /* `record` points into this structure, the event and the start record. */
 struct decoded {

@@ -4,9 +4,9 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
+#include "base/clock.h"
 #include "event/fields.h"
 #include "workers/log/pending_repeats.h"
-#include "base/clock.h"
 
 #define SETS 32
 #define WAYS 8

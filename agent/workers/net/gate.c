@@ -1,18 +1,17 @@
 #include "workers/net/gate.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/socket.h>
 
-#include "event/fields.h"
 #include "base/clock.h"
+#include "event/fields.h"
+#include "event/started.h"
+#include "policy/names.h"
 #include "workers/net/listen.h"
 #include "workers/net/upstream.h"
 #include "workers/net/verdict.h"
-#include "policy/names.h"
-#include "event/started.h"
+#include "workers/worker.h"
 
 #define PENDING_LIMIT 128
 
@@ -23,14 +22,14 @@ struct lookup {
 	struct ruling ruling;
 	char *origin;
 	struct upstream *upstream;
-	Bailiff__Actor actor;
+	Bailiff__Reply *asker; /* or NULL */
 	uint64_t time;
 	LIST_ENTRY(lookup) link;
 };
 
 struct gate {
 	struct gates *gates;
-	struct gate_request request;
+	LIST_ENTRY(gate) link;
 	struct site site;
 	struct gate_ports ports;
 	struct listener *listener;
@@ -39,33 +38,22 @@ struct gate {
 	LIST_HEAD(, lookup) lookups;
 	size_t pending;
 
-	const Bailiff__SandboxStart *start;
+	Bailiff__Event *policy; /* its `start` and `policy_digest` */
+	int table;
+	uint32_t table_cells;
 	struct tables tables;
 	struct resolvers resolvers;
-	bool audit, hosts_left_out;
+	bool audit, deny_on_loss, hosts_left_out;
 };
 
-int gates_open(struct gates *gates, struct event_base *loop, uint64_t grace_ms, struct error *err)
+int gates_open(struct gates *gates, uint64_t grace_ms, struct error *err)
 {
-	AUTO_CLOSE int home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
-
-	if (home < 0)
-		return fail_errno(err, "cannot open /proc/self/ns/net");
-	if (wire_prepare(err) < 0 || name_maps_open(&gates->maps, err) < 0)
+	if (wire_prepare(err) < 0 || name_maps_open_for_gates(&gates->maps, err) < 0)
 		return -1;
-	gates->loop = loop;
+	gates->loop = event_base_new();
 	gates->pool.maps = &gates->maps;
-	gates->home = TAKE_FD(home);
 	gates->grace_ms = grace_ms;
-	return 0;
-}
-
-void gates_close(struct gates *gates)
-{
-	if (!gates->loop)
-		return;
-	name_maps_close(&gates->maps);
-	close_descriptor(&gates->home);
+	return gates->loop ? 0 : fail(err, "cannot make the event loop");
 }
 
 static char *address_text(const struct endpoint *address)
@@ -83,6 +71,32 @@ static bool is_let_through(const struct lookup *lookup)
 	       (lookup->gate->audit && !(lookup->ruling.flags & RULING_FIRM));
 }
 
+static void count_lookups(struct gate *gate, int change)
+{
+	gate->ports.lookups += change;
+	kernel_set_gate(&gate->gates->maps, gate->site.cgroup, &gate->ports);
+}
+
+/* It never waits: the socket holds records while the log worker is busy, as the ring does events.
+ */
+static bool send_to_log(struct gate *gate, Bailiff__Event *event)
+{
+	Bailiff__Lookup lookup = BAILIFF__LOOKUP__INIT;
+	AUTO_FREE uint8_t *bytes = NULL;
+
+	lookup.cgroup = gate->site.cgroup;
+	lookup.sent = boot_clock_ns();
+	lookup.record = event;
+	bytes = xcalloc(bailiff__lookup__get_packed_size(&lookup), 1);
+	if (send(PEER_FD, bytes, bailiff__lookup__pack(&lookup, bytes), MSG_DONTWAIT) >= 0)
+		return true;
+	/* From here on it is among the kernel's counts, as an event that found no room. */
+	if (worker_ask_about(BAILIFF__WORKER_REQUEST__KIND_LOST_LOOKUP, gate->site.cgroup))
+		count_lookups(gate, -1);
+	return false;
+}
+
+/* Returns false if the answer must be withheld, for want of a record. */
 static bool record(struct lookup *lookup, const struct answer *answer)
 {
 	struct gate *gate = lookup->gate;
@@ -93,8 +107,7 @@ static bool record(struct lookup *lookup, const struct answer *answer)
 	VEC_EACH (found, &answer->addresses)
 		VEC_PUSH(&addresses, address_text(&found->address));
 	event.time = lookup->time;
-	event.type = "dns";
-	event.action = "resolve";
+	event.policy_digest = gate->policy->policy_digest;
 	event.protocol = lookup->caller.connection ? "tcp" : "udp";
 	event.target = field_of(lookup->question.name ? lookup->question.name : "");
 	if (lookup->origin && lookup->question.name &&
@@ -103,15 +116,13 @@ static bool record(struct lookup *lookup, const struct answer *answer)
 	event.verdict = lookup->ruling.flags & RULING_ALLOW ? BAILIFF__VERDICT__ALLOWED
 			: is_let_through(lookup)            ? BAILIFF__VERDICT__WOULD_DENY
 							    : BAILIFF__VERDICT__DENIED;
-	event.rule = rule_of(lookup->ruling.rule, gate->start);
+	event.rule = rule_of(lookup->ruling.rule, gate->policy->start);
 	event.quiet = (lookup->ruling.flags & RULING_QUIET) != 0;
-	event.count = 1;
 	event.detail = detail;
 	event.addresses = addresses.items;
 	event.n_addresses = addresses.count;
-	if (lookup->actor.pid)
-		event.actor = &lookup->actor;
-	return gate->request.record(gate->request.context, &event);
+	event.actor = lookup->asker ? lookup->asker->actor : NULL;
+	return send_to_log(gate, &event) || !gate->deny_on_loss;
 }
 
 static void finish(struct lookup *lookup, const struct answer *answer)
@@ -130,7 +141,7 @@ static void finish(struct lookup *lookup, const struct answer *answer)
 		lookup->gate->pending--;
 	}
 	question_clear(&lookup->question);
-	free(lookup->actor.exe.data);
+	message_free_auto(&lookup->asker);
 	free(lookup->origin);
 	free(lookup);
 }
@@ -145,11 +156,11 @@ static uint64_t lifetime(const struct gate *gate, uint32_t ttl)
 	return ttl * 1000ull > gate->gates->grace_ms ? ttl * 1000ull : gate->gates->grace_ms;
 }
 
-/* Most sandboxes look nothing up, and need not have their tables in the agent's memory. */
+/* Most sandboxes look nothing up, and need not have their tables in our memory. */
 static bool map_table(struct gate *gate)
 {
 	return gate->tables.cells ||
-	       kernel_map_table(gate->site.maps, gate->site.cgroup, &gate->tables) == 0;
+	       kernel_map_table(gate->table, gate->table_cells, &gate->tables) == 0;
 }
 
 static void on_answer(void *context, const struct answer *answer)
@@ -178,41 +189,40 @@ static void on_answer(void *context, const struct answer *answer)
 	finish(lookup, answer);
 }
 
-static void find_actor(struct lookup *lookup)
+static void find_asker(struct lookup *lookup)
 {
-	const struct site *site = &lookup->gate->site;
-	struct asker_key key = { site->cgroup, lookup->caller.from.sin6_port,
-				 .index = lookup->caller.index };
-	AUTO_FREE char *link = NULL;
-	struct asker asker;
-	char exe[PATH_MAX];
-	ssize_t size;
+	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
+	Bailiff__AskerRequest asker = BAILIFF__ASKER_REQUEST__INIT;
+	struct error ignored;
 
-	bailiff__actor__init(&lookup->actor);
-	if (!kernel_find_asker(site->maps, &key, &asker))
-		return;
-	lookup->actor.pid = asker.pid;
-	lookup->actor.ppid = asker.ppid;
-	lookup->actor.uid = asker.uid;
-	link = xasprintf("/proc/%u/exe", asker.pid);
-	size = readlink(link, exe, sizeof(exe));
-	if (size > 0)
-		lookup->actor.exe = (ProtobufCBinaryData){ size, xmemdup(exe, size) };
+	asker.cgroup = lookup->gate->site.cgroup;
+	asker.port = lookup->caller.from.sin6_port;
+	asker.index = lookup->caller.index;
+	request.kind_case = BAILIFF__WORKER_REQUEST__KIND_FIND_ASKER;
+	request.find_asker = &asker;
+	worker_ask(&request, &lookup->asker, NULL, &ignored);
+}
+
+static bool may_proceed(const struct gate *gate)
+{
+	return gate->pending < PENDING_LIMIT &&
+	       (!gate->deny_on_loss ||
+		worker_ask_about(BAILIFF__WORKER_REQUEST__KIND_MAY_RECORD, gate->site.cgroup));
 }
 
 static void on_query(void *context, const struct caller *caller, const uint8_t *bytes, size_t size)
 {
 	struct gate *gate = context;
 	struct lookup *lookup = xcalloc(1, sizeof(*lookup));
-	struct strings search = { gate->start->search, gate->start->n_search, 0 };
+	const Bailiff__SandboxStart *start = gate->policy->start;
+	struct strings search = { start->search, start->n_search, 0 };
 	int code;
 
 	*lookup = (struct lookup){ gate, *caller, .ruling = { RULE_CANNOT_JUDGE, RULING_FIRM, 0 },
 				   .time = time_now_ns() };
 	/* Counted first, so that a crash from here on shows as a loss. */
-	gate->ports.lookups++;
-	kernel_set_gate(gate->site.maps, gate->site.cgroup, &gate->ports);
-	find_actor(lookup);
+	count_lookups(gate, 1);
+	find_asker(lookup);
 	code = question_parse(bytes, size, &lookup->question);
 	if (code || !map_table(gate)) {
 		finish_with(lookup, code ? code : LDNS_RCODE_SERVFAIL);
@@ -224,8 +234,7 @@ static void on_query(void *context, const struct caller *caller, const uint8_t *
 		finish_with(lookup, LDNS_RCODE_NXDOMAIN);
 	} else if (!question_is_usual(&lookup->question)) {
 		finish_with(lookup, LDNS_RCODE_NOTIMPL);
-	} else if (gate->pending == PENDING_LIMIT ||
-		   !gate->request.may_proceed(gate->request.context)) {
+	} else if (!may_proceed(gate)) {
 		finish_with(lookup, LDNS_RCODE_SERVFAIL);
 	} else {
 		lookup->upstream = upstream_ask(&gate->site, &gate->resolvers, &lookup->question,
@@ -233,53 +242,6 @@ static void on_query(void *context, const struct caller *caller, const uint8_t *
 		LIST_INSERT_HEAD(&gate->lookups, lookup, link);
 		gate->pending++;
 	}
-}
-
-static int find_site(struct gate *gate, struct error *err)
-{
-	struct gates *gates = gate->gates;
-	AUTO_FREE char *path = xasprintf("/proc/%d/ns/net", gate->request.pid);
-	AUTO_CLOSE int away = open(path, O_RDONLY | O_CLOEXEC);
-	struct stat ours, theirs;
-
-	gate->site =
-		(struct site){ gates->loop, &gates->maps, gate->request.cgroup, gates->home, -1 };
-	if (away < 0 || fstat(away, &theirs) < 0 || fstat(gates->home, &ours) < 0)
-		return fail_errno(err, "cannot open %s", path);
-	if (ours.st_ino != theirs.st_ino)
-		gate->site.away = TAKE_FD(away);
-	return 0;
-}
-
-static int open_sockets(struct gate *gate, struct error *err)
-{
-	const struct site *site = &gate->site;
-
-	/* On the same ports, sockets that were connected to the last gate reach this one. */
-	kernel_find_gate(site->maps, site->cgroup, &gate->ports);
-	if (listener_open(site, gate->ports.ports, on_query, gate, &gate->listener, err) < 0)
-		return -1;
-	if (kernel_set_gate(site->maps, site->cgroup, &gate->ports) < 0)
-		return fail_errno(err, "cannot tell the kernel about the name gate");
-	return 0;
-}
-
-int gate_open(struct gates *gates, const struct gate_request *request, struct gate **out,
-	      struct error *err)
-{
-	struct gate *gate = xcalloc(1, sizeof(*gate));
-
-	gate->gates = gates;
-	gate->request = *request;
-	gate->site.away = -1;
-	name_grants_init(&gate->grants, &gates->pool, request->cgroup);
-	aliases_init(&gate->aliases);
-	if (find_site(gate, err) < 0 || open_sockets(gate, err) < 0) {
-		gate_close(gate, false);
-		return -1;
-	}
-	*out = gate;
-	return 0;
 }
 
 static void on_host(void *context, const char *name, const struct endpoint *address)
@@ -294,13 +256,80 @@ static void on_host(void *context, const char *name, const struct endpoint *addr
 		gate->hosts_left_out |= !endpoint_is_local(address) && endpoint_is_host(address);
 }
 
-int gate_configure(struct gate *gate, const Bailiff__SandboxStart *start, const char *hosts,
-		   struct error *err)
+static void settle(struct gate *gate)
 {
-	struct resolvers *resolvers = &gate->resolvers;
+	struct lookup *lookup = LIST_FIRST(&gate->lookups), *next;
 
-	gate->start = start;
+	for (; lookup; lookup = next) {
+		next = LIST_NEXT(lookup, link);
+		finish_with(lookup, LDNS_RCODE_SERVFAIL);
+	}
+}
+
+static void drop_policy(struct gate *gate)
+{
+	settle(gate);
+	kernel_unmap_table(&gate->tables);
+	close_descriptor(&gate->table);
+	message_free_auto(&gate->policy);
+}
+
+/* Unless the sandbox has `ended`, its addresses stay open. */
+static void gate_free(struct gate *gate, bool ended)
+{
+	drop_policy(gate);
+	if (gate->listener)
+		listener_close(gate->listener);
+	name_grants_clear(&gate->grants, ended);
+	aliases_clear(&gate->aliases);
+	LIST_REMOVE(gate, link);
+	free(gate);
+}
+
+static struct gate *find(const struct gates *gates, uint64_t cgroup)
+{
+	struct gate *gate;
+
+	LIST_FOREACH (gate, &gates->all, link)
+		if (gate->site.cgroup == cgroup)
+			return gate;
+	return NULL;
+}
+
+static struct gate *make(struct gates *gates, uint64_t cgroup, struct error *err)
+{
+	struct gate *gate = xcalloc(1, sizeof(*gate));
+
+	*gate = (struct gate){ .gates = gates, .site = { gates->loop, cgroup }, .table = -1 };
+	name_grants_init(&gate->grants, &gates->pool, cgroup);
+	aliases_init(&gate->aliases);
+	LIST_INSERT_HEAD(&gates->all, gate, link);
+	/* On the same ports, sockets that were connected to the last gate reach this one. */
+	kernel_find_gate(&gates->maps, cgroup, &gate->ports);
+	if (listener_open(&gate->site, gate->ports.ports, on_query, gate, &gate->listener, err) ==
+	    0) {
+		if (kernel_set_gate(&gates->maps, cgroup, &gate->ports) == 0)
+			return gate;
+		error_set_errno(err, "cannot tell the kernel about the name gate");
+	}
+	gate_free(gate, false);
+	return NULL;
+}
+
+static void use_policy(struct gate *gate, const Bailiff__Gate *order, int table)
+{
+	const Bailiff__SandboxStart *start = order->start;
+	struct resolvers *resolvers = &gate->resolvers;
+	Bailiff__Event policy = BAILIFF__EVENT__INIT;
+
+	drop_policy(gate);
+	policy.start = order->start;
+	policy.policy_digest = order->policy_digest;
+	gate->policy = event_copy(&policy);
+	gate->table = table;
+	gate->table_cells = order->table_cells;
 	gate->audit = strcmp(start->mode, "audit") == 0;
+	gate->deny_on_loss = order->deny_on_loss;
 	resolvers->count = 0;
 	for (size_t i = 0; i < start->n_resolvers && resolvers->count < RESOLVER_LIMIT; i++) {
 		size_t at = resolvers->count;
@@ -309,7 +338,10 @@ int gate_configure(struct gate *gate, const Bailiff__SandboxStart *start, const 
 			resolver_address(start->resolvers[i], &resolvers->addresses[at]);
 		resolvers->count += resolvers->sizes[at] != 0;
 	}
-	kernel_unmap_table(&gate->tables);
+}
+
+static int apply_hosts(struct gate *gate, const char *hosts, struct error *err)
+{
 	if (*hosts && !map_table(gate))
 		return fail_errno(err, "cannot read the sandbox's policy back from the kernel");
 	gate->hosts_left_out = false;
@@ -323,37 +355,33 @@ int gate_configure(struct gate *gate, const Bailiff__SandboxStart *start, const 
 	return 0;
 }
 
-void gate_settle(struct gate *gate)
+int gate_open(struct gates *gates, const Bailiff__Gate *order, int table, struct error *err)
 {
-	struct lookup *lookup = LIST_FIRST(&gate->lookups), *next;
+	struct gate *gate = find(gates, order->cgroup) ?: make(gates, order->cgroup, err);
+	AUTO_FREE char *hosts = field_text(order->hosts);
 
-	for (; lookup; lookup = next) {
-		next = LIST_NEXT(lookup, link);
-		finish_with(lookup, LDNS_RCODE_SERVFAIL);
+	if (!gate) {
+		close(table);
+		return -1;
 	}
+	use_policy(gate, order, table);
+	return apply_hosts(gate, hosts, err);
 }
 
-void gate_close(struct gate *gate, bool ended)
+void gate_close(struct gates *gates, uint64_t cgroup)
 {
-	gate_settle(gate);
-	if (gate->listener)
-		listener_close(gate->listener);
-	name_grants_clear(&gate->grants, ended);
-	aliases_clear(&gate->aliases);
-	kernel_unmap_table(&gate->tables);
-	close_descriptor(&gate->site.away);
-	free(gate);
+	struct gate *gate = find(gates, cgroup);
+
+	if (gate)
+		gate_free(gate, true);
 }
 
-void gates_forget(const struct gates *gates, uint64_t cgroup)
+void gates_close(struct gates *gates)
 {
-	kernel_remove_gate(&gates->maps, cgroup);
-}
-
-uint64_t gates_lookups(const struct gates *gates, uint64_t cgroup)
-{
-	struct gate_ports ports = { 0 };
-
-	kernel_find_gate(&gates->maps, cgroup, &ports);
-	return ports.lookups;
+	for (struct gate *gate = LIST_FIRST(&gates->all), *next; gate; gate = next) {
+		next = LIST_NEXT(gate, link);
+		gate_free(gate, false);
+	}
+	name_maps_close(&gates->maps);
+	event_base_free(gates->loop);
 }

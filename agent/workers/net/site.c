@@ -1,20 +1,23 @@
 #include "workers/net/site.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <sys/socket.h>
+
+#include "workers/worker.h"
 
 int site_socket(const struct site *site, int family, int type, enum socket_role role)
 {
-	AUTO_CLOSE int fd = -1;
+	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
+	Bailiff__SocketRequest wanted = BAILIFF__SOCKET_REQUEST__INIT;
+	struct error err = { .code = EMFILE };
+	int fd = -1;
 
-	if (site->away >= 0 && setns(site->away, CLONE_NEWNET) < 0)
-		return -1;
-	fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	/* Going on would put every later socket of the agent's within this sandbox's reach. */
-	if (site->away >= 0 && setns(site->home, CLONE_NEWNET) < 0)
-		abort();
-	if (fd < 0 || kernel_tag_socket(site->maps, fd, site->cgroup, role) < 0)
-		return -1;
-	return TAKE_FD(fd);
+	wanted.cgroup = site->cgroup;
+	wanted.ipv6 = family == AF_INET6;
+	wanted.stream = type == SOCK_STREAM;
+	wanted.upstream = role == SOCKET_UPSTREAM;
+	request.kind_case = BAILIFF__WORKER_REQUEST__KIND_SOCKET;
+	request.socket = &wanted;
+	if (worker_ask(&request, NULL, &fd, &err) < 0 || fd < 0)
+		errno = err.code;
+	return fd;
 }

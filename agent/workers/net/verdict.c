@@ -71,7 +71,8 @@ struct ruling question_judge(const struct question *question, const struct table
 			     const struct aliases *aliases, const struct strings *search,
 			     char **origin)
 {
-	struct ruling ruling = lookup_judge(tables, question->name, question->type == LDNS_RR_TYPE_PTR, search);
+	struct ruling ruling =
+		lookup_judge(tables, question->name, question->type == LDNS_RR_TYPE_PTR, search);
 	const struct alias *alias =
 		ruling.flags & RULING_ALLOW ? NULL : find(aliases, question->name);
 

@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
-#include "workers/net/wire.h"
 #include "policy/compile/tables.h"
+#include "workers/net/wire.h"
 
 struct alias;
 

@@ -1,0 +1,10 @@
+/* A sandbox's start and its reloads: its gate, its place in the kernel, and its policy's record. */
+#pragma once
+
+#include "daemon/registry.h"
+
+/* `position` gets the place of the start record, and may be NULL. */
+int sandbox_begin(struct entry *entry, const Bailiff__StartRequest *request,
+		  struct log_position *position, struct error *err);
+/* Either the whole of the new policy takes effect, or the old one stays. */
+int sandbox_reload(struct entry *entry, const Bailiff__StartRequest *request, struct error *err);

@@ -1,0 +1,38 @@
+/* What the server and the handlers of its requests share. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "control/control.h"
+#include "daemon/registry.h"
+
+struct server_options {
+	const char *state_dir;
+	bool on_demand;
+};
+
+struct connection {
+	struct server *server;
+	struct bufferevent *stream;
+	pid_t peer;
+	struct entry *owned;
+	const struct entry *awaited; /* the answer to the last request comes when this ends */
+	bool retiring;
+	LIST_ENTRY(connection) link;
+};
+
+struct server {
+	struct event_base *loop;
+	struct registry *registry;
+	struct server_options options;
+	struct evconnlistener *listener;
+	struct event *step;
+	long step_us;
+	LIST_HEAD(, connection) connections;
+};
+
+/* `err` is NULL unless the request failed. */
+void connection_respond(struct connection *connection, Bailiff__Response *response,
+			const struct error *err);
+/* Takes the sandboxes that are ending a step on, and keeps doing so until they have ended. */
+void server_step(struct server *server);

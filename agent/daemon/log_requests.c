@@ -1,0 +1,109 @@
+#include "daemon/log_requests.h"
+
+#include "daemon/users.h"
+
+static int hand_over_log(const struct registry *registry, int fd, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("%s/log", registry->keeper->state_dir);
+
+	return hand_over_dir(fd, path, &registry->log.setup, err);
+}
+
+static int open_log(const struct registry *registry, int channel, struct error *err)
+{
+	Bailiff__Reply reply = BAILIFF__REPLY__INIT;
+	AUTO_FREE char *latest = NULL;
+	AUTO_CLOSE int fd = registry->keeper->open(registry->keeper, &latest, err);
+
+	if (fd < 0 || hand_over_log(registry, fd, err) < 0)
+		return -1;
+	reply.checkpoint = latest;
+	channel_reply(channel, &reply, fd, NULL);
+	return 0;
+}
+
+static int check_log(const struct registry *registry, int channel, struct error *err)
+{
+	AUTO_CLOSE int fresh = -1;
+
+	if (registry->keeper->check(registry->keeper, &fresh, err) < 0 ||
+	    (fresh >= 0 && hand_over_log(registry, fresh, err) < 0))
+		return -1;
+	return reply_with_fd(channel, TAKE_FD(fresh));
+}
+
+static int sign(struct keeper *keeper, const Bailiff__TreeHead *head, int channel,
+		struct error *err)
+{
+	Bailiff__Reply reply = BAILIFF__REPLY__INIT;
+	AUTO_FREE char *note = NULL;
+
+	if (head->root.len != HASH_SIZE)
+		return fail(err, "that is no hash of a log");
+	reply.checkpoint = note =
+		keeper->sign(keeper, head->log_id, head->size, head->root.data, err);
+	if (!note)
+		return -1;
+	channel_reply(channel, &reply, -1, NULL);
+	return 0;
+}
+
+static uint64_t count_lost(const struct kernel *kernel, uint64_t cgroup)
+{
+	struct sandbox sandbox;
+
+	if (!cgroup)
+		return kernel_lost(kernel);
+	return kernel_find_sandbox(kernel, cgroup, &sandbox) ? sandbox.lost : 0;
+}
+
+static int serve(struct registry *registry, const Bailiff__WorkerRequest *request, int channel,
+		 struct error *err)
+{
+	struct keeper *keeper = registry->keeper;
+
+	switch (request->kind_case) {
+	case BAILIFF__WORKER_REQUEST__KIND_OPEN_LOG:
+		/* Opening the log lets it take a new id. */
+		return registry->log.starting ? open_log(registry, channel, err)
+					      : fail(err, "the log is open already");
+	case BAILIFF__WORKER_REQUEST__KIND_CHECK_LOG:
+		return check_log(registry, channel, err);
+	case BAILIFF__WORKER_REQUEST__KIND_SIGN:
+		return sign(keeper, request->sign, channel, err);
+	case BAILIFF__WORKER_REQUEST__KIND_PUBLISH:
+		return keeper->publish(keeper, err) < 0 ? -1 : reply_with_number(channel, 0);
+	case BAILIFF__WORKER_REQUEST__KIND_ALLOCATE:
+		keeper->allocate(keeper,
+				 (struct log_position){ request->allocate->segment,
+							request->allocate->offset },
+				 request->allocate->size);
+		return reply_with_number(channel, 0);
+	case BAILIFF__WORKER_REQUEST__KIND_COUNT_LOST:
+		return reply_with_number(channel,
+					 count_lost(registry->kernel, request->count_lost));
+	case BAILIFF__WORKER_REQUEST__KIND_SET_FULL:
+		return kernel_set_log_full(registry->kernel, request->set_full->cgroup,
+					   request->set_full->set, err) < 0
+			       ? -1
+			       : reply_with_number(channel, 0);
+	case BAILIFF__WORKER_REQUEST__KIND_SET_FAILING:
+		registry->log_failing = request->set_failing;
+		return reply_with_number(channel, 0);
+	default:
+		return fail(err, "the log worker may not ask for that");
+	}
+}
+
+int log_request_serve(void *context, const Bailiff__WorkerRequest *request, int channel,
+		      struct error *err)
+{
+	struct registry *registry = context;
+	int result;
+
+	/* The thread of a worker that has died may still be waiting for the disk. */
+	pthread_mutex_lock(&registry->keeper_lock);
+	result = serve(registry, request, channel, err);
+	pthread_mutex_unlock(&registry->keeper_lock);
+	return result;
+}

@@ -1,0 +1,92 @@
+#include "daemon/net_requests.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+/* A namespace is entered by this thread alone. */
+static int make_socket(const struct entry *entry, const Bailiff__SocketRequest *wanted,
+		       struct error *err)
+{
+	const struct registry *registry = entry->registry;
+	int type = (wanted->stream ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC;
+	AUTO_CLOSE int fd = -1;
+
+	if (entry->network >= 0 && setns(entry->network, CLONE_NEWNET) < 0)
+		return fail_errno(err, "cannot enter the sandbox's network");
+	fd = socket(wanted->ipv6 ? AF_INET6 : AF_INET, type, 0);
+	/* Going on would make every later sandbox's sockets within this one's reach. */
+	if (entry->network >= 0 && setns(registry->home_network, CLONE_NEWNET) < 0)
+		abort();
+	if (fd < 0 || kernel_tag_socket(&registry->maps, fd, entry->cgroup,
+					wanted->upstream ? SOCKET_UPSTREAM : SOCKET_GATE) < 0)
+		return fail_errno(err, "cannot make a socket for the gate");
+	return TAKE_FD(fd);
+}
+
+static int give_socket(struct registry *registry, const Bailiff__SocketRequest *wanted, int channel,
+		       struct error *err)
+{
+	const struct entry *entry;
+	int fd;
+
+	pthread_mutex_lock(&registry->lock);
+	entry = registry_find_cgroup(registry, wanted->cgroup);
+	fd = entry && entry->has_gate ? make_socket(entry, wanted, err)
+				      : fail(err, "that cgroup has no gate");
+	pthread_mutex_unlock(&registry->lock);
+	return fd < 0 ? -1 : reply_with_fd(channel, fd);
+}
+
+/* The worker names a lookup and no process, so it learns nothing of one outside the sandboxes. */
+static int find_asker(const struct registry *registry, const Bailiff__AskerRequest *wanted,
+		      int channel)
+{
+	struct asker_key key = { wanted->cgroup, wanted->port, .index = wanted->index };
+	Bailiff__Reply reply = BAILIFF__REPLY__INIT;
+	Bailiff__Actor actor = BAILIFF__ACTOR__INIT;
+	struct asker asker;
+	char exe[PATH_MAX];
+
+	if (kernel_find_asker(&registry->maps, &key, &asker)) {
+		AUTO_FREE char *link = xasprintf("/proc/%u/exe", asker.pid);
+		ssize_t size = readlink(link, exe, sizeof(exe));
+
+		actor.pid = asker.pid;
+		actor.ppid = asker.ppid;
+		actor.uid = asker.uid;
+		actor.exe = (ProtobufCBinaryData){ size > 0 ? size : 0, (uint8_t *)exe };
+		reply.actor = &actor;
+	}
+	channel_reply(channel, &reply, -1, NULL);
+	return 0;
+}
+
+static bool may_record(const struct registry *registry, uint64_t cgroup)
+{
+	struct sandbox sandbox;
+
+	return !registry->log_failing && kernel_find_sandbox(registry->kernel, cgroup, &sandbox) &&
+	       !sandbox.log_full;
+}
+
+int net_request_serve(void *context, const Bailiff__WorkerRequest *request, int channel,
+		      struct error *err)
+{
+	struct registry *registry = context;
+
+	switch (request->kind_case) {
+	case BAILIFF__WORKER_REQUEST__KIND_SOCKET:
+		return give_socket(registry, request->socket, channel, err);
+	case BAILIFF__WORKER_REQUEST__KIND_FIND_ASKER:
+		return find_asker(registry, request->find_asker, channel);
+	case BAILIFF__WORKER_REQUEST__KIND_MAY_RECORD:
+		return reply_with_number(channel, may_record(registry, request->may_record));
+	case BAILIFF__WORKER_REQUEST__KIND_LOST_LOOKUP:
+		return skips_charge(request->lost_lookup, 1, err) < 0
+			       ? -1
+			       : reply_with_number(channel, 1);
+	default:
+		return fail(err, "the network worker may not ask for that");
+	}
+}

@@ -1,0 +1,103 @@
+#include "daemon/net_worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/sha.h>
+
+#include "daemon/net_requests.h"
+#include "event/fields.h"
+
+static void set_gate(struct entry *entry, bool has_gate, int network)
+{
+	pthread_mutex_lock(&entry->registry->lock);
+	close_descriptor(&entry->network);
+	entry->network = network;
+	entry->has_gate = has_gate;
+	pthread_mutex_unlock(&entry->registry->lock);
+}
+
+int gate_place(struct entry *entry, pid_t pid, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/ns/net", pid);
+	AUTO_CLOSE int network = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (network < 0)
+		return fail_errno(err, "cannot open %s", path);
+	set_gate(entry, true,
+		 is_file_at(network, AT_FDCWD, "/proc/self/ns/net") ? -1 : TAKE_FD(network));
+	return 0;
+}
+
+int gate_apply(struct entry *entry, const char *hosts, struct error *err)
+{
+	const Bailiff__SandboxStart *whole = entry->start->start;
+	Bailiff__SandboxStart start = BAILIFF__SANDBOX_START__INIT;
+	Bailiff__Order order = BAILIFF__ORDER__INIT;
+	Bailiff__Gate gate = BAILIFF__GATE__INIT;
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	AUTO_CLOSE int table = -1;
+
+	if (!entry->has_gate)
+		return 0;
+	table = kernel_open_table(&entry->registry->maps, whole->table, &gate.table_cells);
+	if (table < 0)
+		return fail_errno(err, "cannot read the sandbox's policy back from the kernel");
+	start.mode = whole->mode;
+	start.rules = whole->rules;
+	start.n_rules = whole->n_rules;
+	start.resolvers = whole->resolvers;
+	start.n_resolvers = whole->n_resolvers;
+	start.search = whole->search;
+	start.n_search = whole->n_search;
+	gate.cgroup = entry->cgroup;
+	gate.start = &start;
+	gate.policy_digest =
+		(ProtobufCBinaryData){ sizeof(digest),
+				       SHA256(whole->policy.data, whole->policy.len, digest) };
+	gate.hosts = field_of(hosts);
+	gate.deny_on_loss = entry->deny_on_loss;
+	order.kind_case = BAILIFF__ORDER__KIND_OPEN_GATE;
+	order.open_gate = &gate;
+	return worker_order(&entry->registry->net, &order, table, true, NULL, err);
+}
+
+void gate_remove(struct entry *entry)
+{
+	Bailiff__Order order = BAILIFF__ORDER__INIT;
+	struct error err;
+
+	if (!entry->has_gate)
+		return;
+	set_gate(entry, false, -1);
+	order.kind_case = BAILIFF__ORDER__KIND_CLOSE_GATE;
+	order.close_gate = entry->cgroup;
+	if (worker_order(&entry->registry->net, &order, -1, true, NULL, &err) < 0)
+		error_print(&err);
+}
+
+static int restore(void *context, struct error *err)
+{
+	struct registry *registry = context;
+	struct entry *entry;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order) {
+		if (!entry->has_gate || gate_apply(entry, NULL, err) == 0)
+			continue;
+		if (err->code == ECONNRESET)
+			return -1;
+		warn("%s cannot look names up: %s", entry->name, err->text);
+	}
+	return worker_order_plain(&registry->net, BAILIFF__ORDER__KIND_ADOPT, err);
+}
+
+int net_worker_start(struct registry *registry, struct error *err)
+{
+	registry->home_network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	if (registry->home_network < 0)
+		return fail_errno(err, "cannot open /proc/self/ns/net");
+	registry->net.name = "net";
+	registry->net.serve = net_request_serve;
+	registry->net.restore = restore;
+	registry->net.context = registry;
+	return worker_start(&registry->net, err);
+}

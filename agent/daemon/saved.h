@@ -1,0 +1,16 @@
+/*
+ * What the agent knows of a live sandbox, kept for the next agent. The file is under /run, since it
+ * has the secrets that the log masks. Only root can read it, and it goes when the sandbox ends.
+ */
+#pragma once
+
+#include "daemon/registry.h"
+
+int saved_write(const struct entry *entry, struct error *err);
+/* Sets the entry's `start`, `secrets` and `hosts`. The code is ENOENT if there is no file. */
+int saved_read(const char *path, struct entry *entry, struct error *err);
+/* The caller frees it. */
+char *saved_path(const char *id);
+void saved_remove(const char *id);
+/* Removes the files of sandboxes that the registry does not have. */
+void saved_sweep(const struct registry *registry);

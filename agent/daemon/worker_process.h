@@ -1,0 +1,53 @@
+/* The agent's hold on one worker: starting it, giving it orders, and answering its requests. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "workers/channel.h"
+
+/* Sends the reply itself on `channel`, or returns -1 to have the request refused. */
+typedef int request_handler(void *context, const Bailiff__WorkerRequest *request, int channel,
+			    struct error *err);
+
+struct worker_process {
+	/* Set these, and leave the rest zero. */
+	const char *name;
+	Bailiff__Setup setup;
+	int errors, peer, lock; /* its stderr, PEER_FD and LOCK_FD; the last may be -1 */
+	/* Runs in a thread of its own, so that nothing else that the agent does holds it up. */
+	request_handler *serve;
+	/* Tells a new worker what the last one knew. May be NULL. */
+	int (*restore)(void *context, struct error *err);
+	void *context;
+
+	pid_t pid; /* 0 while there is none */
+	int orders;
+	pthread_t thread;
+	uint64_t started_ms;
+	atomic_bool starting;
+	struct error trouble;  /* why the last start failed, or no text */
+	struct strings deaths; /* each in a sentence, for the caller to record and clear */
+};
+
+int worker_start(struct worker_process *worker, struct error *err);
+/* Returns whether it has died since the last call, which adds to `deaths`. */
+bool worker_reap(struct worker_process *worker);
+/* Starts it again if it is dead, but not twice in a second. */
+int worker_revive(struct worker_process *worker, struct error *err);
+/*
+ * Waits for the reply. `fd` goes along unless it is -1, and `out` may be NULL. If the worker dies
+ * meanwhile, an order that is safe to `repeat` goes to the next one.
+ */
+int worker_order(struct worker_process *worker, const Bailiff__Order *order, int fd, bool repeat,
+		 Bailiff__Reply **out, struct error *err);
+/* The same for an order that has no arguments. */
+int worker_order_plain(struct worker_process *worker, Bailiff__Order__KindCase kind,
+		       struct error *err);
+/* Tells it to finish, and kills it if that takes longer. Returns its wait status, or -1. */
+int worker_stop(struct worker_process *worker, unsigned patience_ms);
+
+/* For a request_handler. Each returns 0. */
+int reply_with_number(int channel, uint64_t number);
+/* Closes `fd`, unless that is -1. */
+int reply_with_fd(int channel, int fd);

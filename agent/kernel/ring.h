@@ -1,0 +1,21 @@
+/* The ring buffer in which the programs leave their events. Reading it takes no privilege. */
+#pragma once
+
+#include "base/memory.h"
+#include "bpf/include/abi.h"
+
+struct event_ring;
+
+/* `size` covers the event's strings too. */
+typedef void event_handler(void *context, const struct raw_event *event, size_t size);
+
+/* Opening it does. */
+int event_ring_open(event_handler *handler, void *context, struct event_ring **out,
+		    struct error *err);
+void event_ring_close(struct event_ring *ring);
+DEFINE_AUTO(struct event_ring, event_ring_close)
+
+/* Readable when events are waiting. */
+int event_ring_fd(const struct event_ring *ring);
+/* Handles a bounded number of them, so that a flood cannot keep the caller from other work. */
+void event_ring_read(struct event_ring *ring);

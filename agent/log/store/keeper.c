@@ -1,0 +1,165 @@
+#include "log/store/keeper.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+
+struct local_keeper {
+	struct keeper keeper;
+	char *state_dir;
+	struct log_dir state, log; /* the second's descriptor holds the lock */
+	struct host_key key;
+	struct checkpoint latest;
+	bool may_renew; /* a writer takes a new id only as it opens the log */
+};
+
+static struct local_keeper *local(struct keeper *keeper)
+{
+	return (struct local_keeper *)keeper;
+}
+
+static int lock_log(struct local_keeper *self, struct error *err)
+{
+	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+
+	if (log_dir_open(self->state_dir, &dir, err) < 0 || log_dir_lock(&dir, err) < 0)
+		return -1;
+	log_dir_close(&self->log);
+	self->log = TAKE_AS(dir, LOG_DIR_INIT);
+	return 0;
+}
+
+static int share_log(const struct local_keeper *self, struct error *err)
+{
+	int fd = fcntl(self->log.fd, F_DUPFD_CLOEXEC, 0);
+
+	return fd < 0 ? fail_errno(err, "cannot open %s", self->log.path) : fd;
+}
+
+static int displaced(const struct log_dir *dir, struct error *err)
+{
+	return fail(err,
+		    "%s was removed or replaced while the agent was writing there; restart the "
+		    "agent, or end one that was started on demand with `bailiff unload`",
+		    dir->path);
+}
+
+static int check(struct keeper *keeper, int *fresh, struct error *err)
+{
+	struct local_keeper *self = local(keeper);
+
+	if (self->log.fd < 0)
+		return fail(err, "the log is not open");
+	if (!is_file_at(self->state.fd, AT_FDCWD, self->state.path))
+		return displaced(&self->state, err);
+	if (is_file_at(self->log.fd, self->state.fd, "log"))
+		return 0;
+	/* Only where nothing has taken its place, since that could be another log. */
+	if (mkdirat(self->state.fd, "log", 0700) < 0)
+		return displaced(&self->log, err);
+	return lock_log(self, err) < 0 || (*fresh = share_log(self, err)) < 0 ? -1 : 0;
+}
+
+static int open_first(struct local_keeper *self, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("%s/log", self->state_dir);
+
+	log_dir_close(&self->state);
+	if (make_dirs(path, 0700, err) < 0 ||
+	    log_dir_open_path(self->state_dir, &self->state, err) < 0 || lock_log(self, err) < 0)
+		return -1;
+	checkpoint_read_latest(self->state_dir, &self->latest);
+	return 0;
+}
+
+static int open_log(struct keeper *keeper, char **latest, struct error *err)
+{
+	struct local_keeper *self = local(keeper);
+	AUTO_CLOSE int fresh = -1;
+
+	if ((self->log.fd < 0 ? open_first(self, err) : check(keeper, &fresh, err)) < 0 ||
+	    (!self->key.secret && host_key_provide(self->state_dir, &self->key, err) < 0))
+		return -1;
+	self->may_renew = true;
+	*latest = self->latest.note ? xstrdup(self->latest.note) : NULL;
+	return share_log(self, err);
+}
+
+static int check_growth(const struct local_keeper *self, const char *log_id, uint64_t size,
+			const uint8_t root[HASH_SIZE], struct error *err)
+{
+	const struct checkpoint *latest = &self->latest;
+
+	if (!self->key.secret || !log_id_is_sound(log_id))
+		return fail(err, "that is no log of this host's");
+	if (strcmp(log_id, latest->log_id) != 0)
+		return self->may_renew ? 0
+				       : fail(err, "the log's id cannot change while it is open");
+	if (size < latest->size ||
+	    (size == latest->size && memcmp(root, latest->root, HASH_SIZE) != 0))
+		return fail(err, "%" PRIu64 " records are signed already, and cannot change",
+			    latest->size);
+	return 0;
+}
+
+static char *sign(struct keeper *keeper, const char *log_id, uint64_t size,
+		  const uint8_t root[HASH_SIZE], struct error *err)
+{
+	struct local_keeper *self = local(keeper);
+	AUTO_FREE char *note = NULL;
+
+	if (check_growth(self, log_id, size, root, err) < 0)
+		return NULL;
+	note = checkpoint_sign(&self->key, log_id, size, root);
+	if (checkpoint_parse(note, strlen(note), &self->latest, err) < 0)
+		return NULL;
+	self->may_renew = false;
+	return TAKE(note);
+}
+
+static int publish(struct keeper *keeper, struct error *err)
+{
+	struct local_keeper *self = local(keeper);
+
+	if (!self->latest.note)
+		return fail(err, "nothing has been signed");
+	return log_dir_store(&self->state, CHECKPOINT_FILE, self->latest.note, 0644, false, err);
+}
+
+static void allocate(struct keeper *keeper, struct log_position from, uint64_t size)
+{
+	char name[SEGMENT_NAME_SIZE];
+	AUTO_CLOSE int fd = openat(local(keeper)->log.fd, segment_name(from.segment, false, name),
+				   O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	struct stat status;
+
+	if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+	    from.offset == (uint64_t)status.st_size && size <= WRITE_BUFFER_LIMIT)
+		fallocate(fd, FALLOC_FL_KEEP_SIZE, status.st_size, (off_t)size);
+}
+
+static void release(struct keeper *keeper)
+{
+	struct local_keeper *self = local(keeper);
+
+	log_dir_close(&self->state);
+	log_dir_close(&self->log);
+	host_key_clear(&self->key);
+	checkpoint_clear(&self->latest);
+	free(self->state_dir);
+	free(self);
+}
+
+struct keeper *keeper_new(const char *state_dir)
+{
+	struct local_keeper *self = xcalloc(1, sizeof(*self));
+
+	self->state_dir = xstrdup(state_dir);
+	self->state = self->log = LOG_DIR_INIT;
+	self->keeper = (struct keeper){ self->state_dir, open_log, check,  sign,
+					publish,         allocate, release };
+	return &self->keeper;
+}

@@ -1,0 +1,32 @@
+/* Blocking messages between the agent and a worker, each with at most one descriptor. */
+#pragma once
+
+#include "base/memory.h"
+#include "workers.pb-c.h"
+
+/* The descriptors that a worker is born with. */
+enum {
+	ORDERS_FD = 3,
+	REQUESTS_FD,
+	/* For the log and network workers, the socket between them. For export, link.h's. */
+	PEER_FD,
+	/* For the log worker: the agent's lock, so that no new agent starts while it lives. */
+	LOCK_FD,
+};
+
+static inline void message_free_auto(void *owner)
+{
+	protobuf_c_message_free_unpacked(*(ProtobufCMessage **)owner, NULL);
+}
+
+#define AUTO_MESSAGE AUTO(message_free_auto)
+
+/* `fd` goes along unless it is -1. In these three, the code is ECONNRESET if the peer has gone. */
+int channel_send(int channel, const ProtobufCMessage *message, int fd, struct error *err);
+/* Returns the message, or NULL. A descriptor that came with it is closed if `fd` is NULL. */
+void *channel_receive(int channel, const ProtobufCMessageDescriptor *type, size_t limit, int *fd,
+		      struct error *err);
+/* Receives a Reply, and fails if that is an error. `out` and `fd` may be NULL. */
+int channel_await(int channel, Bailiff__Reply **out, int *fd, struct error *err);
+/* Sends `reply`, or else `failure` if that is not NULL. */
+int channel_reply(int channel, const Bailiff__Reply *reply, int fd, const struct error *failure);

@@ -1,0 +1,7 @@
+/* A sandbox's end record, which is written only when its numbers add up. */
+#pragma once
+
+#include "workers/log/recorder.h"
+
+/* For one that has left the kernel. Returns 1 while events may still arrive. */
+int ending_append(struct tracked *sandbox, Bailiff__SandboxEnd *end, struct error *err);

@@ -1,0 +1,265 @@
+#include "workers/log/orders.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "workers/log/ending.h"
+#include "workers/log/intake.h"
+#include "workers/log/policy_records.h"
+#include "workers/log/probe_records.h"
+#include "workers/log/remote_keeper.h"
+#include "workers/log/ring_reader.h"
+#include "workers/log/room.h"
+#include "workers/worker.h"
+
+#define REPEATS_DIR RUN_DIR "/repeats"
+/* How long a `run` or a `probe` has to read back its records, however small the log must stay. */
+#define READ_BACK_MS 5000
+/* A sandbox that is over its limit must not go on filling the log with records of its losses. */
+#define OVER_LIMIT_LOSS_MS 60000
+
+struct log_worker {
+	struct worker_start start;
+	struct event_base *loop;
+	struct recorder recorder;
+	struct ring_reader reader;
+};
+
+static void report_losses(struct tracked *sandbox)
+{
+	bool limited = sandbox->over_limit || sandbox->denials_stopped;
+	struct error ignored;
+
+	if (limited && monotonic_ms() < sandbox->next_loss_ms)
+		return;
+	recorder_report_losses(
+		sandbox,
+		worker_ask_about(BAILIFF__WORKER_REQUEST__KIND_COUNT_LOST, sandbox->cgroup),
+		&ignored);
+	if (limited && sandbox->live->totals.lost)
+		sandbox->next_loss_ms = monotonic_ms() + OVER_LIMIT_LOSS_MS;
+}
+
+/* A sandbox in which nothing happens costs no system call. */
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+	struct recorder *recorder = &((struct log_worker *)context)->recorder;
+	uint64_t lost = worker_ask_about(BAILIFF__WORKER_REQUEST__KIND_COUNT_LOST, 0);
+	struct retention retention = recorder->settings->retention;
+	uint64_t now = time_now_ns();
+	struct tracked *sandbox;
+	struct error err;
+
+	(void)fd, (void)what;
+	/* The agent may be giving a cgroup to a new sandbox, whose counts are not the last one's.
+	 */
+	if (recorder->held)
+		return;
+	recorder->boot_time = time_of_boot_ns();
+	log_keep_reserve(recorder->log);
+	TAILQ_FOREACH (sandbox, &recorder->sandboxes, in_order) {
+		recorder_release(sandbox);
+		fold_trim(&sandbox->fold, now);
+		if (!sandbox->live || sandbox->lifted)
+			continue;
+		/* On a full disk, losses are only counted until there is room or an end. */
+		if (!recorder->failing &&
+		    (lost != recorder->lost_seen || sandbox->dropped || sandbox->over_limit))
+			report_losses(sandbox);
+		room_review(sandbox);
+	}
+	if (!recorder->failing)
+		recorder->lost_seen = lost;
+	recorder_seal(recorder);
+	log_mark(recorder->log);
+	retention.grace_ms = READ_BACK_MS;
+	if (log_retain(recorder->log, &retention, time_now_ns(), &err) < 0 && !recorder->failing)
+		error_print(&err);
+}
+
+static int append_records(struct recorder *recorder, const Bailiff__Records *records,
+			  Bailiff__Reply *reply, struct error *err)
+{
+	int result = 0;
+
+	if (records->durable)
+		intake_collect(recorder);
+	for (size_t i = 0; i < records->n_events; i++) {
+		struct tracked *sandbox = recorder_find(recorder, records->events[i]->sandbox_id);
+
+		if (sandbox)
+			recorder_release(sandbox);
+		result |= log_append(recorder->log, records->events[i], err);
+	}
+	if (result == 0 && records->durable && log_sync(recorder->log, err) < 0)
+		reply->trouble = err->text;
+	recorder_flush(recorder);
+	return result;
+}
+
+/* One that is not in the log never started, or had its end from a worker that then died. */
+static int end_sandbox(struct recorder *recorder, const Bailiff__Ending *ending,
+		       Bailiff__Reply *reply, struct error *err)
+{
+	struct tracked *sandbox = recorder_find(recorder, ending->id);
+	int result = sandbox && sandbox->live ? ending_append(sandbox, ending->end, err) : 0;
+
+	reply->again = result > 0;
+	if (result)
+		return result < 0 ? -1 : 0;
+	if (sandbox)
+		recorder_forget(sandbox);
+	if (log_sync(recorder->log, err) < 0)
+		reply->trouble = err->text;
+	return 0;
+}
+
+/* A whole list goes without the policies, which can be megabytes each. */
+static int list_sandboxes(const struct recorder *recorder, const char *id, Bailiff__Reply *reply)
+{
+	struct row {
+		Bailiff__LiveSandbox live;
+		Bailiff__Event event;
+		Bailiff__SandboxStart start;
+		Bailiff__Totals totals;
+	};
+	VEC(struct row) rows = { 0 };
+	AUTO_FREE Bailiff__LiveSandbox **list = NULL;
+
+	for (const struct live_sandbox *live = NULL; (live = log_live_next(recorder->log, live));)
+		if (!*id || strcmp(live->start->sandbox_id, id) == 0)
+			VEC_PUSH(&rows, (struct row){ BAILIFF__LIVE_SANDBOX__INIT, *live->start,
+						      *live->start->start, live->totals });
+	reply->sandboxes = list = xcalloc(rows.count + 1, sizeof(*list));
+	VEC_EACH (row, &rows) {
+		if (!*id)
+			row->start.policy.len = row->start.n_rules = row->start.n_held_open = 0;
+		row->event.start = &row->start;
+		row->live.start = &row->event;
+		row->live.totals = &row->totals;
+		list[reply->n_sandboxes++] = &row->live;
+	}
+	channel_reply(ORDERS_FD, reply, -1, NULL);
+	free(rows.items);
+	return REPLIED;
+}
+
+static int append_probe(struct recorder *recorder, const Bailiff__ProbeRequest *request,
+			struct log_position *position, struct error *err)
+{
+	struct tracked *sandbox = recorder_find(recorder, request->sandbox);
+
+	return sandbox && sandbox->live ? probe_records_append(sandbox, request, position, err)
+					: fail(err, "the sandbox's start is not in the log");
+}
+
+static void go(struct log_worker *worker)
+{
+	worker->recorder.held = false;
+	ring_reader_wake(&worker->reader);
+}
+
+static int on_order(void *context, Bailiff__Order *order, int *fd, Bailiff__Reply *reply,
+		    struct error *err)
+{
+	struct log_worker *worker = context;
+	struct recorder *recorder = &worker->recorder;
+	struct log_position position = { 0 };
+	int result = 0;
+
+	(void)fd;
+	switch (order->kind_case) {
+	case BAILIFF__ORDER__KIND_TRACK:
+		recorder_track(recorder, order->track);
+		return 0;
+	case BAILIFF__ORDER__KIND_HOLD:
+		recorder->held = true;
+		return room_check(recorder, err);
+	case BAILIFF__ORDER__KIND_GO:
+		go(worker);
+		return 0;
+	case BAILIFF__ORDER__KIND_START:
+		result = policy_record_start(recorder, order->start, &position, err);
+		go(worker);
+		break;
+	case BAILIFF__ORDER__KIND_RELOAD:
+		return policy_record_reload(recorder, order->reload, err);
+	case BAILIFF__ORDER__KIND_APPEND:
+		return append_records(recorder, order->append, reply, err);
+	case BAILIFF__ORDER__KIND_PROBE:
+		result = append_probe(recorder, order->probe, &position, err);
+		break;
+	case BAILIFF__ORDER__KIND_END:
+		return end_sandbox(recorder, order->end, reply, err);
+	case BAILIFF__ORDER__KIND_LIST:
+		return list_sandboxes(recorder, order->list, reply);
+	default:
+		return fail(err, "the log worker does not know this order");
+	}
+	reply->segment = position.segment;
+	reply->offset = position.offset;
+	return result;
+}
+
+static int enter_repeats_dir(const Bailiff__Setup *setup, struct error *err)
+{
+	if ((mkdir(REPEATS_DIR, 0700) < 0 && errno != EEXIST) ||
+	    chown(REPEATS_DIR, setup->uid, setup->gid) < 0 || chdir(REPEATS_DIR) < 0)
+		return fail_errno(err, "cannot prepare " REPEATS_DIR);
+	return 0;
+}
+
+static int start(struct log_worker *worker, struct error *err)
+{
+	struct recorder *recorder = &worker->recorder;
+
+	recorder->settings = &worker->start.settings;
+	recorder->held = true;
+	recorder->boot_time = time_of_boot_ns();
+	TAILQ_INIT(&recorder->sandboxes);
+	worker->loop = event_base_new();
+	if (!worker->loop)
+		return fail(err, "cannot make the event loop");
+	if (worker_begin(&worker->start, err) < 0 ||
+	    redactor_new(&recorder->settings->redact, &recorder->redactor, err) < 0 ||
+	    event_ring_open(intake_on_event, recorder, &recorder->ring, err) < 0 ||
+	    ring_reader_init(&worker->reader, worker->loop, recorder, err) < 0 ||
+	    enter_repeats_dir(worker->start.setup, err) < 0 ||
+	    worker_confine(worker->start.setup, WORKER_LOG, err) < 0)
+		return -1;
+	return room_open_log(recorder, remote_keeper_new(worker->start.setup->state_dir), err);
+}
+
+static void log_worker_free(struct log_worker *worker)
+{
+	struct recorder *recorder = &worker->recorder;
+
+	for (struct tracked *sandbox = TAILQ_FIRST(&recorder->sandboxes), *next; sandbox;
+	     sandbox = next) {
+		next = TAILQ_NEXT(sandbox, in_order);
+		recorder_forget(sandbox);
+	}
+	log_writer_close_auto(&recorder->log);
+	ring_reader_clear(&worker->reader);
+	event_ring_close_auto(&recorder->ring);
+	redactor_free_auto(&recorder->redactor);
+	free(recorder->lookups.items);
+	worker_start_clear(&worker->start);
+	free(worker);
+}
+
+DEFINE_AUTO(struct log_worker, log_worker_free)
+
+int log_worker_main(void)
+{
+	AUTO(log_worker_free_auto) struct log_worker *worker = xcalloc(1, sizeof(*worker));
+	struct error err;
+
+	if (worker_report(start(worker, &err), &err) < 0)
+		return 1;
+	worker_serve(worker->loop, on_order, on_tick, worker);
+	return 0;
+}

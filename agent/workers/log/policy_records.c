@@ -1,0 +1,110 @@
+#include "workers/log/policy_records.h"
+
+#include <openssl/sha.h>
+
+#include "event/fields.h"
+#include "event/started.h"
+#include "workers/log/intake.h"
+
+/* Takes `text`. */
+static void replace(ProtobufCBinaryData *field, char *text)
+{
+	free(field->data);
+	*field = field_of(text);
+}
+
+static void mask_command(const struct redactor *redactor, Bailiff__SandboxStart *start)
+{
+	AUTO(strings_clear) struct strings command = { 0 };
+
+	for (size_t i = 0; i < start->n_command; i++)
+		VEC_PUSH(&command, field_text(start->command[i]));
+	redact_args(redactor, &command);
+	for (size_t i = 0; i < command.count; i++)
+		replace(&start->command[i], TAKE(command.items[i]));
+}
+
+/* Paths are stored as the policy has them, since events are judged against them again. */
+static void mask_vars(const struct redactor *redactor, Bailiff__PolicyRecord *given)
+{
+	const struct strings unstored = { given->unstored_vars, given->n_unstored_vars, 0 };
+	AUTO(strings_clear) struct strings all = { 0 }, in_paths = { 0 };
+	Bailiff__SandboxStart *start = given->start;
+
+	for (size_t i = 0; i < start->n_vars; i++) {
+		VEC_PUSH(&all, pair_text(start->vars[i]));
+		if (assignment_is_secret(all.items[i]) &&
+		    !assignment_is_of(all.items[i], &unstored))
+			strings_add(&in_paths, all.items[i]);
+	}
+	for (size_t i = 0; i < all.count; i++) {
+		const char *var = all.items[i], *value = strchr(var, '=') + 1;
+
+		replace(&start->vars[i]->value,
+			assignment_is_of(var, &unstored) ? xstrdup(REDACTED)
+			: *value == '/' ? path_without_secrets(value, &in_paths, xstrdup)
+					: redact_value(redactor, var));
+	}
+}
+
+static int append(struct tracked *sandbox, const char *action, Bailiff__PolicyRecord *given,
+		  struct error *err)
+{
+	Bailiff__SandboxStart *start = given->start;
+	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+
+	mask_command(sandbox->redactor, start);
+	mask_vars(sandbox->redactor, given);
+	for (size_t i = 0; i < start->n_labels; i++) {
+		AUTO_FREE char *label = pair_text(start->labels[i]);
+
+		replace(&start->labels[i]->value, redact_value(sandbox->redactor, label));
+	}
+	event.type = "sandbox";
+	event.action = (char *)action;
+	event.sandbox = sandbox->name;
+	event.sandbox_id = sandbox->id;
+	event.policy_digest =
+		(ProtobufCBinaryData){ sizeof(digest),
+				       SHA256(start->policy.data, start->policy.len, digest) };
+	event.start = start;
+	recorder_release(sandbox);
+	if (log_append(sandbox->recorder->log, &event, err) < 0)
+		return -1;
+	sandbox->live = log_live_find(sandbox->recorder->log, sandbox->id);
+	return 0;
+}
+
+int policy_record_start(struct recorder *recorder, Bailiff__PolicyRecord *given,
+			struct log_position *position, struct error *err)
+{
+	struct tracked *sandbox = recorder_track(recorder, given->sandbox);
+
+	/* After a worker that died before it could answer, no event has followed the record yet. */
+	*position = log_writer_position(recorder->log);
+	if (!sandbox->live && append(sandbox, "start", given, err) < 0)
+		return -1;
+	/* The next agent knows a sandbox by this record, so none starts without it. */
+	return log_flush(recorder->log, err);
+}
+
+int policy_record_reload(struct recorder *recorder, Bailiff__PolicyRecord *given, struct error *err)
+{
+	struct tracked *sandbox = recorder_track(recorder, given->sandbox);
+	AUTO_MESSAGE Bailiff__Event *before = NULL;
+	struct error later;
+
+	if (!sandbox->live)
+		return fail(err, "the sandbox's start is not in the log");
+	intake_collect(recorder);
+	before = event_copy(sandbox->live->start);
+	if (log_flush(recorder->log, err) < 0 || append(sandbox, "reload", given, err) < 0)
+		return -1;
+	/* The record stands from here on, so the reload goes ahead whatever else fails. */
+	message_free_auto(&sandbox->before);
+	sandbox->before = TAKE(before);
+	if (log_sync(recorder->log, &later) < 0)
+		error_print(&later);
+	return 0;
+}

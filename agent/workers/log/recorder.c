@@ -1,0 +1,141 @@
+#include "workers/log/recorder.h"
+
+#include <inttypes.h>
+
+#include "event/fields.h"
+#include "workers/log/pending_repeats.h"
+#include "workers/worker.h"
+
+struct tracked *recorder_find(const struct recorder *recorder, const char *id)
+{
+	struct tracked *sandbox;
+
+	TAILQ_FOREACH (sandbox, &recorder->sandboxes, in_order)
+		if (strcmp(sandbox->id, id) == 0)
+			return sandbox;
+	return NULL;
+}
+
+/* A cgroup can have a second sandbox while the first one's last events are still waiting. */
+struct tracked *recorder_owner(const struct recorder *recorder, uint64_t cgroup, uint64_t time)
+{
+	struct tracked *sandbox;
+
+	LIST_FOREACH (sandbox, &recorder->buckets[cgroup % SANDBOX_LIMIT], in_bucket)
+		if (sandbox->cgroup == cgroup && sandbox->since <= time)
+			return sandbox->live ? sandbox : NULL;
+	return NULL;
+}
+
+static struct tracked *add(struct recorder *recorder, const Bailiff__Tracking *tracking)
+{
+	struct tracked *sandbox = xcalloc(1, sizeof(*sandbox));
+
+	sandbox->recorder = recorder;
+	/* The worker's current directory is that of the pending repeats. */
+	sandbox->fold.path = sandbox->id = xstrdup(tracking->id);
+	sandbox->name = xstrdup(tracking->name);
+	sandbox->cgroup = tracking->cgroup;
+	sandbox->since = tracking->since;
+	sandbox->redactor = redactor_with_values(recorder->redactor, &sandbox->secrets);
+	sandbox->live = log_live_find(recorder->log, sandbox->id);
+	TAILQ_INSERT_TAIL(&recorder->sandboxes, sandbox, in_order);
+	LIST_INSERT_HEAD(&recorder->buckets[sandbox->cgroup % SANDBOX_LIMIT], sandbox, in_bucket);
+	if (sandbox->live)
+		held_recover(sandbox->fold.path, sandbox->id, recorder->log);
+	return sandbox;
+}
+
+struct tracked *recorder_track(struct recorder *recorder, const Bailiff__Tracking *tracking)
+{
+	struct tracked *sandbox = recorder_find(recorder, tracking->id) ?: add(recorder, tracking);
+
+	sandbox->deny_on_loss = tracking->deny_on_loss;
+	sandbox->told_full = -1;
+	strings_clear(&sandbox->secrets);
+	for (size_t i = 0; i < tracking->n_secrets; i++)
+		VEC_PUSH(&sandbox->secrets, field_text(tracking->secrets[i]));
+	sandbox->lifted = tracking->final;
+	if (tracking->final)
+		sandbox->final = *tracking->final;
+	return sandbox;
+}
+
+void recorder_forget(struct tracked *sandbox)
+{
+	recorder_release(sandbox);
+	fold_clear(&sandbox->fold);
+	TAILQ_REMOVE(&sandbox->recorder->sandboxes, sandbox, in_order);
+	LIST_REMOVE(sandbox, in_bucket);
+	message_free_auto(&sandbox->before);
+	redactor_free(sandbox->redactor);
+	strings_clear(&sandbox->secrets);
+	free(sandbox->id);
+	free(sandbox->name);
+	free(sandbox);
+}
+
+void recorder_release(struct tracked *sandbox)
+{
+	sandbox->dropped += fold_release(&sandbox->fold, sandbox->recorder->log);
+}
+
+int recorder_append_loss(struct tracked *sandbox, const char *action, uint64_t count,
+			 const char *why, struct error *err)
+{
+	Bailiff__Event event = loss_record(sandbox->id, action, count, why);
+
+	recorder_release(sandbox);
+	return log_append(sandbox->recorder->log, &event, err);
+}
+
+int recorder_report_losses(struct tracked *sandbox, uint64_t lost, struct error *err)
+{
+	uint64_t known = lost + sandbox->dropped, reported = sandbox->live->totals.lost;
+	const char *why =
+		sandbox->dropped ? "the log could not be written" : "the kernel's buffer was full";
+	AUTO_FREE char *over = NULL;
+
+	if (known <= reported)
+		return 0;
+	if (sandbox->denials_stopped)
+		why = "the log's disk is nearly full, and its denials would take the rest";
+	else if (sandbox->over_limit)
+		why = over = xasprintf("its allowed operations have filled their %" PRIu64
+				       " bytes of the log; see sandbox_log_limit in bailiff(8)",
+				       sandbox->log_limit);
+	return recorder_append_loss(sandbox, "lost", known - reported, why, err);
+}
+
+/* Takes the result of a write. Says so once when the log fails, and once when it works again. */
+static void note_write(struct recorder *recorder, int result, struct error *err)
+{
+	static const struct log_note resume = { "resume", "", 0, "the log can be written again" };
+	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
+	bool failing = result < 0 || log_check_ready(recorder->log, err) < 0;
+	struct error ignored;
+
+	if (failing == recorder->failing)
+		return;
+	warn("%s", failing ? err->text : resume.detail);
+	log_append_note(recorder->log,
+			failing ? &(struct log_note){ "alarm", "", 0, err->text } : &resume,
+			&ignored);
+	request.kind_case = BAILIFF__WORKER_REQUEST__KIND_SET_FAILING;
+	request.set_failing = recorder->failing = failing;
+	worker_ask(&request, NULL, NULL, &ignored);
+}
+
+void recorder_flush(struct recorder *recorder)
+{
+	struct error err;
+
+	note_write(recorder, log_flush(recorder->log, &err), &err);
+}
+
+void recorder_seal(struct recorder *recorder)
+{
+	struct error err;
+
+	note_write(recorder, log_sync(recorder->log, &err), &err);
+}

@@ -1,0 +1,71 @@
+#include "workers/log/remote_keeper.h"
+
+#include "workers/worker.h"
+
+static int open_log(struct keeper *keeper, char **latest, struct error *err)
+{
+	AUTO_MESSAGE Bailiff__Reply *reply = NULL;
+	int fd;
+
+	(void)keeper;
+	if (worker_ask_for(BAILIFF__WORKER_REQUEST__KIND_OPEN_LOG, &reply, &fd, err) < 0)
+		return -1;
+	*latest = *reply->checkpoint ? xstrdup(reply->checkpoint) : NULL;
+	return fd;
+}
+
+static int check(struct keeper *keeper, int *fresh, struct error *err)
+{
+	(void)keeper;
+	return worker_ask_for(BAILIFF__WORKER_REQUEST__KIND_CHECK_LOG, NULL, fresh, err);
+}
+
+static char *sign(struct keeper *keeper, const char *log_id, uint64_t size,
+		  const uint8_t root[HASH_SIZE], struct error *err)
+{
+	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
+	Bailiff__TreeHead head = BAILIFF__TREE_HEAD__INIT;
+	AUTO_MESSAGE Bailiff__Reply *reply = NULL;
+
+	(void)keeper;
+	head.log_id = (char *)log_id;
+	head.size = size;
+	head.root = (ProtobufCBinaryData){ HASH_SIZE, (uint8_t *)root };
+	request.kind_case = BAILIFF__WORKER_REQUEST__KIND_SIGN;
+	request.sign = &head;
+	return worker_ask(&request, &reply, NULL, err) < 0 ? NULL : xstrdup(reply->checkpoint);
+}
+
+static int publish(struct keeper *keeper, struct error *err)
+{
+	(void)keeper;
+	return worker_ask_for(BAILIFF__WORKER_REQUEST__KIND_PUBLISH, NULL, NULL, err);
+}
+
+static void allocate(struct keeper *keeper, struct log_position from, uint64_t size)
+{
+	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
+	Bailiff__Extent extent = BAILIFF__EXTENT__INIT;
+	struct error ignored;
+
+	(void)keeper;
+	extent.segment = from.segment;
+	extent.offset = from.offset;
+	extent.size = size;
+	request.kind_case = BAILIFF__WORKER_REQUEST__KIND_ALLOCATE;
+	request.allocate = &extent;
+	worker_ask(&request, NULL, NULL, &ignored);
+}
+
+static void release(struct keeper *keeper)
+{
+	free(keeper);
+}
+
+struct keeper *remote_keeper_new(const char *state_dir)
+{
+	struct keeper *keeper = xcalloc(1, sizeof(*keeper));
+
+	*keeper = (struct keeper){ state_dir, open_log, check, sign, publish, allocate, release };
+	return keeper;
+}

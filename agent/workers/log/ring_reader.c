@@ -1,0 +1,76 @@
+#include "workers/log/ring_reader.h"
+
+#include "base/clock.h"
+#include "workers/log/intake.h"
+
+/*
+ * A wake-up and a write cost more than the rest of an event's way to the log, so events that follow
+ * closely share them. In this time one busy CPU fills about a quarter of the kernel's buffer.
+ */
+#define PAUSE_MS 5
+#define FAILING_PAUSE_MS 200
+
+static void stop_waiting(struct ring_reader *reader)
+{
+	event_del(reader->ring);
+	event_del(reader->lookups);
+}
+
+static void pause_for(struct ring_reader *reader, long ms)
+{
+	stop_waiting(reader);
+	evtimer_add(reader->timer, &(struct timeval){ .tv_usec = ms * 1000 });
+}
+
+void ring_reader_wake(struct ring_reader *reader)
+{
+	event_add(reader->ring, NULL);
+	event_add(reader->lookups, NULL);
+}
+
+static void on_turn(evutil_socket_t fd, short what, void *context)
+{
+	struct ring_reader *reader = context;
+	struct recorder *recorder = reader->recorder;
+	bool streaming = what & EV_TIMEOUT || monotonic_ms() - reader->read_ms <= PAUSE_MS;
+
+	(void)fd;
+	intake_read(recorder);
+	if (recorder->last_batch)
+		reader->read_ms = monotonic_ms();
+	if (recorder->held)
+		stop_waiting(reader);
+	else if (recorder->failing)
+		pause_for(reader, FAILING_PAUSE_MS);
+	/* No pause in a flood, but the loop serves the agent between two batches. */
+	else if (intake_is_flooded(recorder))
+		pause_for(reader, 0);
+	else if (streaming && recorder->last_batch)
+		pause_for(reader, PAUSE_MS);
+	else
+		ring_reader_wake(reader);
+}
+
+int ring_reader_init(struct ring_reader *reader, struct event_base *loop, struct recorder *recorder,
+		     struct error *err)
+{
+	*reader = (struct ring_reader){
+		.recorder = recorder,
+		.ring = event_new(loop, event_ring_fd(recorder->ring), EV_READ | EV_PERSIST,
+				  on_turn, reader),
+		.lookups = event_new(loop, PEER_FD, EV_READ | EV_PERSIST, on_turn, reader),
+		.timer = evtimer_new(loop, on_turn, reader),
+	};
+	return reader->ring && reader->lookups && reader->timer
+		       ? 0
+		       : fail(err, "cannot wait for the kernel's events");
+}
+
+void ring_reader_clear(struct ring_reader *reader)
+{
+	struct event *events[] = { reader->ring, reader->lookups, reader->timer };
+
+	for (size_t i = 0; i < COUNT(events); i++)
+		if (events[i])
+			event_free(events[i]);
+}
