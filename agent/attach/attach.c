@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "control/client.h"
 #include "control/start.h"
+#include "control/table_cache.h"
 #include "event/fields.h"
 #include "event/started.h"
 #include "host/cgroup.h"
@@ -133,7 +134,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	loading.root = loading.root ? loading.root : root;
 	loading.pid = pid;
 	if (attach_load_policy(&loading, &policy, err) < 0 ||
-	    tables_compile(policy, &tables, err) < 0 ||
+	    table_cache_compile(TABLE_CACHE_DIR, policy, &tables, err) < 0 ||
 	    (!request->names && name_config_read_root(root, &names, err) < 0))
 		return -1;
 	list_not_applied(policy, &not_applied);
@@ -148,7 +149,6 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	start = (struct start){
 		.origin = request->origin,
 		.policy = policy,
-		.tables = tables,
 		.names = request->names ? request->names : &names,
 		.labels = request->labels,
 		.environment = request->environment ? request->environment : &environment,
@@ -227,12 +227,12 @@ int reload_sandbox(const char *name, const struct policy_request *request, struc
 	struct start start;
 
 	if (!record || load_for(found, *request, &policy, err) < 0 ||
-	    tables_compile(policy, &tables, err) < 0 || name_config_read_root("/", &names, err) < 0)
+	    table_cache_compile(TABLE_CACHE_DIR, policy, &tables, err) < 0 ||
+	    name_config_read_root("/", &names, err) < 0)
 		return -1;
 	list_not_applied(policy, &not_applied);
 	start = (struct start){ .origin = record->start->origin,
 				.policy = policy,
-				.tables = tables,
 				.names = &names,
 				.not_applied = &not_applied };
 	start_settings(policy, 0, &start.settings);

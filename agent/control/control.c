@@ -57,7 +57,8 @@ int sandbox_name_check(const char *name, struct error *err)
 
 static bool is_whole(const Bailiff__StartRequest *start)
 {
-	return start && start->record && start->settings.len == sizeof(struct sandbox);
+	return start && start->record && start->rules &&
+	       start->settings.len == sizeof(struct sandbox);
 }
 
 int control_parse_request(const uint8_t *bytes, size_t size, Bailiff__Request **out,

@@ -5,6 +5,7 @@
 
 #include "control/client.h"
 #include "control/digest_rules.h"
+#include "control/rules.h"
 #include "event/fields.h"
 #include "host/process.h"
 #include "policy/environment.h"
@@ -98,6 +99,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	AUTO_FREE ProtobufCBinaryData *held = fields_of(or_empty(start->held_open));
 	AUTO_FREE ProtobufCBinaryData *kept = fields_of(&policy->kept);
 	AUTO_FREE ProtobufCBinaryData *values = NULL;
+	AUTO_MESSAGE Bailiff__Rules *sent_rules = rules_of_policy(policy);
 	int result;
 
 	pins_prepare(policy);
@@ -132,13 +134,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	message.unstored_vars = texts(&policy->unstored_vars, &message.n_unstored_vars);
 	message.record = &record;
 	message.hosts = field_of(start->names->hosts);
-	if (start->tables->in_file && slot == &request->start) {
-		message.table_fd = start->tables->fd;
-		message.table_id = start->tables->id;
-	} else {
-		message.table = (ProtobufCBinaryData){ start->tables->count * sizeof(union cell),
-						       (uint8_t *)start->tables->cells };
-	}
+	message.rules = sent_rules;
 	message.settings =
 		(ProtobufCBinaryData){ sizeof(start->settings), (uint8_t *)&start->settings };
 	*slot = &message;

@@ -14,7 +14,6 @@
 struct start {
 	const char *origin;
 	const struct policy *policy;
-	const struct tables *tables;
 	struct sandbox settings;
 	const struct name_config *names;
 	const struct strings *labels;      /* NAME=VALUE */

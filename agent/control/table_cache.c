@@ -189,22 +189,6 @@ int table_cache_compile(const char *dir, const struct policy *policy, struct tab
 	return 0;
 }
 
-int table_cache_borrow(pid_t pid, int fd, uint64_t id, struct tables **out, struct error *err)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/fd/%d", pid, fd);
-	AUTO_CLOSE int own = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	AUTO(tables_free_auto) struct tables *tables = NULL;
-	struct trailer trailer;
-
-	if (own < 0)
-		return fail_errno(err, "cannot open the compiled policy at %s", path);
-	tables = map_table(&own, &trailer);
-	if (!tables || tables->id != id)
-		return fail(err, "%s is not the compiled policy that was named", path);
-	*out = TAKE(tables);
-	return 0;
-}
-
 void table_cache_clear(const char *dir)
 {
 	evict(dir, 0);

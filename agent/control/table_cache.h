@@ -1,5 +1,5 @@
 /*
- * Compiled tables, kept between runs in the run directory, which no workload can open. A file holds
+ * Compiled tables, kept between runs in the run directory, which only root can write. A file holds
  * all that went into its table, and serves only if that is equal to the last byte.
  */
 #pragma once
@@ -13,6 +13,4 @@
 /* As tables_compile(). Trouble with the cache in `dir` only makes it slower. */
 int table_cache_compile(const char *dir, const struct policy *policy, struct tables **out,
 			struct error *err);
-/* The agent's side: maps the table with this id, which the process `pid` has open as `fd`. */
-int table_cache_borrow(pid_t pid, int fd, uint64_t id, struct tables **out, struct error *err);
 void table_cache_clear(const char *dir);

@@ -4,10 +4,25 @@
 #include <sys/utsname.h>
 
 #include "base/clock.h"
+#include "control/rules.h"
+#include "control/table_cache.h"
 #include "daemon/log_worker.h"
 #include "daemon/net_worker.h"
 #include "daemon/saved.h"
 #include "event/fields.h"
+
+static int install_table(struct kernel *kernel, const Bailiff__Rules *rules, __u64 *id,
+			 struct error *err)
+{
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+
+	if (rules_to_policy(rules, &policy, err) < 0 ||
+	    table_cache_compile(TABLE_CACHE_DIR, policy, &tables, err) < 0)
+		return -1;
+	*id = tables->id;
+	return kernel_add_table(kernel, tables->cells, tables->count * sizeof(union cell), id, err);
+}
 
 /* Puts the request's table into the kernel, where nothing uses it yet. */
 static int prepare(struct entry *entry, const Bailiff__StartRequest *request,
@@ -19,8 +34,7 @@ static int prepare(struct entry *entry, const Bailiff__StartRequest *request,
 	for (size_t i = 0; i < request->n_secrets; i++)
 		VEC_PUSH(&entry->secrets, field_text(request->secrets[i]));
 	strings_sort_unique(&entry->secrets);
-	return kernel_add_table(entry->registry->kernel, request->table.data, request->table.len,
-				&settings->table, err);
+	return install_table(entry->registry->kernel, request->rules, &settings->table, err);
 }
 
 static int confine(struct entry *entry, const Bailiff__StartRequest *request, struct error *err)
@@ -41,7 +55,7 @@ static int confine(struct entry *entry, const Bailiff__StartRequest *request, st
 	entry->deny_on_loss = settings.deny_on_loss;
 	entry->since = settings.since = entry->attached ? boot_clock_ns() : 0;
 	entry->hosts = entry->attached ? xstrdup(hosts) : NULL;
-	if (saved_write(entry, err) < 0 || gate_place(entry, start.pid, err) < 0 ||
+	if (saved_write(entry, request->rules, err) < 0 || gate_place(entry, start.pid, err) < 0 ||
 	    gate_apply(entry, hosts, err) < 0)
 		return -1;
 	return kernel_add_sandbox(entry->registry->kernel, &settings, err);
@@ -106,7 +120,7 @@ int sandbox_reload(struct entry *entry, const Bailiff__StartRequest *request, st
 	/* An attached workload may since have changed its /etc/hosts. */
 	if (gate_apply(entry, entry->attached ? entry->hosts : hosts, &later) < 0)
 		warn("%s: %s", entry->name, later.text);
-	if (saved_write(entry, &later) < 0)
+	if (saved_write(entry, request->rules, &later) < 0)
 		warn("%s: %s", entry->name, later.text);
 	return 0;
 }

@@ -14,7 +14,6 @@ struct server_options {
 struct connection {
 	struct server *server;
 	struct bufferevent *stream;
-	pid_t peer;
 	struct entry *owned;
 	const struct entry *awaited; /* the answer to the last request comes when this ends */
 	bool retiring;

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/build.h"
-#include "control/table_cache.h"
 #include "daemon/attached.h"
 #include "daemon/begin.h"
 #include "daemon/ending.h"
@@ -45,22 +44,11 @@ static int handle_create(struct connection *connection, const char *name,
 static int handle_start(struct connection *connection, Bailiff__StartRequest *request,
 			Bailiff__Response *response, struct error *err)
 {
-	AUTO(tables_free_auto) struct tables *cached = NULL;
-	Bailiff__StartRequest whole = *request;
 	struct log_position position;
 
 	if (!connection->owned)
 		return fail(err, "the sandbox was ended before it started");
-	if (request->table_id) {
-		if (table_cache_borrow(connection->peer, request->table_fd, request->table_id,
-				       &cached, err) < 0)
-			return -1;
-		whole.table = (ProtobufCBinaryData){ cached->count * sizeof(union cell),
-						     (uint8_t *)cached->cells };
-		memcpy(whole.settings.data + offsetof(struct sandbox, table), &cached->id,
-		       sizeof(cached->id));
-	}
-	if (sandbox_begin(connection->owned, &whole, &position, err) < 0)
+	if (sandbox_begin(connection->owned, request, &position, err) < 0)
 		return -1;
 	response->segment = position.segment;
 	response->offset = position.offset;

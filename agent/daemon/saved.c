@@ -14,7 +14,7 @@ char *saved_path(const char *id)
 	return xasprintf(PREFIX "%s", id);
 }
 
-int saved_write(const struct entry *entry, struct error *err)
+int saved_write(const struct entry *entry, Bailiff__Rules *rules, struct error *err)
 {
 	AUTO_FREE char *path = saved_path(entry->id), *draft = xasprintf("%s.new", path);
 	AUTO_FREE ProtobufCBinaryData *secrets = fields_of(&entry->secrets);
@@ -24,6 +24,7 @@ int saved_write(const struct entry *entry, struct error *err)
 
 	saved.version = SAVED_VERSION;
 	saved.start = entry->start;
+	saved.rules = rules;
 	saved.secrets = secrets;
 	saved.n_secrets = entry->secrets.count;
 	saved.hosts = field_of(entry->hosts);

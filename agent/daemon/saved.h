@@ -6,7 +6,7 @@
 
 #include "daemon/registry.h"
 
-int saved_write(const struct entry *entry, struct error *err);
+int saved_write(const struct entry *entry, Bailiff__Rules *rules, struct error *err);
 /* Sets the entry's `start`, `secrets` and `hosts`. The code is ENOENT if there is no file. */
 int saved_read(const char *path, struct entry *entry, struct error *err);
 /* The caller frees it. */

@@ -115,7 +115,6 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 	connection = xcalloc(1, sizeof(*connection));
 	connection->server = server;
 	connection->stream = stream;
-	connection->peer = peer.pid;
 	LIST_INSERT_HEAD(&server->connections, connection, link);
 	bufferevent_setcb(stream, on_readable, NULL, on_hangup, connection);
 	bufferevent_enable(stream, EV_READ);

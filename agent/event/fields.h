@@ -10,6 +10,14 @@
 /* The detail of an operation that the policy forbids, and that would have failed without it. */
 #define DETAIL_REFUSED_FIRST "the kernel refused it first"
 
+/* For an unpacked message of any type. */
+static inline void message_free_auto(void *owner)
+{
+	protobuf_c_message_free_unpacked(*(ProtobufCMessage **)owner, NULL);
+}
+
+#define AUTO_MESSAGE AUTO(message_free_auto)
+
 /* Points at `text`, which may be NULL. */
 static inline ProtobufCBinaryData field_of(const char *text)
 {

@@ -48,7 +48,6 @@ static int confine(struct run *run, struct error *err)
 	struct start start = {
 		.origin = ORIGIN_RUN,
 		.policy = request->policy,
-		.tables = request->tables,
 		.labels = request->labels,
 		.command = &command,
 		.names = &names,

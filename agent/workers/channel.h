@@ -1,7 +1,7 @@
 /* Blocking messages between the agent and a worker, each with at most one descriptor. */
 #pragma once
 
-#include "base/memory.h"
+#include "event/fields.h"
 #include "workers.pb-c.h"
 
 /* The descriptors that a worker is born with. */
@@ -13,13 +13,6 @@ enum {
 	/* For the log worker: the agent's lock, so that no new agent starts while it lives. */
 	LOCK_FD,
 };
-
-static inline void message_free_auto(void *owner)
-{
-	protobuf_c_message_free_unpacked(*(ProtobufCMessage **)owner, NULL);
-}
-
-#define AUTO_MESSAGE AUTO(message_free_auto)
 
 /* `fd` goes along unless it is -1. In these three, the code is ECONNRESET if the peer has gone. */
 int channel_send(int channel, const ProtobufCMessage *message, int fd, struct error *err);

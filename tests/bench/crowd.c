@@ -39,7 +39,6 @@ static int gather(const struct policy_request *request, long count, struct error
 	    name_config_read_root("/", &names, err) < 0)
 		return -1;
 	start.policy = policy;
-	start.tables = tables;
 	start_settings(policy, 0, &start.settings);
 	while (count-- > 0)
 		if (add_sandbox(request->state_dir, &start, err) < 0)

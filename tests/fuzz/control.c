@@ -2,12 +2,15 @@
 #include "control/control.h"
 
 #include "bpf/include/abi.h"
+#include "control/rules.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO(request_free_auto) Bailiff__Request *request = NULL;
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO(tables_free_auto) struct tables *tables = NULL;
 	struct error err;
 	size_t stated;
 
@@ -22,5 +25,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    (!request->start->record->policy_name ||
 	     request->start->settings.len != sizeof(struct sandbox)))
 		abort();
+	if (request->kind_case == BAILIFF__REQUEST__KIND_START &&
+	    rules_to_policy(request->start->rules, &policy, &err) == 0)
+		tables_compile(policy, &tables, &err);
 	return 0;
 }

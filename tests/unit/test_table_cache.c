@@ -6,7 +6,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "control/rules.h"
 #include "control/table_cache.h"
+#include "event/fields.h"
 
 #define ROUNDS 600
 
@@ -164,21 +166,27 @@ static void a_cache_that_is_unsafe_or_unwritable_is_passed_over(void **state)
 	assert_false(shared->in_file);
 }
 
-static void the_agent_borrows_only_the_table_that_was_named(void **state)
+static void the_agent_finds_a_commands_table_by_its_rules(void **state)
 {
 	AUTO(draft_free_auto) struct policy *policy = reading("/a");
-	AUTO(tables_free_auto) struct tables *own = through_cache(policy), *borrowed = NULL;
-	AUTO_CLOSE int other = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	AUTO(tables_free_auto) struct tables *own = NULL, *agents = NULL;
+	AUTO(policy_free_auto) struct policy *received = NULL;
+	AUTO_MESSAGE Bailiff__Rules *rules = NULL;
+	struct rule *deny = draft_rule(policy, FILES_DENY, "**/b");
 	struct error err;
 
 	(void)state;
-	assert_int_equal(table_cache_borrow(getpid(), own->fd, own->id + 1, &borrowed, &err), -1);
-	assert_int_equal(table_cache_borrow(getpid(), other, own->id, &borrowed, &err), -1);
-	assert_int_equal(table_cache_borrow(getpid(), -1, own->id, &borrowed, &err), -1);
-	table_cache_clear(dir);
-	assert_int_equal(table_cache_borrow(getpid(), own->fd, own->id, &borrowed, &err), 0);
-	assert_int_equal(borrowed->count, own->count);
-	assert_memory_equal(borrowed->cells, own->cells, own->count * sizeof(union cell));
+	deny->unless_made = deny->only_files = policy->either_case = true;
+	strings_add(&deny->excepts, "/a/c");
+	draft_rule(policy, AUDIT_QUIET, "/d")->only_writes = true;
+	draft_rule(policy, EXEC_ALLOW, "/e")->pinned = true;
+	strings_add(&policy->own_dirs, "/f");
+	own = through_cache(policy);
+	rules = rules_of_policy(policy);
+	assert_int_equal(rules_to_policy(rules, &received, &err), 0);
+	agents = through_cache(received);
+	assert_int_equal(agents->id, own->id);
+	assert_memory_equal(agents->cells, own->cells, own->count * sizeof(union cell));
 }
 
 #define TEST(name) cmocka_unit_test_teardown(name, empty_cache)
@@ -191,7 +199,7 @@ int main(void)
 		TEST(a_file_that_is_anothers_or_cut_short_is_replaced),
 		TEST(the_cache_keeps_to_its_size_and_users_keep_their_tables),
 		TEST(a_cache_that_is_unsafe_or_unwritable_is_passed_over),
-		TEST(the_agent_borrows_only_the_table_that_was_named),
+		TEST(the_agent_finds_a_commands_table_by_its_rules),
 	};
 
 	return cmocka_run_group_tests(tests, make_top, remove_top);

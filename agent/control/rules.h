@@ -1,0 +1,11 @@
+/* A policy's rules as a command sends them. The agent compiles them, and trusts no caller's table.
+ */
+#pragma once
+
+#include "control.pb-c.h"
+#include "policy/compile/tables.h"
+
+/* A message for bailiff__rules__free_unpacked(). */
+Bailiff__Rules *rules_of_policy(const struct policy *policy);
+/* A policy that has just those rules, which is enough to compile it. */
+int rules_to_policy(const Bailiff__Rules *rules, struct policy **out, struct error *err);
