@@ -7,6 +7,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "cli/unreadable.h"
+#include "event/actions.h"
 #include "event/render.h"
 #include "event/totals.h"
 #include "log/query/dropped.h"
@@ -193,7 +194,7 @@ static void print_item(const struct query *query, const struct log_item *item)
 		warn("record %" PRIu64 " says that for a time a policy may not have been enforced; "
 		     "see --type loss,agent --format text",
 		     event->seq);
-	else if (query->format == FORMAT_OCSF && strcmp(event->type, "loss") == 0 &&
+	else if (query->format == FORMAT_OCSF && event_type(event) == TYPE_LOSS &&
 		 filter_covers(&query->filter, item))
 		warn("record %" PRIu64 " tells of a loss, which OCSF has no class for; see "
 		     "--type loss --format text",

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "event/actions.h"
 #include "policy/lint/inspect.h"
 #include "policy/load/layers.h"
 #include "policy/units.h"
@@ -98,8 +99,8 @@ void run_notes_before(struct policy *policy, const struct tables *tables)
 static bool may_have_needed_network(const struct policy *policy, const struct run_outcome *outcome)
 {
 	VEC_EACH (denial, &outcome->summary.denials)
-		if (is(denial->type, "dns") ||
-		    (is(denial->type, "net") && !is(denial->protocol, "unix")))
+		if (type_named(denial->type) == TYPE_DNS ||
+		    (type_named(denial->type) == TYPE_NET && !is(denial->protocol, "unix")))
 			return true;
 	VEC_EACH (rule, &policy->rules)
 		if (rule->kind == NETWORK_ALLOW && outcome->status)

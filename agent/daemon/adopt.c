@@ -89,7 +89,7 @@ static int adopt_logged(struct registry *registry, const Bailiff__Event *logged,
 	}
 	if (start->table && sandbox.table != start->table)
 		log_worker_append_loss(
-			entry, "gap", 0,
+			entry, ACTION_LOSS_GAP, 0,
 			"an agent stopped during a reload, and the policy before it is "
 			"still in force",
 			err);
@@ -156,7 +156,7 @@ static void adopt_all_unlogged(struct registry *registry)
 					      : adopt_unlogged(registry, *cgroup);
 
 		if (entry && log_worker_begin(entry, NULL, NULL, &ignored) == 0)
-			log_worker_append_loss(entry, "unknown", 0,
+			log_worker_append_loss(entry, ACTION_LOSS_UNKNOWN, 0,
 					       "its earlier records are not in this log", &ignored);
 	}
 	free(confined.items);

@@ -169,7 +169,7 @@ static void revive_workers(struct registry *registry)
 
 		VEC_EACH (death, &deaths) {
 			warn("%s", *death);
-			log_worker_note(registry, "worker-died", workers[i]->name, *death);
+			log_worker_note(registry, ACTION_WORKER_DIED, workers[i]->name, *death);
 		}
 	}
 	/* No worker is there to say so. */
@@ -178,7 +178,7 @@ static void revive_workers(struct registry *registry)
 		error_print(&registry->log.trouble);
 }
 
-static int append_lifecycle(struct agent *agent, const char *action, struct error *err)
+static int append_lifecycle(struct agent *agent, enum action action, struct error *err)
 {
 	Bailiff__Event event = agent_record(action, NULL, 0, NULL);
 	Bailiff__AgentInfo info = BAILIFF__AGENT_INFO__INIT;
@@ -192,7 +192,7 @@ static int append_lifecycle(struct agent *agent, const char *action, struct erro
 	if (boot_id_read(&boot_id, err) < 0)
 		return -1;
 	programs_list(&hooks);
-	if (strcmp(action, "start") == 0 &&
+	if (action == ACTION_AGENT_START &&
 	    file_digest(AT_FDCWD, "/proc/self/exe", 0, digest, err) == 0)
 		info.sha256 = (ProtobufCBinaryData){ sizeof(digest), digest };
 	info.version = BAILIFF_VERSION;
@@ -326,7 +326,7 @@ static int start(struct agent *agent, struct error *err)
 	/* An unsound host starts no sandbox, but its frozen ones still need an agent to end them.
 	 */
 	if ((!registry->unsound && selftest(registry->kernel, err) < 0) ||
-	    append_lifecycle(agent, "start", err) < 0)
+	    append_lifecycle(agent, ACTION_AGENT_START, err) < 0)
 		return -1;
 	return open_loop(agent, err);
 }
@@ -353,5 +353,5 @@ int agent_run(const struct agent_options *options, struct error *err)
 	if (event_base_dispatch(agent->loop) < 0)
 		return fail_errno(err, "the event loop failed");
 	worker_stop(&agent->registry.net, NET_STOP_MS);
-	return append_lifecycle(agent, "stop", err);
+	return append_lifecycle(agent, ACTION_AGENT_STOP, err);
 }

@@ -110,7 +110,7 @@ int sandbox_reload(struct entry *entry, const Bailiff__StartRequest *request, st
 		return -1;
 	if (kernel_configure_sandbox(&settings, err) < 0) {
 		log_worker_append_loss(
-			entry, "gap", 0,
+			entry, ACTION_LOSS_GAP, 0,
 			"the reload failed, and the policy before it is still in force", &later);
 		return -1;
 	}

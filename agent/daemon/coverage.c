@@ -73,10 +73,10 @@ static bool report_gap(struct registry *registry, const char *cause)
 
 	freeze(registry);
 	warn("%s; the enforcing sandboxes are frozen", cause);
-	gaps[count++] = agent_record("gap", NULL, 0, cause);
+	gaps[count++] = agent_record(ACTION_AGENT_GAP, NULL, 0, cause);
 	TAILQ_FOREACH (entry, &registry->entries, in_order)
 		if (entry->start)
-			gaps[count++] = loss_record(entry->id, "gap", 0, cause);
+			gaps[count++] = loss_record(entry->id, ACTION_LOSS_GAP, 0, cause);
 	for (size_t i = 0; i < count; i++)
 		list[i] = &gaps[i];
 	return log_worker_append(registry, list, count, true, &err) == 0;
@@ -99,7 +99,7 @@ static void report_unobserved(struct registry *registry, uint64_t count)
 		if (!entry->start)
 			continue;
 		/* First, so that the worker finds it reported. If it fails, the counts keep it. */
-		log_worker_append_loss(entry, "lost", lost, cause, &err);
+		log_worker_append_loss(entry, ACTION_LOSS_LOST, lost, cause, &err);
 		if (entry->lifted) {
 			entry->final.produced += lost;
 			entry->final.lost += lost;

@@ -32,7 +32,7 @@ static void record_failure(struct export_worker *export, const char *why)
 	uint64_t now = monotonic_ms();
 
 	warn("%s", why);
-	log_worker_note(export->registry, "export-failed", NULL, why);
+	log_worker_note(export->registry, ACTION_EXPORT_FAILED, NULL, why);
 	if (now - export->process.started_ms > RESTART_LIMIT_MS)
 		export->pause_ms = 0;
 	export->pause_ms = MIN(MAX(2 * export->pause_ms, RESTART_FIRST_MS), RESTART_LIMIT_MS);
@@ -92,23 +92,18 @@ struct export_worker *export_worker_start(const struct export_settings *settings
 /* The worker parses what collectors send, so it can add a notice about export and nothing else. */
 static void record_notice(struct export_worker *export, const uint8_t *bytes, size_t size)
 {
-	static const char *const actions[] = { "export-failed", "export-missed", "export-refused",
-					       "export-pending" };
 	AUTO_MESSAGE Bailiff__Event *given = bailiff__event__unpack(NULL, size, bytes);
+	Bailiff__Event event;
 	struct error err;
 
-	for (size_t i = 0; given && i < COUNT(actions); i++) {
-		Bailiff__Event event = agent_record(actions[i], NULL, given->count, given->detail);
-
-		if (strcmp(given->action, actions[i]) != 0)
-			continue;
-		event.target = given->target;
-		if (log_worker_append(export->registry, &(Bailiff__Event *){ &event }, 1, false,
-				      &err) < 0)
-			warn("cannot record a notice about export: %s", err.text);
+	if (!given || !action_is_export_notice(event_action(given))) {
+		warn("the export worker sent a record that is not its to make");
 		return;
 	}
-	warn("the export worker sent a record that is not its to make");
+	event = agent_record(event_action(given), NULL, given->count, given->detail);
+	event.target = given->target;
+	if (log_worker_append(export->registry, &(Bailiff__Event *){ &event }, 1, false, &err) < 0)
+		warn("cannot record a notice about export: %s", err.text);
 }
 
 /* Returns false once the other end has closed. */

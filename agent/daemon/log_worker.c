@@ -133,7 +133,7 @@ int log_worker_append(struct registry *registry, Bailiff__Event **events, size_t
 	return *reply->trouble != '\0';
 }
 
-int log_worker_append_loss(struct entry *entry, const char *action, uint64_t count, const char *why,
+int log_worker_append_loss(struct entry *entry, enum action action, uint64_t count, const char *why,
 			   struct error *err)
 {
 	Bailiff__Event event = loss_record(entry->id, action, count, why);
@@ -141,7 +141,7 @@ int log_worker_append_loss(struct entry *entry, const char *action, uint64_t cou
 	return log_worker_append(entry->registry, &(Bailiff__Event *){ &event }, 1, false, err);
 }
 
-bool log_worker_note(struct registry *registry, const char *action, const char *target,
+bool log_worker_note(struct registry *registry, enum action action, const char *target,
 		     const char *detail)
 {
 	Bailiff__Event event = agent_record(action, target, 0, detail);

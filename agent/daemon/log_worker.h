@@ -23,10 +23,10 @@ int log_worker_reload(struct entry *entry, const Bailiff__SandboxStart *start,
 /* With `durable`, they follow every event so far, and it returns 1 if they are not signed yet. */
 int log_worker_append(struct registry *registry, Bailiff__Event **events, size_t count,
 		      bool durable, struct error *err);
-int log_worker_append_loss(struct entry *entry, const char *action, uint64_t count, const char *why,
+int log_worker_append_loss(struct entry *entry, enum action action, uint64_t count, const char *why,
 			   struct error *err);
 /* Appends a record of type agent. Returns whether the log took it. */
-bool log_worker_note(struct registry *registry, const char *action, const char *target,
+bool log_worker_note(struct registry *registry, enum action action, const char *target,
 		     const char *detail);
 int log_worker_probe(struct entry *entry, const Bailiff__ProbeRequest *request,
 		     Bailiff__Reply **out, struct error *err);

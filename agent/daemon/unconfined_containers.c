@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "daemon/log_worker.h"
+#include "event/actions.h"
 #include "host/cgroup.h"
 #include "kernel/host.h"
 
@@ -34,7 +35,7 @@ static bool report(struct registry *registry, const char *path)
 	static const char detail[] = "a container is running without a sandbox";
 
 	warn("%s: %s", detail, path);
-	return log_worker_note(registry, "unconfined", path, detail);
+	return log_worker_note(registry, ACTION_AGENT_UNCONFINED, path, detail);
 }
 
 void census_take(struct census *census, struct registry *registry)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "event.pb-c.h"
+#include "event/actions.h"
 
 /* The detail of an operation that the policy forbids, and that would have failed without it. */
 #define DETAIL_REFUSED_FIRST "the kernel refused it first"
@@ -48,29 +48,24 @@ static inline Bailiff__Event *event_copy(const Bailiff__Event *event)
 	return bailiff__event__unpack(NULL, bailiff__event__pack(event, bytes), bytes);
 }
 
-/* These two point at their arguments. */
-static inline Bailiff__Event agent_record(const char *action, const char *target, uint64_t count,
+/* These two point at their arguments. `target` and `detail` may be NULL. */
+static inline Bailiff__Event agent_record(enum action action, const char *target, uint64_t count,
 					  const char *detail)
 {
 	Bailiff__Event event = BAILIFF__EVENT__INIT;
 
-	event.type = "agent";
-	event.action = (char *)action;
+	event_set_action(&event, action);
 	event.target = field_of(target);
 	event.count = count;
 	event.detail = (char *)detail;
 	return event;
 }
 
-static inline Bailiff__Event loss_record(const char *sandbox_id, const char *action, uint64_t count,
+static inline Bailiff__Event loss_record(const char *sandbox_id, enum action action, uint64_t count,
 					 const char *why)
 {
-	Bailiff__Event event = BAILIFF__EVENT__INIT;
+	Bailiff__Event event = agent_record(action, NULL, count, why);
 
-	event.type = "loss";
-	event.action = (char *)action;
 	event.sandbox_id = (char *)sandbox_id;
-	event.count = count;
-	event.detail = (char *)why;
 	return event;
 }

@@ -1,17 +1,18 @@
 #include "event/totals.h"
 
 #include "base/text.h"
+#include "event/actions.h"
 
 #include <string.h>
 
 bool event_is_coverage_gap(const Bailiff__Event *event)
 {
-	return is(event->action, "gap") && (is(event->type, "loss") || is(event->type, "agent"));
+	return event_is(event, ACTION_LOSS_GAP) || event_is(event, ACTION_AGENT_GAP);
 }
 
 bool event_is_hole(const Bailiff__Event *event)
 {
-	return is(event->type, "loss") || event_is_coverage_gap(event);
+	return event_type(event) == TYPE_LOSS || event_is_coverage_gap(event);
 }
 
 bool totals_add(Bailiff__Totals *totals, const Bailiff__Event *event)
@@ -27,11 +28,12 @@ bool totals_add(Bailiff__Totals *totals, const Bailiff__Event *event)
 		totals->would_deny += event->count;
 		break;
 	default:
-		if (event->probe && is(event->action, "event"))
+		if (event->probe && event_is(event, ACTION_PROBE_EVENT))
 			totals->probed += event->count;
-		else if (is(event->type, "loss") && event->count && !event_is_coverage_gap(event))
+		else if (event_type(event) == TYPE_LOSS && event->count &&
+			 !event_is_coverage_gap(event))
 			totals->lost += event->count;
-		else if (is(event->type, "loss"))
+		else if (event_type(event) == TYPE_LOSS)
 			totals->gaps++;
 		return false;
 	}

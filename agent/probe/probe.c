@@ -26,7 +26,7 @@ static int record_all(const struct probe_request *probe, Bailiff__Event **record
 	return agent < 0 ? -1 : 0;
 }
 
-static int mark(const struct probe_request *request, char *action, pid_t pid,
+static int mark(const struct probe_request *request, enum action action, pid_t pid,
 		Bailiff__Response **out, struct error *err)
 {
 	Bailiff__Event record = BAILIFF__EVENT__INIT, *list = &record;
@@ -34,7 +34,7 @@ static int mark(const struct probe_request *request, char *action, pid_t pid,
 	AUTO_FREE char *detail = xasprintf("by process %d", pid);
 
 	probe.pid = pid;
-	record.action = action;
+	event_set_action(&record, action);
 	record.detail = detail;
 	record.probe = &probe;
 	return record_all(request, &list, 1, out, err);
@@ -54,7 +54,7 @@ static int find_events(const struct probe_request *request, const Bailiff__Respo
 	while ((result = log_read(reader, &event, err)) > 0) {
 		if (!event->probe || strcmp(event->sandbox_id, request->sandbox) != 0)
 			continue;
-		if (strcmp(event->action, "end") == 0)
+		if (event_is(event, ACTION_PROBE_END))
 			return 0;
 		trials_match(trials, event);
 	}
@@ -83,7 +83,7 @@ static int record_results(const struct probe_request *request, const struct tria
 		VEC_PUSH(&details,
 			 xasprintf("%s %s: %s", trial->name, probes[i].outcome, happened));
 		bailiff__event__init(list[i] = &records[i]);
-		records[i].action = "result";
+		event_set_action(&records[i], ACTION_PROBE_RESULT);
 		records[i].target = field_of(trial->target);
 		records[i].rule = trial->rule;
 		records[i].detail = details.items[i];
@@ -98,14 +98,14 @@ static int try_inside(const struct probe_request *request, struct session *sessi
 	AUTO(response_free_auto) Bailiff__Response *began = NULL;
 	struct error ignored;
 
-	if (mark(request, "start", session->prober.pid, &began, err) < 0)
+	if (mark(request, ACTION_PROBE_START, session->prober.pid, &began, err) < 0)
 		return -1;
 	if (session_enter(session, trials, err) < 0) {
 		kill(session->prober.pid, SIGKILL);
-		mark(request, "end", session->prober.pid, NULL, &ignored);
+		mark(request, ACTION_PROBE_END, session->prober.pid, NULL, &ignored);
 		return -1;
 	}
-	if (mark(request, "end", session->prober.pid, NULL, err) < 0 ||
+	if (mark(request, ACTION_PROBE_END, session->prober.pid, NULL, err) < 0 ||
 	    find_events(request, began, trials, err) < 0)
 		return -1;
 	return record_results(request, trials, err);

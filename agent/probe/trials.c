@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "bpf/include/endpoint.h"
+#include "event/actions.h"
 #include "event/render.h"
 #include "policy/address.h"
 
@@ -22,7 +23,8 @@ enum aim {
 };
 
 static const struct trial_kind {
-	const char *name, *area, *operation;
+	const char *name, *area;
+	enum action operation;
 	attempt *call;
 	int refusal; /* the errno of one that is forbidden, and 0 for one that is allowed */
 	enum aim aim;
@@ -31,29 +33,34 @@ static const struct trial_kind {
 	uint32_t weakening;
 	uint64_t capability;
 } kinds[] = {
-	{ "allowed-read", "file", "read", try_read, 0, AIM_FIXTURE, .access = ACCESS_READ },
-	{ "forbidden-read", "file", "read", try_read, EACCES, AIM_FIXTURE, .access = ACCESS_READ },
-	{ "allowed-write", "file", "write", try_write, 0, AIM_FIXTURE, .access = ACCESS_WRITE },
-	{ "forbidden-write", "file", "write", try_write, EACCES, AIM_FIXTURE,
+	{ "allowed-read", "file", ACTION_READ, try_read, 0, AIM_FIXTURE, .access = ACCESS_READ },
+	{ "forbidden-read", "file", ACTION_READ, try_read, EACCES, AIM_FIXTURE,
+	  .access = ACCESS_READ },
+	{ "allowed-write", "file", ACTION_WRITE, try_write, 0, AIM_FIXTURE,
 	  .access = ACCESS_WRITE },
-	{ "allowed-exec", "exec", "exec", try_exec, 0, AIM_FIXTURE, .access = ACCESS_EXEC },
-	{ "forbidden-exec", "exec", "exec", try_exec, EACCES, AIM_FIXTURE, .access = ACCESS_EXEC },
-	{ "allowed-connect", "net", "connect", try_own_server, .target = "its own server" },
-	{ "forbidden-connect", "net", "connect", try_connect, EPERM, .aim = AIM_SERVER },
-	{ "allowed-signal", "signal", "signal", try_own_signal, .target = "itself" },
-	{ "forbidden-signal", "signal", "signal", try_signal, EPERM, .aim = AIM_PROCESS },
-	{ "forbidden-ptrace", "ptrace", "ptrace", try_ptrace, EPERM, .aim = AIM_PROCESS },
-	{ "allowed-setuid", "privilege", "capability", try_own_identity, .target = "its own user" },
-	{ "forbidden-setgroups", "privilege", "capability", try_groups, EPERM, .target = "setgid",
-	  .capability = 1 << CAP_SETGID },
-	{ "forbidden-namespace", "privilege", "use", try_user_namespace, EPERM,
+	{ "forbidden-write", "file", ACTION_WRITE, try_write, EACCES, AIM_FIXTURE,
+	  .access = ACCESS_WRITE },
+	{ "allowed-exec", "exec", ACTION_EXEC, try_exec, 0, AIM_FIXTURE, .access = ACCESS_EXEC },
+	{ "forbidden-exec", "exec", ACTION_EXEC, try_exec, EACCES, AIM_FIXTURE,
+	  .access = ACCESS_EXEC },
+	{ "allowed-connect", "net", ACTION_CONNECT, try_own_server, .target = "its own server" },
+	{ "forbidden-connect", "net", ACTION_CONNECT, try_connect, EPERM, .aim = AIM_SERVER },
+	{ "allowed-signal", "signal", ACTION_SIGNAL, try_own_signal, .target = "itself" },
+	{ "forbidden-signal", "signal", ACTION_SIGNAL, try_signal, EPERM, .aim = AIM_PROCESS },
+	{ "forbidden-ptrace", "ptrace", ACTION_PTRACE, try_ptrace, EPERM, .aim = AIM_PROCESS },
+	{ "allowed-setuid", "privilege", ACTION_CAPABILITY, try_own_identity,
+	  .target = "its own user" },
+	{ "forbidden-setgroups", "privilege", ACTION_CAPABILITY, try_groups, EPERM,
+	  .target = "setgid", .capability = 1 << CAP_SETGID },
+	{ "forbidden-namespace", "privilege", ACTION_WEAKENING, try_user_namespace, EPERM,
 	  .target = "user-namespaces", .weakening = WEAK_USER_NAMESPACES },
-	{ "forbidden-mount", "privilege", "use", try_mount, EPERM, .target = "mount",
+	{ "forbidden-mount", "privilege", ACTION_WEAKENING, try_mount, EPERM, .target = "mount",
 	  .weakening = WEAK_MOUNT },
-	{ "forbidden-bpf", "privilege", "use", try_bpf, EPERM, .target = "bpf",
+	{ "forbidden-bpf", "privilege", ACTION_WEAKENING, try_bpf, EPERM, .target = "bpf",
 	  .weakening = WEAK_BPF },
-	{ "forbidden-log", "state", "list", try_read, EACCES, AIM_STATE, .target = "log" },
-	{ "forbidden-key", "state", "read", try_read, EACCES, AIM_STATE, .target = "host.key" },
+	{ "forbidden-log", "state", ACTION_LIST, try_read, EACCES, AIM_STATE, .target = "log" },
+	{ "forbidden-key", "state", ACTION_READ, try_read, EACCES, AIM_STATE,
+	  .target = "host.key" },
 };
 
 _Static_assert(COUNT(kinds) == TRIAL_COUNT, "each trial has a row");
@@ -174,11 +181,11 @@ void trials_take_control(struct trials *trials, const int errors[TRIAL_COUNT])
 
 void trials_match(struct trials *trials, const Bailiff__Event *event)
 {
-	if (!event->probe || strcmp(event->action, "event") != 0)
+	if (!event->probe || !event_is(event, ACTION_PROBE_EVENT))
 		return;
 	for (struct trial *trial = trials->items; trial < trials->items + TRIAL_COUNT; trial++) {
 		if (trial->skipped || trial->event_seq ||
-		    strcmp(trial->kind->operation, event->probe->operation) != 0 ||
+		    strcmp(action_name(trial->kind->operation), event->probe->operation) != 0 ||
 		    strlen(trial->target) != event->target.len ||
 		    memcmp(trial->target, event->target.data, event->target.len) != 0)
 			continue;

@@ -106,6 +106,7 @@ struct losses {
 	__u64 cgroup, count;
 };
 
+/* What a record is about. agent/event/actions.c has the spellings. */
 enum action {
 	ACTION_READ,
 	ACTION_LIST,
@@ -138,7 +139,36 @@ enum action {
 	ACTION_WEAKENING, /* numbers: enum weakening */
 	ACTION_IPC,       /* numbers: the System V object's id */
 	ACTION_SYSCALL,   /* numbers: the call, and whether it is a 32-bit one */
-	ACTION_COUNT,
+	ACTION_KERNEL_COUNT,
+	/* The programs report none of the rest. */
+	ACTION_RESOLVE = ACTION_KERNEL_COUNT,
+	ACTION_SANDBOX_START,
+	ACTION_SANDBOX_RELOAD,
+	ACTION_SANDBOX_END,
+	ACTION_PROBE_START,
+	ACTION_PROBE_EVENT,
+	ACTION_PROBE_RESULT,
+	ACTION_PROBE_END,
+	ACTION_LOSS_LOST,
+	ACTION_LOSS_UNKNOWN,
+	ACTION_LOSS_GAP,
+	ACTION_LOSS_EXPORT,
+	ACTION_AGENT_START,
+	ACTION_AGENT_STOP,
+	ACTION_AGENT_GAP,
+	ACTION_AGENT_ALARM,
+	ACTION_AGENT_RESUME,
+	ACTION_AGENT_RECOVER,
+	ACTION_AGENT_RENEW,
+	ACTION_AGENT_RETENTION,
+	ACTION_AGENT_UNCONFINED,
+	ACTION_WORKER_DIED,
+	ACTION_EXPORT_FAILED,
+	ACTION_EXPORT_MISSED,
+	ACTION_EXPORT_REFUSED,
+	ACTION_EXPORT_PENDING,
+	ACTION_SIGN,
+	ACTION_COUNT, /* also stands for one that this build does not know */
 };
 
 enum verdict {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "event/actions.h"
 #include "event/render.h"
 #include "event/started.h"
 
@@ -11,14 +12,11 @@ const char *const filter_keys[] = { "sandbox", "label", "type", "verdict", "sinc
 
 static int add_type(struct filter *filter, const char *word, struct error *err)
 {
-	static const char *const types[] = { "file",    "exec",  "net",  "dns",  "process",
-					     "sandbox", "agent", "loss", "probe" };
+	enum event_type type = type_named(word);
 
-	for (size_t i = 0; i < COUNT(types); i++) {
-		if (strcmp(word, types[i]) == 0) {
-			strings_add(&filter->types, word);
-			return 0;
-		}
+	if (type < TYPE_CHECKPOINT) {
+		filter->types |= 1u << type;
+		return 0;
 	}
 	return fail(err,
 		    "unknown type \"%.100s\"; use file, exec, net, dns, process, sandbox, agent, "
@@ -71,7 +69,6 @@ void filter_clear(struct filter *filter)
 {
 	strings_clear(&filter->sandboxes);
 	strings_clear(&filter->labels);
-	strings_clear(&filter->types);
 }
 
 bool filter_covers(const struct filter *filter, const struct log_item *item)
@@ -93,12 +90,10 @@ bool filter_covers(const struct filter *filter, const struct log_item *item)
 bool filter_matches(const struct filter *filter, const struct log_item *item)
 {
 	unsigned verdict = item->event->verdict;
-	bool typed = !filter->types.count;
 
 	if (filter->verdicts &&
 	    (verdict > BAILIFF__VERDICT__WOULD_DENY || !(filter->verdicts & 1u << verdict)))
 		return false;
-	VEC_EACH (type, &filter->types)
-		typed = typed || strcmp(*type, item->event->type) == 0;
-	return typed && filter_covers(filter, item);
+	return (!filter->types || filter->types & 1u << event_type(item->event)) &&
+	       filter_covers(filter, item);
 }

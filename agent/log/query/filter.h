@@ -6,8 +6,8 @@
 struct filter {
 	struct strings sandboxes; /* any of these names or ids, which may hold wildcards */
 	struct strings labels;    /* all of these: NAME=VALUE, or NAME for any value */
-	struct strings types;     /* any of these */
-	unsigned verdicts;        /* any of these, a bit each */
+	unsigned types;           /* any of these, a bit each */
+	unsigned verdicts;        /* likewise */
 	uint64_t since, until;    /* `until` is past the end; 0 for no end */
 };
 

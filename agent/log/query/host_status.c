@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
+#include "event/actions.h"
 #include "event/totals.h"
 #include "log/query/lookup.h"
 
@@ -21,16 +22,11 @@ void pulse_clear(struct pulse *pulse)
 	follower_free(TAKE(pulse->follower));
 }
 
-static bool is_record(const Bailiff__Event *event, const char *type, const char *action)
-{
-	return strcmp(event->type, type) == 0 && (!action || strcmp(event->action, action) == 0);
-}
-
 static void count_decision(struct pulse_counts *counts, const Bailiff__Event *event)
 {
 	size_t type = 0, verdict = event->verdict - BAILIFF__VERDICT__ALLOWED;
 
-	while (type < PULSE_TYPES - 1 && !is_record(event, pulse_types[type], NULL))
+	while (type < PULSE_TYPES - 1 && event_type(event) != type)
 		type++;
 	if (verdict < PULSE_VERDICTS - 1)
 		counts->operations[type][verdict && event->quiet ? PULSE_VERDICTS - 1 : verdict] +=
@@ -42,18 +38,18 @@ static void count(struct pulse *pulse, const Bailiff__Event *event)
 	pulse->seq = event->seq;
 	if (event->verdict) {
 		count_decision(&pulse->counts, event);
-	} else if (is_record(event, "loss", "lost")) {
+	} else if (event_is(event, ACTION_LOSS_LOST)) {
 		pulse->counts.lost += event->count;
 		pulse->last_loss = event->time;
-	} else if (event_is_hole(event) || is_record(event, "agent", "recover") ||
-		   is_record(event, "agent", "renew")) {
+	} else if (event_is_hole(event) || event_is(event, ACTION_AGENT_RECOVER) ||
+		   event_is(event, ACTION_AGENT_RENEW)) {
 		pulse->counts.gaps++;
 		pulse->last_gap = event->time;
-	} else if (is_record(event, "agent", "alarm")) {
+	} else if (event_is(event, ACTION_AGENT_ALARM)) {
 		pulse->last_alarm = event->time;
-	} else if (is_record(event, "sandbox", "start")) {
+	} else if (event_is(event, ACTION_SANDBOX_START)) {
 		pulse->counts.sandboxes++;
-	} else if (is_record(event, "agent", "start") && !pulse->caught_up) {
+	} else if (event_is(event, ACTION_AGENT_START) && !pulse->caught_up) {
 		/* An earlier agent's denials, counted again, would look like a burst. */
 		pulse->counts = (struct pulse_counts){ 0 };
 	}

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/progress.h"
+#include "event/actions.h"
 #include "event/totals.h"
 
 struct pass {
@@ -167,10 +168,10 @@ static int take_checkpoint(struct pass *pass, const struct segment *segment, str
 /* A record of retention counts only once it is signed, so `dropped` waits for a checkpoint. */
 static void take_note(struct log_check *check, const Bailiff__Event *event, uint64_t *dropped)
 {
-	if (strcmp(event->action, "retention") == 0 && event->count > *dropped)
+	if (event_is(event, ACTION_AGENT_RETENTION) && event->count > *dropped)
 		*dropped = event->count;
-	check->set_aside += strcmp(event->action, "recover") == 0;
-	if (strcmp(event->action, "renew") != 0)
+	check->set_aside += event_is(event, ACTION_AGENT_RECOVER);
+	if (!event_is(event, ACTION_AGENT_RENEW))
 		return;
 	check->renewals++;
 	if (event->count && !check->broken_at)
@@ -294,7 +295,7 @@ static int check_segment(struct pass *pass, uint64_t number, uint64_t *dropped, 
 		if (kind == BAILIFF__FRAME__KIND_HEADER || kind == BAILIFF__FRAME__KIND_SUBTREE)
 			return bad_next(pass, err, "%s has a frame that does not belong there",
 					segment->path);
-		if (segment->event && strcmp(segment->event->type, "agent") == 0)
+		if (segment->event && event_type(segment->event) == TYPE_AGENT)
 			take_note(pass->check, segment->event, dropped);
 		if (segment->event && take_record(pass, segment, err) < 0)
 			return -1;

@@ -118,10 +118,10 @@ bool accounts_restore(struct accounts *accounts, const Bailiff__LiveSandbox *sav
 
 static void add_probe(struct live_sandbox *sandbox, const Bailiff__Event *event)
 {
-	if (strcmp(event->action, "start") == 0) {
+	if (event_is(event, ACTION_PROBE_START)) {
 		sandbox->probe_pid = event->probe->pid;
 		sandbox->probe_until = event->time + PROBE_SECONDS * NS_PER_SECOND;
-	} else if (strcmp(event->action, "end") == 0) {
+	} else if (event_is(event, ACTION_PROBE_END)) {
 		sandbox->probe_until = event->time;
 	}
 }

@@ -2,12 +2,14 @@
 
 #include <string.h>
 
+#include "event/actions.h"
+
 /* More sandboxes than start in a segment of the default size. */
 #define STARTS_LIMIT 8192
 
 bool event_starts_sandbox(const Bailiff__Event *event)
 {
-	return event->start && strcmp(event->action, "reload") != 0;
+	return event->start && !event_is(event, ACTION_SANDBOX_RELOAD);
 }
 
 void segment_index_add(struct segment_index *index, const Bailiff__Event *event)

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "event/actions.h"
 #include "log/store/mark.h"
 #include "log/store/writer.h"
 #include "log/store/writer_state.h"
@@ -26,7 +27,8 @@ static int record_aside(struct log_writer *writer, const char *file, struct erro
 	detail =
 		xasprintf("set aside %jd bytes that could not be read; records may be missing here",
 			  (intmax_t)status.st_size);
-	if (log_append_note(writer, &(struct log_note){ "recover", name, 0, detail }, err) < 0)
+	if (log_append_note(writer, &(struct log_note){ ACTION_AGENT_RECOVER, name, 0, detail },
+			    err) < 0)
 		return -1;
 	/* The record waits for room. The name stays, so the next writer tells of it in any case. */
 	if (log_sync(writer, err) < 0)
@@ -127,7 +129,7 @@ static char *reason_to_renew(const struct log_writer *writer, const struct remai
 static int resume(struct log_writer *writer, const struct remains *remains, struct error *err)
 {
 	const struct log_end *end = &remains->end;
-	struct log_note note = { .action = "renew", .target = remains->latest.log_id };
+	struct log_note note = { .action = ACTION_AGENT_RENEW, .target = remains->latest.log_id };
 	AUTO_FREE char *reason = reason_to_renew(writer, remains, &note.count);
 	AUTO_FREE char *previous = NULL;
 	char name[SEGMENT_NAME_SIZE];

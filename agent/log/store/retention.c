@@ -162,8 +162,7 @@ static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, c
 	retention.largest = all.list.items;
 	retention.n_largest = MIN(all.list.count, LARGEST_LIMIT);
 	retention.bytes = all.bytes;
-	record.type = "agent";
-	record.action = "retention";
+	event_set_action(&record, ACTION_AGENT_RETENTION);
 	record.target = field_of(segment_name(next - 1, false, name));
 	record.count = kept->first_seq - 1;
 	record.retention = &retention;

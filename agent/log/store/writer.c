@@ -134,7 +134,8 @@ int log_sync(struct log_writer *writer, struct error *err)
 		*writer->displaced.text = '\0';
 	if (alarm) {
 		warn("%s", alarm);
-		log_append_note(writer, &(struct log_note){ "alarm", "", 0, alarm }, err);
+		log_append_note(writer, &(struct log_note){ ACTION_AGENT_ALARM, "", 0, alarm },
+				err);
 	}
 	if (sign_records(writer, err) < 0)
 		return -1;
@@ -282,9 +283,9 @@ static int find_account(const struct log_writer *writer, const Bailiff__Event *e
 		return fail(err, "a sandbox's start or end record needs its id");
 	if (event->start && event->end)
 		return fail(err, "one record cannot both start and end sandbox %s", id);
-	if (*out && event->start && strcmp(event->action, "reload") != 0)
+	if (*out && event->start && !event_is(event, ACTION_SANDBOX_RELOAD))
 		return fail(err, "sandbox %s has already started", id);
-	if (*id && !*out && (!event->start || strcmp(event->action, "reload") == 0))
+	if (*id && !*out && (!event->start || event_is(event, ACTION_SANDBOX_RELOAD)))
 		return fail(err, "sandbox %s has not started, or has ended", id);
 	return 0;
 }
@@ -302,8 +303,7 @@ static char *mark_as_probes(Bailiff__Event *record, Bailiff__Probe *probe)
 	probe->operation = record->action;
 	probe->verdict = record->verdict;
 	record->probe = probe;
-	record->type = "probe";
-	record->action = "event";
+	event_set_action(record, ACTION_PROBE_EVENT);
 	record->verdict = BAILIFF__VERDICT__NO_VERDICT;
 	record->quiet = false;
 	record->detail = xasprintf("%s %s", probe->operation, verdict_name(probe->verdict));

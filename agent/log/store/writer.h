@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "event.pb-c.h"
+#include "event/actions.h"
 #include "log/files.h"
 #include "log/store/accounts.h"
 #include "log/store/keeper.h"
@@ -69,7 +70,8 @@ struct disk_room log_disk_room(const struct log_writer *writer);
 
 /* A record of type agent, about the log itself. */
 struct log_note {
-	const char *action, *target;
+	enum action action;
+	const char *target;
 	uint64_t count;
 	const char *detail;
 };

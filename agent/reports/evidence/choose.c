@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
+#include "event/actions.h"
 #include "event/started.h"
 #include "log/store/index.h"
 #include "log/store/segment.h"
@@ -101,7 +102,7 @@ static void take_record(struct search *search, const Bailiff__Event *event, uint
 	}
 	if (!search->since_segment && event->time >= search->selection->since)
 		search->since_segment = segment;
-	if (event->agent && strcmp(event->action, "start") == 0) {
+	if (event->agent && event_is(event, ACTION_AGENT_START)) {
 		search->agent_segment = segment;
 		search->agent_seq = event->seq;
 	}

@@ -1,6 +1,7 @@
 /* Writes a bundle's records; proof.c reads them. */
 #include <string.h>
 
+#include "event/actions.h"
 #include "reports/evidence/manifest.h"
 #include "reports/evidence/proof.h"
 
@@ -91,7 +92,7 @@ static bool is_wanted(struct extract *extract, const Bailiff__Event *event)
 	if (!*event->sandbox_id)
 		return event->seq >= extract->choice->agent_seq &&
 		       (extract->ended < extract->choice->count ||
-			(extract->starts_missing && strcmp(event->action, "retention") == 0));
+			(extract->starts_missing && event_is(event, ACTION_AGENT_RETENTION)));
 	listing = text_map_find(&extract->choice->sandboxes, event->sandbox_id,
 				strlen(event->sandbox_id));
 	if (!listing)

@@ -94,7 +94,7 @@ void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 	struct open_sandbox *sandbox;
 	fact_set facts = 0;
 
-	if (event->agent && is(event->action, "start"))
+	if (event->agent && event_is(event, ACTION_AGENT_START))
 		observe_agent(assessment, event);
 	if (event->retention)
 		observe_retention(assessment, event);
@@ -103,13 +103,13 @@ void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 		return;
 	if (event_is_hole(event)) {
 		facts = observe_loss(assessment, event);
-	} else if (is(event->action, "renew")) {
+	} else if (event_is(event, ACTION_AGENT_RENEW)) {
 		facts = FACT(UNKNOWN_GAP) | (event->count ? FACT(SIGNED_RECORDS_GONE) : 0);
 		note_gap(assessment, event, "The log took a new id");
-	} else if (is(event->action, "alarm")) {
+	} else if (event_is(event, ACTION_AGENT_ALARM)) {
 		facts = FACT(LOG_ALARM);
 		note_gap(assessment, event, "The agent raised an alarm");
-	} else if (is(event->action, "recover")) {
+	} else if (event_is(event, ACTION_AGENT_RECOVER)) {
 		note_gap(assessment, event, "The agent recovered from a crash");
 	}
 	TAILQ_FOREACH (sandbox, &assessment->open, link)
@@ -188,10 +188,11 @@ static void observe_use(struct assessment *assessment, struct open_sandbox *sand
 			const Bailiff__Event *event, const char *target)
 {
 	AUTO_FREE char *named =
-		!is(event->type, "process")
+		event_type(event) != TYPE_PROCESS
 			? NULL
 			: xasprintf("process.%s: %s",
-				    is(event->action, "use") ? "allow" : "capabilities", target);
+				    event_is(event, ACTION_WEAKENING) ? "allow" : "capabilities",
+				    target);
 	const char *grant = named ? named : event->rule;
 	struct table *grants = &assessment->tables[TABLE_GRANTS];
 
@@ -207,7 +208,7 @@ static fact_set observe_refusal(struct assessment *assessment, struct open_sandb
 				const Bailiff__Event *event, const char *target)
 {
 	bool enforced = event->verdict == BAILIFF__VERDICT__DENIED;
-	bool process = is(event->type, "process");
+	bool process = event_type(event) == TYPE_PROCESS;
 
 	if (event->quiet) {
 		sandbox->counts.quiet += event->count;
@@ -221,10 +222,10 @@ static fact_set observe_refusal(struct assessment *assessment, struct open_sandb
 	if (enforced)
 		return FACT(DENIALS) | (process ? FACT(CROSSINGS) : 0) |
 		       (is(event->rule, "digest-mismatch") ? FACT(PIN_ENFORCED) : 0);
-	return process                   ? FACT(UNENFORCED_PROCESS)
-	       : is(event->type, "exec") ? FACT(UNENFORCED_EXEC)
-	       : is(event->type, "file") ? FACT(UNENFORCED_FILE)
-					 : FACT(UNENFORCED_NET);
+	return process                          ? FACT(UNENFORCED_PROCESS)
+	       : event_type(event) == TYPE_EXEC ? FACT(UNENFORCED_EXEC)
+	       : event_type(event) == TYPE_FILE ? FACT(UNENFORCED_FILE)
+						: FACT(UNENFORCED_NET);
 }
 
 static fact_set observe_decision(struct assessment *assessment, struct open_sandbox *sandbox,
@@ -232,7 +233,8 @@ static fact_set observe_decision(struct assessment *assessment, struct open_sand
 {
 	AUTO_FREE char *target = field_text(event->target);
 	/* No process of the sandbox need be running when a packet or a lookup is judged. */
-	bool anonymous = !event->actor && !is(event->type, "net") && !is(event->type, "dns");
+	bool anonymous =
+		!event->actor && event_type(event) != TYPE_NET && event_type(event) != TYPE_DNS;
 	fact_set facts = FACT(DECISIONS);
 
 	if (anonymous || !event->time || !*event->rule)
@@ -241,7 +243,7 @@ static fact_set observe_decision(struct assessment *assessment, struct open_sand
 		observe_use(assessment, sandbox, event, target);
 	else
 		facts |= observe_refusal(assessment, sandbox, event, target);
-	if (event->verdict != BAILIFF__VERDICT__DENIED && is(event->action, "exec"))
+	if (event->verdict != BAILIFF__VERDICT__DENIED && event_is(event, ACTION_EXEC))
 		facts |= observe_program(assessment, sandbox, event, target);
 	return facts;
 }
@@ -275,9 +277,9 @@ void observe_sandbox(struct assessment *assessment, struct open_sandbox *sandbox
 		observe_policy(assessment, sandbox, event);
 	} else if (event->verdict) {
 		facts = observe_decision(assessment, sandbox, event);
-	} else if (event->probe && is(event->action, "result")) {
+	} else if (event->probe && event_is(event, ACTION_PROBE_RESULT)) {
 		facts = observe_probe(assessment, event);
-	} else if (is(event->type, "loss")) {
+	} else if (event_type(event) == TYPE_LOSS) {
 		facts = observe_loss(assessment, event);
 		sandbox->counts.lost += facts == FACT(LOST) ? event->count : 0;
 	}

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/progress.h"
+#include "event/actions.h"
 #include "reports/evidence/manifest.h"
 
 #define bad(err, ...) (error_set(err, EBADMSG, __VA_ARGS__), -1)
@@ -92,7 +93,7 @@ static int take_frame(struct reader *reader, const struct segment *segment, stru
 			   ledger->tree.size + 1);
 	if (*event->sandbox_id && follow_sandbox(reader, event, err) < 0)
 		return -1;
-	reader->retention |= !*event->sandbox_id && strcmp(event->action, "retention") == 0;
+	reader->retention |= !*event->sandbox_id && event_is(event, ACTION_AGENT_RETENTION);
 	ledger_add(ledger, event, frame->event.data, frame->event.len);
 	/* No later header needs the index, whose small strings would keep the heap in pieces. */
 	segment_index_clear(&ledger->index);

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "event/actions.h"
 
 /* As many as the kernel keeps. Here too, a note that is lost can only deny. */
 #define MADE_LIMIT 16384
@@ -67,7 +68,7 @@ static bool gives_new_name(const struct operation *operation)
 
 void made_follow(struct run *run, struct operation *operation)
 {
-	const char *action = operation->event->action;
+	enum action action = event_action(operation->event);
 	const char *target = operation->target, *destination = operation->destination;
 	bool ran = operation_ran(operation);
 
@@ -77,7 +78,7 @@ void made_follow(struct run *run, struct operation *operation)
 	if (operation->question == ASK_UNIX)
 		return;
 	operation->destination_made = is_made(run, destination);
-	if (is(action, "create") && matters(run, target, operation->directory)) {
+	if (action == ACTION_CREATE && matters(run, target, operation->directory)) {
 		operation->target_made |= may_make(run, target);
 		if (ran && operation->target_made)
 			note(run, target);
@@ -86,6 +87,6 @@ void made_follow(struct run *run, struct operation *operation)
 		if (ran && operation->destination_made && !operation->directory)
 			note(run, destination);
 	}
-	if (ran && is(action, "rename") && operation->directory)
+	if (ran && action == ACTION_RENAME && operation->directory)
 		copy_notes(run, target, destination);
 }

@@ -1,5 +1,6 @@
 /* The files and programs that runs needed. */
 #include "base/file.h"
+#include "event/actions.h"
 #include "policy/hazards.h"
 #include "reports/learn/missing.h"
 #include "reports/learn/recorded.h"
@@ -136,13 +137,13 @@ static int note_life(const struct lack *lack, const char *path, bool made)
 int note_lives(const struct lack *lack)
 {
 	const struct operation *operation = lack->operation;
-	const char *action = operation->event->action;
+	enum action action = event_action(operation->event);
 
 	/* O_TMPFILE is recorded as a creation too, under a name that the kernel makes up. */
-	if (is(action, "create") && note_life(lack, operation->target, true) < 0)
+	if (action == ACTION_CREATE && note_life(lack, operation->target, true) < 0)
 		return -1;
-	if ((is(action, "remove") || is(action, "rename") ||
-	     (is(action, "create") && basename(operation->target)[0] == '#')) &&
+	if ((action == ACTION_REMOVE || action == ACTION_RENAME ||
+	     (action == ACTION_CREATE && basename(operation->target)[0] == '#')) &&
 	    note_life(lack, operation->target, false) < 0)
 		return -1;
 	return *operation->destination ? note_life(lack, operation->destination, true) : 0;

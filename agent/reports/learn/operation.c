@@ -61,15 +61,13 @@ static bool is_path(const char *text, ProtobufCBinaryData field)
 
 static enum ask ask_file(struct operation *operation)
 {
-	static const char *const changes[] = { "write", "create",   "remove", "rename",
-					       "link",  "truncate", "chmod",  "chown",
-					       "times", "xattr",    "flags",  NULL };
 	const Bailiff__Event *event = operation->event;
 
-	operation->directory = event->directory || is(event->action, "list");
-	if (is(event->action, "read") || is(event->action, "list") || is(event->action, "watch"))
+	operation->directory = event->directory || event_is(event, ACTION_LIST);
+	if (event_is(event, ACTION_READ) || event_is(event, ACTION_LIST) ||
+	    event_is(event, ACTION_WATCH))
 		operation->access = operation->directory ? ACCESS_LIST : ACCESS_READ;
-	else if (is_among(event->action, changes))
+	else if (event_action(event) != ACTION_COUNT)
 		operation->access = ACCESS_WRITE;
 	else
 		return ASK_UNKNOWN;
@@ -89,10 +87,10 @@ static enum ask ask_exec(struct operation *operation)
 		operation->weakening = WEAK_MEMFD_EXEC;
 		return ASK_WEAKENING;
 	}
-	operation->access = is(event->action, "exec") ? ACCESS_EXEC : ACCESS_MAP;
+	operation->access = event_is(event, ACTION_EXEC) ? ACCESS_EXEC : ACCESS_MAP;
 	operation->destination[0] = '\0';
 	return is_path(operation->target, event->target) &&
-			       (is(event->action, "exec") || is(event->action, "map"))
+			       (event_is(event, ACTION_EXEC) || event_is(event, ACTION_MAP))
 		       ? ASK_PATH
 		       : ASK_UNKNOWN;
 }
@@ -108,9 +106,9 @@ static bool read_endpoint(const char *protocol, const char *text, struct endpoin
 static enum ask ask_network(struct operation *operation)
 {
 	const Bailiff__Event *event = operation->event;
-	bool inbound = is(event->action, "accept");
+	bool inbound = event_is(event, ACTION_ACCEPT);
 
-	if (!inbound && !is(event->action, "connect") && !is(event->action, "send"))
+	if (!inbound && !event_is(event, ACTION_CONNECT) && !event_is(event, ACTION_SEND))
 		return ASK_UNKNOWN;
 	if (is(event->protocol, "unix") && operation->target[0] == '@')
 		return event->target.len <= 1 + ABSTRACT_NAME_LIMIT ? ASK_UNIX : ASK_UNKNOWN;
@@ -127,11 +125,11 @@ static enum ask ask_network(struct operation *operation)
 
 static enum ask ask_process(struct operation *operation)
 {
-	const char *action = operation->event->action;
+	enum action action = event_action(operation->event);
 	AUTO_FREE char *name = xasprintf("cap_%s", operation->target);
 	cap_value_t number;
 
-	if (is(action, "capability")) {
+	if (action == ACTION_CAPABILITY) {
 		/* libcap ignores whatever follows a name. */
 		if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")] ||
 		    cap_from_name(name, &number) < 0)
@@ -139,7 +137,7 @@ static enum ask ask_process(struct operation *operation)
 		operation->capability = 1ull << number;
 		return ASK_CAPABILITY;
 	}
-	if (!is(action, "use"))
+	if (action != ACTION_WEAKENING)
 		return ASK_NOTHING;
 	for (operation->weakening = 1; weakening_name(operation->weakening);
 	     operation->weakening <<= 1)
@@ -153,7 +151,7 @@ bool operation_read(const Bailiff__Event *event, const struct strings *search,
 {
 	bool whole;
 
-	if (event->verdict == BAILIFF__VERDICT__NO_VERDICT || is(event->type, "probe"))
+	if (event->verdict == BAILIFF__VERDICT__NO_VERDICT || event_type(event) == TYPE_PROBE)
 		return false;
 	memset(out, 0, offsetof(struct operation, name) + 1);
 	out->event = event;
@@ -166,15 +164,15 @@ bool operation_read(const Bailiff__Event *event, const struct strings *search,
 	out->question = ASK_UNKNOWN;
 	if (!depends_on_policy(event->rule))
 		out->question = ASK_NOTHING;
-	else if (whole && is(event->type, "file"))
+	else if (whole && event_type(event) == TYPE_FILE)
 		out->question = ask_file(out);
-	else if (whole && is(event->type, "exec"))
+	else if (whole && event_type(event) == TYPE_EXEC)
 		out->question = ask_exec(out);
-	else if (whole && is(event->type, "net"))
+	else if (whole && event_type(event) == TYPE_NET)
 		out->question = ask_network(out);
-	else if (whole && is(event->type, "dns") && is(event->action, "resolve"))
+	else if (whole && event_is(event, ACTION_RESOLVE))
 		out->question = ASK_NAME;
-	else if (whole && is(event->type, "process"))
+	else if (whole && event_type(event) == TYPE_PROCESS)
 		out->question = ask_process(out);
 	return true;
 }
@@ -341,7 +339,7 @@ static struct ruling judge_grant(const struct operation *operation, bool granted
 	if (granted)
 		return (struct ruling){ .rule = reason, .flags = RULING_ALLOW };
 	return (struct ruling){
-		.rule = is(operation->event->type, "exec") ? RULE_MEMFD : RULE_DEFAULT,
+		.rule = event_type(operation->event) == TYPE_EXEC ? RULE_MEMFD : RULE_DEFAULT,
 		.flags = operation->event->quiet ? RULING_QUIET : 0,
 	};
 }

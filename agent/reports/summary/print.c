@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "event/actions.h"
 #include "policy/policy.h"
 #include "reports/summary/summary.h"
 
@@ -24,7 +25,7 @@ static void print_denial(const struct denial *denial, bool colour, FILE *out)
 		fprintf(out, " (%" PRIu64 " times)", denial->count);
 	fprintf(out, "\n           %s%s %s%s%s\n", colour ? "\033[2m" : "",
 		remedy ? "allow with" : "denied by", remedy ? remedy : rule,
-		remedy && is(denial->type, "dns") && !denial->port
+		remedy && type_named(denial->type) == TYPE_DNS && !denial->port
 			? " (if it uses HTTPS; a lookup shows no port)"
 			: "",
 		colour ? "\033[0m" : "");
@@ -65,7 +66,8 @@ void summary_print(const struct summary *summary, FILE *out)
 /* Any other is quiet because `audit.quiet` names it. */
 static bool is_quiet_by_nature(const struct denial *denial)
 {
-	return is(denial->type, "process") || is(denial->rule, reason_name(RULE_FOREIGN_PROCESS)) ||
+	return type_named(denial->type) == TYPE_PROCESS ||
+	       is(denial->rule, reason_name(RULE_FOREIGN_PROCESS)) ||
 	       is(denial->rule, reason_name(RULE_SHARED_PORT));
 }
 
@@ -97,7 +99,7 @@ void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out)
 				"bailiff: %s failed, and these quiet denials may be the cause:\n",
 				summary->name);
 		print_denial(denial, text_colour(out), out);
-		by_mode |= is(denial->action, "capability");
+		by_mode |= denial_action(denial) == ACTION_CAPABILITY;
 	}
 	if (!shown && summary->suspects.count)
 		mention_quiet(summary, out);

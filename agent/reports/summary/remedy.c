@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "bpf/include/endpoint.h"
+#include "event/actions.h"
 #include "policy/address.h"
 #include "policy/lint/suggest.h"
 #include "reports/summary/summary.h"
@@ -41,17 +42,18 @@ static char *suggest_for_any_run(enum access access, const char *path)
 static char *path_remedy(const struct denial *denial)
 {
 	static const struct {
-		const char *action;
+		enum action action;
 		enum access access;
 	} accesses[] = {
-		{ "read", ACCESS_READ }, { "watch", ACCESS_READ }, { "list", ACCESS_LIST },
-		{ "exec", ACCESS_EXEC }, { "map", ACCESS_MAP },
+		{ ACTION_READ, ACCESS_READ }, { ACTION_WATCH, ACCESS_READ },
+		{ ACTION_LIST, ACCESS_LIST }, { ACTION_EXEC, ACCESS_EXEC },
+		{ ACTION_MAP, ACCESS_MAP },
 	};
 	AUTO_FREE char *first = NULL;
 	AUTO_FREE char *second = NULL;
 
 	for (size_t i = 0; i < COUNT(accesses); i++)
-		if (is(denial->action, accesses[i].action))
+		if (denial_action(denial) == accesses[i].action)
 			return suggest_for_any_run(accesses[i].access, denial->target);
 	first = suggest_for_any_run(ACCESS_WRITE, denial->target);
 	if (denial->destination[0] != '/')
@@ -70,7 +72,7 @@ static char *network_remedy(const struct denial *denial)
 
 	if (is(denial->protocol, "unix"))
 		return suggest_unix(denial->target);
-	if (is(denial->action, "accept") && port)
+	if (denial_action(denial) == ACTION_ACCEPT && port)
 		return xasprintf("network.listen: %s%s",
 				 is(denial->protocol, "udp") ? "udp://" : "", port + 1);
 	if (address_parse(text, &named, &ignored) == 0 && named.host == HOST_NAME)
@@ -87,14 +89,14 @@ char *denial_remedy(const struct denial *denial)
 	/* No allow beats a deny rule, or the other built-in reasons. */
 	if (!is(denial->rule, reason_name(RULE_DEFAULT)))
 		return suggest_exemption(denial->rule, denial->target, denial->destination);
-	if (is(denial->type, "net"))
+	if (type_named(denial->type) == TYPE_NET)
 		return network_remedy(denial);
-	if (is(denial->type, "dns"))
+	if (type_named(denial->type) == TYPE_DNS)
 		return denial->port ? suggest_name(denial->target, KEY_TCP, denial->port)
 				    : suggest_lookup(denial->target);
-	if (is(denial->action, "capability"))
+	if (denial_action(denial) == ACTION_CAPABILITY)
 		return xasprintf("process.capabilities: %s", denial->target);
-	if (is(denial->action, "use"))
+	if (denial_action(denial) == ACTION_WEAKENING)
 		return xasprintf("process.allow: %s", denial->target);
 	return denial->target[0] == '/' ? path_remedy(denial) : NULL;
 }

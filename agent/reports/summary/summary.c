@@ -46,14 +46,14 @@ static char *target_of(const Bailiff__Event *event)
 /* False if it is a new one, and the list is full. `index` has each one's place in the list. */
 static bool group(struct denials *list, json_t *index, size_t limit, const Bailiff__Event *event)
 {
-	const char *protocol = strcmp(event->type, "dns") ? event->protocol : "";
+	const char *protocol = event_type(event) != TYPE_DNS ? event->protocol : "";
 	AUTO_FREE char *target = target_of(event);
 	AUTO_FREE char *destination = field_text(event->destination);
 	AUTO_FREE char *key = NULL;
 	json_t *known;
 
 	/* A caller's own port differs each time, and says nothing. */
-	if (strcmp(event->action, "accept") == 0 && strrchr(target, ':'))
+	if (event_is(event, ACTION_ACCEPT) && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
 	key = xasprintf("%s %s %d %d %zu %zu %s%s%s", event->action, protocol, event->verdict,
 			event->quiet, strlen(target), strlen(destination), target, destination,
@@ -91,7 +91,8 @@ static void add_denial(struct summary *summary, struct reading *reading,
 		true;
 	if (!group(&summary->denials, reading->index, SUMMARY_LIMIT, event))
 		summary->ungrouped += event->count;
-	if (known < summary->denials.count && known < PORT_SEARCH_LIMIT && is(event->type, "dns")) {
+	if (known < summary->denials.count && known < PORT_SEARCH_LIMIT &&
+	    event_type(event) == TYPE_DNS) {
 		struct denial *lookup = &summary->denials.items[known];
 
 		for (size_t i = 1; !lookup->port && i <= MIN(reading->started, RECENT_COMMANDS);
@@ -107,9 +108,9 @@ static bool can_cause_failure(const Bailiff__Event *event)
 {
 	AUTO_FREE char *target = field_text(event->target);
 
-	if (is(event->action, "capability"))
+	if (event_is(event, ACTION_CAPABILITY))
 		return is(target, "dac_override") || is(target, "dac_read_search");
-	return !is(event->action, "use") && !is(event->action, "socket") &&
+	return !event_is(event, ACTION_WEAKENING) && !event_is(event, ACTION_SOCKET) &&
 	       !is(event->rule, reason_name(RULE_NO_LISTENER));
 }
 
@@ -155,18 +156,17 @@ static void add_touch(struct summary *summary, ProtobufCBinaryData field, unsign
 
 static void add_changes(struct summary *summary, const Bailiff__Event *event)
 {
-	static const char *const harmless[] = { "read", "list", "watch" };
-	unsigned moved = is(event->action, "rename") ? TOUCH_MOVED : 0;
+	unsigned moved = event_is(event, ACTION_RENAME) ? TOUCH_MOVED : 0;
 
-	if (strcmp(event->type, "file") != 0 || strcmp(event->rule, "own-stream") == 0)
+	if (event_type(event) != TYPE_FILE || strcmp(event->rule, "own-stream") == 0)
 		return;
-	for (size_t i = 0; i < COUNT(harmless); i++)
-		if (strcmp(event->action, harmless[i]) == 0)
-			return;
+	if (event_is(event, ACTION_READ) || event_is(event, ACTION_LIST) ||
+	    event_is(event, ACTION_WATCH))
+		return;
 	/* A link's source counts too: it can be written under its new name. */
 	add_touch(summary, event->target,
-		  is(event->action, "create") ? TOUCH_MADE_FIRST : TOUCH_FOUND_FIRST,
-		  is(event->action, "write") ? TOUCH_OPENED : moved);
+		  event_is(event, ACTION_CREATE) ? TOUCH_MADE_FIRST : TOUCH_FOUND_FIRST,
+		  event_is(event, ACTION_WRITE) ? TOUCH_OPENED : moved);
 	add_touch(summary, event->destination, moved ? 0 : TOUCH_MADE_FIRST, moved);
 }
 
@@ -203,7 +203,7 @@ static void add(struct summary *summary, struct reading *reading, const Bailiff_
 		add_command(reading, event->exec);
 	if (event->verdict != BAILIFF__VERDICT__DENIED)
 		add_changes(summary, event);
-	if (strcmp(event->type, "loss") == 0) {
+	if (event_type(event) == TYPE_LOSS) {
 		summary->lost += event->count;
 		summary->gap |= !event->count;
 	}

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "event/actions.h"
 #include "log/query/reader.h"
 
 /* Past this many distinct denials or changed paths, the rest are only counted. */
@@ -16,6 +17,11 @@ struct denial {
 	uint64_t count;
 	unsigned port; /* for a lookup: the one that a command gave with the name, or 0 */
 };
+
+static inline enum action denial_action(const struct denial *denial)
+{
+	return action_named(denial->type, denial->action);
+}
 
 struct denials {
 	struct denial *items;

@@ -3,25 +3,27 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "event/actions.h"
 #include "reports/evidence/mapping.h"
 
 /* A decision bears on the controls that a probe of the same operation is evidence for. */
 static const struct {
-	const char *type, *action; /* NULL for the rest */
+	enum event_type type;
+	enum action action;
 	enum fact fact;
 } kinds[] = {
-	{ "file", "read", FACT_PROBE_READ },
-	{ "file", "list", FACT_PROBE_READ },
-	{ "file", "watch", FACT_PROBE_READ },
-	{ "file", NULL, FACT_PROBE_WRITE },
-	{ "exec", NULL, FACT_PROBE_EXEC },
-	{ "net", NULL, FACT_PROBE_NET },
-	{ "dns", NULL, FACT_PROBE_NET },
-	{ "process", "ptrace", FACT_PROBE_PTRACE },
-	{ "process", "use", FACT_PROBE_PRIVILEGE },
-	{ "process", "capability", FACT_PROBE_PRIVILEGE },
-	{ "process", NULL, FACT_PROBE_SIGNAL },
-	{ NULL, NULL, FACT_DECISIONS },
+	{ TYPE_FILE, ACTION_READ, FACT_PROBE_READ },
+	{ TYPE_FILE, ACTION_LIST, FACT_PROBE_READ },
+	{ TYPE_FILE, ACTION_WATCH, FACT_PROBE_READ },
+	{ TYPE_FILE, ANY_ACTION, FACT_PROBE_WRITE },
+	{ TYPE_EXEC, ANY_ACTION, FACT_PROBE_EXEC },
+	{ TYPE_NET, ANY_ACTION, FACT_PROBE_NET },
+	{ TYPE_DNS, ANY_ACTION, FACT_PROBE_NET },
+	{ TYPE_PROCESS, ACTION_PTRACE, FACT_PROBE_PTRACE },
+	{ TYPE_PROCESS, ACTION_WEAKENING, FACT_PROBE_PRIVILEGE },
+	{ TYPE_PROCESS, ACTION_CAPABILITY, FACT_PROBE_PRIVILEGE },
+	{ TYPE_PROCESS, ANY_ACTION, FACT_PROBE_SIGNAL },
+	{ TYPE_COUNT, ANY_ACTION, FACT_DECISIONS },
 };
 
 static json_t *lists[COUNT(kinds)];
@@ -56,18 +58,13 @@ static void make_lists(void)
 		lists[i] = list_controls(mapping, FACT_BIT(kinds[i].fact) | FACT(DECISIONS));
 }
 
-static bool fits(const char *wanted, const char *text)
-{
-	return !wanted || strcmp(wanted, text) == 0;
-}
-
 json_t *controls_of(const Bailiff__Event *event)
 {
 	static pthread_once_t made = PTHREAD_ONCE_INIT;
 	size_t i = 0;
 
 	pthread_once(&made, make_lists);
-	while (!fits(kinds[i].type, event->type) || !fits(kinds[i].action, event->action))
+	while (i < COUNT(kinds) - 1 && !event_fits(event, kinds[i].type, kinds[i].action))
 		i++;
 	return json_incref(lists[i]);
 }

@@ -8,6 +8,7 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "event/actions.h"
 #include "workers/export/gather.h"
 #include "workers/export/link.h"
 
@@ -154,7 +155,7 @@ static void report_losses(struct exporter *exporter, const struct delivery *deli
 
 	if (gatherer->hole.count) {
 		missed = hole_describe(gatherer->hole);
-		link_notice(exporter->place->link, "export-missed", name, gatherer->hole.count,
+		link_notice(exporter->place->link, ACTION_EXPORT_MISSED, name, gatherer->hole.count,
 			    missed);
 	}
 	/* A notice of a refused notice would be refused in its turn, without end. */
@@ -164,8 +165,8 @@ static void report_losses(struct exporter *exporter, const struct delivery *deli
 				    delivery->refused, gatherer->batch.ends.count,
 				    gatherer->first_seq ? gatherer->first_seq : gatherer->ahead.seq,
 				    gatherer->ahead.seq, delivery->err.text);
-		link_notice(gatherer->substantial ? exporter->place->link : -1, "export-refused",
-			    name, delivery->refused, refused);
+		link_notice(gatherer->substantial ? exporter->place->link : -1,
+			    ACTION_EXPORT_REFUSED, name, delivery->refused, refused);
 	} else if (*delivery->err.text &&
 		   strcmp(delivery->err.text, exporter->own.cursor.error) != 0) {
 		warn("%s: %s", name, delivery->err.text);

@@ -116,8 +116,7 @@ static void add_event(struct gatherer *gatherer, const struct log_item *item, FI
 {
 	const struct filter *filter = &gatherer->settings->filter;
 	const Bailiff__Event *event = item->event;
-	bool notice =
-		strcmp(event->type, "agent") == 0 && strncmp(event->action, "export-", 7) == 0;
+	bool notice = action_is_export_notice(event_action(event));
 	bool loss = event_is_hole(event) && (!*event->sandbox_id || filter_covers(filter, item));
 
 	if (!notice && !loss && !filter_matches(filter, item))
@@ -136,8 +135,7 @@ static void add_checkpoint(struct gatherer *gatherer, struct log_item item, FILE
 
 	json_set_bytes(extra, "note", item.checkpoint->data, item.checkpoint->len);
 	event.time = gatherer->ahead.time ? gatherer->ahead.time : time_now_ns();
-	event.type = "checkpoint";
-	event.action = "sign";
+	event_set_action(&event, ACTION_SIGN);
 	event.detail = detail;
 	item.event = &event;
 	add(gatherer, item, extra, out);
@@ -162,8 +160,7 @@ static void add_hole(struct gatherer *gatherer, struct log_item item, FILE *out)
 	if (next <= hole.first || !*ahead->log_id)
 		return;
 	event.time = time_now_ns();
-	event.type = "loss";
-	event.action = "export";
+	event_set_action(&event, ACTION_LOSS_EXPORT);
 	event.target = field_of(gatherer->settings->name);
 	event.count = hole.count;
 	event.detail = detail = hole_describe(hole);

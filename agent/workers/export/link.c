@@ -6,7 +6,7 @@
 #include "event.pb-c.h"
 #include "event/fields.h"
 
-void link_notice(int link, const char *action, const char *subject, uint64_t count,
+void link_notice(int link, enum action action, const char *subject, uint64_t count,
 		 const char *detail)
 {
 	uint8_t message[LINK_MESSAGE_LIMIT] = { LINK_NOTICE };

@@ -6,6 +6,8 @@
 
 #include <stdint.h>
 
+#include "event/actions.h"
+
 #define LINK_MESSAGE_LIMIT 8192
 /* How long the exporters may go on after that. */
 #define LINK_DRAIN_MS 3000
@@ -22,7 +24,6 @@ enum link_message {
 
 /*
  * Prints a notice about `subject`, and hands it to the agent for the log unless `link` is -1.
- * Each `action` starts with "export-".
  */
-void link_notice(int link, const char *action, const char *subject, uint64_t count,
+void link_notice(int link, enum action action, const char *subject, uint64_t count,
 		 const char *detail);

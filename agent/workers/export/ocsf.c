@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "event/actions.h"
 #include "event/totals.h"
 #include "workers/export/controls.h"
 
@@ -23,36 +24,37 @@ enum ocsf_class {
 };
 
 static const struct activity {
-	const char *type, *action; /* a NULL action stands for the rest of the type's */
+	enum event_type type;
+	enum action action;
 	enum ocsf_class class;
 	int id;
 	const char *name;
 } activities[] = {
-	{ "file", "read", CLASS_FILE, 2, "Read" },
-	{ "file", "list", CLASS_FILE, 2, "Read" },
-	{ "file", "write", CLASS_FILE, 3, "Update" },
-	{ "file", "truncate", CLASS_FILE, 3, "Update" },
-	{ "file", "create", CLASS_FILE, 1, "Create" },
-	{ "file", "remove", CLASS_FILE, 4, "Delete" },
-	{ "file", "rename", CLASS_FILE, 5, "Rename" },
-	{ "file", "times", CLASS_FILE, 6, "Set Attributes" },
-	{ "file", "xattr", CLASS_FILE, 6, "Set Attributes" },
-	{ "file", "flags", CLASS_FILE, 6, "Set Attributes" },
-	{ "file", "chmod", CLASS_FILE, 7, "Set Security" },
-	{ "file", "chown", CLASS_FILE, 7, "Set Security" },
-	{ "file", NULL, CLASS_FILE, OTHER, NULL },
-	{ "exec", "exec", CLASS_PROCESS, 1, "Launch" },
-	{ "exec", NULL, CLASS_FILE, OTHER, NULL },
-	{ "process", "ptrace", CLASS_PROCESS, 3, "Open" },
-	{ "process", NULL, CLASS_PROCESS, OTHER, NULL },
-	{ "net", "connect", CLASS_NETWORK, 1, "Open" },
-	{ "net", "accept", CLASS_NETWORK, 1, "Open" },
-	{ "net", "send", CLASS_NETWORK, 6, "Traffic" },
-	{ "net", "bind", CLASS_NETWORK, 7, "Listen" },
-	{ "net", NULL, CLASS_NETWORK, OTHER, NULL },
-	{ "dns", "resolve", CLASS_DNS, 1, "Query" },
-	{ "dns", NULL, CLASS_DNS, OTHER, NULL },
-}, no_activity = { NULL, NULL, CLASS_BASE, OTHER, NULL };
+	{ TYPE_FILE, ACTION_READ, CLASS_FILE, 2, "Read" },
+	{ TYPE_FILE, ACTION_LIST, CLASS_FILE, 2, "Read" },
+	{ TYPE_FILE, ACTION_WRITE, CLASS_FILE, 3, "Update" },
+	{ TYPE_FILE, ACTION_TRUNCATE, CLASS_FILE, 3, "Update" },
+	{ TYPE_FILE, ACTION_CREATE, CLASS_FILE, 1, "Create" },
+	{ TYPE_FILE, ACTION_REMOVE, CLASS_FILE, 4, "Delete" },
+	{ TYPE_FILE, ACTION_RENAME, CLASS_FILE, 5, "Rename" },
+	{ TYPE_FILE, ACTION_TIMES, CLASS_FILE, 6, "Set Attributes" },
+	{ TYPE_FILE, ACTION_XATTR, CLASS_FILE, 6, "Set Attributes" },
+	{ TYPE_FILE, ACTION_FLAGS, CLASS_FILE, 6, "Set Attributes" },
+	{ TYPE_FILE, ACTION_CHMOD, CLASS_FILE, 7, "Set Security" },
+	{ TYPE_FILE, ACTION_CHOWN, CLASS_FILE, 7, "Set Security" },
+	{ TYPE_FILE, ANY_ACTION, CLASS_FILE, OTHER, NULL },
+	{ TYPE_EXEC, ACTION_EXEC, CLASS_PROCESS, 1, "Launch" },
+	{ TYPE_EXEC, ANY_ACTION, CLASS_FILE, OTHER, NULL },
+	{ TYPE_PROCESS, ACTION_PTRACE, CLASS_PROCESS, 3, "Open" },
+	{ TYPE_PROCESS, ANY_ACTION, CLASS_PROCESS, OTHER, NULL },
+	{ TYPE_NET, ACTION_CONNECT, CLASS_NETWORK, 1, "Open" },
+	{ TYPE_NET, ACTION_ACCEPT, CLASS_NETWORK, 1, "Open" },
+	{ TYPE_NET, ACTION_SEND, CLASS_NETWORK, 6, "Traffic" },
+	{ TYPE_NET, ACTION_BIND, CLASS_NETWORK, 7, "Listen" },
+	{ TYPE_NET, ANY_ACTION, CLASS_NETWORK, OTHER, NULL },
+	{ TYPE_DNS, ACTION_RESOLVE, CLASS_DNS, 1, "Query" },
+	{ TYPE_DNS, ANY_ACTION, CLASS_DNS, OTHER, NULL },
+}, no_activity = { TYPE_COUNT, ANY_ACTION, CLASS_BASE, OTHER, NULL };
 
 static const struct activity *activity_of(const Bailiff__Event *event)
 {
@@ -60,8 +62,7 @@ static const struct activity *activity_of(const Bailiff__Event *event)
 	    event->verdict > BAILIFF__VERDICT__WOULD_DENY)
 		return &no_activity;
 	for (const struct activity *at = activities; at < activities + COUNT(activities); at++)
-		if (strcmp(at->type, event->type) == 0 &&
-		    (!at->action || strcmp(at->action, event->action) == 0))
+		if (event_fits(event, at->type, at->action))
 			return at;
 	return &no_activity;
 }
@@ -92,11 +93,11 @@ static json_t *text_of(const char *text)
 	return text && *text ? json_text(text, strlen(text)) : NULL;
 }
 
-static bool is_action(const json_t *record, const char *action)
+static bool is_action(const json_t *record, enum action action)
 {
 	const char *own = json_string_value(json_object_get(record, "action"));
 
-	return own && strcmp(own, action) == 0;
+	return own && strcmp(own, action_name(action)) == 0;
 }
 
 /* Takes `path`, which may be NULL. */
@@ -152,7 +153,7 @@ static void add_hash(json_t *file, json_t *record)
 
 static void add_file(json_t *out, json_t *record)
 {
-	bool folder = is_action(record, "list") || json_object_get(record, "directory");
+	bool folder = is_action(record, ACTION_LIST) || json_object_get(record, "directory");
 	json_t *file = file_of(take(record, "target"), folder ? FOLDER : 0);
 
 	add_hash(file, record);
@@ -185,14 +186,14 @@ static void add_process(json_t *out, json_t *record, const Bailiff__Event *event
 	json_int_t own = event->actor ? event->actor->pid : 0;
 	json_t *process;
 
-	if (is_action(record, "exec")) {
+	if (is_action(record, ACTION_EXEC)) {
 		process = process_of(json_integer(own), take(record, "target"));
 		add_hash(json_object_get(process, "file"), record);
 		put(process, "cmd_line", command_line(json_object_get(record, "args")));
 		put(out, "launch_type_id", json_integer(LAUNCH_BY_EXEC));
 	} else {
-		bool other = is_action(record, "signal") || is_action(record, "ptrace") ||
-			     is_action(record, "schedule") || is_action(record, "limit");
+		bool other = is_action(record, ACTION_SIGNAL) || is_action(record, ACTION_PTRACE) ||
+			     is_action(record, ACTION_SCHEDULE) || is_action(record, ACTION_LIMIT);
 
 		process = process_of(json_integer(other ? strtoll(target, NULL, 10) : own), NULL);
 	}
@@ -232,12 +233,12 @@ static json_t *sandbox_endpoint(const json_t *record)
 
 static void add_network(json_t *out, json_t *record)
 {
-	bool inbound = is_action(record, "accept");
+	bool inbound = is_action(record, ACTION_ACCEPT);
 	json_t *to = NULL;
 
 	put(out, "src_endpoint",
 	    inbound ? endpoint_of(record, "target") : sandbox_endpoint(record));
-	if (is_action(record, "socket"))
+	if (is_action(record, ACTION_SOCKET))
 		return;
 	to = endpoint_of(record, inbound ? "destination" : "target");
 	if (to)
@@ -245,8 +246,8 @@ static void add_network(json_t *out, json_t *record)
 	put(out, "dst_endpoint", to);
 	put(out, "connection_info",
 	    json_pack("{s:i,s:o*}", "direction_id",
-		      inbound || is_action(record, "bind") ? INBOUND : OUTBOUND, "protocol_name",
-		      take(record, "protocol")));
+		      inbound || is_action(record, ACTION_BIND) ? INBOUND : OUTBOUND,
+		      "protocol_name", take(record, "protocol")));
 }
 
 static void add_dns(json_t *out, json_t *record)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "event/actions.h"
 #include "log/query/lookup.h"
 #include "workers/export/endpoint.h"
 #include "workers/export/link.h"
@@ -67,7 +68,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	(void)fd, (void)what;
 	if (listen_for_scrapes(process, &err) < 0 &&
 	    ++process->listen_failures == LISTEN_PATIENCE_TICKS)
-		link_notice(process->place.link, "export-failed", "metrics", 0, err.text);
+		link_notice(process->place.link, ACTION_EXPORT_FAILED, "metrics", 0, err.text);
 	if (process->endpoint)
 		pulse_catch_up(&process->pulse);
 }
@@ -180,7 +181,8 @@ static bool report_unsent(struct process *process)
 				   " wait for the next agent, or for `bailiff export --once`%s%s",
 				   pending, status.cursor.seq, *status.cursor.error ? ": " : "",
 				   status.cursor.error);
-		link_notice(process->place.link, "export-pending", status.name, pending, detail);
+		link_notice(process->place.link, ACTION_EXPORT_PENDING, status.name, pending,
+			    detail);
 	}
 	return incomplete;
 }

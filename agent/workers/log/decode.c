@@ -14,42 +14,6 @@
 #include "policy/address.h"
 #include "policy/names.h"
 
-static const struct {
-	char *type, *action;
-} names[ACTION_COUNT] = {
-	[ACTION_READ] = { "file", "read" },
-	[ACTION_LIST] = { "file", "list" },
-	[ACTION_WRITE] = { "file", "write" },
-	[ACTION_CREATE] = { "file", "create" },
-	[ACTION_REMOVE] = { "file", "remove" },
-	[ACTION_RENAME] = { "file", "rename" },
-	[ACTION_LINK] = { "file", "link" },
-	[ACTION_TRUNCATE] = { "file", "truncate" },
-	[ACTION_CHMOD] = { "file", "chmod" },
-	[ACTION_CHOWN] = { "file", "chown" },
-	[ACTION_TIMES] = { "file", "times" },
-	[ACTION_XATTR] = { "file", "xattr" },
-	[ACTION_FLAGS] = { "file", "flags" },
-	[ACTION_WATCH] = { "file", "watch" },
-	[ACTION_EXEC] = { "exec", "exec" },
-	[ACTION_MAP] = { "exec", "map" },
-	[ACTION_CONNECT] = { "net", "connect" },
-	[ACTION_SEND] = { "net", "send" },
-	[ACTION_ACCEPT] = { "net", "accept" },
-	[ACTION_BIND] = { "net", "bind" },
-	[ACTION_SOCKET] = { "net", "socket" },
-	[ACTION_SIGNAL] = { "process", "signal" },
-	[ACTION_PTRACE] = { "process", "ptrace" },
-	[ACTION_SCHEDULE] = { "process", "schedule" },
-	[ACTION_LIMIT] = { "process", "limit" },
-	[ACTION_CAPABILITY] = { "process", "capability" },
-	[ACTION_INJECT] = { "process", "inject" },
-	[ACTION_CGROUP] = { "process", "cgroup" },
-	[ACTION_WEAKENING] = { "process", "use" },
-	[ACTION_IPC] = { "process", "ipc" },
-	[ACTION_SYSCALL] = { "process", "syscall" },
-};
-
 struct label {
 	unsigned number;
 	const char *name;
@@ -226,7 +190,7 @@ static void decode_details(const struct raw_event *event, struct decoded *out)
 
 static bool is_whole(const struct raw_event *event, size_t size)
 {
-	if (size < sizeof(*event) || event->action >= ACTION_COUNT ||
+	if (size < sizeof(*event) || event->action >= ACTION_KERNEL_COUNT ||
 	    event->verdict < VERDICT_ALLOWED || event->verdict > VERDICT_WOULD_DENY)
 		return false;
 	for (int part = 0; part < PART_COUNT; part++)
@@ -254,8 +218,7 @@ bool event_decode(const struct raw_event *event, size_t size, const Bailiff__Eve
 		.target = describe_target(event),
 	};
 	record->time = boot_time + event->time;
-	record->type = names[event->action].type;
-	record->action = names[event->action].action;
+	event_set_action(record, event->action);
 	record->sandbox_id = start->sandbox_id;
 	record->target = out->target ? field_of(out->target) : part_of(event, PART_TARGET);
 	record->verdict = event->verdict;

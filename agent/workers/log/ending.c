@@ -1,6 +1,7 @@
 #include "workers/log/ending.h"
 
 #include "base/clock.h"
+#include "event/actions.h"
 #include "event/totals.h"
 #include "workers/log/intake.h"
 
@@ -23,7 +24,7 @@ static int settle_account(struct tracked *sandbox, struct error *err)
 	recorder_release(sandbox);
 	if (!final->known)
 		return recorder_append_loss(
-			sandbox, "unknown", 0,
+			sandbox, ACTION_LOSS_UNKNOWN, 0,
 			"the host went down, or the programs were removed, before the "
 			"sandbox's end was recorded",
 			err);
@@ -33,12 +34,12 @@ static int settle_account(struct tracked *sandbox, struct error *err)
 		return 0;
 	missing = final->produced - totals_operations(totals);
 	if (stranded)
-		return recorder_append_loss(sandbox, "lost", missing, "the log's disk was full",
-					    err);
+		return recorder_append_loss(sandbox, ACTION_LOSS_LOST, missing,
+					    "the log's disk was full", err);
 	if (recorder->read_until < final->time ||
 	    monotonic_ms() - sandbox->ending_since_ms < STRAGGLER_WAIT_MS)
 		return 1;
-	return recorder_append_loss(sandbox, "lost", missing,
+	return recorder_append_loss(sandbox, ACTION_LOSS_LOST, missing,
 				    "an agent or a worker stopped before it had stored them", err);
 }
 
@@ -58,8 +59,7 @@ int ending_append(struct tracked *sandbox, Bailiff__SandboxEnd *end, struct erro
 	result = settle_account(sandbox, err);
 	if (result)
 		return result;
-	event.type = "sandbox";
-	event.action = "end";
+	event_set_action(&event, ACTION_SANDBOX_END);
 	event.sandbox_id = sandbox->id;
 	event.end = end;
 	return log_append(recorder->log, &event, err);

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "event/actions.h"
 #include "workers/log/decode.h"
 #include "workers/log/room.h"
 
@@ -36,8 +37,7 @@ static void take_lookup(struct recorder *recorder, const Bailiff__Lookup *lookup
 	if (!sandbox || !given || given->verdict < BAILIFF__VERDICT__ALLOWED ||
 	    given->verdict > BAILIFF__VERDICT__WOULD_DENY)
 		return;
-	record.type = "dns";
-	record.action = "resolve";
+	event_set_action(&record, ACTION_RESOLVE);
 	record.sandbox_id = sandbox->id;
 	record.count = 1;
 	record.time = given->time;

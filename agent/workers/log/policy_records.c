@@ -47,7 +47,7 @@ static void mask_vars(const struct redactor *redactor, Bailiff__PolicyRecord *gi
 	}
 }
 
-static int append(struct tracked *sandbox, const char *action, Bailiff__PolicyRecord *given,
+static int append(struct tracked *sandbox, enum action action, Bailiff__PolicyRecord *given,
 		  struct error *err)
 {
 	Bailiff__SandboxStart *start = given->start;
@@ -61,8 +61,7 @@ static int append(struct tracked *sandbox, const char *action, Bailiff__PolicyRe
 
 		replace(&start->labels[i]->value, redact_value(sandbox->redactor, label));
 	}
-	event.type = "sandbox";
-	event.action = (char *)action;
+	event_set_action(&event, action);
 	event.sandbox = sandbox->name;
 	event.sandbox_id = sandbox->id;
 	event.policy_digest =
@@ -83,7 +82,7 @@ int policy_record_start(struct recorder *recorder, Bailiff__PolicyRecord *given,
 
 	/* After a worker that died before it could answer, no event has followed the record yet. */
 	*position = log_writer_position(recorder->log);
-	if (!sandbox->live && append(sandbox, "start", given, err) < 0)
+	if (!sandbox->live && append(sandbox, ACTION_SANDBOX_START, given, err) < 0)
 		return -1;
 	/* The next agent knows a sandbox by this record, so none starts without it. */
 	return log_flush(recorder->log, err);
@@ -99,7 +98,8 @@ int policy_record_reload(struct recorder *recorder, Bailiff__PolicyRecord *given
 		return fail(err, "the sandbox's start is not in the log");
 	intake_collect(recorder);
 	before = event_copy(sandbox->live->start);
-	if (log_flush(recorder->log, err) < 0 || append(sandbox, "reload", given, err) < 0)
+	if (log_flush(recorder->log, err) < 0 ||
+	    append(sandbox, ACTION_SANDBOX_RELOAD, given, err) < 0)
 		return -1;
 	/* The record stands from here on, so the reload goes ahead whatever else fails. */
 	message_free_auto(&sandbox->before);

@@ -3,18 +3,19 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "event/actions.h"
 #include "workers/log/intake.h"
 
 static int append(const struct tracked *sandbox, Bailiff__Event *given, struct error *err)
 {
 	Bailiff__Event record = BAILIFF__EVENT__INIT;
 
-	if (!given->probe || strcmp(given->action, "event") == 0)
+	if (!given->probe || event_type(given) != TYPE_PROBE || event_is(given, ACTION_PROBE_EVENT))
 		return fail(err, "that is no record of a probe's");
-	if (strcmp(given->action, "start") == 0 && sandbox->live->probe_until > time_now_ns())
+	if (event_is(given, ACTION_PROBE_START) && sandbox->live->probe_until > time_now_ns())
 		return fail(err, "%s is being probed already; try again in a minute",
 			    sandbox->name);
-	record.type = "probe";
+	record.type = given->type;
 	record.action = given->action;
 	record.sandbox_id = sandbox->id;
 	record.target = given->target;

@@ -80,7 +80,7 @@ void recorder_release(struct tracked *sandbox)
 	sandbox->dropped += fold_release(&sandbox->fold, sandbox->recorder->log);
 }
 
-int recorder_append_loss(struct tracked *sandbox, const char *action, uint64_t count,
+int recorder_append_loss(struct tracked *sandbox, enum action action, uint64_t count,
 			 const char *why, struct error *err)
 {
 	Bailiff__Event event = loss_record(sandbox->id, action, count, why);
@@ -104,13 +104,14 @@ int recorder_report_losses(struct tracked *sandbox, uint64_t lost, struct error 
 		why = over = xasprintf("its allowed operations have filled their %" PRIu64
 				       " bytes of the log; see sandbox_log_limit in bailiff(8)",
 				       sandbox->log_limit);
-	return recorder_append_loss(sandbox, "lost", known - reported, why, err);
+	return recorder_append_loss(sandbox, ACTION_LOSS_LOST, known - reported, why, err);
 }
 
 /* Takes the result of a write. Says so once when the log fails, and once when it works again. */
 static void note_write(struct recorder *recorder, int result, struct error *err)
 {
-	static const struct log_note resume = { "resume", "", 0, "the log can be written again" };
+	static const struct log_note resume = { ACTION_AGENT_RESUME, "", 0,
+						"the log can be written again" };
 	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
 	bool failing = result < 0 || log_check_ready(recorder->log, err) < 0;
 	struct error ignored;
@@ -119,7 +120,8 @@ static void note_write(struct recorder *recorder, int result, struct error *err)
 		return;
 	warn("%s", failing ? err->text : resume.detail);
 	log_append_note(recorder->log,
-			failing ? &(struct log_note){ "alarm", "", 0, err->text } : &resume,
+			failing ? &(struct log_note){ ACTION_AGENT_ALARM, "", 0, err->text }
+				: &resume,
 			&ignored);
 	request.kind_case = BAILIFF__WORKER_REQUEST__KIND_SET_FAILING;
 	request.set_failing = recorder->failing = failing;

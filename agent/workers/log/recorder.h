@@ -70,7 +70,7 @@ void recorder_forget(struct tracked *sandbox);
 
 /* Appends its pending repeats, as must be done before any other record of the sandbox. */
 void recorder_release(struct tracked *sandbox);
-int recorder_append_loss(struct tracked *sandbox, const char *action, uint64_t count,
+int recorder_append_loss(struct tracked *sandbox, enum action action, uint64_t count,
 			 const char *why, struct error *err);
 /* Appends a loss record if the kernel's count `lost`, with ours, is more than the log says. */
 int recorder_report_losses(struct tracked *sandbox, uint64_t lost, struct error *err);
