@@ -3,7 +3,11 @@
 #include "daemon/log_requests.h"
 #include "event/fields.h"
 
-/* Free its `secrets`. */
+static void tracking_clear(Bailiff__Tracking *tracking)
+{
+	free(tracking->secrets);
+}
+
 static Bailiff__Tracking describe(struct entry *entry)
 {
 	Bailiff__Tracking tracking = BAILIFF__TRACKING__INIT;
@@ -21,8 +25,7 @@ static Bailiff__Tracking describe(struct entry *entry)
 
 static int track(struct entry *entry, struct error *err)
 {
-	Bailiff__Tracking tracking = describe(entry);
-	AUTO_FREE ProtobufCBinaryData *secrets = tracking.secrets;
+	AUTO(tracking_clear) Bailiff__Tracking tracking = describe(entry);
 	Bailiff__Order order = BAILIFF__ORDER__INIT;
 
 	order.kind_case = BAILIFF__ORDER__KIND_TRACK;
@@ -83,8 +86,7 @@ static int send_policy(struct entry *entry, Bailiff__Order__KindCase kind,
 		       Bailiff__Reply **out, struct error *err)
 {
 	Bailiff__PolicyRecord record = BAILIFF__POLICY_RECORD__INIT;
-	Bailiff__Tracking tracking = describe(entry);
-	AUTO_FREE ProtobufCBinaryData *secrets = tracking.secrets;
+	AUTO(tracking_clear) Bailiff__Tracking tracking = describe(entry);
 	Bailiff__Order order = BAILIFF__ORDER__INIT;
 
 	record.sandbox = &tracking;

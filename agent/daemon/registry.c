@@ -94,13 +94,15 @@ void registry_clear(struct registry *registry)
 
 void entry_set_policy(struct entry *entry, const Bailiff__SandboxStart *start)
 {
-	AUTO_MESSAGE Bailiff__Event *before = entry->start;
+	Bailiff__Event *before = entry->start;
 	Bailiff__Event event = BAILIFF__EVENT__INIT;
 
 	event.sandbox = entry->name;
 	event.sandbox_id = entry->id;
 	event.start = (Bailiff__SandboxStart *)start;
 	entry->start = event_copy(&event);
+	/* Last, since `start` may point into it. */
+	message_free_auto(&before);
 }
 
 struct entry *registry_find(const struct registry *registry, const char *key)

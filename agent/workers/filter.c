@@ -78,7 +78,7 @@ static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg
 static int add_rules(scmp_filter_ctx filter, unsigned role)
 {
 	/* For abort(). */
-	int result = allow(filter, "tgkill", &SCMP_A0(SCMP_CMP_EQ, getpid()));
+	int result = allow(filter, "tgkill", &SCMP_A0(SCMP_CMP_EQ, getpid(), 0));
 
 	for (size_t i = 0; i < COUNT(allowed); i++)
 		for (const char *const *name = allowed[i].names;

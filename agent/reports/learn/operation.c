@@ -10,13 +10,6 @@
 #include "policy/compile/lookups.h"
 #include "policy/hazards.h"
 
-static bool is_among(const char *text, const char *const *list)
-{
-	while (*list && !is(*list, text))
-		list++;
-	return *list;
-}
-
 /* The other built-in reasons rest on the process or the file system, and hold under any policy. */
 static bool depends_on_policy(const char *rule)
 {
