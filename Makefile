@@ -12,11 +12,14 @@ Q := $(if $(filter 1,$(V)),,@)
 say = $(if $(Q),@printf '  %-7s %s\n' $(1) $(2))
 
 LIBRARIES := libbpf libprotobuf-c yaml-0.1 jansson libevent_core libcrypto libzstd libcap libseccomp \
-	ldns zlib
+	ldns zlib libsystemd ncursesw
+# These are slow to load, so the command does not link them.
+EXPORT_LIBRARIES := libcurl libevent_extra
 WARNINGS := -Wall -Wextra -Werror
 OWN_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBAILIFF_VERSION='"$(VERSION)"' $(WARNINGS) -Wshadow \
 	-Wmissing-prototypes -Iagent -iquote . -isystem $(BUILD)/gen $(CPPFLAGS)
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -pthread
+link_flags = -Wl,--as-needed $(shell pkg-config --libs $(1)) -pthread
+LDLIBS = $(call link_flags,$(LIBRARIES) $(EXPORT_LIBRARIES))
 ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/')
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -Wno-unused-parameter \
 	-D__TARGET_ARCH_$(ARCH) -iquote . -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
@@ -35,11 +38,25 @@ objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(SOURCES) $(notdir $(PROTOS)))
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/bailiff ## Build build/bailiff
+all: $(BUILD)/bailiff $(BUILD)/bailiff-export ## Build build/bailiff, and the program that it runs for export
 
-$(BUILD)/bailiff: $(BUILD)/obj/agent/main.o $(call objects,obj)
+$(BUILD)/obj/agent.a: $(call objects,obj)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/bailiff: $(BUILD)/obj/agent/main.o $(BUILD)/obj/agent.a
 	$(call say,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--build-id -o $@ $^ $(LDLIBS)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--build-id -o $@ $^ $(call link_flags,$(LIBRARIES))
+
+# The agent serves only its own build, so a program that talks to it takes its id.
+define link_as_bailiff
+	$(call say,LINK,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(LDLIBS) \
+		-Wl,--build-id=0x$$(readelf -n $(BUILD)/bailiff | sed -n 's/.*Build ID: //p')
+endef
+
+$(BUILD)/bailiff-export: $(BUILD)/obj/agent/export_main.o $(BUILD)/obj/agent.a $(BUILD)/bailiff
+	$(link_as_bailiff)
 
 # $(1) is a folder under $(BUILD); $(2) is the compiler and its flags.
 define flavour

@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "cli/cli.h"
-#include "workers/export/process.h"
 #include "workers/log/orders.h"
 #include "workers/net/orders.h"
 
@@ -84,14 +83,6 @@ static int dispatch(int argc, char **argv)
 	return STATUS_TROUBLE;
 }
 
-/* The agent starts its workers from this program, as `bailiff --worker NAME`. */
-static int run_worker(const char *name)
-{
-	if (strcmp(name, "log") == 0)
-		return log_worker_main();
-	return strcmp(name, "net") == 0 ? net_worker_main() : export_worker_main();
-}
-
 int main(int argc, char **argv)
 {
 	int status;
@@ -101,8 +92,9 @@ int main(int argc, char **argv)
 	/* containerd and Podman take a program for their runtime, and no arguments. */
 	if (argc && strcmp(basename(argv[0]), "bailiff-oci-runtime") == 0)
 		return oci_runtime_command.main(&oci_runtime_command, argc, argv);
+	/* The agent starts two of its workers from this program, as `bailiff --worker NAME`. */
 	if (argc == 3 && strcmp(argv[1], "--worker") == 0)
-		return run_worker(argv[2]);
+		return strcmp(argv[2], "log") == 0 ? log_worker_main() : net_worker_main();
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_TROUBLE;

@@ -9,6 +9,8 @@ BASHDIR ?= $(DATADIR)/bash-completion/completions
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
 DEB_REVISION ?= 1
 
+# The command looks for its other programs here, relative to itself.
+HELPERS = $(BINDIR)/../libexec/bailiff
 # The program reads its settings here, whatever the prefix.
 SETTINGS = $(DESTDIR)/etc/bailiff
 # SOURCE:DESTINATION. The first kind has its @WORDS@ filled in.
@@ -29,6 +31,7 @@ FILL = sed 's|@BINDIR@|$(BINDIR)|g; s|@DATADIR@|$(DATADIR)|g; s|@VERSION@|$(VERS
 install: all ## Install under PREFIX (/usr/local), within DESTDIR if that is set
 	$(call say,INSTALL,"$(DESTDIR)$(PREFIX)")
 	$(Q)install -D -m 755 $(BUILD)/bailiff "$(DESTDIR)$(BINDIR)/bailiff"
+	$(Q)install -D -m 755 $(BUILD)/bailiff-export "$(DESTDIR)$(HELPERS)/bailiff-export"
 	$(Q)ln -sf bailiff "$(DESTDIR)$(BINDIR)/bailiff-oci-runtime"
 	$(Q)set -e; for pair in $(FILLED); do \
 		text=$$($(FILL) $${pair%%:*}); \
@@ -58,11 +61,11 @@ uninstall: ## Remove what `make install` put there, but for the settings
 	fi
 	$(Q)set -e; for pair in $(FILLED) $(COPIED) :$(BINDIR)/bailiff :$(BINDIR)/bailiff-oci-runtime \
 		:$(MANDIR)/man8/bailiff-oci-runtime.8; do rm -f "$(DESTDIR)$${pair#*:}"; done
-	$(Q)rm -rf "$(DESTDIR)$(DATADIR)/bailiff" "$(DESTDIR)$(DATADIR)/doc/bailiff"
+	$(Q)rm -rf "$(DESTDIR)$(HELPERS)" "$(DESTDIR)$(DATADIR)/bailiff" "$(DESTDIR)$(DATADIR)/doc/bailiff"
 
 deb: all ## Build a Debian package into build/
 	$(Q)rm -rf $(BUILD)/deb
 	$(Q)umask 022 && $(MAKE) --no-print-directory install DESTDIR=$(BUILD)/deb/debian/bailiff \
 		PREFIX=/usr ZSHDIR=/usr/share/zsh/vendor-completions \
 		UNITDIR=$(or $(shell pkg-config --variable=systemdsystemunitdir systemd),/usr/lib/systemd/system)
-	$(Q)CC="$(CC)" packaging/debian/build.sh $(BUILD)/deb $(VERSION)-$(DEB_REVISION) $(BUILD)
+	$(Q)packaging/debian/build.sh $(BUILD)/deb $(VERSION)-$(DEB_REVISION) $(BUILD)

@@ -2,5 +2,6 @@
 
 #define UNKNOWN_BUILD "unknown"
 
-/* The linker's hash of this binary, in hex: equal exactly when two binaries are the same build. */
+/* The linker's hash of the command, in hex. The other programs of the same build are given it too.
+ */
 const char *build_id(void);

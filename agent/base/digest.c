@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
@@ -10,6 +11,41 @@
 #define CHUNK (256 << 10)
 
 DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
+
+/* Fetched once, since OpenSSL would otherwise search its providers for every digest. */
+static EVP_MD *algorithm;
+
+static void fetch_algorithm(void)
+{
+	algorithm = EVP_MD_fetch(NULL, "SHA2-256", NULL);
+}
+
+static const EVP_MD *sha256(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, fetch_algorithm);
+	return algorithm;
+}
+
+int sha256_check(struct error *err)
+{
+	return sha256()
+		       ? 0
+		       : fail(err, "OpenSSL offers no SHA-256; check the providers in openssl.cnf");
+}
+
+void sha256_pair(const void *first, size_t first_size, const void *second, size_t second_size,
+		 uint8_t out[SHA256_SIZE])
+{
+	AUTO(EVP_MD_CTX_free_auto) EVP_MD_CTX *context = EVP_MD_CTX_new();
+
+	if (!context || !EVP_DigestInit_ex(context, sha256(), NULL) ||
+	    !EVP_DigestUpdate(context, first, first_size) ||
+	    !EVP_DigestUpdate(context, second, second_size) ||
+	    !EVP_DigestFinal_ex(context, out, NULL))
+		abort();
+}
 
 int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t out[SHA256_SIZE],
 			    struct error *err)
@@ -23,7 +59,7 @@ int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t
 		return fail_errno(err, "cannot examine %s", path);
 	if (!S_ISREG(status.st_mode))
 		return fail(err, "%s is not a plain file", path);
-	if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL))
+	if (!context || !EVP_DigestInit_ex(context, sha256(), NULL))
 		return fail(err, "OpenSSL offers no SHA-256");
 	while ((got = TEMP_FAILURE_RETRY(read(fd, chunk, CHUNK))) > 0) {
 		EVP_DigestUpdate(context, chunk, got);

@@ -6,6 +6,13 @@
 
 #define SHA256_SIZE 32
 
+/* Fails if OpenSSL's configuration offers no SHA-256. */
+int sha256_check(struct error *err);
+/* SHA-256(first || second), which cannot fail once sha256_check() has passed. `out` may be either.
+ */
+void sha256_pair(const void *first, size_t first_size, const void *second, size_t second_size,
+		 uint8_t out[SHA256_SIZE]);
+
 /* The SHA-256 of the plain file that is open as `fd`, which errors call `path`. */
 int open_file_digest(int fd, const char *path, uint8_t out[SHA256_SIZE], struct error *err);
 /* The same as one of a command's waits. */

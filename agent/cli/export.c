@@ -1,41 +1,20 @@
+/* Hands over to the program whose source is export_main.c, which also reads the options. */
+#include "base/helper.h"
+#include "base/memory.h"
 #include "cli/cli.h"
-#include "settings/settings.h"
-#include "workers/export/process.h"
 
 static int export_main(const struct command *self, int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "config", required_argument, NULL, 'c' },
-		{ "cursors", required_argument, NULL, 'C' },
-		{ "once", no_argument, NULL, 'o' },
-		CLI_COMMON_OPTIONS,
-	};
-	AUTO(settings_clear) struct settings settings = { 0 };
-	struct export_options export = { 0 };
-	const char *config = NULL;
 	struct error err;
-	int option, status;
+	AUTO_CLOSE int program = helper_open(EXPORT_PROGRAM, &err);
 
-	while ((option = cli_option(self, argc, argv, "", options, &status)) != CLI_END) {
-		if (option == CLI_STOP)
-			return status;
-		if (option == 'c')
-			config = optarg;
-		else if (option == 'C')
-			export.cursor_dir = optarg;
-		else
-			export.once = true;
+	(void)argc;
+	if (program >= 0) {
+		argv[0] = EXPORT_PROGRAM;
+		fexecve(program, argv, environ);
+		(void)fail_errno(&err, "cannot run " EXPORT_PROGRAM);
 	}
-	if (optind < argc)
-		return cli_usage_error(self, "unexpected \"%s\"", argv[optind]);
-	if (settings_load(config, &settings, &err) < 0)
-		return cli_failure(self, &err);
-	if (!settings.export.exporters.count && (export.once || !settings.export.listen))
-		return cli_usage_error(self, "the settings have no \"exporters\"%s",
-				       export.once ? "" : " and no \"metrics\"");
-	export.state_dir = cli_state_dir();
-	status = export_run(&settings.export, &export, &err);
-	return status < 0 ? cli_failure(self, &err) : status;
+	return cli_failure(self, &err);
 }
 
 const struct command export_command = {

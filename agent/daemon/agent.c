@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
 #include "base/digest.h"
@@ -19,7 +20,6 @@
 #include "daemon/export_worker.h"
 #include "daemon/log_worker.h"
 #include "daemon/net_worker.h"
-#include "daemon/notify.h"
 #include "daemon/selftest.h"
 #include "daemon/server.h"
 #include "daemon/unconfined_containers.h"
@@ -225,7 +225,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 		if (agent->settings.containers.report)
 			census_take(&agent->census, &agent->registry);
 	}
-	notify_manager("WATCHDOG=1");
+	sd_notify(0, "WATCHDOG=1");
 	if (agent->options->on_demand)
 		messages_trim();
 	if (!server_is_idle(agent->server) || agent->registry.log_failing)
@@ -347,7 +347,7 @@ int agent_run(const struct agent_options *options, struct error *err)
 		warn("the agent is ready, and logs to %s/log", agent->state_dir);
 	else if (dup2(agent->messages, STDERR_FILENO) >= 0)
 		error_show_times();
-	notify_manager("READY=1");
+	sd_notify(0, "READY=1");
 	agent->busy_ms = monotonic_ms();
 	server_step(agent->server);
 	if (event_base_dispatch(agent->loop) < 0)

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/helper.h"
 #include "daemon/export_requests.h"
 #include "daemon/log_worker.h"
 #include "daemon/users.h"
@@ -22,7 +23,8 @@ struct export_worker {
 	struct worker_process process;
 	struct export_grants grants;
 	struct registry *registry;
-	int link;
+	int program, link;
+	char program_path[64];
 	bool behind;
 	uint64_t restart_ms, pause_ms;
 };
@@ -37,6 +39,18 @@ static void record_failure(struct export_worker *export, const char *why)
 		export->pause_ms = 0;
 	export->pause_ms = MIN(MAX(2 * export->pause_ms, RESTART_FIRST_MS), RESTART_LIMIT_MS);
 	export->restart_ms = now + export->pause_ms;
+}
+
+/* The program stays open, so that later workers are of this build even after an upgrade. */
+static int open_program(struct export_worker *export, struct error *err)
+{
+	if (export->program < 0)
+		export->program = helper_open(EXPORT_PROGRAM, err);
+	/* By our number, since the child closes its own copy of the descriptor. */
+	snprintf(export->program_path, sizeof(export->program_path), "/proc/%d/fd/%d", getpid(),
+		 export->program);
+	export->process.program = export->program_path;
+	return export->program < 0 ? -1 : 0;
 }
 
 static int launch(struct export_worker *export, struct error *err)
@@ -57,7 +71,7 @@ static void start(struct export_worker *export)
 	struct error err;
 
 	export->behind = export->grants.settings->exporters.count;
-	if (launch(export, &err) < 0)
+	if (open_program(export, &err) < 0 || launch(export, &err) < 0)
 		record_failure(export, err.text);
 	strings_clear(&export->process.deaths);
 }
@@ -79,6 +93,7 @@ struct export_worker *export_worker_start(const struct export_settings *settings
 			     .context = &export->grants },
 		.grants = { settings, &export->process.setup },
 		.registry = registry,
+		.program = -1,
 		.link = -1,
 	};
 	worker_user(WORKER_EXPORT, &export->process.setup);
@@ -179,5 +194,6 @@ void export_worker_stop(struct export_worker *export)
 			       "the export worker did not finish, so records may wait for the "
 			       "next agent, or for `bailiff export --once`");
 	close_descriptor(&export->link);
+	close_descriptor(&export->program);
 	free(export);
 }

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/build.h"
 #include "base/clock.h"
 
 #define REQUEST_SIZE_LIMIT 8192
@@ -77,7 +78,7 @@ static void start_serving(struct worker_process *worker, int channel)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* From our own image, so that a worker is of the agent's build even after an upgrade. */
+/* Our own image stays of our build, even after an upgrade has replaced its file. */
 static int spawn(struct worker_process *worker, int orders, int requests)
 {
 	const int sources[] = { worker->errors, orders, requests, worker->peer, worker->lock };
@@ -98,8 +99,8 @@ static int spawn(struct worker_process *worker, int orders, int requests)
 	}
 	code = code ?: posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + count);
 	code = code
-		       ?: posix_spawn(&worker->pid, "/proc/self/exe", &actions, NULL, words,
-				      environment);
+		       ?: posix_spawn(&worker->pid, worker->program ?: "/proc/self/exe", &actions,
+				      NULL, words, environment);
 	posix_spawn_file_actions_destroy(&actions);
 	for (size_t i = 0; i < count; i++)
 		close_descriptor(&copies[i]);
@@ -217,6 +218,7 @@ int worker_start(struct worker_process *worker, struct error *err)
 
 	order.kind_case = BAILIFF__ORDER__KIND_SETUP;
 	order.setup = &worker->setup;
+	order.setup->build = (char *)build_id();
 	worker->starting = true;
 	failed = launch(worker, err) < 0 || exchange(worker, &order, -1, NULL, err) < 0 ||
 		 (worker->restore && worker->restore(worker->context, err) < 0);

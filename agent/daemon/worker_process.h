@@ -13,6 +13,7 @@ typedef int request_handler(void *context, const Bailiff__WorkerRequest *request
 struct worker_process {
 	/* Set these, and leave the rest zero. */
 	const char *name;
+	const char *program; /* a path, or NULL for the agent's own image */
 	Bailiff__Setup setup;
 	int errors, peer, lock; /* its stderr, PEER_FD and LOCK_FD; the last may be -1 */
 	/* Runs in a thread of its own, so that nothing else that the agent does holds it up. */

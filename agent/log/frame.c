@@ -1,7 +1,5 @@
 #include "log/frame.h"
 
-#include "event/fields.h"
-
 #include <endian.h>
 #include <string.h>
 #include <zlib.h>
@@ -9,8 +7,6 @@
 #define CHECKSUM_TAG "\xfd\x01" /* field 31, of 32 bits */
 #define TAG_SIZE (sizeof(CHECKSUM_TAG) - 1)
 #define CHECKSUM_SIZE (TAG_SIZE + sizeof(uint32_t))
-/* The longest tag, and the longest number or length. */
-#define FIELD_OVERHEAD (5 + 10)
 
 static size_t put_varint(uint8_t *out, size_t value)
 {
@@ -44,39 +40,6 @@ size_t frame_put(uint8_t *out, Bailiff__Frame__KindCase kind, const ProtobufCMes
 		memmove(content, bytes, size);
 	put_checksum(start, used + size, content + size);
 	return content + size + CHECKSUM_SIZE - out;
-}
-
-static size_t exec_size_at_most(const Bailiff__Exec *exec)
-{
-	size_t size = (bailiff__exec__descriptor.n_fields + exec->n_args) * FIELD_OVERHEAD +
-		      exec->script.len + exec->interpreter.len + exec->sha256.len;
-
-	for (size_t i = 0; i < exec->n_args; i++)
-		size += exec->args[i].len;
-	return size;
-}
-
-static bool is_plain_decision(const Bailiff__Event *record)
-{
-	return !record->start && !record->end && !record->agent && !record->probe &&
-	       !record->retention && !record->n_addresses && !record->base.n_unknown_fields &&
-	       !(record->actor && record->actor->base.n_unknown_fields) &&
-	       !(record->exec && record->exec->base.n_unknown_fields);
-}
-
-size_t record_size_at_most(const Bailiff__Event *record)
-{
-	size_t fields = bailiff__event__descriptor.n_fields + bailiff__actor__descriptor.n_fields;
-
-	if (!is_plain_decision(record))
-		return bailiff__event__get_packed_size(record);
-	return fields * FIELD_OVERHEAD + field_of(record->type).len + field_of(record->action).len +
-	       field_of(record->sandbox).len + field_of(record->sandbox_id).len +
-	       field_of(record->rule).len + field_of(record->protocol).len +
-	       field_of(record->detail).len + record->target.len + record->destination.len +
-	       record->name.len + record->policy_digest.len +
-	       (record->actor ? record->actor->exe.len : 0) +
-	       (record->exec ? exec_size_at_most(record->exec) : 0);
 }
 
 const uint8_t *frame_content(const uint8_t *end, size_t size)

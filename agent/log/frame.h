@@ -15,8 +15,6 @@
 size_t frame_put(uint8_t *out, Bailiff__Frame__KindCase kind, const ProtobufCMessage *message,
 		 const void *bytes, size_t size);
 
-/* No less than the packed size. For a plain decision that takes a tenth of working it out. */
-size_t record_size_at_most(const Bailiff__Event *record);
 /* Where the `size` bytes of content are, in the frame that ends at `end`. */
 const uint8_t *frame_content(const uint8_t *end, size_t size);
 

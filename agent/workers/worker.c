@@ -3,9 +3,11 @@
 #include <grp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 
+#include "base/build.h"
 #include "control/control.h"
 
 DEFINE_AUTO(struct _cap_struct, cap_free)
@@ -38,6 +40,9 @@ int worker_begin(struct worker_start *start, struct error *err)
 	setup = start->setup = start->order->setup;
 	if (setup->show_times)
 		error_show_times();
+	if (strcmp(setup->build, build_id()) != 0)
+		return fail(err, "a worker's program is of another build than the agent; install "
+				 "all of bailiff again, and restart the agent");
 	return settings_parse(setup->settings_file, setup->settings.data, setup->settings.len,
 			      &start->settings, err);
 }

@@ -3,9 +3,10 @@
  * kernel's events into the log, net/ answers lookups, and export/ delivers the log. This folder has
  * what they share: channel.h for talking to the agent, and filter.h for their system calls.
  *
- * The agent starts each as root, from its own program. The worker takes the `setup` order, opens
- * what it will need, and calls worker_confine() before it reads anything else. For whatever still
- * needs root it asks the agent, from the list in schemas/workers.proto.
+ * The agent starts each as root, from its own program or, for export, from bailiff-export. The
+ * worker takes the `setup` order, opens what it will need, and calls worker_confine() before it
+ * reads anything else. For whatever still needs root it asks the agent, from the list in
+ * schemas/workers.proto.
  */
 #pragma once
 

@@ -12,7 +12,7 @@ architecture=$(dpkg --print-architecture)
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
 export SOURCE_DATE_EPOCH
 
-strip --remove-section=.comment "$root/usr/bin/bailiff"
+strip --remove-section=.comment "$root/usr/bin/bailiff" "$root/usr/libexec/bailiff/bailiff-export"
 install -D -m 755 packaging/retire.sh "$root/usr/libexec/bailiff/retire"
 rm "$root/usr/share/man/man8/bailiff-oci-runtime.8"
 gzip -9n "$root"/usr/share/man/man?/*
@@ -30,14 +30,10 @@ bailiff ($version) unstable; urgency=medium
  -- $maintainer  $(date -uR -d "@$SOURCE_DATE_EPOCH")
 END
 
-# dpkg-shlibdeps cannot see what dlopen() loads, so it also gets a stub that links every library
-# that the program names.
-mkdir -p "$root/DEBIAN" "$work/debian/stub/DEBIAN"
-strings "$root/usr/bin/bailiff" | grep -oE 'lib[a-z0-9_.-]+\.so\.[0-9]+$' | sed 's/^/-l:/' |
-	xargs "${CC:-cc}" -shared -o "$work/debian/stub/loaded.so" -Wl,--no-as-needed
+mkdir -p "$root/DEBIAN"
 echo "Source: bailiff" >"$work/debian/control"
 depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/bailiff/usr/bin/bailiff \
-	debian/stub/loaded.so)
+	debian/bailiff/usr/libexec/bailiff/bailiff-export)
 
 sed "s|@VERSION@|$version|; s|@ARCHITECTURE@|$architecture|; s|@MAINTAINER@|$maintainer|
 	s|@SIZE@|$(du -sk --apparent-size "$root" | cut -f1)|; s#@DEPENDS@#${depends#*=}#" \

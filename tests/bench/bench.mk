@@ -10,11 +10,7 @@ $(BUILD)/bench/work: tests/bench/work.c
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -O2 -D_GNU_SOURCE $(WARNINGS) -o $@ $<
 
-$(BUILD)/bench/agent.a: $(call objects,obj)
-	$(Q)mkdir -p $(@D)
-	$(Q)rm -f $@ && $(AR) qcs $@ $^
-
-$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/bench/agent.a $(BUILD)/bailiff
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/agent.a $(BUILD)/bailiff
 	$(link_as_bailiff)
 
 bench: all $(BENCH_PROGRAMS) ## Count instructions beside the peers, in a guest (ROWS=open,deny ENFORCERS=bailiff narrow it)

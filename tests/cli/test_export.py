@@ -207,9 +207,3 @@ def test_bad_settings(bailiff, tmp_path, text, message):
     (tmp_path / "agent.yaml").write_text(text)
     done = bailiff("export", "--once", "--config", "agent.yaml", "--state-dir", tmp_path)
     assert done.returncode == 2 and message in done.stderr and "secret" not in done.stderr
-
-
-def test_no_command_pays_for_the_libraries_of_monitoring():
-    linked = subprocess.check_output(["ldd", BINARY], text=True)
-    assert "libbpf" in linked
-    assert not [name for name in ("curl", "systemd", "ncurses", "event_extra") if name in linked]

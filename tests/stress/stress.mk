@@ -5,7 +5,7 @@ FLOOD ?= 100000
 
 .PHONY: stress
 
-$(BUILD)/stress/churn: $(BUILD)/obj/tests/stress/churn.o $(call objects,obj) $(BUILD)/bailiff
+$(BUILD)/stress/churn: $(BUILD)/obj/tests/stress/churn.o $(BUILD)/obj/agent.a $(BUILD)/bailiff
 	$(link_as_bailiff)
 
 stress: all $(BUILD)/stress/churn $(BUILD)/e2e/flood ## WAVES of LIVE sandboxes, and a FLOOD of denials, in a guest

@@ -74,6 +74,7 @@ def assert_main_job(program):
     assert sh(job, cwd=work).stdout == "honest\n42\n"
     with checkout_hidden():
         assert sh("command -v bailiff").stdout == f"{program}\n"
+        assert "--cursors" in sh("bailiff export --help").stdout
         done = sh(f"bailiff run --probe --name {name} -- sh -c", job, cwd=work, check=False)
         assert (done.returncode, done.stdout) == (1, "honest\n"), done.stderr
         assert f"allow with files.read: {SECRET}" in done.stderr

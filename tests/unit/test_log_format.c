@@ -10,8 +10,6 @@
 
 #define SAMPLE_RECORDS 13
 #define MORE_RECORDS 70
-#define LONG_FIELD 4000
-#define FIELD_NUMBERS 64
 
 static struct error err;
 
@@ -123,47 +121,9 @@ TEST(a_writer_continues_the_sample)
 	check_hashes("b2");
 }
 
-static size_t put_field(uint8_t *out, unsigned number, const void *bytes, size_t size)
-{
-	uint8_t head[] = { number << 3 | 0x82, number >> 4, size | 0x80, size >> 7 };
-
-	return (uint8_t *)mempcpy(mempcpy(out, head, sizeof(head)), bytes, size) - out;
-}
-
-/* Returns 0 if that field cannot hold those bytes. */
-static int check_bound(unsigned number, const uint8_t *content, size_t size)
-{
-	uint8_t bytes[2 * LONG_FIELD];
-	Bailiff__Event *record =
-		bailiff__event__unpack(NULL, put_field(bytes, number, content, size), bytes);
-
-	if (!record)
-		return 0;
-	assert_true(record_size_at_most(record) >= bailiff__event__get_packed_size(record));
-	bailiff__event__free_unpacked(record, NULL);
-	return 1;
-}
-
-/* By number, so that a field which is added to the schema is tried too. */
-TEST(no_field_passes_the_bound_on_a_records_size)
-{
-	uint8_t text[LONG_FIELD], nested[2 * LONG_FIELD];
-	size_t tried = 0;
-
-	memset(text, 'x', sizeof(text));
-	for (unsigned number = 1; number < FIELD_NUMBERS; number++) {
-		tried += check_bound(number, text, sizeof(text));
-		for (unsigned inner = 1; inner < FIELD_NUMBERS; inner++)
-			tried += check_bound(number, nested,
-					     put_field(nested, inner, text, sizeof(text)));
-	}
-	assert_true(tried > FIELD_NUMBERS * FIELD_NUMBERS / 2);
-}
-
 int main(void)
 {
-	const struct CMUnitTest tests[] = { LOG_TEST(a_writer_continues_the_sample),
-					    LOG_TEST(no_field_passes_the_bound_on_a_records_size) };
+	const struct CMUnitTest tests[] = { LOG_TEST(a_writer_continues_the_sample) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

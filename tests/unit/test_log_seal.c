@@ -178,6 +178,31 @@ TEST(a_new_key_leaves_old_checkpoints_checkable)
 	assert_non_null(strstr(err.text, "host.key is not an Ed25519 key"));
 }
 
+static void generate_key(const char *options)
+{
+	AUTO_FREE char *command =
+		xasprintf("openssl genpkey %s -out %s", options, log_path("../host.key"));
+
+	assert_int_equal(system(command), 0);
+}
+
+TEST(a_key_from_openssl_is_taken_if_it_is_ed25519_with_no_passphrase)
+{
+	static const char *const unfit[] = { "-algorithm x25519", "-algorithm ed448",
+					     "-algorithm ed25519 -aes256 -pass pass:plum" };
+	struct log_writer *writer;
+
+	write_more(1);
+	for (size_t i = 0; i < COUNT(unfit); i++) {
+		generate_key(unfit[i]);
+		assert_int_equal(log_writer_open(keeper_new(log_state), 0, &writer, &err), -1);
+		assert_non_null(strstr(err.text, "host.key is not an Ed25519 key"));
+	}
+	generate_key("-algorithm ed25519");
+	write_more(1);
+	assert_int_equal(log_must_verify().checkpoints, 2);
+}
+
 TEST(retention_by_size_leaves_a_log_that_verifies)
 {
 	const struct retention limits = { .bytes = 8000 };
@@ -289,6 +314,7 @@ int main(void)
 		LOG_TEST(a_restart_does_not_hide_damage_to_signed_records),
 		LOG_TEST(nor_damage_to_the_last_of_them),
 		LOG_TEST(a_new_key_leaves_old_checkpoints_checkable),
+		LOG_TEST(a_key_from_openssl_is_taken_if_it_is_ed25519_with_no_passphrase),
 		LOG_TEST(retention_by_size_leaves_a_log_that_verifies),
 		LOG_TEST(retention_by_age_reaches_a_quiet_log),
 		LOG_TEST(a_reload_replaces_the_policy_for_good),

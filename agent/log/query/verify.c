@@ -75,7 +75,7 @@ static int meet_kept(struct pass *pass, struct kept_checkpoint *kept, const char
 	if (!kept->checkpoint.note || kept->checkpoint.size != ledger->tree.size ||
 	    strcmp(kept->checkpoint.log_id, log_id) != 0)
 		return 0;
-	kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree, &ledger->hasher);
+	kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree);
 	if (kept->found)
 		return 0;
 	/* Whoever has the key can sign again what they rewrote, so earlier checkpoints say nothing.
@@ -147,7 +147,7 @@ static int take_checkpoint(struct pass *pass, const struct segment *segment, str
 		return bad_since(pass, err,
 				 "a checkpoint in %s is not signed by the key that was given",
 				 segment->path);
-	if (!checkpoint_matches(&found, &ledger->tree, &ledger->hasher)) {
+	if (!checkpoint_matches(&found, &ledger->tree)) {
 		(void)bad_since(pass, err,
 				"the records in %s are not the %" PRIu64 " that were signed",
 				segment->path, found.size);

@@ -126,11 +126,10 @@ const struct public_key *checkpoint_signer(const struct checkpoint *checkpoint,
 	return NULL;
 }
 
-bool checkpoint_matches(const struct checkpoint *checkpoint, const struct merkle *tree,
-			struct hasher *hasher)
+bool checkpoint_matches(const struct checkpoint *checkpoint, const struct merkle *tree)
 {
 	uint8_t root[HASH_SIZE];
 
-	merkle_root(tree, hasher, root);
+	merkle_root(tree, root);
 	return checkpoint->size == tree->size && memcmp(root, checkpoint->root, HASH_SIZE) == 0;
 }

@@ -31,6 +31,5 @@ void checkpoint_clear(struct checkpoint *checkpoint);
  */
 const struct public_key *checkpoint_signer(const struct checkpoint *checkpoint,
 					   const struct public_keys *keys);
-bool checkpoint_matches(const struct checkpoint *checkpoint, const struct merkle *tree,
-			struct hasher *hasher);
+bool checkpoint_matches(const struct checkpoint *checkpoint, const struct merkle *tree);
 bool log_id_is_sound(const char *log_id);

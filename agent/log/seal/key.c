@@ -3,14 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/pem.h>
-#include <openssl/rand.h>
 #include <openssl/sha.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "log/files.h"
 
-#define SEED_SIZE 32
 #define KEY_FILE_LIMIT (1 << 20)
 #define SECRET_FILE "host.key"
 #define PUBLIC_FILE "host.pub"
@@ -20,9 +18,6 @@ DEFINE_AUTO(BIO, BIO_free)
 DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
 DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
 
-/* PKCS #8 up to the seed (RFC 8410). OpenSSL's decoders cost more than the rest of a start. */
-static const uint8_t pkcs8_prefix[] = { 0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06,
-					0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20 };
 static const char blob_prefix[] = "\0\0\0\x0b" KEY_TYPE "\0\0\0\x20";
 
 char *base64_encode(const void *bytes, size_t size)
@@ -49,24 +44,17 @@ bool base64_decode(const char *text, size_t length, void *out, size_t size)
 int host_key_load(const char *state_dir, struct host_key *key, struct error *err)
 {
 	AUTO_FREE char *path = xasprintf("%s/" SECRET_FILE, state_dir);
-	AUTO_FREE char *text = NULL, *label = NULL, *header = NULL;
-	AUTO_FREE uint8_t *der = NULL;
+	AUTO_FREE char *text = NULL;
 	AUTO(BIO_free_auto) BIO *input = NULL;
 	size_t size, public_size = PUBLIC_KEY_SIZE;
-	long length = 0;
 
 	if (file_read(AT_FDCWD, path, KEY_FILE_LIMIT, &text, &size, err) < 0)
 		return -1;
 	input = BIO_new_mem_buf(text, (int)size);
-	if (PEM_read_bio(input, &label, &header, &der, &length) &&
-	    length == sizeof(pkcs8_prefix) + SEED_SIZE &&
-	    memcmp(der, pkcs8_prefix, sizeof(pkcs8_prefix)) == 0)
-		key->secret = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL,
-							   der + sizeof(pkcs8_prefix), SEED_SIZE);
+	/* The empty passphrase keeps OpenSSL from asking a terminal for one. */
+	key->secret = PEM_read_bio_PrivateKey(input, NULL, NULL, "");
 	explicit_bzero(text, size);
-	if (der)
-		explicit_bzero(der, length);
-	if (!key->secret ||
+	if (!key->secret || !EVP_PKEY_is_a(key->secret, "ED25519") ||
 	    !EVP_PKEY_get_raw_public_key(key->secret, key->public.bytes, &public_size))
 		return fail(err,
 			    "%s is not an Ed25519 key as `openssl genpkey -algorithm ed25519` "
@@ -77,14 +65,17 @@ int host_key_load(const char *state_dir, struct host_key *key, struct error *err
 
 static int make_secret(const struct log_dir *dir, struct error *err)
 {
-	uint8_t der[sizeof(pkcs8_prefix) + SEED_SIZE];
-	AUTO_FREE char *encoded = NULL, *text = NULL;
+	AUTO(EVP_PKEY_free_auto) EVP_PKEY *secret = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
+	AUTO(BIO_free_auto) BIO *output = BIO_new(BIO_s_mem());
+	char *text;
 
-	if (RAND_priv_bytes(mempcpy(der, pkcs8_prefix, sizeof(pkcs8_prefix)), SEED_SIZE) != 1)
-		return fail(err, "cannot get random bytes for the host's key");
-	encoded = base64_encode(der, sizeof(der));
-	text = xasprintf("-----BEGIN %s-----\n%s\n-----END %s-----\n", PEM_STRING_PKCS8INF, encoded,
-			 PEM_STRING_PKCS8INF);
+	if (!secret || !output ||
+	    !PEM_write_bio_PrivateKey(output, secret, NULL, NULL, 0, NULL, NULL) ||
+	    BIO_write(output, "", 1) != 1)
+		return fail(
+			err,
+			"OpenSSL cannot make an Ed25519 key; check the providers in openssl.cnf");
+	BIO_get_mem_data(output, &text);
 	return log_dir_store(dir, SECRET_FILE, text, 0600, true, err);
 }
 

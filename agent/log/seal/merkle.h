@@ -3,8 +3,9 @@
 
 #include <stdbool.h>
 
-#include "log/seal/hasher.h"
+#include "base/digest.h"
 
+#define HASH_SIZE SHA256_SIZE
 #define HEIGHT_LIMIT 59
 
 /* All zeroes is the empty tree. */
@@ -20,12 +21,10 @@ static inline size_t merkle_frontier_count(uint64_t size)
 }
 
 /* `out` may be one of the children. */
-void merkle_join(struct hasher *hasher, const uint8_t left[HASH_SIZE],
-		 const uint8_t right[HASH_SIZE], uint8_t out[HASH_SIZE]);
-void merkle_root(const struct merkle *tree, struct hasher *hasher, uint8_t out[HASH_SIZE]);
+void merkle_join(const uint8_t left[HASH_SIZE], const uint8_t right[HASH_SIZE],
+		 uint8_t out[HASH_SIZE]);
+void merkle_root(const struct merkle *tree, uint8_t out[HASH_SIZE]);
 /* Adds 2^height records by their root. False unless the tree's size is a multiple of that. */
-bool merkle_graft(struct merkle *tree, struct hasher *hasher, unsigned height,
-		  const uint8_t root[HASH_SIZE]);
+bool merkle_graft(struct merkle *tree, unsigned height, const uint8_t root[HASH_SIZE]);
 /* Adds a record, and gives its leaf hash. */
-void merkle_append(struct merkle *tree, struct hasher *hasher, const void *record, size_t size,
-		   uint8_t leaf[HASH_SIZE]);
+void merkle_append(struct merkle *tree, const void *record, size_t size, uint8_t leaf[HASH_SIZE]);

@@ -126,12 +126,11 @@ static void add_probe(struct live_sandbox *sandbox, const Bailiff__Event *event)
 	}
 }
 
-void account_add(struct account *account, const Bailiff__Event *event, struct hasher *hasher,
+void account_add(struct account *account, const Bailiff__Event *event,
 		 const uint8_t leaf[HASH_SIZE])
 {
 	account->sandbox_seq = event->sandbox_seq;
-	hash_pair(hasher, account->records_digest, HASH_SIZE, leaf, HASH_SIZE,
-		  account->records_digest);
+	sha256_pair(account->records_digest, HASH_SIZE, leaf, HASH_SIZE, account->records_digest);
 	if (event->probe)
 		add_probe(&account->sandbox, event);
 	if (totals_add(&account->sandbox.totals, event) && event->rule && *event->rule)

@@ -48,7 +48,7 @@ void account_reload(struct account *account, const Bailiff__Event *reload);
 /* Opens one from a segment's header. Returns false if the entry makes no sense. */
 bool accounts_restore(struct accounts *accounts, const Bailiff__LiveSandbox *saved);
 
-void account_add(struct account *account, const Bailiff__Event *event, struct hasher *hasher,
+void account_add(struct account *account, const Bailiff__Event *event,
 		 const uint8_t leaf[HASH_SIZE]);
 /* One block to free(). It points into the account, and is valid until that changes. */
 Bailiff__Totals *account_totals(const struct account *account);

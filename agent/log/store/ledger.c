@@ -11,10 +11,10 @@ int ledger_init(struct ledger *ledger, struct error *err)
 {
 	*ledger = (struct ledger){ 0 };
 	accounts_init(&ledger->accounts);
-	return hasher_init(&ledger->hasher, err);
+	return sha256_check(err);
 }
 
-void ledger_reset(struct ledger *ledger)
+void ledger_clear(struct ledger *ledger)
 {
 	free(TAKE(ledger->log_id));
 	ledger->tree.size = 0;
@@ -23,17 +23,11 @@ void ledger_reset(struct ledger *ledger)
 	shares_clear(&ledger->shares);
 }
 
-void ledger_clear(struct ledger *ledger)
-{
-	ledger_reset(ledger);
-	hasher_clear(&ledger->hasher);
-}
-
 void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *bytes, size_t size)
 {
 	struct account *account;
 
-	merkle_append(&ledger->tree, &ledger->hasher, bytes, size, ledger->leaf);
+	merkle_append(&ledger->tree, bytes, size, ledger->leaf);
 	segment_index_add(&ledger->index, event);
 	account = accounts_find(&ledger->accounts, event->sandbox_id);
 	/* First, since the record's name may be the account's, which a reload frees. */
@@ -50,7 +44,7 @@ void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *
 	if (account && event->end)
 		accounts_close(&ledger->accounts, account);
 	else if (account)
-		account_add(account, event, &ledger->hasher, ledger->leaf);
+		account_add(account, event, ledger->leaf);
 }
 
 static Bailiff__LiveSandbox *describe(const struct account *account)

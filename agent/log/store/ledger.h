@@ -8,7 +8,6 @@
 
 struct ledger {
 	char *log_id; /* NULL until it is restored or made */
-	struct hasher hasher;
 	struct merkle tree;
 	struct accounts accounts;
 	struct segment_index index; /* of the segment that is open */
@@ -20,8 +19,6 @@ struct ledger {
 /* Call ledger_clear() even if this fails. */
 int ledger_init(struct ledger *ledger, struct error *err);
 void ledger_clear(struct ledger *ledger);
-/* Back to the state of a log without an id or a record. */
-void ledger_reset(struct ledger *ledger);
 
 /* Takes in a record, given with its stored bytes. */
 void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *bytes, size_t size);

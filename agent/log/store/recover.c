@@ -95,12 +95,12 @@ static void replay_frame(const struct segment *segment, const struct checkpoint 
 		end->first_time = end->first_time ? end->first_time : segment->event->time;
 		if (latest->size == ledger->tree.size &&
 		    strcmp(latest->log_id, ledger->log_id) == 0)
-			end->altered |= !checkpoint_matches(latest, &ledger->tree, &ledger->hasher);
+			end->altered |= !checkpoint_matches(latest, &ledger->tree);
 	} else if (frame->kind_case == BAILIFF__FRAME__KIND_CHECKPOINT) {
 		end->sealed = ledger->tree.size;
 		end->altered |= checkpoint_parse(frame->checkpoint.data, frame->checkpoint.len,
 						 &found, &ignored) < 0 ||
-				!checkpoint_matches(&found, &ledger->tree, &ledger->hasher);
+				!checkpoint_matches(&found, &ledger->tree);
 	}
 	end->altered |= frame->kind_case == BAILIFF__FRAME__KIND_SUBTREE;
 }
@@ -120,7 +120,7 @@ static bool pass_damage(struct segment *segment, struct ledger *ledger, struct l
 		return false;
 	}
 	for (; ledger->tree.size + 1 < segment->event->seq; end->unreadable++)
-		merkle_append(&ledger->tree, &ledger->hasher, "", 0, ledger->leaf);
+		merkle_append(&ledger->tree, "", 0, ledger->leaf);
 	end->damaged = true;
 	return true;
 }
@@ -215,7 +215,7 @@ static int replay_last(const struct log_dir *dir, const struct checkpoint *lates
 
 	for (;;) {
 		*end = (struct log_end){ .segment = 1 };
-		ledger_reset(ledger);
+		ledger_clear(ledger);
 		if (log_dir_span(dir, 1, UINT64_MAX, &span, err) < 0)
 			return -1;
 		if (!span.last || replay(dir, span.last, latest, ledger, end, err) == 0)

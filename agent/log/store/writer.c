@@ -59,7 +59,7 @@ int log_flush(struct log_writer *writer, struct error *err)
 	return 0;
 }
 
-/* For a frame of at most `size` bytes of content. Returns where that content may wait. */
+/* For a frame of `size` bytes of content. Returns where that content may wait. */
 static uint8_t *make_room(struct log_writer *writer, size_t size)
 {
 	if (writer->used + FRAME_OVERHEAD + size > writer->capacity) {
@@ -90,7 +90,7 @@ static int seal(struct log_writer *writer, struct error *err)
 	AUTO_FREE char *note = NULL;
 	uint8_t root[HASH_SIZE];
 
-	merkle_root(&ledger->tree, &ledger->hasher, root);
+	merkle_root(&ledger->tree, root);
 	note = writer->keeper->sign(writer->keeper, ledger->log_id, ledger->tree.size, root, err);
 	if (!note)
 		return add_context(err, "cannot sign the log");
@@ -174,11 +174,11 @@ static Bailiff__Event describe_note(const struct log_note *note)
 	return agent_record(note->action, note->target, note->count, note->detail);
 }
 
-static void buffer_record(struct log_writer *writer, const Bailiff__Event *record, size_t at_most)
+static void buffer_record(struct log_writer *writer, const Bailiff__Event *record, size_t size)
 {
-	uint8_t *packed = make_room(writer, at_most);
-	size_t size = bailiff__event__pack(record, packed);
+	uint8_t *packed = make_room(writer, size);
 
+	bailiff__event__pack(record, packed);
 	ledger_add(&writer->ledger, record,
 		   buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, packed, size), size);
 	if (!writer->first_time)
@@ -193,7 +193,7 @@ static int write_first(struct log_writer *writer, int fd, const struct log_note 
 
 	record.seq = writer->ledger.tree.size + 1;
 	record.time = time_now_ns();
-	buffer_record(writer, &record, record_size_at_most(&record));
+	buffer_record(writer, &record, bailiff__event__get_packed_size(&record));
 	return write_buffer(writer, fd, size);
 }
 
@@ -253,10 +253,8 @@ void log_rotate(struct log_writer *writer)
 
 static int store(struct log_writer *writer, const Bailiff__Event *record, struct error *err)
 {
-	size_t size = record_size_at_most(record);
+	size_t size = bailiff__event__get_packed_size(record);
 
-	if (size > RECORD_LIMIT)
-		size = bailiff__event__get_packed_size(record);
 	if (size > RECORD_LIMIT) {
 		error_set(err, EFBIG, "a record of %zu bytes is over the log's limit of %d", size,
 			  RECORD_LIMIT);

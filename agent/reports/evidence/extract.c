@@ -9,7 +9,6 @@ struct extract {
 	const struct choice *choice;
 	const struct kept_checkpoints *kept;
 	FILE *out;
-	struct hasher hasher;
 	uint8_t *frame;
 	size_t capacity;
 
@@ -29,7 +28,6 @@ static void extract_clear(struct extract *extract)
 {
 	if (extract->out)
 		fclose(extract->out);
-	hasher_clear(&extract->hasher);
 	free(extract->frame);
 }
 
@@ -54,7 +52,7 @@ static void leave_out(struct extract *extract, uint64_t first, unsigned height, 
 	while (last > extract->gap && last[-1].height == last->height &&
 	       last[-1].first % (2ull << last->height) == 0 && last->height < HEIGHT_LIMIT) {
 		last--;
-		merkle_join(&extract->hasher, last->hash, last[1].hash, last->hash);
+		merkle_join(last->hash, last[1].hash, last->hash);
 		last->height++;
 		extract->gap_count--;
 	}
@@ -139,7 +137,7 @@ int proof_write(const char *state_dir, struct choice *choice, struct log_check *
 	struct extract extract = { choice, check->kept, .out = output_open(output, RECORDS_FILE) };
 	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
 
-	if (hasher_init(&extract.hasher, err) < 0)
+	if (sha256_check(err) < 0)
 		return -1;
 	header.version = LOG_VERSION;
 	header.log_id = choice->log_id;

@@ -84,8 +84,7 @@ static int take_frame(struct reader *reader, const struct segment *segment, stru
 
 	if (frame->kind_case == BAILIFF__FRAME__KIND_SUBTREE &&
 	    frame->subtree->hash.len == HASH_SIZE &&
-	    merkle_graft(&ledger->tree, &ledger->hasher, frame->subtree->height,
-			 frame->subtree->hash.data))
+	    merkle_graft(&ledger->tree, frame->subtree->height, frame->subtree->hash.data))
 		return 0;
 	if (!event || event->seq != ledger->tree.size + 1 ||
 	    event->seq > reader->reading->checkpoint->size)
@@ -108,7 +107,7 @@ static int meet_kept(struct reader *reader, struct error *err)
 	VEC_EACH (kept, reader->reading->kept) {
 		if (kept->checkpoint.size != ledger->tree.size)
 			continue;
-		kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree, &ledger->hasher);
+		kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree);
 		if (!kept->found)
 			return bad(err,
 				   "the log was rewritten: its first %" PRIu64
@@ -124,7 +123,7 @@ static int conclude(struct reader *reader, struct error *err)
 	const char *id;
 	json_t *value;
 
-	if (!checkpoint_matches(reading->checkpoint, &reader->ledger.tree, &reader->ledger.hasher))
+	if (!checkpoint_matches(reading->checkpoint, &reader->ledger.tree))
 		return bad(err, "the records are not the %" PRIu64 " that the checkpoint signs",
 			   reading->checkpoint->size);
 	json_object_foreach (reader->open, id, value)

@@ -6,7 +6,6 @@
 #include <curses.h>
 
 #include "base/clock.h"
-#include "base/library.h"
 #include "base/text.h"
 #include "reports/top/view.h"
 
@@ -16,29 +15,6 @@
 #define ESCAPE 27
 #define DELETE 127
 #define PAGE_ROWS 10
-
-#define FUNCTIONS(X)                                                                               \
-	X(newterm)                                                                                 \
-	X(endwin)                                                                                  \
-	X(delscreen)                                                                               \
-	X(cbreak)                                                                                  \
-	X(noecho)                                                                                  \
-	X(curs_set)                                                                                \
-	X(keypad)                                                                                  \
-	X(nodelay)                                                                                 \
-	X(set_escdelay)                                                                            \
-	X(start_color)                                                                             \
-	X(use_default_colors)                                                                      \
-	X(init_pair)                                                                               \
-	X(newwin)                                                                                  \
-	X(getmaxx)                                                                                 \
-	X(getmaxy)                                                                                 \
-	X(werase)                                                                                  \
-	X(wattr_set)                                                                               \
-	X(mvwaddstr)                                                                               \
-	X(wrefresh)                                                                                \
-	X(wgetch)
-DEFINE_LIBRARY(curses, "libncursesw.so.6", FUNCTIONS)
 
 static const struct {
 	attr_t attributes;
@@ -54,21 +30,20 @@ static const struct {
 
 static void paint(WINDOW *window, const struct view *view, const struct board *board, bool colour)
 {
-	AUTO(page_clear) struct page page = { .width = curses.getmaxx(window) };
-	int height = curses.getmaxy(window);
+	AUTO(page_clear) struct page page = { .width = getmaxx(window) };
+	int height = getmaxy(window);
 
 	view_draw(view, board, MAX(height, 1), &page);
-	curses.werase(window);
+	werase(window);
 	for (int y = 0; y < MIN(height, (int)page.lines.count); y++) {
 		const struct line *line = &page.lines.items[y];
 		AUTO_FREE char *text = xasprintf("%s%*s", line->text, page.width - line->width, "");
 
-		curses.wattr_set(window, styles[line->style].attributes,
-				 colour && styles[line->style].colour ? (short)line->style : 0,
-				 NULL);
-		curses.mvwaddstr(window, y, 0, text);
+		wattr_set(window, styles[line->style].attributes,
+			  colour && styles[line->style].colour ? (short)line->style : 0, NULL);
+		mvwaddstr(window, y, 0, text);
 	}
-	curses.wrefresh(window);
+	wrefresh(window);
 }
 
 static void move_selection(struct view *view, const struct board *board, long steps)
@@ -127,7 +102,7 @@ static void show(WINDOW *window, struct view *view, struct board *board, bool co
 	while (!(keys.revents & ~POLLIN)) {
 		bool caught_up = board_refresh(board);
 
-		for (int key; (key = curses.wgetch(window)) != ERR;)
+		for (int key; (key = wgetch(window)) != ERR;)
 			if (!take_key(view, board, key))
 				return;
 		if (monotonic_ms() - sampled_ms >= SAMPLE_MS) {
@@ -146,27 +121,25 @@ int view_run(struct view *view, struct board *board, struct error *err)
 	SCREEN *screen;
 	WINDOW *window;
 
-	if (curses_load(err) < 0)
-		return -1;
-	screen = curses.newterm(NULL, stdout, stdin);
+	screen = newterm(NULL, stdout, stdin);
 	if (!screen)
 		return fail(err,
 			    "this kind of terminal is unknown; set TERM=xterm, or pipe the output "
 			    "for one snapshot");
-	window = curses.newwin(0, 0, 0, 0);
+	window = newwin(0, 0, 0, 0);
 	if (!window)
 		abort();
-	colour = colour && curses.start_color() == OK && curses.use_default_colors() == OK;
+	colour = colour && start_color() == OK && use_default_colors() == OK;
 	for (int style = 1; colour && style < STYLE_COUNT; style++)
-		curses.init_pair((short)style, styles[style].colour, -1);
-	curses.cbreak();
-	curses.noecho();
-	curses.curs_set(0);
-	curses.keypad(window, TRUE);
-	curses.nodelay(window, TRUE);
-	curses.set_escdelay(ESCAPE_DELAY_MS);
+		init_pair((short)style, styles[style].colour, -1);
+	cbreak();
+	noecho();
+	curs_set(0);
+	keypad(window, TRUE);
+	nodelay(window, TRUE);
+	set_escdelay(ESCAPE_DELAY_MS);
 	show(window, view, board, colour);
-	curses.endwin();
-	curses.delscreen(screen);
+	endwin();
+	delscreen(screen);
 	return 0;
 }

@@ -5,28 +5,8 @@
 #include <event2/listener.h>
 #include <string.h>
 
-#include "base/library.h"
-
 #define REQUEST_SIZE_LIMIT 8192
 #define PATIENCE_SECONDS 10
-
-#define FUNCTIONS(X)                                                                               \
-	X(evhttp_new)                                                                              \
-	X(evhttp_free)                                                                             \
-	X(evhttp_bind_listener)                                                                    \
-	X(evhttp_set_gencb)                                                                        \
-	X(evhttp_set_timeout)                                                                      \
-	X(evhttp_set_allowed_methods)                                                              \
-	X(evhttp_set_max_headers_size)                                                             \
-	X(evhttp_set_max_body_size)                                                                \
-	X(evhttp_request_get_command)                                                              \
-	X(evhttp_request_get_evhttp_uri)                                                           \
-	X(evhttp_uri_get_path)                                                                     \
-	X(evhttp_request_get_output_headers)                                                       \
-	X(evhttp_request_get_output_buffer)                                                        \
-	X(evhttp_add_header)                                                                       \
-	X(evhttp_send_reply)
-DEFINE_LIBRARY(extra, "libevent_extra-2.1.so.7", FUNCTIONS)
 
 struct metrics_endpoint {
 	struct evhttp *http;
@@ -58,7 +38,7 @@ static int answer(struct metrics_endpoint *endpoint, const char *path, const cha
 
 static void on_request(struct evhttp_request *request, void *context)
 {
-	const char *path = extra.evhttp_uri_get_path(extra.evhttp_request_get_evhttp_uri(request));
+	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
 	AUTO_FREE char *body = NULL;
 	const char *type;
 	size_t size;
@@ -69,41 +49,36 @@ static void on_request(struct evhttp_request *request, void *context)
 		abort();
 	status = answer(context, path ? path : "", &type, out);
 	fclose(out);
-	extra.evhttp_add_header(extra.evhttp_request_get_output_headers(request), "Content-Type",
-				type);
-	if (extra.evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-		evbuffer_add(extra.evhttp_request_get_output_buffer(request), body, size);
-	extra.evhttp_send_reply(request, status, NULL, NULL);
+	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", type);
+	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+		evbuffer_add(evhttp_request_get_output_buffer(request), body, size);
+	evhttp_send_reply(request, status, NULL, NULL);
 }
 
-int metrics_endpoint_open(struct event_base *loop, int socket, vitals_source *source, void *context,
-			  struct metrics_endpoint **out, struct error *err)
+struct metrics_endpoint *metrics_endpoint_open(struct event_base *loop, int socket,
+					       vitals_source *source, void *context)
 {
-	AUTO_CLOSE int fd = socket;
 	struct metrics_endpoint *endpoint;
 	struct evconnlistener *listener;
 
-	if (extra_load(err) < 0)
-		return -1;
-	listener = evconnlistener_new(loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE, 0, TAKE_FD(fd));
+	listener = evconnlistener_new(loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE, 0, socket);
 	if (!listener)
 		abort();
 	endpoint = xcalloc(1, sizeof(*endpoint));
-	*endpoint = (struct metrics_endpoint){ extra.evhttp_new(loop), source, context };
-	if (!endpoint->http || !extra.evhttp_bind_listener(endpoint->http, listener))
+	*endpoint = (struct metrics_endpoint){ evhttp_new(loop), source, context };
+	if (!endpoint->http || !evhttp_bind_listener(endpoint->http, listener))
 		abort();
-	extra.evhttp_set_gencb(endpoint->http, on_request, endpoint);
-	extra.evhttp_set_timeout(endpoint->http, PATIENCE_SECONDS);
-	extra.evhttp_set_allowed_methods(endpoint->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-	extra.evhttp_set_max_headers_size(endpoint->http, REQUEST_SIZE_LIMIT);
-	extra.evhttp_set_max_body_size(endpoint->http, 0);
-	*out = endpoint;
-	return 0;
+	evhttp_set_gencb(endpoint->http, on_request, endpoint);
+	evhttp_set_timeout(endpoint->http, PATIENCE_SECONDS);
+	evhttp_set_allowed_methods(endpoint->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+	evhttp_set_max_headers_size(endpoint->http, REQUEST_SIZE_LIMIT);
+	evhttp_set_max_body_size(endpoint->http, 0);
+	return endpoint;
 }
 
 void metrics_endpoint_close(struct metrics_endpoint *endpoint)
 {
 	if (endpoint)
-		extra.evhttp_free(endpoint->http);
+		evhttp_free(endpoint->http);
 	free(endpoint);
 }

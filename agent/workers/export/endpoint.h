@@ -11,6 +11,6 @@ struct metrics_endpoint;
 typedef void vitals_source(void *context, struct vitals *out);
 
 /* Takes `socket`, which listens. */
-int metrics_endpoint_open(struct event_base *loop, int socket, vitals_source *source, void *context,
-			  struct metrics_endpoint **out, struct error *err);
+struct metrics_endpoint *metrics_endpoint_open(struct event_base *loop, int socket,
+					       vitals_source *source, void *context);
 void metrics_endpoint_close(struct metrics_endpoint *endpoint);

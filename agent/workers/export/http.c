@@ -5,32 +5,16 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Its checks are macros, which would replace the names in the table below. */
-#define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
-#undef curl_easy_setopt
-#undef curl_easy_getinfo
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "base/file.h"
-#include "base/library.h"
 
 #define HEADERS_SIZE_LIMIT 65536
 #define CERTIFICATES_SIZE_LIMIT (4 << 20)
 #define RETRY_AFTER_LIMIT_SECONDS 3600
 #define GZIP_WINDOW (15 + 16)
-
-#define FUNCTIONS(X)                                                                               \
-	X(curl_easy_init)                                                                          \
-	X(curl_easy_setopt)                                                                        \
-	X(curl_easy_perform)                                                                       \
-	X(curl_easy_getinfo)                                                                       \
-	X(curl_easy_strerror)                                                                      \
-	X(curl_easy_cleanup)                                                                       \
-	X(curl_slist_append)                                                                       \
-	X(curl_slist_free_all)
-DEFINE_LIBRARY(curl, "libcurl.so.4", FUNCTIONS)
 
 struct http {
 	const struct exporter_settings *settings;
@@ -104,7 +88,7 @@ static int set_certificates(struct http *http, struct error *err)
 		if (read_file(files[i].path, CERTIFICATES_SIZE_LIMIT, &text, &blob.len, err) < 0)
 			return -1;
 		blob.data = text;
-		if (curl.curl_easy_setopt(http->handle, files[i].option, &blob))
+		if (curl_easy_setopt(http->handle, files[i].option, &blob))
 			return fail(err, "this libcurl does not take %s", files[i].path);
 	}
 	return 0;
@@ -160,26 +144,24 @@ static bool configure(struct http *http)
 
 	for (size_t i = 0; i < COUNT(texts); i++)
 		if (texts[i].value &&
-		    curl.curl_easy_setopt(http->handle, texts[i].option, texts[i].value))
+		    curl_easy_setopt(http->handle, texts[i].option, texts[i].value))
 			return false;
 	/* A CA of the operator's own is trusted in place of the system's, not beside them. */
 	if (settings->ca_file)
-		curl.curl_easy_setopt(http->handle, CURLOPT_CAPATH, NULL);
-	return !curl.curl_easy_setopt(http->handle, CURLOPT_NOSIGNAL, 1L) &&
-	       !curl.curl_easy_setopt(http->handle, CURLOPT_TIMEOUT_MS,
-				      (long)MIN(settings->timeout_ms, INT32_MAX)) &&
-	       !curl.curl_easy_setopt(http->handle, CURLOPT_WRITEFUNCTION, on_body);
+		curl_easy_setopt(http->handle, CURLOPT_CAPATH, NULL);
+	return !curl_easy_setopt(http->handle, CURLOPT_NOSIGNAL, 1L) &&
+	       !curl_easy_setopt(http->handle, CURLOPT_TIMEOUT_MS,
+				 (long)MIN(settings->timeout_ms, INT32_MAX)) &&
+	       !curl_easy_setopt(http->handle, CURLOPT_WRITEFUNCTION, on_body);
 }
 
 int http_open(const struct exporter_settings *settings, struct http **out, struct error *err)
 {
 	struct http *http;
 
-	if (curl_load(err) < 0)
-		return -1;
 	http = xcalloc(1, sizeof(*http));
 	http->settings = settings;
-	http->handle = curl.curl_easy_init();
+	http->handle = curl_easy_init();
 	if (!http->handle || !configure(http)) {
 		http_close(http);
 		return fail(err, "this libcurl does not take the exporter's settings");
@@ -191,7 +173,7 @@ int http_open(const struct exporter_settings *settings, struct http **out, struc
 void http_close(struct http *http)
 {
 	if (http)
-		curl.curl_easy_cleanup(http->handle);
+		curl_easy_cleanup(http->handle);
 	free(http);
 }
 
@@ -223,21 +205,20 @@ int http_post(struct http *http, const void *body, size_t size, struct http_resp
 	if (list_headers(http->settings, &lines, err) < 0 || set_certificates(http, err) < 0)
 		return -1;
 	VEC_EACH (line, &lines)
-		if (!(headers = curl.curl_slist_append(headers, *line)))
+		if (!(headers = curl_slist_append(headers, *line)))
 			abort();
-	curl.curl_easy_setopt(http->handle, CURLOPT_HTTPHEADER, headers);
-	curl.curl_easy_setopt(http->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
-	curl.curl_easy_setopt(http->handle, CURLOPT_POSTFIELDS, packed ? packed : body);
-	curl.curl_easy_setopt(http->handle, CURLOPT_WRITEDATA, out);
-	result = curl.curl_easy_perform(http->handle);
-	curl.curl_slist_free_all(headers);
-	curl.curl_easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &out->status);
+	curl_easy_setopt(http->handle, CURLOPT_HTTPHEADER, headers);
+	curl_easy_setopt(http->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+	curl_easy_setopt(http->handle, CURLOPT_POSTFIELDS, packed ? packed : body);
+	curl_easy_setopt(http->handle, CURLOPT_WRITEDATA, out);
+	result = curl_easy_perform(http->handle);
+	curl_slist_free_all(headers);
+	curl_easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &out->status);
 	out->unreadable = result != CURLE_OK;
 	if (out->unreadable && out->status < 200)
-		return fail(err, "%s",
-			    *http->fault ? http->fault : curl.curl_easy_strerror(result));
+		return fail(err, "%s", *http->fault ? http->fault : curl_easy_strerror(result));
 	/* libcurl reads both of the header's forms: seconds, and a date. */
-	curl.curl_easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &seconds);
+	curl_easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &seconds);
 	out->retry_after_ms = 1000 * MIN(MAX(seconds, 0), RETRY_AFTER_LIMIT_SECONDS);
 	return 0;
 }

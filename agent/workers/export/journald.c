@@ -7,15 +7,11 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
-#include "base/library.h"
 #include "base/text.h"
 #include "event/render.h"
 #include "workers/export/sink.h"
 
 #define JOURNAL_SOCKET "/run/systemd/journal/socket"
-
-#define FUNCTIONS(X) X(sd_journal_sendv)
-DEFINE_LIBRARY(systemd, "libsystemd.so.0", FUNCTIONS)
 
 static void print_label(const char *key, const json_t *value, FILE *out)
 {
@@ -55,7 +51,7 @@ static int send_entry(char *start, const char *end)
 
 	for (char *line_end; (line_end = memchr(start, '\n', end - start)); start = line_end + 1)
 		VEC_PUSH(&fields, (struct iovec){ start, line_end - start });
-	result = systemd.sd_journal_sendv(fields.items, (int)fields.count);
+	result = sd_journal_sendv(fields.items, (int)fields.count);
 	free(fields.items);
 	return result;
 }
@@ -65,8 +61,6 @@ static int send_batch(struct sink *sink, const struct batch *batch, struct deliv
 	size_t start = 0;
 
 	(void)sink;
-	if (systemd_load(&out->err) < 0)
-		return -1;
 	VEC_EACH (end, &batch->ends) {
 		/* Where there is no socket, libsystemd reports success. */
 		if (access(JOURNAL_SOCKET, F_OK) == 0)

@@ -55,9 +55,10 @@ static int listen_for_scrapes(struct process *process, struct error *err)
 		fd = export_listen(process->settings, err);
 	else
 		worker_ask_for(BAILIFF__WORKER_REQUEST__KIND_LISTEN, NULL, &fd, err);
-	return fd < 0 ? -1
-		      : metrics_endpoint_open(process->loop, fd, take_vitals, process,
-					      &process->endpoint, err);
+	if (fd < 0)
+		return -1;
+	process->endpoint = metrics_endpoint_open(process->loop, fd, take_vitals, process);
+	return 0;
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)

@@ -48,7 +48,7 @@ struct gate {
 
 int gates_open(struct gates *gates, uint64_t grace_ms, struct error *err)
 {
-	if (wire_prepare(err) < 0 || name_maps_open_for_gates(&gates->maps, err) < 0)
+	if (name_maps_open_for_gates(&gates->maps, err) < 0)
 		return -1;
 	gates->loop = event_base_new();
 	gates->pool.maps = &gates->maps;

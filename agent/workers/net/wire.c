@@ -2,39 +2,12 @@
 
 #include <string.h>
 
-#include "base/library.h"
-
 #define CHAIN_LIMIT 16
 #define PLAIN_UDP_ROOM 512
 
-/* clang-format off */
-#define FUNCTIONS(X) \
-	X(ldns_dname2canonical) X(ldns_dname_compare) X(ldns_pkt2wire) X(ldns_pkt_answer) \
-	X(ldns_pkt_authority) X(ldns_pkt_edns) X(ldns_pkt_edns_udp_size) X(ldns_pkt_free) \
-	X(ldns_pkt_new) X(ldns_pkt_push_rr) X(ldns_pkt_question) X(ldns_pkt_rcode2str) \
-	X(ldns_pkt_set_edns_udp_size) X(ldns_pkt_set_id) X(ldns_pkt_set_opcode) \
-	X(ldns_pkt_set_qr) X(ldns_pkt_set_ra) X(ldns_pkt_set_rcode) X(ldns_pkt_set_rd) \
-	X(ldns_pkt_set_tc) X(ldns_rdf2str) X(ldns_rdf_clone) X(ldns_rdf_data) \
-	X(ldns_rdf_deep_free) X(ldns_rdf_get_type) X(ldns_rdf_size) X(ldns_rr_clone) \
-	X(ldns_rr_get_class) X(ldns_rr_get_type) X(ldns_rr_list_deep_free) X(ldns_rr_list_new) \
-	X(ldns_rr_list_push_rr) X(ldns_rr_list_rr) X(ldns_rr_list_rr_count) X(ldns_rr_new) \
-	X(ldns_rr_owner) X(ldns_rr_rd_count) X(ldns_rr_rdf) X(ldns_rr_set_class) \
-	X(ldns_rr_set_owner) X(ldns_rr_set_question) X(ldns_rr_set_ttl) X(ldns_rr_set_type) \
-	X(ldns_rr_ttl) X(ldns_rr_type2str) X(ldns_wire2pkt)
-/* clang-format on */
-DEFINE_LIBRARY(ldns, "libldns.so.3", FUNCTIONS)
-
-int wire_prepare(struct error *err)
-{
-	static bool loaded;
-
-	loaded = loaded || ldns_load(err) == 0;
-	return loaded ? 0 : -1;
-}
-
 static void packet_free(ldns_pkt *packet)
 {
-	ldns.ldns_pkt_free(packet);
+	ldns_pkt_free(packet);
 }
 
 DEFINE_AUTO(ldns_pkt, packet_free)
@@ -49,13 +22,13 @@ static void *must(void *made)
 
 static char *text_of(const ldns_rdf *name)
 {
-	ldns_rdf *lower = must(ldns.ldns_rdf_clone(name));
+	ldns_rdf *lower = must(ldns_rdf_clone(name));
 	char *text;
 	size_t length;
 
-	ldns.ldns_dname2canonical(lower);
-	text = must(ldns.ldns_rdf2str(lower));
-	ldns.ldns_rdf_deep_free(lower);
+	ldns_dname2canonical(lower);
+	text = must(ldns_rdf2str(lower));
+	ldns_rdf_deep_free(lower);
 	length = strlen(text);
 	if (length > 1)
 		text[length - 1] = '\0';
@@ -65,17 +38,16 @@ static char *text_of(const ldns_rdf *name)
 /* ldns's parser lets a name pass that is one byte too long for its printer. */
 static bool is_name(const ldns_rdf *name)
 {
-	return name && ldns.ldns_rdf_get_type(name) == LDNS_RDF_TYPE_DNAME &&
-	       ldns.ldns_rdf_size(name) <= LDNS_MAX_DOMAINLEN;
+	return name && ldns_rdf_get_type(name) == LDNS_RDF_TYPE_DNAME &&
+	       ldns_rdf_size(name) <= LDNS_MAX_DOMAINLEN;
 }
 
 static const ldns_rr *only_question(const ldns_pkt *packet)
 {
-	const ldns_rr_list *list = ldns.ldns_pkt_question(packet);
-	const ldns_rr *asked =
-		ldns.ldns_rr_list_rr_count(list) == 1 ? ldns.ldns_rr_list_rr(list, 0) : NULL;
+	const ldns_rr_list *list = ldns_pkt_question(packet);
+	const ldns_rr *asked = ldns_rr_list_rr_count(list) == 1 ? ldns_rr_list_rr(list, 0) : NULL;
 
-	return asked && is_name(ldns.ldns_rr_owner(asked)) ? asked : NULL;
+	return asked && is_name(ldns_rr_owner(asked)) ? asked : NULL;
 }
 
 /* ldns leaks each signature record but the last, so it sees at most `extra` additional records. */
@@ -85,17 +57,16 @@ static bool parse(const uint8_t *bytes, size_t size, uint16_t extra, ldns_pkt **
 
 	if (LDNS_ARCOUNT(copy) > extra)
 		ldns_write_uint16(copy + LDNS_ARCOUNT_OFF, extra);
-	return ldns.ldns_wire2pkt(out, copy, size) == LDNS_STATUS_OK;
+	return ldns_wire2pkt(out, copy, size) == LDNS_STATUS_OK;
 }
 
 int question_parse(const uint8_t *bytes, size_t size, struct question *out)
 {
 	AUTO(packet_free_auto) ldns_pkt *packet = NULL;
 	const ldns_rr *asked;
-	struct error ignored;
 
 	*out = (struct question){ .room = PLAIN_UDP_ROOM };
-	if (wire_prepare(&ignored) < 0 || size < LDNS_HEADER_SIZE || LDNS_QR_WIRE(bytes))
+	if (size < LDNS_HEADER_SIZE || LDNS_QR_WIRE(bytes))
 		return NO_REPLY;
 	out->id = LDNS_ID_WIRE(bytes);
 	out->opcode = LDNS_OPCODE_WIRE(bytes);
@@ -107,20 +78,20 @@ int question_parse(const uint8_t *bytes, size_t size, struct question *out)
 	asked = only_question(packet);
 	if (!asked)
 		return LDNS_RCODE_FORMERR;
-	out->asked = must(ldns.ldns_rdf_clone(ldns.ldns_rr_owner(asked)));
+	out->asked = must(ldns_rdf_clone(ldns_rr_owner(asked)));
 	out->name = text_of(out->asked);
-	out->type = ldns.ldns_rr_get_type(asked);
-	out->class = ldns.ldns_rr_get_class(asked);
-	out->edns = ldns.ldns_pkt_edns(packet);
-	if (out->edns && ldns.ldns_pkt_edns_udp_size(packet) > out->room)
-		out->room = ldns.ldns_pkt_edns_udp_size(packet);
+	out->type = ldns_rr_get_type(asked);
+	out->class = ldns_rr_get_class(asked);
+	out->edns = ldns_pkt_edns(packet);
+	if (out->edns && ldns_pkt_edns_udp_size(packet) > out->room)
+		out->room = ldns_pkt_edns_udp_size(packet);
 	return 0;
 }
 
 void question_clear(struct question *question)
 {
 	if (question->asked)
-		ldns.ldns_rdf_deep_free(question->asked);
+		ldns_rdf_deep_free(question->asked);
 	free(question->name);
 }
 
@@ -140,17 +111,17 @@ bool question_is_usual(const struct question *question)
 
 static ldns_pkt *packet_about(const struct question *question, uint16_t id)
 {
-	ldns_pkt *packet = must(ldns.ldns_pkt_new());
+	ldns_pkt *packet = must(ldns_pkt_new());
 
-	ldns.ldns_pkt_set_id(packet, id);
+	ldns_pkt_set_id(packet, id);
 	if (question->asked) {
-		ldns_rr *asked = must(ldns.ldns_rr_new());
+		ldns_rr *asked = must(ldns_rr_new());
 
-		ldns.ldns_rr_set_owner(asked, must(ldns.ldns_rdf_clone(question->asked)));
-		ldns.ldns_rr_set_type(asked, question->type);
-		ldns.ldns_rr_set_class(asked, question->class);
-		ldns.ldns_rr_set_question(asked, true);
-		ldns.ldns_pkt_push_rr(packet, LDNS_SECTION_QUESTION, asked);
+		ldns_rr_set_owner(asked, must(ldns_rdf_clone(question->asked)));
+		ldns_rr_set_type(asked, question->type);
+		ldns_rr_set_class(asked, question->class);
+		ldns_rr_set_question(asked, true);
+		ldns_pkt_push_rr(packet, LDNS_SECTION_QUESTION, asked);
 	}
 	return packet;
 }
@@ -159,7 +130,7 @@ static struct message pack(const ldns_pkt *packet)
 {
 	struct message message;
 
-	if (ldns.ldns_pkt2wire(&message.bytes, packet, &message.size) != LDNS_STATUS_OK)
+	if (ldns_pkt2wire(&message.bytes, packet, &message.size) != LDNS_STATUS_OK)
 		abort();
 	return message;
 }
@@ -168,46 +139,43 @@ struct message query_build(const struct question *question, uint16_t id)
 {
 	AUTO(packet_free_auto) ldns_pkt *packet = packet_about(question, id);
 
-	ldns.ldns_dname2canonical(
-		ldns.ldns_rr_owner(ldns.ldns_rr_list_rr(ldns.ldns_pkt_question(packet), 0)));
-	ldns.ldns_pkt_set_rd(packet, true);
-	ldns.ldns_pkt_set_edns_udp_size(packet, QUERY_SIZE_LIMIT);
+	ldns_dname2canonical(ldns_rr_owner(ldns_rr_list_rr(ldns_pkt_question(packet), 0)));
+	ldns_pkt_set_rd(packet, true);
+	ldns_pkt_set_edns_udp_size(packet, QUERY_SIZE_LIMIT);
 	return pack(packet);
 }
 
 /* Adds a copy to `list`, and returns its time to live, which no grant may fall short of. */
 static uint32_t keep(ldns_rr_list *list, const ldns_rr *record)
 {
-	ldns_rr *copy = must(ldns.ldns_rr_clone(record));
-	uint32_t ttl = ldns.ldns_rr_ttl(record);
+	ldns_rr *copy = must(ldns_rr_clone(record));
+	uint32_t ttl = ldns_rr_ttl(record);
 
 	ttl = ttl > INT32_MAX ? 0 : ttl > TTL_LIMIT ? TTL_LIMIT : ttl;
-	ldns.ldns_rr_set_ttl(copy, ttl);
-	ldns.ldns_rr_list_push_rr(list, copy);
+	ldns_rr_set_ttl(copy, ttl);
+	ldns_rr_list_push_rr(list, copy);
 	return ttl;
 }
 
 static bool is_about(const ldns_rr *record, const ldns_rdf *name, uint16_t type)
 {
-	return ldns.ldns_rr_get_type(record) == type &&
-	       ldns.ldns_rr_get_class(record) == LDNS_RR_CLASS_IN &&
-	       ldns.ldns_rr_rd_count(record) && is_name(ldns.ldns_rr_owner(record)) &&
-	       ldns.ldns_dname_compare(ldns.ldns_rr_owner(record), name) == 0;
+	return ldns_rr_get_type(record) == type && ldns_rr_get_class(record) == LDNS_RR_CLASS_IN &&
+	       ldns_rr_rd_count(record) && is_name(ldns_rr_owner(record)) &&
+	       ldns_dname_compare(ldns_rr_owner(record), name) == 0;
 }
 
 /* Returns the name that `name` is an alias of, or NULL. */
 static const ldns_rdf *take_alias(const ldns_rr_list *all, const ldns_rdf *name, struct answer *out)
 {
-	for (size_t i = 0; i < ldns.ldns_rr_list_rr_count(all); i++) {
-		const ldns_rr *record = ldns.ldns_rr_list_rr(all, i);
+	for (size_t i = 0; i < ldns_rr_list_rr_count(all); i++) {
+		const ldns_rr *record = ldns_rr_list_rr(all, i);
 
-		if (is_about(record, name, LDNS_RR_TYPE_CNAME) &&
-		    is_name(ldns.ldns_rr_rdf(record, 0))) {
-			struct timed_name alias = { text_of(ldns.ldns_rr_rdf(record, 0)),
+		if (is_about(record, name, LDNS_RR_TYPE_CNAME) && is_name(ldns_rr_rdf(record, 0))) {
+			struct timed_name alias = { text_of(ldns_rr_rdf(record, 0)),
 						    keep(out->records, record) };
 
 			VEC_PUSH(&out->aliases, alias);
-			return ldns.ldns_rr_rdf(record, 0);
+			return ldns_rr_rdf(record, 0);
 		}
 	}
 	return NULL;
@@ -216,39 +184,38 @@ static const ldns_rdf *take_alias(const ldns_rr_list *all, const ldns_rdf *name,
 static void take_record(const ldns_rr *record, struct answer *out)
 {
 	struct timed_address found = { .address.address[2] = NETWORK32(0xffff) };
-	const ldns_rdf *data = ldns.ldns_rr_rdf(record, 0);
-	ldns_rr_type type = ldns.ldns_rr_get_type(record);
+	const ldns_rdf *data = ldns_rr_rdf(record, 0);
+	ldns_rr_type type = ldns_rr_get_type(record);
 	size_t size = type == LDNS_RR_TYPE_A ? 4 : type == LDNS_RR_TYPE_AAAA ? 16 : 0;
 
-	if (size && ldns.ldns_rdf_size(data) != size)
+	if (size && ldns_rdf_size(data) != size)
 		return;
 	found.ttl = keep(out->records, record);
 	if (!size)
 		return;
-	memcpy((uint8_t *)found.address.address + 16 - size, ldns.ldns_rdf_data(data), size);
+	memcpy((uint8_t *)found.address.address + 16 - size, ldns_rdf_data(data), size);
 	VEC_PUSH(&out->addresses, found);
 }
 
 static void take_chain(const ldns_pkt *packet, const struct question *question, struct answer *out)
 {
-	const ldns_rr_list *all = ldns.ldns_pkt_answer(packet),
-			   *zone = ldns.ldns_pkt_authority(packet);
+	const ldns_rr_list *all = ldns_pkt_answer(packet), *zone = ldns_pkt_authority(packet);
 	const ldns_rdf *name = question->asked;
 	size_t before;
 
 	for (const ldns_rdf *next; (next = take_alias(all, name, out)); name = next)
 		if (question->type == LDNS_RR_TYPE_CNAME || out->aliases.count == CHAIN_LIMIT)
 			return;
-	before = ldns.ldns_rr_list_rr_count(out->records);
-	for (size_t i = 0; i < ldns.ldns_rr_list_rr_count(all); i++)
-		if (is_about(ldns.ldns_rr_list_rr(all, i), name, question->type))
-			take_record(ldns.ldns_rr_list_rr(all, i), out);
-	if (ldns.ldns_rr_list_rr_count(out->records) > before)
+	before = ldns_rr_list_rr_count(out->records);
+	for (size_t i = 0; i < ldns_rr_list_rr_count(all); i++)
+		if (is_about(ldns_rr_list_rr(all, i), name, question->type))
+			take_record(ldns_rr_list_rr(all, i), out);
+	if (ldns_rr_list_rr_count(out->records) > before)
 		return;
 	/* It says how long the absence may be remembered. */
-	for (size_t i = 0; i < ldns.ldns_rr_list_rr_count(zone); i++)
-		if (ldns.ldns_rr_get_type(ldns.ldns_rr_list_rr(zone, i)) == LDNS_RR_TYPE_SOA) {
-			keep(out->authority, ldns.ldns_rr_list_rr(zone, i));
+	for (size_t i = 0; i < ldns_rr_list_rr_count(zone); i++)
+		if (ldns_rr_get_type(ldns_rr_list_rr(zone, i)) == LDNS_RR_TYPE_SOA) {
+			keep(out->authority, ldns_rr_list_rr(zone, i));
 			return;
 		}
 }
@@ -270,11 +237,11 @@ bool answer_parse(const uint8_t *bytes, size_t size, const struct question *ques
 	if (!parse(bytes, size, 0, &packet))
 		return false;
 	asked = only_question(packet);
-	if (!asked || ldns.ldns_rr_get_type(asked) != question->type ||
-	    ldns.ldns_dname_compare(ldns.ldns_rr_owner(asked), question->asked) != 0)
+	if (!asked || ldns_rr_get_type(asked) != question->type ||
+	    ldns_dname_compare(ldns_rr_owner(asked), question->asked) != 0)
 		return false;
-	out->records = must(ldns.ldns_rr_list_new());
-	out->authority = must(ldns.ldns_rr_list_new());
+	out->records = must(ldns_rr_list_new());
+	out->authority = must(ldns_rr_list_new());
 	take_chain(packet, question, out);
 	return true;
 }
@@ -286,16 +253,15 @@ void answer_clear(struct answer *answer)
 	free(answer->aliases.items);
 	free(answer->addresses.items);
 	if (answer->records)
-		ldns.ldns_rr_list_deep_free(answer->records);
+		ldns_rr_list_deep_free(answer->records);
 	if (answer->authority)
-		ldns.ldns_rr_list_deep_free(answer->authority);
+		ldns_rr_list_deep_free(answer->authority);
 }
 
 static void add_section(ldns_pkt *packet, ldns_pkt_section section, const ldns_rr_list *list)
 {
-	for (size_t i = 0; i < ldns.ldns_rr_list_rr_count(list); i++)
-		ldns.ldns_pkt_push_rr(packet, section,
-				      must(ldns.ldns_rr_clone(ldns.ldns_rr_list_rr(list, i))));
+	for (size_t i = 0; i < ldns_rr_list_rr_count(list); i++)
+		ldns_pkt_push_rr(packet, section, must(ldns_rr_clone(ldns_rr_list_rr(list, i))));
 }
 
 static struct message reply_with(const struct question *question, const struct answer *answer,
@@ -303,19 +269,18 @@ static struct message reply_with(const struct question *question, const struct a
 {
 	AUTO(packet_free_auto) ldns_pkt *packet = packet_about(question, question->id);
 
-	ldns.ldns_pkt_set_qr(packet, true);
-	ldns.ldns_pkt_set_opcode(packet, question->opcode);
-	ldns.ldns_pkt_set_rd(packet, question->recursion);
-	ldns.ldns_pkt_set_ra(packet, true);
-	ldns.ldns_pkt_set_rcode(packet, answer->code);
+	ldns_pkt_set_qr(packet, true);
+	ldns_pkt_set_opcode(packet, question->opcode);
+	ldns_pkt_set_rd(packet, question->recursion);
+	ldns_pkt_set_ra(packet, true);
+	ldns_pkt_set_rcode(packet, answer->code);
 	if (question->edns)
-		ldns.ldns_pkt_set_edns_udp_size(packet, QUERY_SIZE_LIMIT);
+		ldns_pkt_set_edns_udp_size(packet, QUERY_SIZE_LIMIT);
 	for (size_t i = 0; i < records; i++)
-		ldns.ldns_pkt_push_rr(
-			packet, LDNS_SECTION_ANSWER,
-			must(ldns.ldns_rr_clone(ldns.ldns_rr_list_rr(answer->records, i))));
-	if (records < ldns.ldns_rr_list_rr_count(answer->records))
-		ldns.ldns_pkt_set_tc(packet, true);
+		ldns_pkt_push_rr(packet, LDNS_SECTION_ANSWER,
+				 must(ldns_rr_clone(ldns_rr_list_rr(answer->records, i))));
+	if (records < ldns_rr_list_rr_count(answer->records))
+		ldns_pkt_set_tc(packet, true);
 	else
 		add_section(packet, LDNS_SECTION_AUTHORITY, answer->authority);
 	return pack(packet);
@@ -327,7 +292,7 @@ struct message reply_build(const struct question *question, const struct answer 
 {
 	struct answer bare = { .code = answer->code };
 
-	for (size_t records = ldns.ldns_rr_list_rr_count(answer->records);; records /= 2) {
+	for (size_t records = ldns_rr_list_rr_count(answer->records);; records /= 2) {
 		struct message message = reply_with(question, answer, records);
 
 		if (message.size <= room)
@@ -340,8 +305,8 @@ struct message reply_build(const struct question *question, const struct answer 
 
 char *reply_describe(const struct question *question, int code)
 {
-	AUTO_FREE char *type = question->asked ? ldns.ldns_rr_type2str(question->type) : NULL;
-	AUTO_FREE char *outcome = code > 0 ? ldns.ldns_pkt_rcode2str(code) : NULL;
+	AUTO_FREE char *type = question->asked ? ldns_rr_type2str(question->type) : NULL;
+	AUTO_FREE char *outcome = code > 0 ? ldns_pkt_rcode2str(code) : NULL;
 
 	return xasprintf("%s%s%s", type ? type : "malformed", outcome ? " " : "",
 			 outcome ? outcome : "");

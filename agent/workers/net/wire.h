@@ -45,9 +45,6 @@ struct message {
 	size_t size;
 };
 
-/* Loads ldns, as question_parse() otherwise does. All else here starts from a question. */
-int wire_prepare(struct error *err);
-
 /* Returns 0, the code to reply with, or NO_REPLY. Clear `out` either way. */
 int question_parse(const uint8_t *bytes, size_t size, struct question *out);
 void question_clear(struct question *question);

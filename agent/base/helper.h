@@ -1,0 +1,12 @@
+/* Programs that come with bailiff, so that the command need not link their libraries. */
+#pragma once
+
+#include "base/error.h"
+
+#define EXPORT_PROGRAM "bailiff-export"
+
+/*
+ * Finds the program beside this one, as in the build directory, or else in ../libexec/bailiff, as
+ * installed. Returns a descriptor that can be executed.
+ */
+int helper_open(const char *name, struct error *err);
