@@ -1,12 +1,12 @@
 #include "attach/unit.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <libgen.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/wait.h>
+#include <systemd/sd-bus.h>
 
 #include "base/file.h"
 #include "bpf/include/abi.h"
@@ -17,7 +17,16 @@
 #define DROP_IN "bailiff.conf"
 #define HEADING "# Written by `bailiff attach --persist`. `bailiff detach %s` removes it.\n"
 #define UNIT_NAME_LIMIT 255
-#define OUTPUT_LIMIT (1u << 20)
+#define FILE_LIMIT (1u << 20)
+
+/* Where `systemctl` goes as root. Unlike the system bus, it needs no D-Bus daemon. */
+#define MANAGER_ADDRESS "unix:path=/run/systemd/private"
+#define MANAGER_PATH "/org/freedesktop/systemd1"
+#define SYSTEMD "org.freedesktop.systemd1"
+#define PATIENCE_US (180 * 1000000ull)
+/* A command of a service: its path, its arguments, and how it last ran. */
+#define COMMAND_AFTER_PATH "asbttttuii"
+#define COMMAND "s" COMMAND_AFTER_PATH
 
 /*
  * The dynamic loader obeys these before the attacher, which is root and unconfined, can drop its
@@ -49,63 +58,92 @@ int unit_name(const char *given, char **out, struct error *err)
 	return 0;
 }
 
-/* What it says on stderr goes to ours. */
-static int systemctl(const char *const *words, char **output, struct error *err)
-{
-	posix_spawn_file_actions_t actions;
-	AUTO_CLOSE int reader = -1;
-	int ends[2], status, result;
-	pid_t child;
+/* A connection to systemd. */
+struct manager {
+	sd_bus *bus;
+	char *unit_path; /* of the object that is asked about */
+	sd_bus_error fault;
+};
 
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return fail_errno(err, "cannot make a pipe");
-	reader = ends[0];
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	errno = posix_spawnp(&child, words[0], &actions, NULL, (char **)words, environ);
-	result = errno ? fail_errno(err, "--unit needs systemd, and systemctl cannot be run") : 0;
-	posix_spawn_file_actions_destroy(&actions);
-	close(ends[1]);
-	if (result < 0)
-		return -1;
-	result = read_all(reader, "systemctl's output", OUTPUT_LIMIT, output, NULL, err);
-	if (waitpid(child, &status, 0) < 0 || status != 0)
-		return fail(err, "`systemctl %s` failed", words[1]);
-	return result;
+static void manager_close(struct manager *manager)
+{
+	sd_bus_close_unref(manager->bus);
+	free(manager->unit_path);
+	sd_bus_error_free(&manager->fault);
+}
+
+/* `unit` may be NULL. */
+static int manager_open(struct manager *manager, const char *unit, struct error *err)
+{
+	int result;
+
+	if ((result = sd_bus_new(&manager->bus)) >= 0 &&
+	    (result = sd_bus_set_address(manager->bus, MANAGER_ADDRESS)) >= 0 &&
+	    (result = sd_bus_set_method_call_timeout(manager->bus, PATIENCE_US)) >= 0 &&
+	    (result = sd_bus_start(manager->bus)) >= 0 && unit)
+		result = sd_bus_path_encode(MANAGER_PATH "/unit", unit, &manager->unit_path);
+	errno = -result;
+	return result < 0 ? fail_errno(err, "--unit needs systemd, which cannot be reached") : 0;
 }
 
 static int reread_units(struct error *err)
 {
-	AUTO_FREE char *output = NULL;
+	AUTO(manager_close) struct manager manager = { 0 };
 
-	return systemctl((const char *[]){ "systemctl", "daemon-reload", NULL }, &output, err);
+	if (manager_open(&manager, NULL, err) < 0)
+		return -1;
+	if (sd_bus_call_method(manager.bus, SYSTEMD, MANAGER_PATH, SYSTEMD ".Manager", "Reload",
+			       &manager.fault, NULL, NULL) < 0)
+		return fail(err, "systemd did not reload its units: %s", manager.fault.message);
+	return 0;
 }
 
-/* The value in a line NAME=VALUE, or an empty string. */
-static char *property(const char *output, const char *name)
+static int property_failure(const struct manager *manager, const char *name, struct error *err)
 {
-	AUTO_FREE char *lines = xasprintf("\n%s", output), *key = xasprintf("\n%s=", name);
-	const char *found = strstr(lines, key), *value = found ? found + strlen(key) : "";
+	return fail(err, "systemd does not give the unit's %s: %s", name, manager->fault.message);
+}
 
-	return xmemdup(value, strcspn(value, "\n"));
+static int get_text(struct manager *manager, const char *interface, const char *name, char **out,
+		    struct error *err)
+{
+	return sd_bus_get_property_string(manager->bus, SYSTEMD, manager->unit_path, interface,
+					  name, &manager->fault, out) < 0
+		       ? property_failure(manager, name, err)
+		       : 0;
+}
+
+/* A service's list, whose items have the signature `item`. `*out` is ready to read the first. */
+static int get_list(struct manager *manager, const char *name, const char *item,
+		    sd_bus_message **out, struct error *err)
+{
+	AUTO_FREE char *type = xasprintf("a%s", item);
+
+	if (sd_bus_get_property(manager->bus, SYSTEMD, manager->unit_path, SYSTEMD ".Service", name,
+				&manager->fault, out, type) < 0)
+		return property_failure(manager, name, err);
+	sd_bus_message_enter_container(*out, SD_BUS_TYPE_ARRAY, item);
+	return 0;
 }
 
 int unit_cgroup(const char *unit, char **id, char **out, struct error *err)
 {
-	const char *words[] = { "systemctl", "show", "--property=Id,ControlGroup,LoadState",
-				"--",        unit,   NULL };
-	AUTO_FREE char *output = NULL, *root = NULL, *state = NULL, *path = NULL;
+	AUTO(manager_close) struct manager manager = { 0 };
+	AUTO_FREE char *root = NULL, *state = NULL, *path = NULL;
+	/* Each type of unit has an interface, such as Service for ".service". */
+	const char *type = strrchr(unit, '.') + 1;
+	AUTO_FREE char *interface = xasprintf(SYSTEMD ".%c%s", toupper(*type), type + 1);
 
-	if (host_cgroup_root(&root, err) < 0 || systemctl(words, &output, err) < 0)
+	if (host_cgroup_root(&root, err) < 0 || manager_open(&manager, unit, err) < 0 ||
+	    get_text(&manager, SYSTEMD ".Unit", "LoadState", &state, err) < 0)
 		return -1;
-	state = property(output, "LoadState");
 	if (strcmp(state, "loaded") != 0)
 		return fail(
 			err,
 			"systemd has no unit %s (%s); `systemctl list-units` shows those it has",
 			unit, state);
-	path = property(output, "ControlGroup");
-	*id = property(output, "Id");
+	if (get_text(&manager, interface, "ControlGroup", &path, err) < 0 ||
+	    get_text(&manager, SYSTEMD ".Unit", "Id", id, err) < 0)
+		return -1;
 	*out = *path ? xasprintf("%s%s", root, path[1] ? path : "") : NULL;
 	return 0;
 }
@@ -144,52 +182,57 @@ static int check_environment(const char *text, const char *where, struct error *
 	return 0;
 }
 
-/* As in "/etc/default/runner (ignore_errors=no)". */
-static int check_environment_file(char *value, struct error *err)
+static int check_variables(struct manager *manager, const char *unit, struct error *err)
 {
-	AUTO_FREE char *text = NULL;
-	char *end = strrchr(value, ' ');
+	AUTO(sd_bus_message_unrefp) sd_bus_message *assignments = NULL, *files = NULL;
+	const char *assignment, *file;
 
-	if (end)
-		*end = '\0';
-	if (file_read(AT_FDCWD, value, OUTPUT_LIMIT, &text, NULL, err) < 0)
-		return 0;
-	return check_environment(text, value, err);
+	if (get_list(manager, "Environment", "s", &assignments, err) < 0 ||
+	    get_list(manager, "EnvironmentFiles", "(sb)", &files, err) < 0)
+		return -1;
+	while (sd_bus_message_read(assignments, "s", &assignment) > 0)
+		if (check_environment(assignment, unit, err) < 0)
+			return -1;
+	while (sd_bus_message_read(files, "(sb)", &file, NULL) > 0) {
+		AUTO_FREE char *text = NULL;
+
+		if (file_read(AT_FDCWD, file, FILE_LIMIT, &text, NULL, err) == 0 &&
+		    check_environment(text, file, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* The program of the next command in a list, or NULL. */
+static const char *next_program(sd_bus_message *commands)
+{
+	const char *path = NULL;
+
+	if (sd_bus_message_enter_container(commands, SD_BUS_TYPE_STRUCT, COMMAND) > 0) {
+		sd_bus_message_read(commands, "s", &path);
+		sd_bus_message_skip(commands, COMMAND_AFTER_PATH);
+		sd_bus_message_exit_container(commands);
+	}
+	return path;
 }
 
 int unit_check(const char *unit, struct error *err)
 {
-	const char *words[] = {
-		"systemctl",
-		"show",
-		"--property=Environment,EnvironmentFiles,ExecCondition,ExecStopPost",
-		"--",
-		unit,
-		NULL
-	};
-	AUTO_FREE char *output = NULL;
-	bool cleans_up = false;
+	AUTO(manager_close) struct manager manager = { 0 };
+	AUTO(sd_bus_message_unrefp) sd_bus_message *conditions = NULL, *cleanups = NULL;
 
-	if (systemctl(words, &output, err) < 0)
+	if (manager_open(&manager, unit, err) < 0 || check_variables(&manager, unit, err) < 0 ||
+	    get_list(&manager, "ExecCondition", "(" COMMAND ")", &conditions, err) < 0 ||
+	    get_list(&manager, "ExecStopPost", "(" COMMAND ")", &cleanups, err) < 0)
 		return -1;
-	for (char *rest = output, *value; (value = strsep(&rest, "\n"));) {
-		const char *key = strsep(&value, "=");
-
-		if (!value || !*value)
-			continue;
-		if ((strcmp(key, "Environment") == 0 && check_environment(value, unit, err) < 0) ||
-		    (strcmp(key, "EnvironmentFiles") == 0 &&
-		     check_environment_file(value, err) < 0))
-			return -1;
-		if (strcmp(key, "ExecCondition") == 0 && !strstr(value, "path=" ATTACHER_PATH " "))
+	for (const char *program; (program = next_program(conditions));)
+		if (strcmp(program, ATTACHER_PATH) != 0)
 			return fail(
 				err,
 				"%s has an ExecCondition=, which would run before it is confined; "
 				"make that an ExecStartPre=",
 				unit);
-		cleans_up |= strcmp(key, "ExecStopPost") == 0;
-	}
-	if (cleans_up)
+	if (next_program(cleanups))
 		warn("if a start of %s cannot be confined, systemd still runs its ExecStopPost=, "
 		     "unconfined; have that run nothing that the workload can write",
 		     unit);
@@ -268,7 +311,7 @@ int unit_release(const char *sandbox, struct error *err)
 		char *path = found.gl_pathv[i];
 		AUTO_FREE char *text = NULL;
 
-		if (file_read(AT_FDCWD, path, OUTPUT_LIMIT, &text, NULL, err) < 0 ||
+		if (file_read(AT_FDCWD, path, FILE_LIMIT, &text, NULL, err) < 0 ||
 		    strncmp(text, heading, strlen(heading)) != 0)
 			continue;
 		if (unlink(path) < 0)
