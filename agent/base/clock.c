@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -48,55 +49,44 @@ char *time_format(uint64_t time, int digits, char text[TIME_TEXT_SIZE])
 	return text;
 }
 
-/* Takes one of `before` (if any are given), then exactly `width` digits, up to `most`. */
-static bool take_number(const char **at, const char *before, int width, int most, int *out)
+/* Takes exactly `width` characters, since strptime() alone allows short numbers and spaces. */
+static bool take(const char **at, const char *format, int width, struct tm *parts)
 {
-	if (*before && (!**at || !strchr(before, *(*at)++)))
-		return false;
-	for (*out = 0; width > 0; width--, (*at)++) {
-		if (!isdigit((unsigned char)**at))
-			return false;
-		*out = *out * 10 + (**at - '0');
-	}
-	return *out <= most;
+	const char *start = *at;
+
+	*at = strptime(start, format, parts);
+	return *at && *at - start == width && !memchr(start, ' ', width);
 }
 
 /* The part from "T" on, as seconds after the date's start in UTC. */
 static bool parse_time_of_day(const char *at, int *seconds, uint64_t *fraction)
 {
-	int hour, minute, second, sign;
+	struct tm parts = { 0 };
 
-	if (!take_number(&at, "Tt ", 2, 23, &hour) || !take_number(&at, ":", 2, 59, &minute) ||
-	    !take_number(&at, ":", 2, 60, &second))
+	if (!strchr("Tt ", *at++) || !take(&at, "%T", 8, &parts) || parts.tm_sec > 60)
 		return false;
-	*seconds = hour * 3600 + minute * 60 + second;
 	if (*at == '.' && isdigit((unsigned char)at[1]))
 		for (uint64_t unit = NS_PER_SECOND / 10; isdigit((unsigned char)*++at); unit /= 10)
 			*fraction += (*at - '0') * unit;
-	if (strcasecmp(at, "Z") == 0)
-		return true;
-	sign = *at == '-' ? -1 : 1;
-	if (!take_number(&at, "+-", 2, 23, &hour) || !take_number(&at, ":", 2, 59, &minute))
+	if (strcasecmp(at, "Z") != 0 && (!take(&at, "%z", 6, &parts) || *at))
 		return false;
-	*seconds -= sign * (hour * 3600 + minute * 60);
-	return !*at;
+	*seconds = parts.tm_hour * 3600 + parts.tm_min * 60 + parts.tm_sec - (int)parts.tm_gmtoff;
+	return labs(parts.tm_gmtoff) < 86400;
 }
 
 static bool parse_date(const char *at, uint64_t *out)
 {
-	int year, month, day, in_day = 0;
+	struct tm parts = { 0 };
 	uint64_t fraction = 0;
-	struct tm parts;
+	int day, in_day = 0;
 	int64_t seconds;
 
-	if (!take_number(&at, "", 4, 9999, &year) || !take_number(&at, "-", 2, 12, &month) ||
-	    !take_number(&at, "-", 2, 31, &day) ||
-	    (*at && !parse_time_of_day(at, &in_day, &fraction)))
+	if (!take(&at, "%F", 10, &parts) || (*at && !parse_time_of_day(at, &in_day, &fraction)))
 		return false;
-	parts = (struct tm){ .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
+	day = parts.tm_mday;
 	seconds = timegm(&parts) + in_day;
 	/* timegm() turns 30 February into a day of March. */
-	if (parts.tm_mon != month - 1 || parts.tm_mday != day)
+	if (parts.tm_mday != day)
 		return false;
 	if (seconds < 0)
 		*out = 0;
