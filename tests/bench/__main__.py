@@ -73,7 +73,8 @@ def inside(options):
     for folder in ("sbin", "lib", "usr/bin", "usr/sbin", "usr/lib"):
         if (source := options.build / "bench/peers" / folder).exists():
             call("cp", "-an", f"{source}/.", f"/usr/{folder.removeprefix('usr/')}")
-    bring_in(TRUE, shutil.which("bwrap"), options.build / "bailiff", options.build / "bench/work")
+    bring_in(TRUE, shutil.which("bwrap"), options.build / "bailiff",
+             options.build / "bailiff-export", options.build / "bench/work")
     GUEST_CGROUP.mkdir(parents=True)
     (GUEST_CGROUP / "cgroup.procs").write_text("0")
     Path("/out/figures.json").write_text(json.dumps(measure_all(options, True)))
@@ -102,9 +103,10 @@ def update_page(counted, timed):
     if counted.exists():
         results = json.loads(counted.read_text())
         require(results["about"]["whole"], "the last `make bench` left rows or enforcers out")
-        publish(PAGE, "make bench", Report(results).text())
+        publish(PAGE, "make bench", Report(results).text(targets=False))
     if timed.exists():
-        publish(PAGE, "make bench-native", native.text(json.loads(timed.read_text())))
+        publish(PAGE, "make bench-native",
+                native.text(json.loads(timed.read_text()), targets=False))
 
 
 def commit():
@@ -146,7 +148,7 @@ def main():
     results["about"].update(commit=built, whole=set(options.rows) == set(ROWS)
                             and len(set(options.enforcers) - {"bare"}) == len(ENFORCERS) - 1)
     report = Report(results)
-    print(report.text())
+    print(report.text(targets=True))
     file.write_text(json.dumps({**results, "targets": report.targets}, indent=1) + "\n")
     say(f"wrote {file} after {time.monotonic() - started:.0f} s")
 

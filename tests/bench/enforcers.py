@@ -27,7 +27,7 @@ class Bare(contextlib.ExitStack):
     # The rows of rows.py that it has a part in.
     rows = PLAIN | LOGGED | {"start"}
     denies = []
-    daemon = None
+    pids = ()  # of its daemon's processes
 
     def __init__(self, ground):
         super().__init__()
@@ -180,7 +180,8 @@ class Auditd(Bare):
         for kind in ("secret", "denied"):
             for name in self.ground.paths(kind).read_text().split():
                 os.chmod(name, 0)
-        self.daemon, self.log = self.enter_context(audit_daemon(self.ground))
+        process, self.log = self.enter_context(audit_daemon(self.ground))
+        self.pids = [process.pid]
         for kind, rule in self.RULES.items():
             call("auditctl", "-a", "always,exit", "-F", "arch=b64", *rule, "-k", kind)
 
@@ -222,10 +223,19 @@ class Bailiff(Bare):
         self.callback(call, *self.command("unload"))
 
     def start_agent(self):
-        self.daemon = self.enter_context(
+        agent = self.enter_context(
             daemon(*self.command("agent", "--config", self.settings), stderr=subprocess.PIPE))
-        said = self.daemon.stderr.readline().decode(errors="replace")
+        said = agent.stderr.readline().decode(errors="replace")
         require("ready" in said, said)
+        self.pids = [agent.pid, *map(int, call("pgrep", "-P", agent.pid).split())]
+
+    def exporter(self):
+        """The export worker's program, kept out of the agent so that no other row pays for it."""
+        folder = self.ground.folder(self.ground.disk)
+        (folder / "export.yaml").write_text(json.dumps({"exporters": {
+            "out": {"type": "otlp", "url": f"http://127.0.0.1:{self.ground.port}"}}}))
+        return daemon(*self.command("export", "--config", folder / "export.yaml", "--cursors",
+                                    folder), stderr=subprocess.DEVNULL)
 
     def stop_own_agent(self):
         """Ends the one that a `run` started, as it would after its idle time."""

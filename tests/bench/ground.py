@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import shutil
 import socket
 import tempfile
@@ -39,6 +40,9 @@ class Ground(contextlib.ExitStack):
         listener.bind(("", port))
         listener.listen(4096)
         return listener
+
+    def has_caller(self):
+        return bool(select.select([self.listener], [], [], 0)[0])
 
     def empty_backlog(self):
         self.listener.close()

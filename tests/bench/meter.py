@@ -77,9 +77,9 @@ def busy():
     return sum(int(line.split()[7]) for line in lines if line.startswith(b"cpu"))
 
 
-def process_time(pid):
-    with open(f"/proc/{pid}/schedstat", "rb", buffering=0) as numbers:
-        return int(numbers.read().split()[0])
+def process_time(pids):
+    """Of all their threads. The clock's number is what clock_getcpuclockid() gives."""
+    return sum(time.clock_gettime_ns(~pid << 3 | 2) for pid in pids)
 
 
 class Meter:
@@ -116,9 +116,10 @@ class Meter:
         return busy() - before - self.idle_rate * (time.monotonic() - started)
 
 
-def kibibytes(pid, file, *keys):
-    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.split(":")[0] in keys)
+def memory_of(pids, file, key):
+    """The sum, in bytes, of one line of a file in /proc."""
+    lines = (line for pid in pids for line in Path(f"/proc/{pid}/{file}").read_text().splitlines())
+    return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(f"{key}:"))
 
 
 def host_maps():

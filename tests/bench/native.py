@@ -94,7 +94,7 @@ def read_log(build, parent, records):
         return figures
 
 
-def text(results):
+def text(results, targets):
     (few, small), (many, large) = ((int(key), value) for key, value in results["logs"].items())
     rows = []
     for name in ("verify", "events", "replay", "evidence"):
@@ -111,8 +111,9 @@ def text(results):
                  "not the whole log", verdict(large["one"]["read"], large["bytes"] / 2)])
     head = ["CPU time and peak memory", f"{few:,} records", f"{many:,} records", "Target", ""]
     seconds = results["compile"]
-    return (f"{table(head, rows, [1, 2])}\n10,000 rules load and compile in {seconds:.2f} s, "
-            f"against a target of 1 s: {verdict(seconds, 1)}.\n\nOne core of: {results['cpu']}.\n")
+    judged = f", against a target of 1 s: {verdict(seconds, 1)}" if targets else ""
+    return (f"{table(head, rows, [1, 2], targets)}\n10,000 rules load and compile in "
+            f"{seconds:.2f} s{judged}.\n\nOne core of: {results['cpu']}.\n")
 
 
 def processor():
@@ -135,7 +136,7 @@ def main():
                "logs": {count: read_log(options.build, work, count)
                         for count in (options.records // 10, options.records)}}
     (work / "native.json").write_text(json.dumps(results, indent=1) + "\n")
-    print(text(results))
+    print(text(results, targets=True))
 
 
 if __name__ == "__main__":

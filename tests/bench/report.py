@@ -1,11 +1,9 @@
-"""The figures as tables in Markdown, each beside its target."""
+"""The figures as tables in Markdown. The manual gets them without their targets."""
 
 import re
 
 KIB, MIB = 1 << 10, 1 << 20
 COLUMNS = ["bare", "bailiff", "Landlock", "AppArmor", "auditd", "bubblewrap"]
-# A tenth of what Tetragon (commit 4fbfe2d7) took to its first denial, in a separate measurement.
-COLD_LIMIT = 900e6
 
 
 def number(value):
@@ -16,8 +14,10 @@ def size(value):
     return f"{value / MIB:.1f} MiB" if value >= MIB else f"{value / KIB:.0f} KiB"
 
 
-def table(head, rows, figures):
-    """`figures` are the columns that align right."""
+def table(head, rows, figures, targets):
+    """`figures` are the columns that align right. The last two are the target and the verdict."""
+    if not targets:
+        head, rows = head[:-2], [row[:-2] for row in rows]
     rule = ["--:" if index in figures else "---" for index in range(len(head))]
     return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *rows]) if rows else ""
 
@@ -65,7 +65,7 @@ class Report:
             cells = ["" if value is None else "+" * (value >= 0) + number(value) for value in added]
         return [label, number(bare), *cells, target, self.judged(label, added[0], limit)]
 
-    def costs(self):
+    def costs(self, targets):
         outsider = f"An outsider's open, {self.about['outsider_depth']} cgroups deep"
         rows = [
             self.cost_row("Open and close, 3 components", "open_short", "the cheaper LSM's",
@@ -87,7 +87,7 @@ class Report:
             self.cost_row("The first build, which hashes the compiler", "c_first", "", None, "c"),
         ]
         head = [f"{self.about['unit'].capitalize()} added", *COLUMNS, "Target, at most", ""]
-        return table(head, [row for row in rows if row], range(1, 7))
+        return table(head, [row for row in rows if row], range(1, 7), targets)
 
     def own_row(self, label, key, show, target="", limit=None):
         value = self.get("bailiff", key)
@@ -102,33 +102,33 @@ class Report:
         return [label, f"+{number(first)} to +{number(last)}", "10% more",
                 self.judged(label, last, 1.1 * first)]
 
-    def own(self):
-        peer = self.get("bubblewrap", "start")
+    def own(self, targets):
         rows = [
             self.growth_row("An open, from 10 rules to 10,000", "rules_10", "rules_10000"),
             self.growth_row("An open, from 1 sandbox to 1,000", "sandboxes_1", "sandboxes_1000"),
-            self.own_row("`run -- true`, with the agent running", "start", number,
-                         f"4 times bubblewrap's {number(peer)}" if peer else "", peer and 4 * peer),
+            self.own_row("`run -- true`, with the agent running", "start", number),
             self.own_row("The same, with a policy to compile", "start_new", number),
-            self.own_row("`run -- true`, after the agent has left", "start_agent", number,
-                         *self.fixed(COLD_LIMIT)),
-            self.own_row("`run -- true`, with no agent and nothing loaded", "cold", number,
-                         *self.fixed(COLD_LIMIT)),
-            self.own_row("The idle agent, resident", "resident", size, "16 MiB", 16 * MIB),
-            self.own_row("Its maps", "maps", size, "16 MiB", 16 * MIB),
-            self.own_row("Both, for each sandbox that shares a policy", "each_shared", size,
-                         "256 KiB", 256 * KIB),
-            self.own_row("Both, for each under `eval` in a directory of its own", "each_own", size,
-                         "256 KiB", 256 * KIB),
+            self.own_row("`run -- true`, after the agent has left", "start_agent", number),
+            self.own_row("`run -- true`, with no agent and nothing loaded", "cold", number),
+            self.own_row("The idle agent and its workers, PSS", "idle", size),
+            self.own_row("The same, with an OTLP exporter", "idle_exporting", size, "40 MiB",
+                         40 * MIB),
+            self.own_row("The maps", "maps", size),
+            self.own_row("Memory and maps for each sandbox that shares a policy", "each_shared",
+                         size, "256 KiB", 256 * KIB),
+            self.own_row("The same, for each under `eval` in a directory of its own", "each_own",
+                         size, "256 KiB", 256 * KIB),
             self.own_row("Each waiting `run`, private", "supervisor", size),
         ]
+        if peer := self.get("bubblewrap", "start"):
+            rows.append(["`true` under bubblewrap, to compare", number(peer), "", ""])
         head = [f"bailiff alone, in {self.about['unit']} or bytes", "Measured", "Target, at most",
                 ""]
-        return table(head, [row for row in rows if row], [1])
+        return table(head, [row for row in rows if row], [1], targets)
 
-    def text(self):
+    def text(self, targets):
         about = self.about
-        parts = [self.costs(), self.own(),
+        parts = [self.costs(targets), self.own(targets),
                  f"Linux {about['kernel']}, bailiff at commit {about['commit']}.\n",
                  *(f"Left out: {name}, since {why}.\n" for name, why in about["left_out"].items())]
         return "\n".join(part for part in parts if part)

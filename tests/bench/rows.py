@@ -9,7 +9,7 @@ from pathlib import Path
 from . import rules
 from .enforcers import Bare
 from .ground import CYCLE_FILES, DENIALS
-from .meter import Worker, call, kibibytes, process_time, require
+from .meter import Worker, call, memory_of, process_time, require, wait_for
 
 TRUE = "/usr/bin/true"
 OPENS, BATCHES = 400, 5
@@ -31,14 +31,14 @@ class Rows:
 
     def opens(self, worker, kind="short"):
         """The median of several batches, after a first use of each file, with the daemon's part."""
-        paths, daemon = self.ground.paths(kind), self.enforcer.daemon
+        paths, pids = self.ground.paths(kind), self.enforcer.pids
         count = (CYCLE_FILES if kind == "cycle" else OPENS) * self.meter.scale
         costs = []
         for _ in range(1 + BATCHES):
-            before = process_time(daemon.pid) if daemon else 0
+            before = process_time(pids)
             own = worker.ask("open", count, paths)
-            costs.append(own + (process_time(daemon.pid) - before if daemon else 0))
-            if len(costs) == 1 and daemon:
+            costs.append(own + process_time(pids) - before)
+            if len(costs) == 1 and pids:
                 self.meter.settle()
         return statistics.median(costs[1:]) / count
 
@@ -127,14 +127,28 @@ class Rows:
         self.enforcer.stop_own_agent()
         return {"cold": cold, "start_agent": self.starts(1)}
 
-    def held(self):
-        return kibibytes(self.enforcer.daemon.pid, "status", "VmRSS") * 1024, self.enforcer.maps()
+    def resident_and_maps(self):
+        """Not PSS, which would fall as each new `run` takes a part of the shared libraries."""
+        return memory_of(self.enforcer.pids, "status", "VmRSS") + self.enforcer.maps()
+
+    def idle_memory(self):
+        pids = self.enforcer.pids
+        figures = {"idle": memory_of(pids, "smaps_rollup", "Pss"), "maps": self.enforcer.maps()}
+        self.ground.empty_backlog()
+        with self.enforcer.exporter() as exporter:
+            wait_for(lambda: exporter.poll() is not None or self.ground.has_caller(),
+                     "the exporter's first request")
+            self.meter.settle()
+            require(exporter.poll() is None, "`bailiff export` ended early")
+            figures["idle_exporting"] = memory_of([*pids, exporter.pid], "smaps_rollup", "Pss")
+        return figures
 
     def memory(self):
         call(*self.enforcer.starter(), TRUE, cwd=self.ground.work)
         self.meter.settle()
         self.enforcer.wait_until_idle()
-        resident, maps = self.held()
+        figures = self.idle_memory()
+        before = self.resident_and_maps()
         with contextlib.ExitStack() as stack:
             for _ in range(OWN_POLICIES):
                 worker = stack.enter_context(Worker(*self.enforcer.starter(), shutil.which("cat"),
@@ -142,9 +156,8 @@ class Rows:
                 worker.process.stdin.write(b"\n")
                 worker.hear()
             self.meter.settle()
-            return {"resident": resident, "maps": maps,
-                    "each_own": (sum(self.held()) - resident - maps) / OWN_POLICIES,
-                    "supervisor": kibibytes(worker.process.pid, "status", "RssAnon") * 1024}
+            return {**figures, "each_own": (self.resident_and_maps() - before) / OWN_POLICIES,
+                    "supervisor": memory_of([worker.process.pid], "status", "RssAnon")}
 
     def rules(self):
         figures = {}
@@ -161,7 +174,7 @@ class Rows:
         enforcer.wait_until_idle()
         with enforcer.worker() as worker:
             figures = {"sandboxes_1": self.opens(worker)}
-            before = sum(self.held())
+            before = self.resident_and_maps()
             with Worker(self.ground.crowd, enforcer.state, enforcer.policy, CROWD - 1,
                         cwd=self.ground.work) as crowd:
                 crowd.hear()
@@ -169,7 +182,7 @@ class Rows:
                 live = len(call(*enforcer.command("ps")).splitlines()) - 1
                 require(live == CROWD, f"{live} sandboxes are live, not {CROWD}")
                 enforcer.prove(worker)
-                figures["each_shared"] = (sum(self.held()) - before) / (CROWD - 1)
+                figures["each_shared"] = (self.resident_and_maps() - before) / (CROWD - 1)
                 figures[f"sandboxes_{CROWD}"] = self.opens(worker)
                 figures["outsider_crowd"] = self.outsider_opens()
         self.meter.settle()
