@@ -12,7 +12,7 @@ Q := $(if $(filter 1,$(V)),,@)
 say = $(if $(Q),@printf '  %-7s %s\n' $(1) $(2))
 
 LIBRARIES := libbpf libprotobuf-c yaml-0.1 jansson libevent_core libcrypto libzstd libcap libseccomp \
-	ldns zlib libsystemd ncursesw
+	ldns zlib libsystemd ncursesw libsodium
 # These are slow to load, so the command does not link them.
 EXPORT_LIBRARIES := libcurl libevent_extra
 WARNINGS := -Wall -Wextra -Werror

@@ -26,7 +26,7 @@ packages_of() {
 		echo gcc libc6-dev make pkg-config clang llvm bpftool libbpf-dev libelf-dev \
 			zlib1g-dev libprotobuf-c-dev protobuf-c-compiler libyaml-dev libjansson-dev \
 			libevent-dev libssl-dev libzstd-dev libcap-dev libseccomp-dev libldns-dev \
-			libcurl4-openssl-dev libsystemd-dev libncurses-dev
+			libcurl4-openssl-dev libsystemd-dev libncurses-dev uthash-dev libsodium-dev
 		;;
 	guest)
 		echo python3 qemu-system-x86 "$(virtiofsd_package)" busybox-static e2fsprogs kmod \

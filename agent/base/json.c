@@ -1,6 +1,5 @@
 #include "base/json.h"
 
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -28,10 +27,9 @@ json_t *json_text(const void *bytes, size_t size)
 
 json_t *json_base64(const void *bytes, size_t size)
 {
-	AUTO_FREE unsigned char *text = xcalloc(size / 3 + 2, 4);
+	AUTO_FREE char *text = base64_encode(bytes, size);
 
-	EVP_EncodeBlock(text, bytes, (int)size);
-	return json_string_nocheck((char *)text);
+	return json_string_nocheck(text);
 }
 
 void json_set_bytes(json_t *object, const char *key, const void *bytes, size_t size)

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <openssl/evp.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -98,6 +99,27 @@ char *text_hex(const void *bytes, size_t size)
 		text[i] = "0123456789abcdef"[((const uint8_t *)bytes)[i / 2] >> (i % 2 ? 0 : 4) &
 					     0xf];
 	return text;
+}
+
+char *base64_encode(const void *bytes, size_t size)
+{
+	unsigned char *text = xcalloc(size / 3 + 2, 4);
+
+	EVP_EncodeBlock(text, bytes, (int)size);
+	return (char *)text;
+}
+
+bool base64_decode(const char *text, size_t length, void *out, size_t size)
+{
+	AUTO_FREE uint8_t *bytes = xcalloc(size + 3, 1);
+	AUTO_FREE char *again = NULL;
+
+	if (length != (size + 2) / 3 * 4 ||
+	    EVP_DecodeBlock(bytes, (const uint8_t *)text, (int)length) < 0)
+		return false;
+	again = base64_encode(bytes, size);
+	memcpy(out, bytes, size);
+	return memcmp(again, text, length) == 0;
 }
 
 bool text_colour(FILE *stream)

@@ -32,3 +32,8 @@ char *text_inert(const char *text);
 char *text_hex(const void *bytes, size_t size);
 /* Whether `stream` is a terminal that wants colour. */
 bool text_colour(FILE *stream);
+
+/* The caller frees it. */
+char *base64_encode(const void *bytes, size_t size);
+/* True if the text is the one encoding of exactly `size` bytes. */
+bool base64_decode(const char *text, size_t length, void *out, size_t size);

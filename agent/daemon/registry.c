@@ -12,6 +12,13 @@
 
 #define MADE_UP_NAME_DIGITS 8
 
+LIST_HEAD(cgroup_list, entry);
+
+static struct cgroup_list *list_of(const struct registry *registry, uint64_t cgroup)
+{
+	return map_find(&registry->by_cgroup, &cgroup, sizeof(cgroup));
+}
+
 void registry_init(struct registry *registry)
 {
 	TAILQ_INIT(&registry->entries);
@@ -25,6 +32,7 @@ struct entry *registry_add(struct registry *registry, const char *id, const char
 			   uint64_t cgroup)
 {
 	struct entry *entry = xcalloc(1, sizeof(*entry));
+	struct cgroup_list *list;
 
 	snprintf(entry->id, sizeof(entry->id), "%s", id);
 	entry->registry = registry;
@@ -35,7 +43,8 @@ struct entry *registry_add(struct registry *registry, const char *id, const char
 	entry->cgroup = cgroup ? cgroup : cgroup_id(path);
 	TAILQ_INSERT_TAIL(&registry->entries, entry, in_order);
 	pthread_mutex_lock(&registry->lock);
-	LIST_INSERT_HEAD(&registry->buckets[entry->cgroup % SANDBOX_LIMIT], entry, in_bucket);
+	list = map_add(&registry->by_cgroup, &entry->cgroup, sizeof(entry->cgroup), sizeof(*list));
+	LIST_INSERT_HEAD(list, entry, in_cgroup);
 	pthread_mutex_unlock(&registry->lock);
 	registry->count++;
 	return entry;
@@ -57,11 +66,14 @@ static void forget_watch(struct entry *entry)
 void registry_forget(struct entry *entry)
 {
 	struct registry *registry = entry->registry;
+	struct cgroup_list *list = list_of(registry, entry->cgroup);
 
 	forget_watch(entry);
 	TAILQ_REMOVE(&registry->entries, entry, in_order);
 	pthread_mutex_lock(&registry->lock);
-	LIST_REMOVE(entry, in_bucket);
+	LIST_REMOVE(entry, in_cgroup);
+	if (LIST_EMPTY(list))
+		map_remove(&registry->by_cgroup, list);
 	pthread_mutex_unlock(&registry->lock);
 	registry->count--;
 	registry->ending -= entry->cause != NULL;
@@ -118,12 +130,9 @@ struct entry *registry_find(const struct registry *registry, const char *key)
 
 struct entry *registry_find_cgroup(const struct registry *registry, uint64_t cgroup)
 {
-	struct entry *entry;
+	const struct cgroup_list *list = list_of(registry, cgroup);
 
-	LIST_FOREACH (entry, &registry->buckets[cgroup % SANDBOX_LIMIT], in_bucket)
-		if (entry->cgroup == cgroup)
-			return entry;
-	return NULL;
+	return list ? LIST_FIRST(list) : NULL;
 }
 
 int registry_create(struct registry *registry, const char *name, const char *cgroup,

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "base/map.h"
 #include "daemon/worker_process.h"
 #include "kernel/kernel.h"
 #include "kernel/names.h"
@@ -40,7 +41,7 @@ struct entry {
 	Bailiff__FinalCounts final; /* as they were then */
 
 	TAILQ_ENTRY(entry) in_order;
-	LIST_ENTRY(entry) in_bucket;
+	LIST_ENTRY(entry) in_cgroup;
 };
 
 struct registry {
@@ -52,10 +53,10 @@ struct registry {
 	void (*on_end)(void *context, const struct entry *entry, const struct error *trouble);
 	void *context;
 
-	/* The main thread takes it to change `buckets`, and the others to read them. */
+	/* The main thread takes it to change `by_cgroup`, and the others to read it. */
 	pthread_mutex_t lock;
 	TAILQ_HEAD(, entry) entries;
-	LIST_HEAD(, entry) buckets[SANDBOX_LIMIT];
+	struct map by_cgroup; /* to a list of its sandboxes, the newest first */
 	size_t count, ending;
 	int watcher;       /* an inotify descriptor, or -1 */
 	bool spare_tables; /* the kernel may hold some that no sandbox uses */

@@ -24,7 +24,7 @@ static void open_bundle(struct bundle *bundle)
 	int result;
 
 	*bundle = (struct bundle){ .checkpoint = { "test", 1000, .note = xstrdup("a note\n") },
-				   .output = { .dir = -1, .sums = NO_SUMS } };
+				   .output = { .dir = -1 } };
 	result = manifest_parse(manifest, strlen(manifest), &bundle->manifest, &err);
 	assert(result == 0);
 }

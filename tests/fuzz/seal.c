@@ -10,19 +10,19 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* The manifest is read in pieces, and must mean what it does to a parser that reads it whole. */
-static void compare_listings(const char *text, size_t size, const struct text_map *sandboxes)
+static void compare_listings(const char *text, size_t size, const struct map *sandboxes)
 {
 	json_error_t fault;
 	AUTO(json_decref_auto)
 	json_t *whole = json_loadb(text, size, JSON_REJECT_DUPLICATES, &fault);
 	const json_t *stated = json_object_get(whole, "sandboxes");
+	const struct listing *listing;
 
 	if (!whole && json_error_code(&fault) == json_error_stack_overflow)
 		return;
-	assert(json_object_size(stated) == text_map_count(sandboxes));
-	for (size_t i = 0; i < text_map_count(sandboxes); i++) {
-		const struct listing *listing = text_map_value(sandboxes, i);
-		const json_t *extent = json_object_get(stated, text_map_key(sandboxes, i));
+	assert(json_object_size(stated) == map_count(sandboxes));
+	MAP_EACH (listing, sandboxes) {
+		const json_t *extent = json_object_get(stated, map_key(listing));
 
 		assert(strcmp(json_string_value(extent), extent_name(listing->extent)) == 0);
 	}
@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO(checkpoint_clear) struct checkpoint checkpoint = { 0 };
 	AUTO(manifest_clear) struct manifest manifest = { 0 };
 	AUTO(json_decref_auto) json_t *pins = json_object();
-	AUTO(text_map_clear) struct text_map sums = NO_SUMS;
+	AUTO(map_clear) struct map sums = { 0 };
 	struct error err;
 
 	VEC_PUSH(&stranger, (struct public_key){ "the key of nobody in particular" });

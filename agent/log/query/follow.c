@@ -14,7 +14,6 @@ struct follower *follower_new(const char *state_dir, struct log_position from)
 	follower->state_dir = xstrdup(state_dir);
 	follower->from = from;
 	follower->watcher = -1;
-	roster_init(&follower->roster);
 	return follower;
 }
 

@@ -1,56 +1,30 @@
 #include "log/query/roster.h"
 
-#include <search.h>
-
 #include "event/fields.h"
 #include "event/totals.h"
 
-static int compare_ids(const void *left, const void *right)
+static void entry_clear(struct roster_entry *entry)
 {
-	return strcmp(((const struct roster_entry *)left)->id,
-		      ((const struct roster_entry *)right)->id);
-}
-
-static struct roster_entry *find(const struct roster *roster, char *id)
-{
-	struct roster_entry key = { .id = id };
-	struct roster_entry **found = tfind(&key, &roster->by_id, compare_ids);
-
-	return found ? *found : NULL;
-}
-
-static void entry_free(struct roster_entry *entry)
-{
-	if (!entry)
-		return;
 	free(entry->id);
 	free(entry->name);
 	free(entry->policy_name);
 	free(entry->mode);
 	free(entry->cgroup);
 	bailiff__sandbox_start__free_unpacked(entry->labelled, NULL);
-	free(entry);
+	*entry = (struct roster_entry){ 0 };
 }
 
-static struct roster_entry *take_out(struct roster *roster, struct roster_entry *entry)
+static void forget(struct roster *roster, struct roster_entry *entry)
 {
-	tdelete(entry, &roster->by_id, compare_ids);
-	TAILQ_REMOVE(&roster->all, entry, link);
-	roster->count--;
-	return entry;
-}
-
-void roster_init(struct roster *roster)
-{
-	*roster = (struct roster){ 0 };
-	TAILQ_INIT(&roster->all);
+	entry_clear(entry);
+	map_remove(&roster->live, entry);
 }
 
 void roster_clear(struct roster *roster)
 {
-	while (!TAILQ_EMPTY(&roster->all))
-		entry_free(take_out(roster, TAILQ_FIRST(&roster->all)));
-	entry_free(TAKE(roster->ended));
+	while (map_count(&roster->live))
+		forget(roster, map_first(&roster->live));
+	entry_clear(&roster->ended);
 	free(TAKE(roster->host));
 }
 
@@ -77,10 +51,9 @@ static Bailiff__SandboxStart *copy_labels(const Bailiff__SandboxStart *start)
 /* From a start record, or a reload's. */
 static struct roster_entry *enter(struct roster *roster, const Bailiff__Event *event)
 {
-	struct roster_entry *entry = find(roster, event->sandbox_id);
+	struct roster_entry *entry = map_add_text(&roster->live, event->sandbox_id, sizeof(*entry));
 
-	if (!entry) {
-		entry = xcalloc(1, sizeof(*entry));
+	if (!entry->id) {
 		*entry = (struct roster_entry){
 			.id = xstrdup(event->sandbox_id),
 			.name = xstrdup(event->sandbox),
@@ -89,10 +62,8 @@ static struct roster_entry *enter(struct roster *roster, const Bailiff__Event *e
 			.labelled = copy_labels(event->start),
 			.totals = BAILIFF__TOTALS__INIT,
 		};
-		if (!entry->labelled || !tsearch(entry, &roster->by_id, compare_ids))
+		if (!entry->labelled)
 			abort();
-		TAILQ_INSERT_TAIL(&roster->all, entry, link);
-		roster->count++;
 	}
 	replace(&entry->policy_name, event->start->policy_name);
 	replace(&entry->mode, event->start->mode);
@@ -116,10 +87,10 @@ void roster_restore(struct roster *roster, const Bailiff__SegmentHeader *header)
 		entry->totals = totals_without_hits(live->totals);
 	}
 	/* These ended in segments that were not read. */
-	for (entry = TAILQ_FIRST(&roster->all); entry && !header->continued; entry = next) {
-		next = TAILQ_NEXT(entry, link);
+	for (entry = map_first(&roster->live); entry && !header->continued; entry = next) {
+		next = map_next(entry);
 		if (entry->header != roster->headers)
-			entry_free(take_out(roster, entry));
+			forget(roster, entry);
 	}
 }
 
@@ -127,15 +98,18 @@ struct roster_entry *roster_add(struct roster *roster, const Bailiff__Event *eve
 {
 	struct roster_entry *entry;
 
-	entry_free(TAKE(roster->ended));
+	entry_clear(&roster->ended);
 	if (event->agent && *event->agent->host)
 		replace(&roster->host, event->agent->host);
 	if (!*event->sandbox_id)
 		return NULL;
-	entry = event->start ? enter(roster, event) : find(roster, event->sandbox_id);
+	entry = event->start ? enter(roster, event)
+			     : map_find_text(&roster->live, event->sandbox_id);
 	if (entry)
 		totals_add(&entry->totals, event);
-	if (entry && event->end)
-		roster->ended = take_out(roster, entry);
-	return entry;
+	if (!entry || !event->end)
+		return entry;
+	roster->ended = *entry;
+	map_remove(&roster->live, entry);
+	return &roster->ended;
 }

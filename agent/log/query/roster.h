@@ -2,8 +2,8 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/queue.h>
 
+#include "base/map.h"
 #include "event.pb-c.h"
 
 struct roster_entry {
@@ -13,19 +13,16 @@ struct roster_entry {
 	Bailiff__Totals totals;          /* without the hits */
 	void *note;                      /* the reader's own */
 	uint64_t header;                 /* the last that listed it */
-	TAILQ_ENTRY(roster_entry) link;
 };
 
+/* All zeroes is an empty one. */
 struct roster {
-	char *host; /* NULL until a record tells */
-	size_t count;
-	TAILQ_HEAD(, roster_entry) all; /* in order of start */
-	void *by_id;                    /* a tsearch() tree */
-	struct roster_entry *ended;     /* by the last record */
+	char *host;                /* NULL until a record tells */
+	struct map live;           /* from id to entry, in order of start */
+	struct roster_entry ended; /* by the last record, or all zeroes */
 	uint64_t headers;
 };
 
-void roster_init(struct roster *roster);
 void roster_clear(struct roster *roster);
 
 /* Takes in each part of a segment's header. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define ORIGIN "bailiff/"
 #define DASH "\xe2\x80\x94 "

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "log/files.h"
 
 #define KEY_FILE_LIMIT (1 << 20)
@@ -19,27 +20,6 @@ DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
 DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
 
 static const char blob_prefix[] = "\0\0\0\x0b" KEY_TYPE "\0\0\0\x20";
-
-char *base64_encode(const void *bytes, size_t size)
-{
-	unsigned char *text = xcalloc(size / 3 + 2, 4);
-
-	EVP_EncodeBlock(text, bytes, (int)size);
-	return (char *)text;
-}
-
-bool base64_decode(const char *text, size_t length, void *out, size_t size)
-{
-	AUTO_FREE uint8_t *bytes = xcalloc(size + 3, 1);
-	AUTO_FREE char *again = NULL;
-
-	if (length != (size + 2) / 3 * 4 ||
-	    EVP_DecodeBlock(bytes, (const uint8_t *)text, (int)length) < 0)
-		return false;
-	again = base64_encode(bytes, size);
-	memcpy(out, bytes, size);
-	return memcmp(again, text, length) == 0;
-}
 
 int host_key_load(const char *state_dir, struct host_key *key, struct error *err)
 {

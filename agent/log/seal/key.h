@@ -46,7 +46,3 @@ int public_keys_read(const char *path, struct public_keys *keys, struct error *e
 /* The present one, and those that it replaced. */
 int public_keys_of_host(const char *state_dir, struct public_keys *keys, struct error *err);
 void public_keys_clear(struct public_keys *keys);
-
-char *base64_encode(const void *bytes, size_t size);
-/* True if the text is the one encoding of exactly `size` bytes. */
-bool base64_decode(const char *text, size_t length, void *out, size_t size);

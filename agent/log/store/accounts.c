@@ -1,6 +1,5 @@
 #include "log/store/accounts.h"
 
-#include <search.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -12,47 +11,28 @@
 #define HIT_OVERHEAD 24
 #define OTHER_RULES "(other rules)"
 
-static int compare_ids(const void *left, const void *right)
+void accounts_clear(struct map *accounts)
 {
-	return strcmp(((const struct account *)left)->id, ((const struct account *)right)->id);
+	while (map_count(accounts))
+		accounts_close(accounts, map_first(accounts));
 }
 
-void accounts_init(struct accounts *accounts)
+struct account *accounts_find(const struct map *accounts, const char *id)
 {
-	accounts->by_id = NULL;
-	TAILQ_INIT(&accounts->all);
+	return map_find_text(accounts, id);
 }
 
-void accounts_clear(struct accounts *accounts)
-{
-	while (!TAILQ_EMPTY(&accounts->all))
-		accounts_close(accounts, TAILQ_FIRST(&accounts->all));
-}
-
-struct account *accounts_find(const struct accounts *accounts, const char *id)
-{
-	struct account key = { .id = id };
-	struct account **found = tfind(&key, &accounts->by_id, compare_ids);
-
-	return found ? *found : NULL;
-}
-
-struct account *accounts_open(struct accounts *accounts, const Bailiff__Event *start)
+struct account *accounts_open(struct map *accounts, const Bailiff__Event *start)
 {
 	struct account *account;
 
 	if (!start->start || !*start->sandbox_id || accounts_find(accounts, start->sandbox_id))
 		return NULL;
-	account = xcalloc(1, sizeof(*account));
+	account = map_add_text(accounts, start->sandbox_id, sizeof(*account));
 	account->sandbox.start = event_copy(start);
 	bailiff__totals__init(&account->sandbox.totals);
-	account->hits = json_object();
-	if (!account->sandbox.start || !account->hits)
+	if (!account->sandbox.start)
 		abort();
-	account->id = account->sandbox.start->sandbox_id;
-	if (!tsearch(account, &accounts->by_id, compare_ids))
-		abort();
-	TAILQ_INSERT_TAIL(&accounts->all, account, link);
 	return account;
 }
 
@@ -65,38 +45,31 @@ void account_reload(struct account *account, const Bailiff__Event *reload)
 	account->sandbox.start = event_copy(&merged);
 	if (!account->sandbox.start)
 		abort();
-	account->id = account->sandbox.start->sandbox_id;
 	bailiff__event__free_unpacked(before, NULL);
 }
 
-void accounts_close(struct accounts *accounts, struct account *account)
+void accounts_close(struct map *accounts, struct account *account)
 {
-	tdelete(account, &accounts->by_id, compare_ids);
-	TAILQ_REMOVE(&accounts->all, account, link);
 	bailiff__event__free_unpacked((Bailiff__Event *)account->sandbox.start, NULL);
-	json_decref(account->hits);
-	free(account);
+	map_clear(&account->hits);
+	map_remove(accounts, account);
 }
 
 static void add_hits(struct account *account, const char *rule, uint64_t count)
 {
-	json_t *sum = json_object_get(account->hits, rule);
+	uint64_t *sum = map_find_text(&account->hits, rule);
 
-	if (!sum && account->hits_size + strlen(rule) > HITS_LIMIT) {
-		rule = OTHER_RULES;
-		sum = json_object_get(account->hits, rule);
-	}
 	if (!sum) {
-		sum = json_integer(0);
-		if (json_object_set_new_nocheck(account->hits, rule, sum) < 0)
-			abort();
-		account->hits_size += strlen(rule) + HIT_OVERHEAD;
+		if (account->hits_size + strlen(rule) > HITS_LIMIT)
+			rule = OTHER_RULES;
+		if (!map_find_text(&account->hits, rule))
+			account->hits_size += strlen(rule) + HIT_OVERHEAD;
+		sum = map_add_text(&account->hits, rule, sizeof(*sum));
 	}
-	count += json_integer_value(sum);
-	json_integer_set(sum, (json_int_t)count);
+	*sum += count;
 }
 
-bool accounts_restore(struct accounts *accounts, const Bailiff__LiveSandbox *saved)
+bool accounts_restore(struct map *accounts, const Bailiff__LiveSandbox *saved)
 {
 	const Bailiff__Totals *totals = saved->totals;
 	struct account *account;
@@ -139,20 +112,19 @@ void account_add(struct account *account, const Bailiff__Event *event,
 
 Bailiff__Totals *account_totals(const struct account *account)
 {
-	size_t count = json_object_size(account->hits);
+	size_t count = map_count(&account->hits);
 	Bailiff__Totals *totals = xcalloc(
 		1, sizeof(*totals) + count * (sizeof(*totals->hits) + sizeof(**totals->hits)));
 	Bailiff__RuleHits *hit;
-	const char *rule;
-	json_t *sum;
+	const uint64_t *sum;
 
 	*totals = account->sandbox.totals;
 	totals->hits = (Bailiff__RuleHits **)(totals + 1);
 	hit = (Bailiff__RuleHits *)(totals->hits + count);
-	json_object_foreach (account->hits, rule, sum) {
+	MAP_EACH (sum, &account->hits) {
 		bailiff__rule_hits__init(hit);
-		hit->rule = (char *)rule;
-		hit->count = json_integer_value(sum);
+		hit->rule = (char *)map_key(sum);
+		hit->count = *sum;
 		totals->hits[totals->n_hits++] = hit++;
 	}
 	return totals;

@@ -1,10 +1,9 @@
 /* The running account of each sandbox that has started and not ended. */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
-#include <sys/queue.h>
 
+#include "base/map.h"
 #include "event.pb-c.h"
 #include "log/seal/merkle.h"
 
@@ -23,30 +22,22 @@ struct live_sandbox {
 
 struct account {
 	struct live_sandbox sandbox; /* first, so that the writer's callers can hand it back */
-	const char *id;
 	uint64_t sandbox_seq;
 	uint8_t records_digest[HASH_SIZE];
-	json_t *hits; /* from rule to count: a hash table that keeps the order of first use */
+	struct map hits; /* from rule to uint64_t */
 	size_t hits_size;
-	size_t share; /* where it last was among the open segment's */
-	TAILQ_ENTRY(account) link;
 };
 
-struct accounts {
-	void *by_id;                           /* a tsearch() tree */
-	TAILQ_HEAD(account_list, account) all; /* in order of start */
-};
-
-void accounts_init(struct accounts *accounts);
-void accounts_clear(struct accounts *accounts);
-struct account *accounts_find(const struct accounts *accounts, const char *id);
+/* `accounts` is a map from id to account, in order of start. */
+void accounts_clear(struct map *accounts);
+struct account *accounts_find(const struct map *accounts, const char *id);
 /* Opens an account from a copy of a start record. NULL if that is none, or the id is taken. */
-struct account *accounts_open(struct accounts *accounts, const Bailiff__Event *start);
-void accounts_close(struct accounts *accounts, struct account *account);
+struct account *accounts_open(struct map *accounts, const Bailiff__Event *start);
+void accounts_close(struct map *accounts, struct account *account);
 /* Takes the policy of a reload record. The account keeps the time and number of its start. */
 void account_reload(struct account *account, const Bailiff__Event *reload);
 /* Opens one from a segment's header. Returns false if the entry makes no sense. */
-bool accounts_restore(struct accounts *accounts, const Bailiff__LiveSandbox *saved);
+bool accounts_restore(struct map *accounts, const Bailiff__LiveSandbox *saved);
 
 void account_add(struct account *account, const Bailiff__Event *event,
 		 const uint8_t leaf[HASH_SIZE]);

@@ -10,7 +10,6 @@
 int ledger_init(struct ledger *ledger, struct error *err)
 {
 	*ledger = (struct ledger){ 0 };
-	accounts_init(&ledger->accounts);
 	return sha256_check(err);
 }
 
@@ -32,7 +31,7 @@ void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *
 	account = accounts_find(&ledger->accounts, event->sandbox_id);
 	/* First, since the record's name may be the account's, which a reload frees. */
 	if (ledger->writing)
-		shares_add(&ledger->shares, event, size, account ? &account->share : NULL);
+		shares_add(&ledger->shares, event, size);
 	if (account && event->verdict == BAILIFF__VERDICT__ALLOWED)
 		account->sandbox.allowed_bytes += FRAME_OVERHEAD + size;
 	else if (account && event->verdict)
@@ -74,14 +73,14 @@ static uint8_t *pack_account(const struct account *account, size_t *size)
 
 bool ledger_equal(const struct ledger *one, const struct ledger *other)
 {
-	const struct account *left = TAILQ_FIRST(&one->accounts.all);
-	const struct account *right = TAILQ_FIRST(&other->accounts.all);
+	const struct account *left = map_first(&one->accounts);
+	const struct account *right = map_first(&other->accounts);
 
 	if (one->tree.size != other->tree.size ||
 	    memcmp(one->tree.frontier, other->tree.frontier,
 		   merkle_frontier_count(one->tree.size) * HASH_SIZE) != 0)
 		return false;
-	for (; left && right; left = TAILQ_NEXT(left, link), right = TAILQ_NEXT(right, link)) {
+	for (; left && right; left = map_next(left), right = map_next(right)) {
 		size_t size, other_size;
 		AUTO_FREE uint8_t *bytes = pack_account(left, &size);
 		AUTO_FREE uint8_t *other_bytes = pack_account(right, &other_size);
@@ -99,7 +98,7 @@ static int save_part(Bailiff__SegmentHeader header, const struct account **next,
 	AUTO_FREE uint8_t *frame = NULL;
 	size_t size = 0;
 
-	for (; *next && size < HEADER_PART_SIZE; *next = TAILQ_NEXT(*next, link)) {
+	for (; *next && size < HEADER_PART_SIZE; *next = map_next(*next)) {
 		VEC_PUSH(&live, describe(*next));
 		size += bailiff__live_sandbox__get_packed_size(live.items[live.count - 1]);
 	}
@@ -119,7 +118,7 @@ static int save_part(Bailiff__SegmentHeader header, const struct account **next,
 
 int ledger_save(const struct ledger *ledger, uint64_t number, const char *previous_log_id, int fd)
 {
-	const struct account *next = TAILQ_FIRST(&ledger->accounts.all);
+	const struct account *next = map_first(&ledger->accounts);
 	ProtobufCBinaryData frontier[COUNT(ledger->tree.frontier)];
 	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
 	Bailiff__SegmentIndex index = segment_index_describe(&ledger->index);

@@ -9,7 +9,7 @@
 struct ledger {
 	char *log_id; /* NULL until it is restored or made */
 	struct merkle tree;
-	struct accounts accounts;
+	struct map accounts;
 	struct segment_index index; /* of the segment that is open */
 	struct shares shares;       /* likewise, and only if `writing` */
 	bool writing;

@@ -5,48 +5,30 @@
 /* More than write to a segment of the default size, and few enough for one record. */
 #define SHARES_LIMIT 32768
 
-/* Returns the list's length if there is no room. */
-static size_t place_of(struct shares *shares, const char *id, const char *name)
+static void count(struct shares *shares, const char *id, const char *name, uint64_t records,
+		  uint64_t bytes)
 {
-	json_t *known = json_object_get(shares->places, id);
-	Bailiff__Share *share;
+	Bailiff__Share *share = map_find_text(&shares->by_id, id);
 
-	if (known)
-		return json_integer_value(known);
-	if (shares->list.count == SHARES_LIMIT)
-		return SHARES_LIMIT;
-	share = xcalloc(1, sizeof(*share));
-	bailiff__share__init(share);
-	share->sandbox_id = xstrdup(id);
-	share->sandbox = xstrdup(name ? name : "");
-	shares->places = shares->places ? shares->places : json_object();
-	json_object_set_new_nocheck(shares->places, id,
-				    json_integer((json_int_t)shares->list.count));
-	VEC_PUSH(&shares->list, share);
-	return shares->list.count - 1;
-}
-
-static void count(struct shares *shares, size_t place, uint64_t records, uint64_t bytes)
-{
 	shares->bytes += bytes;
-	if (place >= shares->list.count) {
+	if (!share && shares->list.count == SHARES_LIMIT) {
 		shares->incomplete = true;
 		return;
 	}
-	shares->list.items[place]->records += records;
-	shares->list.items[place]->bytes += bytes;
+	if (!share) {
+		share = map_add_text(&shares->by_id, id, sizeof(*share));
+		bailiff__share__init(share);
+		share->sandbox_id = (char *)map_key(share);
+		share->sandbox = xstrdup(name ? name : "");
+		VEC_PUSH(&shares->list, share);
+	}
+	share->records += records;
+	share->bytes += bytes;
 }
 
-void shares_add(struct shares *shares, const Bailiff__Event *event, size_t size, size_t *place)
+void shares_add(struct shares *shares, const Bailiff__Event *event, size_t size)
 {
-	size_t at = place ? *place : SHARES_LIMIT;
-
-	if (at >= shares->list.count ||
-	    strcmp(shares->list.items[at]->sandbox_id, event->sandbox_id) != 0)
-		at = place_of(shares, event->sandbox_id, event->sandbox);
-	if (place)
-		*place = at;
-	count(shares, at, 1, size);
+	count(shares, event->sandbox_id, event->sandbox, 1, size);
 	shares->retention |= event->retention != NULL;
 }
 
@@ -56,16 +38,8 @@ void shares_merge(struct shares *shares, const Bailiff__SegmentUsage *usage)
 	for (size_t i = 0; usage && i < usage->n_shares; i++) {
 		const Bailiff__Share *share = usage->shares[i];
 
-		count(shares, place_of(shares, share->sandbox_id, share->sandbox), share->records,
-		      share->bytes);
+		count(shares, share->sandbox_id, share->sandbox, share->records, share->bytes);
 	}
-}
-
-static void share_free(Bailiff__Share *share)
-{
-	free(share->sandbox_id);
-	free(share->sandbox);
-	free(share);
 }
 
 static int compare_sizes(const void *one, const void *other)
@@ -82,12 +56,9 @@ void shares_rank(struct shares *shares)
 {
 	size_t kept = 0;
 
-	VEC_EACH (share, &shares->list) {
+	VEC_EACH (share, &shares->list)
 		if (*(*share)->sandbox_id)
 			shares->list.items[kept++] = *share;
-		else
-			share_free(*share);
-	}
 	shares->list.count = kept;
 	if (kept)
 		qsort(shares->list.items, kept, sizeof(*shares->list.items), compare_sizes);
@@ -106,10 +77,12 @@ Bailiff__SegmentUsage shares_describe(const struct shares *shares)
 
 void shares_clear(struct shares *shares)
 {
-	VEC_EACH (share, &shares->list)
-		share_free(*share);
+	Bailiff__Share *share;
+
+	MAP_EACH (share, &shares->by_id)
+		free(share->sandbox);
 	free(shares->list.items);
-	json_decref(shares->places);
+	map_clear(&shares->by_id);
 	*shares = (struct shares){ 0 };
 }
 

@@ -362,8 +362,5 @@ const struct live_sandbox *log_live_find(const struct log_writer *writer, const 
 const struct live_sandbox *log_live_next(const struct log_writer *writer,
 					 const struct live_sandbox *previous)
 {
-	const struct account *account = (const struct account *)previous;
-
-	account = account ? TAILQ_NEXT(account, link) : TAILQ_FIRST(&writer->ledger.accounts.all);
-	return (const struct live_sandbox *)account;
+	return previous ? map_next(previous) : map_first(&writer->ledger.accounts);
 }

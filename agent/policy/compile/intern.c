@@ -66,15 +66,6 @@ static inline struct intern_slot *slot_for(const struct interner *interner, uint
 	}
 }
 
-bool intern_find(const struct interner *interner, const uint32_t *run, size_t count, uint32_t *id)
-{
-	uint32_t number =
-		interner->slots ? slot_for(interner, hash_run(run, count), run, count)->number : 0;
-
-	*id = number - 1;
-	return number;
-}
-
 uint32_t intern(struct interner *interner, const uint32_t *run, size_t count)
 {
 	uint32_t hash = hash_run(run, count);

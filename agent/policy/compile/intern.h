@@ -20,8 +20,6 @@ struct interner {
 
 /* `run` must not point into the interner. */
 uint32_t intern(struct interner *interner, const uint32_t *run, size_t count);
-/* Whether it has a number already. */
-bool intern_find(const struct interner *interner, const uint32_t *run, size_t count, uint32_t *id);
 void interner_clear(struct interner *interner);
 
 /* Valid until the next intern(). `count` may be NULL. */

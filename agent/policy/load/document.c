@@ -5,6 +5,7 @@
 #include <yaml.h>
 
 #include "base/json.h"
+#include "base/map.h"
 
 #define NESTING_LIMIT 16
 #define NODE_LIMIT 500000
@@ -15,13 +16,13 @@ struct parser {
 	const char *file, *text;
 	size_t size;
 	struct document *document;
-	json_t *anchors; /* name -> index in document->nodes */
+	struct map anchors; /* name -> index in document->nodes */
 };
 
 static void parser_clear(struct parser *parser)
 {
 	yaml_parser_delete(&parser->yaml);
-	json_decref(parser->anchors);
+	map_clear(&parser->anchors);
 }
 
 void document_free(struct document *document)
@@ -139,20 +140,21 @@ static int next_event(struct parser *parser, yaml_event_t *event, struct error *
 
 static int check_keys(const struct node *map, struct error *err)
 {
-	AUTO(json_decref_auto) json_t *lines = json_object();
+	AUTO(map_clear) struct map lines = { 0 };
 
 	for (size_t i = 0; i < map->children.count; i += 2) {
 		const struct node *key = map->children.items[i];
-		const json_t *first = json_object_get(lines, key->text);
+		const size_t *first;
 
 		if (key->type != NODE_SCALAR)
 			return fail_at(err, key->origin, "a key must be a word");
+		first = map_find_text(&lines, key->text);
 		if (first)
 			return fail_at(err, key->origin,
 				       "duplicate key " QUOTED
-				       ", first given on line %lld; join the two",
-				       key->text, json_integer_value(first));
-		json_object_set_new(lines, key->text, json_integer(key->origin.line));
+				       ", first given on line %zu; join the two",
+				       key->text, *first);
+		*(size_t *)map_add_text(&lines, key->text, sizeof(size_t)) = key->origin.line;
 	}
 	return 0;
 }
@@ -206,14 +208,14 @@ static int read_alias(const struct parser *parser, const yaml_event_t *event,
 		      const struct node **out, struct error *err)
 {
 	const char *name = (const char *)event->data.alias.anchor;
-	const json_t *index = json_object_get(parser->anchors, name);
+	const size_t *index = map_find_text(&parser->anchors, name);
 
 	if (!index)
 		return fail_at(err, origin_of_mark(parser, event->start_mark),
 			       "no anchor is named " QUOTED
 			       "; a value that starts with * must be in quotes",
 			       name);
-	*out = parser->document->nodes.items[json_integer_value(index)];
+	*out = parser->document->nodes.items[*index];
 	return 0;
 }
 
@@ -254,7 +256,8 @@ static int read_node(struct parser *parser, const yaml_event_t *event, unsigned 
 	if ((scalar ? read_scalar(event, node, err) : read_children(parser, node, depth, err)) < 0)
 		return -1;
 	if (anchor)
-		json_object_set_new(parser->anchors, (const char *)anchor, json_integer(index));
+		*(size_t *)map_add_text(&parser->anchors, (const char *)anchor, sizeof(size_t)) =
+			index;
 	*out = node;
 	return 0;
 }
@@ -378,7 +381,6 @@ int document_parse(const char *file, const void *bytes, size_t size, struct docu
 	if (check_text(&parser, err) < 0)
 		return -1;
 	join_surrogates(text + skip, &parser.size);
-	parser.anchors = json_object();
 	if (!yaml_parser_initialize(&parser.yaml))
 		return fail(err, "out of memory");
 	yaml_parser_set_input_string(&parser.yaml, (const yaml_char_t *)parser.text, parser.size);

@@ -20,7 +20,7 @@ static void loader_clear(struct loader *loader)
 {
 	policy_free_auto(&loader->policy);
 	vars_free_auto(&loader->vars);
-	json_decref(loader->env);
+	map_clear(&loader->env);
 }
 
 static int blame_request(struct error *err)
@@ -111,7 +111,7 @@ static int find_own_dirs(struct policy *policy, const char *state, struct error 
 int policy_load_text(const struct policy_request *request, const void *text, size_t size,
 		     struct policy **out, struct error *err)
 {
-	AUTO(loader_clear) struct loader loader = { .env = json_object() };
+	AUTO(loader_clear) struct loader loader = { 0 };
 	AUTO(layers_clear) struct layers layers = { 0 };
 
 	loader.policy = xcalloc(1, sizeof(*loader.policy));

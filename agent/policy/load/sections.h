@@ -1,14 +1,14 @@
 /* Each reads its part of one policy file into the effective policy. */
 #pragma once
 
-#include "base/json.h"
+#include "base/map.h"
 #include "policy/load/vars.h"
 #include "policy/units.h"
 
 struct loader {
 	struct policy *policy;
 	struct vars *vars;
-	json_t *env;    /* name -> position in policy->env_set */
+	struct map env; /* name -> position in policy->env_set */
 	size_t targets; /* so far */
 };
 

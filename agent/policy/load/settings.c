@@ -154,7 +154,7 @@ static int read_process(struct policy *policy, const struct node *section, struc
 static int set_env(struct loader *loader, const struct node *key, const struct node *node,
 		   struct error *err)
 {
-	const json_t *position = json_object_get(loader->env, key->text);
+	const size_t *position = map_find_text(&loader->env, key->text);
 	struct strings *set = &loader->policy->env_set;
 	AUTO_FREE char *value = NULL;
 	char *assignment;
@@ -164,11 +164,11 @@ static int set_env(struct loader *loader, const struct node *key, const struct n
 		return -1;
 	assignment = xasprintf("%s=%s", key->text, value);
 	if (position) {
-		free(set->items[json_integer_value(position)]);
-		set->items[json_integer_value(position)] = assignment;
+		free(set->items[*position]);
+		set->items[*position] = assignment;
 		return 0;
 	}
-	json_object_set_new(loader->env, key->text, json_integer(set->count));
+	*(size_t *)map_add_text(&loader->env, key->text, sizeof(size_t)) = set->count;
 	VEC_PUSH(set, assignment);
 	return 0;
 }

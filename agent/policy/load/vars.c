@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/json.h"
+#include "base/map.h"
 #include "base/system_dirs.h"
 #include "base/text.h"
 #include "base/user.h"
@@ -35,7 +35,7 @@ struct vars {
 	VEC(struct use) uses; /* a part's own come before any of it */
 	struct var *whole;    /* whose default is being expanded, or NULL */
 	VEC(struct var *) all;
-	json_t *index; /* name -> position in `all` */
+	struct map by_name; /* which owns what `all` points to */
 	size_t expanded;
 	unsigned depth;
 };
@@ -64,11 +64,10 @@ void vars_free(struct vars *vars)
 		free((*var)->name);
 		free((*var)->value);
 		free((*var)->refusal);
-		free(*var);
 	}
 	free(vars->all.items);
 	free(vars->uses.items);
-	json_decref(vars->index);
+	map_clear(&vars->by_name);
 	free(vars);
 }
 
@@ -84,14 +83,11 @@ size_t vars_name_length(const char *text)
 /* Makes the variable if it is new. */
 static struct var *lookup(struct vars *vars, const char *name, size_t length)
 {
-	const json_t *position = json_object_getn(vars->index, name, length);
-	struct var *var;
+	struct var *var = map_add(&vars->by_name, name, length, sizeof(*var));
 
-	if (position)
-		return vars->all.items[json_integer_value(position)];
-	var = xcalloc(1, sizeof(*var));
+	if (var->name)
+		return var;
 	var->name = xmemdup(name, length);
-	json_object_set_new(vars->index, var->name, json_integer(vars->all.count));
 	VEC_PUSH(&vars->all, var);
 	return var;
 }
@@ -156,7 +152,6 @@ int vars_new(const struct policy_request *request, struct vars **out, struct err
 	struct var *workdir, *home;
 
 	vars->request = request;
-	vars->index = json_object();
 	if (user_invoker(&invoker, err) < 0)
 		return -1;
 	workdir = define(vars, "WORKDIR", cwd);

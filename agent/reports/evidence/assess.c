@@ -15,12 +15,9 @@ int assessment_begin(struct assessment *assessment, const struct manifest *manif
 	*assessment = (struct assessment){
 		.manifest = manifest,
 		.output = output,
-		.by_id = json_object(),
 		.headless = json_object(),
 		.policies = json_object(),
-		.paths = TEXT_MAP(struct writers),
 	};
-	TAILQ_INIT(&assessment->open);
 	for (int kind = 0; kind < TABLE_COUNT; kind++)
 		assessment->tables[kind].limit = kind == TABLE_GRANTS ? GRANT_ROW_LIMIT : ROW_LIMIT;
 	if (mapping_get(&assessment->mapping, err) < 0)
@@ -51,13 +48,11 @@ static void forget(struct assessment *assessment, struct open_sandbox *sandbox)
 			  sandbox->mode,       sandbox->origin, sandbox->user,   sandbox->labels,
 			  sandbox->namespaces, sandbox->command };
 
-	json_object_del(assessment->by_id, sandbox->id);
-	TAILQ_REMOVE(&assessment->open, sandbox, link);
 	for (size_t i = 0; i < COUNT(texts); i++)
 		free(texts[i]);
 	json_decref(sandbox->pins);
 	json_decref(sandbox->unused);
-	free(sandbox);
+	map_remove(&assessment->open, sandbox);
 }
 
 static void sight(struct sighting *sighting, const struct open_sandbox *sandbox, uint64_t seq)
@@ -143,20 +138,16 @@ static void judge(struct assessment *assessment, struct open_sandbox *sandbox, c
 
 static struct open_sandbox *find(struct assessment *assessment, const Bailiff__Event *event)
 {
-	json_t *known = json_object_get(assessment->by_id, event->sandbox_id);
-	struct open_sandbox *sandbox;
+	struct open_sandbox *sandbox =
+		map_add_text(&assessment->open, event->sandbox_id, sizeof(*sandbox));
 
-	if (known)
-		return (struct open_sandbox *)(uintptr_t)json_integer_value(known);
-	sandbox = xcalloc(1, sizeof(*sandbox));
+	if (sandbox->id)
+		return sandbox;
 	sandbox->id = xstrdup(event->sandbox_id);
 	sandbox->name = xstrdup(event->sandbox);
 	sandbox->first_seq = event->seq;
 	sandbox->first_time = event->time;
 	sandbox->unused = json_object();
-	json_object_set_new_nocheck(assessment->by_id, sandbox->id,
-				    json_integer((json_int_t)(uintptr_t)sandbox));
-	TAILQ_INSERT_TAIL(&assessment->open, sandbox, link);
 	return sandbox;
 }
 
@@ -197,7 +188,7 @@ void assessment_finish(struct assessment *assessment)
 {
 	struct open_sandbox *sandbox;
 
-	while ((sandbox = TAILQ_FIRST(&assessment->open))) {
+	while ((sandbox = map_first(&assessment->open))) {
 		note_facts(sandbox, FACT(NO_END) | (sandbox->restarted ? FACT(UNSETTLED) : 0),
 			   sandbox->last_seq);
 		TALLY(&assessment->tables[TABLE_GAPS], 0, sandbox->last_seq, sandbox->name,
@@ -210,14 +201,13 @@ void assessment_finish(struct assessment *assessment)
 void assessment_clear(struct assessment *assessment)
 {
 	close_files(assessment);
-	while (!TAILQ_EMPTY(&assessment->open))
-		forget(assessment, TAILQ_FIRST(&assessment->open));
+	while (map_count(&assessment->open))
+		forget(assessment, map_first(&assessment->open));
 	for (int kind = 0; kind < TABLE_COUNT; kind++)
 		table_clear(&assessment->tables[kind]);
-	json_decref(assessment->by_id);
 	json_decref(assessment->headless);
 	json_decref(assessment->policies);
-	text_map_clear(&assessment->paths);
+	map_clear(&assessment->paths);
 	free(assessment->writers.items);
 }
 

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <sys/queue.h>
-
 #include "event.pb-c.h"
 #include "reports/evidence/manifest.h"
 #include "reports/evidence/mapping.h"
@@ -52,7 +50,6 @@ struct open_sandbox {
 	bool restarted;
 	uint32_t writer; /* as in struct writers */
 	char *policy, *digest, *mode, *origin, *user, *labels, *namespaces, *command;
-	TAILQ_ENTRY(open_sandbox) link;
 };
 
 /* The first that may write a path, and at or beneath it. Each is 1 + its name's offset, or 0. */
@@ -73,12 +70,11 @@ struct assessment {
 	struct table tables[TABLE_COUNT];
 	struct timeline timeline;
 
-	TAILQ_HEAD(, open_sandbox) open;
-	json_t *by_id;
-	json_t *headless;      /* the ids of those whose start has been dropped */
-	json_t *policies;      /* by digest, what has been worked out of each */
-	struct text_map paths; /* of their writers */
-	VEC(char) writers;     /* their names, end to end */
+	struct map open;   /* from id to open_sandbox */
+	json_t *headless;  /* the ids of those whose start has been dropped */
+	json_t *policies;  /* by digest, what has been worked out of each */
+	struct map paths;  /* of their writers */
+	VEC(char) writers; /* their names, end to end */
 	struct {
 		uint64_t seq;
 		enum pin_result pin;

@@ -16,7 +16,7 @@ void bundle_clear(struct bundle *bundle)
 		assessment_clear(&bundle->assessment);
 	manifest_clear(&bundle->manifest);
 	checkpoint_clear(&bundle->checkpoint);
-	text_map_clear(&bundle->output.sums);
+	map_clear(&bundle->output.sums);
 	strings_clear(&bundle->unchecked);
 	strings_clear(&bundle->uncovered);
 }
@@ -111,12 +111,13 @@ static void hand_over(const struct output *output)
 	AUTO(user_clear) struct user invoker = { 0 };
 	struct error ignored;
 	int failed = 0;
+	const uint8_t *sum;
 
 	if (user_invoker(&invoker, &ignored) < 0 || invoker.uid == geteuid())
 		return;
-	for (size_t i = 0; i < text_map_count(&output->sums); i++)
-		failed |= fchownat(output->dir, text_map_key(&output->sums, i), invoker.uid,
-				   invoker.gid, AT_SYMLINK_NOFOLLOW);
+	MAP_EACH (sum, &output->sums)
+		failed |= fchownat(output->dir, map_key(sum), invoker.uid, invoker.gid,
+				   AT_SYMLINK_NOFOLLOW);
 	for (size_t i = 0; i < COUNT(folders); i++)
 		failed |= fchownat(output->dir, folders[i], invoker.uid, invoker.gid,
 				   AT_SYMLINK_NOFOLLOW);
@@ -127,12 +128,13 @@ static void hand_over(const struct output *output)
 static void discard(struct bundle *bundle, const char *draft)
 {
 	const struct output *output = &bundle->output;
+	const uint8_t *sum;
 
 	if (bundle->assessment.manifest)
 		assessment_clear(&bundle->assessment);
 	bundle->assessment.manifest = NULL;
-	for (size_t i = 0; i < text_map_count(&output->sums); i++)
-		unlinkat(output->dir, text_map_key(&output->sums, i), 0);
+	MAP_EACH (sum, &output->sums)
+		unlinkat(output->dir, map_key(sum), 0);
 	for (size_t i = 0; i < COUNT(folders); i++)
 		unlinkat(output->dir, folders[i], AT_REMOVEDIR);
 	rmdir(draft);
@@ -166,7 +168,7 @@ int bundle_make(struct bundle_request *request, struct bundle *bundle, struct er
 	if (!mkdtemp(draft) ||
 	    (dir = open(draft, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
 		return fail_errno(err, "cannot make a folder beside %s", out);
-	bundle->output = (struct output){ .dir = dir, .sums = NO_SUMS };
+	bundle->output = (struct output){ .dir = dir };
 	for (size_t i = 0; i < COUNT(folders) && result == 0; i++)
 		if (mkdirat(dir, folders[i], 0755) < 0)
 			result = fail_errno(err, "cannot write %s", out);

@@ -49,13 +49,14 @@ static int read_part(int dir, const char *name, size_t limit, char **out, size_t
 }
 
 static int check_sums(int dir, const struct public_keys *keys, struct public_key *sender,
-		      struct text_map *out, struct error *err)
+		      struct map *out, struct error *err)
 {
 	static const char *const needed[] = { MANIFEST_FILE, CHECKPOINT_FILE, RECORDS_FILE,
 					      REPORT_FILE,   PLAN_FILE,       RESULTS_FILE };
 	AUTO_FREE char *sums = NULL, *signature = NULL;
 	const struct public_key *signer;
 	size_t size;
+	const uint8_t *sum;
 
 	if (read_part(dir, SUMS_FILE, SUMS_LIMIT, &sums, &size, err) < 0 ||
 	    read_part(dir, SIGNATURE_FILE, SMALL_FILE_LIMIT, &signature, NULL, err) < 0)
@@ -67,15 +68,15 @@ static int check_sums(int dir, const struct public_keys *keys, struct public_key
 	if (sums_parse(sums, out, err) < 0)
 		return -1;
 	for (size_t i = 0; i < COUNT(needed); i++)
-		if (!sums_find(out, needed[i]))
+		if (!map_find_text(out, needed[i]))
 			return fail(err, SUMS_FILE " does not list %s", needed[i]);
-	for (size_t i = 0; i < text_map_count(out); i++) {
-		const char *name = text_map_key(out, i);
+	MAP_EACH (sum, out) {
+		const char *name = map_key(sum);
 		uint8_t digest[SHA256_SIZE];
 
 		if (file_digest(dir, name, O_NOFOLLOW, digest, err) < 0)
 			return -1;
-		if (memcmp(digest, text_map_value(out, i), SHA256_SIZE) != 0)
+		if (memcmp(digest, sum, SHA256_SIZE) != 0)
 			return fail(err, "%s was changed", name);
 	}
 	return 0;
@@ -123,31 +124,32 @@ static bool is_one_of(const char *name, const char *const *names)
  * Every document is derived again, whatever version the manifest names, since a forger chooses
  * that. Only the wording and the judgements can be another version's own: those go to `doubtful`.
  */
-static int compare_derived(int dir, struct bundle *bundle, const struct text_map *sums,
+static int compare_derived(int dir, struct bundle *bundle, const struct map *sums,
 			   struct strings *doubtful, struct error *err)
 {
 	static const char *const worded[] = { REPORT_FILE, PLAN_FILE, RESULTS_FILE, "sandboxes.csv",
 					      NULL };
 	static const char *const sources[] = { MANIFEST_FILE, CHECKPOINT_FILE, RECORDS_FILE,
 					       KEY_FILE, NULL };
-	const struct text_map *derived = &bundle->output.sums;
+	const struct map *derived = &bundle->output.sums;
 	bool ours = strcmp(bundle->manifest.made_by, BAILIFF_VERSION) == 0;
+	const uint8_t *sum;
 
-	for (size_t i = 0; i < text_map_count(derived); i++) {
-		const char *name = text_map_key(derived, i);
-		const uint8_t *stated = sums_find(sums, name);
+	MAP_EACH (sum, derived) {
+		const char *name = map_key(sum);
+		const uint8_t *stated = map_find_text(sums, name);
 
-		if (stated && memcmp(stated, text_map_value(derived, i), SHA256_SIZE) == 0)
+		if (stated && memcmp(stated, sum, SHA256_SIZE) == 0)
 			continue;
 		if (ours || !stated || !is_one_of(name, worded))
 			return fail(err, "%s is not what the bundle's records give", name);
 		strings_add(is_stub(dir, name) ? &bundle->unchecked : doubtful, name);
 	}
 	bundle->rederived = !bundle->unchecked.count;
-	for (size_t i = 0; i < text_map_count(sums); i++) {
-		const char *name = text_map_key(sums, i);
+	MAP_EACH (sum, sums) {
+		const char *name = map_key(sum);
 
-		if (!sums_find(derived, name) && !is_one_of(name, sources))
+		if (!map_find_text(derived, name) && !is_one_of(name, sources))
 			strings_add(&bundle->unchecked, name);
 	}
 	return 0;
@@ -171,7 +173,7 @@ static int refuse_doubtful(const struct bundle *bundle, const struct strings *do
 		names, bundle->manifest.made_by);
 }
 
-static void list_uncovered(const char *dir, const char *prefix, const struct text_map *sums,
+static void list_uncovered(const char *dir, const char *prefix, const struct map *sums,
 			   struct strings *out)
 {
 	static const char *const known[] = { "log", "policies", SUMS_FILE, SIGNATURE_FILE };
@@ -185,7 +187,7 @@ static void list_uncovered(const char *dir, const char *prefix, const struct tex
 	VEC_EACH (name, &names) {
 		AUTO_FREE char *whole = xasprintf("%s%s", prefix, *name);
 		bool covered = strcmp(*name, ".") == 0 || strcmp(*name, "..") == 0 ||
-			       sums_find(sums, whole);
+			       map_find_text(sums, whole);
 
 		for (size_t i = 0; i < COUNT(known); i++)
 			covered = covered || strcmp(whole, known[i]) == 0;
@@ -218,7 +220,7 @@ int bundle_check(const char *dir, const struct public_keys *keys, struct kept_ch
 {
 	AUTO_CLOSE int folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(public_keys_clear) struct public_keys own = { 0 };
-	AUTO(text_map_clear) struct text_map sums = NO_SUMS;
+	AUTO(map_clear) struct map sums = { 0 };
 	AUTO(strings_clear) struct strings doubtful = { 0 };
 	AUTO_FREE char *key_text = NULL;
 
@@ -231,7 +233,7 @@ int bundle_check(const char *dir, const struct public_keys *keys, struct kept_ch
 			return error_prefix(err, KEY_FILE), unsound(err);
 		keys = &own;
 	}
-	bundle->output = (struct output){ .dir = -1, .sums = NO_SUMS };
+	bundle->output = (struct output){ .dir = -1 };
 	if (check_sums(folder, keys, &bundle->sender, &sums, err) < 0 ||
 	    read_parts(folder, keys, bundle, err) < 0 ||
 	    bundle_derive(dir, kept, bundle, err) < 0 ||

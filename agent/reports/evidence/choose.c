@@ -66,14 +66,13 @@ static void consider(struct search *search, const Bailiff__Event *start, bool in
 static bool choose(struct search *search, json_t *place)
 {
 	struct choice *choice = search->choice;
-	size_t before = text_map_count(&choice->sandboxes);
+	size_t before = map_count(&choice->sandboxes);
 	json_int_t seq = 0, segment = 0, agent_seq = 0;
 	const char *id = "";
 
 	json_unpack(place, "[sIII]", &id, &seq, &segment, &agent_seq);
-	text_map_add(&choice->sandboxes, id, strlen(id));
-	choice->count +=
-		text_map_count(&choice->sandboxes) > before && (uint64_t)seq <= choice->sealed;
+	map_add_text(&choice->sandboxes, id, sizeof(struct listing));
+	choice->count += map_count(&choice->sandboxes) > before && (uint64_t)seq <= choice->sealed;
 	choice->from_segment = MIN(choice->from_segment, (uint64_t)segment);
 	choice->agent_seq = MIN(choice->agent_seq, (uint64_t)agent_seq);
 	search->first_start = MIN(search->first_start, (uint64_t)seq);
@@ -114,7 +113,7 @@ static void take_record(struct search *search, const Bailiff__Event *event, uint
 
 static bool is_full(const struct search *search)
 {
-	return text_map_count(&search->choice->sandboxes) > BUNDLE_SANDBOX_LIMIT ||
+	return map_count(&search->choice->sandboxes) > BUNDLE_SANDBOX_LIMIT ||
 	       json_object_size(search->live) > BUNDLE_SANDBOX_LIMIT;
 }
 
@@ -138,7 +137,7 @@ static int search_segment(struct search *search, const struct log_dir *dir, uint
 				consider(search, frame->header->live[i]->start, true);
 		if (frame->kind_case == BAILIFF__FRAME__KIND_CHECKPOINT) {
 			search->choice->sealed = search->seq;
-			search->choice->count = text_map_count(&search->choice->sandboxes);
+			search->choice->count = map_count(&search->choice->sandboxes);
 			free(TAKE_AS(search->choice->log_id, xstrdup(segment->log_id)));
 		}
 	}
@@ -253,8 +252,7 @@ int choose_sandboxes(const char *state_dir, const struct selection *selection, s
 				 .first_start = UINT64_MAX,
 				 .progress.label = "choosing sandboxes" };
 
-	*out = (struct choice){ TEXT_MAP(struct listing), .from_segment = UINT64_MAX,
-				.agent_seq = UINT64_MAX };
+	*out = (struct choice){ .from_segment = UINT64_MAX, .agent_seq = UINT64_MAX };
 	if (log_dir_open(state_dir, &dir, err) < 0 ||
 	    log_dir_span(&dir, 1, UINT64_MAX, &search.span, err) < 0)
 		return -1;
@@ -276,7 +274,7 @@ int choose_sandboxes(const char *state_dir, const struct selection *selection, s
 
 void choice_clear(struct choice *choice)
 {
-	text_map_clear(&choice->sandboxes);
+	map_clear(&choice->sandboxes);
 	free(TAKE(choice->log_id));
 }
 

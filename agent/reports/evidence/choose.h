@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "reports/evidence/text_map.h"
+#include "base/map.h"
 
 /* A sandbox must meet all of it: one of the names, every label, and the period. */
 struct selection {
@@ -13,11 +13,11 @@ struct selection {
 };
 
 struct choice {
-	struct text_map sandboxes; /* of listings, all zeroes */
-	size_t count;              /* of those whose start is signed */
-	uint64_t from_segment;     /* 0 for the oldest */
-	uint64_t agent_seq;        /* the start of the agent that the first of them began under */
-	uint64_t sealed;           /* the size of the latest checkpoint */
+	struct map sandboxes;  /* of listings, all zeroes */
+	size_t count;          /* of those whose start is signed */
+	uint64_t from_segment; /* 0 for the oldest */
+	uint64_t agent_seq;    /* the start of the agent that the first of them began under */
+	uint64_t sealed;       /* the size of the latest checkpoint */
 	char *log_id;
 };
 

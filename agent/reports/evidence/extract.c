@@ -91,8 +91,7 @@ static bool is_wanted(struct extract *extract, const Bailiff__Event *event)
 		return event->seq >= extract->choice->agent_seq &&
 		       (extract->ended < extract->choice->count ||
 			(extract->starts_missing && event_is(event, ACTION_AGENT_RETENTION)));
-	listing = text_map_find(&extract->choice->sandboxes, event->sandbox_id,
-				strlen(event->sandbox_id));
+	listing = map_find_text(&extract->choice->sandboxes, event->sandbox_id);
 	if (!listing)
 		return false;
 	if (!listing->met) {

@@ -47,7 +47,7 @@ const char *extent_name(unsigned extent)
 }
 
 char *manifest_format(const char *selection, const char *ssp, json_t *pins,
-		      const struct text_map *sandboxes)
+		      const struct map *sandboxes)
 {
 	char now[TIME_TEXT_SIZE], *text;
 	AUTO(json_decref_auto)
@@ -57,12 +57,12 @@ char *manifest_format(const char *selection, const char *ssp, json_t *pins,
 				     ssp, "pins", pins);
 	AUTO_FREE char *head = json_dumps(document, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	size_t size, listed = 0;
+	const struct listing *listing;
 	FILE *out = open_memstream(&text, &size);
 
 	fprintf(out, "%.*s,\n  \"sandboxes\": {", (int)(strlen(head) - strlen("\n}")), head);
-	for (size_t i = 0; i < text_map_count(sandboxes); i++) {
-		const struct listing *listing = text_map_value(sandboxes, i);
-		const char *key = text_map_key(sandboxes, i);
+	MAP_EACH (listing, sandboxes) {
+		const char *key = map_key(listing);
 		AUTO(json_decref_auto) json_t *id = json_text(key, strlen(key));
 
 		if (!listing->met)
@@ -129,18 +129,18 @@ static bool take_object(struct parser *parser, bool (*take_member)(struct parser
 /* A later version may list them otherwise, so that fault waits until the version is known. */
 static bool take_sandbox(struct parser *parser, const char *id)
 {
-	struct text_map *sandboxes = &parser->manifest->sandboxes;
+	struct map *sandboxes = &parser->manifest->sandboxes;
 	AUTO(json_decref_auto) json_t *value = take_value(parser);
 	const char *stated = json_is_string(value) ? json_string_value(value) : "";
 	struct listing listing = { 0 };
 
 	while (listing.extent <= WHOLE && strcmp(stated, extent_name(listing.extent)) != 0)
 		listing.extent++;
-	if (listing.extent > WHOLE || text_map_count(sandboxes) == BUNDLE_SANDBOX_LIMIT ||
-	    text_map_find(sandboxes, id, strlen(id)))
+	if (listing.extent > WHOLE || map_count(sandboxes) == BUNDLE_SANDBOX_LIMIT ||
+	    map_find_text(sandboxes, id))
 		parser->wrong_list = true;
 	else
-		*(struct listing *)text_map_add(sandboxes, id, strlen(id)) = listing;
+		*(struct listing *)map_add_text(sandboxes, id, sizeof(listing)) = listing;
 	return value;
 }
 
@@ -160,8 +160,7 @@ int manifest_parse(const char *text, size_t size, struct manifest *out, struct e
 	uint64_t time;
 	int version = 0;
 
-	*out = (struct manifest){ .document = json_object(),
-				  .sandboxes = TEXT_MAP(struct listing) };
+	*out = (struct manifest){ .document = json_object() };
 	if (!take_object(&parser, take_field) || peek(&parser) != EOF)
 		return fail(err, MANIFEST_FILE " is not JSON, or repeats a key, near byte %td",
 			    parser.at - text);
@@ -177,7 +176,7 @@ int manifest_parse(const char *text, size_t size, struct manifest *out, struct e
 			   "created", &out->created, "selection", &out->selection, "ssp", &out->ssp,
 			   "pins", &out->pins) < 0)
 		return fail(err, MANIFEST_FILE ": %s", fault.text);
-	if (version != BUNDLE_VERSION || parser.wrong_list || !text_map_count(&out->sandboxes) ||
+	if (version != BUNDLE_VERSION || parser.wrong_list || !map_count(&out->sandboxes) ||
 	    time_parse(out->created, 0, &time, err) < 0)
 		return fail(err, MANIFEST_FILE " has a wrong version, time or list of sandboxes");
 	return 0;
@@ -186,7 +185,7 @@ int manifest_parse(const char *text, size_t size, struct manifest *out, struct e
 void manifest_clear(struct manifest *manifest)
 {
 	json_decref(TAKE(manifest->document));
-	text_map_clear(&manifest->sandboxes);
+	map_clear(&manifest->sandboxes);
 }
 
 enum pin_result manifest_pin(const struct manifest *manifest, enum pin_kind kind, const char *hex)

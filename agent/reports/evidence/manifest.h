@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "reports/evidence/text_map.h"
+#include "base/map.h"
 
 #define BUNDLE_VERSION 1
 #define MANIFEST_FILE "manifest.json"
@@ -16,7 +16,7 @@ enum extent {
 	WHOLE = HAS_START | HAS_END,
 };
 
-/* The value of a sandbox's id, in a text_map. */
+/* The value of a sandbox's id, in a map. */
 struct listing {
 	uint8_t extent;
 	bool met; /* the present pass over the records has come to one of its own */
@@ -32,9 +32,9 @@ enum pin_kind {
 struct manifest {
 	json_t *document; /* owns the strings and the pins */
 	const char *made_by, *created, *selection;
-	const char *ssp;           /* or NULL */
-	json_t *pins;              /* by kind, lists of digests in hex */
-	struct text_map sandboxes; /* of listings */
+	const char *ssp;      /* or NULL */
+	json_t *pins;         /* by kind, lists of digests in hex */
+	struct map sandboxes; /* of listings */
 };
 
 /* Adds KIND=SHA256 to an object like `pins`. */
@@ -45,7 +45,7 @@ const char *extent_name(unsigned extent);
 
 /* The text of a new one, which the caller frees. It lists the sandboxes that were met. */
 char *manifest_format(const char *selection, const char *ssp, json_t *pins,
-		      const struct text_map *sandboxes);
+		      const struct map *sandboxes);
 /* The code is EPROTONOSUPPORT for a later version's. Clear it even if this fails. */
 int manifest_parse(const char *text, size_t size, struct manifest *out, struct error *err);
 void manifest_clear(struct manifest *manifest);

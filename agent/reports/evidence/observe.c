@@ -65,7 +65,7 @@ static void observe_agent(struct assessment *assessment, const Bailiff__Event *e
 	assessment->agent.pin = note_digest(assessment, PIN_BAILIFF, name, hex, false, event->seq);
 	TALLY(&assessment->tables[TABLE_HOSTS], 1, event->seq, agent->host, agent->kernel, name,
 	      hooks);
-	TAILQ_FOREACH (sandbox, &assessment->open, link) {
+	MAP_EACH (sandbox, &assessment->open) {
 		note_facts(sandbox, agent_facts(assessment), event->seq);
 		sandbox->unproven |= assessment->agent.pin == PIN_HOLDS ? 0 : FACT(BAILIFF_PINNED);
 		sandbox->restarted = true;
@@ -99,7 +99,7 @@ void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 	if (event->retention)
 		observe_retention(assessment, event);
 	/* What befell the log before these sandboxes began is not about them. */
-	if (TAILQ_EMPTY(&assessment->open))
+	if (!map_count(&assessment->open))
 		return;
 	if (event_is_hole(event)) {
 		facts = observe_loss(assessment, event);
@@ -112,7 +112,7 @@ void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 	} else if (event_is(event, ACTION_AGENT_RECOVER)) {
 		note_gap(assessment, event, "The agent recovered from a crash");
 	}
-	TAILQ_FOREACH (sandbox, &assessment->open, link)
+	MAP_EACH (sandbox, &assessment->open)
 		note_facts(sandbox, facts, event->seq);
 }
 
@@ -199,7 +199,7 @@ static void observe_use(struct assessment *assessment, struct open_sandbox *sand
 	sandbox->counts.allowed += event->count;
 	timeline_add(&assessment->timeline, event->time, SERIES_ALLOWED, event->count);
 	json_object_del(sandbox->unused, grant);
-	if (json_object_getn(grants->index, grant, strlen(grant) + 1))
+	if (map_find(&grants->index, grant, strlen(grant) + 1))
 		TALLY(grants, event->count, event->seq, grant);
 }
 

@@ -56,15 +56,15 @@ static fact_set share(struct assessment *assessment, struct open_sandbox *sandbo
 		      uint64_t seq)
 {
 	size_t length = strcmp(path, "/") == 0 ? 0 : strlen(path);
-	struct writers *writers = text_map_find(&assessment->paths, path, length);
+	struct writers *writers = map_find(&assessment->paths, path, length);
 	bool shared = writers && is_shared(assessment, sandbox, path, writers->beneath, seq);
 
-	if (length > PATH_BYTES || text_map_count(&assessment->paths) > WRITABLE_LIMIT)
+	if (length > PATH_BYTES || map_count(&assessment->paths) > WRITABLE_LIMIT)
 		return FACT(POLICY_UNREADABLE);
 	for (size_t end = 0; end <= length; end++) {
 		if (end < length && path[end] != '/')
 			continue;
-		writers = text_map_add(&assessment->paths, path, end);
+		writers = map_add(&assessment->paths, path, end, sizeof(*writers));
 		shared = shared || is_shared(assessment, sandbox, path, writers->here, seq);
 		claim(assessment, sandbox, &writers->beneath);
 		if (end == length)
@@ -172,7 +172,7 @@ void observe_policy(struct assessment *assessment, struct open_sandbox *sandbox,
 
 	hex = text_hex(SHA256(start->policy.data, start->policy.len, digest), sizeof(digest));
 	file = xasprintf("policies/%s.json", hex);
-	if (!sums_find(&assessment->output->sums, file))
+	if (!map_find_text(&assessment->output->sums, file))
 		output_put(assessment->output, file, start->policy.data, start->policy.len);
 	if (event->seq != sandbox->first_seq) {
 		sandbox->unproven |= ~sandbox->facts & per_policy;

@@ -300,13 +300,13 @@ static json_t *result(const struct subject_matter *matter)
 			 "findings", unless_empty(findings));
 }
 
-static json_t *results(const struct subject_matter *matter, const struct text_map *sums)
+static json_t *results(const struct subject_matter *matter, const struct map *sums)
 {
 	static const char *const files[] = { "events.csv", "sandboxes.csv", PLAN_FILE };
 	json_t *resources = json_array();
 
 	for (size_t i = 0; i < COUNT(files); i++) {
-		AUTO_FREE char *hex = text_hex(sums_find(sums, files[i]), SHA256_SIZE);
+		AUTO_FREE char *hex = text_hex(map_find_text(sums, files[i]), SHA256_SIZE);
 
 		APPEND(resources,
 		       json_pack("{so ss s[{ss s[{ss ss}]}]}", "uuid",

@@ -11,11 +11,16 @@
 
 #define bad(err, ...) (error_set(err, EBADMSG, __VA_ARGS__), -1)
 
+/* Of a sandbox that has not ended. */
+struct last_record {
+	uint64_t sandbox_seq;
+	bool started;
+};
+
 struct reader {
 	const struct proof_reading *reading;
 	struct ledger ledger;
-	/* By id, the sandbox_seq of its last record, which is negative if it has no start. */
-	json_t *open;
+	struct map open; /* from id to last_record */
 	bool starts_missing, retention;
 	struct progress progress;
 };
@@ -24,12 +29,12 @@ static void reader_clear(struct reader *reader)
 {
 	progress_end(&reader->progress);
 	ledger_clear(&reader->ledger);
-	json_decref(reader->open);
+	map_clear(&reader->open);
 }
 
 static struct listing *listing_of(const struct reader *reader, const char *id)
 {
-	return text_map_find(reader->reading->sandboxes, id, strlen(id));
+	return map_find_text(reader->reading->sandboxes, id);
 }
 
 static int check_extent(struct reader *reader, const char *id, unsigned extent, struct error *err)
@@ -47,21 +52,19 @@ static int follow_sandbox(struct reader *reader, const Bailiff__Event *event, st
 {
 	const char *id = event->sandbox_id;
 	const struct account *account = accounts_find(&reader->ledger.accounts, id);
-	json_t *last = json_object_get(reader->open, id);
+	struct last_record *last = map_find_text(&reader->open, id);
 	struct listing *listing = last ? NULL : listing_of(reader, id);
-	bool started =
-		last ? json_integer_value(last) > 0 : event->sandbox_seq == 1 && event->start;
+	bool started = last ? last->started : event->sandbox_seq == 1 && event->start;
 
 	if (!event->sandbox_seq || event->sandbox_seq > INT64_MAX ||
 	    (!last && (!listing || TAKE_AS(listing->met, true))))
 		return bad(err, "record %" PRIu64 " is of no sandbox that the manifest lists",
 			   event->seq);
-	if (last && event->sandbox_seq - 1 != (uint64_t)llabs(json_integer_value(last)))
+	if (last && event->sandbox_seq - 1 != last->sandbox_seq)
 		return bad(err, "a record of sandbox %s is missing before record %" PRIu64, id,
 			   event->seq);
-	if (!last)
-		json_object_set_new_nocheck(reader->open, id, last = json_integer(0));
-	json_integer_set(last, (started ? 1 : -1) * (json_int_t)event->sandbox_seq);
+	last = last ? last : map_add_text(&reader->open, id, sizeof(*last));
+	*last = (struct last_record){ event->sandbox_seq, started };
 	reader->starts_missing |= !started;
 	if (!event->end)
 		return 0;
@@ -72,7 +75,7 @@ static int follow_sandbox(struct reader *reader, const Bailiff__Event *event, st
 			   "the records of sandbox %s are not those that its end, record %" PRIu64
 			   ", sums up",
 			   id, event->seq);
-	json_object_del(reader->open, id);
+	map_remove(&reader->open, last);
 	return check_extent(reader, id, HAS_END | (started ? HAS_START : 0), err);
 }
 
@@ -120,20 +123,18 @@ static int meet_kept(struct reader *reader, struct error *err)
 static int conclude(struct reader *reader, struct error *err)
 {
 	const struct proof_reading *reading = reader->reading;
-	const char *id;
-	json_t *value;
+	const struct last_record *last;
+	const struct listing *listing;
 
 	if (!checkpoint_matches(reading->checkpoint, &reader->ledger.tree))
 		return bad(err, "the records are not the %" PRIu64 " that the checkpoint signs",
 			   reading->checkpoint->size);
-	json_object_foreach (reader->open, id, value)
-		if (check_extent(reader, id, json_integer_value(value) > 0 ? HAS_START : 0, err) <
-		    0)
+	MAP_EACH (last, &reader->open)
+		if (check_extent(reader, map_key(last), last->started ? HAS_START : 0, err) < 0)
 			return -1;
-	for (size_t i = 0; i < text_map_count(reading->sandboxes); i++)
-		if (!((const struct listing *)text_map_value(reading->sandboxes, i))->met)
-			return bad(err, "all records of sandbox %s are missing",
-				   text_map_key(reading->sandboxes, i));
+	MAP_EACH (listing, reading->sandboxes)
+		if (!listing->met)
+			return bad(err, "all records of sandbox %s are missing", map_key(listing));
 	if (reader->starts_missing && !reader->retention)
 		return bad(err, "a sandbox's first records are missing, and no record says that "
 				"retention dropped them");
@@ -143,8 +144,7 @@ static int conclude(struct reader *reader, struct error *err)
 int proof_read(const struct proof_reading *reading, struct error *err)
 {
 	AUTO(reader_clear)
-	struct reader reader = { reading, .open = json_object(),
-				 .progress.label = "assessing the records" };
+	struct reader reader = { reading, .progress.label = "assessing the records" };
 	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
 	AUTO(segment_close_auto) struct segment *segment = NULL;
 	struct stat status = { 0 };

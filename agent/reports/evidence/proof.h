@@ -20,7 +20,7 @@ int proof_write(const char *state_dir, struct choice *choice, struct log_check *
 struct proof_reading {
 	const char *bundle;
 	const struct checkpoint *checkpoint;
-	struct text_map *sandboxes; /* the manifest's */
+	struct map *sandboxes; /* the manifest's */
 	struct kept_checkpoints *kept;
 	/* Nothing that it is given is proven until proof_read() has returned 0. */
 	void (*on_record)(void *context, const Bailiff__Event *event);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <string.h>
@@ -53,8 +54,8 @@ static int sink_close(void *cookie)
 
 	if (sink->fd >= 0 && close(sink->fd) < 0)
 		note_error(sink->output);
-	EVP_DigestFinal_ex(sink->hash,
-			   text_map_add(&sink->output->sums, sink->name, strlen(sink->name)), NULL);
+	EVP_DigestFinal_ex(sink->hash, map_add_text(&sink->output->sums, sink->name, SHA256_SIZE),
+			   NULL);
 	EVP_MD_CTX_free(sink->hash);
 	free(sink->name);
 	return 0;
@@ -90,27 +91,23 @@ void output_put(struct output *output, const char *name, const void *bytes, size
 	fclose(stream);
 }
 
-const uint8_t *sums_find(const struct text_map *sums, const char *name)
+char *sums_format(const struct map *sums)
 {
-	return text_map_find(sums, name, strlen(name));
-}
-
-char *sums_format(const struct text_map *sums)
-{
+	const uint8_t *sum;
 	char *text;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	for (size_t i = 0; i < text_map_count(sums); i++) {
-		AUTO_FREE char *hex = text_hex(text_map_value(sums, i), SHA256_SIZE);
+	MAP_EACH (sum, sums) {
+		AUTO_FREE char *hex = text_hex(sum, SHA256_SIZE);
 
-		fprintf(out, "%s  %s\n", hex, text_map_key(sums, i));
+		fprintf(out, "%s  %s\n", hex, map_key(sum));
 	}
 	fclose(out);
 	return text;
 }
 
-int sums_parse(const char *text, struct text_map *sums, struct error *err)
+int sums_parse(const char *text, struct map *sums, struct error *err)
 {
 	size_t number = 1;
 
@@ -120,17 +117,17 @@ int sums_parse(const char *text, struct text_map *sums, struct error *err)
 		const char *start = sound ? at + HEX_LENGTH + 2 : at;
 		size_t length = strspn(start, NAME_LETTERS);
 		AUTO_FREE char *name = xmemdup(start, length);
-		uint8_t *digest;
+		AUTO_FREE char *hex = NULL;
 
 		if (!sound || !length || start[length] != '\n' || *name == '/' ||
-		    strstr(name, "..") || sums_find(sums, name))
+		    strstr(name, "..") || map_find_text(sums, name))
 			return fail(err,
 				    SUMS_FILE
 				    ":%zu: this is not the digest of a new file in the bundle",
 				    number);
-		digest = text_map_add(sums, name, length);
-		for (size_t i = 0; i < SHA256_SIZE; i++, at += 2)
-			digest[i] = strtoul((char[]){ at[0], at[1], 0 }, NULL, 16);
+		hex = xmemdup(at, HEX_LENGTH);
+		OPENSSL_hexstr2buf_ex(map_add_text(sums, name, SHA256_SIZE), SHA256_SIZE, NULL, hex,
+				      '\0');
 		at = start + length + 1;
 	}
 	return 0;

@@ -21,7 +21,7 @@ void table_add(struct table *table, uint64_t count, uint64_t seq, const char *co
 	struct row row = { .count = count, .seq = seq };
 	AUTO_FREE char *key = NULL;
 	size_t size = 0;
-	json_t *known;
+	const size_t *known;
 
 	for (size_t i = 0; cells[i]; i++) {
 		size_t length = strlen(cells[i]) + 1;
@@ -30,9 +30,9 @@ void table_add(struct table *table, uint64_t count, uint64_t seq, const char *co
 		memcpy(key + size, cells[i], length);
 		size += length;
 	}
-	known = json_object_getn(table->index, key, size);
+	known = map_find(&table->index, key, size);
 	if (known && table->rows.count) {
-		struct row *found = &table->rows.items[json_integer_value(known)];
+		struct row *found = &table->rows.items[*known];
 
 		found->seq = found->count ? found->seq : seq;
 		found->count += count;
@@ -41,9 +41,7 @@ void table_add(struct table *table, uint64_t count, uint64_t seq, const char *co
 	} else {
 		for (size_t i = 0; cells[i] && i < CELL_LIMIT; i++)
 			row.cells[i] = cut_cell(cells[i]);
-		table->index = table->index ? table->index : json_object();
-		json_object_setn_new_nocheck(table->index, key, size,
-					     json_integer((json_int_t)table->rows.count));
+		*(size_t *)map_add(&table->index, key, size, sizeof(size_t)) = table->rows.count;
 		VEC_PUSH(&table->rows, row);
 	}
 }
@@ -54,7 +52,7 @@ void table_clear(struct table *table)
 		for (size_t i = 0; i < CELL_LIMIT; i++)
 			free(row->cells[i]);
 	free(table->rows.items);
-	json_decref(table->index);
+	map_clear(&table->index);
 }
 
 static void widen(struct timeline *timeline)

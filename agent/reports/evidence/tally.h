@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/json.h"
+#include "base/map.h"
 
 #define CELL_LIMIT 8
 
@@ -15,7 +15,7 @@ struct row {
 struct table {
 	size_t limit;
 	VEC(struct row) rows;
-	json_t *index;
+	struct map index; /* from a row's cells to its position */
 	uint64_t omitted; /* additions that found no room */
 };
 

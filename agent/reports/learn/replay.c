@@ -83,19 +83,17 @@ static void add_finding(struct findings *findings, const struct run *run,
 	AUTO_FREE char *target = operation->question == ASK_ENDPOINT ? operation_peer(operation)
 								     : xstrdup(operation->target);
 	AUTO_FREE char *key = NULL;
-	const json_t *known;
+	const size_t *known;
 
 	/* A caller's own port differs each time, and says nothing. */
 	if (operation->question == ASK_LISTEN && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
 	key = xasprintf("%s %s %zu %zu %s%s%s", event->action, protocol, strlen(target),
 			strlen(operation->destination), target, operation->destination, rule);
-	if (!findings->index)
-		findings->index = json_object();
-	known = json_object_get(findings->index, key);
+	known = map_find_text(&findings->index, key);
 	findings->operations += event->count;
 	if (known) {
-		findings->list.items[json_integer_value(known)].what.count += event->count;
+		findings->list.items[*known].what.count += event->count;
 	} else if (findings->list.count < FINDING_LIMIT) {
 		struct denial what = {
 			.type = xstrdup(event->type),
@@ -107,8 +105,8 @@ static void add_finding(struct findings *findings, const struct run *run,
 			.count = event->count,
 		};
 
-		json_object_set_new_nocheck(findings->index, key,
-					    json_integer(findings->list.count));
+		*(size_t *)map_add_text(&findings->index, key, sizeof(size_t)) =
+			findings->list.count;
 		VEC_PUSH(&findings->list, (struct finding){ what, xstrdup(run->name) });
 	}
 }
@@ -187,7 +185,7 @@ void replay_clear(struct replay *replay)
 		}
 		summary_clear(&owner);
 		free(findings->list.items);
-		json_decref(findings->index);
+		map_clear(&findings->index);
 	}
 	VEC_EACH (use, &replay->uses) {
 		free(use->text);

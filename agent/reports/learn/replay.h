@@ -1,6 +1,7 @@
 /* What a candidate policy would have made of recorded runs. */
 #pragma once
 
+#include "base/map.h"
 #include "reports/learn/runs.h"
 #include "reports/summary/summary.h"
 
@@ -22,7 +23,7 @@ struct finding {
 
 struct findings {
 	VEC(struct finding) list;
-	json_t *index;
+	struct map index; /* to positions in the list */
 	uint64_t operations;
 };
 

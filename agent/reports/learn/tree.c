@@ -57,19 +57,16 @@ static struct place *child_of(struct tree *tree, struct place *parent, const cha
 	struct place *child;
 
 	memcpy(mempcpy(key, &parent, sizeof(parent)), name, length);
-	child = (struct place *)(intptr_t)json_integer_value(
-		json_object_getn(tree->index, key, sizeof(parent) + length));
+	child = map_find(&tree->index, key, sizeof(parent) + length);
 	*fresh = !child;
 	if (child || tree->places.count == TREE_LIMIT)
 		return child;
-	child = xcalloc(1, sizeof(*child));
+	child = map_add(&tree->index, key, sizeof(parent) + length, sizeof(*child));
 	child->name = xmemdup(name, length);
 	child->parent = parent;
 	parent->directory = true;
 	VEC_PUSH(&parent->children, child);
 	VEC_PUSH(&tree->places, child);
-	json_object_setn_new_nocheck(tree->index, key, sizeof(parent) + length,
-				     json_integer((intptr_t)child));
 	return child;
 }
 
@@ -92,8 +89,6 @@ struct place *tree_place(struct tree *tree, const struct run *run, const char *p
 	struct place *place;
 	bool fresh;
 
-	if (!tree->index)
-		tree->index = json_object();
 	place = child_of(tree, &tree->top, root, strcspn(root, "="), &fresh);
 	while (place) {
 		size_t size;
@@ -119,11 +114,10 @@ void tree_clear(struct tree *tree)
 		free((*place)->name);
 		free((*place)->children.items);
 		free((*place)->digest);
-		free(*place);
 	}
 	free(tree->places.items);
 	free(tree->top.children.items);
-	json_decref(tree->index);
+	map_clear(&tree->index);
 	*tree = (struct tree){ 0 };
 }
 

@@ -1,6 +1,7 @@
 /* The paths that runs needed, as a tree whose roots are "/" and the runs' variables. */
 #pragma once
 
+#include "base/map.h"
 #include "reports/learn/draft.h"
 #include "reports/learn/runs.h"
 
@@ -28,7 +29,7 @@ struct place {
 struct tree {
 	VEC(struct place *) places;
 	struct place top; /* the roots are its children */
-	json_t *index;
+	struct map index; /* owns the places, each under its parent's address and its name */
 };
 
 /*

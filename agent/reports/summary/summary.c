@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "event/fields.h"
@@ -20,14 +21,14 @@
 
 /* What is needed only while the log is read. */
 struct reading {
-	json_t *index;
+	struct map index;
 	char *commands[RECENT_COMMANDS];
 	size_t started;
 };
 
 static void reading_clear(struct reading *reading)
 {
-	json_decref(reading->index);
+	map_clear(&reading->index);
 	for (size_t i = 0; i < RECENT_COMMANDS; i++)
 		free(reading->commands[i]);
 }
@@ -44,13 +45,14 @@ static char *target_of(const Bailiff__Event *event)
 }
 
 /* False if it is a new one, and the list is full. `index` has each one's place in the list. */
-static bool group(struct denials *list, json_t *index, size_t limit, const Bailiff__Event *event)
+static bool group(struct denials *list, struct map *index, size_t limit,
+		  const Bailiff__Event *event)
 {
 	const char *protocol = event_type(event) != TYPE_DNS ? event->protocol : "";
 	AUTO_FREE char *target = target_of(event);
 	AUTO_FREE char *destination = field_text(event->destination);
 	AUTO_FREE char *key = NULL;
-	json_t *known;
+	const size_t *known;
 
 	/* A caller's own port differs each time, and says nothing. */
 	if (event_is(event, ACTION_ACCEPT) && strrchr(target, ':'))
@@ -58,9 +60,9 @@ static bool group(struct denials *list, json_t *index, size_t limit, const Baili
 	key = xasprintf("%s %s %d %d %zu %zu %s%s%s", event->action, protocol, event->verdict,
 			event->quiet, strlen(target), strlen(destination), target, destination,
 			event->rule);
-	known = json_object_get(index, key);
-	if (known && (size_t)json_integer_value(known) < list->count) {
-		list->items[json_integer_value(known)].count += event->count;
+	known = map_find_text(index, key);
+	if (known && *known < list->count) {
+		list->items[*known].count += event->count;
 	} else if (list->count == limit) {
 		return false;
 	} else {
@@ -75,7 +77,7 @@ static bool group(struct denials *list, json_t *index, size_t limit, const Baili
 			.count = event->count,
 		};
 
-		json_object_set_new_nocheck(index, key, json_integer(list->count));
+		*(size_t *)map_add_text(index, key, sizeof(size_t)) = list->count;
 		VEC_PUSH(list, denial);
 	}
 	return true;
@@ -89,7 +91,7 @@ static void add_denial(struct summary *summary, struct reading *reading,
 	summary->denied += event->count;
 	*(event->verdict == BAILIFF__VERDICT__DENIED ? &summary->enforced : &summary->audited) =
 		true;
-	if (!group(&summary->denials, reading->index, SUMMARY_LIMIT, event))
+	if (!group(&summary->denials, &reading->index, SUMMARY_LIMIT, event))
 		summary->ungrouped += event->count;
 	if (known < summary->denials.count && known < PORT_SEARCH_LIMIT &&
 	    event_type(event) == TYPE_DNS) {
@@ -114,7 +116,7 @@ static bool can_cause_failure(const Bailiff__Event *event)
 	       !is(event->rule, reason_name(RULE_NO_LISTENER));
 }
 
-static void add_quiet(struct summary *summary, json_t *index, const Bailiff__Event *event)
+static void add_quiet(struct summary *summary, struct map *index, const Bailiff__Event *event)
 {
 	summary->quiet += event->count;
 	if (event->verdict == BAILIFF__VERDICT__DENIED && can_cause_failure(event))
@@ -196,7 +198,7 @@ static void add(struct summary *summary, struct reading *reading, const Bailiff_
 			text_hex(event->policy_digest.data, event->policy_digest.len);
 	}
 	if (refused && event->quiet)
-		add_quiet(summary, reading->index, event);
+		add_quiet(summary, &reading->index, event);
 	else if (refused)
 		add_denial(summary, reading, event);
 	if (event->exec)
@@ -233,7 +235,7 @@ int summary_read(const char *state_dir, const struct log_position *from, const c
 		 struct summary *out, struct error *err)
 {
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
-	AUTO(reading_clear) struct reading reading = { .index = json_object() };
+	AUTO(reading_clear) struct reading reading = { 0 };
 	struct wait wait = { .what = "the log to be read", .notice_seconds = NOTICE_SECONDS };
 	const Bailiff__Event *event;
 	bool overtaken = false;

@@ -186,7 +186,7 @@ static void sweep(struct board *board)
 	size_t kept = 0;
 
 	board->refreshes++;
-	TAILQ_FOREACH (entry, &board->pulse.follower->roster.all, link) {
+	MAP_EACH (entry, &board->pulse.follower->roster.live) {
 		struct row *row = row_of(board, entry);
 
 		restate(row, entry);

@@ -53,12 +53,12 @@ static void draw_summary(const struct layout *layout)
 	char allowed[BRIEF_SIZE], denied[BRIEF_SIZE];
 	struct page *page = layout->page;
 
-	page_line(page, board->agent || !roster->count ? STYLE_PLAIN : STYLE_ALARM);
+	page_line(page, board->agent || !map_count(&roster->live) ? STYLE_PLAIN : STYLE_ALARM);
 	if (board->agent)
 		page_text(page, "agent up (pid %d)", board->agent);
 	else
 		page_text(page, "agent not running");
-	page_text(page, "   %zu live   %s allowed/s   %s denied/s   %s", roster->count,
+	page_text(page, "   %zu live   %s allowed/s   %s denied/s   %s", map_count(&roster->live),
 		  brief(history_rate(&board->allowed, board->now), 1000, allowed),
 		  brief(history_rate(&board->denied, board->now), 1000, denied),
 		  roster->host ? roster->host : "");

@@ -27,10 +27,11 @@ static void print_sandboxes(const struct pulse *pulse, FILE *out)
 	const struct roster_entry *entry;
 	size_t auditing = 0;
 
-	TAILQ_FOREACH (entry, &roster->all, link)
+	MAP_EACH (entry, &roster->live)
 		auditing += strcmp(entry->mode, "audit") == 0;
 	describe("sandboxes", "Live sandboxes.", out);
-	fprintf(out, "bailiff_sandboxes{mode=\"enforce\"} %zu\n", roster->count - auditing);
+	fprintf(out, "bailiff_sandboxes{mode=\"enforce\"} %zu\n",
+		map_count(&roster->live) - auditing);
 	fprintf(out, "bailiff_sandboxes{mode=\"audit\"} %zu\n", auditing);
 	print_plain("sandboxes_started_total", "Sandboxes started.", pulse->counts.sandboxes, out);
 	describe("operations_total", "Recorded operations. Expected denials count as quiet.", out);

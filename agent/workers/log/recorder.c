@@ -6,6 +6,13 @@
 #include "workers/log/pending_repeats.h"
 #include "workers/worker.h"
 
+LIST_HEAD(cgroup_list, tracked);
+
+static struct cgroup_list *list_of(const struct recorder *recorder, uint64_t cgroup)
+{
+	return map_find(&recorder->by_cgroup, &cgroup, sizeof(cgroup));
+}
+
 struct tracked *recorder_find(const struct recorder *recorder, const char *id)
 {
 	struct tracked *sandbox;
@@ -19,10 +26,13 @@ struct tracked *recorder_find(const struct recorder *recorder, const char *id)
 /* A cgroup can have a second sandbox while the first one's last events are still waiting. */
 struct tracked *recorder_owner(const struct recorder *recorder, uint64_t cgroup, uint64_t time)
 {
+	const struct cgroup_list *list = list_of(recorder, cgroup);
 	struct tracked *sandbox;
 
-	LIST_FOREACH (sandbox, &recorder->buckets[cgroup % SANDBOX_LIMIT], in_bucket)
-		if (sandbox->cgroup == cgroup && sandbox->since <= time)
+	if (!list)
+		return NULL;
+	LIST_FOREACH (sandbox, list, in_cgroup)
+		if (sandbox->since <= time)
 			return sandbox->live ? sandbox : NULL;
 	return NULL;
 }
@@ -30,6 +40,7 @@ struct tracked *recorder_owner(const struct recorder *recorder, uint64_t cgroup,
 static struct tracked *add(struct recorder *recorder, const Bailiff__Tracking *tracking)
 {
 	struct tracked *sandbox = xcalloc(1, sizeof(*sandbox));
+	struct cgroup_list *list;
 
 	sandbox->recorder = recorder;
 	/* The worker's current directory is that of the pending repeats. */
@@ -40,7 +51,9 @@ static struct tracked *add(struct recorder *recorder, const Bailiff__Tracking *t
 	sandbox->redactor = redactor_with_values(recorder->redactor, &sandbox->secrets);
 	sandbox->live = log_live_find(recorder->log, sandbox->id);
 	TAILQ_INSERT_TAIL(&recorder->sandboxes, sandbox, in_order);
-	LIST_INSERT_HEAD(&recorder->buckets[sandbox->cgroup % SANDBOX_LIMIT], sandbox, in_bucket);
+	list = map_add(&recorder->by_cgroup, &sandbox->cgroup, sizeof(sandbox->cgroup),
+		       sizeof(*list));
+	LIST_INSERT_HEAD(list, sandbox, in_cgroup);
 	if (sandbox->live)
 		held_recover(sandbox->fold.path, sandbox->id, recorder->log);
 	return sandbox;
@@ -63,10 +76,14 @@ struct tracked *recorder_track(struct recorder *recorder, const Bailiff__Trackin
 
 void recorder_forget(struct tracked *sandbox)
 {
+	struct cgroup_list *list = list_of(sandbox->recorder, sandbox->cgroup);
+
 	recorder_release(sandbox);
 	fold_clear(&sandbox->fold);
 	TAILQ_REMOVE(&sandbox->recorder->sandboxes, sandbox, in_order);
-	LIST_REMOVE(sandbox, in_bucket);
+	LIST_REMOVE(sandbox, in_cgroup);
+	if (LIST_EMPTY(list))
+		map_remove(&sandbox->recorder->by_cgroup, list);
 	message_free_auto(&sandbox->before);
 	redactor_free(sandbox->redactor);
 	strings_clear(&sandbox->secrets);

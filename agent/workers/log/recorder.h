@@ -8,6 +8,7 @@
 
 #include <sys/queue.h>
 
+#include "base/map.h"
 #include "kernel/ring.h"
 #include "log/store/writer.h"
 #include "secrets/redact.h"
@@ -39,7 +40,7 @@ struct tracked {
 	uint64_t ending_since_ms;
 
 	TAILQ_ENTRY(tracked) in_order;
-	LIST_ENTRY(tracked) in_bucket;
+	LIST_ENTRY(tracked) in_cgroup;
 };
 
 struct recorder {
@@ -48,7 +49,7 @@ struct recorder {
 	struct log_writer *log;
 	struct redactor *redactor;
 	TAILQ_HEAD(, tracked) sandboxes;
-	LIST_HEAD(, tracked) buckets[SANDBOX_LIMIT];
+	struct map by_cgroup;           /* to a list of its sandboxes, the newest first */
 	VEC(Bailiff__Lookup *) lookups; /* that wait for the kernel's earlier events */
 	size_t next_lookup;
 

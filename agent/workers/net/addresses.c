@@ -1,6 +1,5 @@
 #include "workers/net/addresses.h"
 
-#include <search.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -10,19 +9,11 @@
 struct granted {
 	struct grant_key key; /* its `slot` is how many are in use */
 	uint64_t expires;     /* when the last of them does */
-	TAILQ_ENTRY(granted) link;
 };
-
-static int compare(const void *one, const void *other)
-{
-	return memcmp(((const struct grant_key *)one)->address,
-		      ((const struct grant_key *)other)->address, sizeof(__u32[4]));
-}
 
 void name_grants_init(struct name_grants *grants, struct grant_pool *pool, uint64_t cgroup)
 {
 	*grants = (struct name_grants){ .pool = pool, .cgroup = cgroup };
-	TAILQ_INIT(&grants->by_age);
 	LIST_INSERT_HEAD(&pool->sandboxes, grants, link);
 }
 
@@ -32,18 +23,16 @@ static void forget(struct name_grants *grants, struct granted *granted, bool rev
 	grants->pool->count -= granted->key.slot;
 	while (revoke && granted->key.slot-- > 0)
 		kernel_remove_grant(grants->pool->maps, &granted->key);
-	tdelete(granted, &grants->by_address, compare);
-	TAILQ_REMOVE(&grants->by_age, granted, link);
-	free(granted);
+	map_remove(&grants->by_address, granted);
 }
 
 /* Forgets those that expire before `limit` or with it. */
 static void forget_until(struct name_grants *grants, uint64_t limit, bool revoke)
 {
-	struct granted *granted = TAILQ_FIRST(&grants->by_age), *next;
+	struct granted *granted = map_first(&grants->by_address), *next;
 
 	for (; granted; granted = next) {
-		next = TAILQ_NEXT(granted, link);
+		next = map_next(granted);
 		if (granted->expires <= limit)
 			forget(grants, granted, revoke);
 	}
@@ -59,7 +48,7 @@ static bool evict(struct name_grants *grants)
 {
 	struct granted *granted;
 
-	TAILQ_FOREACH (granted, &grants->by_age, link)
+	MAP_EACH (granted, &grants->by_address)
 		if (granted->expires != FOREVER) {
 			forget(grants, granted, true);
 			return true;
@@ -84,19 +73,13 @@ static bool make_room(struct name_grants *grants)
 /* Finds or makes the address's entry, as the newest. */
 static struct granted *touch(struct name_grants *grants, const __u32 address[4])
 {
-	struct granted *fresh = xcalloc(1, sizeof(*fresh)), **found;
+	struct granted *granted = map_add(&grants->by_address, address,
+					  sizeof(granted->key.address), sizeof(*granted));
 
-	fresh->key.cgroup = grants->cgroup;
-	memcpy(fresh->key.address, address, sizeof(fresh->key.address));
-	found = tsearch(fresh, &grants->by_address, compare);
-	if (!found)
-		abort();
-	if (*found != fresh) {
-		free(fresh);
-		TAILQ_REMOVE(&grants->by_age, *found, link);
-	}
-	TAILQ_INSERT_TAIL(&grants->by_age, *found, link);
-	return *found;
+	granted->key.cgroup = grants->cgroup;
+	memcpy(granted->key.address, address, sizeof(granted->key.address));
+	map_move_to_end(&grants->by_address, granted);
+	return granted;
 }
 
 static void count_slot(struct name_grants *grants, struct granted *granted, uint64_t slot,

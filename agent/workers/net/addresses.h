@@ -3,19 +3,17 @@
 
 #include <sys/queue.h>
 
+#include "base/map.h"
 #include "kernel/names.h"
 
 #define GRANT_SANDBOX_LIMIT 4096
 #define FOREVER UINT64_MAX
 
-struct granted;
-
 struct name_grants {
 	struct grant_pool *pool;
 	uint64_t cgroup;
-	void *by_address;             /* a tsearch() tree */
-	TAILQ_HEAD(, granted) by_age; /* the one granted longest ago comes first */
-	size_t count;                 /* of slots */
+	struct map by_address; /* the one granted longest ago comes first */
+	size_t count;          /* of slots */
 	LIST_ENTRY(name_grants) link;
 };
 
