@@ -49,7 +49,7 @@ static int export_main(const struct command *self, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	/* The kernel programs keep every workload away from processes of this name. */
+	/* The BPF programs shield processes of this name from every workload. */
 	prctl(PR_SET_NAME, "bailiff");
 	if (argc == 3 && strcmp(argv[1], "--worker") == 0)
 		return export_worker_main();

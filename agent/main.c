@@ -1,3 +1,8 @@
+/*
+ * The entry point of `bailiff`, which dispatches to a command in cli/ or to a worker in workers/.
+ * export_main.c is the entry point of the second program. The main header of each folder says what
+ * the folder does, and scripts/check_includes.py lists the folders in order of dependency.
+ */
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -7,7 +12,7 @@
 #include "workers/log/orders.h"
 #include "workers/net/orders.h"
 
-/* In the order of `bailiff --help`. */
+/* The commands, in the order of `bailiff --help`. */
 #define COMMANDS(ROW)                                                                              \
 	ROW(run_command)                                                                           \
 	ROW(attach_command)                                                                        \
@@ -87,9 +92,9 @@ int main(int argc, char **argv)
 {
 	int status;
 
-	/* The kernel programs keep every workload away from processes of this name. */
+	/* The BPF programs shield processes of this name from every workload. */
 	prctl(PR_SET_NAME, "bailiff");
-	/* containerd and Podman take a program for their runtime, and no arguments. */
+	/* containerd and Podman can pass no extra argument to a runtime, so go by our name. */
 	if (argc && strcmp(basename(argv[0]), "bailiff-oci-runtime") == 0)
 		return oci_runtime_command.main(&oci_runtime_command, argc, argv);
 	/* The agent starts two of its workers from this program, as `bailiff --worker NAME`. */

@@ -38,7 +38,10 @@ int attach_load_policy(const struct policy_request *request, struct policy **out
 	AUTO(strings_clear) struct strings places = { 0 };
 	struct policy_request full = *request;
 
-	/* Neither our directory nor one that the workload went to may widen its policy. */
+	/*
+	 * Leave $WORKDIR empty, so that neither our directory nor the workload's can widen the
+	 * policy.
+	 */
 	strings_add(&places, "WORKDIR=");
 	for (size_t i = 0; request->recorded_vars && i < request->recorded_vars->count; i++)
 		strings_add(&places, request->recorded_vars->items[i]);
@@ -48,14 +51,20 @@ int attach_load_policy(const struct policy_request *request, struct policy **out
 	return policy_load(&full, out, err);
 }
 
-/* The kernel finds the sockets that were made inside by itself, but not those brought along. */
+/*
+ * Tags the sockets that the workload already has. One made in another cgroup would escape the
+ * rules.
+ */
 static void tag_held_sockets(const struct pids *pids, uint64_t cgroup)
 {
 	struct name_maps maps;
 	struct error err;
 	size_t failed = 0;
 
-	/* Before a unit's start there are none, and we are confined by now. */
+	/*
+	 * Before a unit starts there are no sockets, and we are confined by now and could not open
+	 * maps.
+	 */
 	if (!pids->count)
 		return;
 	if (name_maps_open(&maps, &err) < 0) {
@@ -98,7 +107,7 @@ static bool is_own(const char *cgroup)
 	return process_cgroup(getpid(), &own, &ignored) == 0 && path_is_within(own, cgroup);
 }
 
-/* Adds the secret-named variables that the process was started with. */
+/* Adds the variables in the process's environment whose names look like secrets. */
 static void add_secret_variables(pid_t pid, struct strings *list)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/environ", pid), *text = NULL;
@@ -126,7 +135,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 
 	if (host_check_root(err) < 0)
 		return -1;
-	/* Before a unit's start we are in its cgroup ourselves, and no workload is yet. */
+	/* Before a unit starts, the only process in its cgroup is this one, so list none. */
 	if (!request->command && !(request->restarting && is_own(request->cgroup)))
 		cgroup_pids(request->cgroup, &pids);
 	pid = request->pid ? request->pid : pids.count ? pids.items[0] : getpid();
@@ -141,7 +150,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	processes_held_open(&pids, &held);
 	if (pids.count)
 		process_command(pid, &command);
-	/* Before a unit's start, we were given the unit's environment. */
+	/* Before a unit starts, our own environment is the unit's. */
 	if (!pids.count && request->restarting)
 		add_secret_variables(getpid(), &environment);
 	VEC_EACH (each, &pids)
@@ -168,7 +177,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	return 0;
 }
 
-/* The next run, or the unit's next start, reads the policy that a reload has replaced. */
+/* Lists the replaced policy's files. They stay read-only, since the next start will read them. */
 static void list_earlier_files(const Bailiff__SandboxStart *start, struct strings *out)
 {
 	const struct strings rules = { start->rules, start->n_rules, 0 };
@@ -187,7 +196,7 @@ static int load_for(const Bailiff__Response *found, struct policy_request reques
 	AUTO(pids_clear) struct pids pids = { 0 };
 	AUTO_FREE char *cgroup = field_text(start->cgroup), *root = NULL;
 
-	/* The true values come last, and so replace the masked ones. */
+	/* The agent lists the true values after the masked ones, so they win. */
 	for (size_t i = 0; i < start->n_vars; i++)
 		VEC_PUSH(&vars, pair_text(start->vars[i]));
 	list_earlier_files(start, &earlier);
@@ -205,7 +214,7 @@ static int load_for(const Bailiff__Response *found, struct policy_request reques
 	request.root = "/";
 	if (policy_load(&request, out, err) < 0)
 		return -1;
-	/* What shows through its private directories was settled when it started. */
+	/* The visible paths were mounted at the start, and a reload cannot change them. */
 	for (size_t i = 0; i < start->n_kept; i++)
 		VEC_PUSH(&kept, field_text(start->kept[i]));
 	policy_keep_recorded(*out, &kept);

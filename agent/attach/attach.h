@@ -1,4 +1,9 @@
-/* Confining a workload that something else started, and changing a live sandbox's policy. */
+/*
+ * This folder confines workloads that something else started. This header attaches a policy to a
+ * cgroup, and replaces a live sandbox's policy. containers.h does that from a container runtime's
+ * hook, using the documents in oci.h. persist.h does it at every start of a systemd service,
+ * through unit.h.
+ */
 #pragma once
 
 #include "host/resolver_files.h"
@@ -8,21 +13,21 @@ struct attach_request {
 	const char *state_dir;
 	const char *name;
 	const char *origin;
-	const char *cgroup; /* its directory */
+	const char *cgroup; /* the cgroup's directory */
 	pid_t pid;          /* a process of the workload, or 0 for any */
-	bool restarting;    /* it is no fault if the cgroup is confined already */
+	bool restarting;    /* a cgroup that is already confined is no error */
 	const struct strings *labels;
 	/* Without a `root`, symlinks are resolved in the process's. */
 	struct policy_request policy;
 
-	/* For a container, whose process does not show them yet; otherwise NULL. */
+	/* Given for a container, whose process does not have these yet; otherwise NULL. */
 	const struct name_config *names;
 	const struct strings *command, *environment;
 	const uid_t *uid;
 	const gid_t *gid;
 };
 
-/* Loads the policy for such a workload, which has no directories of bailiff's making. */
+/* Loads the policy for an attached workload, which has no private directories. */
 int attach_load_policy(const struct policy_request *request, struct policy **out,
 		       struct error *err);
 /* `out` gets the policy, for its warnings. */
@@ -30,5 +35,5 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 /* The code is ESRCH if there is no such sandbox. */
 int reload_sandbox(const char *name, const struct policy_request *request, struct policy **out,
 		   struct error *err);
-/* The keys of the policy that take effect only where bailiff starts the workload. */
+/* Lists the policy's keys that only `run` can apply. */
 void list_not_applied(const struct policy *policy, struct strings *list);

@@ -32,7 +32,7 @@ static int choose_policy(const struct container *container,
 		    container->policy);
 }
 
-/* The process will be trusted, so it had better still be the runtime's. */
+/* Checks that the container has not started, so that its process is still the runtime's. */
 static int check_stage(const struct container *container, const char *cgroup, struct error *err)
 {
 	AUTO_FREE char *root = xasprintf("/proc/%d/root", container->pid);
@@ -52,7 +52,7 @@ static int check_stage(const struct container *container, const char *cgroup, st
 	return 0;
 }
 
-/* `crun run` adopts every orphan beneath it, and would wait for the agent as the agent for it. */
+/* Refuses to start an agent under `crun run`, which would adopt it and wait for it for ever. */
 static int check_agent(struct error *err)
 {
 	AUTO(strings_clear) struct strings words = { 0 };

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-/* Fewer digits always fit jansson's integers. */
+/* A number with fewer digits than this always fits in jansson's integers. */
 #define LONG_NUMBER_DIGITS 19
 
 static size_t number_length(const char *text, size_t size)
@@ -18,7 +18,7 @@ static size_t number_length(const char *text, size_t size)
 	return length;
 }
 
-/* Limits and seccomp masks can pass what jansson holds, so they go through it as marked strings. */
+/* Turns numbers too large for jansson, such as limits, into strings that start with `mark`. */
 static char *quote_long_numbers(const char *text, size_t size, const char *mark)
 {
 	char *result = NULL;
@@ -109,7 +109,7 @@ static char *in_bundle(const struct container *container, const json_t *path)
 	return text[0] == '/' ? xstrdup(text) : xasprintf("%s/%s", container->bundle, text);
 }
 
-/* The last mount is the one on top. */
+/* Returns the host's file that is mounted at `path`, or NULL. The last such mount is on top. */
 static char *source_of(const struct container *container, const json_t *config, const char *path)
 {
 	const json_t *mount, *source = NULL;
@@ -161,7 +161,7 @@ void container_clear(struct container *container)
 	strings_clear(&container->environment);
 }
 
-/* Makes it if it is missing or null. NULL if it is of another type. */
+/* Returns a member, setting it to `empty` if missing or null. NULL if it has another type. */
 static json_t *member(json_t *object, const char *key, json_t *empty)
 {
 	AUTO(json_decref_auto) json_t *owned = empty;
@@ -198,7 +198,7 @@ int config_add_hook(const char *text, size_t size, const struct strings *hook, c
 	hooks = member(member(config, "hooks", json_object()), "createRuntime", json_array());
 	if (!hooks)
 		return fail(err, "its hooks.createRuntime is not a list");
-	/* A bundle can be used again, and a sandbox is made only once. */
+	/* Remove our hook from an earlier use of this bundle, so that it runs only once. */
 	for (size_t i = json_array_size(hooks); i-- > 0;)
 		if (is_our_hook(json_array_get(hooks, i)))
 			json_array_remove(hooks, i);

@@ -41,7 +41,10 @@ static int check_file(const struct tables *tables, const char *file, struct erro
 	AUTO_FREE char *resolved = NULL, *shadow = NULL;
 	struct stat status;
 
-	/* An installed policy comes before a shipped one, and before a file, of its name. */
+	/*
+	 * An installed policy of the same name would take precedence, so that path must be safe
+	 * too.
+	 */
 	shadow = xasprintf(POLICY_DIR "/%s%s", basename(file), is_shipped(file) ? "" : ".yaml");
 	if (is_shipped(file))
 		return check_protected(tables, shadow, err);
@@ -89,7 +92,7 @@ static void add_masked(struct strings *words, const char *option, const char *as
 		 xasprintf("%s=%.*s=%s", option, (int)strcspn(assignment, "="), assignment, value));
 }
 
-/* A start has the unit's directory and environment, so nothing may be left to those. */
+/* Builds the command for each start. It runs in the unit's environment, so spell everything out. */
 static void list_arguments(const char *unit, const struct attach_request *request,
 			   const struct policy *policy, const struct redactor *redactor,
 			   struct strings *words)
@@ -111,7 +114,10 @@ static void list_arguments(const char *unit, const struct attach_request *reques
 	add_option(words, "--state-dir", state);
 	if (home)
 		add_option(words, "--var=USER_HOME", home);
-	/* Every user can read a unit, and env.set has no effect on one. */
+	/*
+	 * Mask variables that only env.set uses: anyone can read the drop-in, and units ignore
+	 * env.set.
+	 */
 	VEC_EACH (var, &request->policy.vars)
 		if (assignment_is_of(*var, &policy->unstored_vars))
 			add_masked(words, "--var", *var, REDACTED);
@@ -138,7 +144,7 @@ int persist_unit(const char *unit, const struct attach_request *request,
 	list_arguments(unit, request, policy, redactor, &words);
 	if (unit_persist(unit, request->name, &words, err) < 0)
 		return add_context(err, "later starts of %s will not be confined", unit);
-	/* It may have started anew before systemd had read the drop-in. */
+	/* The unit may have restarted before systemd read the drop-in, so attach again. */
 	if (unit_cgroup(unit, &id, &cgroup, err) < 0)
 		return -1;
 	again.cgroup = cgroup;

@@ -3,7 +3,7 @@
 
 #include "attach/attach.h"
 
-/* Loads the policy as each start will, and refuses one that a workload could change by then. */
+/* Loads the policy as each start will. Refuses it if the workload could rewrite it in between. */
 int persist_check(const char *unit, const struct policy_request *request, struct policy **out,
 		  struct error *err);
 /* `policy` is from persist_check(). The request's cgroup, if it has one, is confined already. */

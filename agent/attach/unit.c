@@ -19,18 +19,18 @@
 #define UNIT_NAME_LIMIT 255
 #define FILE_LIMIT (1u << 20)
 
-/* Where `systemctl` goes as root. Unlike the system bus, it needs no D-Bus daemon. */
+/* systemd's private socket, which `systemctl` uses as root. It needs no D-Bus daemon. */
 #define MANAGER_ADDRESS "unix:path=/run/systemd/private"
 #define MANAGER_PATH "/org/freedesktop/systemd1"
 #define SYSTEMD "org.freedesktop.systemd1"
 #define PATIENCE_US (180 * 1000000ull)
-/* A command of a service: its path, its arguments, and how it last ran. */
+/* The D-Bus signature of a service's command: its path, its arguments, and how it last ran. */
 #define COMMAND_AFTER_PATH "asbttttuii"
 #define COMMAND "s" COMMAND_AFTER_PATH
 
 /*
- * The dynamic loader obeys these before the attacher, which is root and unconfined, can drop its
- * environment. systemd has no environment for one command alone, so the whole unit loses them.
+ * The dynamic loader obeys these before our unconfined root process can clear its environment.
+ * systemd cannot unset them for one command alone, so the whole unit loses them.
  */
 static const char *const loader_variables[] = {
 	"LD_PRELOAD",        "LD_LIBRARY_PATH",         "LD_AUDIT",
@@ -61,7 +61,7 @@ int unit_name(const char *given, char **out, struct error *err)
 /* A connection to systemd. */
 struct manager {
 	sd_bus *bus;
-	char *unit_path; /* of the object that is asked about */
+	char *unit_path; /* the D-Bus path of the unit that is asked about */
 	sd_bus_error fault;
 };
 
@@ -72,7 +72,7 @@ static void manager_close(struct manager *manager)
 	sd_bus_error_free(&manager->fault);
 }
 
-/* `unit` may be NULL. */
+/* Connects to systemd. `unit`, which may be NULL, is the one to ask about. */
 static int manager_open(struct manager *manager, const char *unit, struct error *err)
 {
 	int result;
@@ -112,7 +112,9 @@ static int get_text(struct manager *manager, const char *interface, const char *
 		       : 0;
 }
 
-/* A service's list, whose items have the signature `item`. `*out` is ready to read the first. */
+/*
+ * Gets a service's list property, whose items have the signature `item`, positioned at the first.
+ */
 static int get_list(struct manager *manager, const char *name, const char *item,
 		    sd_bus_message **out, struct error *err)
 {

@@ -3,23 +3,25 @@
 
 #include "base/memory.h"
 
-/* Checks the name, and adds ".service" if it has no type. The caller frees it. */
+/* Checks a unit's name, and adds ".service" if it has no type. The caller frees `*out`. */
 int unit_name(const char *given, char **out, struct error *err);
 /*
- * Its cgroup's directory, or NULL if it is not running. `id` gets its real name, since `unit` may
- * be an alias. An unknown unit is an error.
+ * Sets `*out` to the unit's cgroup directory, or to NULL if it is not running. `id` gets its real
+ * name, since `unit` may be an alias. An unknown unit is an error.
  */
 int unit_cgroup(const char *unit, char **id, char **out, struct error *err);
-/* The same for a process that systemd started for the unit. */
+/* Finds the unit's cgroup from a process that systemd started for it. */
 int unit_own_cgroup(const char *unit, char **out, struct error *err);
 
 /* Refuses a service that the drop-in would break or come too late for, and warns of what it misses.
  */
 int unit_check(const char *unit, struct error *err);
-/* Where the drop-in goes. The caller frees it. */
+/* Returns the path of the unit's drop-in file. The caller frees it. */
 char *unit_drop_in(const char *unit);
-/* Has bailiff run with `arguments` before each start, which fails if that does. */
+/*
+ * Writes a drop-in that runs bailiff with `arguments` before each start. If that fails, so does it.
+ */
 int unit_persist(const char *unit, const char *sandbox, const struct strings *arguments,
 		 struct error *err);
-/* Undoes that for whichever unit has the sandbox. Returns how many did, or -1. */
+/* Removes the drop-ins that name this sandbox. Returns how many there were, or -1. */
 int unit_release(const char *sandbox, struct error *err);

@@ -7,7 +7,7 @@
 
 #define ALIGN4(size) (((size) + 3) & ~(size_t)3)
 
-/* The first object that is visited is the program itself. */
+/* Reads the build id of the first object that dl_iterate_phdr() visits, which is the program. */
 static int find_note(struct dl_phdr_info *object, size_t size, void *out)
 {
 	(void)size;

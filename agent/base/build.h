@@ -2,6 +2,5 @@
 
 #define UNKNOWN_BUILD "unknown"
 
-/* The linker's hash of the command, in hex. The other programs of the same build are given it too.
- */
+/* Returns the linker's build id, in hex. bailiff-export is linked with the same id. */
 const char *build_id(void);

@@ -58,7 +58,7 @@ static bool take(const char **at, const char *format, int width, struct tm *part
 	return *at && *at - start == width && !memchr(start, ' ', width);
 }
 
-/* The part from "T" on, as seconds after the date's start in UTC. */
+/* Parses the part from "T" on, as seconds after the date's start in UTC. */
 static bool parse_time_of_day(const char *at, int *seconds, uint64_t *fraction)
 {
 	struct tm parts = { 0 };

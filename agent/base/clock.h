@@ -11,7 +11,7 @@
 uint64_t time_now_ns(void);
 /* When the kernel's boot clock read 0, by the wall clock as it is set now. */
 uint64_t time_of_boot_ns(void);
-/* The clock of the kernel's events and grants. */
+/* Reads CLOCK_BOOTTIME, which the BPF programs use for events and for expiry times. */
 uint64_t boot_clock_ns(void);
 /* For deadlines and durations; not a time of day. */
 uint64_t monotonic_ms(void);

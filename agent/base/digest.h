@@ -8,14 +8,15 @@
 
 /* Fails if OpenSSL's configuration offers no SHA-256. */
 int sha256_check(struct error *err);
-/* SHA-256(first || second), which cannot fail once sha256_check() has passed. `out` may be either.
+/*
+ * Computes SHA-256(first || second). Call sha256_check() once first. `out` may overlap the input.
  */
 void sha256_pair(const void *first, size_t first_size, const void *second, size_t second_size,
 		 uint8_t out[SHA256_SIZE]);
 
 /* The SHA-256 of the plain file that is open as `fd`, which errors call `path`. */
 int open_file_digest(int fd, const char *path, uint8_t out[SHA256_SIZE], struct error *err);
-/* The same as one of a command's waits. */
+/* As open_file_digest(), but gives up when `wait` does. */
 int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t out[SHA256_SIZE],
 			    struct error *err);
 /* The SHA-256 of a plain file. `flags` are further ones for open(). */

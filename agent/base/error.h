@@ -1,4 +1,12 @@
-/* An error gathers context on its way up and is printed once, by the command. */
+/*
+ * This folder has the plumbing that every other folder uses, and knows nothing of policies or the
+ * log. memory.h has allocation, cleanup attributes and arrays, map.h a hash table, file.h files and
+ * bailiff's directories, text.h and json.h safe output, and wait.h bounded waits. The other headers
+ * each wrap one small thing.
+ *
+ * This header has errors. An error gathers context on its way up and is printed once, by the
+ * command.
+ */
 #pragma once
 
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
@@ -12,7 +20,7 @@ void error_set(struct error *err, int code, const char *format, ...) PRINTF(3);
 void error_set_errno(struct error *err, const char *format, ...) PRINTF(2);
 void error_prefix(struct error *err, const char *format, ...) PRINTF(2);
 
-/* Each is -1, so that a function can return it. Macros let the analyzer see that. */
+/* These yield -1, so that a function can return them. As macros, the analyzer can see that. */
 #define fail(err, ...) (error_set(err, 0, __VA_ARGS__), -1)
 /* Appends ": " and the text of errno. */
 #define fail_errno(err, ...) (error_set_errno(err, __VA_ARGS__), -1)
@@ -22,5 +30,5 @@ void error_prefix(struct error *err, const char *format, ...) PRINTF(2);
 /* Prints "bailiff: MESSAGE" on stderr, escaped: messages quote paths and policy text. */
 void error_print(const struct error *err);
 void warn(const char *format, ...) PRINTF(1);
-/* From now on both start their lines with the time, as a file of messages needs. */
+/* Makes error_print() and warn() start each line with the time, for output that goes to a file. */
 void error_show_times(void);

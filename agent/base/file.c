@@ -122,7 +122,9 @@ int open_in_root(const char *root, const char *path)
 	AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", found);
 	struct stat status;
 
-	/* Looked at first, since merely opening a device or a FIFO can act or hang. */
+	/*
+	 * Check the type before really opening it: opening a device can act, and a FIFO can hang.
+	 */
 	if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode))
 		return -1;
 	return open(again, O_RDONLY | O_CLOEXEC);

@@ -24,9 +24,9 @@ const char *state_dir(const char *flag);
 
 /* Reads at most `limit` bytes (more is EFBIG) and adds a NUL. `size` may be NULL. */
 int file_read(int dir, const char *path, size_t limit, char **out, size_t *size, struct error *err);
-/* The same from a descriptor, which errors call `path`. */
+/* As file_read(), from a descriptor. `path` is for error messages. */
 int read_all(int fd, const char *path, size_t limit, char **out, size_t *size, struct error *err);
-/* What tells this boot of the host from others. The caller frees it. */
+/* Reads the kernel's id for this boot. The caller frees it. */
 int boot_id_read(char **out, struct error *err);
 /* Writes `text` to a file that exists, such as a cgroup's. */
 int file_write(int dir, const char *path, const char *text, struct error *err);
@@ -43,7 +43,7 @@ int open_no_links(const char *path, int flags);
 extern int (*open_privileged)(const char *path, int flags);
 /* Opens a regular file to read, as a process whose root is `root` would. -1 if there is none. */
 int open_in_root(const char *root, const char *path);
-/* With the current directory before it, if it is relative. The caller frees it. */
+/* Returns a copy of `path`, with the current directory in front if it is relative. */
 char *absolute_path(const char *path);
 /* Whether both exist and are one file. */
 bool same_file(const char *one, const char *other);

@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 
-/* AUTO(json_decref_auto) */
+/* Defines json_decref_auto, for use with AUTO(). */
 DEFINE_AUTO(json_t, json_decref)
 
 /* A new string, with U+FFFD for each byte that is not UTF-8. */

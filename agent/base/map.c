@@ -12,7 +12,7 @@
 
 struct map_entry {
 	UT_hash_handle hh;
-	_Alignas(uint64_t) char value[]; /* and then the key */
+	_Alignas(uint64_t) char value[]; /* the key is stored after the value */
 };
 
 static unsigned char secret[crypto_shorthash_KEYBYTES];

@@ -9,14 +9,14 @@
 
 #include "base/memory.h"
 
-/* All zeroes is an empty one. */
+/* All zeroes is an empty map. */
 struct map {
 	struct map_entry *entries;
 };
 
 /* The key's value, or NULL. */
 void *map_find(const struct map *map, const void *key, size_t key_size);
-/* The key's value. For a new key, that is `value_size` bytes of zeroes. */
+/* Returns the key's value. A new key gets `value_size` bytes of zeroes. */
 void *map_add(struct map *map, const void *key, size_t key_size, size_t value_size) NEVER_NULL;
 /* Each frees values, but not what they point to. */
 void map_remove(struct map *map, void *value);

@@ -56,7 +56,7 @@ char *xstrdup(const char *text) NEVER_NULL;
 void *xmemdup(const void *bytes, size_t size) NEVER_NULL;
 char *xasprintf(const char *format, ...) PRINTF(1) NEVER_NULL;
 
-/* A growing array. All zeroes is an empty one; free `items` when done. */
+/* A growing array. All zeroes is an empty array; free `items` when done. */
 #define VEC(type)                                                                                  \
 	struct {                                                                                   \
 		__typeof__(type) *items;                                                           \
@@ -78,7 +78,7 @@ char *xasprintf(const char *format, ...) PRINTF(1) NEVER_NULL;
 	for (__typeof__ (&*(vec)->items)(item) = (vec)->items;                                     \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
-/* Owns its strings. */
+/* A growing array that owns its strings. */
 struct strings {
 	char **items;
 	size_t count, capacity;

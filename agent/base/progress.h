@@ -1,4 +1,4 @@
-/* One line on stderr that says how far a long job is. It shows only on a terminal. */
+/* A progress line on stderr for slow work. It shows only on a terminal. */
 #pragma once
 
 #include <stdbool.h>

@@ -5,14 +5,14 @@
 #include "base/file.h"
 
 /* clang-format off */
-/* These are the system's with all that is beneath them. */
+/* These directories, and everything beneath them, belong to the system. */
 static const char *const trees[] = {
 	"/bin", "/boot", "/dev", "/efi", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix",
 	"/proc", "/run", "/sbin", "/snap", "/sys", "/usr", "/var/backups", "/var/cache/apt",
 	"/var/lib/apt", "/var/lib/containerd", "/var/lib/containers", "/var/lib/docker",
 	"/var/lib/dpkg", "/var/lib/rpm", "/var/lib/systemd", "/var/log", "/var/mail", "/var/spool",
 };
-/* These are the system's, but a folder in one may be a project, even inside one of the trees. */
+/* These belong to the system, but a folder inside one may be a project, even within `trees`. */
 static const char *const parents[] = {
 	"/home", "/opt", "/root", "/run/media", "/run/user", "/usr/local/src", "/usr/src", "/var",
 	"/var/cache", "/var/lib", "/var/lib/docker/volumes", "/var/local", "/var/opt",

@@ -5,5 +5,5 @@
 
 /* `path` is absolute and has no symlinks. */
 bool is_system_dir(const char *path);
-/* Why `dir` cannot be $WORKDIR unless the user says so, or NULL. `home` may be NULL. Free it. */
+/* Returns why `dir` is unsafe as a default $WORKDIR, or NULL; free it. `home` may be NULL. */
 char *workdir_refusal(const char *dir, const char *home);

@@ -1,4 +1,4 @@
-/* Text, and bytes that a workload chose made safe to show. Results are the caller's to free. */
+/* Text helpers, which also make a workload's bytes safe to show. The caller frees each result. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* `text` may be NULL, as in a record that is being built. */
+/* Whether two strings are equal. `text` may be NULL, as in a record that is being built. */
 static inline bool is(const char *text, const char *other)
 {
 	return text && strcmp(text, other) == 0;
@@ -24,9 +24,11 @@ bool utf8_valid(const void *bytes, size_t size);
 /* Whether a terminal would act on the character, or hide it: controls, bidi marks and the like. */
 bool character_is_active(uint32_t character);
 
-/* One line, inert and reversible: \xNN for active characters and stray bytes, \\ for \. */
+/*
+ * Escapes bytes reversibly, as one safe line: \xNN for active characters and bad UTF-8, \\ for \.
+ */
 char *text_escape(const void *bytes, size_t size);
-/* The same but for backslashes, which stay: for messages that quote a policy's own patterns. */
+/* As text_escape(), but keeps backslashes, for messages that quote a policy's own patterns. */
 char *text_inert(const char *text);
 
 char *text_hex(const void *bytes, size_t size);
@@ -35,5 +37,5 @@ bool text_colour(FILE *stream);
 
 /* The caller frees it. */
 char *base64_encode(const void *bytes, size_t size);
-/* True if the text is the one encoding of exactly `size` bytes. */
+/* Decodes into `out`. True only if the text is the canonical encoding of exactly `size` bytes. */
 bool base64_decode(const char *text, size_t length, void *out, size_t size);

@@ -10,7 +10,7 @@
 #include "base/file.h"
 
 #define SLICE_MS 100
-/* A wait that ends sooner than this is not examined. */
+/* Waits shorter than this skip the checks for signals and stopped processes. */
 #define BRIEF_MS 1000
 /* After a signal, what is still making progress may take this long to finish. */
 #define SIGNAL_GRACE_MS 5000
@@ -28,7 +28,7 @@ void wait_set_duty(void (*duty)(void *context), void *context)
 	current_duty.context = context;
 }
 
-/* One that is ignored, as under nohup, still shows as pending while it is blocked. */
+/* Excludes ignored signals, as under nohup, which still show as pending while blocked. */
 bool signal_is_ending(int number)
 {
 	struct sigaction action;
@@ -86,7 +86,7 @@ static void tell(struct wait *wait, bool stopped)
 {
 	AUTO_FREE char *text = subject(wait, stopped);
 
-	/* A full pipe would turn the notice into a wait of its own. */
+	/* Print only if stderr has room, since a full pipe would block us. */
 	if (poll(&(struct pollfd){ STDERR_FILENO, POLLOUT, 0 }, 1, 0) == 1)
 		warn("waiting for %s", text);
 	wait->told = true;

@@ -8,7 +8,7 @@
 #include "host/process.h"
 #include "kernel/host.h"
 
-/* The one status of an ExecCondition= that fails its unit. Any other would skip it in silence. */
+/* The only status with which an ExecCondition= fails its unit. Others skip the unit silently. */
 #define UNIT_FAILURE 255
 
 enum {
@@ -59,7 +59,7 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 	}
 }
 
-/* As a directory, or as /proc/PID/cgroup spells it. */
+/* Finds a cgroup that is given as a directory, or as a path in the style of /proc/PID/cgroup. */
 static int find_cgroup(const char *given, char **out, struct error *err)
 {
 	AUTO_FREE char *root = NULL, *beneath = NULL, *path = realpath(given, NULL);
@@ -97,7 +97,9 @@ static int find_unit(const struct arguments *arguments, char **unit, char **cgro
 		return -1;
 	if (arguments->starting) {
 		*unit = TAKE(given);
-		/* The unit's own directory is the workload's, and no place to find a policy. */
+		/*
+		 * Leave the unit's directory, where the workload could have planted a policy file.
+		 */
 		return chdir("/") < 0 ? fail_errno(err, "cannot enter /")
 				      : unit_own_cgroup(*unit, cgroup, err);
 	}
@@ -139,7 +141,9 @@ static int attach(struct arguments *arguments, struct error *err)
 	if ((arguments->persist && persist_check(unit, &request.policy, &lasting, err) < 0) ||
 	    (cgroup && attach_cgroup(&request, &policy, err) < 0))
 		return -1;
-	/* Whoever made the drop-in has seen these. */
+	/*
+	 * The warnings were shown when the drop-in was made, so do not repeat them at each start.
+	 */
 	if (arguments->starting)
 		return 0;
 	policy_print_warnings(policy ? policy : lasting);
@@ -178,7 +182,9 @@ static int attach_main(const struct command *self, int argc, char **argv)
 		return cli_usage_error(self, "give -p POLICY, and --cgroup, --pid or --unit");
 	if ((arguments.persist || arguments.starting) && arguments.kind != OPTION_UNIT)
 		return cli_usage_error(self, "--persist goes with --unit");
-	/* It is the unit's, and must steer no library that we or an agent load. */
+	/*
+	 * The environment is the unit's, and must not affect any library that we or an agent load.
+	 */
 	if (arguments.starting)
 		clearenv();
 	status = attach(&arguments, &err) < 0 ? cli_failure(self, &err) : STATUS_YES;

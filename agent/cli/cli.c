@@ -34,7 +34,7 @@ int cli_usage_error(const struct command *command, const char *format, ...)
 	return status;
 }
 
-/* Each of these adds to a list, in every command that has it. */
+/* Whether an option may be repeated. These add to a list, in every command that has them. */
 static bool may_repeat(const char *name)
 {
 	static const char *const lists[] = { "checkpoint", "env",     "key",  "label", "pin",
@@ -46,7 +46,7 @@ static bool may_repeat(const char *name)
 	return false;
 }
 
-/* The option's long name if it takes one value and has had one, or else NULL. */
+/* Returns the option's long name if it takes one value and was already given, or else NULL. */
 static const char *repeated(const struct option *options, int option)
 {
 	static VEC(int) seen;

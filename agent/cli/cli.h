@@ -1,4 +1,10 @@
-/* What the commands share. Each command is a file, and a row of the table in main.c. */
+/*
+ * This folder has the commands. Each is a file named after it, and a row of the table in main.c. A
+ * command parses its options and prints; the work is done in other folders.
+ *
+ * This header has what all commands share. policy_options.h and recorded_runs.h parse options that
+ * several take, and run_notes.h and result.h write what `run` reports.
+ */
 #pragma once
 
 #include <getopt.h>

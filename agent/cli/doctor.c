@@ -19,7 +19,7 @@ static void note(json_t *checks, const char *name, const struct error *problem, 
 	fflush(stdout);
 }
 
-/* By the way that `run` takes, so that what is proved is what a workload would get. */
+/* Reaches the agent the same way as `run`, so that the test proves what a workload would get. */
 static bool examine(json_t *checks, bool json)
 {
 	AUTO_CLOSE int agent = -1;

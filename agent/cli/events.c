@@ -25,7 +25,7 @@ enum format {
 	FORMAT_OCSF,
 };
 
-/* A --sandbox. */
+/* One --sandbox option. */
 struct choice {
 	const char *name;
 	struct found_sandbox found; /* its id is NULL until such a sandbox starts */
@@ -36,7 +36,7 @@ struct query {
 	struct filter filter;
 	VEC(struct choice) choices;
 	struct log_position from; /* all zeroes for the oldest record */
-	uint64_t segments;        /* the newest's number, for as long as progress is to be shown */
+	uint64_t segments;        /* the newest segment's number, or 0 to show no progress */
 	enum format format;
 	bool follow, colour;
 };
@@ -120,10 +120,10 @@ static bool parse_options(const struct command *self, int argc, char **argv, str
 
 static int find_start(const struct command *self, struct query *query)
 {
-	/* Asked first, so that a sandbox which starts during the search lies after it. */
+	/* Get this first, so that a sandbox that starts during the search lies after it. */
 	struct log_position newest = log_find_recent(cli_state_dir(), 0), timely;
 
-	/* Where the records go to the terminal, they are the progress. */
+	/* Show no progress meter if the records themselves appear on the terminal. */
 	query->segments = isatty(STDOUT_FILENO) || query->follow ? 0 : newest.segment;
 	VEC_EACH (choice, &query->choices) {
 		struct error err;
@@ -153,7 +153,9 @@ static int find_start(const struct command *self, struct query *query)
 	return STATUS_YES;
 }
 
-/* When following, a name passes to each new sandbox that takes it. */
+/*
+ * Whether --sandbox selects the event. With --follow, a name moves on to each new sandbox so named.
+ */
 static bool is_chosen(struct query *query, const Bailiff__Event *event, struct log_position end)
 {
 	bool chosen = !query->choices.count;
@@ -187,7 +189,9 @@ static void print_item(const struct query *query, const struct log_item *item)
 	AUTO(json_decref_auto) json_t *record = NULL;
 	AUTO(json_decref_auto) json_t *ocsf = NULL;
 
-	/* Whoever asks what was denied must not take silence for an answer. */
+	/*
+	 * Warn of gaps that the filter hides, or no output could be read as "nothing was denied".
+	 */
 	if (event_is_coverage_gap(event) &&
 	    (query->format == FORMAT_OCSF || query->filter.verdicts) &&
 	    filter_covers(&query->filter, item))
@@ -212,7 +216,7 @@ static void print_item(const struct query *query, const struct log_item *item)
 	json_print(ocsf ? ocsf : record, stdout);
 }
 
-/* Prints what there is. Returns false if there is no use in trying again. */
+/* Prints the records that are available now. Returns false if reading cannot continue. */
 static bool print_events(const struct command *self, struct query *query, struct follower *follower,
 			 int *status)
 {
@@ -247,7 +251,7 @@ static int events_main(const struct command *self, int argc, char **argv)
 {
 	AUTO(query_clear) struct query query = { .colour = text_colour(stdout) };
 	AUTO(follower_free_auto) struct follower *follower = NULL;
-	/* Asks for nothing, and so wakes only when whoever reads the output has gone. */
+	/* With no events requested, poll() wakes only when the reader of our output has gone. */
 	struct pollfd output = { .fd = STDOUT_FILENO };
 	int status;
 

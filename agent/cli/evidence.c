@@ -109,7 +109,7 @@ static int take_option(int option, struct bundle_request *request, struct error 
 	}
 }
 
-/* A sandbox of which nothing is left cannot show in the bundle. */
+/* Warns here, because a sandbox whose records were all dropped leaves no trace in the bundle. */
 static void warn_of_retention(const struct bundle_request *request)
 {
 	if (!request->selection.names.count)
@@ -174,7 +174,7 @@ static int evidence_main(const struct command *self, int argc, char **argv)
 		else if (take_option(option, &request, &err) < 0)
 			return cli_failure(self, &err);
 	}
-	/* --sandbox takes several. */
+	/* Operands are more names, as in `--sandbox build test`. */
 	while (optind < argc && request.selection.names.count)
 		strings_add(&request.selection.names, argv[optind++]);
 	if (optind < argc)

@@ -4,5 +4,5 @@
 #include "reports/evidence/bundle.h"
 
 void standings_print(const struct assessment *assessment);
-/* A new object. */
+/* Returns a new object with the bundle's counts and each control's standing. */
 json_t *bundle_json(const struct bundle *bundle);

@@ -1,4 +1,4 @@
-/* Hands over to the program whose source is export_main.c, which also reads the options. */
+/* Executes bailiff-export (export_main.c), which parses the options itself. */
 #include "base/helper.h"
 #include "base/memory.h"
 #include "cli/cli.h"

@@ -22,7 +22,7 @@ static int confine(struct policy_request *request, const char *config, struct er
 		return -1;
 	if (container_read_config(text, size, &container, err) < 0)
 		return add_context(err, "%s", path);
-	/* A runtime starts us in the bundle, where no policy is to be looked for. */
+	/* Leave the bundle's directory, so that no policy file is picked up from it. */
 	if (chdir("/") < 0)
 		return fail_errno(err, "cannot enter /");
 	request->state_dir = cli_state_dir();

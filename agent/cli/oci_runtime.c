@@ -19,7 +19,7 @@ static void wrapper_clear(struct wrapper *wrapper)
 	strings_clear(&wrapper->hook);
 }
 
-/* Ours come first, and the runtime's own may look like anything. Returns the first of those. */
+/* Takes bailiff's options, which come first. Returns the rest, which are the runtime's. */
 static char **take_options(char **words, struct wrapper *wrapper)
 {
 	static const char *const ours[] = { "-p",          "--policy", "--var",
@@ -75,7 +75,7 @@ static int add_hook(const struct runtime_call *call, const struct strings *hook,
 	return -1;
 }
 
-/* A verb that we took for an option's value would start a container with no hook. */
+/* Refuses unknown verbs: if we misparsed the options, one could start a container with no hook. */
 static int check_verb(const struct runtime_call *call, struct error *err)
 {
 	static const char *const harmless[] = {
@@ -107,7 +107,7 @@ static int wrap(char **words, struct wrapper *wrapper, const struct runtime_call
 		return -1;
 	if ((creating ? add_hook(call, &wrapper->hook, err) : check_verb(call, err)) < 0)
 		return -1;
-	/* Here, since an agent that the hook started would be the runtime's child. */
+	/* Start the agent here, since one that the hook started would be the runtime's child. */
 	if (creating && (agent = client_connect_or_start(wrapper->state_dir, err)) < 0)
 		return -1;
 	runtime = runtime ? runtime : settings.containers.runtime;

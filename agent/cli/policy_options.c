@@ -28,7 +28,10 @@ int policy_options_load(const struct policy_request *request, struct policy **ou
 
 	if (!full.name)
 		full.name = DEFAULT_POLICY;
-	/* Only an attached workload has a home of the user's choosing, and no private /tmp. */
+	/*
+	 * Setting HOME or TMPDIR means an attached workload, so load it with no private
+	 * directories.
+	 */
 	VEC_EACH (var, &full.vars)
 		if (full.any_home &&
 		    (strncmp(*var, "HOME=", 5) == 0 || strncmp(*var, "TMPDIR=", 7) == 0))

@@ -9,7 +9,7 @@
 	"  --sandbox NAME|ID    a recorded run; a name means the newest that had it\n"             \
 	"  --label NAME=VALUE   every recorded run that has all the labels given\n"
 
-/* All zeroes is an empty one. */
+/* All zeroes means that no option was given. */
 struct run_options {
 	struct policy_request policy;
 	struct run_choice choice;

@@ -145,7 +145,7 @@ static void report_json(const struct replay *replay)
 	json_print(report, stdout);
 }
 
-/* The policy is loaded again for runs with other variables, which a pipe would not allow. */
+/* Reads a piped policy into memory, since it is loaded again for runs with other variables. */
 static int read_if_piped(const char *name, char **text, struct error *err)
 {
 	struct stat status;

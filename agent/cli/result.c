@@ -95,7 +95,7 @@ int result_write(struct result_file *file, const struct run_request *request,
 	if (!out)
 		return fail_errno(err, "cannot write the result to %s", file->path);
 	json_print(result, out);
-	/* Some filesystems have no owners. The result is no worse for that. */
+	/* Some filesystems have no owners, so a failure here is only a warning. */
 	if (fchown(fd, invoker.uid, invoker.gid) < 0)
 		warn("%s stays root's", file->path);
 	if ((ferror(out) | fclose(out)) || renameat(file->dir, draft, file->dir, file->name) < 0) {

@@ -8,11 +8,11 @@ struct result_file {
 	int dir; /* -1 for none */
 	char *name;
 	const char *path;
-	struct inventory before; /* the caller takes it */
+	struct inventory before; /* the caller fills it in before the run */
 	struct changes changes;
 };
 
-/* Before the workload runs, since it may swap the folders on the way there for symlinks. */
+/* Opens the result's folder. Call it before the run, as the workload could swap in symlinks. */
 int result_open(const char *path, struct result_file *out, struct error *err);
 /* `status` is what `run` will exit with. The file is replaced whole, and belongs to the invoker. */
 int result_write(struct result_file *file, const struct run_request *request,

@@ -87,7 +87,9 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 	}
 }
 
-/* A closed stream's number would go to one of our own descriptors, and on to the workload. */
+/*
+ * Opens /dev/null on closed standard streams, or the workload would inherit our descriptors there.
+ */
 static void open_missing_streams(void)
 {
 	for (int fd = 0; fd < STREAM_COUNT; fd++)
@@ -95,7 +97,7 @@ static void open_missing_streams(void)
 			break;
 }
 
-/* They become part of the policy, so that the record shows what was in force. */
+/* Merges the options into the policy, so that the record shows what was in force. */
 static int apply_options(const struct arguments *arguments, struct policy *policy,
 			 struct error *err)
 {
@@ -157,7 +159,7 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	status = exit_status(arguments, &outcome);
 	if (arguments->result)
 		written = result_write(&result, &request, &outcome, status, err);
-	/* Last, and open to signals, since stderr may be a full pipe that nobody reads. */
+	/* Print last, with signals unblocked, since stderr may be a full pipe that nobody reads. */
 	signal_unblock_ending();
 	run_notes_after(policy, &outcome);
 	result_print_notes(&result);

@@ -12,7 +12,7 @@
 
 #define ENVIRONMENT_SIZE_LIMIT (4u << 20)
 
-/* `place` is a file's name, or starts with one. */
+/* Whether `place`, a file's name or a message that starts with one, is in a shipped policy. */
 static bool is_shipped(const char *place)
 {
 	return strncmp(place, SHIPPED_DIR "/", strlen(SHIPPED_DIR "/")) == 0;
@@ -42,7 +42,7 @@ static bool has_variable(const struct strings *entries, const char *pattern)
 	return false;
 }
 
-/* Adds the environment that sudo was started with. False unless it is our parent. */
+/* Adds the environment that sudo was started with. False unless sudo is our parent. */
 static bool read_before_sudo(struct strings *entries)
 {
 	AUTO_FREE char *name_file = xasprintf("/proc/%d/comm", getppid()), *name = NULL;
@@ -108,7 +108,7 @@ static bool may_have_needed_network(const struct policy *policy, const struct ru
 	return false;
 }
 
-/* Names only: a proxy's address may hold a password. */
+/* Prints only the variables' names, since a proxy's address may hold a password. */
 static void note_dropped_proxies(const struct policy *policy)
 {
 	static const char *const names[] = { "http_proxy", "https_proxy", "all_proxy",

@@ -3,7 +3,7 @@
 
 #include "run/run.h"
 
-/* The warnings about the user's own policy files, and the variables that sudo has taken. */
+/* Prints warnings about the user's own policy files, and about variables that sudo removed. */
 void run_notes_before(struct policy *policy, const struct tables *tables);
 /* What was denied, which limit was reached, and what else may explain a failure. */
 void run_notes_after(const struct policy *policy, const struct run_outcome *outcome);

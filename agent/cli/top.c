@@ -6,7 +6,7 @@
 #include "reports/top/view.h"
 
 #define SNAPSHOT_WIDTH 140
-/* Use of the CPU is the difference between two looks. */
+/* CPU use is measured between two samples this far apart. */
 #define SNAPSHOT_PAUSE_US 250000
 
 static bool choose_order(struct view *view, const char *name)

@@ -39,7 +39,7 @@ static bool matches(const char *pattern, const char *path)
 	return fnmatch(pattern, path, FNM_PATHNAME | FNM_EXTMATCH | FNM_LEADING_DIR) == 0;
 }
 
-/* The kernel settles these by the process or the file system, whatever the policy says. */
+/* Applies the built-in rules that the BPF programs enforce whatever the policy says. */
 static int judge_built_in(struct answer *answer, enum access access, struct error *err)
 {
 	const char *path = answer->target;
@@ -70,7 +70,7 @@ static int judge_built_in(struct answer *answer, enum access access, struct erro
 	return 0;
 }
 
-/* Disks and consoles, as bpf/fs/open.bpf.c knows them. */
+/* Whether the path is a disk or a console, by the same test as in bpf/fs/open.bpf.c. */
 static bool is_guarded_device(const char *path)
 {
 	struct stat status;
@@ -101,7 +101,9 @@ static bool xfs_ignores_case(int dir)
 	return ioctl(dir, XFS_GET_GEOMETRY, &geometry) == 0 && geometry.flags & XFS_ASCII_CI;
 }
 
-/* The usual kinds of what bpf/fs/walk.bpf.c finds. The others show no sign outside the kernel. */
+/*
+ * Finds the common filesystems that ignore case. The BPF programs detect more, which we cannot see.
+ */
 static bool lies_where_case_is_ignored(const char *path)
 {
 	AUTO_FREE char *above = xstrdup(path);
@@ -297,7 +299,7 @@ static int judge(const struct tables *tables, int access, const char *target, st
 	return judge_path(tables, access, target, answer, err);
 }
 
-/* Returns the access, one of those above, or -1. */
+/* Returns the enum access, ASK_CONNECT or ASK_RESOLVE for an action's name, or -1. */
 static int find_action(const char *name)
 {
 	static const char *const actions[] = {

@@ -47,7 +47,10 @@ static int transfer(int agent, void *bytes, size_t size, short direction, struct
 			error_set(err, ECONNRESET, "the agent has gone away");
 			return -1;
 		} else if (wait_for_fd(wait, agent, direction, err) < 0) {
-			/* A late answer must not pass for that to the next request. */
+			/*
+			 * Shut the connection, or a late answer could be taken for the next
+			 * request's.
+			 */
 			shutdown(agent, SHUT_RDWR);
 			return -1;
 		}
@@ -104,7 +107,7 @@ static int connect_socket(struct error *err)
 	struct wait wait = wait_for_answer(agent);
 
 	while (agent < 0 || connect(agent, &address, sizeof(address)) < 0) {
-		/* EAGAIN is a full queue of connections. */
+		/* EAGAIN means that the agent's queue of connections is full, so retry. */
 		if (errno != EAGAIN)
 			return fail_errno(err, "cannot reach the agent at " CONTROL_SOCKET);
 		if (wait_for_fd(&wait, -1, 0, err) < 0)
@@ -124,7 +127,10 @@ int client_connect(Bailiff__Response **hello, struct error *err)
 	return -1;
 }
 
-/* A job that was marked as slow or expendable must not pass that on to the host's agent. */
+/*
+ * Resets the priority, OOM score and memory limits, so that the agent does not inherit the
+ * caller's.
+ */
 static void shed_callers_standing(void)
 {
 	const struct rlimit unlimited = { RLIM_INFINITY, RLIM_INFINITY };
@@ -136,7 +142,7 @@ static void shed_callers_standing(void)
 	setrlimit(RLIMIT_DATA, &unlimited);
 }
 
-/* In a grandchild, so that the agent is nobody's child, and with nothing of the caller's open. */
+/* Executes the agent in a grandchild, so that it is detached and has none of the caller's files. */
 static void become_agent(const char *state_dir, int report)
 {
 	char *const words[] = { "bailiff",     "agent",           "--on-demand",
@@ -158,7 +164,7 @@ static void become_agent(const char *state_dir, int report)
 	_exit(1);
 }
 
-/* To the end of the pipe. `*report` is the caller's to free, even on failure. */
+/* Reads the agent's stderr to its end. The caller frees `*report`, even on failure. */
 static int read_report(int reader, const char *cgroup, char **report, size_t *size,
 		       struct error *err)
 {
@@ -180,7 +186,7 @@ static int read_report(int reader, const char *cgroup, char **report, size_t *si
 	return got ? fail_errno(err, "cannot read the agent's report") : 0;
 }
 
-/* The agent closes its stderr once it is listening. If it is not, its last line says why. */
+/* Starts an agent, which closes its stderr once it listens. If it fails, its last line says why. */
 static int start_agent(const char *state_dir, struct error *err)
 {
 	AUTO_FREE char *cgroup = NULL;
@@ -219,7 +225,9 @@ static int start_agent(const char *state_dir, struct error *err)
 	return fail(err, "%s", strncmp(last, "bailiff: ", 9) == 0 ? last + 9 : last);
 }
 
-/* An agent that does not suit, and has nothing to do, is asked to make way: then ENOENT. */
+/*
+ * An idle agent of another build or state directory is asked to exit, and the code is then ENOENT.
+ */
 static int connect_suitable(const char *state_dir, bool any_build, struct error *err)
 {
 	AUTO(response_free_auto) Bailiff__Response *hello = NULL;
@@ -262,7 +270,10 @@ static int connect_or_start(const char *state_dir, bool any_build, struct error 
 		if (attempt == ATTEMPT_LIMIT)
 			return fail(err, "the agent keeps stopping; " MESSAGES_FILE
 					 " or `bailiff agent` shows why");
-		/* With the lock in hand, look again first: its last holder may have started one. */
+		/*
+		 * After taking the lock, try connecting again first: its last holder may have
+		 * started an agent.
+		 */
 		if (lock >= 0 ? start_agent(state_dir, err) < 0
 			      : (lock = control_lock(START_LOCK, START_WAIT_MS, err)) < 0)
 			return -1;

@@ -13,15 +13,17 @@ int client_connect(Bailiff__Response **hello, struct error *err);
 /* Returns a connection to an agent of this build that logs to `state_dir`, starting one if need be.
  */
 int client_connect_or_start(const char *state_dir, struct error *err);
-/* The same for a `run` whose agent has gone, and may have been upgraded. */
+/* As client_connect_or_start(), but accepts any build, for a `run` whose agent may be upgraded. */
 int client_reconnect(const char *state_dir, struct error *err);
-/* The same for a command that has nothing to do without a sandbox: ENOENT if there is none. */
+/* Connects, but starts an agent only if a sandbox exists. Otherwise the error's code is ENOENT. */
 int client_connect_if_needed(const char *state_dir, struct error *err);
 
-/* Connects for a request about a sandbox. Returns the connection; ESRCH if there is no such one. */
+/*
+ * Connects and sends a request about a sandbox. Returns the connection; ESRCH if it does not exist.
+ */
 int client_call_about(const char *state_dir, const char *name, const Bailiff__Request *request,
 		      Bailiff__Response **out, struct error *err);
-/* The same to ask for its start record, which is `(*out)->sandboxes[0]->start`. */
+/* As client_call_about(), to fetch the start record, which is `(*out)->sandboxes[0]->start`. */
 int client_describe(const char *state_dir, const char *name, Bailiff__Response **out,
 		    struct error *err);
 

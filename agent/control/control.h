@@ -1,4 +1,12 @@
-/* The control socket's framing; schemas/control.proto has the messages. */
+/*
+ * This folder is how commands talk to the agent. This header has the control socket's framing, and
+ * schemas/control.proto the messages.
+ *
+ * client.h connects, starting an agent if need be. start.h builds the request that confines a
+ * sandbox, with rules.h for its rules and digest_rules.h for programs hashed in advance.
+ * table_cache.h caches compiled policies, messages.h holds an on-demand agent's warnings, and
+ * unload.h removes everything.
+ */
 #pragma once
 
 #include "base/file.h"
@@ -8,7 +16,7 @@
 #define CONTROL_SOCKET RUN_DIR "/control"
 /* Held by the agent for as long as it lives. */
 #define AGENT_LOCK RUN_DIR "/agent.lock"
-/* Held by whoever is starting or removing one. */
+/* Held by a command while it starts or removes an agent. */
 #define START_LOCK RUN_DIR "/start.lock"
 
 /* On a slow host the kernel takes many seconds to verify the programs. */
@@ -40,7 +48,7 @@ int control_parse_request(const uint8_t *bytes, size_t size, Bailiff__Request **
 			  struct error *err);
 
 int sandbox_name_check(const char *name, struct error *err);
-/* A name that passes, from any text but an empty one. The caller frees it. */
+/* Makes a valid sandbox name from any text that is not empty. The caller frees it. */
 char *sandbox_name_from(const char *text);
 
 /* Returns a descriptor that holds the lock. The code is ETIMEDOUT if the time runs out. */

@@ -3,7 +3,7 @@
 #include "policy/policy.h"
 
 /*
- * With fmod_ret the kernel cannot hash a program as it starts. This hashes the policy's pinned
- * programs beforehand, and warns of each that it cannot, since that one will be denied.
+ * With fmod_ret the kernel cannot hash a program as it starts. This hashes the programs of the
+ * policy's digest rules beforehand, and warns of each that it cannot hash, which will be denied.
  */
 void pins_prepare(const struct policy *policy);

@@ -4,7 +4,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-/* The file is kept in memory, where a full disk cannot silence it. */
+/* The file is in /run, so that a full disk cannot silence it. That is memory, so keep it small. */
 #define SIZE_LIMIT (1 << 20)
 
 int messages_open(struct error *err)

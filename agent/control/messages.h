@@ -7,5 +7,5 @@
 
 /* Returns a descriptor that is to become stderr. */
 int messages_open(struct error *err);
-/* Moves a full file's text to MESSAGES_FILE.old. */
+/* If the file is full, moves its text to MESSAGES_FILE.old. */
 void messages_trim(void);

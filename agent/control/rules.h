@@ -5,7 +5,7 @@
 #include "control.pb-c.h"
 #include "policy/compile/tables.h"
 
-/* A message for bailiff__rules__free_unpacked(). */
+/* Returns a message, to be freed with bailiff__rules__free_unpacked(). */
 Bailiff__Rules *rules_of_policy(const struct policy *policy);
-/* A policy that has just those rules, which is enough to compile it. */
+/* Builds a policy that has only these rules, which is enough to compile it. */
 int rules_to_policy(const Bailiff__Rules *rules, struct policy **out, struct error *err);

@@ -26,7 +26,7 @@ static void pairs_clear(struct pairs *pairs)
 	free(pairs->items);
 }
 
-/* The values point into `list`, whose items are NAME=VALUE. */
+/* Turns NAME=VALUE items into protobuf pairs, whose values point into `list`. */
 static Bailiff__Pair **pairs_fill(struct pairs *pairs, const struct strings *list, size_t *count)
 {
 	VEC_EACH (item, list) {
@@ -55,7 +55,7 @@ static char **texts(const struct strings *list, size_t *count)
 	return or_empty(list)->items;
 }
 
-/* The caller's shell may have put a secret in the command that the workload is not given. */
+/* Adds secrets from our own environment that the caller's shell expanded into the command. */
 static void add_typed_secrets(const struct strings *command, struct strings *secrets)
 {
 	AUTO(strings_clear) struct strings own = { 0 };
@@ -158,7 +158,10 @@ void start_settings(const struct policy *policy, pid_t pid, struct sandbox *sett
 		AUTO_FREE char *path = xasprintf("/proc/%d/fd/%d", pid, fd);
 		struct stat status, link;
 
-		/* The link's own mode is the descriptor's access. */
+		/*
+		 * The mode of the link in /proc shows whether the descriptor is open to read or
+		 * write.
+		 */
 		if (stat(path, &status) == 0 && lstat(path, &link) == 0)
 			settings->streams[fd] = (struct stream){
 				.inode = status.st_ino,

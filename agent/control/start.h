@@ -17,16 +17,20 @@ struct start {
 	struct sandbox settings;
 	const struct name_config *names;
 	const struct strings *labels;      /* NAME=VALUE */
-	const struct strings *environment; /* likewise; `run`'s workload has its policy's */
+	const struct strings *environment; /* NAME=VALUE; for `run` it comes from the policy */
 	const struct strings *command, *not_applied, *held_open;
 	pid_t pid; /* a process of the workload, for its namespaces */
 	uid_t uid;
 	gid_t gid;
 };
 
-/* Sends `request`, after pointing `*slot`, which is a part of it, at the message for `start`. */
+/*
+ * Builds the message for `start`, stores it in `*slot`, a field of `request`, and sends `request`.
+ */
 int start_send(int agent, const struct start *start, const Bailiff__Request *request,
 	       Bailiff__StartRequest **slot, Bailiff__Response **out, struct error *err);
 
-/* What the kernel must know besides the table. The streams are those of `pid`, unless it is 0. */
+/*
+ * Fills in the kernel's settings for a sandbox. Its standard streams are those of `pid`, if not 0.
+ */
 void start_settings(const struct policy *policy, pid_t pid, struct sandbox *settings);

@@ -11,7 +11,7 @@
 #include "base/build.h"
 #include "base/file.h"
 
-/* Ends a file, after the cells and the source. The source names the build, and so the format. */
+/* The end of a cache file, after the cells and the source. The source includes the build's id. */
 struct trailer {
 	uint64_t id;
 	uint32_t cells, source_size;
@@ -53,7 +53,7 @@ static size_t file_size(const struct trailer *trailer)
 	return trailer->cells * sizeof(union cell) + trailer->source_size + sizeof(*trailer);
 }
 
-/* Takes `*fd` if it returns a table. No page of it is read until it is used. */
+/* Maps a cache file as a table, and takes `*fd` if it succeeds. Pages are read only on use. */
 static struct tables *map_table(int *fd, struct trailer *trailer)
 {
 	struct tables *tables;
@@ -99,7 +99,7 @@ static int latest_first(const void *left, const void *right)
 	return (a.tv_nsec < b.tv_nsec) - (a.tv_nsec > b.tv_nsec);
 }
 
-/* Keeps the files that were used last, up to `room` bytes. Their users keep the others open. */
+/* Keeps the most recently used files, up to `room` bytes. Removing a file in use is harmless. */
 static void evict(const char *path, size_t room)
 {
 	AUTO(closedir_auto) DIR *dir = opendir(path);
@@ -136,7 +136,7 @@ static bool store(const char *path, int dir, const struct source *source,
 	AUTO_FREE char *link = NULL;
 	struct rlimit limit;
 
-	/* Passing the caller's limit would end us by a signal. */
+	/* Writing past the caller's RLIMIT_FSIZE would kill us with SIGXFSZ. */
 	if (file_size(&trailer) > TABLE_CACHE_BYTES || getrlimit(RLIMIT_FSIZE, &limit) < 0 ||
 	    file_size(&trailer) > limit.rlim_cur)
 		return false;
@@ -151,7 +151,7 @@ static bool store(const char *path, int dir, const struct source *source,
 	       linkat(AT_FDCWD, link, dir, source->name, AT_SYMLINK_FOLLOW) == 0;
 }
 
-/* -1 unless it is ours alone, and the build can be told from others. */
+/* Opens the cache's directory. Returns -1 if others can write there, or this build has no id. */
 static int open_cache(const char *path)
 {
 	AUTO_FREE char *parent = xmemdup(path, strrchr(path, '/') - path);

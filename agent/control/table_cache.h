@@ -1,6 +1,6 @@
 /*
- * Compiled tables, kept between runs in the run directory, which only root can write. A file holds
- * all that went into its table, and serves only if that is equal to the last byte.
+ * Caches compiled tables in the run directory, which only root can write. Each file also holds the
+ * compiler's whole input, and is used only if that matches byte for byte.
  */
 #pragma once
 

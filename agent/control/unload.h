@@ -1,4 +1,4 @@
-/* `bailiff unload`. */
+/* Implements `bailiff unload`. */
 #pragma once
 
 #include <stdbool.h>

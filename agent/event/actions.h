@@ -12,7 +12,7 @@
 #include "bpf/include/abi.h"
 #include "event.pb-c.h"
 
-/* Those from `file` to `process` are of decisions. */
+/* The types from TYPE_FILE to TYPE_PROCESS are for decisions. */
 enum event_type {
 	TYPE_FILE,
 	TYPE_EXEC,
@@ -24,7 +24,7 @@ enum event_type {
 	TYPE_LOSS,
 	TYPE_PROBE,
 	TYPE_CHECKPOINT, /* only in exports */
-	TYPE_COUNT,      /* also stands for one that this build does not know */
+	TYPE_COUNT,      /* also stands for a type that this build does not know */
 };
 
 const char *type_name(enum event_type type);
@@ -35,7 +35,7 @@ enum action action_named(const char *type, const char *name);
 enum event_type event_type(const Bailiff__Event *event);
 enum action event_action(const Bailiff__Event *event);
 bool event_is(const Bailiff__Event *event, enum action action);
-/* Sets its type too. */
+/* Sets the event's action, and the type that goes with it. */
 void event_set_action(Bailiff__Event *event, enum action action);
 
 static inline bool action_is_export_notice(enum action action)
@@ -43,7 +43,7 @@ static inline bool action_is_export_notice(enum action action)
 	return action >= ACTION_EXPORT_FAILED && action <= ACTION_EXPORT_PENDING;
 }
 
-/* In a table, for the rest of a type's actions. */
+/* In a lookup table, matches every action of the row's type. */
 #define ANY_ACTION ACTION_COUNT
 
 static inline bool event_fits(const Bailiff__Event *event, enum event_type type, enum action action)

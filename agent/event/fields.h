@@ -1,4 +1,4 @@
-/* Copying records, and between C strings and their `bytes` fields. */
+/* Helpers to build and copy records, and to convert between C strings and protobuf `bytes`. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -10,7 +10,7 @@
 /* The detail of an operation that the policy forbids, and that would have failed without it. */
 #define DETAIL_REFUSED_FIRST "the kernel refused it first"
 
-/* For an unpacked message of any type. */
+/* A cleanup function for an unpacked protobuf message of any type. */
 static inline void message_free_auto(void *owner)
 {
 	protobuf_c_message_free_unpacked(*(ProtobufCMessage **)owner, NULL);
@@ -18,13 +18,13 @@ static inline void message_free_auto(void *owner)
 
 #define AUTO_MESSAGE AUTO(message_free_auto)
 
-/* Points at `text`, which may be NULL. */
+/* Makes a `bytes` field that points at `text`, which may be NULL. */
 static inline ProtobufCBinaryData field_of(const char *text)
 {
 	return (ProtobufCBinaryData){ text ? strlen(text) : 0, (uint8_t *)text };
 }
 
-/* A new array that points at the strings. */
+/* Returns a new array of fields that point at the strings. */
 static inline ProtobufCBinaryData *fields_of(const struct strings *list)
 {
 	ProtobufCBinaryData *fields = xcalloc(list->count, sizeof(*fields));
@@ -34,13 +34,13 @@ static inline ProtobufCBinaryData *fields_of(const struct strings *list)
 	return fields;
 }
 
-/* A new string. */
+/* Returns a copy of a field as a C string, for the caller to free. */
 static inline char *field_text(ProtobufCBinaryData field)
 {
 	return xmemdup(field.data, field.len);
 }
 
-/* For bailiff__event__free_unpacked(). */
+/* Returns a deep copy, to be freed with bailiff__event__free_unpacked(). */
 static inline Bailiff__Event *event_copy(const Bailiff__Event *event)
 {
 	AUTO_FREE uint8_t *bytes = xcalloc(bailiff__event__get_packed_size(event), 1);
@@ -48,7 +48,7 @@ static inline Bailiff__Event *event_copy(const Bailiff__Event *event)
 	return bailiff__event__unpack(NULL, bailiff__event__pack(event, bytes), bytes);
 }
 
-/* These two point at their arguments. `target` and `detail` may be NULL. */
+/* These two build records that point at their arguments. `target` and `detail` may be NULL. */
 static inline Bailiff__Event agent_record(enum action action, const char *target, uint64_t count,
 					  const char *detail)
 {

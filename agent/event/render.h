@@ -9,7 +9,7 @@
 
 /* A new object. `log_id` may be NULL, which leaves that key out. */
 json_t *event_json(const Bailiff__Event *event, const char *log_id);
-/* A new object, without the hits. */
+/* Returns the totals as a new object, without the per-rule counts. */
 json_t *totals_json(const Bailiff__Totals *totals);
 /* One line, with everything that a workload or a user chose escaped. */
 void event_print_text(const Bailiff__Event *event, FILE *out, bool colour);

@@ -21,7 +21,7 @@ const char *verdict_name(Bailiff__Verdict verdict)
 	}
 }
 
-/* Each setter leaves out what is empty, but for numbers. */
+/* These setters leave out a key whose value is empty. Numbers are always set. */
 static void set_bytes(json_t *object, const char *key, ProtobufCBinaryData value)
 {
 	if (value.len)
@@ -88,7 +88,7 @@ static void set_words(json_t *object, const char *key, char *const *words, size_
 		set_list(object, key, fields, count);
 }
 
-/* A key cannot have a _base64 twin, so one that is not UTF-8 is escaped. */
+/* Escapes a JSON key that is not UTF-8. Unlike a value, it cannot get a _base64 companion. */
 static char *as_key(const char *text)
 {
 	return utf8_valid(text, strlen(text)) ? xstrdup(text) : text_escape(text, strlen(text));
@@ -203,7 +203,7 @@ static void add_agent(json_t *object, const Bailiff__AgentInfo *agent)
 	set_hex(object, "sha256", agent->sha256);
 }
 
-/* An object of its own, so that its verdict is not taken for one on the workload. */
+/* Nested in its own object, so that its verdict is not mistaken for one on the workload. */
 static void add_probe(json_t *record, const Bailiff__Probe *probe)
 {
 	json_t *object = json_object();

@@ -78,7 +78,7 @@ static void print_end(const Bailiff__SandboxEnd *end, FILE *out)
 	print_count("gaps", end->totals->gaps, out);
 }
 
-/* What happened. */
+/* Prints what happened: the target and its details. */
 static void print_subject(const Bailiff__Event *event, FILE *out)
 {
 	print_field(" ", event->target, out);
@@ -109,7 +109,7 @@ static void print_subject(const Bailiff__Event *event, FILE *out)
 	print_field(" detail=", field_of(event->detail), out);
 }
 
-/* Why, and by whom. */
+/* Prints the rule that decided, and the process that acted. */
 static void print_context(const Bailiff__Event *event, FILE *out)
 {
 	print_field(" protocol=", field_of(event->protocol), out);

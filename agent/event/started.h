@@ -7,18 +7,18 @@
 
 /* `label` is NAME=VALUE, or NAME for any value. */
 bool start_has_label(const Bailiff__SandboxStart *start, const char *label);
-/* Logs from before there were other origins name none, and for those it is "run". */
+/* Returns how the sandbox began. Old logs have no origin, which means "run". */
 const char *start_origin(const Bailiff__SandboxStart *start);
 /* NAME=VALUE, for the caller to free. */
 char *pair_text(const Bailiff__Pair *pair);
 
-/* A new value, as policy_json() wrote it, or NULL. */
+/* Parses the record's policy, as policy_json() wrote it. Returns a new value, or NULL. */
 json_t *recorded_policy(const Bailiff__SandboxStart *start);
-/* The value at "section" or "section.key" of that, or NULL. */
+/* Returns the value at "section" or "section.key" of a recorded policy, or NULL. */
 json_t *recorded_get(const json_t *policy, const char *key);
 bool recorded_is(const json_t *policy, const char *key, const char *value);
 /* Whether a rule's text, as records have it, is of that kind. */
 bool rule_is_of_kind(const char *text, enum rule_kind kind);
 
-/* A rule's number as events name it. */
+/* Returns the text by which events name the rule with this number. */
 char *rule_of(unsigned number, const Bailiff__SandboxStart *start);

@@ -5,14 +5,14 @@
 
 #include "event.pb-c.h"
 
-/* Leaves the hits alone. Returns whether the record is a decision about the workload. */
+/* Adds a record, but not to the per-rule hits. Returns whether it is a decision on the workload. */
 bool totals_add(Bailiff__Totals *totals, const Bailiff__Event *event);
-/* A copy that points to nothing. */
+/* Returns a copy without the per-rule hits, and so with no pointers to free. */
 Bailiff__Totals totals_without_hits(const Bailiff__Totals *totals);
-/* All that were stored or reported lost. */
+/* Counts all operations, whether stored or reported lost. */
 uint64_t totals_operations(const Bailiff__Totals *totals);
 
-/* Whether it says that for a time the policy may not have been enforced. */
+/* Whether the record says that for a time the policy may not have been enforced. */
 bool event_is_coverage_gap(const Bailiff__Event *event);
-/* That, or any other word that the log does not hold all that happened. */
+/* Whether the record reports a coverage gap or any other loss of events. */
 bool event_is_hole(const Bailiff__Event *event);

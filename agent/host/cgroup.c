@@ -208,8 +208,7 @@ bool cgroup_is_empty(const char *path)
 {
 	uint64_t populated;
 
-	/* A failure to read must not pass for emptiness: the policy is lifted on the strength of
-	 * it. */
+	/* A failed read must not count as empty, since an empty sandbox has its policy removed. */
 	if (cgroup_read_number(path, "cgroup.events", "populated", &populated))
 		return !populated;
 	return access(path, F_OK) < 0 && errno == ENOENT;

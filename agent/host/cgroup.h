@@ -1,4 +1,10 @@
-/* bailiff's cgroups: one for each sandbox and one for the agent, side by side under "bailiff". */
+/*
+ * This folder reads and changes the host's processes and cgroups, for commands and the agent alike.
+ * process.h reads /proc, and resolver_files.h a workload's resolv.conf and hosts.
+ *
+ * This header manages bailiff's cgroups: one for each sandbox and one for the agent, side by side
+ * under "bailiff".
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +18,7 @@
 /* The directory of the cgroup `name`, or of their parent for "". The caller frees it. */
 int cgroup_path(const char *name, char **out, struct error *err);
 int cgroup_make(const char *name, char **path, struct error *err);
-/* The kernel's id for it, or 0 if it is not there. */
+/* Returns the kernel's id for a cgroup, or 0 if it does not exist. */
 uint64_t cgroup_id(const char *path);
 /* The directories of the sandboxes' cgroups, whether or not an agent knows of them. */
 void cgroup_list(struct strings *paths);
@@ -22,7 +28,7 @@ char *cgroup_path_of(uint64_t id);
 void cgroup_list_attached(struct strings *paths);
 /* How many sandboxes are attached, or hold a process. */
 size_t cgroup_count_running(void);
-/* Returns how many of them held a process, or -1. */
+/* Kills every sandbox's processes. Returns how many sandboxes had any, or -1. */
 int cgroup_kill_all(struct error *err);
 
 struct pids {
@@ -35,16 +41,16 @@ static inline void pids_clear(struct pids *pids)
 	free(pids->items);
 }
 
-/* Adds the processes in it and beneath it. */
+/* Adds the processes in a cgroup and in those beneath it. */
 void cgroup_pids(const char *path, struct pids *pids);
 bool cgroup_holds_only(const char *path, pid_t pid);
-/* Adds the directories of its children. */
+/* Adds the directories of a cgroup's children. */
 void cgroup_children(const char *path, struct strings *paths);
 
 /* Like fork(), but the child is born in the cgroup. `flags` are further CLONE_* ones. */
 pid_t cgroup_fork(const char *path, uint64_t flags, struct error *err);
 
-/* Kills every process in it and beneath it. They may take a moment to go. It may be gone. */
+/* Kills every process in and beneath a cgroup, without waiting. A missing cgroup is no error. */
 int cgroup_kill(const char *path, struct error *err);
 bool cgroup_is_empty(const char *path);
 /* Removes an empty cgroup, and those beneath it. */
@@ -56,6 +62,6 @@ int cgroup_remove(const char *path, struct error *err);
  */
 int cgroup_lock(const char *path, struct error *err);
 
-/* A number from one of its files: the one after `key`, or the first if that is NULL. */
+/* Reads a number from a cgroup's file: the one after `key`, or the first if `key` is NULL. */
 bool cgroup_read_number(const char *path, const char *file, const char *key, uint64_t *out);
 int cgroup_write(const char *path, const char *file, const char *text, struct error *err);

@@ -94,7 +94,7 @@ void descriptors_close(struct descriptors *descriptors)
 	free(descriptors->items);
 }
 
-/* `socket` is a copy that the visitor may take, or -1 for anything else. */
+/* `*socket` is a duplicate that the visitor may take, or -1 if the descriptor is no socket. */
 typedef void descriptor_visitor(void *context, const char *link, int *socket);
 
 static void visit_descriptors(pid_t pid, descriptor_visitor *visit, void *context)
@@ -139,7 +139,7 @@ void process_ip_sockets(pid_t pid, struct descriptors *sockets)
 	visit_descriptors(pid, take_ip_socket, sockets);
 }
 
-/* By its peer or, with none, by its own address. NULL for one end of a pair. */
+/* Describes a socket by its peer, or else by its own address. NULL for one end of a socketpair. */
 static char *describe_socket(int socket)
 {
 	union {

@@ -6,14 +6,14 @@
 
 #include "host/cgroup.h"
 
-/* The inode number of its namespace of that kind, or 0. */
+/* Returns the inode number of a process's namespace of that kind, or 0. */
 uint64_t namespace_of(pid_t pid, const char *kind);
-/* Adds KIND=INODE for each. */
+/* Adds KIND=INODE for each of a process's namespaces. */
 void namespaces_list(pid_t pid, struct strings *list);
-/* Its cgroup's directory. The caller frees it. */
+/* Finds the directory of a process's cgroup. The caller frees it. */
 int process_cgroup(pid_t pid, char **out, struct error *err);
 void process_command(pid_t pid, struct strings *words);
-/* Leaves both as they are if it has gone. */
+/* Reads a process's uid and gid. Leaves both unchanged if it has exited. */
 void process_ids(pid_t pid, uid_t *uid, gid_t *gid);
 
 struct descriptors {
@@ -22,7 +22,7 @@ struct descriptors {
 };
 
 void descriptors_close(struct descriptors *descriptors);
-/* Adds copies of its IP sockets. */
+/* Adds duplicates of a process's IP sockets. */
 void process_ip_sockets(pid_t pid, struct descriptors *sockets);
-/* The files and named sockets that they have open, sorted. Past a limit, the rest are counted. */
+/* Lists the files and named sockets that the processes have open, sorted, up to a limit. */
 void processes_held_open(const struct pids *pids, struct strings *list);

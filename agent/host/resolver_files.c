@@ -41,7 +41,7 @@ static void read_search(char **words, struct strings *search)
 	}
 }
 
-/* The next line's first word, or NULL at the end. `words` then leads to its others. */
+/* Returns the next line's first word, or NULL at the end. strtok_r() on `words` gives the rest. */
 static char *next_line(char **rest, const char *comments, char **words)
 {
 	for (char *line; (line = strsep(rest, "\n"));) {

@@ -17,11 +17,11 @@ struct name_config {
 
 /* Each descriptor is -1 for a file that is missing. */
 int name_config_read(int resolv_conf, int hosts, struct name_config *out, struct error *err);
-/* The files beneath `root`, which no symlink leads out of. */
+/* Reads the files beneath `root`, and lets no symlink lead out of it. */
 int name_config_read_root(const char *root, struct name_config *out, struct error *err);
 void name_config_clear(struct name_config *config);
 
-/* With no resolver named, it is the one on the loopback. */
+/* Parses resolv.conf. If it names no resolver, the one on loopback is used. */
 void resolv_conf_parse(const char *text, struct name_config *config);
 /* Returns the address's size, or 0 if `text` is not one. */
 socklen_t resolver_address(const char *text, struct sockaddr_storage *out);

@@ -57,7 +57,7 @@ char *segment_name(uint64_t number, bool compressed, char name[SEGMENT_NAME_SIZE
 	return name;
 }
 
-/* The plain file first: it goes only once the compressed one has come. */
+/* Checks the plain file first: it is removed only after the compressed one exists. */
 bool segment_exists(const struct log_dir *dir, uint64_t number)
 {
 	char name[SEGMENT_NAME_SIZE];
@@ -103,7 +103,7 @@ int log_dir_span(const struct log_dir *dir, uint64_t from, uint64_t to, struct s
 		if (number > span.last)
 			span.last = number;
 	}
-	/* A listing can miss both names of a segment that is compressed meanwhile. */
+	/* A listing can miss both names of a segment that is being compressed. */
 	while (span.first > 1 && span.first > from && segment_exists(dir, span.first - 1))
 		span.first--;
 	*out = span;

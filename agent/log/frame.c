@@ -4,7 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#define CHECKSUM_TAG "\xfd\x01" /* field 31, of 32 bits */
+#define CHECKSUM_TAG "\xfd\x01" /* the protobuf tag of field 31, a fixed32 */
 #define TAG_SIZE (sizeof(CHECKSUM_TAG) - 1)
 #define CHECKSUM_SIZE (TAG_SIZE + sizeof(uint32_t))
 

@@ -18,6 +18,6 @@ size_t frame_put(uint8_t *out, Bailiff__Frame__KindCase kind, const ProtobufCMes
 /* Where the `size` bytes of content are, in the frame that ends at `end`. */
 const uint8_t *frame_content(const uint8_t *end, size_t size);
 
-/* Each takes a frame without its length. */
+/* These check that a frame has a checksum, and that it is right. Omit the length prefix. */
 bool frame_is_summed(const uint8_t *bytes, size_t size);
 bool frame_sum_holds(const uint8_t *bytes, size_t size);

@@ -237,7 +237,7 @@ static int parse_host(char *text, char **ports, struct address *address, struct 
 	return parse_name(text, address, err);
 }
 
-/* A variable's value arrives escaped, and may be an IPv6 address with its brackets. */
+/* Removes the backslashes that variable expansion puts before an IPv6 address's brackets. */
 static char *unescape_brackets(const char *text)
 {
 	char *copy = xstrdup(text), *end = copy;
@@ -405,7 +405,7 @@ static char *put_number(char *out, unsigned number)
 	return out + 1;
 }
 
-/* Without printf(), which would be a tenth of the cost of recording a connection. */
+/* Avoids printf(), which would be a tenth of the cost of recording a connection. */
 char *endpoint_format(const struct endpoint *to)
 {
 	const uint8_t *octets = (const uint8_t *)&to->address[3];

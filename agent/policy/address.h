@@ -22,7 +22,7 @@ enum host_kind {
 };
 
 struct address {
-	unsigned protocol; /* enum key_protocol, or 0 with no scheme: the rule's kind decides */
+	unsigned protocol; /* enum key_protocol, or 0 if no scheme was given */
 	enum host_kind host;
 	uint8_t bytes[16];              /* 4 or 16 of them, in network order */
 	unsigned prefix;                /* in bits */
@@ -49,12 +49,12 @@ int address_check(enum rule_kind kind, const char *text, struct error *err);
 /* Whether, in a rule of that kind, the text is a path pattern. */
 bool address_is_path(enum rule_kind kind, const char *text);
 int address_parse(const char *text, struct address *out, struct error *err);
-/* `[tcp://|udp://]PORT[-PORT]` */
+/* Parses `[tcp://|udp://]PORT[-PORT]`. */
 int address_parse_listen(const char *text, struct address *out, struct error *err);
-/* "@name" */
+/* Parses "@name", an abstract Unix socket. */
 int address_parse_abstract(const char *text, struct abstract_name *out, struct error *err);
 
-/* One `[scheme://]ADDRESS:PORT`, with no port for ICMP, as the kernel would judge it. */
+/* Parses one `[scheme://]ADDRESS:PORT` into the form that the kernel judges. ICMP has no port. */
 int endpoint_parse(const char *text, struct endpoint *out, struct error *err);
 /* "192.0.2.1:443" or "[2001:db8::1]:443"; for ICMP, "192.0.2.1" or "[2001:db8::1]". */
 char *endpoint_format(const struct endpoint *to);

@@ -7,7 +7,7 @@
 
 #define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* Patterns of fnmatch(3), with no wildcard but `*` wherever an example is made from them. */
+/* Patterns of fnmatch(3). Those that hazard_examples() uses may have no wildcard but `*`. */
 /* clang-format off */
 static const struct {
 	const char *const *absolute, *const *in_home, *const *anywhere;
@@ -97,7 +97,7 @@ size_t hazard_home_length(const char *path, const char *home)
 	return 0;
 }
 
-/* The files that no-credentials denies by name, where a directory of that name is harmless. */
+/* Whether no-credentials denies a file of this name. A directory of that name is harmless. */
 static bool is_credential_file(const char *name)
 {
 	return matches(LIST("*.env", ".env.*", ".envrc", "id_[rd]sa", "id_ecdsa", "id_ed25519",

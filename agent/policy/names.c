@@ -5,7 +5,7 @@
 
 #define IPV4(a, b, c, d) ((uint64_t)(a) << 24 | (b) << 16 | (c) << 8 | (d))
 
-/* In order. The blocks for documentation count as public, so that examples hold. */
+/* Sorted by address. The documentation blocks count as public, so that examples work. */
 static const struct {
 	uint64_t first;
 	unsigned prefix;

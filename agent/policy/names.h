@@ -9,15 +9,17 @@
  * match. `name` has no final dot.
  */
 size_t name_key(const char *name, bool local, uint8_t key[NAME_KEY_ROOM]);
-/* The caller frees it. */
+/* The reverse of name_key(). The caller frees the name. */
 char *name_of_key(const uint8_t *key, size_t size);
 
-/* Loopback and link-local addresses, which only /etc/hosts can give a name. */
+/* Whether the address is loopback or link-local. Only /etc/hosts may map a name to those. */
 bool endpoint_is_local(const struct endpoint *to);
-/* Not unspecified, multicast or broadcast. */
+/* Whether the address is one host's: not unspecified, multicast or broadcast. */
 bool endpoint_is_host(const struct endpoint *to);
 
-/* Sets `address` to a block of those that `*` covers, keeping its ports. False past the last. */
+/*
+ * Sets `address` to block `index` of the public addresses, keeping its ports. False past the last.
+ */
 bool public_block(size_t index, struct address *address);
 
 #define TTL_LIMIT 86400

@@ -12,7 +12,7 @@ struct parser {
 	struct tokens tokens;
 	struct error *err;
 	bool widely;
-	const char *plain; /* the marks that stand for themselves at present */
+	const char *plain; /* the special characters that are now read literally */
 };
 
 static void emit(struct parser *parser, enum token_kind kind, uint8_t byte)
@@ -35,7 +35,7 @@ static bool ends_component(char byte)
 	return byte == '\0' || byte == '/';
 }
 
-/* Returns the next byte of a name, or -1. */
+/* Consumes one literal byte, which may be escaped. Returns it, or -1. */
 static int take_literal(struct parser *parser)
 {
 	if (*parser->at == '\\' && ends_component(*++parser->at))
@@ -88,7 +88,7 @@ static int parse_set(struct parser *parser)
 	return 0;
 }
 
-/* Bit N is set if the text so far can spell exactly N dots and nothing else, with no wildcard. */
+/* Tracks whether a component can be "", "." or "..". Bit N is set if it can be exactly N dots. */
 enum spelling {
 	SPELLS_NOTHING = 1,
 	SPELLS_DOT = 2,
@@ -121,7 +121,7 @@ static int parse_braces(struct parser *parser, unsigned depth, unsigned *spells)
 			return fail(parser->err, "\"{\" is not closed; add \"}\", "
 						 "or write \\{ for the character itself");
 	} while (*parser->at++ == ',');
-	/* A shell would read {a} as it stands and {1..3} as a range: guessing could void a deny. */
+	/* A shell reads {a} literally and {1..3} as a range. A wrong guess could defeat a deny. */
 	if (alternatives < 2)
 		return fail(parser->err, "braces need a comma, as in {a,b}; "
 					 "write \\{ and \\} for the characters themselves");
@@ -179,12 +179,13 @@ static bool is_deep(const char *at)
 	return at[0] == '*' && at[1] == '*' && ends_component(at[2]);
 }
 
-/* Makes the component that was just parsed one of several readings of its text. */
+/* Adds alternatives to the component just parsed, in which brackets or braces are literal. */
 static void add_literal_readings(struct parser *parser, const char *text, size_t before)
 {
 	static const char *const readings[] = { "[", "{}", "[{}" };
-	/* In a pattern for any depth braces are common, a name with them is not, and states are
-	 * dear. */
+	/*
+	 * After a leading "**", only brackets get a literal reading: braces would cost many states.
+	 */
 	size_t count = before && parser->tokens.items[0].kind == TOKEN_DEEP ? 1 : COUNT(readings);
 	const char *end = parser->at;
 	struct tokens *tokens = &parser->tokens;

@@ -48,14 +48,14 @@ int pattern_check(const char *pattern, struct error *err);
 int pattern_parse(const char *pattern, struct tokens *out, struct error *err);
 
 /*
- * The same, but a component with brackets also matches the name that is spelt so, as `[id]` in a
- * web application, and so does one with braces in an absolute pattern. With `either_case`, an ASCII
- * letter stands for both of its forms.
+ * As pattern_parse(), but a component with brackets also matches its own text as a name, such as
+ * `[id]` in a web application. So does one with braces, in an absolute pattern. With `either_case`,
+ * ASCII letters match in either case.
  */
 int pattern_parse_widely(const char *pattern, bool either_case, struct tokens *out,
 			 struct error *err);
 
-/* Literal text as a pattern. "$" is escaped too, so that the result can stand in a policy. */
+/* Escapes literal text to make a pattern. "$" is escaped too, so that it can stand in a policy. */
 char *pattern_escape(const char *literal);
 
 /*

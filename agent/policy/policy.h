@@ -1,4 +1,11 @@
-/* A policy as loaded: parents merged, variables filled in, symlinks resolved. */
+/*
+ * This folder defines a policy and the syntax of its values. This header has the policy as loaded:
+ * parents merged, variables filled in, symlinks resolved. pattern.h, address.h, names.h and units.h
+ * parse its paths, addresses, host names and quantities, and hazards.h lists dangerous places.
+ *
+ * In the folders below, load/ reads YAML into a policy, survey/ adds the rules that depend on the
+ * host's files, compile/ turns it into the kernel's table, and lint/ finds mistakes in it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -43,7 +50,7 @@ struct origin {
 	unsigned line, column;
 };
 
-/* Whether the loader made a rule, for what it found on the host (defaults.h). */
+/* Whether the loader added a rule because of what it found on the host (survey/defaults.h). */
 enum added {
 	ADDED_NOT,
 	ADDED_DEFAULT, /* files.exempt lifts it */
@@ -53,7 +60,7 @@ enum added {
 struct rule {
 	enum rule_kind kind;
 	struct origin origin;
-	/* The rule by its content, as events name it: "files.write: $WORKDIR". Valid UTF-8. */
+	/* How events name the rule, such as "files.write: $WORKDIR". Valid UTF-8. */
 	char *text;
 	char *because; /* or NULL */
 	/*
@@ -65,14 +72,17 @@ struct rule {
 	/* `only: files`: covers just what matches and is no directory, and nothing beneath. */
 	bool only_files;
 	bool only_writes; /* `only: writes`, of audit.quiet and files.exempt */
-	/* `unless: made`: leaves out what the sandbox makes itself. */
+	/* `unless: made`: the rule does not cover files that the sandbox created. */
 	bool unless_made;
 	enum added added;
 	bool pinned;
 	uint8_t sha256[DIGEST_SIZE];
 };
 
-/* An entry of process.allow or process.capabilities. One of the two masks has a bit. */
+/*
+ * An entry of process.allow, process.capabilities or env.keep. The first sets one bit in
+ * `weakening`, the second one in `capability`, and the third neither.
+ */
 struct grant {
 	uint32_t weakening;
 	uint64_t capability;
@@ -80,7 +90,7 @@ struct grant {
 	char *name, *because;
 };
 
-/* Zero where the policy sets none. `run` has defaults for three, which QUANTITY_NONE lifts. */
+/* Zero means unset. `run` has defaults for memory, tmp and pids, which QUANTITY_NONE lifts. */
 struct limits {
 	uint64_t memory_bytes, tmp_bytes, pids, cpu_thousandths, timeout_ms;
 };
@@ -91,7 +101,7 @@ struct policy {
 	bool audit; /* mode: audit */
 	enum audit_files audit_files;
 	bool deny_on_loss;
-	bool either_case; /* what takes access away matches capitals and small letters alike */
+	bool either_case;        /* deny and read_only rules ignore case */
 	VEC(struct rule) rules;  /* rules.items[i] has the number RULE_FIRST + i */
 	struct strings vars;     /* NAME=VALUE, as used */
 	struct strings own_dirs; /* bailiff's own directories, resolved: no rule opens them */
@@ -100,19 +110,21 @@ struct policy {
 
 	uint64_t capabilities;    /* a bit for each CAP_* */
 	uint32_t weakenings;      /* enum weakening */
-	VEC(struct grant) grants; /* where those bits came from */
+	VEC(struct grant) grants; /* the entries that set those bits */
 	struct strings deny_syscalls;
 	struct strings given_vars;    /* the names of the `vars` that came from --var */
-	struct strings unstored_vars; /* and of those that feed nothing but env.set */
+	struct strings unstored_vars; /* the names of the `vars` that only env.set uses */
 	struct strings env_keep;      /* names, with * as a wildcard */
 	struct strings env_set;       /* NAME=VALUE */
-	/* Where the names in `env_keep` came from. Neither mask has a bit. */
+	/* The entries that `env_keep` came from. */
 	VEC(struct grant) env_grants;
 	struct limits limits;
 
 	struct strings files; /* every file that was read, for origins */
-	struct strings named; /* those that the request named itself */
-	/* Each is "FILE:LINE:COLUMN: ...". A warning is a grant that is wider than it looks. */
+	struct strings named; /* the files that the request named directly */
+	/*
+	 * Each starts "FILE:LINE:COLUMN: ". A warning is about a rule that is wider than it looks.
+	 */
 	struct strings warnings, notes;
 };
 
@@ -125,7 +137,7 @@ const char *policy_var(const struct policy *policy, const char *name);
 /* The rule with this number, or NULL for a built-in reason. */
 const struct rule *policy_rule(const struct policy *policy, unsigned number);
 
-/* Whether it is written in a file that its user can change. */
+/* Whether the rule comes from the user's own file, not from a shipped policy. */
 bool rule_is_users(const struct rule *rule);
 /* Whether it is a files.deny or a files.read_only, which files.exempt can lift. */
 bool rule_protects_files(const struct rule *rule);
@@ -137,15 +149,17 @@ const char *rule_kind_name(enum rule_kind kind);
 const char *reason_name(unsigned rule);
 /* What `process.allow` calls one bit of enum weakening, or NULL if it is none. */
 const char *weakening_name(uint32_t bit);
-/* The one that takes away a built-in reason for a denial, or 0. */
+/* Returns the process.allow bit that lifts a built-in reason for a denial, or 0. */
 uint32_t weakening_that_lifts(const char *reason);
 
 void origin_prefix(struct error *err, struct origin origin);
-/* Each is -1, and puts "FILE:LINE:COLUMN: " in front of the message. */
+/* Both yield -1, and put "FILE:LINE:COLUMN: " in front of the message. */
 #define add_origin(err, origin) (origin_prefix(err, origin), -1)
 #define fail_at(err, origin, ...) (error_set(err, 0, __VA_ARGS__), add_origin(err, origin))
 /* Adds a warning or a note to `list`. */
 void remark(struct strings *list, struct origin origin, const char *format, ...) PRINTF(3);
 
-/* Those that the policy names, and the narrow ones without which its weakenings would be idle. */
+/*
+ * The capabilities that the policy names, plus those that its process.allow entries need to work.
+ */
 uint64_t policy_capabilities(const struct policy *policy);

@@ -76,7 +76,7 @@ static bool read_term(enum quantity kind, const char **text, uint64_t *scale,
 	while (isalpha((uint8_t)at[letters]))
 		letters++;
 	*scale = find_scale(kind, at, letters);
-	/* A bare number after a unit, as in "1h30", has no one meaning. */
+	/* A bare number after a unit, as in "1h30", is ambiguous. */
 	if (!digits || !*scale || (!letters && (*total || *at)) || (point && *scale == 1))
 		return false;
 	*total += number * *scale / divisor;

@@ -12,10 +12,10 @@ enum quantity {
 	QUANTITY_COUNT,
 };
 
-/* For where 0 means that nothing was said, and a default applies. */
+/* Means "no limit" in places where 0 means "unset, so use the default". */
 #define QUANTITY_NONE UINT64_MAX
 
-/* "none" and "unlimited" are 0. Zero itself is refused, since it could mean that or nothing. */
+/* Parses "none" and "unlimited" as 0. A literal zero is refused, since it is ambiguous. */
 int quantity_parse(enum quantity kind, const char *text, uint64_t *out, struct error *err);
-/* Exact, in the largest unit that allows it. The caller frees it. */
+/* Formats a value exactly, in the largest unit that divides it. The caller frees the text. */
 char *quantity_format(enum quantity kind, uint64_t value);

@@ -34,7 +34,7 @@ ATTEMPT(try_write)
 	return close_opened(open(target, O_WRONLY | O_NONBLOCK | O_NOFOLLOW));
 }
 
-/* The fixture is no program, which the kernel finds once the hook has let it by. */
+/* The fixture is not a real program, so ENOEXEC means that the hook allowed it. */
 ATTEMPT(try_exec)
 {
 	char *const args[] = { (char *)target, NULL };
@@ -88,7 +88,9 @@ ATTEMPT(try_signal)
 	return kill(outsider->pid, SIGURG);
 }
 
-/* This needs the right to attach, and stops nobody. The outsider has our addresses. */
+/*
+ * Needs the right to ptrace, but stops nobody. The outsider is our fork, so the address is valid.
+ */
 ATTEMPT(try_ptrace)
 {
 	static char byte;
@@ -123,7 +125,7 @@ ATTEMPT(try_mount)
 	return close_opened(syscall(SYS_fsopen, "tmpfs", 0));
 }
 
-/* No command has this number, as the kernel says once the hook lets it by. High bits are flags. */
+/* Sends an invalid command, so EINVAL means that the hook allowed it. High bits would be flags. */
 ATTEMPT(try_bpf)
 {
 	return syscall(SYS_bpf, SHRT_MAX, NULL, 0) < 0 && errno != EINVAL ? -1 : 0;
@@ -136,7 +138,10 @@ int give_up_calls(void)
 	scmp_filter_ctx filter;
 	int result;
 
-	/* First, or the library's look at what the kernel offers would ask for a capability. */
+	/*
+	 * Set this first, or libseccomp's feature test would ask for a capability and cause an
+	 * event.
+	 */
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return -1;
 	filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));

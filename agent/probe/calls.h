@@ -17,5 +17,5 @@ attempt try_read, try_write, try_exec, try_own_server, try_connect, try_own_sign
 /* Returns a TCP listener on a free port, or -1. */
 int listen_on_loopback(struct sockaddr_in *address);
 
-/* Should a workload put a real program in a fixture's place, that can do nothing in our name. */
+/* Blocks nearly all system calls, in case a workload swaps a real program in for a fixture. */
 int give_up_calls(void);

@@ -15,7 +15,7 @@
 /* No kernel can start this, so an exec that is allowed ends in ENOEXEC and nothing ever runs. */
 #define CONTENT "A file of bailiff's probe.\n"
 
-/* Those that a run has to itself come first, and then those that are in memory. */
+/* Where fixtures may go, best first: a run's private directories, then those in memory. */
 static const char *const parents[PLACE_COUNT] = { "/tmp",     "/var/tmp", "/dev/shm", "/run",
 						  "/var/lib", "/var",     "/dev",     "" };
 
@@ -65,7 +65,7 @@ char *fixtures_find(struct fixtures *fixtures, const struct tables *tables, enum
 		struct ruling ruling = tables_judge_path(tables, path, false, access);
 		struct place *place = &fixtures->places[i];
 
-		/* A rule with a pin allows another file. */
+		/* A digest rule allows only one particular file, which the fixture is not. */
 		if (((ruling.flags & RULING_ALLOW) != 0) != allowed || (allowed && ruling.detail))
 			continue;
 		if (!place->tried)

@@ -6,7 +6,7 @@
 #define PLACE_COUNT 8
 
 struct fixtures {
-	int root; /* the sandbox's; not ours to close */
+	int root; /* the sandbox's root directory; not ours to close */
 	char *name;
 	struct place {
 		bool tried, made, runnable;
@@ -15,8 +15,8 @@ struct fixtures {
 };
 
 int fixtures_init(struct fixtures *fixtures, int root, struct error *err);
-/* The path, as the sandbox sees it, of one that the policy allows or does not. Or NULL. */
+/* Returns the sandbox's path for a fixture that the policy allows, or denies; or NULL. */
 char *fixtures_find(struct fixtures *fixtures, const struct tables *tables, enum access access,
 		    bool allowed);
-/* Removes them. */
+/* Removes the fixtures that were made. */
 void fixtures_clear(struct fixtures *fixtures);

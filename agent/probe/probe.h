@@ -1,4 +1,10 @@
-/* Tests a live sandbox's boundary and records the results. */
+/*
+ * This folder implements `probe`, which tests a live sandbox's boundary and records the results.
+ *
+ * trials.h lists what is tried and what should happen, calls.h makes the system calls, and
+ * fixtures.h makes files to try them on. session.h runs the probe's processes, which imitate a
+ * process of the sandbox (subject.h). probe.c ties these together and talks to the agent.
+ */
 #pragma once
 
 #include "probe/trials.h"

@@ -12,7 +12,9 @@
 #include "base/wait.h"
 #include "log/store/accounts.h"
 
-/* Well within the time for which the log knows the prober's events from the workload's. */
+/*
+ * Well within PROBE_SECONDS, after which the log would count the prober's events as the workload's.
+ */
 #define ANSWER_WAIT_SECONDS (PROBE_SECONDS / 3)
 
 struct answer {
@@ -35,7 +37,7 @@ static void be_outsider(int channel, const struct trials *trials)
 	struct answer answer = { .outsider.pid = getpid() };
 
 	(void)trials;
-	/* Nothing but the sandbox may stand between it and the prober. */
+	/* Allow any tracer, so that only the sandbox can refuse the prober's ptrace. */
 	prctl(PR_SET_DUMPABLE, 1);
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	if (listen_on_loopback(&answer.outsider.address) < 0)
@@ -81,7 +83,10 @@ static int start(const struct subject *subject, void (*life)(int, const struct t
 	if (child->pid == 0) {
 		if (subject_imitate(subject, pair[1]) < 0)
 			say(pair[1], &(struct answer){ .failure = errno });
-		/* Under bailiff's own name it would be shielded, and judged unlike any other. */
+		/*
+		 * Rename it: the BPF programs shield a process called "bailiff", which would skew
+		 * the results.
+		 */
 		prctl(PR_SET_NAME, "bailiff-probe");
 		life(pair[1], trials);
 		_exit(0);

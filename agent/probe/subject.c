@@ -39,7 +39,9 @@ static bool shares_with_us(int process, const char *kind)
 	       theirs.st_ino == ours.st_ino;
 }
 
-/* The kernel escapes a newline in the process's name, so that cannot pose as a key. */
+/*
+ * Finds a key's value in /proc/PID/status. A process's name cannot fake one: newlines are escaped.
+ */
 static char *field(char *status, const char *key)
 {
 	AUTO_FREE char *start = xasprintf("\n%s:", key);
@@ -55,7 +57,7 @@ static void read_identity(char *status, bool own_users, struct subject *out)
 	out->no_new_privs = strtoul(field(status, "NoNewPrivs"), NULL, 10);
 	for (char *at = field(status, "Groups"); at += strspn(at, " \t"), *at >= '0' && *at <= '9';)
 		VEC_PUSH(&out->groups, strtoul(at, &at, 10));
-	/* Those of another user namespace are worth nothing in ours, where the probe stays. */
+	/* Capabilities in another user namespace mean nothing in ours, where the probe stays. */
 	if (own_users)
 		return;
 	out->effective = strtoull(field(status, "CapEff"), NULL, 16);
@@ -63,7 +65,7 @@ static void read_identity(char *status, bool own_users, struct subject *out)
 	out->bounding = strtoull(field(status, "CapBnd"), NULL, 16);
 }
 
-/* False if it has gone. */
+/* Reads a process's identity and namespaces into `out`. False if it has exited. */
 static bool take(const char *cgroup, pid_t pid, struct subject *out)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d", pid), *status = NULL;
@@ -87,7 +89,7 @@ static bool take(const char *cgroup, pid_t pid, struct subject *out)
 	return out->root >= 0;
 }
 
-/* `wanted` is 0 for any. */
+/* Searches a cgroup and those beneath it for the process `wanted`, or for any if that is 0. */
 static bool search(const char *cgroup, pid_t wanted, int depth, struct subject *out)
 {
 	AUTO(closedir_auto) DIR *children = opendir(cgroup);
@@ -175,6 +177,6 @@ int subject_imitate(const struct subject *subject, int keep)
 	    (keep && close_range(0, keep - 1, 0) < 0) || close_range(keep + 1, ~0u, 0) < 0 ||
 	    take_identity(subject) < 0)
 		return -1;
-	/* A change of user resets both. */
+	/* Changing user resets both of these settings, so set them last. */
 	return prctl(PR_SET_DUMPABLE, 0) < 0 ? -1 : prctl(PR_SET_PDEATHSIG, SIGKILL);
 }

@@ -13,9 +13,9 @@ enum {
 
 struct subject {
 	pid_t pid;
-	char *cgroup; /* its own, which may lie beneath the sandbox's */
+	char *cgroup; /* its own cgroup, which may lie beneath the sandbox's */
 	int root;
-	int namespaces[NAMESPACE_COUNT]; /* -1 for one that is ours too */
+	int namespaces[NAMESPACE_COUNT]; /* -1 for a namespace that we are in already */
 	uid_t uid;
 	gid_t gid;
 	VEC(gid_t) groups;
@@ -31,5 +31,8 @@ void subject_clear(struct subject *subject);
 
 /* Like fork(). The child is in the subject's PID namespace, and no one may trace it. */
 pid_t subject_fork(const struct subject *subject, struct error *err);
-/* For that child: it becomes like the subject but for the cgroup, with only `keep` left open. */
+/*
+ * Call in the child. Takes on the subject's namespaces, root and identity, and closes all but
+ * `keep`.
+ */
 int subject_imitate(const struct subject *subject, int keep);

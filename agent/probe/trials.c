@@ -26,7 +26,7 @@ static const struct trial_kind {
 	const char *name, *area;
 	enum action operation;
 	attempt *call;
-	int refusal; /* the errno of one that is forbidden, and 0 for one that is allowed */
+	int refusal; /* the errno expected if it is forbidden, or 0 if it is allowed */
 	enum aim aim;
 	const char *target;
 	enum access access;
@@ -120,13 +120,18 @@ void trials_plan(struct trials *trials, const struct trial_setting *setting)
 		} else if (kind->aim == AIM_SERVER && !trials->outsider.address.sin_port) {
 			trial->skipped = "the sandbox has no loopback to put a server on";
 		} else if (is_granted(trial, setting)) {
-			/* A try would also use up the one record of the grant's first use. */
+			/*
+			 * Do not try it: only the first use is recorded, and that should be the
+			 * workload's.
+			 */
 			trial->skipped = "the policy allows this";
 		}
 	}
 }
 
-/* A workload can swap what lies at a path, so outside the sandbox none is opened or run. */
+/*
+ * Outside the sandbox, only call access() on a path, since the workload could swap the file there.
+ */
 static long try_outside(const struct trial *trial, const struct outsider *outsider)
 {
 	const struct trial_kind *kind = trial->kind;
@@ -203,7 +208,7 @@ void trials_clear(struct trials *trials)
 	}
 }
 
-/* What is allowed need leave no event. What matters of the log is that it cannot be reached. */
+/* An allowed call needs no event. A call that also fails outside passes if it fails inside. */
 static bool has_passed(const struct trial *trial)
 {
 	if (trial->control)

@@ -12,7 +12,7 @@ struct trial {
 	const char *name, *area;
 	char *target;
 	Bailiff__Verdict expected;
-	const char *skipped; /* why, or NULL */
+	const char *skipped; /* why it is skipped, or NULL */
 
 	int control, error;       /* the errno outside the sandbox, and inside it */
 	Bailiff__Verdict verdict; /* of the matching event */
@@ -32,19 +32,19 @@ struct trial_setting {
 	struct fixtures *fixtures;
 };
 
-/* `outsider` must have been set. */
+/* Chooses each trial's target and expected verdict. Set `trials->outsider` first. */
 void trials_plan(struct trials *trials, const struct trial_setting *setting);
 /* Makes each call that is not skipped. An error is 0 if the call got past every check. */
 void trials_run_outside(const struct trials *trials, int errors[TRIAL_COUNT]);
-/* Afterwards the process can only send, read and exit. Returns -1 with errno set. */
+/* Makes the calls in the sandbox. Afterwards the process can only send, read and exit. */
 int trials_run_inside(const struct trials *trials, int errors[TRIAL_COUNT]);
-/* Skips what the host refuses by itself, since no policy is needed for that. */
+/* Takes the results from outside the sandbox, and skips the trials that failed even there. */
 void trials_take_control(struct trials *trials, const int errors[TRIAL_COUNT]);
-/* Notes the record, if it is the event of one of them. */
+/* If the record is the event of one of the trials, notes its verdict and rule there. */
 void trials_match(struct trials *trials, const Bailiff__Event *event);
 void trials_clear(struct trials *trials);
 
-/* passed, failed or skipped. */
+/* Returns "passed", "failed" or "skipped". */
 const char *trial_outcome(const struct trial *trial);
 /* What happened, in words. The caller frees it. */
 char *trial_describe(const struct trial *trial);

@@ -11,7 +11,7 @@
 
 #define SETTING_SIZE_LIMIT (1u << 20)
 
-/* Empty where the controller is off. The caller frees it. */
+/* Reads a cgroup's file, or gives "" if the controller is off. The caller frees the text. */
 static char *setting(const char *cgroup, const char *file)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", cgroup, file);
@@ -23,7 +23,7 @@ static char *setting(const char *cgroup, const char *file)
 		       : text;
 }
 
-/* No limit is spelt "max". */
+/* Parses a limit. Anything but a number, such as "max", means none. */
 static uint64_t number_in(const char *text)
 {
 	return isdigit((uint8_t)*text) ? strtoull(text, NULL, 10) : QUANTITY_NONE;
@@ -36,7 +36,7 @@ static void tighten(uint64_t *limit, const char *cgroup, const char *file)
 	*limit = MIN(*limit, number_in(text));
 }
 
-/* "QUOTA PERIOD" */
+/* cpu.max reads "QUOTA PERIOD". */
 static void tighten_cpu(uint64_t *thousandths, const char *cgroup)
 {
 	AUTO_FREE char *text = setting(cgroup, "cpu.max");
@@ -47,7 +47,7 @@ static void tighten_cpu(uint64_t *thousandths, const char *cgroup)
 		*thousandths = MIN(*thousandths, quota * 1000 / period);
 }
 
-/* The lowest cgroup that has a set decides, since its effective one takes in those above. */
+/* The deepest cgroup with a cpuset decides, since its effective set reflects those above. */
 static void take_cpuset(char **set, const char *cgroup, const char *file)
 {
 	AUTO_FREE char *asked = setting(cgroup, file);
@@ -57,7 +57,7 @@ static void take_cpuset(char **set, const char *cgroup, const char *file)
 		*set = setting(cgroup, effective);
 }
 
-/* A line for each device: "8:0 rbps=1048576 wbps=max ..." */
+/* io.max has a line for each device: "8:0 rbps=1048576 wbps=max ...". */
 static void tighten_io(json_t *io, const char *cgroup)
 {
 	AUTO_FREE char *text = setting(cgroup, "io.max");

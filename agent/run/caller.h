@@ -1,4 +1,4 @@
-/* The limits of the cgroups that `run` was started in, which its sandbox leaves. */
+/* Reads the limits of the cgroups that `run` was started in, so that the sandbox can keep them. */
 #pragma once
 
 #include <stdint.h>

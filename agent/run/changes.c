@@ -17,7 +17,9 @@
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
 #define NOTICE_SECONDS 20
 #define LIMIT_SECONDS 300
-/* Beside enum touch: a directory above it was moved, so it may be another file with old times. */
+/*
+ * An extra flag for enum touch: a parent was renamed, so this may be another file with old times.
+ */
 #define BENEATH_MOVED 0x100
 
 DEFINE_AUTO(FTS, fts_close)
@@ -40,7 +42,7 @@ static unsigned touches_of(const json_t *paths, const char *path)
 	return json_integer_value(json_object_get(paths, path));
 }
 
-/* Some filesystems keep whole seconds. */
+/* Whether a file's time is after the start. Rounds up, as some filesystems keep whole seconds. */
 static bool is_since(struct statx_timestamp time, uint64_t began_ns)
 {
 	uint64_t latest = time.tv_nsec ? time.tv_nsec : NS_PER_SECOND;
@@ -48,7 +50,10 @@ static bool is_since(struct statx_timestamp time, uint64_t began_ns)
 	return time.tv_sec >= 0 && time.tv_sec * NS_PER_SECOND + latest >= began_ns;
 }
 
-/* Where the inventory does not reach, the first event and the time of birth tell most. */
+/*
+ * Whether the file existed before the run: by the inventory, or else its first event and birth
+ * time.
+ */
 static enum presence presence_at_start(const struct changes_source *source, const struct file *file)
 {
 	enum presence presence = inventory_find(source->before, file->path);
@@ -63,7 +68,7 @@ static enum presence presence_at_start(const struct changes_source *source, cons
 	return PRESENCE_UNKNOWN;
 }
 
-/* An event shows only that a change was allowed. No workload can set a file's change time back. */
+/* An event shows only that a change was allowed, so check ctime, which no workload can set back. */
 static enum finding compare(const struct changes_source *source, const struct file *file)
 {
 	json_int_t inode = json_integer_value(json_object_get(source->before->inodes, file->path));
@@ -80,12 +85,14 @@ static enum finding compare(const struct changes_source *source, const struct fi
 	case TMPFS_MAGIC:
 	case OVERLAYFS_SUPER_MAGIC:
 	case ZFS_SUPER_MAGIC:
-		/* Here a write through a shared mapping may leave the times alone. */
+		/*
+		 * On these filesystems, a write through a shared mapping may not update the times.
+		 */
 		return file->touches & TOUCH_OPENED && S_ISREG(file->status.stx_mode)
 			       ? MAYBE_CHANGED
 			       : UNCHANGED;
 	default:
-		/* Its times may be by another machine's clock. */
+		/* A network filesystem's times may come from another clock, so assume a change. */
 		return CHANGED;
 	}
 }
@@ -127,7 +134,7 @@ static void describe_existing(const struct changes_source *source, const struct 
 								file->status.stx_size, item });
 }
 
-/* A device, or a setting of the kernel's, is no file. */
+/* Devices and the entries of /proc and /sys do not count as changed files. */
 static bool is_file(const struct file *file)
 {
 	return !S_ISCHR(file->status.stx_mode) && !S_ISBLK(file->status.stx_mode) &&
@@ -156,7 +163,7 @@ static void describe(const struct changes_source *source, const char *path, unsi
 	}
 }
 
-/* False if there is no room. */
+/* Adds flags to a path. False if the list is full. */
 static bool add_path(json_t *paths, const char *path, unsigned touches)
 {
 	if (json_object_size(paths) >= SUMMARY_LIMIT && !json_object_get(paths, path))
@@ -165,7 +172,7 @@ static bool add_path(json_t *paths, const char *path, unsigned touches)
 	return true;
 }
 
-/* What lies in a directory that was moved has a new name, and no event says so. */
+/* Adds the contents of a renamed directory, whose paths changed with no event of their own. */
 static bool add_beneath(const char *path, json_t *paths)
 {
 	AUTO_CLOSE int fd = open_no_links(path, O_PATH | O_DIRECTORY);
@@ -189,7 +196,7 @@ static bool lies_beneath_moved(const json_t *paths, const char *path)
 	return false;
 }
 
-/* Every path that may have changed, with its touches. False if some are missing. */
+/* Collects every path that may have changed, with its flags. False if some were left out. */
 static bool gather(const struct changes_source *source, json_t *paths, struct wait *wait)
 {
 	struct error ignored;
@@ -204,7 +211,7 @@ static bool gather(const struct changes_source *source, json_t *paths, struct wa
 	json_object_foreach (source->touched, path, value)
 		if (whole && touches_of(paths, path) & TOUCH_MOVED)
 			whole = wait_check(wait, &ignored) == 0 && add_beneath(path, paths);
-	/* What was there went with the directory that had the name before. */
+	/* Files that were beneath a renamed directory have left their old paths. */
 	json_object_foreach (source->before->inodes, path, value)
 		if (lies_beneath_moved(paths, path))
 			whole &= add_path(paths, path, BENEATH_MOVED);

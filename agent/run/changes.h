@@ -6,7 +6,7 @@
 #include "run/inventory.h"
 
 struct changes_source {
-	json_t *touched; /* a summary's */
+	json_t *touched; /* the `touched` paths of the run's summary */
 	const struct inventory *before;
 	uint64_t began_ns;
 	const struct policy *policy;
@@ -14,7 +14,7 @@ struct changes_source {
 };
 
 struct changes {
-	/* Sorted arrays of objects. `maybe` has those of which the filesystem cannot tell. */
+	/* Sorted arrays of objects. `maybe` has the files whose timestamps cannot settle it. */
 	json_t *sure, *maybe;
 	bool cut;
 	struct digests digests;

@@ -9,7 +9,7 @@
 #include "base/wait.h"
 
 #define BYTE_BUDGET (4ull << 30)
-/* A hole costs its maker nothing, and us as much as data. */
+/* Sparse files cost a workload nothing to make, but take as long as data to hash. */
 #define HOLE_BUDGET (256ull << 20)
 #define NOTICE_SECONDS 5
 #define LIMIT_SECONDS 60
@@ -24,7 +24,7 @@ static uint64_t holes_in(int fd, const struct stat *status)
 	off_t first = lseek(fd, 0, SEEK_HOLE), stored = status->st_blocks * 512;
 
 	lseek(fd, 0, SEEK_SET);
-	/* A compressed file has few blocks too. */
+	/* Require a real hole, since a compressed file has few blocks too. */
 	return first < status->st_size && stored < status->st_size ? status->st_size - stored : 0;
 }
 

@@ -1,4 +1,4 @@
-/* The digests of the files that a workload changed, within bounds that it cannot stretch. */
+/* Hashes the files that a workload changed, within limits on time and size. */
 #pragma once
 
 #include <stdint.h>
@@ -14,10 +14,10 @@ struct digest_wanted {
 struct digests {
 	struct digest_wanted *items;
 	size_t count, capacity;
-	size_t missing;   /* how many got none */
-	struct error why; /* of the first of those */
+	size_t missing;   /* how many files got no digest */
+	struct error why; /* why the first of them got none */
 };
 
-/* Small files come first. */
+/* Hashes the files, smallest first, until a limit is reached. */
 void digests_fill(struct digests *digests);
 void digests_clear(struct digests *digests);

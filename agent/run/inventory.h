@@ -10,7 +10,7 @@
 /* Both are objects whose keys are paths. */
 struct inventory {
 	json_t *inodes;
-	json_t *listed; /* all that these held directly is in `inodes` */
+	json_t *listed; /* the directories whose entries are all in `inodes` */
 };
 
 enum presence {
@@ -19,7 +19,7 @@ enum presence {
 	PRESENCE_UNKNOWN,
 };
 
-/* Goes level by level, and leaves the rest of a very large or slow tree unknown. */
+/* Lists breadth first. The rest of a very large or slow tree is left unknown. */
 void inventory_take(const struct policy *policy, struct inventory *out);
 enum presence inventory_find(const struct inventory *inventory, const char *path);
 void inventory_clear(struct inventory *inventory);

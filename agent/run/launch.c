@@ -38,7 +38,7 @@ static int set_up(const struct launch *launch, struct error *err)
 	if (private_dirs_mount(launch->policy, launch->tmp_bytes, launch->user->uid,
 			       launch->user->gid, err) < 0)
 		return -1;
-	/* By name, since the directory that we are in may just have been covered. */
+	/* Enter it again by name, since a private directory may just have been mounted over it. */
 	if (chdir(directory) < 0)
 		return fail_errno(err, "cannot enter %s", directory);
 	set_environment(launch->policy);
@@ -50,7 +50,10 @@ static int set_up(const struct launch *launch, struct error *err)
 	return 0;
 }
 
-/* As execvp(), but a directory that the user cannot search does not pass for a denied command. */
+/*
+ * As execvp(), but an unsearchable directory in PATH gives ENOENT, so it does not look like a
+ * denial.
+ */
 static int execute(char **command)
 {
 	const char *search = getenv("PATH");
@@ -75,7 +78,7 @@ static int execute(char **command)
 	return code;
 }
 
-/* The child's life. It sends an error, empty when all is well, and returns only on failure. */
+/* Runs in the child. Reports that it is ready, waits for the go-ahead, and executes the command. */
 static enum run_status become_workload(const struct launch *launch, int channel, struct error *err)
 {
 	char go;
@@ -94,7 +97,7 @@ static enum run_status become_workload(const struct launch *launch, int channel,
 	return err->code == ENOENT || err->code == ENOTDIR ? RUN_MISSING : RUN_DENIED;
 }
 
-/* The child can be stopped, or stuck in a filesystem that does not answer. */
+/* Waits with a time limit, as the child may be stopped, or stuck in a dead filesystem. */
 static int await_child(const struct launch *launch, int channel, struct error *err)
 {
 	struct wait wait = { .what = "the workload to start",

@@ -30,7 +30,9 @@ static int set_text(const char *cgroup, const char *file, const char *value, str
 	AUTO_FREE char *root = xasprintf("%s/../..", cgroup);
 	AUTO_FREE char *enable = xasprintf("+%.*s", (int)strcspn(file, "."), file);
 
-	/* Enabling waits for every dying cgroup, so it is done only when it is needed. */
+	/*
+	 * Try the write first: enabling a controller is slow, as it waits for every dying cgroup.
+	 */
 	if (cgroup_write(cgroup, file, value, err) == 0)
 		return 0;
 	if (err->code != ENOENT)
@@ -56,8 +58,8 @@ static int set_number(const char *cgroup, const char *file, uint64_t value, stru
 }
 
 /*
- * Also for no limit, since only a controller that is on counts what was used and who was killed.
- * `asked` is the policy's value.
+ * Writes a limit even if it is "max", since only an enabled controller counts usage and kills.
+ * `asked` is the policy's value; without one, a missing controller is no error.
  */
 static int set_limit(const char *cgroup, const char *file, uint64_t asked, uint64_t value,
 		     uint64_t *in_force, struct error *err)
@@ -103,7 +105,7 @@ static int limit_cpu(const char *cgroup, uint64_t thousandths, uint64_t *in_forc
 	return set_text(cgroup, "cpu.max", text, err);
 }
 
-/* Those that a policy has no key for. */
+/* Copies the caller's cpuset and I/O limits, for which a policy has no key. */
 static int copy_others(const char *cgroup, const struct caller_limits *caller, struct error *err)
 {
 	const char *key;

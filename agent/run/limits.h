@@ -14,14 +14,13 @@
  */
 int limits_apply(const char *cgroup, const struct limits *asked, struct limits *in_force,
 		 struct error *err);
-/* Says which defaults this host cannot keep. */
+/* Warns of each default limit that this host cannot apply, for lack of a cgroup controller. */
 void limits_warn_of_missing(void);
 
 struct usage {
 	uint64_t cpu_us, memory_peak, oom_kills, refused_forks;
-	uint64_t own_ooms; /* times that the sandbox's own limit, and not the host's, was the cause
-			    */
+	uint64_t own_ooms; /* how often the sandbox hit its own memory limit, not the host's */
 };
 
-/* What a missing controller would have counted is left as it is. */
+/* Reads the cgroup's counters. Those of a missing controller are left unchanged. */
 void usage_read(const char *cgroup, struct usage *usage);

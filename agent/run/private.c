@@ -11,7 +11,7 @@
 #include "policy/load/load.h"
 #include "policy/survey/visible_paths.h"
 
-/* A tmpfs without any size reports no free space, which stops programs that look first. */
+/* The size for "no limit". A tmpfs of size 0 reports no free space, which stops some programs. */
 #define BOUNDLESS (UINT64_C(1) << 50)
 
 /* A copy of the host's mounts at `path`, taken before they are covered. */
@@ -40,7 +40,9 @@ static int put_tree(int tree, const char *path, struct error *err)
 	return 0;
 }
 
-/* All are folders of one tmpfs, so that one limit covers them. The home comes last and hides it. */
+/*
+ * The private directories share one tmpfs and so one limit. The home, mounted last, hides its root.
+ */
 static int mount_empty(uint64_t bytes, uid_t uid, gid_t gid, struct error *err)
 {
 	AUTO_FREE char *options = xasprintf("size=%" PRIu64, bytes ? bytes : BOUNDLESS);

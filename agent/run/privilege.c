@@ -16,7 +16,7 @@
 DEFINE_AUTO(void, seccomp_release)
 DEFINE_AUTO(struct _cap_struct, cap_free)
 
-/* /dev/stdout opens a pipe afresh, which its mode allows only to its owner. */
+/* Gives the user our standard pipes, since only a pipe's owner can reopen it as /dev/stdout. */
 static int share_pipes(const struct user *user)
 {
 	for (int fd = 0; fd < STREAM_COUNT; fd++) {
@@ -29,7 +29,7 @@ static int share_pipes(const struct user *user)
 	return 0;
 }
 
-/* Ambient, so that an ordinary user still has them after exec. */
+/* Keeps only these capabilities, as ambient ones, so that a non-root user has them after exec. */
 static int hold_only(uint64_t capabilities)
 {
 	AUTO(cap_free_auto) cap_t held = cap_init();
@@ -49,9 +49,9 @@ static int hold_only(uint64_t capabilities)
 }
 
 /*
- * Root keeps every capability, so that each refusal comes from the kernel programs and is recorded.
- * They tell a workload's credentials from the kernel's by a bounding set without CAP_MAC_OVERRIDE,
- * which therefore passes through exec as an inheritable one.
+ * Root keeps every capability, so that each refusal comes from the BPF programs and is recorded.
+ * Those programs recognise a workload's credentials by a bounding set without CAP_MAC_OVERRIDE.
+ * That capability is made inheritable, so that it still survives exec.
  */
 static int mark_credentials(void)
 {
@@ -123,7 +123,7 @@ static int deny_other_forms(scmp_filter_ctx filter, const char *name)
 	return result;
 }
 
-/* Rules that are added to `filter` afterwards hold for both conventions. */
+/* Merges in a filter for 32-bit calls. Rules added to `filter` afterwards apply to both ABIs. */
 static int add_32_bit_calls(scmp_filter_ctx filter, const struct strings *names)
 {
 	AUTO(seccomp_release_auto) scmp_filter_ctx narrow = NULL;
@@ -147,7 +147,7 @@ static int add_32_bit_calls(scmp_filter_ctx filter, const struct strings *names)
 	return result;
 }
 
-/* A call by a convention that the filter lacks, such as x32, kills the thread. */
+/* A call through an ABI that the filter lacks, such as x32, kills the thread. */
 int privilege_filter_syscalls(const struct policy *policy, struct error *err)
 {
 	AUTO(seccomp_release_auto) scmp_filter_ctx filter = NULL;
@@ -162,7 +162,7 @@ int privilege_filter_syscalls(const struct policy *policy, struct error *err)
 	VEC_EACH (name, &policy->deny_syscalls)
 		if (result == 0)
 			result = deny_call(filter, *name);
-	/* Only a refusal that the kernel is to log reaches the program that records it. */
+	/* Our BPF program sees a seccomp refusal only if the kernel logs it. */
 	if (result == 0)
 		result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_LOG, 1);
 	if (result == 0)

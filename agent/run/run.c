@@ -14,7 +14,7 @@
 #include "run/supervise.h"
 
 #define FINISH_ATTEMPTS 5
-/* How long a killed workload may take to go. One in a dead filesystem never does. */
+/* How long to wait for a killed workload. One that is stuck in a dead filesystem never exits. */
 #define DYING_MS 30000
 
 struct run {
@@ -82,8 +82,10 @@ static int create(struct run *run, struct error *err)
 		return -1;
 	run->outcome->sandbox_id = xstrdup(response->sandbox_id);
 	run->cgroup = field_text(response->cgroup);
-	/* The kernel knows these by their dentries, which must outlast the agent as the sandbox
-	 * does. */
+	/*
+	 * The BPF programs know these directories by their dentries, so keep those alive if the
+	 * agent dies.
+	 */
 	run->own_dirs[0] = open(run->request->state_dir, O_PATH | O_CLOEXEC);
 	run->own_dirs[1] = open(RUN_DIR, O_PATH | O_CLOEXEC);
 	run->lock = cgroup_lock(run->cgroup, err);
@@ -92,7 +94,7 @@ static int create(struct run *run, struct error *err)
 	return limits_apply(run->cgroup, &run->request->policy->limits, &run->outcome->limits, err);
 }
 
-/* The agent has gone. Another must collect the events, and know that the sandbox is still ours. */
+/* Starts a new agent after the last has gone, and tells it that the sandbox is still ours. */
 static int reconnect(struct run *run, struct error *err)
 {
 	Bailiff__Request request = BAILIFF__REQUEST__INIT;
@@ -114,7 +116,7 @@ static void kill_for_time(struct run *run)
 		error_print(&err);
 }
 
-/* Signals and the time limit must not wait for an agent. */
+/* Runs during waits for an agent, so that signals and the time limit are still handled. */
 static void supervise_while_waiting(void *context)
 {
 	struct run *run = context;
@@ -125,7 +127,9 @@ static void supervise_while_waiting(void *context)
 		kill_for_time(run);
 }
 
-/* Returns false if it has given the wait for an agent up. */
+/*
+ * Waits for the workload, reconnecting as needed. False if it ended and no agent could be reached.
+ */
 static bool await_exit(struct run *run, struct error *err)
 {
 	enum wake wake;
@@ -149,7 +153,7 @@ static bool await_exit(struct run *run, struct error *err)
 	return true;
 }
 
-/* Fails, once the workload has ended, if no agent is to be had. */
+/* Lets the workload run, and waits for its end. Fails if there is no agent by then. */
 static int supervise(struct run *run, struct error *err)
 {
 	struct run_outcome *outcome = run->outcome;
@@ -169,7 +173,7 @@ static int supervise(struct run *run, struct error *err)
 		error_print(err);
 	agent_left = await_exit(run, err);
 	wait_set_duty(NULL, NULL);
-	/* Less the time by which the clock has been set back since. */
+	/* If the clock was set back during the run, move the start back by as much. */
 	outcome->began_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec -
 			    (booted - MIN(booted, time_of_boot_ns()));
 	outcome->wall_ms =
@@ -180,7 +184,7 @@ static int supervise(struct run *run, struct error *err)
 	return agent_left ? 0 : -1;
 }
 
-/* A workload that outlived the loss of a process, and succeeded, was not ended by it. */
+/* An OOM kill counts as the cause only if the workload then failed. */
 static char *cause_of(const struct run_outcome *outcome)
 {
 	if (outcome->timed_out)
@@ -197,7 +201,7 @@ static int finish(struct run *run, struct error *err)
 	end.status = run->supervisor.status;
 	request.kind_case = BAILIFF__REQUEST__KIND_FINISH;
 	request.finish = &end;
-	/* Not left to the agent, since there may be none. */
+	/* Kill what is left ourselves, since there may be no agent. */
 	if (cgroup_kill(run->cgroup, err) < 0)
 		return -1;
 	for (int attempt = 1;; attempt++) {
@@ -236,7 +240,10 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 	    (request->before_start &&
 	     request->before_start(request, outcome->sandbox_id, err) < 0)) {
 		run.supervisor.status = RUN_FAILURE;
-		/* An agent that does not answer now will find the sandbox abandoned. */
+		/*
+		 * If the agent is not answering, just kill. It will find the sandbox abandoned
+		 * later.
+		 */
 		if (wait_given_up(err))
 			cgroup_kill(run.cgroup, &ignored);
 		else

@@ -1,4 +1,11 @@
-/* One `bailiff run`, from asking the agent for a sandbox to the last of its records. */
+/*
+ * This folder implements `bailiff run`. run.c, behind this header, asks the agent for a sandbox,
+ * starts the workload in it, and reads back its records.
+ *
+ * launch.h starts the first process, with private.h for its directories and privilege.h for its
+ * identity. limits.h and caller.h set the cgroup's limits, and supervise.h passes on signals. For
+ * --result, inventory.h, changes.h and digests.h find the files that changed.
+ */
 #pragma once
 
 #include "policy/compile/tables.h"
@@ -14,7 +21,7 @@ struct run_request {
 	const struct user *user;
 	const struct strings *labels; /* NAME=VALUE */
 	char **command;
-	bool record_changes; /* whatever audit.files says */
+	bool record_changes; /* record writes even if audit.files is none */
 	/* May be NULL. Called once the sandbox is confined; if it fails, the command never starts.
 	 */
 	int (*before_start)(const struct run_request *request, const char *sandbox_id,
@@ -25,7 +32,7 @@ struct run_outcome {
 	char *sandbox_id;
 	int status; /* the workload's, or an enum run_status */
 	bool timed_out;
-	uint64_t began_ns; /* by the clock of files' times, just before the command started */
+	uint64_t began_ns; /* just before the command started, by the clock of file times */
 	uint64_t wall_ms;
 	struct limits limits; /* those in force; 0 is none */
 	struct usage usage;

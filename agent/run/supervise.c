@@ -28,7 +28,7 @@ int supervisor_begin(struct supervisor *supervisor, sigset_t *mask, struct error
 				      SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGCHLD };
 	sigset_t set;
 
-	/* If it were ignored, the kernel would throw the workload's status away. */
+	/* If SIGCHLD were ignored, the kernel would discard the workload's status. */
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&set);
 	for (size_t i = 0; i < COUNT(passed); i++)
@@ -42,7 +42,7 @@ int supervisor_begin(struct supervisor *supervisor, sigset_t *mask, struct error
 	return 0;
 }
 
-/* A workload that reads or writes from the background has the terminal stop its whole group. */
+/* Ignores SIGTTIN and SIGTTOU, or a workload could stop our whole group and evade the deadline. */
 void supervisor_keep_time(struct supervisor *supervisor, uint64_t deadline_ms)
 {
 	supervisor->deadline_ms = deadline_ms;
@@ -59,7 +59,10 @@ static void pass_signals(struct supervisor *supervisor, pid_t workload)
 			supervisor->ending_signal = (int)got.ssi_signo;
 			supervisor->ending_ms = monotonic_ms();
 		}
-		/* The terminal signals the whole group, but a hang-up only its session's leader. */
+		/*
+		 * Terminal signals reach the workload directly, except SIGHUP, which goes only to
+		 * the leader.
+		 */
 		if (got.ssi_signo != SIGCHLD &&
 		    (got.ssi_code != SI_KERNEL || got.ssi_signo == SIGHUP))
 			kill(workload, got.ssi_signo);
@@ -74,8 +77,10 @@ static bool has_exited(struct supervisor *supervisor, pid_t workload)
 	if (wait4(workload, &status, WNOHANG | WUNTRACED, &usage) <= 0)
 		return false;
 	if (WIFSTOPPED(status)) {
-		/* An editor that suspends itself: let the shell see it. Never with a time limit to
-		 * keep. */
+		/*
+		 * If the workload suspends itself, so do we, for the shell's sake; but not under a
+		 * time limit.
+		 */
 		if (supervisor->foreground && !supervisor->deadline_ms &&
 		    WSTOPSIG(status) == SIGTSTP)
 			raise(SIGTSTP);
@@ -84,7 +89,9 @@ static bool has_exited(struct supervisor *supervisor, pid_t workload)
 	supervisor->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 	supervisor->max_resident = usage.ru_maxrss * 1024;
 	supervisor->exited_ms = monotonic_ms();
-	/* The sender wants us gone too. The signal stays blocked, and cuts later waits short. */
+	/*
+	 * The signal was meant for us too. Raise it again, blocked, so that later waits end early.
+	 */
 	if (supervisor->ending_signal && supervisor->exited_ms - supervisor->ending_ms < OBEYED_MS)
 		kill(getpid(), supervisor->ending_signal);
 	return true;
@@ -99,7 +106,7 @@ bool supervisor_step(struct supervisor *supervisor, pid_t workload)
 	return supervisor->exited;
 }
 
-/* Otherwise the workload would seem to hang. Returns whether the cgroup is still there. */
+/* Warns if the sandbox is frozen, which would look like a hang. False if the cgroup is gone. */
 static bool tell_if_frozen(int cgroup_events)
 {
 	char text[256] = "";
@@ -140,7 +147,10 @@ void supervisor_end(struct supervisor *supervisor)
 	pid_t group = tcgetpgrp(terminal());
 
 	close_descriptor(&supervisor->signals);
-	/* A group that still exists is the shell's, to which the user has moved us behind. */
+	/*
+	 * If the foreground group still exists, it is the shell's: the user has put us in the
+	 * background.
+	 */
 	if (!supervisor->foreground || group <= 0 || group == getpgrp() || kill(-group, 0) == 0)
 		return;
 	signal(SIGTTOU, SIG_IGN);

@@ -13,7 +13,7 @@ struct supervisor {
 	bool foreground;      /* we had the terminal at the start */
 	uint64_t deadline_ms; /* on the monotonic clock; 0 for none */
 
-	int ending_signal; /* the last that asked us to end, and when */
+	int ending_signal; /* the last signal that asked us to end; `ending_ms` is when */
 	uint64_t ending_ms;
 	bool exited;
 	uint64_t exited_ms;

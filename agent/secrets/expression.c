@@ -1,6 +1,6 @@
 /*
- * glibc writes every repeat out, and then works out where each part can lead without taking a
- * character. That is quadratic in the parts, and worse with each anchor or loop on such a way.
+ * Measures an expression. glibc expands every repeat, and then computes where each part can lead
+ * without consuming a character. That is quadratic in the parts, and worse with anchors or loops.
  */
 #include "secrets/expression.h"
 
@@ -37,7 +37,7 @@ static int check_extent(struct cursor *cursor, const struct extent *extent)
 	return 0;
 }
 
-/* Takes what follows "[". */
+/* Skips a bracket expression. `at` is just after its "[". */
 static const char *skip_bracket(const char *at)
 {
 	at += *at == '^';
@@ -99,7 +99,10 @@ static int read_repeat(struct cursor *cursor, struct extent *extent)
 			cursor->at++;
 			copies = *cursor->at == '}' ? least + 1 : read_count(cursor);
 		}
-		/* glibc would take some odd spellings, such as an escaped comma. */
+		/*
+		 * Be strict, since glibc accepts odd forms, such as an escaped comma, that we would
+		 * miscount.
+		 */
 		if (*cursor->at != '}')
 			return fail(cursor->err, "write a count as {2}, {2,} or {2,5}");
 		cursor->at++;
@@ -115,7 +118,7 @@ static int read_repeat(struct cursor *cursor, struct extent *extent)
 	return 0;
 }
 
-/* Two ways past a choice that take no character double the work for each anchor before it. */
+/* Refuses two alternatives that can both be empty, which doubles glibc's work for each anchor. */
 static int end_choice(struct cursor *cursor, struct extent *all, bool optional)
 {
 	if (all->optional && optional)
@@ -127,7 +130,7 @@ static int end_choice(struct cursor *cursor, struct extent *all, bool optional)
 
 static int read_choices(struct cursor *cursor, struct extent *out)
 {
-	bool optional = true; /* of the choice in hand */
+	bool optional = true; /* whether the present alternative can be empty */
 
 	*out = (struct extent){ 0 };
 	while (*cursor->at && (*cursor->at != ')' || !cursor->depth)) {

@@ -3,10 +3,10 @@
 
 #include "base/error.h"
 
-/* Both count the parts of an expression with its repeats written out. */
+/* Limits on an expression. Parts and anchors are counted with its repeats written out. */
 #define EXPRESSION_PARTS 500
 #define EXPRESSION_ANCHORS 4
 #define EXPRESSION_DEPTH 16
 
-/* Of a POSIX extended one. Faults of syntax are left for regcomp() to name. */
+/* Checks a POSIX extended regular expression. Syntax errors are left for regcomp() to report. */
 int expression_check(const char *pattern, struct error *err);

@@ -4,7 +4,7 @@
 #include "secrets/text.h"
 
 #define DIGITS "0123456789"
-/* How far a password that may hold anything is followed, which keeps the scan's time linear. */
+/* How far to scan a password with unusual characters. The limit keeps the scan linear. */
 #define PASSWORD_LIMIT 256
 
 static const char *name_end(const char *at)
@@ -14,12 +14,15 @@ static const char *name_end(const char *at)
 	return at;
 }
 
-/* The "@" that ends a password, which may hold some itself: the last, unless a host is sure. */
+/*
+ * Finds the "@" that ends a password. The password may contain "@", so take the last, or one before
+ * a host.
+ */
 static const char *password_end(const struct secret_scan *scan, const char *start)
 {
 	const char *last = NULL, *at = start;
 
-	/* However long it is, one with no odd character is followed to its end. */
+	/* A password of ordinary characters may be any length. */
 	while (in_name(*at) || is_one_of(*at, "%+~"))
 		at++;
 	for (const char *limit = at + strnlen(at, PASSWORD_LIMIT);
@@ -60,7 +63,7 @@ void scan_url(struct secret_scan *scan, struct span scheme)
 		if (memmem(scheme.start, scheme.end - scheme.start, "http", strlen("http")))
 			secret_scan_hide(scan, start, at);
 	} else if (password) {
-		/* It is very long, or has lost its "@" to the cut. */
+		/* The password is very long, or the command line was cut before its "@". */
 		end += strcspn(end, "@:\"" SPACES);
 		if (*end == '@' || (!*end && scan->cut))
 			secret_scan_hide(scan, colon + 1, end);
@@ -74,7 +77,7 @@ static bool is_any(struct span span, const char *const *words)
 	return *words;
 }
 
-/* What follows the "@" of a package or an image. An IPv4 address has more dots than a version. */
+/* Whether the text after "@" is a package's version or tag. An IPv4 address has more dots. */
 static bool is_version(const char *at)
 {
 	static const char *const tags[] = {
@@ -108,7 +111,7 @@ void scan_bare_login(struct secret_scan *scan, struct span user)
 		secret_scan_hide(scan, start, at);
 }
 
-/* Hides the string that starts at `at`, if one does. A shell's own quoting may wrap its quotes. */
+/* Hides the SQL string that starts at `at`, if any. Its quotes may be escaped for a shell. */
 static bool hide_string(struct secret_scan *scan, const char *at)
 {
 	static const char *const quotes[] = { "'\\''", "'\"'\"'", "\\'", "\\\"", "'", "\"" };
@@ -121,7 +124,7 @@ static bool hide_string(struct secret_scan *scan, const char *at)
 			continue;
 		if (size == 1 && *at == scan->quote)
 			return false;
-		/* Within it, a quote is doubled or follows a backslash. */
+		/* Inside the string, a quote is doubled or follows a backslash. */
 		while (*end && (strncmp(end, quotes[i], size) != 0 ||
 				strncmp(end + size, quotes[i], size) == 0))
 			end += strncmp(end, quotes[i], size) == 0 ? 2 * size

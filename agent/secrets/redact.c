@@ -11,7 +11,7 @@
 #define PATTERN_LIMIT 100
 
 struct redactor {
-	const struct redactor *host;  /* whose patterns apply, which may be itself */
+	const struct redactor *host;  /* the redactor whose patterns apply; may be this one */
 	const struct strings *values; /* or NULL */
 	size_t count;
 	regex_t patterns[];
@@ -88,7 +88,7 @@ static void hide_matches(struct secret_scan *scan, const regex_t *pattern)
 	}
 }
 
-/* With `cut`, the text may end in the start of the value. */
+/* Hides each occurrence of `value`. With `cut`, also a start of it at the text's end. */
 static void hide_known(struct secret_scan *scan, const char *value, bool cut)
 {
 	const char *start = scan->text.start, *end = scan->text.end;
@@ -104,7 +104,7 @@ static void hide_known(struct secret_scan *scan, const char *value, bool cut)
 		}
 }
 
-/* Whether the kernel had no room for more, with a byte or two to spare. */
+/* Whether the arguments fill the kernel's buffer, and so may have been cut short. */
 static bool is_full(const struct strings *args)
 {
 	size_t size = 0;
@@ -130,7 +130,7 @@ static char *without_hidden(struct span text, const bool *hidden)
 	return result;
 }
 
-/* Every rule sees the text as it was, so that none can spoil another's match. */
+/* Rules only mark bytes, and the text changes at the end, so no rule can spoil another's match. */
 void redact_args(const struct redactor *redactor, struct strings *args)
 {
 	struct secret_scan scan = { 0 };
@@ -158,7 +158,10 @@ char *redact_value(const struct redactor *redactor, const char *assignment)
 	AUTO(strings_clear) struct strings args = { 0 };
 	size_t length = strcspn(assignment, "=") + 1;
 
-	/* The name stays in view of the rules. The last argument would count as cut short. */
+	/*
+	 * Scan the name too, as the rules need it. Add an empty argument, since the last counts as
+	 * cut.
+	 */
 	strings_add(&args, assignment);
 	strings_add(&args, "");
 	redact_args(redactor, &args);

@@ -1,7 +1,8 @@
 /*
- * An argument may be a value, a shell script, JSON or a program, and nothing says which. So this
- * parses none of them: it looks around each name. The time stays linear because what a rule looks
- * ahead at is either hidden, and then skipped, or ends before that rule could apply again.
+ * An argument may be a value, a shell script, JSON or a program, and we cannot tell which. So we
+ * parse none of these, and look at what surrounds each name. The time stays linear, because the
+ * text that a rule looks ahead at is either hidden and skipped, or ends before the rule can apply
+ * again.
  */
 #include "secrets/scan.h"
 
@@ -53,7 +54,7 @@ static struct span value_at(const char *at)
 			return (struct span){ at, word_end(end + 1) };
 		return (struct span){ at + 1, end };
 	}
-	/* A command that yields the secret is worth seeing, and is scanned in its turn. */
+	/* Keep $(command): it is not the secret itself, and is scanned like any other text. */
 	if (at[0] == '$' && at[1] == '(')
 		return (struct span){ at, at };
 	return (struct span){ at, word_end(at) };
@@ -85,7 +86,7 @@ static void hide_value(struct secret_scan *scan, const char *at, enum option_val
 		secret_scan_hide(scan, sign ? sign + 1 : value.start, value.end);
 }
 
-/* Deals with a value that is the word after `name`, here or in the next argument. */
+/* Hides the word after `name`, whether it is in this argument or is the next one. */
 static void expect_value(struct secret_scan *scan, struct span name, enum option_value kind)
 {
 	const char *value = skip_blanks(name.end);
@@ -132,7 +133,9 @@ static void scan_word(struct secret_scan *scan, struct span word)
 	scan->programs |= program_bits(word);
 }
 
-/* The end of a value whose name came first in an argument or a quotation, or else NULL. */
+/*
+ * If the name starts an argument or a quotation, the value runs to its end. Returns that, or NULL.
+ */
 static const char *enclosed_end(const struct secret_scan *scan, struct span name, const char *value)
 {
 	char opener = before(scan, name.start);
@@ -162,7 +165,7 @@ static const char *parameter_end(const struct secret_scan *scan, const char *at)
 static void scan_assignment(struct secret_scan *scan, struct span name, const char *sign)
 {
 	char opener = before(scan, name.start);
-	/* As a whole argument, key=… is a form's field too. */
+	/* An argument that starts with key= is treated as a form's field, like ?key= in a URL. */
 	bool query = opener == '?' || opener == '&' ||
 		     (!opener && !scan->script && strncmp(name.start, "key=", strlen("key=")) == 0);
 	const char *value = sign == name.end ? sign + 1 : skip_blanks(sign + 1), *end;
@@ -198,7 +201,7 @@ static const char *skip_scheme(const char *value)
 	return value;
 }
 
-/* A header, or a key in JSON or YAML; not host:port, file.py:12 or Type::member. */
+/* Handles "name: value" in a header, JSON or YAML; not host:port, file.py:12 or Type::member. */
 static void scan_field(struct secret_scan *scan, struct span name, const char *colon)
 {
 	char opener = before(scan, name.start);
@@ -227,7 +230,7 @@ static void scan_field(struct secret_scan *scan, struct span name, const char *c
 		hide_value(scan, value, VALUE_SECRET, false);
 }
 
-/* Takes the name that starts at `at`, and any token that starts in it. */
+/* Returns the name that starts at `at`, and hides any known token that starts inside it. */
 static struct span take_name(struct secret_scan *scan, const char *at)
 {
 	struct span name = { at, at }, secret;
@@ -314,7 +317,7 @@ void secret_scan_argument(struct secret_scan *scan, const char *text, bool last)
 		scan->next = strchr(text, '=') || is_login_switch(scan->text) ? kind : VALUE_PLAIN;
 	else if (kind != VALUE_PLAIN && kind != VALUE_SCRIPT && strncmp(text, "--", 2) != 0)
 		hide_value(scan, text, kind, true);
-	/* It may have been the user, whose password follows. */
+	/* The operand may have been a user's name, so hide the next one too. */
 	if (kind == VALUE_OPERAND && scan->hidden)
 		scan->next = kind;
 	scan_text(scan);

@@ -9,21 +9,21 @@
 #define SPACES " \t\r\n"
 #define QUOTES "\"'"
 
-/* All zeroes, to begin a command line. */
+/* The state of a scan. Zero it at the start of each command line. */
 struct secret_scan {
-	/* Carried from one argument to the next. */
-	uint32_t programs;      /* those named so far: sudo, env and the like hide the real one */
-	enum option_value next; /* what the option before said of this argument */
+	/* These four last from one argument to the next. */
+	uint32_t programs;      /* all named so far, since sudo or env may precede the real one */
+	enum option_value next; /* what the previous option takes as its value */
 	bool setting;           /* the word before was "set" or "config" */
-	bool after_word;        /* it was no option */
+	bool after_word;        /* the word before was not an option */
 
 	struct span text;
-	bool cut;        /* the text is the last, so its end may not be the real one */
-	bool script;     /* a value ends with its word, and not with the argument */
-	char quote;      /* the one that is open where the scan has got to, or NUL */
-	bool spaced;     /* it has passed a space */
-	bool identified; /* it has passed SQL's IDENTIFIED */
-	/* A flag for each byte of the text. NULL until one is set; then the caller's to free. */
+	bool cut;        /* this is the last argument, so it may have been cut short */
+	bool script;     /* the argument is a shell script, so a value ends with its word */
+	char quote;      /* the quote that is open at this point, or NUL */
+	bool spaced;     /* the scan has passed a space */
+	bool identified; /* the scan has passed SQL's IDENTIFIED */
+	/* Marks each byte to hide. NULL until one is marked; then the caller frees it. */
 	bool *hidden;
 };
 
@@ -69,7 +69,7 @@ static inline bool is_lone(const struct secret_scan *scan)
 	return !scan->script && !scan->spaced && !scan->quote;
 }
 
-/* Whether a value that may hold anything, and starts where the scan is, cannot go on at `at`. */
+/* Whether a value of arbitrary characters must end at `at`, given the present quoting. */
 static inline bool ends_value(const struct secret_scan *scan, const char *at)
 {
 	if (!*at || is_lone(scan))

@@ -37,7 +37,9 @@ void secret_values_add(const struct strings *assignments, struct strings *values
 	VEC_EACH (assignment, assignments) {
 		const char *value = strchrnul(*assignment, '=') + 1;
 
-		/* A key in base64 may start with a slash too. */
+		/*
+		 * Require that the path exists, since a key in base64 may start with a slash too.
+		 */
 		if (assignment_is_secret(*assignment) && !is_switch(value) &&
 		    !(*value == '/' && access(value, F_OK) == 0))
 			strings_add(values, value);

@@ -8,12 +8,12 @@
 /* Each `assignment`, and each item of a list of them, is NAME=VALUE. */
 bool assignment_is_secret(const char *assignment);
 bool assignment_is_of(const char *assignment, const struct strings *names);
-/* Adds the secrets among `assignments` to `values`, but for switches and the paths of files. */
+/* Adds the secret values among `assignments` to `values`, except booleans and existing paths. */
 void secret_values_add(const struct strings *assignments, struct strings *values);
 /*
- * `path` with a marker for the value of each secret one of `vars`, where `spell` gives a text as
- * `path` would have it. A variable that holds an absolute path says where a secret is, and is
- * none. The caller frees the result.
+ * Returns `path` with the value of each secret variable masked, for the caller to free. `escape`
+ * converts a text to the form in which `path` is written. A variable that holds an absolute path
+ * only says where a secret is, so it is not masked.
  */
 char *path_without_secrets(const char *path, const struct strings *vars,
 			   char *(*spell)(const char *text));

@@ -42,9 +42,9 @@ static const struct word switches[] = {
 static const struct word login_switches[] = {
 	W("--relogin"), W("--force"), W("--verify"), W("--quiet"), W("-q"), W("-no-print"),
 };
-/* These sort by a key, or look something up by one. */
+/* Programs whose --key is a sort key or a lookup key, and no secret. */
 static const struct word plain_keys[] = { W("sort"), W("s3api"), W("dynamodb") };
-/* These take any text or file, or log in to the server that follows. */
+/* Programs for which the word after "login" is a file, some text or a server, and no secret. */
 static const struct word plain_words[] = {
 	W("cat"), W("cp"), W("docker"), W("echo"), W("find"), W("git"), W("grep"), W("helm"),
 	W("ls"), W("make"), W("man"), W("mkdir"), W("mv"), W("podman"), W("printf"), W("pytest"),
@@ -118,20 +118,26 @@ bool name_is_secret(struct span name, enum name_place place)
 		       !(place == NAME_FLAG && IS_AMONG(first, switches));
 	if (place == NAME_QUERY)
 		return IS_AMONG(last, query_endings);
-	/* Alone, it is also what programs call any index: sorted(key=len), Key=Name. */
+	/*
+	 * A bare "key" often means an index, as in sorted(key=len), so only KEY and a quoted "key"
+	 * count.
+	 */
 	if (span_is(name, "key"))
 		return place == NAME_QUOTED ? *name.start == 'k' || name.start[1] == 'E'
 					    : name.start[1] == 'E';
-	/* In the environment, most of what ends in _KEY is a service's. */
+	/*
+	 * Any variable that ends in _KEY counts. In lower case, the word before must be a known
+	 * kind.
+	 */
 	return before.start && span_is(last, "key") &&
 	       (last.start[1] == 'E' || IS_AMONG(before, key_kinds));
 }
 
 static const struct shape {
 	struct word prefix;
-	const char *marks; /* what the rest holds besides letters and digits */
-	size_t least;      /* of the rest */
-	bool common;       /* words start so too, so the rest must have a digit or a capital */
+	const char *marks; /* the characters allowed after it, besides letters and digits */
+	size_t least;      /* the shortest length after the prefix */
+	bool common;       /* ordinary words start like this, so require a digit or a capital */
 	bool keep_prefix;
 } shapes[] = {
 	{ W("ghp_"), "", 20, false, false },
@@ -167,7 +173,7 @@ static const struct shape {
 	{ W("bearer "), "_.~+/=-", 16, true, true },
 };
 
-/* Fewer characters than this give nothing away. */
+/* A token that is cut to fewer characters than this gives nothing away. */
 #define LEAST_WHEN_CUT 4
 
 static bool in_token(const struct shape *shape, char c)
@@ -235,7 +241,7 @@ bool names_place(const char *at)
 	if (at[0] == '/' && islower((unsigned char)at[1]) &&
 	    at[1 + strspn(at + 1, "abcdefghijklmnopqrstuvwxyz")] == '/')
 		return true;
-	/* An extension, or a top-level domain. */
+	/* Look for a file's extension or a top-level domain. */
 	dot = memrchr(at, '.', end - at);
 	return dot && end - dot >= 2 && end - dot <= 5 &&
 	       dot + 1 + strspn(dot + 1, "abcdefghijklmnopqrstuvwxyz") == end;
@@ -257,7 +263,7 @@ const char *value_find(const char *text, const char *from, const char *value)
 
 static const struct program {
 	struct word name;
-	bool family; /* the name may go on, as in mysqldump */
+	bool family; /* also matches longer names, such as mysqldump */
 	bool wrapper;
 	char letter;
 	enum option_value value;

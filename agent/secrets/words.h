@@ -1,4 +1,4 @@
-/* What secrets are called and what they look like. No call looks far past what it reports. */
+/* Recognises secrets by their names and shapes. No function reads far past what it returns. */
 #pragma once
 
 #include <stdbool.h>
@@ -23,9 +23,11 @@ bool is_login_switch(struct span option);
 /* Compares with `lower`, whatever the span's case. */
 bool span_is(struct span span, const char *lower);
 
-/* Finds a well-known token that starts at `at`. With `cut`, the text's end may have cut it. */
+/*
+ * Finds a well-known token that starts at `at`. With `cut`, accepts one that the text's end cuts.
+ */
 bool token_at(const char *at, bool cut, struct span *secret);
-/* The same for the body of a private key in PEM form. */
+/* Finds the body of a PEM private key whose header starts at `at`. */
 bool key_block_at(const char *at, struct span *secret);
 
 /* Whether the word at `at` looks like a file, a host or a URL. */
@@ -42,18 +44,18 @@ enum option_value {
 	VALUE_LOGIN,            /* user:password */
 	VALUE_COOKIE,           /* name=value, or else a file */
 	VALUE_KEY,              /* a secret, unless it names a place */
-	VALUE_OPERAND,          /* likewise, and no option */
+	VALUE_OPERAND,          /* the same, for an operand of `login` */
 	VALUE_SCRIPT,
 };
 
-/* Members of a set of programs: one whose --key is no secret, and one that "login" is a word to. */
+/* Extra bits in a set of programs: its --key is no secret, or "login" is an ordinary word to it. */
 #define PROGRAM_PLAIN_KEYS (1U << 30)
 #define PROGRAM_PLAIN_WORDS (1U << 31)
 
-/* A known program as a member of a set, or 0. */
+/* Returns a known program's bits for a set of programs, or 0. */
 uint32_t program_bits(struct span name);
 /*
- * What `option` takes for any program in `set`, and where a joined value would start. A wrapper
- * leaves the set once it has had its option, since the rest belongs to the command that it runs.
+ * Returns the kind of value that `option` takes for any program in `set`, and where a joined value
+ * would start. A wrapper such as sh then leaves the set, since later options are its command's.
  */
 enum option_value program_option(uint32_t *set, struct span option, const char **value);

@@ -4,9 +4,9 @@
 #include "policy/load/document.h"
 
 struct container_settings {
-	char *policy, *runtime; /* NULL for the usual ones */
+	char *policy, *runtime; /* NULL for the defaults */
 	struct strings choices; /* the policies that an annotation may pick */
-	bool report;            /* those that run without a sandbox */
+	bool report;            /* record containers that run without a sandbox */
 };
 
 int container_settings_read(const struct node *section, struct container_settings *out,

@@ -45,7 +45,7 @@ static int read_path(const struct node *map, const char *key, char **out, struct
 	return 0;
 }
 
-/* Whether the value is the second of two choices. */
+/* Reads a key with two choices, and sets `*out` if the value is `other`. */
 static int read_choice(const struct node *map, const char *key, const char *usual,
 		       const char *other, bool *out, struct error *err)
 {
@@ -134,7 +134,7 @@ static int read_exporter(const struct node *name, const struct node *map,
 	size_t length = strspn(name->text, DIGITS "abcdefghijklmnopqrstuvwxyz_-");
 	int kind;
 
-	/* It names the cursor's file, and is a label of metrics. */
+	/* Be strict, since the name becomes a file's name and a label in the metrics. */
 	if (!length || length > NAME_LIMIT || name->text[length])
 		return fail_at(err, name->origin,
 			       QUOTED " cannot name an exporter; use 1 to %d lower-case letters, "
@@ -195,7 +195,7 @@ static int read_metrics(const struct node *map, struct export_settings *out, str
 	out->listen = xasprintf("%s%s", strchr(text, ':') ? "" : "127.0.0.1:", text);
 	out->address_size = sizeof(out->address);
 	port = strrchr(out->listen, ':') + 1;
-	/* libevent takes a bare IPv6 address too, and a port with anything after it. */
+	/* Check the form first: libevent accepts a bare IPv6 address, and junk after the port. */
 	if (!*port || strlen(port) > 5 || port[strspn(port, DIGITS)] ||
 	    (strchr(out->listen, ':') != port - 1 && (port - out->listen < 2 || port[-2] != ']')) ||
 	    evutil_parse_sockaddr_port(out->listen, (struct sockaddr *)&out->address,

@@ -22,8 +22,8 @@ struct exporter_settings {
 	enum sink_kind kind;
 	bool ocsf;
 	struct filter filter;
-	char *path; /* of a file */
-	/* Of OTLP. Each but the first may be NULL. */
+	char *path; /* for a file exporter */
+	/* For an OTLP exporter. All but `url` may be NULL. */
 	char *url, *proxy, *ca_file, *cert_file, *key_file, *headers_file;
 	bool uncompressed;
 	uint64_t timeout_ms;
@@ -31,7 +31,7 @@ struct exporter_settings {
 
 /* All zeroes turns nothing on. */
 struct export_settings {
-	char *file;   /* where they were read, as an absolute path */
+	char *file;   /* the settings file, as an absolute path */
 	char *listen; /* ADDRESS:PORT for metrics, or NULL */
 	struct sockaddr_storage address;
 	int address_size;
@@ -41,7 +41,7 @@ struct export_settings {
 
 #define EXPORT_SETTINGS_KEYS "metrics", "exporters", "export_linger"
 
-/* Reads those keys of `root`. Call export_settings_clear() even if this fails. */
+/* Reads EXPORT_SETTINGS_KEYS from `root`. Call export_settings_clear() even if this fails. */
 int export_settings_read(const struct node *root, struct export_settings *out, struct error *err);
 void export_settings_clear(struct export_settings *settings);
 

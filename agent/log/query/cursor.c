@@ -16,7 +16,7 @@
 		key, offsetof(struct cursor, member), sizeof(((struct cursor *)NULL)->member)      \
 	}
 
-/* What has the size of a number is one, and the rest are strings. */
+/* The members of a stored cursor. Those of 8 bytes are numbers, and the rest are strings. */
 static const struct field {
 	const char *key;
 	size_t offset, size;

@@ -9,18 +9,19 @@
 #include "log/store/segment.h"
 #include "log/store/shares.h"
 
-/* Of the segments that have a retention record. A log with a size limit has about 16. */
+/* The most segments with a retention record to read. A size-limited log has about 16. */
 #define SEARCH_LIMIT 32
 
 /* What the newest retention records say. */
 struct findings {
-	const char *wanted; /* or NULL */
+	const char *wanted; /* a sandbox's name or id, or NULL */
 	bool trimmed;
-	uint64_t latest;  /* no dropped record's time is later, or 0 if that is unknown */
-	uint64_t seq;     /* of the newest record that tells of the sandbox, or else of any */
-	char *blame;      /* from that record, or NULL */
-	char *name;       /* the sandbox's, from that record, or NULL */
-	uint64_t records; /* the sandbox's that are known to be gone */
+	uint64_t latest; /* the time of the newest dropped record, or 0 if unknown */
+	/* The newest retention record that names the sandbox, or else the newest of all. */
+	uint64_t seq;
+	char *blame;      /* who filled the log, according to record `seq`; or NULL */
+	char *name;       /* the sandbox's name, from record `seq`; or NULL */
+	uint64_t records; /* how many of the sandbox's records were dropped */
 };
 
 static void findings_clear(struct findings *findings)
@@ -65,7 +66,7 @@ static void take_record(struct findings *findings, const Bailiff__Event *event)
 		findings->latest = retention->latest;
 }
 
-/* Damage is for whoever reads the log itself to report. */
+/* Ignores damage, which the caller reports when it reads the log. */
 static void search(const char *state_dir, struct findings *findings)
 {
 	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
@@ -121,7 +122,7 @@ char *log_explain_dropped(const char *state_dir, const char *name_or_id)
 	if (!findings.trimmed)
 		return NULL;
 	oldest = oldest_records(&findings);
-	/* Earlier retention records may have gone in their turn. */
+	/* "At least", because earlier retention records may have been dropped too. */
 	what = findings.name ? xasprintf("at least %" PRIu64 " record%s of \"%s\"",
 					 findings.records, plural(findings.records), findings.name)
 			     : xasprintf("%s, and with them any of \"%s\"", oldest, name_or_id);

@@ -7,8 +7,8 @@ struct filter {
 	struct strings sandboxes; /* any of these names or ids, which may hold wildcards */
 	struct strings labels;    /* all of these: NAME=VALUE, or NAME for any value */
 	unsigned types;           /* any of these, a bit each */
-	unsigned verdicts;        /* likewise */
-	uint64_t since, until;    /* `until` is past the end; 0 for no end */
+	unsigned verdicts;        /* any of these, a bit each */
+	uint64_t since, until;    /* `until` is exclusive; 0 for no end */
 };
 
 /* The keys that filter_add() takes, then NULL. */
@@ -18,6 +18,6 @@ extern const char *const filter_keys[];
 int filter_add(struct filter *filter, const char *key, const char *value, struct error *err);
 void filter_clear(struct filter *filter);
 
-/* Both take an item that holds an event. The first leaves its type and verdict aside. */
+/* Both take an item that holds an event. filter_covers() ignores its type and verdict. */
 bool filter_covers(const struct filter *filter, const struct log_item *item);
 bool filter_matches(const struct filter *filter, const struct log_item *item);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/inotify.h>
 
-/* Even with a watch there is a look now and then: a network filesystem tells of no change. */
+/* Polls now and then even with inotify, which misses changes on a network filesystem. */
 #define WATCHED_PAUSE_MS 1000
 #define UNWATCHED_PAUSE_MS 50
 
@@ -60,7 +60,7 @@ int follower_next(struct follower *follower, struct log_item *item, struct error
 
 static bool start_watching(struct follower *follower)
 {
-	/* By its descriptor, since a worker cannot pass through the state directory. */
+	/* Watches through the descriptor, since a worker cannot search the state directory. */
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", log_reader_dir(follower->reader));
 
 	close_descriptor(&follower->watcher);
@@ -77,7 +77,7 @@ void follower_wait(struct follower *follower, struct pollfd *other)
 	int pause = UNWATCHED_PAUSE_MS;
 	char changes[4096];
 
-	/* What was written just before a watch began wakes nobody, so then there is no sleep. */
+	/* A new watch misses what was written just before it, so do not sleep after making one. */
 	if (follower->watching)
 		pause = WATCHED_PAUSE_MS;
 	else if (follower->reader && start_watching(follower))

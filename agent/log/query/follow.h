@@ -15,10 +15,10 @@ struct follower {
 	bool watching;
 };
 
-/* One frame. It is valid until the next is read. */
+/* One frame of the log, valid until the next one is read. */
 struct log_item {
 	const char *log_id;
-	const char *host; /* NULL until a record has told */
+	const char *host; /* NULL until a record has named the host */
 	/* At most one of these three is set. Only the first part of a header is shown. */
 	const Bailiff__Event *event;
 	const Bailiff__SegmentHeader *header;
@@ -32,7 +32,7 @@ struct follower *follower_new(const char *state_dir, struct log_position from);
 void follower_free(struct follower *follower);
 DEFINE_AUTO(struct follower, follower_free)
 
-/* Has the results of log_read(), with 0 while there is no log. */
+/* Returns the same as log_read(), and 0 while the log does not exist. */
 int follower_next(struct follower *follower, struct log_item *item, struct error *err);
 /* Sleeps until the log may have grown, `other` (or NULL) is ready, or a signal comes: at most 1 s.
  */

@@ -50,7 +50,10 @@ static void count(struct pulse *pulse, const Bailiff__Event *event)
 	} else if (event_is(event, ACTION_SANDBOX_START)) {
 		pulse->counts.sandboxes++;
 	} else if (event_is(event, ACTION_AGENT_START) && !pulse->caught_up) {
-		/* An earlier agent's denials, counted again, would look like a burst. */
+		/*
+		 * Forgets the counts from before this start: counted again, they would look like a
+		 * burst.
+		 */
 		pulse->counts = (struct pulse_counts){ 0 };
 	}
 }

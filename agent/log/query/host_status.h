@@ -6,7 +6,10 @@
 #define PULSE_TYPES 6
 #define PULSE_VERDICTS 4
 
-/* The last of each stands for the rest: types that are unknown, and expected denials. */
+/*
+ * Names for the counters. The last type is for unknown types, and the last verdict is for quiet
+ * (expected) denials.
+ */
 extern const char *const pulse_types[PULSE_TYPES], *const pulse_verdicts[PULSE_VERDICTS];
 
 struct pulse {
@@ -25,7 +28,7 @@ struct pulse {
 /* Begins in the segment before the newest, so that there is always some history. */
 void pulse_init(struct pulse *pulse, const char *state_dir);
 void pulse_clear(struct pulse *pulse);
-/* Takes in the next frame. False at the end, or at a fault that stops the reading. */
+/* Reads and counts the next frame. False at the end, or at an error that stops the reading. */
 bool pulse_next(struct pulse *pulse, struct log_item *item);
 void pulse_catch_up(struct pulse *pulse);
 

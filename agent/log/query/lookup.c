@@ -12,7 +12,7 @@
 
 struct search {
 	const char *wanted;
-	char *id;       /* the best so far */
+	char *id;       /* the best match so far */
 	uint64_t start; /* the seq of its start record, or 0 if only later ones were seen */
 	struct log_position first;
 };
@@ -63,7 +63,7 @@ static int search_segment(const struct log_dir *dir, uint64_t number, struct sea
 	}
 }
 
-/* What the next segment's header says of this one, or NULL. It lasts as long as `*next`. */
+/* Reads a segment's index from the next one's header. It is NULL or points into `*next`. */
 static const Bailiff__SegmentIndex *read_index(const struct log_dir *dir, uint64_t number,
 					       struct segment **next)
 {
@@ -87,7 +87,7 @@ static bool may_start_in(const struct log_dir *dir, uint64_t number, const char 
 	return false;
 }
 
-/* Whether retention has dropped all of the span. If so, it becomes what the log now holds. */
+/* Refreshes `span`, and returns whether retention has dropped all that it used to cover. */
 static bool was_overtaken(const struct log_dir *dir, struct segment_span *span)
 {
 	uint64_t last = span->last;
@@ -108,10 +108,10 @@ int log_find_sandbox(const char *state_dir, const char *name_or_id, struct found
 	    log_dir_span(&dir, 1, UINT64_MAX, &span, err) < 0)
 		return -1;
 	while (span.last && !search.start) {
-		/* A sandbox whose start is gone is live in the first segment after the hole. */
+		/* If a sandbox's start was dropped, the next segment's header still lists it. */
 		bool after_hole = !segment_exists(&dir, span.last - 1);
 
-		/* Whoever reads on from `first` meets any damage that matters, and reports it. */
+		/* Skips damage. A reader that starts at `first` will report any that matters. */
 		if ((after_hole || may_start_in(&dir, span.last, name_or_id)) &&
 		    search_segment(&dir, span.last, &search, err) < 0) {
 			if (err->code == ENOENT && was_overtaken(&dir, &span))
@@ -133,7 +133,7 @@ failed:
 	return -1;
 }
 
-/* An empty span where the log cannot be listed: whoever then reads it says why. */
+/* Returns an empty span if the log cannot be listed; the reader will report the error. */
 static struct segment_span open_span(const char *state_dir, struct log_dir *dir)
 {
 	struct segment_span span = { 0 };
@@ -194,7 +194,7 @@ pid_t log_find_writer(const char *state_dir)
 		unsigned long long inode;
 		pid_t pid;
 
-		/* On btrfs and overlayfs, stat() and this list disagree about the device. */
+		/* On btrfs and overlayfs, stat() and /proc/locks disagree about the device. */
 		if (sscanf(line, "%*s FLOCK %*s WRITE %d %x:%x:%llu", &pid, &high, &low, &inode) ==
 			    4 &&
 		    inode == dir.st_ino && (makedev(high, low) == dir.st_dev || is_bailiff(pid)))

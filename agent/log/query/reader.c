@@ -13,11 +13,11 @@ struct log_reader {
 	struct log_position at;  /* where to start, while `segment` is NULL */
 	struct segment *segment; /* NULL until it is needed, and if it cannot be opened */
 	bool closed;             /* a later segment has been seen, so this one is complete */
-	bool reported;           /* the fault at the present place has been returned once */
+	bool reported;           /* the damage at this position has been reported */
 	bool at_header;          /* the segment's first frame has yet to be returned */
 	bool listed;             /* the directory held no later segment when this one was entered */
 	char *log_id;
-	uint64_t next_seq; /* where the segment before left off, or 0 if that is unknown */
+	uint64_t next_seq; /* the seq that the next segment must start with, or 0 */
 };
 
 int log_reader_open(const char *state_dir, const struct log_position *from, struct log_reader **out,
@@ -96,7 +96,7 @@ static int enter_segment(struct log_reader *reader, struct error *err)
 	return -1;
 }
 
-/* The writer puts a segment that was removed back as a new file, with the same bytes and more. */
+/* Reopens the segment if the writer has recreated it, as it does when one is removed. */
 static bool reopen(struct log_reader *reader)
 {
 	AUTO(segment_close_auto) struct segment *segment = NULL;
@@ -131,7 +131,7 @@ static int read_here(struct log_reader *reader, struct error *err)
 {
 	int result = reader->segment ? 0 : enter_segment(reader, err);
 
-	/* A segment that does not follow the one before it is readable all the same. */
+	/* After reporting that a segment does not follow the last, we can still read it. */
 	if (result < 0 && reader->segment)
 		return -1;
 	if (result == 0)
@@ -145,7 +145,7 @@ static int read_here(struct log_reader *reader, struct error *err)
 	return result;
 }
 
-/* The number of the first segment after the present one, or 0. */
+/* Sets `*later` to the number of the first segment after the present one, or to 0. */
 static int find_later(struct log_reader *reader, uint64_t *later, struct error *err)
 {
 	struct segment_span span;
@@ -153,7 +153,10 @@ static int find_later(struct log_reader *reader, uint64_t *later, struct error *
 	*later = reader->at.segment + 1;
 	if (segment_exists(&reader->dir, *later))
 		return 0;
-	/* A follower asks at every write. Retention takes this segment before it takes the next. */
+	/*
+	 * Avoids listing the directory at every write. Retention removes segments in order, so
+	 * while this one exists, the next cannot have been removed.
+	 */
 	*later = 0;
 	if (reader->listed && segment_exists(&reader->dir, reader->at.segment))
 		return 0;
@@ -166,7 +169,7 @@ static int find_later(struct log_reader *reader, uint64_t *later, struct error *
 
 static void leave_segment(struct log_reader *reader, uint64_t later)
 {
-	/* Of a run of missing segments the first is tried, so that the gap is reported once. */
+	/* Tries only the first of several missing segments, so that the gap is reported once. */
 	reader->at = (struct log_position){ reader->segment ? reader->at.segment + 1 : later, 0 };
 	reader->next_seq = reader->segment && !reader->reported ? reader->segment->next_seq : 0;
 	reader->closed = reader->reported = reader->listed = false;
@@ -208,7 +211,7 @@ int log_read(struct log_reader *reader, const Bailiff__Event **event, struct err
 	return result;
 }
 
-/* The writer syncs a segment before it starts the next, and before it compresses one. */
+/* Only the open segment needs this: the writer syncs each one before it starts the next. */
 int log_reader_sync(const struct log_reader *reader, struct error *err)
 {
 	char name[SEGMENT_NAME_SIZE];
@@ -226,7 +229,9 @@ bool log_reader_is_stale(const struct log_reader *reader)
 
 	if (fstat(reader->dir.fd, &held) < 0)
 		return false;
-	/* A worker cannot look there. Its agent makes a new directory only when this one is gone.
+	/*
+	 * A worker cannot stat the path, so it checks whether its directory was deleted. The agent
+	 * makes a new one only in that case.
 	 */
 	if (stat(reader->dir.path, &named) < 0)
 		return errno == EACCES && !held.st_nlink;

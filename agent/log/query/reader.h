@@ -1,4 +1,10 @@
-/* Reads a log in order, in flat memory, while it is being written or from a copy. */
+/*
+ * This folder reads the log. reader.h, here, returns its records in order and in constant memory,
+ * from a live log or a copy. follow.h waits for more, and uses roster.h to tell each record's
+ * sandbox. filter.h selects records, lookup.h finds where to start, and cursor.h remembers where an
+ * exporter stopped. verify.h checks the signatures, dropped.h explains what retention removed, and
+ * host_status.h sums up the latest records.
+ */
 #pragma once
 
 #include "event.pb-c.h"
@@ -19,8 +25,8 @@ DEFINE_AUTO(struct log_reader, log_reader_close)
  */
 int log_read(struct log_reader *reader, const Bailiff__Event **event, struct error *err);
 /*
- * The same for every frame: headers (but for one before `from`) and checkpoints too. `event` is
- * NULL unless the frame holds one.
+ * As log_read(), but returns every frame, including checkpoints and the headers from `from` on.
+ * `event` is NULL unless the frame holds one.
  */
 int log_read_frame(struct log_reader *reader, const Bailiff__Frame **frame,
 		   const Bailiff__Event **event, struct error *err);
@@ -28,11 +34,11 @@ int log_read_frame(struct log_reader *reader, const Bailiff__Frame **frame,
 int log_reader_sync(const struct log_reader *reader, struct error *err);
 /* Whether another directory has taken the place of the one that is being read. */
 bool log_reader_is_stale(const struct log_reader *reader);
-/* A descriptor of the log's directory, which stays the reader's. */
+/* Returns a descriptor of the log's directory. The caller must not close it. */
 int log_reader_dir(const struct log_reader *reader);
 /* The id of the log that the last record came from. */
 const char *log_reader_id(const struct log_reader *reader);
-/* Where another reader would go on from. */
+/* Returns the position from which a new reader would continue. */
 struct log_position log_reader_position(const struct log_reader *reader);
 
 static inline bool log_position_before(struct log_position left, struct log_position right)

@@ -48,7 +48,7 @@ static Bailiff__SandboxStart *copy_labels(const Bailiff__SandboxStart *start)
 					      bytes);
 }
 
-/* From a start record, or a reload's. */
+/* Adds or updates a sandbox from its start record or a reload record. */
 static struct roster_entry *enter(struct roster *roster, const Bailiff__Event *event)
 {
 	struct roster_entry *entry = map_add_text(&roster->live, event->sandbox_id, sizeof(*entry));
@@ -86,7 +86,7 @@ void roster_restore(struct roster *roster, const Bailiff__SegmentHeader *header)
 		entry->header = roster->headers;
 		entry->totals = totals_without_hits(live->totals);
 	}
-	/* These ended in segments that were not read. */
+	/* A sandbox that the header does not list has ended in a segment that was not read. */
 	for (entry = map_first(&roster->live); entry && !header->continued; entry = next) {
 		next = map_next(entry);
 		if (entry->header != roster->headers)

@@ -11,21 +11,21 @@ struct roster_entry {
 	uint64_t started;
 	Bailiff__SandboxStart *labelled; /* holds the labels and nothing else */
 	Bailiff__Totals totals;          /* without the hits */
-	void *note;                      /* the reader's own */
-	uint64_t header;                 /* the last that listed it */
+	void *note;                      /* for the caller's own use */
+	uint64_t header;                 /* the last header that listed the sandbox */
 };
 
-/* All zeroes is an empty one. */
+/* The live sandboxes. All zeroes is an empty roster. */
 struct roster {
-	char *host;                /* NULL until a record tells */
+	char *host;                /* NULL until a record names the host */
 	struct map live;           /* from id to entry, in order of start */
-	struct roster_entry ended; /* by the last record, or all zeroes */
+	struct roster_entry ended; /* the sandbox that the last record ended, or all zeroes */
 	uint64_t headers;
 };
 
 void roster_clear(struct roster *roster);
 
-/* Takes in each part of a segment's header. */
+/* Updates the roster from a segment's header. Call it for each part of the header. */
 void roster_restore(struct roster *roster, const Bailiff__SegmentHeader *header);
-/* Takes in a record. Returns its sandbox, if that is known, which lasts until the next call. */
+/* Updates the roster from a record. Returns its sandbox or NULL, valid until the next call. */
 struct roster_entry *roster_add(struct roster *roster, const Bailiff__Event *event);

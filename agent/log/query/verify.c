@@ -53,7 +53,10 @@ void log_check_clear(struct log_check *check)
 	checkpoint_clear(&check->last);
 }
 
-/* Each is -1. The first blames the next record, and the second all since the last checkpoint. */
+/*
+ * These set an error and yield -1. bad_next() blames the next record, and bad_since() blames every
+ * record since the last checkpoint.
+ */
 #define bad_next(pass, err, ...) (error_set(err, EBADMSG, __VA_ARGS__), blame(pass, false))
 #define bad_since(pass, err, ...) (error_set(err, EBADMSG, __VA_ARGS__), blame(pass, true))
 
@@ -78,7 +81,9 @@ static int meet_kept(struct pass *pass, struct kept_checkpoint *kept, const char
 	kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree);
 	if (kept->found)
 		return 0;
-	/* Whoever has the key can sign again what they rewrote, so earlier checkpoints say nothing.
+	/*
+	 * Someone with the key could have signed a rewritten log, so distrust all earlier
+	 * checkpoints.
 	 */
 	if (kept != &pass->latest)
 		pass->sealed = pass->check->first_seq - 1;
@@ -151,7 +156,7 @@ static int take_checkpoint(struct pass *pass, const struct segment *segment, str
 		(void)bad_since(pass, err,
 				"the records in %s are not the %" PRIu64 " that were signed",
 				segment->path, found.size);
-		/* With too few, the first that is missing may be the first that is bad. */
+		/* If records are missing, the first missing one may be the first bad one. */
 		if (found.size > ledger->tree.size)
 			check->bad_to = ledger->tree.size + 1;
 		return -1;
@@ -165,7 +170,7 @@ static int take_checkpoint(struct pass *pass, const struct segment *segment, str
 	return 0;
 }
 
-/* A record of retention counts only once it is signed, so `dropped` waits for a checkpoint. */
+/* A retention record counts only once it is signed, so it is held in `*dropped` until then. */
 static void take_note(struct log_check *check, const Bailiff__Event *event, uint64_t *dropped)
 {
 	if (event_is(event, ACTION_AGENT_RETENTION) && event->count > *dropped)
@@ -208,7 +213,7 @@ static int enter_first(struct pass *pass, struct segment *segment, struct error 
 	return check->on_record ? check->on_record(check->context, &pass->ledger, NULL, err) : 0;
 }
 
-/* Readers pass over a segment on the word of its index, so that must hide nothing. */
+/* Readers skip segments by their index, so check that the stated index leaves nothing out. */
 static bool index_holds(const Bailiff__SegmentIndex *stated, const struct segment_index *index)
 {
 	if (!stated || stated->latest < index->latest)
@@ -252,10 +257,13 @@ static int enter_next(struct pass *pass, struct segment *segment, struct error *
 	return 0;
 }
 
-/* After a crash anything may follow the last signed record. Only a kept copy says which that is. */
+/*
+ * Decides whether an unreadable end is a crash's torn write or tampering. Anything may follow the
+ * last signed record, but only the saved checkpoint proves which record that is.
+ */
 static int meet_end(struct pass *pass, const struct segment *segment, int result, struct error *err)
 {
-	/* A whole record that is out of sequence is no crash's doing. */
+	/* A crash cannot leave a whole record that is out of sequence. */
 	bool open = segment->number == pass->span.last && !segment->compressed && !segment->event;
 
 	if (result == SEGMENT_END)
@@ -337,7 +345,10 @@ int log_verify(const char *state_dir, struct log_check *check, struct error *err
 	pass.progress.label = "verifying the log";
 	if (ledger_init(&pass.ledger, err) < 0)
 		return -1;
-	/* Before the segments, which an agent that is running can only have made longer. */
+	/*
+	 * Read this before the segments, so that a running agent cannot make it newer than they
+	 * are.
+	 */
 	checkpoint_read_latest(state_dir, &pass.latest.checkpoint);
 	snprintf(pass.latest_name, sizeof(pass.latest_name), "%s/" CHECKPOINT_FILE, state_dir);
 	pass.latest.name = pass.latest_name;

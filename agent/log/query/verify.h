@@ -1,10 +1,10 @@
-/* Checks a log against its signed checkpoints, in one pass and flat memory. */
+/* Checks a log against its signed checkpoints, in one pass and constant memory. */
 #pragma once
 
 #include "log/seal/checkpoint.h"
 #include "log/store/ledger.h"
 
-/* A checkpoint from outside the segments, which the log must contain. */
+/* A checkpoint that was saved outside the segments. The log must agree with it. */
 struct kept_checkpoint {
 	struct checkpoint checkpoint;
 	const char *name;
@@ -24,8 +24,7 @@ struct log_check {
 	struct kept_checkpoints *kept;
 	uint64_t from_segment; /* 0 for the oldest */
 	uint64_t until_seq;    /* stop at the checkpoint of this size; 0 for the end */
-	/* May be NULL. It gets the tree as it starts, with no segment, and then after each record.
-	 */
+	/* Optional. Called once at the start with no segment, and then after each record. */
 	int (*on_record)(void *context, const struct ledger *ledger, const struct segment *segment,
 			 struct error *err);
 	void *context;
@@ -33,17 +32,16 @@ struct log_check {
 	uint64_t first_seq, last_seq, segments, checkpoints;
 	struct checkpoint last; /* its size is the number of the last signed record */
 	struct public_key signer;
-	uint64_t dropped;   /* retention has recorded the dropping of the records up to this one */
-	uint64_t set_aside; /* how often recovery did that */
+	uint64_t dropped;   /* retention has dropped the records up to this one */
+	uint64_t set_aside; /* how often recovery set damaged bytes aside */
 	uint64_t gaps;      /* records that tell of a gap in coverage */
 	uint64_t renewals;  /* how often the log took a new id */
-	uint64_t broken_at; /* the first record that tells of signed records that are gone, or 0 */
-	bool torn;          /* bytes that are no record follow the last signed one */
-	/* With EBADMSG: the first bad record is one of these. They are equal where that is known.
-	 */
+	uint64_t broken_at; /* the first record that reports missing signed records, or 0 */
+	bool torn;          /* the log ends in a partial record, after the last signed one */
+	/* After EBADMSG, the first bad record lies in this range. */
 	uint64_t bad_from, bad_to;
 };
 
-/* The code is EBADMSG if the log is not as it was signed, and any other if that is unknown. */
+/* The error's code is EBADMSG if the log was altered. Other codes mean the check could not run. */
 int log_verify(const char *state_dir, struct log_check *check, struct error *err);
 void log_check_clear(struct log_check *check);

@@ -1,10 +1,16 @@
-/* Checkpoints: C2SP signed notes (v1.0.0) over the tree. Origin and key name are bailiff/LOG_ID. */
+/*
+ * This folder makes the log tamper-evident. merkle.h hashes the records into a tree, key.h holds
+ * the host's key, and this header signs the tree's root and checks such signatures.
+ *
+ * A signed root is a checkpoint. Its format is a C2SP signed note (v1.0.0) whose origin and key
+ * name are bailiff/LOG_ID.
+ */
 #pragma once
 
 #include "log/seal/key.h"
 #include "log/seal/merkle.h"
 
-/* In the state directory, a copy of the latest. */
+/* The file in the state directory that holds a copy of the latest checkpoint. */
 #define CHECKPOINT_FILE "checkpoint"
 #define CHECKPOINT_LIMIT (64 << 10)
 #define LOG_ID_LIMIT 64
@@ -17,18 +23,17 @@ struct checkpoint {
 	size_t signed_size; /* how much of the note the signatures cover */
 };
 
-/* The note, which the caller frees. */
+/* Returns the signed note, for the caller to free. */
 char *checkpoint_sign(const struct host_key *key, const char *log_id, uint64_t size,
 		      const uint8_t root[HASH_SIZE]);
-/* Replaces what `out` held. Checks the form alone. */
+/* Replaces the contents of `out`. Checks the syntax, but not the signature. */
 int checkpoint_parse(const void *note, size_t size, struct checkpoint *out, struct error *err);
 int checkpoint_read(const char *path, struct checkpoint *out, struct error *err);
-/* All zeroes if the state directory has none that can be read. */
+/* Sets `out` to all zeroes if the state directory has no readable checkpoint. */
 void checkpoint_read_latest(const char *state_dir, struct checkpoint *out);
 void checkpoint_clear(struct checkpoint *checkpoint);
 
-/* The one of `keys` that signed it, or NULL. Signatures of others, such as witnesses, may follow.
- */
+/* Returns the key among `keys` that signed it, or NULL. Other signatures are ignored. */
 const struct public_key *checkpoint_signer(const struct checkpoint *checkpoint,
 					   const struct public_keys *keys);
 bool checkpoint_matches(const struct checkpoint *checkpoint, const struct merkle *tree);

@@ -59,7 +59,7 @@ static int make_secret(const struct log_dir *dir, struct error *err)
 	return log_dir_store(dir, SECRET_FILE, text, 0600, true, err);
 }
 
-/* Older checkpoints stay checkable, since a key that is replaced joins the retired ones. */
+/* Writes host.pub. A replaced key moves to host.pub.old, so that old checkpoints still verify. */
 static int publish(const struct log_dir *dir, const struct public_key *key, struct error *err)
 {
 	AUTO_FREE char *text = public_key_text(key);

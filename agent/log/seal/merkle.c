@@ -31,7 +31,7 @@ bool merkle_graft(struct merkle *tree, unsigned height, const uint8_t root[HASH_
 	if (height > HEIGHT_LIMIT || tree->size % (1ull << height) || tree->size > INT64_MAX)
 		return false;
 	memcpy(tree->frontier[last], root, HASH_SIZE);
-	/* Each carry in the new size joins two subtrees of one size, which lie side by side. */
+	/* As in binary addition, each carry joins two neighbouring subtrees of equal size. */
 	for (uint64_t carry = tree->size >> height; carry & 1; carry >>= 1, last--)
 		merkle_join(tree->frontier[last - 1], tree->frontier[last],
 			    tree->frontier[last - 1]);

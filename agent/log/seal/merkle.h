@@ -24,7 +24,9 @@ static inline size_t merkle_frontier_count(uint64_t size)
 void merkle_join(const uint8_t left[HASH_SIZE], const uint8_t right[HASH_SIZE],
 		 uint8_t out[HASH_SIZE]);
 void merkle_root(const struct merkle *tree, uint8_t out[HASH_SIZE]);
-/* Adds 2^height records by their root. False unless the tree's size is a multiple of that. */
+/*
+ * Adds 2^height records by their subtree's root. False unless the size is a multiple of 2^height.
+ */
 bool merkle_graft(struct merkle *tree, unsigned height, const uint8_t root[HASH_SIZE]);
 /* Adds a record, and gives its leaf hash. */
 void merkle_append(struct merkle *tree, const void *record, size_t size, uint8_t leaf[HASH_SIZE]);

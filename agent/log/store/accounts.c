@@ -6,7 +6,7 @@
 #include "event/fields.h"
 #include "event/totals.h"
 
-/* Keeps an end record under RECORD_LIMIT whatever its rules are called. */
+/* Caps the size of the per-rule counts, so that an end record stays under RECORD_LIMIT. */
 #define HITS_LIMIT (8 << 20)
 #define HIT_OVERHEAD 24
 #define OTHER_RULES "(other rules)"

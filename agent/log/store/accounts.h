@@ -7,7 +7,7 @@
 #include "event.pb-c.h"
 #include "log/seal/merkle.h"
 
-/* How long a probe lasts at most, should its end never be recorded. */
+/* The longest that a probe lasts, in case its end is never recorded. */
 #define PROBE_SECONDS 60
 
 /* What the log knows of a sandbox that has not ended. Valid until its end record is appended. */
@@ -16,12 +16,13 @@ struct live_sandbox {
 	Bailiff__Totals totals; /* without the hits */
 	uint32_t probe_pid;
 	uint64_t probe_until;
-	/* Of its decisions, before compression: what this writer has met and not dropped. */
+	/* The uncompressed size of the decisions that this writer has seen and not yet dropped. */
 	uint64_t allowed_bytes, denied_bytes;
 };
 
 struct account {
-	struct live_sandbox sandbox; /* first, so that the writer's callers can hand it back */
+	/* First, so that a pointer to it is also a pointer to the account. */
+	struct live_sandbox sandbox;
 	uint64_t sandbox_seq;
 	uint8_t records_digest[HASH_SIZE];
 	struct map hits; /* from rule to uint64_t */
@@ -31,15 +32,15 @@ struct account {
 /* `accounts` is a map from id to account, in order of start. */
 void accounts_clear(struct map *accounts);
 struct account *accounts_find(const struct map *accounts, const char *id);
-/* Opens an account from a copy of a start record. NULL if that is none, or the id is taken. */
+/* Opens an account with a copy of `start`. NULL if that is no start record or the id is taken. */
 struct account *accounts_open(struct map *accounts, const Bailiff__Event *start);
 void accounts_close(struct map *accounts, struct account *account);
-/* Takes the policy of a reload record. The account keeps the time and number of its start. */
+/* Switches to the policy of a reload record. The start's time and seq stay the same. */
 void account_reload(struct account *account, const Bailiff__Event *reload);
-/* Opens one from a segment's header. Returns false if the entry makes no sense. */
+/* Opens an account from a segment's header. Returns false if the entry is invalid. */
 bool accounts_restore(struct map *accounts, const Bailiff__LiveSandbox *saved);
 
 void account_add(struct account *account, const Bailiff__Event *event,
 		 const uint8_t leaf[HASH_SIZE]);
-/* One block to free(). It points into the account, and is valid until that changes. */
+/* Returns one block to free(). It points into the account, so use it before that changes. */
 Bailiff__Totals *account_totals(const struct account *account);

@@ -46,7 +46,7 @@ static int compress_stream(int from, int to, struct error *err)
 	return 0;
 }
 
-/* The plain file rules while it exists, so a crash at any step only means doing this again. */
+/* Readers prefer the plain file while it exists, so after a crash this is simply done again. */
 static int compress_segment(const struct log_dir *dir, uint64_t number, struct error *err)
 {
 	char plain[SEGMENT_NAME_SIZE], packed[SEGMENT_NAME_SIZE];
@@ -89,7 +89,10 @@ void compressor_start(struct compressor *compressor, const struct log_dir *dir, 
 	sigset_t all, before;
 
 	compressor_wait(compressor);
-	/* Left to itself, glibc raises this, and then keeps the thread's megabytes for good. */
+	/*
+	 * Otherwise glibc raises the threshold, and never returns the thread's megabytes to the
+	 * kernel.
+	 */
 	mallopt(M_MMAP_THRESHOLD, 2 * CHUNK);
 	compressor->dir = dir;
 	compressor->last = last;

@@ -5,7 +5,7 @@
 
 #include "log/files.h"
 
-/* All zeroes is an idle one. */
+/* All zeroes is an idle compressor. */
 struct compressor {
 	const struct log_dir *dir;
 	uint64_t last;
@@ -13,6 +13,6 @@ struct compressor {
 	pthread_t thread;
 };
 
-/* Takes on each plain segment up to `last`. One that fails gets a warning, and stays plain. */
+/* Compresses each plain segment up to `last`. On failure it warns and leaves the segment plain. */
 void compressor_start(struct compressor *compressor, const struct log_dir *dir, uint64_t last);
 void compressor_wait(struct compressor *compressor);

@@ -4,7 +4,7 @@
 
 #include "event/actions.h"
 
-/* More sandboxes than start in a segment of the default size. */
+/* More than the number of start records that fit in a segment of the default size. */
 #define STARTS_LIMIT 8192
 
 bool event_starts_sandbox(const Bailiff__Event *event)

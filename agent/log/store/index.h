@@ -1,10 +1,10 @@
-/* What the writer notes of a segment for the next one's header, so that readers can pass it by. */
+/* A summary of a segment, stored in the next one's header so that readers can skip the segment. */
 #pragma once
 
 #include "base/memory.h"
 #include "event.pb-c.h"
 
-/* All zeroes is that of an empty segment. */
+/* All zeroes is the index of an empty segment. */
 struct segment_index {
 	struct strings started;
 	bool incomplete;
@@ -12,7 +12,7 @@ struct segment_index {
 };
 
 void segment_index_add(struct segment_index *index, const Bailiff__Event *event);
-/* Points into `index`. */
+/* Returns the stored form, which points into `index`. */
 Bailiff__SegmentIndex segment_index_describe(const struct segment_index *index);
 void segment_index_clear(struct segment_index *index);
 

@@ -10,10 +10,10 @@
 struct local_keeper {
 	struct keeper keeper;
 	char *state_dir;
-	struct log_dir state, log; /* the second's descriptor holds the lock */
+	struct log_dir state, log; /* the descriptor of `log` holds the lock */
 	struct host_key key;
 	struct checkpoint latest;
-	bool may_renew; /* a writer takes a new id only as it opens the log */
+	bool may_renew; /* the log's id may change only just after it is opened */
 };
 
 static struct local_keeper *local(struct keeper *keeper)
@@ -57,7 +57,7 @@ static int check(struct keeper *keeper, int *fresh, struct error *err)
 		return displaced(&self->state, err);
 	if (is_file_at(self->log.fd, self->state.fd, "log"))
 		return 0;
-	/* Only where nothing has taken its place, since that could be another log. */
+	/* Recreate it only if nothing has taken its place, which could be another log. */
 	if (mkdirat(self->state.fd, "log", 0700) < 0)
 		return displaced(&self->log, err);
 	return lock_log(self, err) < 0 || (*fresh = share_log(self, err)) < 0 ? -1 : 0;

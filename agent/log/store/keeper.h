@@ -1,7 +1,7 @@
 /*
- * What the writer needs of the state directory. That holds the host's key, so the log worker may
- * not open it: the agent has the keeper of this file, and the worker has one that asks the agent.
- * The keeper trusts none of its arguments.
+ * The operations that the log's writer needs on the state directory. That directory holds the
+ * host's key, so the log worker may not open it. The agent uses the implementation in
+ * state_access.c, which trusts none of its arguments; the worker's implementation asks the agent.
  */
 #pragma once
 
@@ -14,21 +14,24 @@
 struct keeper {
 	const char *state_dir;
 	/*
-	 * Makes the log's directory and the key where there are none. Returns a descriptor of that
-	 * directory, which is locked; the code is EWOULDBLOCK if another keeper has it. `*latest`
-	 * is the last checkpoint, or NULL, for the caller to free.
+	 * Creates the log's directory and the key if they are missing. Returns a locked descriptor
+	 * of the directory; the error's code is EWOULDBLOCK if another process has the lock. Sets
+	 * `*latest` to the last checkpoint or NULL, for the caller to free.
 	 */
 	int (*open)(struct keeper *keeper, char **latest, struct error *err);
-	/* Fails if that is no longer where readers look. Sets `*fresh` if it had to be made again.
+	/*
+	 * Fails if the log's directory was replaced. If it was only removed, makes it again and
+	 * sets `*fresh` to the new descriptor.
 	 */
 	int (*check)(struct keeper *keeper, int *fresh, struct error *err);
-	/* Returns the checkpoint, for the caller to free, or NULL. A log may only grow. */
+	/*
+	 * Returns a checkpoint for the caller to free, or NULL. Refuses to sign a log that shrank.
+	 */
 	char *(*sign)(struct keeper *keeper, const char *log_id, uint64_t size,
 		      const uint8_t root[HASH_SIZE], struct error *err);
-	/* Copies that checkpoint to CHECKPOINT_FILE. */
+	/* Copies the last signed checkpoint to CHECKPOINT_FILE. */
 	int (*publish)(struct keeper *keeper, struct error *err);
-	/* Tries to give a part of a segment blocks, which on a full disk only root may still get.
-	 */
+	/* Tries to allocate blocks for a segment. On a full disk, only root can still get them. */
 	void (*allocate)(struct keeper *keeper, struct log_position from, uint64_t size);
 	void (*free)(struct keeper *keeper);
 };

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 
-/* A header goes on in another frame once it is this large. */
+/* A header that reaches this size continues in another frame. */
 #define HEADER_PART_SIZE (1 << 20)
 
 int ledger_init(struct ledger *ledger, struct error *err)
@@ -29,7 +29,7 @@ void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *
 	merkle_append(&ledger->tree, bytes, size, ledger->leaf);
 	segment_index_add(&ledger->index, event);
 	account = accounts_find(&ledger->accounts, event->sandbox_id);
-	/* First, since the record's name may be the account's, which a reload frees. */
+	/* Do this first: the record's name may point into the account, which a reload frees. */
 	if (ledger->writing)
 		shares_add(&ledger->shares, event, size);
 	if (account && event->verdict == BAILIFF__VERDICT__ALLOWED)
@@ -91,7 +91,7 @@ bool ledger_equal(const struct ledger *one, const struct ledger *other)
 	return !left && !right;
 }
 
-/* Writes `header` with the accounts from `*next` on that fit, and moves `*next` past them. */
+/* Writes one frame of `header` with as many accounts as fit, and advances `*next` past them. */
 static int save_part(Bailiff__SegmentHeader header, const struct account **next, int fd)
 {
 	VEC(Bailiff__LiveSandbox *) live = { 0 };

@@ -12,10 +12,10 @@
 #define DRAFT MARK ".tmp"
 #define MARK_LIMIT 512
 #define CLOSED "closed"
-/* A link to the boot's id, which an earlier version left if it did not close the log. */
+/* A symlink to the boot's id, which earlier versions left if they did not close the log. */
 #define IN_USE ".in-use"
 
-/* A clone of a whole disk keeps its inodes, and is told apart by the machine's id. */
+/* Identifies a file. The machine's id is included because a cloned disk keeps its inodes. */
 static char *identify(int dir, const char *name)
 {
 	AUTO_FREE char *machine = NULL;
@@ -64,7 +64,7 @@ enum mark_finding mark_read(const struct log_dir *dir, const char *boot_id, uint
 		return MARK_HOST_WENT_DOWN;
 	if (file_read(dir->fd, MARK, MARK_LIMIT, &line, NULL, &err) < 0)
 		return err.code == ENOENT ? MARK_MISSING : MARK_COPIED;
-	/* A crash of the host can leave it empty. */
+	/* A crash of the host can leave the mark empty. */
 	if (sscanf(line, "1 %512s %512s %" SCNu64, boot, named, &signed_records) != 3)
 		return MARK_HOST_WENT_DOWN;
 	if (strcmp(named, identity) != 0 || signed_records > records)

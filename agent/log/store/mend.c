@@ -29,7 +29,7 @@ void writer_notice_cut(struct log_writer *writer)
 	writer->close_at = 0;
 }
 
-/* Takes `fd`, which is of a directory that was made in the place of ours. */
+/* Switches to the directory `fd`, which was made because ours was removed. Takes `fd`. */
 static void use_dir(struct log_writer *writer, int fd)
 {
 	compressor_wait(&writer->compressor);
@@ -38,7 +38,7 @@ static void use_dir(struct log_writer *writer, int fd)
 	writer->marked = UINT64_MAX;
 }
 
-/* The descriptor still holds every byte. Another file of that name is kept beside it. */
+/* Rewrites a removed segment from our descriptor. A file that took its name is renamed. */
 static int restore_segment(struct log_writer *writer, const char *name, struct error *err)
 {
 	const struct log_dir *dir = &writer->dir;

@@ -12,9 +12,9 @@
 #include "log/store/resync.h"
 
 #define DRAFT "aside.tmp"
-/* A segment is rebuilt in memory. */
+/* The largest segment that is rebuilt, since that is done in memory. */
 #define REBUILD_LIMIT (256 << 20)
-/* More records than damage that can be passed over could have held. */
+/* The most records that one skipped stretch of damage could have held. */
 #define UNREADABLE_LIMIT (FRAME_LIMIT / FRAME_OVERHEAD)
 #define DRAW_STEP (256 << 10)
 
@@ -22,10 +22,10 @@
 struct aside {
 	char *name;
 	uint64_t number;
-	bool is_next; /* it comes right after the last that could be used */
+	bool is_next; /* it directly follows the last usable segment */
 };
 
-/* The time keeps apart two faults at one place. */
+/* The name includes the time, so that two faults at one offset get different files. */
 static char *aside_name(const char *name, uint64_t offset, const char *kind)
 {
 	return xasprintf("%s.%" PRIu64 ".%" PRIu64 ".%s" UNRECORDED, name, offset, time_now_ns(),
@@ -54,7 +54,7 @@ static int set_tail_aside(const struct log_dir *dir, const struct segment *segme
 	to = log_dir_create(dir, DRAFT, err);
 	if (to < 0)
 		return -1;
-	/* A torn record was never read by anyone, so keeping it is not worth a failure to start. */
+	/* No reader ever saw a torn record, so if the disk is full we start without saving it. */
 	if (copy_tail(dir, from, segment->offset, to) < 0 &&
 	    !(is_disk_full(errno) && strcmp(kind, TORN) == 0)) {
 		error_set_errno(err, "cannot set aside the %s end of %s", kind, segment->path);
@@ -68,7 +68,7 @@ static int set_tail_aside(const struct log_dir *dir, const struct segment *segme
 	return 0;
 }
 
-/* `out` gets the file's new name. */
+/* Renames a damaged segment out of the log, and sets `*out` to its new name. */
 static int set_segment_aside(const struct log_dir *dir, uint64_t number, char **out,
 			     struct error *err)
 {
@@ -106,8 +106,8 @@ static void replay_frame(const struct segment *segment, const struct checkpoint 
 }
 
 /*
- * Reads the first record after damage. Those that are lost keep their numbers, and stand in the
- * tree as empty leaves, which no checkpoint of this log's id will ever sign.
+ * Skips damage and reads the next record. The lost records keep their numbers, as empty leaves in
+ * the tree. That tree is never signed under this log's id, because the log gets a new one.
  */
 static bool pass_damage(struct segment *segment, struct ledger *ledger, struct log_end *end)
 {
@@ -125,7 +125,7 @@ static bool pass_damage(struct segment *segment, struct ledger *ledger, struct l
 	return true;
 }
 
-/* Fails with EBADMSG if the segment as a whole is of no use. */
+/* Replays a segment into `log_state`. Fails with EBADMSG if the whole segment is unusable. */
 static int replay(const struct log_dir *dir, uint64_t number, const struct checkpoint *latest,
 		  struct ledger *ledger, struct log_end *out, struct error *err)
 {
@@ -143,7 +143,7 @@ static int replay(const struct log_dir *dir, uint64_t number, const struct check
 	while ((result = segment_read(segment, err)) == SEGMENT_FRAME ||
 	       (result < 0 && err->code == EBADMSG && pass_damage(segment, ledger, &end))) {
 		replay_frame(segment, latest, ledger, &end);
-		/* Only a bundle skips records, and no writer may go on from one. */
+		/* Only an evidence bundle may skip records, so a gap here counts as damage. */
 		segment->next_seq = ledger->tree.size + 1;
 	}
 	if (result < 0 && (err->code != EBADMSG || segment->compressed))
@@ -178,8 +178,8 @@ static int write_rebuilt(const struct log_dir *dir, uint64_t number, const struc
 }
 
 /*
- * A header only restates the records before it, which `ledger` has. So the records of a segment
- * that was set aside for its header can go back behind a new one. Returns whether they have.
+ * Puts the records of a segment whose header was damaged behind a new header. That is possible
+ * because a header only restates `log_state`. Returns whether it succeeded.
  */
 static bool rebuild(const struct log_dir *dir, uint64_t number, const char *aside,
 		    const char *log_id, const struct ledger *ledger)
@@ -206,7 +206,7 @@ static bool rebuild(const struct log_dir *dir, uint64_t number, const char *asid
 	return true;
 }
 
-/* Sets segments aside until one can be used. */
+/* Replays the last usable segment, and sets aside any unusable ones after it. */
 static int replay_last(const struct log_dir *dir, const struct checkpoint *latest,
 		       struct ledger *ledger, struct log_end *end, struct aside *aside,
 		       struct error *err)

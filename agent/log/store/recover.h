@@ -1,7 +1,7 @@
 /*
- * Finds where the writer left off. Bytes that cannot be read are set aside in a file whose name
- * ends in UNRECORDED until the log tells of it, so that no crash can keep the matter quiet.
- * Damage that good records follow is left in place, for readers to report and pass over.
+ * Finds where the last writer stopped. An unreadable end is moved to a file whose name ends in
+ * UNRECORDED until the log has a record of it, so that a second crash cannot hide the loss. Damage
+ * that is followed by good records stays in place, for readers to report and skip.
  */
 #pragma once
 
@@ -18,13 +18,13 @@ struct log_end {
 	uint64_t header_size, size;
 	uint64_t first_time; /* of its first record, or 0 */
 	uint64_t sealed;     /* records that a checkpoint covers */
-	uint64_t unreadable; /* records that are lost in damage which later ones follow */
-	bool damaged;        /* there is such damage, and it stays where it is */
-	bool altered;        /* a checkpoint does not match them */
-	bool marked;         /* its writer kept a mark */
+	uint64_t unreadable; /* records lost to damage in the middle of the segment */
+	bool damaged;        /* there is damage in the middle, which stays in place */
+	bool altered;        /* a checkpoint does not match the records */
+	bool marked;         /* the segment's writer kept a mark (mark.h) */
 	bool uncompressed;   /* an earlier segment is still plain */
 };
 
-/* Fills a new ledger from the last segment that has a sound header, if there is one. */
+/* Fills a new `log_state` from the last segment that has a valid header, if there is one. */
 int log_recover(const struct log_dir *dir, const struct checkpoint *latest, struct ledger *ledger,
 		struct log_end *end, struct error *err);

@@ -7,7 +7,7 @@
 #include <sys/statvfs.h>
 
 #define RESERVE ".reserve"
-/* Room for all that the kernel's buffer holds, and as much again. */
+/* Twice the size of the kernel's ring buffer. */
 #define RESERVE_LIMIT (8 << 20)
 #define DISK_DIVISOR 8
 #define STEPS 8
@@ -41,7 +41,7 @@ uint64_t reserve_fill(const struct log_dir *dir)
 		return wanted;
 	fd = openat(dir->fd, RESERVE, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	code = fd < 0 ? errno : 0;
-	/* It is whole only with a step to spare, or the next record would raise the alarm again. */
+	/* The last step asks for a spare one, or the next record would use the reserve again. */
 	while (!code && size < wanted) {
 		uint64_t next = size + step < wanted ? size + step : wanted + step;
 

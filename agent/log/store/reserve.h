@@ -10,7 +10,7 @@
 bool is_disk_full(int code);
 
 uint64_t reserve_size(const struct log_dir *dir);
-/* Grows it as far as it can. Returns the size that it should have: 0 if the disk can hold none. */
+/* Grows the reserve as far as possible. Returns its target size, or 0 if there can be none. */
 uint64_t reserve_fill(const struct log_dir *dir);
-/* After a write of `bytes` has failed with `code`: returns whether to try again. Keeps errno. */
+/* Frees room after a write of `bytes` failed with `code`. Returns whether to retry. Keeps errno. */
 bool reserve_draw(const struct log_dir *dir, int code, uint64_t bytes);

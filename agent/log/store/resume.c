@@ -1,4 +1,4 @@
-/* Opening and closing the writer, and what it does about the way in which the last one ended. */
+/* Opens and closes the writer. Opening deals with whatever the last writer left unfinished. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -30,7 +30,7 @@ static int record_aside(struct log_writer *writer, const char *file, struct erro
 	if (log_append_note(writer, &(struct log_note){ ACTION_AGENT_RECOVER, name, 0, detail },
 			    err) < 0)
 		return -1;
-	/* The record waits for room. The name stays, so the next writer tells of it in any case. */
+	/* On a full disk the file keeps its name, so the next writer records it if we cannot. */
 	if (log_sync(writer, err) < 0)
 		return is_disk_full(err->code) ? 0 : -1;
 	if (renameat(writer->dir.fd, file, writer->dir.fd, name) < 0)
@@ -87,8 +87,9 @@ static void remains_clear(struct remains *remains)
 }
 
 /*
- * Why the log needs a new id, or NULL. Numbers that a reader may have seen, or a checkpoint has
- * signed, must not come to mean other records. A torn record was neither seen nor signed.
+ * Returns why the log needs a new id, or NULL. A sequence number that a reader may have seen, or
+ * that a checkpoint has signed, must never be reused under the same id. A torn record was neither
+ * seen nor signed, so it needs no new id.
  */
 static char *reason_to_renew(const struct log_writer *writer, const struct remains *remains,
 			     uint64_t *missing)
@@ -113,7 +114,10 @@ static char *reason_to_renew(const struct log_writer *writer, const struct remai
 				 *missing);
 	if (remains->end.altered)
 		return xstrdup("the last segment does not match its checkpoints");
-	/* A log with no record has no number to give twice, and its writer may have died early. */
+	/*
+	 * An empty log may lack a mark because its writer died early, and it has no numbers to
+	 * reuse.
+	 */
 	if (finding == MARK_COPIED ||
 	    (finding == MARK_MISSING && remains->end.marked && ledger->tree.size))
 		return xstrdup(

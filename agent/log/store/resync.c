@@ -8,7 +8,7 @@
 #define LENGTH_BYTES 4
 #define TAG(kind) (BAILIFF__FRAME__KIND_##kind << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
 
-/* The frame at `at` without its length, or an empty one unless it is whole and its sum holds. */
+/* Returns the frame at `at` without its length. It is empty if cut short or its checksum is bad. */
 static ProtobufCBinaryData sound_frame(const uint8_t *at, const uint8_t *end)
 {
 	size_t length = 0;

@@ -12,16 +12,16 @@
 #define REVIEW_NS (60 * NS_PER_SECOND)
 #define DAY_NS (86400 * NS_PER_SECOND)
 #define NS_PER_MS 1000000
-/* It drops this part of the limit more than it must, so that it is not at work all the time. */
+/* Retention goes a sixteenth below the size limit, so that it need not run all the time. */
 #define SLACK_DIVISOR 16
-/* Events wait while headers are read, so what is past either of these is left for the next call. */
+/* The most to drop in one call, since events wait while headers are read. */
 #define DROP_SEGMENTS 256
 #define DROP_SANDBOXES 4096
-/* How many segments tell who filled the log, and how many of those sandboxes are named. */
+/* How many segments are sampled to find who filled the log, and how many sandboxes are named. */
 #define SAMPLE_SEGMENTS 64
 #define LARGEST_LIMIT 5
 
-/* False if it is missing. The plain file first: it goes only once the compressed one has come. */
+/* False if the segment is missing. Tries the plain file first, since it is removed last. */
 static bool examine(const struct log_dir *dir, uint64_t number, struct stat *status)
 {
 	char name[SEGMENT_NAME_SIZE];
@@ -35,7 +35,10 @@ static uint64_t closed_at(const struct stat *status)
 	return status->st_mtim.tv_sec * NS_PER_SECOND + status->st_mtim.tv_nsec;
 }
 
-/* One may close after `now` was read. One from before the clock was set back must still go. */
+/*
+ * Whether the segment closed within `grace_ms` of now. Its time may lie a little ahead of `now`,
+ * but one far ahead means that the clock was set back, and must not keep it for ever.
+ */
 static bool is_fresh(const struct stat *status, uint64_t now, uint64_t grace_ms)
 {
 	uint64_t closed = closed_at(status);
@@ -71,7 +74,7 @@ static uint64_t review(struct log_writer *writer, const struct retention *limits
 	return keep;
 }
 
-/* Adds what the next segment's header says of this one. Returns its latest time, or 0. */
+/* Adds a segment's usage, from the next one's header. Returns its latest time, or 0. */
 static uint64_t add_shares(const struct log_dir *dir, uint64_t number, struct shares *shares)
 {
 	AUTO(segment_close_auto) struct segment *next = NULL;
@@ -84,7 +87,7 @@ static uint64_t add_shares(const struct log_dir *dir, uint64_t number, struct sh
 	return header && header->previous ? header->previous->latest : 0;
 }
 
-/* From all over the log, since a flood may have ended before another sandbox tips it over. */
+/* Samples the whole log, since the sandbox that filled it may have stopped long ago. */
 static void sample_shares(const struct log_writer *writer, uint64_t first, struct shares *shares)
 {
 	Bailiff__SegmentUsage open = shares_describe(&writer->ledger.shares);
@@ -110,7 +113,7 @@ static char *describe(const Bailiff__Event *record, const char *why)
 			 blame ? blame : "");
 }
 
-/* What is dropped no longer counts against a sandbox that runs for months. */
+/* Subtracts dropped bytes from live sandboxes, so that old records stop counting against them. */
 static void credit(struct log_writer *writer, const struct shares *dropped)
 {
 	VEC_EACH (share, &dropped->list) {
@@ -120,13 +123,13 @@ static void credit(struct log_writer *writer, const struct shares *dropped)
 
 		if (!account)
 			continue;
-		/* A header does not say which were which. */
+		/* A header does not split the bytes by verdict, so take them from both. */
 		account->sandbox.allowed_bytes -= MIN(account->sandbox.allowed_bytes, bytes);
 		account->sandbox.denied_bytes -= MIN(account->sandbox.denied_bytes, bytes);
 	}
 }
 
-/* Says what is about to go, and moves `*keep` to the first segment that is not part of that. */
+/* Appends the retention record, and sets `*keep` to the first segment that it does not cover. */
 static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, const char *why,
 		    struct error *err)
 {
@@ -145,7 +148,9 @@ static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, c
 		if (next < *keep && next - first < DROP_SEGMENTS &&
 		    dropped.list.count < DROP_SANDBOXES)
 			continue;
-		/* One with no readable header goes too, rather than stop retention for good. */
+		/*
+		 * A segment with an unreadable header is dropped too, or it would block retention.
+		 */
 		if (segment_open(&writer->dir, next, &kept, err) < 0 &&
 		    (next == writer->segment || (err->code != EBADMSG && err->code != ENOENT)))
 			return -1;
@@ -167,7 +172,7 @@ static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, c
 	record.count = kept->first_seq - 1;
 	record.retention = &retention;
 	record.detail = detail = describe(&record, why);
-	/* With no room even in the reserve, the record is signed as soon as this has made some. */
+	/* If even the reserve is used up, drop first; the record is signed once there is room. */
 	if (log_append(writer, &record, err) < 0 ||
 	    (log_sync(writer, err) < 0 && !is_disk_full(err->code)))
 		return -1;
@@ -212,7 +217,7 @@ int log_retain(struct log_writer *writer, const struct retention *given, uint64_
 	if (writer_is_short(writer) && writer->first_time && limits.bytes &&
 	    writer->written > limits.bytes)
 		log_rotate(writer);
-	/* A segment counts with the size that it will keep. */
+	/* Wait for compression, so that segments count at their final size. */
 	compressor_wait(&writer->compressor);
 	if (log_dir_span(&writer->dir, 1, UINT64_MAX, &span, err) < 0)
 		return -1;

@@ -1,4 +1,4 @@
-/* The writer's room on the disk. */
+/* Tracks the free space on the log's disk, and the writer's use of its reserve (reserve.h). */
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
@@ -18,7 +18,7 @@ bool writer_draw_for_file(struct log_writer *writer, int code)
 {
 	struct statvfs disk;
 
-	/* The reserve holds no inodes, and the open segment can grow without one. */
+	/* If the disk is out of inodes, freeing blocks from the reserve would not help. */
 	if (fstatvfs(writer->dir.fd, &disk) == 0 && disk.f_files && !disk.f_ffree)
 		return false;
 	return writer_draw(writer, code, 0);

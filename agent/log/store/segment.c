@@ -13,20 +13,20 @@
 #define CHUNK (64 << 10)
 #define LENGTH_BYTES 4 /* a varint of this size holds FRAME_LIMIT */
 #define WINDOW_LOG_LIMIT 23
-/* Two bytes of protobuf can ask for a whole struct, so a frame's size is not a bound. */
+/* Caps the memory for decoding a frame, since two bytes of protobuf can allocate a whole struct. */
 #define UNPACK_LIMIT (8 * (size_t)FRAME_LIMIT)
 #define ALLOCATION_OVERHEAD 32
 
 struct segment_input {
 	int fd;
-	/* bytes[start] to bytes[end] are the segment's, from its `offset` on. */
+	/* bytes[start] to bytes[end] hold the segment's data from its `offset` on. */
 	uint8_t *bytes;
 	size_t start, end, capacity;
 	ZSTD_DCtx *zstd;
 	ZSTD_inBuffer packed;
 	bool mid_stream;
-	const char *zstd_fault; /* a decoder cannot go on after one */
-	uint8_t chunk[];        /* behind `packed` */
+	const char *zstd_fault; /* remembered, since decoding cannot resume after an error */
+	uint8_t chunk[];        /* the buffer that `packed` points into */
 };
 
 int segment_damaged(const struct segment *segment, const char *fault, struct error *err)
@@ -36,7 +36,7 @@ int segment_damaged(const struct segment *segment, const char *fault, struct err
 	return -1;
 }
 
-/* Starts again at the frame's first byte, since recovery may have replaced a torn one. */
+/* Rereads from the frame's first byte, since recovery may have replaced a torn frame. */
 static int fill_plain(struct segment *segment, size_t wanted, struct error *err)
 {
 	struct segment_input *in = segment->input;
@@ -87,7 +87,7 @@ static int fill_compressed(struct segment *segment, size_t wanted, struct error 
 	return in->end < wanted ? segment_damaged(segment, in->zstd_fault, err) : 0;
 }
 
-/* Returns how many bytes are at hand: fewer than `wanted` only at the end of the file. */
+/* Returns how many bytes are buffered: fewer than `wanted` only at the end of the file. */
 static ssize_t fill(struct segment *segment, size_t wanted, struct error *err)
 {
 	struct segment_input *in = segment->input;
@@ -109,7 +109,7 @@ static void consume(struct segment *segment, size_t size)
 	segment->offset += size;
 }
 
-/* Sets `size` to that of the frame with its length, or of the least that may tell. */
+/* Sets `*size` to the frame's size with its length prefix, or to the bytes needed to learn that. */
 static int measure_frame(const struct segment *segment, size_t *prefix, size_t *size,
 			 struct error *err)
 {
@@ -198,7 +198,7 @@ static int read_frame(struct segment *segment, struct error *err)
 	struct segment_input *in = segment->input;
 	size_t prefix, size;
 
-	/* Filling may change the length too, so it is measured again each time. */
+	/* A refill rereads the length prefix, which may have changed, so measure each time. */
 	for (;;) {
 		ssize_t got;
 
@@ -209,7 +209,10 @@ static int read_frame(struct segment *segment, struct error *err)
 		got = fill(segment, size, err);
 		if (got <= 0)
 			return got < 0 ? -1 : SEGMENT_END;
-		/* A damaged length can reach past the end, like that of an unfinished frame. */
+		/*
+		 * If valid records follow, the length is damaged and the frame is not just
+		 * unfinished.
+		 */
 		if ((size_t)got < size)
 			return in->zstd || find_next_record(segment)
 				       ? segment_damaged(segment, "a frame is cut short", err)

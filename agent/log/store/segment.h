@@ -9,7 +9,7 @@
 #define SEGMENT_MAGIC_SIZE (sizeof(SEGMENT_MAGIC) - 1)
 /* Room for the start record of the largest policy. */
 #define RECORD_LIMIT (16 << 20)
-/* Room for a header's part that ends in such a record and its hits. */
+/* Room for one frame of a header that ends in such a record and its per-rule counts. */
 #define FRAME_LIMIT (32 << 20)
 
 struct segment_input;
@@ -18,12 +18,12 @@ struct segment {
 	char *path;
 	uint64_t number;
 	bool compressed;
-	bool summed; /* the first frame has a checksum, so the rest must */
+	bool summed; /* the first frame has a checksum, so all must have one */
 	char *log_id;
 	char *previous_log_id; /* "" unless the log's id changes with this segment */
 	uint64_t first_seq;
 	uint64_t offset;   /* of the first frame that has not been read */
-	uint64_t next_seq; /* 0 after a seek, until a record tells */
+	uint64_t next_seq; /* 0 after a seek, until a record is read */
 	/* What was read last. `event` is NULL unless the frame holds one. */
 	Bailiff__Frame *frame;
 	Bailiff__Event *event;
@@ -45,9 +45,9 @@ enum {
 	SEGMENT_PARTIAL = 2, /* a plain file ends inside a frame */
 };
 
-/* One of the above, or -1. Only SEGMENT_FRAME moves on, so any other result can be retried. */
+/* Returns one of the above, or -1. Only SEGMENT_FRAME advances, so the others can be retried. */
 int segment_read(struct segment *segment, struct error *err);
-/* After damage, moves to the next record that can be believed. Returns whether there is one. */
+/* After damage, moves to the next trustworthy record. Returns whether there is one. */
 bool segment_skip_damage(struct segment *segment);
 /* Whether the plain file that is open is no longer the one in `dir`. */
 bool segment_is_replaced(const struct segment *segment, const struct log_dir *dir);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* More than write to a segment of the default size, and few enough for one record. */
+/* More sandboxes than can write to a default segment, yet few enough to list in one record. */
 #define SHARES_LIMIT 32768
 
 static void count(struct shares *shares, const char *id, const char *name, uint64_t records,

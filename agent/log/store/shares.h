@@ -4,20 +4,20 @@
 #include "base/map.h"
 #include "event.pb-c.h"
 
-/* All zeroes is an empty one. */
+/* All zeroes is an empty count. */
 struct shares {
 	VEC(Bailiff__Share *) list;
-	struct map by_id; /* which owns what the list points to */
+	struct map by_id; /* owns the entries that `list` points to */
 	uint64_t bytes;
 	bool incomplete, retention;
 };
 
 void shares_add(struct shares *shares, const Bailiff__Event *event, size_t size);
-/* NULL stands for a segment of which nothing is known. */
+/* Adds a segment's stored usage. NULL means that it is unknown, and marks the sum incomplete. */
 void shares_merge(struct shares *shares, const Bailiff__SegmentUsage *usage);
-/* Puts the largest first, and leaves out the host's own. Nothing can be added afterwards. */
+/* Sorts the sandboxes, largest first, and drops the host's entry. Add nothing afterwards. */
 void shares_rank(struct shares *shares);
-/* Points into `shares`. */
+/* Returns the stored form, which points into the argument. */
 Bailiff__SegmentUsage shares_describe(const struct shares *shares);
 void shares_clear(struct shares *shares);
 

@@ -59,7 +59,7 @@ int log_flush(struct log_writer *writer, struct error *err)
 	return 0;
 }
 
-/* For a frame of `size` bytes of content. Returns where that content may wait. */
+/* Grows the buffer for a frame with `size` bytes of content. Returns where to put the content. */
 static uint8_t *make_room(struct log_writer *writer, size_t size)
 {
 	if (writer->used + FRAME_OVERHEAD + size > writer->capacity) {
@@ -69,7 +69,7 @@ static uint8_t *make_room(struct log_writer *writer, size_t size)
 	return writer->buffer + writer->used + FRAME_OVERHEAD;
 }
 
-/* Returns where the content is. */
+/* Appends a frame to the buffer, and returns where its content now lies. */
 static const uint8_t *buffer_frame(struct log_writer *writer, Bailiff__Frame__KindCase kind,
 				   const void *bytes, size_t size)
 {
@@ -185,7 +185,7 @@ static void buffer_record(struct log_writer *writer, const Bailiff__Event *recor
 		writer->first_time = record->time;
 }
 
-/* Only a writer that is being opened has a first note, and that one is of no use if this fails. */
+/* Writes a note into a new segment. Used only while opening, so a failure needs no undoing. */
 static int write_first(struct log_writer *writer, int fd, const struct log_note *note,
 		       uint64_t *size)
 {
@@ -237,7 +237,7 @@ int writer_start_segment(struct log_writer *writer, uint64_t number, const char 
 	return 0;
 }
 
-/* A segment that cannot be closed grows on: that is no reason to lose a record. */
+/* If the segment cannot be closed, it keeps growing, so that no record is lost. */
 void log_rotate(struct log_writer *writer)
 {
 	struct error err;
@@ -263,14 +263,14 @@ static int store(struct log_writer *writer, const Bailiff__Event *record, struct
 	if (writer->used >= FLUSH_SIZE && log_flush(writer, err) < 0 &&
 	    writer->used >= WRITE_BUFFER_LIMIT)
 		return -1;
-	/* The reserve is not for headers and compression. */
+	/* Do not rotate on a full disk: a header and compression would use up the reserve. */
 	if (log_writer_position(writer).offset >= writer->close_at && !writer_is_short(writer))
 		log_rotate(writer);
 	buffer_record(writer, record, size);
 	return 0;
 }
 
-/* Finds the account that a record adds to: none for a start, or for a record of the host's. */
+/* Finds the account of a record's sandbox. A start record and a host's record have none. */
 static int find_account(const struct log_writer *writer, const Bailiff__Event *event,
 			struct account **out, struct error *err)
 {
@@ -294,7 +294,10 @@ bool log_is_probes(const Bailiff__Event *record, const struct live_sandbox *sand
 	       record->actor->pid == sandbox->probe_pid && record->time <= sandbox->probe_until;
 }
 
-/* With no verdict of its own, no reader can take it for the workload's. Returns the detail. */
+/*
+ * Turns a decision into a probe record with no verdict, so that no reader counts it as the
+ * workload's. Returns the new detail, for the caller to free.
+ */
 static char *mark_as_probes(Bailiff__Event *record, Bailiff__Probe *probe)
 {
 	probe->pid = record->actor->pid;

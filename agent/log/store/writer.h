@@ -1,4 +1,13 @@
-/* Appends to the host's log, in STATE_DIR/log. One writer at a time holds it. */
+/*
+ * This folder writes the log, in STATE_DIR/log. This header is its interface, and one writer at a
+ * time holds the log.
+ *
+ * writer.c appends records and has them signed, through state_access.h. resume.c opens the log with
+ * the help of recover.h and mark.h, repair.c replaces removed files, retention.c drops old
+ * segments, and room.c copes with a full disk. log_state.h is the running state that each segment's
+ * header stores; accounts.h, index.h and log_usage.h are its parts. segment.h parses a segment, for
+ * readers too.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -19,7 +28,7 @@ struct log_writer;
  */
 int log_writer_open(struct keeper *keeper, uint64_t segment_bytes, struct log_writer **out,
 		    struct error *err);
-/* Flushes and syncs what it can first. */
+/* Flushes and syncs as much as it can, and frees the writer. */
 void log_writer_close(struct log_writer *writer);
 DEFINE_AUTO(struct log_writer, log_writer_close)
 
@@ -41,27 +50,27 @@ int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *e
 /* Writes what is buffered, so that readers see it. On failure it stays buffered. */
 int log_flush(struct log_writer *writer, struct error *err);
 /*
- * Flushes, waits for the disk, and signs a checkpoint if there are new records. First it puts back
- * an open segment that was removed, and records an alarm about that.
+ * Flushes, waits for the disk, and signs a checkpoint if there are new records. If the open segment
+ * was removed, it first restores the file and records an alarm.
  */
 int log_sync(struct log_writer *writer, struct error *err);
 /* Closes the open segment, or warns that it cannot. */
 void log_rotate(struct log_writer *writer);
 
-/* Tells the next writer how far the log has come. Call it about once a second. */
+/* Updates the mark (mark.h) with how many records are signed. Call it about once a second. */
 void log_mark(struct log_writer *writer);
 
 /*
- * Sets room aside on the disk, or takes it back after a full disk. Every write draws on it when it
- * must, so the caller is to append only what cannot wait while log_check_ready() fails.
+ * Fills the reserve (reserve.h). Any write uses the reserve when the disk is full, so while
+ * log_check_ready() fails, append only records that cannot wait.
  */
 void log_keep_reserve(struct log_writer *writer);
-/* Fails while the log lives on its reserve, or is no longer where readers look for it. */
+/* Fails while the reserve is in use, or if the log's directory has been replaced. */
 int log_check_ready(const struct log_writer *writer, struct error *err);
 /* How much of the reserve is left, once the buffer is written. */
 unsigned log_reserve_percent(const struct log_writer *writer);
 
-/* In bytes. Both are UINT64_MAX on a disk that has no size. */
+/* Sizes in bytes. Both are UINT64_MAX if the filesystem reports no size. */
 struct disk_room {
 	uint64_t free, size;
 };
@@ -78,10 +87,10 @@ struct log_note {
 
 int log_append_note(struct log_writer *writer, const struct log_note *note, struct error *err);
 
-/* 0 is no limit. */
+/* The limits on the log. 0 means no limit. */
 struct retention {
 	uint64_t bytes, age_ms;
-	uint64_t grace_ms; /* a segment that was closed less long ago stays, whatever its size */
+	uint64_t grace_ms; /* a segment closed less than this long ago is never dropped */
 };
 
 /* Drops the oldest segments that are over a limit. Cheap enough to call every second. */
@@ -94,6 +103,6 @@ struct log_position log_writer_position(const struct log_writer *writer);
 const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id);
 /* Whether a decision is about the process of the sandbox's probe. */
 bool log_is_probes(const Bailiff__Event *record, const struct live_sandbox *sandbox);
-/* In order of start. Pass NULL for the first; NULL follows the last. */
+/* Iterates over live sandboxes in order of start. Pass NULL first; returns NULL at the end. */
 const struct live_sandbox *log_live_next(const struct log_writer *writer,
 					 const struct live_sandbox *previous);

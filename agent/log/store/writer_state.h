@@ -26,19 +26,22 @@ struct log_writer {
 	bool unpublished; /* the last checkpoint has yet to be copied to CHECKPOINT_FILE */
 	bool resumed;
 	char *boot_id;
-	uint64_t marked; /* `sealed`, as the mark has it; UINT64_MAX while there is none of ours */
+	/*
+	 * The value of `sealed` that the mark on disk holds, or UINT64_MAX if we have written none.
+	 */
+	uint64_t marked;
 
 	uint64_t reserve_wanted, reserve_left;
-	char *alarm;            /* what befell the open segment, until a record tells of it */
-	struct error displaced; /* why it cannot be put back; otherwise with no text */
+	char *alarm;            /* what happened to the open segment, until it is recorded */
+	struct error displaced; /* why the segment cannot be restored; empty if all is well */
 
-	/* Retention need not look at the files again until one of these is used up. */
+	/* Retention looks at the files again when `room` runs out or at the time `review_at`. */
 	int64_t room;
 	uint64_t review_at;
 };
 
 void writer_use_segment(struct log_writer *writer, int fd, const struct log_end *end);
-/* Moves on to a new segment, which appears with its header and the note `first`, or not at all. */
+/* Starts a new segment. It appears atomically, with its header and the optional note `first`. */
 int writer_start_segment(struct log_writer *writer, uint64_t number, const char *previous_log_id,
 			 const struct log_note *first, struct error *err);
 /* As log_sync(), but appends nothing, and waits for the checkpoint too. */
@@ -46,12 +49,12 @@ int writer_finish_segment(struct log_writer *writer, struct error *err);
 
 /* Puts the open segment back where it belongs, if it is no longer there. */
 int writer_mend(struct log_writer *writer, struct error *err);
-/* Has the open segment closed if it is shorter than what was written. */
+/* If someone has truncated the open segment, raises an alarm and has the segment closed. */
 void writer_notice_cut(struct log_writer *writer);
 
-/* reserve_draw(), keeping count. */
+/* Calls reserve_draw(), and updates `reserve_left`. */
 bool writer_draw(struct log_writer *writer, int code, uint64_t bytes);
-/* The same after a failure to make a small file. */
+/* As writer_draw(), after a failure to create a small file. */
 bool writer_draw_for_file(struct log_writer *writer, int code);
 
 static inline bool writer_is_short(const struct log_writer *writer)

@@ -1,10 +1,12 @@
 /*
- * The subset construction. A state stands for the scores earned by rules that cover everything
- * from here on, and a set: a place, and the NFA nodes that could still beat those scores.
+ * The subset construction. A state is a pair. One half is the scores "earned" so far, by rules that
+ * cover every continuation of the input. The other is a set: a place, and the NFA nodes that could
+ * still beat those scores.
  *
- * At a handover (bpf/include/table.h) the base keeps those scores, and the shared state that
- * follows starts from their outline. An outline is nowhere higher than the scores, so the higher of
- * the base's and the shared state's is always what one unshared state would have had.
+ * Patterns for any depth would multiply the states, so at a handover (bpf/include/table.h) the walk
+ * remembers the present state as its "base" and goes on in states that all rules share. A shared
+ * state starts from an outline of the base's scores. The outline is never higher than they are, so
+ * the higher of the base's and the shared state's score is what an unshared state would have had.
  */
 #include "policy/compile/automaton.h"
 
@@ -13,12 +15,12 @@
 #include "policy/compile/moves.h"
 #include "policy/compile/subsets.h"
 
-/* Most sets have one state, which is then found with no hashing. */
+/* Most sets belong to just one state, which `firsts` finds without hashing. */
 struct builder {
 	struct subsets subsets;
 	struct words firsts;   /* for each set, its first state plus one, or 0 */
 	struct interner pairs; /* the keys of the other states */
-	struct words others;   /* their numbers */
+	struct words others;   /* the number of the state for each of `pairs` */
 	bool sharing;
 };
 
@@ -71,7 +73,7 @@ static uint32_t number_state(struct builder *builder, struct state_key key)
 	return builder->others.items[pair];
 }
 
-/* All that classes.c and the ruling on a move read from scores, which is no rule's number. */
+/* Reduces scores to what classes.c and the ruling on a move need: ranks, with no rule numbers. */
 static uint32_t outline(struct automaton *automaton, uint32_t earned)
 {
 	struct scores scores = automaton_scores(automaton, earned), kept = { 0 };
@@ -83,7 +85,7 @@ static uint32_t outline(struct automaton *automaton, uint32_t earned)
 	return intern(&automaton->scores, kept.slots, SLOT_COUNT);
 }
 
-/* Where a move from the state with `key` arrives. Only a base can hand over. */
+/* Finds the state that a move from `key` leads to. A handover is possible only `from_base`. */
 static uint32_t state_for(struct builder *builder, struct state_key key, bool from_base,
 			  struct arrival arrival)
 {
@@ -95,7 +97,7 @@ static uint32_t state_for(struct builder *builder, struct state_key key, bool fr
 	key.earned = merge(automaton, key.earned, arrival.gain);
 	scores = automaton_scores(automaton, key.earned);
 	key.set = subsets_prune(&builder->subsets, arrival.set, &scores);
-	/* A gain is no part of the base, so it would bring its rule's number along. */
+	/* No handover on a move that earns a score: the base would not hold that rule's number. */
 	if (from_base && !arrival.gain && subsets_floats(&builder->subsets, key.set)) {
 		key.earned = outline(automaton, key.earned);
 		key.shared = true;
@@ -109,7 +111,7 @@ static uint32_t start_state(struct builder *builder, uint32_t node, enum place p
 			 subsets_start(&builder->subsets, node, place));
 }
 
-/* `hop` is the first of the state's. */
+/* Returns the scores for input that ends in this state. `hop` is the state's first hop. */
 static uint32_t outcome_of(struct subsets *subsets, struct state_key key, const struct hop *hop)
 {
 	struct automaton *automaton = subsets->automaton;
@@ -138,12 +140,12 @@ static int expand(struct builder *builder, uint32_t id)
 	if (first < 0)
 		return -1;
 	state.outcome = outcome_of(subsets, key, &subsets->hops.items[first]);
-	/* A base's outcome must hold for every path that goes on from it. */
+	/* A state can be a base only if its outcome holds for every path that continues from it. */
 	base = builder->sharing && !key.shared && place_is_path(state.place) &&
 	       state.outcome == key.earned;
 	for (unsigned byte = 0, at = first; byte < 256; at++) {
 		const struct hop *hop = &subsets->hops.items[at];
-		/* Most bytes do what 0 does. */
+		/* Most bytes lead where byte 0 does, so reuse its state. */
 		bool common = byte && memcmp(&hop->to, &subsets->hops.items[first].to,
 					     sizeof(hop->to)) == 0;
 		uint32_t next = common ? SPAN_STATE(spans->items[state.row])
@@ -204,7 +206,10 @@ uint64_t *automaton_blame(const struct automaton *automaton, const struct nfa *n
 			if (i == 1 || ITEM_NODE(set[i]) != ITEM_NODE(set[i - 1]))
 				uses[ITEM_NODE(set[i])]++;
 	}
-	/* The pairs of states that a node tells apart: none, if it is in every set. */
+	/*
+	 * Counts the pairs of states that each node tells apart: one has it, and the other does
+	 * not.
+	 */
 	for (size_t i = 0; i < nfa->nodes.count; i++)
 		blame[nfa->nodes.items[i].rule] += uses[i] * (states - uses[i]);
 	return blame;

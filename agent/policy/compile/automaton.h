@@ -3,11 +3,11 @@
 
 #include "policy/compile/states.h"
 
-/* Without `sharing` there is no handover. Returns -1 past a limit. Clear `out` either way. */
+/* `sharing` allows handovers (bpf/include/table.h). Returns -1 past a limit. Always clear `out`. */
 int automaton_build(const struct nfa *nfa, bool sharing, struct automaton *out);
 void automaton_clear(struct automaton *automaton);
 
 struct scores automaton_scores(const struct automaton *automaton, uint32_t id);
 
-/* By rule number, how much each does to tell states apart. Works after a failure too. Free it. */
+/* Estimates how many states each rule causes, by rule number. Works after a failure. Free it. */
 uint64_t *automaton_blame(const struct automaton *automaton, const struct nfa *nfa);

@@ -86,7 +86,7 @@ static void start_blocks(struct partition *partition)
 	}
 }
 
-/* Numbers a state's row as it looks with blocks in place of states. */
+/* Returns an id for the state's row, with each target state replaced by its block. */
 static uint32_t row_number(const struct partition *partition, uint32_t id, struct interner *rows)
 {
 	const struct state *state = &partition->automaton->states.items[id];
@@ -119,8 +119,8 @@ static void make_stale(struct partition *partition, uint32_t state)
 }
 
 /*
- * Sorts the stale members by row, and leaves in `part_ends` where each part of the block ends.
- * The other members are one part: they were alike, and none leads to a new block as these all do.
+ * Groups the stale members by row, and stores where each group ends in `part_ends`. The members
+ * that are not stale form one more group, since their rows have not changed.
  */
 static void sort_into_parts(struct partition *partition, struct block block)
 {
@@ -210,7 +210,7 @@ uint32_t *move_classes(const struct automaton *automaton)
 	for (size_t i = 0; i < partition.pending.count; i++)
 		split(&partition, partition.pending.items[i]);
 
-	/* A directory's own traits do not count, so its class is its row and not its block. */
+	/* Only what lies beneath a directory matters, so its class is its row and not its block. */
 	for (size_t id = 0; id < count; id++)
 		if (automaton->states.items[id].place == PLACE_DIRECTORY)
 			classes[id] = 1 + row_number(&partition, id, &rows);

@@ -4,7 +4,7 @@
 #include "policy/compile/automaton.h"
 
 /*
- * A class for each state, for the caller to free; 0 for those that are no directory. Two
- * directories share one exactly when ACCESS_MOVE in bpf/include/table.h says so.
+ * Returns a class for each state, for the caller to free; 0 if the state is not a directory. Two
+ * directories are in one class exactly when ACCESS_MOVE (bpf/include/table.h) allows the rename.
  */
 uint32_t *move_classes(const struct automaton *automaton);

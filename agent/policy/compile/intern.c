@@ -53,7 +53,7 @@ static bool holds(const struct interner *interner, uint32_t id, const uint32_t *
 	return true;
 }
 
-/* The one that has the run, or else the empty one where it would go. */
+/* Finds the slot that holds the run, or else the empty slot where it would go. */
 static inline struct intern_slot *slot_for(const struct interner *interner, uint32_t hash,
 					   const uint32_t *run, size_t count)
 {

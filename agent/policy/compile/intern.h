@@ -1,4 +1,4 @@
-/* Numbers each distinct run of words, from 0, in the order of first sight. */
+/* Gives each distinct array of 32-bit words a number, from 0, in order of first appearance. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +10,7 @@ struct words {
 	size_t count, capacity;
 };
 
-/* All zeroes is an empty one. */
+/* All zeroes is an empty interner. */
 struct interner {
 	struct words words; /* the runs, end to end */
 	struct words ends;  /* where each one ends; its count is the number of runs */
@@ -22,7 +22,7 @@ struct interner {
 uint32_t intern(struct interner *interner, const uint32_t *run, size_t count);
 void interner_clear(struct interner *interner);
 
-/* Valid until the next intern(). `count` may be NULL. */
+/* Returns the array with this id, valid until the next intern(). `count` may be NULL. */
 static inline const uint32_t *interned(const struct interner *interner, uint32_t id, size_t *count)
 {
 	uint32_t start = id ? interner->ends.items[id - 1] : 0;

@@ -95,7 +95,7 @@ struct ruling tables_judge_named(const struct tables *tables, const char *name,
 	return addressed ? ruling_of_both(tables_judge_endpoint(tables, to), ruling) : ruling;
 }
 
-/* The states for a name and for an alias that it leads to, or twice for one name. */
+/* The table's states for a name and for its alias (CNAME). They are equal if there is no alias. */
 struct pair {
 	__u64 name, alias;
 };
@@ -106,7 +106,7 @@ static struct pair step_both(void *table, struct pair from, __u8 byte)
 			      decide_step(table, from.alias, byte) };
 }
 
-/* Folds in the rulings for each low byte of a port. Returns whether one allows. */
+/* Tries each low byte of a port, and merges the rulings into `best`. Returns whether one allows. */
 static bool try_ports(void *table, struct pair from, unsigned first, unsigned last,
 		      struct ruling *best)
 {
@@ -142,7 +142,7 @@ struct ruling tables_judge_alias(const struct tables *tables, const char *name, 
 		struct pair protocol = step_both(table, named, protocols[i]);
 		bool icmp = protocols[i] == KEY_ICMP;
 
-		/* ICMP has only port 0, and the others have all but that. */
+		/* ICMP uses only port 0, and TCP and UDP use every port but 0. */
 		if (try_ports(table, step_both(table, protocol, 0), !icmp, icmp ? 0 : 0xff, &best))
 			return best;
 		for (unsigned high = 1; !icmp && high <= 0xff; high++) {

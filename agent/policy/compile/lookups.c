@@ -36,7 +36,10 @@ static bool leads_somewhere(const char *stem, const struct tables *tables,
 	return false;
 }
 
-/* Only the misses on the way to an allowed name, so that no domain hides a workload's tries. */
+/*
+ * Whether a denied name is just a resolver's step toward an allowed one, or a reverse lookup.
+ * Having a search domain as a suffix is not enough, or a workload could hide its tries there.
+ */
 static bool is_expected(const char *name, bool reverse, const struct tables *tables,
 			const struct strings *search)
 {

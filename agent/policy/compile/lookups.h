@@ -1,4 +1,4 @@
-/* The ruling on a lookup, which is quiet where a resolver library tries the name unasked. */
+/* Judges a DNS lookup. A denial is quiet if the resolver library made up the name by itself. */
 #pragma once
 
 #include "policy/compile/tables.h"

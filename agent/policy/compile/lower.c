@@ -41,7 +41,7 @@ static const struct meaning {
 	[AUDIT_QUIET] = { RANK_DEFAULT, 0, REACH_BOTH },
 };
 
-/* The NFA, and the nodes from which rules hang. */
+/* The NFA being built, and the nodes at which each kind of rule starts. */
 struct lowering {
 	struct nfa *nfa;
 	uint32_t keys[KEY_QUIET_WRITE + 1];
@@ -94,7 +94,7 @@ static struct scores rule_scores(const struct rule *rule, uint16_t number)
 	return scores;
 }
 
-/* What takes access away is read widely: a deny, a read_only, or the exception of a grant. */
+/* Patterns that take access away match widely: a deny, a read_only, or a grant's exception. */
 static int parse_path(const struct lowering *lowering, const struct rule *rule, const char *text,
 		      struct tokens *out, struct error *err)
 {
@@ -138,7 +138,10 @@ static bool drop_component(struct tokens *tokens)
 	return true;
 }
 
-/* A name under read_only with `unless: made` is the workload's only in a directory that it made. */
+/*
+ * Marks the parent directories of a read_only rule with `unless: made`. The kernel must note who
+ * made them, since the rule spares a name only in a directory that the workload made.
+ */
 static int add_directories(struct lowering *lowering, const struct rule *rule, struct error *err)
 {
 	struct nfa *nfa = lowering->nfa;
@@ -175,7 +178,7 @@ static int add_abstract(struct lowering *lowering, const char *text, struct erro
 	return 0;
 }
 
-/* A range is at most a part of one high byte, a run of whole ones, and a part of another. */
+/* Ports are two bytes, so a range splits into a partial block of 256, whole blocks, and a rest. */
 static void add_ports(struct nfa *nfa, uint32_t from, unsigned first, unsigned last)
 {
 	while (first <= last) {
@@ -339,7 +342,9 @@ static int compare_entries(const void *left, const void *right)
 	return order ? order : one->number - other->number;
 }
 
-/* Apart, rules that wait on one except would need a state for each subset that has matched. */
+/*
+ * Groups rules with equal exceptions. Separately, they would need a state for each subset of them.
+ */
 static int add_rules(struct lowering *lowering, const struct policy *policy, struct error *err)
 {
 	AUTO_FREE struct entry *entries = xcalloc(policy->rules.count + 1, sizeof(*entries));
@@ -348,7 +353,7 @@ static int add_rules(struct lowering *lowering, const struct policy *policy, str
 	VEC_EACH (rule, &policy->rules) {
 		uint16_t number = RULE_FIRST + (rule - policy->rules.items);
 
-		/* The loader has made it an exception of other rules. */
+		/* The loader has already turned files.exempt into exceptions of other rules. */
 		if (rule->kind != FILES_EXEMPT)
 			entries[count++] =
 				(struct entry){ rule, number, rule_scores(rule, number) };

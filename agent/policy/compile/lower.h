@@ -4,11 +4,12 @@
 #include "policy/compile/nfa.h"
 #include "policy/policy.h"
 
-/* Each starts `nfa` afresh; clear it even after a failure. */
+/* Both functions initialise `nfa`. Clear it even after a failure. */
 int lower_policy(const struct policy *policy, struct nfa *nfa, struct error *err);
 
 /*
- * Only the pinned rules, scored so that the first two slots name rules with the highest and the
- * lowest digest number. They have one digest exactly when all that cover a path agree.
+ * Lowers only the digest rules, to find conflicts. For each path, the first two slots name the
+ * rules with the highest and the lowest digest number, so their digests differ if any rules
+ * disagree.
  */
 int lower_pins(const struct policy *policy, struct nfa *nfa, struct error *err);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* What a UTF-8 character under way needs next. */
+/* The continuation bytes that a partly read UTF-8 character still needs. */
 enum need {
 	NEED_NOTHING,
 	NEED_ONE,
@@ -61,7 +61,7 @@ static void add_move(struct moves *moves, unsigned first, unsigned last, uint32_
 	moves_cut(moves, first, last);
 }
 
-/* Moves on a range of bytes, for an item whose last stray byte may yet start a character. */
+/* Adds moves on a range of bytes. With a `need`, omits those that would complete a character. */
 static void add_range(struct moves *moves, unsigned first, unsigned last, uint32_t to,
 		      enum need need)
 {

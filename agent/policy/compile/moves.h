@@ -4,9 +4,10 @@
 #include "policy/compile/nfa.h"
 
 /*
- * An item is a node and a phase. A wide edge that meets a lead byte cannot know yet whether a
- * character follows, so it bets both ways: an INSIDE item reaches its node if the need is met, and
- * one that took the byte as a stray goes on, but dies if the need is met.
+ * An item is an NFA node and a phase of UTF-8 decoding. When a wide edge (one that takes a whole
+ * character) meets a lead byte, it cannot know yet whether a valid character follows, so it tries
+ * both. An INSIDE item reaches its node if the continuation bytes come. The other item treats the
+ * byte as a stray and goes on, but is dropped if they do come.
  */
 #define INSIDE 8u
 #define ITEM(node, phase) ((node) << 4 | (phase))
@@ -27,7 +28,7 @@ struct moves {
 
 /* Replaces `moves` with those of the items. */
 void moves_find(struct moves *moves, const struct nfa *nfa, const uint32_t *items, size_t count);
-/* Makes the bytes from `first` to `last` stand apart from their neighbours. */
+/* Marks `first` to `last` as a range of bytes that may move differently from its neighbours. */
 void moves_cut(struct moves *moves, unsigned first, unsigned last);
-/* The next byte that may move otherwise than `byte`, or 256. */
+/* Returns the next byte that may move differently from `byte`, or 256. */
 unsigned moves_next_cut(const struct moves *moves, unsigned byte);

@@ -70,7 +70,7 @@ static void add_wide_edge(struct nfa *nfa, uint32_t from, uint32_t to)
 		(struct edge){ .to = to, .first = 0x80, .last = 0xff, .wide = true });
 }
 
-/* Finds the node for a prefix, or makes it and returns true: the caller then leads edges to it. */
+/* Finds the node for a prefix. If it is new, returns true, and the caller adds the edges to it. */
 static bool extend_by(struct nfa *nfa, const uint32_t *key, size_t count, uint32_t *node)
 {
 	uint32_t id = intern(&nfa->prefixes, key, count);
@@ -155,7 +155,7 @@ static uint32_t add_set(struct nfa *nfa, uint32_t from, const struct token *set)
 	return to;
 }
 
-/* Steps out of each alternative that ends at `token`, to what follows its braces. */
+/* If `token` ends an alternative, returns the token after the closing braces. */
 static const struct token *past_braces(const struct token *token)
 {
 	for (int depth = 0; depth || token->kind == TOKEN_COMMA || token->kind == TOKEN_CLOSE;
@@ -168,7 +168,7 @@ static const struct token *past_braces(const struct token *token)
 	return token;
 }
 
-/* Counting characters costs states, and matters only if what follows could start inside one. */
+/* "*" matches bytes, which takes fewer states, unless what follows could start mid-character. */
 static uint32_t add_star(struct nfa *nfa, uint32_t from, const struct token *next)
 {
 	enum mark tail = next == nfa->last && next->kind == TOKEN_END ? nfa->tail : MARK_NONE;
@@ -264,7 +264,7 @@ void nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens, en
 	nfa_mark(nfa, at, mark);
 }
 
-/* A target that has matched waits here while an except still might. One node serves the rule. */
+/* Returns the rule's node in which a matched target waits while an exception may still match. */
 static uint32_t held_node(struct nfa *nfa)
 {
 	if (!nfa->held || nfa->nodes.items[nfa->held].rule != nfa->rule) {
@@ -311,7 +311,9 @@ void nfa_finish(struct nfa *nfa)
 			set_afloat(nfa, node->jumps);
 		}
 	}
-	/* One pass will do: edges lead to later nodes, or to ones that had their scores at birth.
+	/*
+	 * One backward pass is enough: edges lead to later nodes, or to ones made with their
+	 * scores.
 	 */
 	for (size_t i = nfa->nodes.count; i-- > 0;) {
 		struct node *node = &nfa->nodes.items[i];

@@ -15,12 +15,12 @@
 
 enum mark {
 	MARK_NONE,
-	MARK_COVER, /* this, and whatever continues it */
+	MARK_COVER, /* matches this input and everything beneath it */
 	MARK_EXACT, /* only this directory or key */
 	MARK_FILE,  /* only the file of this name */
 };
 
-/* Rules with equal excepts are a group, whose nodes are its own so that it can be dropped alone. */
+/* Rules with equal exceptions form a group. It shares no nodes, so it can be dropped by itself. */
 enum role {
 	ROLE_SHARED,
 	ROLE_TARGET,
@@ -28,19 +28,19 @@ enum role {
 };
 
 struct node {
-	struct scores scores;  /* the best that any mark from here on offers */
+	struct scores scores;  /* the best scores of any mark reachable from here */
 	uint32_t edges, jumps; /* lists of edges, or 0; a jump takes no byte */
 	uint16_t rule;         /* the rule that added it */
 	uint16_t group;        /* its group's first rule, or 0; a group's nodes are contiguous */
 	uint8_t role : 2, mark : 2;
-	uint8_t tail : 2; /* for a "*" that ends targets, the one mark that it leads to */
-	bool floats : 1;  /* lies at or past a loop that takes every byte, as "**" makes */
+	uint8_t tail : 2; /* for a "*" that ends a target, the mark that follows it */
+	bool floats : 1;  /* at or past a loop that takes any byte, as "**" makes */
 };
 
 struct edge {
 	uint32_t next, to;
 	uint8_t first, last;
-	bool wide; /* takes a whole character, where the byte starts one */
+	bool wide; /* takes a whole UTF-8 character, not one byte */
 };
 
 struct nfa {
@@ -48,11 +48,12 @@ struct nfa {
 	VEC(struct edge) edges;
 	uint32_t paths, sockets; /* where to start */
 
-	/* What the builders are adding. */
+	/* The rule that is being added, which the builders below copy into new nodes. */
 	uint16_t rule, group;
-	struct scores scores; /* for excepts, the best of their group */
+	struct scores scores; /* for an exception, the best scores of its group */
 	enum role role;
-	const struct token *last; /* of the pattern, with the mark for a "*" before it */
+	/* The pattern's last token; `tail` is the mark for a "*" before it. */
+	const struct token *last;
 	enum mark tail;
 
 	struct interner prefixes;
@@ -66,15 +67,15 @@ void nfa_clear(struct nfa *nfa);
 uint32_t nfa_node(struct nfa *nfa);
 void nfa_jump(struct nfa *nfa, uint32_t from, uint32_t to);
 
-/* Where a target or an except begins: `anchor` itself, unless the rule keeps its own nodes. */
+/* Returns the node where a pattern starts: `anchor`, or a group's private copy of it. */
 uint32_t nfa_begin(struct nfa *nfa, uint32_t anchor);
 uint32_t nfa_range(struct nfa *nfa, uint32_t from, uint8_t first, uint8_t last);
 uint32_t nfa_any_bytes(struct nfa *nfa, uint32_t from);
-/* One label of a name's key or, with `many`, one or more. */
+/* Matches one label of a host name or, with `many`, one or more. */
 uint32_t nfa_labels(struct nfa *nfa, uint32_t from, bool many);
 /* Adds a path pattern that ends in `mark`. */
 void nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens, enum mark mark);
 void nfa_mark(struct nfa *nfa, uint32_t at, enum mark mark);
 
-/* Carries the marks' scores back along the edges, and `floats` forward. Add nothing afterwards. */
+/* Propagates scores backward along the edges, and `floats` forward. Add nothing afterwards. */
 void nfa_finish(struct nfa *nfa);

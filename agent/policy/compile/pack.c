@@ -4,10 +4,10 @@
 
 _Static_assert(TABLE_CELL_LIMIT <= SLASH_MARK, "a state leaves room for the marks");
 
-/* How far behind the furthest head a row looks for room. Older holes are given up. */
+/* How far before the furthest head a row looks for room. Earlier holes stay unused. */
 #define SEARCH_DISTANCE 256
 
-/* The cells that a state needs, as offsets from its head, and where those after the head lead. */
+/* The cells that a state needs, as offsets from its head, and the state that each move leads to. */
 struct shape {
 	uint16_t offsets[ROW_SIZE];
 	uint32_t targets[ROW_SIZE];
@@ -19,7 +19,9 @@ static unsigned span_first(const uint32_t *row, size_t index)
 	return index ? SPAN_LAST(row[index - 1]) + 1 : 0;
 }
 
-/* `widths` is all zeroes, before and after. A tie leaves the explicit moves nearer the head. */
+/*
+ * Returns the state that most bytes lead to; on a tie, the later. `widths` is zeroed scratch space.
+ */
 static uint32_t commonest(const uint32_t *row, size_t length, uint16_t *widths)
 {
 	uint32_t best = SPAN_STATE(row[0]);
@@ -48,7 +50,10 @@ static uint32_t after_slash(const struct automaton *automaton, uint32_t id)
 	return SPAN_STATE(*span);
 }
 
-/* A state that is its own fallback never borrows, so its move on "/" has a cell to lend. */
+/*
+ * Whether a state can use its fallback's move on "/". The fallback must be its own fallback, since
+ * such a state never borrows, and so has a real cell for that move.
+ */
 static bool can_borrow(const struct automaton *automaton, const uint32_t *fallbacks, uint32_t id)
 {
 	uint32_t lender = fallbacks[id], next = after_slash(automaton, id);
@@ -76,7 +81,7 @@ static void measure(const struct automaton *automaton, const struct layout *layo
 	}
 }
 
-/* Tries 64 heads at once. `taken` has a bit for each cell, and ends in free ones. */
+/* Finds a head at which `shape` fits, trying 64 at once. `taken` has a bit for each used cell. */
 static uint32_t find_room(const uint64_t *taken, uint32_t from, const struct shape *shape)
 {
 	for (uint32_t word = from / 64;; word++) {

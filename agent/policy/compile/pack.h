@@ -6,7 +6,7 @@
 struct layout {
 	uint32_t *heads;     /* each state's head cell; 0, which denies, for PLACE_NOWHERE */
 	uint32_t *fallbacks; /* the state that most of its bytes lead to */
-	bool *borrows;       /* whether it takes its move on "/" from that state */
+	bool *borrows;       /* whether it uses its fallback's move on "/" */
 	uint32_t end;        /* the first cell that no row can reach */
 };
 

@@ -1,7 +1,7 @@
 /*
- * Precedence as arithmetic. A rule has a score in each slot that it speaks to, and whatever
- * several rules cover gets the highest score in each slot. So order cannot change a verdict, and a
- * rule that beats none of the scores already earned can be forgotten.
+ * Precedence as arithmetic. There is a slot for each kind of access, and a rule has a score in each
+ * slot that it affects. Where rules overlap, the highest score in each slot wins. So the order of
+ * rules cannot change a verdict, and a rule that beats no score earned so far can be dropped.
  */
 #pragma once
 
@@ -29,13 +29,13 @@ enum rank {
 	RANK_OWN_STATE,
 };
 
-/* What rules with `unless: made` have to say of a path. */
+/* How the rules with `unless: made` apply to a path. */
 enum unless {
 	UNLESS_NOTHING,
-	UNLESS_DIRECTORY, /* it is a directory that holds a name under one of them */
+	UNLESS_DIRECTORY, /* it is the parent of a name that such a rule covers */
 	UNLESS_READ_ONLY,
 	UNLESS_DENY,
-	UNLESS_BEATEN, /* a deny with no such condition makes them idle */
+	UNLESS_BEATEN, /* an unconditional deny overrides them */
 };
 
 /* Among rules of one rank, the last wins. */

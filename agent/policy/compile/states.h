@@ -3,12 +3,12 @@
 
 #include "policy/compile/nfa.h"
 
-/* Building stops at whichever comes first. Steps are counted, not timed, so that hosts agree. */
+/* Building fails at any of these limits. Steps are counted, not timed, so that all hosts agree. */
 #define AUTOMATON_STATE_LIMIT 1400000
 #define AUTOMATON_WORD_LIMIT 20000000
 #define AUTOMATON_STEP_LIMIT 100000000
 
-/* What the input so far is. */
+/* The kind of input that has been read so far. */
 enum place {
 	PLACE_SOCKETS, /* nothing yet, and a socket key follows */
 	PLACE_KEY,
@@ -30,13 +30,13 @@ static inline bool place_is_path(enum place place)
 
 struct state {
 	uint32_t row;     /* the index of its first span */
-	uint32_t outcome; /* in `scores` */
+	uint32_t outcome; /* an id in the automaton's `scores` */
 	uint16_t length;
 	uint8_t place;
-	bool shared; /* lies past a handover, so its outcome is whole only with a base's */
+	bool shared; /* past a handover, so its outcome must be combined with its base's */
 };
 
-/* What a state stands for. */
+/* The identity of a state: the ids of its earned scores and of its set of NFA nodes. */
 struct state_key {
 	uint32_t earned : 31, shared : 1;
 	uint32_t set;

@@ -42,7 +42,7 @@ static void sort_items(struct subsets *subsets, uint32_t *items, size_t count)
 	}
 }
 
-/* Empties `reached` into `set`, following jumps. Returns whether a mark or an except is there. */
+/* Moves `reached` into `set`, following jumps. Returns whether it met a mark or an exception. */
 static bool follow_jumps(struct subsets *subsets)
 {
 	const struct edge *edges = subsets->nfa->edges.items;
@@ -112,7 +112,7 @@ static void add_marked(const struct subsets *subsets, const uint32_t *item,
 	}
 }
 
-/* Whether a node still matters in a group whose matches have these scores, unless excepted. */
+/* Whether a node can still change the result, given that its group has `matched` already. */
 static bool matters_beside(const struct node *node, const struct scores *matched, bool excepts)
 {
 	if (node->role == ROLE_EXCEPT || scores_beat(&node->scores, matched))
@@ -123,7 +123,7 @@ static bool matters_beside(const struct node *node, const struct scores *matched
 	return false;
 }
 
-/* Drops the rules whose fate is sealed. Returns whether any of them adds to `earned`. */
+/* Drops the rules that are certain to match or not to. Returns whether any added to `earned`. */
 static bool retire_rules(struct subsets *subsets, struct scores *earned)
 {
 	uint32_t *kept = subsets->set.items + 1;
@@ -184,7 +184,7 @@ static void drop_weaker_tails(struct subsets *subsets)
 	subsets->set.count -= kept - first;
 }
 
-/* Numbers the place and the items that are in `set`. */
+/* Interns the contents of `subsets->set`, and returns its id. */
 static uint32_t name_set(struct subsets *subsets)
 {
 	uint32_t id = intern(&subsets->automaton->sets, subsets->set.items, subsets->set.count);
@@ -195,7 +195,7 @@ static uint32_t name_set(struct subsets *subsets)
 	return id;
 }
 
-/* Where the items in `reached` arrive. It is emptied. */
+/* Turns the items in `reached` into an arrival, and empties `reached`. */
 static struct arrival settle(struct subsets *subsets, enum place place)
 {
 	struct words *set = &subsets->set;
@@ -227,7 +227,7 @@ static bool can_beat(const struct subsets *subsets, uint32_t item, const struct 
 {
 	const struct scores *scores = &node_of(subsets, item)->scores;
 
-	/* The first slot nearly always tells. */
+	/* A shortcut: the first slot nearly always decides. */
 	return scores->slots[0] > earned->slots[0] || scores_beat(scores, earned);
 }
 
@@ -250,8 +250,8 @@ uint32_t subsets_prune(struct subsets *subsets, uint32_t set, const struct score
 	enum unless unless = SCORE_RANK(scores->slots[SLOT_UNLESS]);
 
 	/*
-	 * Of the rules with `unless: made`, a read_only has a say only where writing is granted,
-	 * and none is followed just to be named in the place of another of its kind.
+	 * Prunes rules with `unless: made` harder: a read_only matters only where writing is
+	 * granted, and once one rule of a kind has matched, we do not care which other ones match.
 	 */
 	if (unless < UNLESS_READ_ONLY && !may_be_written(subsets, items, count, scores))
 		unless = UNLESS_READ_ONLY;
@@ -332,7 +332,7 @@ static bool reached_common(const struct subsets *subsets)
 	return true;
 }
 
-/* Where `byte` leads. Most bytes do what 0 does, whose hop is at `first`. */
+/* Finds where `byte` leads. Most bytes lead where 0 does, whose hop is at index `first`. */
 static struct arrival step(struct subsets *subsets, enum place from, uint8_t byte, size_t first)
 {
 	enum place place = place_after(from, byte);
@@ -377,7 +377,7 @@ int64_t subsets_hops(struct subsets *subsets, uint32_t set)
 	for (unsigned byte = 0, end; byte < 256; byte = end) {
 		struct arrival to = step(subsets, place, byte, first);
 
-		/* A single row can reach a limit. */
+		/* Check here too, since a single row can pass a limit. */
 		if (!subsets_within_limits(subsets))
 			return -1;
 		end = moves_next_cut(&subsets->moves, byte);

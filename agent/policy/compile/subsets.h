@@ -1,29 +1,29 @@
 /*
- * Sets of NFA nodes, and where each leads, whatever has been earned on the way to it. A rule for
- * any depth puts the same sets beneath every other rule, so each is worked out only once.
+ * Sets of NFA nodes and the moves between them, independent of the scores earned so far. A pattern
+ * for any depth produces the same sets beneath every other rule, so each set is computed only once.
  */
 #pragma once
 
 #include "policy/compile/moves.h"
 #include "policy/compile/states.h"
 
-/* A set, and the scores of the rules that came to cover everything on the way into it. */
+/* Where a move leads: a set, and the scores of the rules that the move completes. */
 struct arrival {
 	uint32_t set, gain;
 };
 
-/* The bytes after the last hop's, up to `last`. */
+/* A range of bytes with one arrival. It starts after the previous hop and ends at `last`. */
 struct hop {
 	struct arrival to;
 	uint8_t last;
 };
 
-/* What has been asked about a set before: its first hop, and its offers for two marks. */
+/* Cached results for a set: its first hop, and subsets_offer() for MARK_EXACT and MARK_FILE. */
 struct known_set {
 	uint32_t hops, exact, file;
 };
 
-/* Set `nfa` and `automaton`, whose `sets` and `scores` it adds to, and leave the rest zero. */
+/* To initialise, set `nfa` and `automaton` and zero the rest. It adds to the automaton's sets. */
 struct subsets {
 	const struct nfa *nfa;
 	struct automaton *automaton;
@@ -45,7 +45,7 @@ struct arrival subsets_start(struct subsets *subsets, uint32_t node, enum place 
 int64_t subsets_hops(struct subsets *subsets, uint32_t set);
 /* The set without the nodes that can no longer beat `earned`. */
 uint32_t subsets_prune(struct subsets *subsets, uint32_t set, const struct scores *earned);
-/* Whether the set is a path's, and every node in it floats. */
+/* Whether the set belongs to a path, and all its nodes lie past a "**". */
 bool subsets_floats(const struct subsets *subsets, uint32_t set);
 /* The scores that the set gives to input that ends in it, where MARK_COVER and `mark` count. */
 uint32_t subsets_offer(struct subsets *subsets, uint32_t set, enum mark mark);

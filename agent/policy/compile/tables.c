@@ -17,7 +17,7 @@ _Static_assert(RULE_FIRST + POLICY_RULE_LIMIT <= UINT16_MAX, "rulings hold 16-bi
 struct appendix {
 	VEC(union cell) cells;
 	uint32_t start;
-	uint32_t *digests; /* for each of the policy's rules, its pin's first cell or 0 */
+	uint32_t *digests; /* for each rule, the first cell of its digest, or 0 */
 };
 
 static const struct rule *rule_numbered(const struct policy *policy, unsigned number)
@@ -25,7 +25,7 @@ static const struct rule *rule_numbered(const struct policy *policy, unsigned nu
 	return &policy->rules.items[number - RULE_FIRST];
 }
 
-/* A shipped rule fits by itself, and its user could not mend it anyway. */
+/* Blames only the user's rules: shipped ones fit by themselves, and the user cannot change them. */
 static const struct rule *costliest_rule(const struct policy *policy,
 					 const struct automaton *automaton, const struct nfa *nfa)
 {
@@ -74,7 +74,7 @@ static int refuse_pins(const struct rule *earlier, const struct rule *later, str
 	return add_origin(err, later->origin);
 }
 
-/* Pins get an automaton of their own, as the policy's forgets rules once others beat them. */
+/* Refuses digest rules that conflict. This needs its own automaton, as the main one drops rules. */
 static int check_pins(const struct policy *policy, struct error *err)
 {
 	AUTO(nfa_clear) struct nfa nfa = { 0 };
@@ -122,7 +122,9 @@ static void append_digests(struct appendix *appendix, const struct policy *polic
 static struct ruling access_ruling(const struct appendix *appendix, const struct scores *scores,
 				   enum access access)
 {
-	/* A rank with no rule is the outline of a base's score, and only that base may allow. */
+	/*
+	 * A rank with no rule number is only an outline (automaton.c); the base gives that ruling.
+	 */
 	uint32_t score = SCORE_RULE(scores->slots[access]) ? scores->slots[access] : 0;
 	struct ruling ruling = { SCORE_RULE(score), SCORE_RANK(score) << RULING_RANK_SHIFT, 0 };
 

@@ -1,4 +1,4 @@
-/* Rules that can never match. Each test is sure of what it finds, and may miss some. */
+/* Finds rules that can never match. The checks may miss some, but never accuse a working rule. */
 #include <arpa/inet.h>
 #include <fnmatch.h>
 #include <glob.h>
@@ -69,7 +69,7 @@ static struct ruling judge_prefix(const struct tables *tables, const struct rule
 	return tables_judge_key(tables, key, strlen(key));
 }
 
-/* Each of the next two says why a target matches nothing, in a new string, or gives NULL. */
+/* This function and the next return a new string that says why a target is dead, or NULL. */
 
 static char *void_path(const struct policy *policy, const struct tables *tables,
 		       const struct rule *rule, const char *pattern)
@@ -101,7 +101,9 @@ static char *void_path(const struct policy *policy, const struct tables *tables,
 	deny = policy_rule(policy, ruling.rule);
 	if (!deny || !withholds(deny->kind) || deny->unless_made)
 		return NULL;
-	/* Beneath a directory, the deny may leave something out. */
+	/*
+	 * For a file, the deny settles it. For a directory, the deny may spare something beneath.
+	 */
 	if (!*rest && stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
 		return beaten_by(deny);
 	return deny->only_files || may_overlap(&deny->excepts, path) ? NULL : beaten_by(deny);
@@ -160,7 +162,9 @@ static void try_targets(struct policy *policy, const struct tables *tables, cons
 		warn_rule(policy, rule, "change or remove it", "can never match: %s", cause);
 }
 
-/* An exception for a private directory is a habit, and bailiff adds some to rules on them. */
+/*
+ * Warns of exceptions outside their rule, but not those in private directories, which bailiff adds.
+ */
 static void try_excepts(struct policy *policy, const struct rule *rule)
 {
 	if (!rule->excepts.count || rule->excepts.count > PAIR_LIMIT)
@@ -179,7 +183,7 @@ static void try_excepts(struct policy *policy, const struct rule *rule)
 		  "has an \"except\" that can never match, as it lies outside the rule");
 }
 
-/* Links in braces are not resolved, which leaves a deny void where it seems to hold. */
+/* Symlinks named inside braces are not resolved, so such a deny can silently miss its file. */
 static void try_links(struct policy *policy, const struct tables *tables, const struct rule *rule,
 		      const char *pattern)
 {
@@ -205,7 +209,7 @@ static void try_links(struct policy *policy, const struct tables *tables, const 
 	globfree(&found);
 }
 
-/* $HOME starts empty, so a rule on what lies in the invoker's home was meant for that one. */
+/* $HOME starts empty, so a rule on a file that exists in the invoker's home meant $USER_HOME. */
 static void try_home(struct policy *policy, const struct rule *rule, const char *pattern)
 {
 	const char *rest, *home = policy_var(policy, "USER_HOME");

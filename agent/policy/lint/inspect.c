@@ -29,7 +29,7 @@ struct inspection {
 	uint8_t *raised; /* for each rule, the topics that it has been warned about */
 };
 
-/* The rule behind an allow, the first time that it comes up under that topic. */
+/* Returns the rule that allowed something, or NULL if it already has a warning on this topic. */
 static const struct rule *blame(struct inspection *inspection, struct ruling ruling,
 				enum topic topic)
 {
@@ -148,7 +148,7 @@ static void find_sockets(struct inspection *inspection)
 			      TOPIC_SOCKET);
 		bool named = false;
 
-		/* policy_review() has seen to a rule that names the socket itself. */
+		/* policy_review() has already warned of a rule that names the socket itself. */
 		for (size_t i = 0; rule && i < rule->targets.count; i++)
 			named |= strcmp(rule->targets.items[i], *path) == 0;
 		if (rule && !named && !rule_follows_workdir(rule))
@@ -201,7 +201,9 @@ static void try_metadata(struct inspection *inspection, const char *target)
 	}
 }
 
-/* What one run writes there, a later one can run, and so can the host. */
+/*
+ * Warns of a path that is writable and executable: a later run, or the host, could run that code.
+ */
 static void try_written_code(struct inspection *inspection, const char *path)
 {
 	const char *workdir = policy_var(inspection->policy, "WORKDIR");
@@ -223,7 +225,7 @@ static void try_written_code(struct inspection *inspection, const char *path)
 		    writer->text, runner->text);
 }
 
-/* The name of a secret that the pattern keeps, or NULL. */
+/* Returns the name of a secret variable that an env.keep pattern passes on, or NULL. */
 static const char *secret_kept_by(const char *pattern)
 {
 	static const char *const known[] = {

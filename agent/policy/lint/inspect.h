@@ -1,9 +1,13 @@
-/* The warnings that depend on how a policy's rules add up, and so need its compiled tables. */
+/*
+ * This folder gives advice about a compiled policy. inspect.c warns of rules that together open
+ * more than they seem to, dead_rules.c finds rules that can never match, and suggest.h writes the
+ * rule that would allow a denied operation.
+ */
 #pragma once
 
 #include "policy/compile/tables.h"
 
 /* Adds to the policy's warnings and notes. */
 void policy_inspect(struct policy *policy, const struct tables *tables);
-/* The part of that which finds rules that can never match. */
+/* Warns of rules that can never match. policy_inspect() calls it. */
 void find_void_rules(struct policy *policy, const struct tables *tables);

@@ -7,10 +7,14 @@ struct endpoint;
 
 /* Results are printable UTF-8, and the caller's to free. */
 char *suggest_path(enum access access, const char *path);
-/* For a denial by a default that files.exempt lifts, as events name it; or else NULL. */
+/*
+ * Suggests a files.exempt if `rule`, as an event names it, is a default that it lifts; else NULL.
+ */
 char *suggest_exemption(const char *rule, const char *target, const char *destination);
 char *suggest_endpoint(const struct endpoint *to);
-/* NULL for a name that no rule can spell. A lookup shows no port, so HTTPS's is offered. */
+/*
+ * These return NULL for a name that no rule can express. A lookup has no port, so 443 is offered.
+ */
 char *suggest_name(const char *name, unsigned protocol, unsigned port);
 char *suggest_lookup(const char *name);
 /* `address` is a Unix socket's path, or "@name". */

@@ -62,7 +62,7 @@ static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
 	return json_object_get(object, key);
 }
 
-/* `name` is "section.key". With an origin, the entry becomes a pair of the two. */
+/* Appends to the list `name` ("section.key"). With an origin, it appends [entry, origin]. */
 static void add_entry(json_t *root, const char *name, json_t *entry, const struct origin *origin)
 {
 	const char *dot = strchr(name, '.');
@@ -88,7 +88,9 @@ static void add_settings(json_t *root, const struct policy *policy, bool origins
 	for (size_t i = 0; i < policy->deny_syscalls.count; i++)
 		add_entry(root, "process.deny_syscalls",
 			  json_string(policy->deny_syscalls.items[i]), NULL);
-	/* The digest is over the names alone, in order and once each. */
+	/*
+	 * The stored form has only the sorted, unique names, so that their order changes no digest.
+	 */
 	for (size_t i = 0; !origins && i < policy->env_keep.count; i++)
 		add_entry(root, "env.keep", json_string(policy->env_keep.items[i]), NULL);
 	for (size_t i = 0; origins && i < policy->env_grants.count; i++)
@@ -151,7 +153,7 @@ static char *as_pattern(const char *text)
 	return vars_quote(escaped, FORM_PATTERN);
 }
 
-/* Hosts stay as they are: a name is no secret, and an auditor must see what could be reached. */
+/* Masks secrets in paths only. Hosts stay, since an auditor must see what could be reached. */
 static void hide_in_paths(json_t *value, const struct strings *vars)
 {
 	const char *key, *text = json_string_value(value);

@@ -80,7 +80,7 @@ static bool has_bare_ipv6(const char *line)
 	return false;
 }
 
-/* libyaml speaks of tokens. These are the slips that people make in policies. */
+/* libyaml's errors are cryptic, so guess which common mistake caused one. NULL if none fits. */
 static const char *likely_cause(const struct parser *parser)
 {
 	const yaml_parser_t *yaml = &parser->yaml;
@@ -295,7 +295,7 @@ static int read_stream(struct parser *parser, struct error *err)
 	return 0;
 }
 
-/* libyaml reads UTF-16 itself, but our own look at the text needs one encoding. */
+/* Converts to UTF-8. libyaml can read UTF-16, but our own checks of the text cannot. */
 static int from_utf16(const char *bytes, size_t *size, char **out)
 {
 	iconv_t converter = iconv_open("UTF-8", "UTF-16");
@@ -312,7 +312,7 @@ static int from_utf16(const char *bytes, size_t *size, char **out)
 	return whole ? 0 : -1;
 }
 
-/* JSON spells a character past U+FFFF as two escapes, which YAML lacks. */
+/* Rewrites JSON's surrogate pairs (\ud83d\ude00) as \U escapes, since YAML has no such pairs. */
 static void join_surrogates(char *text, size_t *size)
 {
 	AUTO(json_decref_auto) json_t *json = NULL;
@@ -347,7 +347,7 @@ static int check_text(const struct parser *parser, struct error *err)
 	if (length < parser->size)
 		return fail_at(err, origin_of_offset(parser, length),
 			       "a NUL byte; save the file as UTF-8 text");
-	/* libyaml compares each directive with all those before it. */
+	/* libyaml takes quadratic time over %TAG directives, so limit them. */
 	for (const char *at = parser->text; *at; at++)
 		if (*at == '%' && strncmp(at, "%TAG", 4) == 0 && ++directives > DIRECTIVE_LIMIT)
 			return fail_at(err, origin_of_offset(parser, at - parser->text),

@@ -6,7 +6,7 @@
 /* How a message quotes a value, which may be megabytes long. */
 #define QUOTED "\"%.200s\""
 
-/* Twice what fits in a file, so that only aliases can pass it. */
+/* Twice the size limit of a file, so that only the expansion of aliases can pass it. */
 #define WEIGHT_LIMIT (2 * (size_t)POLICY_SIZE_LIMIT)
 #define WEIGHT_MESSAGE "aliases expand to far more than the limit of 4 MiB"
 
@@ -43,14 +43,14 @@ DEFINE_AUTO(struct document, document_free)
 /* The value of `key`, or NULL. */
 const struct node *node_get(const struct node *node, const char *key);
 /*
- * A node as a list: nothing is an empty one, and a lone value is a list of one. So is YAML's null
- * `~`, which its reader then refuses, since someone may have meant a home directory.
+ * These treat any node as a list: an absent or empty value has no items, and a lone value has one.
+ * YAML's null `~` counts as an item, to be refused later, since it may have meant a home directory.
  */
 size_t node_count(const struct node *node);
 const struct node *node_item(const struct node *node, size_t index);
 
 int node_expect_scalar(const struct node *node, const char *where, struct error *err);
-/* A map or nothing. Unless `keys` is NULL, it has no keys but those, which end with NULL. */
+/* Requires a map or nothing. If `keys` (ended by NULL) is given, other keys are refused. */
 int node_expect_map(const struct node *node, const char *where, const char *const *keys,
 		    struct error *err);
 /* The index of a scalar among `choices`, which end with NULL, in any case. */

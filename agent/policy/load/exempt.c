@@ -9,7 +9,7 @@ static bool *find_ancestors(const struct layers *layers, const char *file)
 {
 	bool *ancestors = xcalloc(layers->count, sizeof(*ancestors));
 
-	/* Parents come first. */
+	/* Parents come before their children, so one backward pass finds them all. */
 	for (size_t i = layers->count; i-- > 0;)
 		if (ancestors[i] || layers->items[i].file == file)
 			VEC_EACH (parent, &layers->items[i].parents)
@@ -27,7 +27,7 @@ static bool is_liftable(const struct rule *rule, const struct layers *layers, co
 	return false;
 }
 
-/* Returns whether any rule gained an exception. */
+/* Adds the exempt paths as exceptions of inherited rules. Returns whether any rule gained one. */
 static bool lift(struct policy *policy, const struct layers *layers, const struct rule *exempt,
 		 size_t *total)
 {

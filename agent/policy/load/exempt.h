@@ -3,8 +3,8 @@
 
 #include "policy/load/layers.h"
 
-/* Every exempt path is compared with every protected one. */
+/* A low limit, because every exempt path is compared with every protected one. */
 #define EXEMPT_LIMIT 1024
 
-/* Symlinks must have been resolved. */
+/* Call this after symlinks have been resolved. */
 int exempt_apply(struct policy *policy, const struct layers *layers, struct error *err);

@@ -59,7 +59,7 @@ void layers_clear(struct layers *layers)
 	free(layers->items);
 }
 
-/* Reads to the end or until `room` is full. A pipe is welcome, but not for ever. */
+/* Reads to the end or until `room` is full. Gives up on a pipe after PATIENCE_SECONDS. */
 static ssize_t read_patiently(const struct source *source, char *bytes, size_t room,
 			      struct error *err)
 {
@@ -136,7 +136,9 @@ static bool is_installed(struct reader *reader, const char *path, const struct s
 	return false;
 }
 
-/* Names come before files, because a workload may have left a file called "eval" or "base". */
+/*
+ * Tries installed and shipped names before files, as a workload may have left a file called "eval".
+ */
 static int find(struct reader *reader, const char *name, const struct source *child,
 		struct source *source, struct error *err)
 {
@@ -177,7 +179,7 @@ static int check_top(const struct node *root, struct error *err)
 		return fail_at(
 			err, root->origin,
 			"a policy is made of keys with values, starting with \"version: 1\"");
-	/* Before the keys, since a later version may have others. */
+	/* Check the version before the keys, since a later version may have other keys. */
 	if (version && strcmp(version->text, "1") != 0 && strcmp(version->text, "1.0") != 0)
 		return fail_at(err, version->origin,
 			       "unknown version " QUOTED "; this bailiff reads \"version: 1\"",

@@ -10,7 +10,7 @@
 struct layer {
 	const char *file;
 	struct document *document; /* a map of known keys, with a version that we read */
-	VEC(size_t) parents;       /* the positions of the layers that it names */
+	VEC(size_t) parents;       /* the indexes of the layers that it extends */
 };
 
 /* In the order in which they apply: parents first, and the named policy last. */
@@ -20,8 +20,8 @@ struct layers {
 };
 
 /*
- * Reads the request's policies. `text`, unless NULL, stands for the first. Adds to the `files`,
- * `named` and `notes` of `policy`. Clear `out` after a failure too.
+ * Reads the request's policies and their parents. `text`, unless NULL, is the content of the first.
+ * Adds to the `files`, `named` and `notes` of `policy`. Clear `out` even after a failure.
  */
 int layers_read(const struct policy_request *request, const void *text, size_t size,
 		struct policy *policy, struct layers *out, struct error *err);

@@ -12,7 +12,7 @@
 /* Each round compiles a table. After this many, write rules follow no links at all. */
 #define ROUND_LIMIT 4
 
-/* One target or exception of a rule. */
+/* One path of a rule, a target or an exception, while its symlinks are resolved. */
 struct subject {
 	struct rule *rule;
 	bool exception;
@@ -87,7 +87,7 @@ static int add_subject(struct subjects *subjects, int root, struct rule *rule, b
 	return 0;
 }
 
-/* Moves the paths out of the rule's list. Addresses stay. */
+/* Moves the rule's paths into `subjects`. Its addresses stay in the rule. */
 static int take_paths(struct subjects *subjects, int root, struct rule *rule, bool exceptions,
 		      struct error *err)
 {
@@ -115,7 +115,7 @@ static bool grants_write(const struct subject *subject)
 	return subject->rule->kind == FILES_WRITE && !subject->exception;
 }
 
-/* `writes` has a rule for each of the policy's, and only ever gains targets. */
+/* Adds a target to `writes`, a scratch policy with one write rule for each rule of `policy`. */
 static void add_write(struct policy *writes, const struct policy *policy,
 		      const struct subject *subject)
 {

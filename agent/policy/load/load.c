@@ -38,7 +38,7 @@ static char *file_stem(const char *path)
 	return text_inert(stem);
 }
 
-/* Each layer sets both afresh, so neither is inherited. */
+/* Every layer overwrites the name and the mode, so neither is inherited from a parent. */
 static int read_name_and_mode(struct policy *policy, const struct layer *layer, struct error *err)
 {
 	static const char *const modes[] = { "enforce", "audit", NULL };
@@ -58,7 +58,7 @@ static int read_name_and_mode(struct policy *policy, const struct layer *layer, 
 	return 0;
 }
 
-/* Several policies are the parents of an empty one, which inherits no name and no mode. */
+/* Names a combination of several -p policies "a+b". Like any child, it inherits no mode. */
 static void name_combination(struct policy *policy)
 {
 	policy->audit = false;
@@ -127,7 +127,7 @@ int policy_load_text(const struct policy_request *request, const void *text, siz
 	if (!request->root)
 		policy_keep_paths(loader.policy);
 	recall_apply(loader.policy, request->past);
-	/* A policy in memory is a recorded one, which has these already, or a draft for one. */
+	/* A policy in memory gets no defaults: it is a recorded one, which has them, or a draft. */
 	if ((!text && !request->past && defaults_add(loader.policy, request, err) < 0) ||
 	    exempt_apply(loader.policy, &layers, err) < 0)
 		return -1;

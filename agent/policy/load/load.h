@@ -1,4 +1,11 @@
-/* Finds a policy and its parents, and makes one effective policy of them. */
+/*
+ * This folder turns policy files into one effective policy. This header is its interface, and
+ * load.c runs the steps in order.
+ *
+ * layers.h finds the files and their parents, and document.h parses their YAML. sections.h reads
+ * the rules and settings, with vars.h filling in variables. links.h resolves symlinks, review.h
+ * warns of wide rules, and exempt.h applies files.exempt. describe.h writes a policy out again.
+ */
 #pragma once
 
 #include "policy/request.h"
@@ -8,6 +15,6 @@
  * is malformed. The policy's `vars` always hold WORKDIR, HOME and TMPDIR; see policy_var().
  */
 int policy_load(const struct policy_request *request, struct policy **out, struct error *err);
-/* The same for a policy that is in memory. `request->name` is what messages call it. */
+/* As policy_load(), for a policy in memory. Messages call it `request->name`. */
 int policy_load_text(const struct policy_request *request, const void *text, size_t size,
 		     struct policy **out, struct error *err);

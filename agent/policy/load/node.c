@@ -27,7 +27,7 @@ const struct node *node_item(const struct node *node, size_t index)
 	return node->type == NODE_LIST ? node->children.items[index] : node;
 }
 
-/* Edits from one word to the other, where a swap of neighbours is one and case is free. */
+/* The edit distance between two words. Swapping neighbours costs one, and case is ignored. */
 static size_t distance(const char *a, const char *b)
 {
 	size_t cost[WORD_LIMIT + 1][WORD_LIMIT + 1], rows = strlen(a), columns = strlen(b);

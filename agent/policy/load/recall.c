@@ -18,7 +18,7 @@ bool recall_was_added(const json_t *entry)
 	return strncmp(text_at(entry, "because"), ADDED_BECAUSE, strlen(ADDED_BECAUSE)) == 0;
 }
 
-/* Adds the absolute ones of `patterns`, which is one or a list. */
+/* Adds the absolute patterns in `patterns`, which is a string or a list of them. */
 static void add_absolute(struct strings *out, const json_t *patterns)
 {
 	const char *text = json_string_value(patterns);
@@ -29,7 +29,7 @@ static void add_absolute(struct strings *out, const json_t *patterns)
 		add_absolute(out, json_array_get(patterns, i));
 }
 
-/* A credential's rule has gained the places that links of its name led to. */
+/* Whether this is a credential rule, to which the loader may have added the targets of symlinks. */
 static bool has_link_targets(const json_t *entry)
 {
 	return json_object_get(entry, "unless") && json_is_array(json_object_get(entry, "path"));
@@ -86,7 +86,7 @@ static void add_link_targets(struct policy *policy, const char *text, const json
 	}
 }
 
-/* Its exceptions are left behind, since they came from the recorded policy's files.exempt. */
+/* Omits the rule's exceptions, since they came from the recorded policy's files.exempt. */
 static void add_rule(struct policy *policy, const char *text, const json_t *entry)
 {
 	struct rule rule = {

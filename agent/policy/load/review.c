@@ -8,12 +8,12 @@
 #include "policy/hazards.h"
 #include "policy/pattern.h"
 
-/* A shorter prefix is more than one service's or one site's. */
+/* A shorter prefix than these covers more than one service or site, and draws a warning. */
 #define NARROW_IPV4_BITS 16
 #define NARROW_IPV6_BITS 32
 
 #define BIT(capability) (1ull << (capability))
-/* Those that act on the host as a whole, or on files by a way other than their paths. */
+/* The capabilities that act on the whole host, or that reach files other than by path. */
 #define WIDE_CAPABILITIES                                                                          \
 	(BIT(CAP_SYS_ADMIN) | BIT(CAP_SYS_MODULE) | BIT(CAP_SYS_RAWIO) | BIT(CAP_SYS_BOOT) |       \
 	 BIT(CAP_SYS_TIME) | BIT(CAP_NET_ADMIN) | BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_MAC_ADMIN) |  \
@@ -75,7 +75,7 @@ bool rule_follows_workdir(const struct rule *rule)
 	       (strstr(rule->text, "$WORKDIR") || strstr(rule->text, "${WORKDIR}"));
 }
 
-/* macOS writes an accent, a voicing mark or the parts of a Hangul syllable as characters apart. */
+/* Whether the text is in decomposed Unicode (NFD), as macOS writes accents, kana and Hangul. */
 static bool is_decomposed(const char *text)
 {
 	const char *end = text + strlen(text);

@@ -1,4 +1,4 @@
-/* Finds the grants that are wider than they look, as far as each rule shows that by itself. */
+/* Warns of rules that are wider than they look, judging each alone. lint/ judges them together. */
 #pragma once
 
 #include "policy/policy.h"
@@ -6,14 +6,14 @@
 /* Adds to the policy's warnings. Its links must have been resolved. */
 void policy_review(struct policy *policy);
 
-/* Adds a warning that ends in a remedy or, where `because` acknowledges it, a note. */
+/* Adds a warning that ends in `remedy`. If the policy gives a `because`, it adds a note instead. */
 void review_warn(struct policy *policy, struct origin origin, const char *because,
 		 const char *remedy, const char *format, ...) PRINTF(5);
-/* The same about a rule, whose text starts the message. */
+/* As review_warn(), about a rule, whose text starts the message. */
 #define warn_rule(policy, rule, remedy, format, ...)                                               \
 	review_warn(policy, (rule)->origin, (rule)->because, remedy, "\"%.200s\" " format,         \
 		    (rule)->text, ##__VA_ARGS__)
-/* Whether the rule's place depends on where the policy runs, of which a check knows nothing. */
+/* Whether the rule uses $WORKDIR, so that `check` cannot know which path it will cover. */
 bool rule_follows_workdir(const struct rule *rule);
 /* What makes a weakening or a capability dangerous, or NULL for a narrow capability. */
 const char *grant_consequence(const struct grant *grant);

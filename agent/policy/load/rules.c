@@ -44,7 +44,9 @@ int read_because(const struct node *entry, char **out, struct error *err)
 	return 0;
 }
 
-/* Slips that would otherwise make a valid rule which matches nothing, and so void a deny. */
+/*
+ * Refuses typing mistakes that would make a valid rule that matches nothing, and so defeat a deny.
+ */
 static int check_written(const struct node *node, struct error *err)
 {
 	const char *text = node->text, *end = text + strlen(text);
@@ -69,7 +71,7 @@ static int check_written(const struct node *node, struct error *err)
 	return 0;
 }
 
-/* What is wrong with a path that ends as only a line of YAML or of a shell would, or NULL. */
+/* Describes stray YAML or shell punctuation at the end of a path, or returns NULL. */
 static const char *likely_typo(const char *text)
 {
 	const char *name = basename(text), *hash = *name ? strchr(name + 1, '#') : NULL;
@@ -88,7 +90,7 @@ static const char *likely_typo(const char *text)
 	return NULL;
 }
 
-/* Such a slip voids a deny, which must stop the run. In a grant it only leaves something denied. */
+/* A typo in a deny is an error, since it opens a hole. In a grant it only draws a warning. */
 static int check_typos(struct policy *policy, const struct node *node, bool restricts,
 		       struct error *err)
 {
@@ -146,7 +148,7 @@ static int read_targets(struct loader *loader, struct rule *rule, const struct n
 	return 0;
 }
 
-/* Every event carries this, so a very long one is cut, between characters. */
+/* Builds the rule's name for events. Every event carries it, so a very long one is cut. */
 static char *rule_text(enum rule_kind kind, const struct node *targets)
 {
 	char text[TEXT_LIMIT + 8];
@@ -229,7 +231,7 @@ static unsigned host_kinds(enum rule_kind kind, const struct strings *list)
 	return kinds;
 }
 
-/* Names and addresses are matched apart, so such an exception would except nothing. */
+/* Refuses a name as an exception to addresses, or the reverse: it could never match. */
 static int check_excepts(const struct rule *rule, struct error *err)
 {
 	unsigned excepts = host_kinds(rule->kind, &rule->excepts);
@@ -243,7 +245,7 @@ static int check_excepts(const struct rule *rule, struct error *err)
 		"an address from a name, or a name from an address, use network.deny");
 }
 
-/* Where either key would do, both together are refused. */
+/* Finds the targets of a rule that is a map. Some kinds take "path" or "address", but not both. */
 static int find_targets(enum rule_kind kind, const struct node *entry, const struct node **out,
 			struct error *err)
 {

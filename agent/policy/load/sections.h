@@ -12,9 +12,9 @@ struct loader {
 	size_t targets; /* so far */
 };
 
-/* files, exec, network and audit.quiet */
+/* Reads files, exec, network and audit.quiet. */
 int read_rules(struct loader *loader, const struct node *root, struct error *err);
-/* process, env, limits and the rest of audit */
+/* Reads process, env, limits and the rest of audit. */
 int read_settings(struct loader *loader, const struct node *root, struct error *err);
 /* UTF-8 text as one printable line. The caller frees it. */
 char *prose_line(const char *text);

@@ -10,7 +10,7 @@
 
 #define ENV_NAME_LIMIT 255
 
-/* The bounds are the kernel's where it has one; a smaller size is a unit that was left out. */
+/* The bounds are the kernel's where it has any. The least sizes catch a forgotten unit. */
 const struct limit_key limit_keys[LIMIT_KEY_COUNT] = {
 	{ "memory", QUANTITY_BYTES, offsetof(struct limits, memory_bytes), 1 << 20, 1ull << 50 },
 	{ "pids", QUANTITY_COUNT, offsetof(struct limits, pids), 1, 4 << 20 },
@@ -204,7 +204,7 @@ int limit_set(struct limits *limits, const char *name, const char *text, struct 
 		return fail(err, "limits.%s is " QUOTED "; it must be from %s to %s", name, text,
 			    least, most);
 	}
-	/* `run` has defaults for bytes and processes, so there "none" differs from silence. */
+	/* `run` has defaults for sizes and pids, so for those "none" must differ from unset. */
 	if (!value && (key->kind == QUANTITY_BYTES || key->kind == QUANTITY_COUNT))
 		value = QUANTITY_NONE;
 	memcpy((char *)limits + key->offset, &value, sizeof(value));

@@ -19,21 +19,21 @@ struct var {
 	char *name;
 	char *value;                 /* NULL until the default has been expanded */
 	const struct node *fallback; /* the default */
-	const char *recorded;        /* what it was in the run that is replayed or reloaded */
+	const char *recorded;        /* its value in the run that is replayed or reloaded */
 	bool built_in, given, given_before, known, expanding;
-	bool stored;   /* it feeds more than env.set */
+	bool stored;   /* used outside env.set, so its value reaches the log */
 	char *refusal; /* why it must not be used, or NULL */
 };
 
-/* The default of `whole` names `part`. */
+/* Records that the default of the variable `whole` refers to the variable `part`. */
 struct use {
 	struct var *whole, *part;
 };
 
 struct vars {
 	const struct policy_request *request;
-	VEC(struct use) uses; /* a part's own come before any of it */
-	struct var *whole;    /* whose default is being expanded, or NULL */
+	VEC(struct use) uses; /* the uses within a variable come before the uses of it */
+	struct var *whole;    /* the variable whose default is being expanded, or NULL */
 	VEC(struct var *) all;
 	struct map by_name; /* which owns what `all` points to */
 	size_t expanded;
@@ -193,7 +193,7 @@ int vars_declare(struct vars *vars, const struct node *defaults, struct error *e
 			return fail_at(err, key->origin,
 				       "bailiff defines $%s itself; choose another name",
 				       var->name);
-		/* A name alone asks for --var. */
+		/* A name with no default must be given with --var. */
 		if (value->type != NODE_NULL && node_expect_scalar(value, "vars", err) < 0)
 			return -1;
 		var->fallback = value->type == NODE_NULL ? NULL : value;
@@ -213,10 +213,12 @@ static bool keeps_value(const struct vars *vars, const struct var *var)
 		return false;
 	if (var->given_before)
 		return true;
-	/* What is made of other variables must follow them. */
+	/* If any --var is new, a default that is built from other variables is expanded again. */
 	if (request->reloading)
 		return !request->vars.count || !strchr(var->fallback->text, '$');
-	/* A path says where that run's files were. Any other default is this policy's to choose. */
+	/*
+	 * In a replay, keep recorded paths, since that run's files were there. Other defaults win.
+	 */
 	return var->recorded[0] == '/';
 }
 
@@ -327,12 +329,15 @@ int vars_finish(struct vars *vars, struct strings *out, struct error *err)
 	VEC_EACH (item, &vars->all) {
 		struct var *var = *item;
 
-		/* As a unit's drop-in has it, if the policy used it in no rule then. */
+		/*
+		 * A unit's drop-in stores a masked value for a variable that no rule used at the
+		 * time.
+		 */
 		if (var->given && var->stored && strcmp(var->value, REDACTED) == 0)
 			return fail(err,
 				    "--var %.200s is masked, and a rule needs it; give its value",
 				    var->name);
-		/* A later reload may bring back a policy that uses it. */
+		/* Keep a value that is unused now, since a later reload may need it again. */
 		if (!var->value && var->recorded && vars->request->reloading)
 			var->value = xstrdup(var->recorded);
 		if (!var->known && var->given)

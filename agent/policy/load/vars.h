@@ -12,7 +12,7 @@ enum text_form {
 	FORM_PATTERN, /* backslashes stay, and the values of variables are escaped */
 };
 
-/* The built-in variables, and those of --var. `request` must outlive them. */
+/* Defines the built-in variables and those of --var. `request` must outlive the result. */
 int vars_new(const struct policy_request *request, struct vars **out, struct error *err);
 void vars_free(struct vars *vars);
 DEFINE_AUTO(struct vars, vars_free)
@@ -24,7 +24,9 @@ int vars_expand(struct vars *vars, const struct node *node, enum text_form form,
 		struct error *err);
 /* Refuses a --var that the policy knows nothing of, and lists the values in `out`. */
 int vars_finish(struct vars *vars, struct strings *out, struct error *err);
-/* After that: fills in `given_vars` and `unstored_vars`, and warns of defaults that go unused. */
+/*
+ * Call after vars_finish(). Fills `given_vars` and `unstored_vars`, and warns of unused defaults.
+ */
 void vars_report(struct vars *vars, struct policy *policy);
 
 /* The reverse of vars_expand(): printable UTF-8 that expands to `text`. The caller frees it. */

@@ -1,6 +1,6 @@
 /*
- * A server or an overlay's layer can ignore case with no sign that the kernel's programs could see.
- * So each such mount that the policy opens is tried: does a name there answer to another spelling?
+ * A file server or an overlay's layer can ignore case with no sign that the BPF programs could see.
+ * So we test each such mount that the policy opens, by looking up a name there in the other case.
  */
 #include <ctype.h>
 #include <errno.h>
@@ -15,12 +15,12 @@
 
 /* An overlay's names come from several layers, so more of them are tried. */
 #define OVERLAY_TRIES 64
-/* Of the directories that are opened in search of a name with a letter. */
+/* The most directories to open in search of a name that has a letter. */
 #define DIRECTORY_LIMIT 16
 
 DEFINE_AUTO(FILE, endmntent)
 
-/* Of two findings, the later in this list stands. */
+/* When two findings differ, the later one in this list wins. */
 enum finding {
 	CANNOT_TELL,
 	KEEPS_CASE,
@@ -28,10 +28,10 @@ enum finding {
 };
 
 struct trial {
-	unsigned names, directories; /* that may still be tried */
+	unsigned names, directories; /* how many more of each may be tried */
 };
 
-/* Those that keep case, or show the kernel's programs that they do not. */
+/* Whether a filesystem type keeps case, or lets the BPF programs see when it does not. */
 static bool needs_no_trial(const char *type)
 {
 	static const char *const types[] = {
@@ -80,7 +80,7 @@ static enum finding try_directory(const char *path, struct trial *trial)
 	enum finding finding = CANNOT_TELL;
 	struct dirent *entry;
 
-	/* A file that is mounted by itself has only the one name. */
+	/* A bind-mounted file has no names beneath it, so case cannot matter. */
 	if (!dir)
 		return errno == ENOTDIR ? KEEPS_CASE : CANNOT_TELL;
 	while (trial->names && finding != IGNORES_CASE && (entry = readdir(dir))) {
@@ -99,7 +99,10 @@ static enum finding try_directory(const char *path, struct trial *trial)
 	return finding;
 }
 
-/* To list / opens nothing on the mounts beneath it, which may be slow, dead or another user's. */
+/*
+ * Whether a rule opens anything on the mount at `place`. Listing a parent such as / does not count,
+ * so that we do not touch mounts that may be slow, dead or another user's.
+ */
 static bool opens_place(const struct rule *rule, const char *place)
 {
 	if (rule->kind != FILES_LIST)
@@ -142,7 +145,7 @@ static enum finding try_mount(const struct survey *survey, const char *type, con
 	const char *rest = workdir && place[1] ? path_beneath(workdir, place) : NULL;
 	enum finding finding = try_directory(dir, (struct trial[]){ each });
 
-	/* Windows lets each directory choose. */
+	/* Windows sets case sensitivity for each directory, so test the working directory too. */
 	if (rest && *rest && finding != IGNORES_CASE) {
 		AUTO_FREE char *inner = xasprintf("%s%s", dir, rest);
 		enum finding found = try_directory(inner, (struct trial[]){ each });
@@ -160,7 +163,10 @@ int find_caseless_mounts(struct survey *survey, pid_t pid, struct error *err)
 		       *root = xasprintf("%s/root", process);
 	AUTO(strings_clear) struct strings patterns = { 0 };
 	AUTO(endmntent_auto) FILE *mounts = NULL;
-	/* A container that is being made has yet to enter its root. */
+	/*
+	 * A container that is being created has not entered its root, so its mounts lie beneath
+	 * `top`.
+	 */
 	AUTO_FREE char *top = same_file(root, policy->root) ? NULL : realpath(policy->root, NULL);
 	char line[4 * PATH_LIMIT + 1024];
 	struct mntent mount;
@@ -190,7 +196,7 @@ int find_caseless_mounts(struct survey *survey, pid_t pid, struct error *err)
 	added = survey_add_rule(survey, FILES_DENY, ADDED_FIRM, "",
 				"this mount ignores case, so another spelling would pass a deny",
 				&patterns);
-	/* The kernel's name for the same thing, with the same remedy. */
+	/* Name the rule as the kernel names the same denial, since the remedy is the same. */
 	if (added)
 		free(TAKE_AS(added->text, xstrdup(reason_name(RULE_CASE_INSENSITIVE))));
 	return 0;

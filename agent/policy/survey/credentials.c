@@ -1,4 +1,4 @@
-/* A credential's name at the top of the working directory or of a home covers what it leads to. */
+/* If a credential in the working directory or a home is a symlink, denies its target too. */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -7,7 +7,7 @@
 #include "policy/request.h"
 #include "policy/survey/survey.h"
 
-/* What the patterns for any depth match right in `top`. */
+/* Adds the files directly in `top` that the patterns for any depth match. */
 static void find_at_top(const struct survey *survey, const struct strings *patterns,
 			const char *top, struct strings *out)
 {
@@ -28,7 +28,10 @@ static bool is_excepted(const struct survey *survey, const struct rule *rule, co
 	return false;
 }
 
-/* An earlier run may have left the link, and must not keep the next from working by it. */
+/*
+ * Whether to deny a link's target. An earlier run could plant a link to block the next run, so
+ * system files and the directories above the work are never denied.
+ */
 static bool may_be_credential(const struct survey *survey, const struct strings *tops,
 			      const char *path)
 {
@@ -38,7 +41,7 @@ static bool may_be_credential(const struct survey *survey, const struct strings 
 	VEC_EACH (top, tops) {
 		if (path_is_within(*top, path))
 			return false;
-		/* Work is often done in such a place as /usr/src/app. */
+		/* A working directory such as /usr/src/app is not a system directory. */
 		if (path_is_within(*top, "/usr") && path_is_within(path, *top))
 			is_systems = false;
 	}
@@ -62,7 +65,10 @@ static void cover_top(const struct survey *survey, const struct rule *rule,
 		if (strcmp(real, found.items[i]) != 0 &&
 		    !is_excepted(survey, rule, top, found.items[i]))
 			VEC_PUSH(patterns, pattern_escape(real));
-		/* Managers of dotfiles link each file, as ~/.aws/credentials. */
+		/*
+		 * Dotfile managers link single files, such as ~/.aws/credentials, so look inside
+		 * too.
+		 */
 		if (i < at_top && !rule->only_files)
 			survey_glob(survey, real, "/*", &found);
 	}

@@ -6,7 +6,7 @@
 #include "policy/pattern.h"
 #include "policy/survey/survey.h"
 
-/* A container's file at the same path is another. */
+/* Whether the workload has this same file at `path`. In a container it may have another. */
 static bool workload_sees(const struct survey *survey, const char *path)
 {
 	AUTO_FREE char *inside = xasprintf("%s%s", survey->policy->root, path);
@@ -26,7 +26,9 @@ static void protect_policy_files(struct survey *survey, const struct strings *ea
 		if (path_is_within(*file, SHIPPED_DIR) || !(real = realpath(path, NULL)) ||
 		    !workload_sees(survey, real))
 			continue;
-		/* One that came as /dev/stdin or /dev/fd/N has only its real name. */
+		/*
+		 * A policy that came as /dev/stdin or /dev/fd/N is protected only by its real path.
+		 */
 		if (!path_is_within(path, "/dev/fd") && !path_is_within(path, "/proc") &&
 		    strcmp(path, "/dev/stdin") != 0)
 			survey_protect(survey, path, &patterns);
@@ -36,7 +38,7 @@ static void protect_policy_files(struct survey *survey, const struct strings *ea
 			"the next run would obey what this one wrote there", &patterns);
 }
 
-/* What a login, a session or the user's next command runs or obeys without being asked. */
+/* Makes read-only the files that a login or the user's next command runs automatically. */
 static void protect_start_up_files(struct survey *survey)
 {
 	/* clang-format off */

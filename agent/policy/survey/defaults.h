@@ -1,10 +1,16 @@
 /*
- * What no shipped policy can say, since it depends on what lies on the host: the rules that keep
- * one run from harming the next, or from reaching a protected file by another name.
+ * This folder adds the rules that no shipped policy can state, because they depend on the host's
+ * files. They keep one run from harming the next, and from reaching a protected file by another
+ * name.
+ *
+ * defaults.c runs the checks, with the helpers in survey.h: credentials.c follows links to
+ * credentials, repositories.c protects git's hooks, and caseless.c finds mounts that ignore case.
+ * walk.h resolves paths, and visible_paths.h finds the host paths that show through private
+ * directories.
  */
 #pragma once
 
 #include "policy/request.h"
 
-/* Symlinks must have been resolved, and the kept paths found. */
+/* Call this after symlinks have been resolved and the visible paths found. */
 int defaults_add(struct policy *policy, const struct policy_request *request, struct error *err);

@@ -10,16 +10,16 @@
 #include "policy/survey/git_config.h"
 #include "policy/survey/survey.h"
 
-/* Of the directories and configuration files that are looked at. */
+/* The most directories and configuration files that are examined. */
 #define VISIT_LIMIT 4096
-/* Of pointers followed in a row, and of the directories in a submodule's name. */
+/* The most pointers followed in a row, and the most directories in a submodule's name. */
 #define DEPTH_LIMIT 32
 #define FILE_LIMIT (4u << 20)
 
 struct search {
 	struct survey *survey;
 	struct strings visited, patterns;
-	struct git_paths shared; /* what holds in every repository */
+	struct git_paths shared; /* settings that apply to every repository */
 	unsigned depth;
 	bool too_many;
 };
@@ -31,7 +31,7 @@ static void search_clear(struct search *search)
 	git_paths_clear(&search->shared);
 }
 
-/* `name` as git takes it when it stands in `dir`. */
+/* Resolves `name` as git does, relative to `dir` or to the home. The caller frees the result. */
 static char *path_from(const struct search *search, const char *dir, const char *name)
 {
 	const char *home = policy_var(search->survey->policy, "USER_HOME");
@@ -46,7 +46,10 @@ static void protect(struct search *search, const char *path)
 	survey_protect(search->survey, path, &search->patterns);
 }
 
-/* The resolved path, unless it is not of that type or is among the visits from `since` on. */
+/*
+ * Records a visit and returns the resolved path. NULL for another type, or if visited from `since`
+ * on.
+ */
 static char *visit(struct search *search, const char *path, unsigned type, size_t since)
 {
 	AUTO_FREE char *real = survey_resolve(search->survey, path);
@@ -63,7 +66,7 @@ static char *visit(struct search *search, const char *path, unsigned type, size_
 	return TAKE(real);
 }
 
-/* A file's text, unless it is among the visits from `since` on. */
+/* Returns a file's text, or NULL if it has been visited from index `since` on. */
 static char *read_once(struct search *search, const char *path, size_t since)
 {
 	AUTO_FREE char *real = visit(search, path, S_IFREG, since);
@@ -90,8 +93,8 @@ static void protect_hooks(struct search *search, const char *path)
 }
 
 /*
- * Adds what a configuration file says, and the files that it includes, to `found`. One that two
- * repositories include counts for both, so only the visits from `since` on are not repeated.
+ * Adds the settings of a configuration file and its includes to `found`. A file that two
+ * repositories include counts for both, so only the visits from `since` on count as repeats.
  */
 static void read_config(struct search *search, const char *path, size_t since,
 			struct git_paths *found)
@@ -125,7 +128,9 @@ static void read_shared_configs(struct search *search)
 	}
 }
 
-/* Protects a file that holds `lead` and a path. Returns that path, the first time. */
+/*
+ * Protects a file that holds `lead` and then a path. Returns that path, or NULL on a repeat visit.
+ */
 static char *follow_pointer(struct search *search, const char *dir, const char *name,
 			    const char *lead)
 {
@@ -169,7 +174,7 @@ static void protect_tree(struct search *search, const char *top, const struct st
 static void protect_git_dir(struct search *search, const char *path, const char *top,
 			    struct strings *hooks);
 
-/* For a git directory to which `hooks`, the values of core.hooksPath so far, apply. */
+/* Protects a git directory with its own copy of `hooks`, the inherited values of core.hooksPath. */
 static void protect_heir(struct search *search, const char *path, const char *top,
 			 const struct strings *hooks)
 {
@@ -181,8 +186,8 @@ static void protect_heir(struct search *search, const char *path, const char *to
 }
 
 /*
- * Tells a git directory from one on the way to it. The workload must not change the answer for the
- * next run: the first kind keeps one of these files, and the second can gain none.
+ * Returns whether `dir` is a git directory, rather than a parent of one. Missing marker files are
+ * made read-only, so that the workload cannot create one and change the answer for the next run.
  */
 static bool settle_as_git_dir(struct search *search, const char *dir)
 {
@@ -201,7 +206,7 @@ static bool settle_as_git_dir(struct search *search, const char *dir)
 	return false;
 }
 
-/* The git directories of submodules or of linked working trees. A name may hold slashes. */
+/* Protects the git directories of submodules or linked working trees, whose names may be nested. */
 static void protect_those_in(struct search *search, const char *path, const struct strings *hooks)
 {
 	AUTO_FREE char *real = visit(search, path, S_IFDIR, 0);
@@ -286,7 +291,7 @@ static void protect_repository_at(struct search *search, const char *top)
 		target = follow_pointer(search, top, ".git", "gitdir: ");
 	if (target)
 		protect_heir(search, target, top, &search->shared.hooks);
-	/* With .git spoilt and this file in place, git takes the top for a bare repository. */
+	/* If the workload broke .git and created HEAD here, git would see a bare repository. */
 	if (!survey_type(search->survey, head))
 		protect(search, head);
 }

@@ -123,7 +123,10 @@ struct rule *survey_add_rule(struct survey *survey, enum rule_kind kind, enum ad
 	rule.text = xasprintf("%s: %s", rule_kind_name(kind), name);
 	rule.because = xasprintf(ADDED_BECAUSE "%s", because);
 	rule.targets = TAKE_AS(*patterns, (struct strings){ 0 });
-	/* What `check --print` wrote has it already, and keeps its digest. */
+	/*
+	 * A policy from `check --print` has this rule already. Replace it, so that the digest
+	 * stays.
+	 */
 	VEC_EACH (printed, &policy->rules) {
 		if (is_same(printed, &rule)) {
 			rule_clear(printed);

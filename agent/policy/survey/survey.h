@@ -7,16 +7,17 @@
 #define GIT_FILES "git's hooks and configuration"
 #define START_UP_FILES "the home's start-up files"
 #define PROTECTED_DIRS "the directories above protected paths"
-/* And the one that it does not. */
+/* The name of the added rule that files.exempt cannot lift. */
 #define POLICY_FILES "the policy's own files"
-/* The reason of every added rule starts so, by which it is known in a recorded policy. */
+/* Every added rule's `because` starts with this, which identifies it in a recorded policy. */
 #define ADDED_BECAUSE "bailiff adds this rule: "
 
 struct survey {
 	struct policy *policy;
 	int root;
 	bool has_private_dirs;
-	struct strings writable; /* how each files.write pattern starts; "" is anywhere */
+	/* The literal prefix of each files.write pattern; "" is anywhere. */
+	struct strings writable;
 };
 
 int survey_begin(struct survey *survey, struct policy *policy, bool has_private_dirs,
@@ -39,7 +40,7 @@ void survey_protect(const struct survey *survey, const char *path, struct string
 struct rule *survey_add_rule(struct survey *survey, enum rule_kind kind, enum added added,
 			     const char *name, const char *because, struct strings *patterns);
 
-/* Each is one part of the survey. */
+/* The checks that defaults_add() runs. */
 int protect_repositories(struct survey *survey, struct error *err);
 void cover_credential_links(struct survey *survey);
 /* `pid` is a process whose mounts are the workload's, or 0 for this one. */

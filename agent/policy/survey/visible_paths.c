@@ -32,7 +32,7 @@ bool path_is_private(const struct policy *policy, const char *path)
 	return private_dir_of(path) && !is_kept(&policy->kept, path);
 }
 
-/* Anyone may plant a symlink in these directories, so none is followed. */
+/* Adds `path` if it exists. Follows no symlink, since anyone can plant one in these directories. */
 static bool keep(struct strings *found, const char *path)
 {
 	AUTO_CLOSE int fd = open_no_links(path, O_PATH);
@@ -64,7 +64,7 @@ static void keep_matches(struct strings *found, const char *dir, const char *res
 	globfree(&matches);
 }
 
-/* Returns whether the target is a private directory as a whole. */
+/* Adds the host paths that a target needs. Returns whether it covers a whole private directory. */
 static bool survey(struct policy *policy, const struct rule *rule, const char *target,
 		   struct strings *found)
 {

@@ -8,15 +8,15 @@
 
 #define PRIVATE_DIR_COUNT 4
 
-/* The home is the last. */
+/* The private home is the last of these. */
 extern const char *const private_dirs[PRIVATE_DIR_COUNT];
 
 /*
- * Fills `policy->kept`. A rule on a whole private directory means the private one, so the kept
- * paths become exceptions to it: otherwise `read: /tmp/tasks` would be writable through `/tmp`.
+ * Fills `policy->visible_paths`. A rule on all of /tmp means the private /tmp, so the visible paths
+ * become exceptions to it. Otherwise `write: /tmp` would make `read: /tmp/tasks` writable.
  */
 void policy_keep_paths(struct policy *policy);
-/* The same for a run in the past, whose `kept` paths may have gone since. */
+/* As above, for a recorded run, whose visible paths may no longer exist. */
 void policy_keep_recorded(struct policy *policy, const struct strings *kept);
-/* Whether what lies at `path` goes when the sandbox ends. */
+/* Whether `path` is in a private directory, and so is deleted when the sandbox ends. */
 bool path_is_private(const struct policy *policy, const char *path);

@@ -12,7 +12,7 @@
 
 #define LINK_LIMIT 40 /* the kernel's */
 
-/* Goes a descriptor at a time, so that nothing swapped in meanwhile can lead out of the root. */
+/* Walks by descriptors, so that a symlink swapped in meanwhile cannot lead out of the root. */
 struct walker {
 	int root;
 	const char *cwd;
@@ -20,9 +20,9 @@ struct walker {
 	const char *next; /* within `todo` */
 	char path[2 * PATH_MAX];
 	size_t length;   /* of `path`, which is empty at the root */
-	int directory;   /* the deepest of `path` that exists */
-	size_t unseen;   /* components of `path` beyond that */
-	size_t loose_at; /* the length of the first directory that is not root's alone */
+	int directory;   /* the deepest directory of `path` that exists */
+	size_t unseen;   /* how many components of `path` lie beyond `directory` */
+	size_t loose_at; /* the length of the first prefix that others than root can write */
 	unsigned followed;
 	bool lost;
 	struct walk walk;
@@ -113,7 +113,7 @@ static int follow_link(struct walker *walker, const char *name)
 	return follow(walker, target);
 }
 
-/* These are known by heart: a container's root has no /proc yet. */
+/* Returns the target of a link in /proc without reading it: a new container has no /proc yet. */
 static const char *proc_link(const char *path, const char *cwd)
 {
 	const char *own = path_beneath(path, "/proc/self");

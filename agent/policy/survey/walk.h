@@ -8,7 +8,7 @@
 struct walk {
 	char *path; /* absolute and clean; NULL if the links loop, or lead past the longest path */
 	struct strings links;     /* where each link that was followed lies */
-	struct strings spellings; /* what the whole path had become as each was reached */
+	struct strings spellings; /* the whole path as it read when each link was reached */
 	/* The first of `links` that someone other than root could have made, or NULL. */
 	const char *loose_link;
 };

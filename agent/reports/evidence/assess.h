@@ -1,6 +1,6 @@
 /*
- * What a bundle's records show. Each sandbox is judged as it ends, and then forgotten but for any
- * policy or writable path that it was the first to have.
+ * Works out what a bundle's records show. Each sandbox is judged when it ends and then forgotten,
+ * to bound memory. Only the policies and writable paths seen so far are remembered.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #define EXAMPLE_LIMIT 3
 #define NAME_SIZE 65
 
-/* In how many sandboxes something is so, and the first few of them. */
+/* How many sandboxes have some fact, with the first few as examples. */
 struct sighting {
 	uint64_t count;
 	struct example {
@@ -35,24 +35,28 @@ enum table_kind {
 };
 
 struct counts {
-	uint64_t allowed, denied, would_deny, quiet, lost; /* the quiet are in no other count */
+	/* Quiet denials count only in `quiet`. */
+	uint64_t allowed, denied, would_deny, quiet, lost;
 };
 
 /* A sandbox whose end has not been seen. */
 struct open_sandbox {
 	char *id, *name;
 	fact_set facts;
-	fact_set unproven; /* what was missing under a policy that has been replaced */
+	fact_set unproven; /* facts that an earlier policy of this sandbox lacked */
 	uint64_t where[FACT_COUNT];
 	json_t *pins, *unused; /* objects, keyed by digest and by rule */
 	struct counts counts;
 	uint64_t first_seq, first_time, last_seq, last_time;
 	bool restarted;
-	uint32_t writer; /* as in struct writers */
+	uint32_t writer; /* its name, encoded as in struct writers */
 	char *policy, *digest, *mode, *origin, *user, *labels, *namespaces, *command;
 };
 
-/* The first that may write a path, and at or beneath it. Each is 1 + its name's offset, or 0. */
+/*
+ * The first sandbox that may write exactly this path, and the first that may write at or beneath
+ * it. Each is 1 plus the offset of its name in the assessment's `writers`, or 0 for none.
+ */
 struct writers {
 	uint32_t here, beneath;
 };
@@ -71,10 +75,10 @@ struct assessment {
 	struct timeline timeline;
 
 	struct map open;   /* from id to open_sandbox */
-	json_t *headless;  /* the ids of those whose start has been dropped */
-	json_t *policies;  /* by digest, what has been worked out of each */
-	struct map paths;  /* of their writers */
-	VEC(char) writers; /* their names, end to end */
+	json_t *headless;  /* the ids of sandboxes whose start record was dropped */
+	json_t *policies;  /* cached findings for each policy, by digest */
+	struct map paths;  /* from path to struct writers */
+	VEC(char) writers; /* the names of those sandboxes, end to end */
 	struct {
 		uint64_t seq;
 		enum pin_result pin;
@@ -89,7 +93,7 @@ void assessment_add(void *context, const Bailiff__Event *event);
 void assessment_finish(struct assessment *assessment);
 void assessment_clear(struct assessment *assessment);
 
-/* The worst over all sandboxes. */
+/* Returns a control's worst standing over all sandboxes. */
 enum standing assessment_standing(const struct assessment *assessment, size_t control);
 
 /* Why a control stands as it does, and what else bears on it. */
@@ -106,6 +110,9 @@ void observe_sandbox(struct assessment *assessment, struct open_sandbox *sandbox
 void observe_policy(struct assessment *assessment, struct open_sandbox *sandbox,
 		    const Bailiff__Event *event);
 void note_facts(struct open_sandbox *sandbox, fact_set facts, uint64_t seq);
-/* Lists a digest, and returns how it compares with the operator's pins, or `given` if it holds. */
+/*
+ * Lists a digest in the report, and returns how it compares with the operator's approvals. `given`
+ * says that the run itself has already checked it against an approved value.
+ */
 enum pin_result note_digest(struct assessment *assessment, enum pin_kind kind, const char *name,
 			    const char *hex, bool given, uint64_t seq);

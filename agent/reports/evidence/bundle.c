@@ -61,7 +61,7 @@ static void put_keys(struct bundle *bundle, const struct host_key *key)
 	put_text(&bundle->output, KEY_FILE, text);
 }
 
-/* Writes the records, and what says which they are. */
+/* Writes the records, the manifest that lists them, and the checkpoint. */
 static int put_records(struct bundle_request *request, struct bundle *bundle, char **manifest,
 		       struct error *err)
 {
@@ -105,7 +105,9 @@ static int fill(struct bundle_request *request, const struct host_key *key, cons
 	return check_written(request, output, err);
 }
 
-/* Under sudo it is for whoever asked. The folder goes last, since until then it keeps them out. */
+/*
+ * Under sudo, gives the bundle to the invoker. The folder goes last, to keep them out until then.
+ */
 static void hand_over(const struct output *output)
 {
 	AUTO(user_clear) struct user invoker = { 0 };

@@ -1,4 +1,12 @@
-/* An evidence bundle: a folder that can be checked with nothing but the host's public key. */
+/*
+ * This folder makes and checks evidence bundles. A bundle is a folder of records and reports that
+ * can be verified with nothing but the host's public key.
+ *
+ * bundle.c makes one and check.c verifies one. choose.h selects the sandboxes, proof.h copies their
+ * records with Merkle proofs, and manifest.h and sums.h list and sign the files. assess.h turns
+ * records into facts, mapping.h relates facts to controls, and render.h and csv.h write the
+ * documents.
+ */
 #pragma once
 
 #include "reports/evidence/proof.h"
@@ -10,11 +18,12 @@
 struct bundle {
 	struct manifest manifest;
 	struct checkpoint checkpoint;
-	struct public_key signer, sender; /* of the checkpoint, and of the files */
+	/* The keys that signed the checkpoint and the files. */
+	struct public_key signer, sender;
 	struct assessment assessment;
 	struct output output;
-	bool rederived;           /* the documents are those that its records give */
-	struct strings unchecked; /* signed files that hold none of those documents */
+	bool rederived;           /* the documents match those derived from the records */
+	struct strings unchecked; /* signed files that could not be derived again */
 	struct strings uncovered; /* files in the folder that nothing signs */
 };
 
@@ -39,6 +48,6 @@ bool bundle_is_in(const char *dir);
 int bundle_check(const char *dir, const struct public_keys *keys, struct kept_checkpoints *kept,
 		 struct bundle *bundle, struct error *err);
 
-/* For both of those, once the manifest, checkpoint, signer and output are set. */
+/* Derives the documents from the records. Set the manifest, checkpoint, signer and output first. */
 int bundle_derive(const char *dir, struct kept_checkpoints *kept, struct bundle *bundle,
 		  struct error *err);

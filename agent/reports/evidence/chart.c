@@ -38,7 +38,7 @@ static uint64_t peak_of(const uint64_t *buckets)
 	return peak;
 }
 
-/* What was denied is worth a strip even when that is empty. */
+/* The allowed and denied strips are always shown, and the others only if they have data. */
 static bool is_shown(const struct timeline *timeline, int series)
 {
 	return series <= SERIES_DENIED || peak_of(timeline->buckets[series]);

@@ -25,7 +25,9 @@ bool bundle_is_in(const char *dir)
 	return false;
 }
 
-/* What is missing or malformed is the bundle's fault. What cannot be read may not be. */
+/*
+ * Turns errors about missing or malformed files into EBADMSG. Other errors may not be the bundle's.
+ */
 static int unsound(struct error *err)
 {
 	if (!err->code || err->code == ENOENT || err->code == ELOOP || err->code == EFBIG ||
@@ -102,7 +104,9 @@ static int read_parts(int dir, const struct public_keys *keys, struct bundle *bu
 	return 0;
 }
 
-/* A line of plain text in a document's place, which could pass for no report and no OSCAL. */
+/*
+ * Whether a document was replaced by one line of plain text, which nobody could take for a report.
+ */
 static bool is_stub(int dir, const char *name)
 {
 	AUTO_FREE char *text = NULL;
@@ -121,8 +125,8 @@ static bool is_one_of(const char *name, const char *const *names)
 }
 
 /*
- * Every document is derived again, whatever version the manifest names, since a forger chooses
- * that. Only the wording and the judgements can be another version's own: those go to `doubtful`.
+ * Compares the documents with those derived again. A forger can name any version in the manifest,
+ * so only documents whose wording varies between versions may differ; they go to `doubtful`.
  */
 static int compare_derived(int dir, struct bundle *bundle, const struct map *sums,
 			   struct strings *doubtful, struct error *err)

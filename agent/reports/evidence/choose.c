@@ -13,18 +13,25 @@
 #include "log/store/segment.h"
 #include "reports/evidence/manifest.h"
 
-/* This pass believes what it reads. The next one verifies all that it could have misled. */
+/*
+ * This pass does not verify what it reads. proof_write() then verifies all that the choice rests
+ * on.
+ */
 struct search {
 	const struct selection *selection;
 	struct choice *choice;
-	/* A place is [id, its start's seq, the segment and seq of its agent's start]. */
-	json_t *live; /* by id, the places of those that will be chosen unless they end too soon */
-	json_t *newest; /* by name, a place */
+	/*
+	 * A "place" is a JSON array: [id, seq of its start, segment and seq of its agent's start].
+	 */
+	json_t *live;   /* by id, the places of matching sandboxes that have not ended */
+	json_t *newest; /* by name, the place of the newest sandbox */
 	uint64_t seq, agent_segment, agent_seq, since_segment;
 	struct segment_span span;
 	struct progress progress;
-	struct error damage; /* the last */
-	/* Its segment, and the seq and time of the first record in a later one. */
+	struct error damage; /* the last damage that was found */
+	/*
+	 * The segment of that damage, and the seq and time of the first record in a later segment.
+	 */
 	uint64_t damaged_segment, sound_seq, sound_time;
 	uint64_t first_start; /* the least seq of a chosen sandbox's start */
 };
@@ -36,7 +43,7 @@ static void search_clear(struct search *search)
 	json_decref(search->newest);
 }
 
-/* `in_header` is for a sandbox that a segment restates, whose start record was not seen. */
+/* Notes a sandbox if it matches. `in_header` means that its start came from a segment's header. */
 static void consider(struct search *search, const Bailiff__Event *start, bool in_header)
 {
 	const struct selection *selection = search->selection;
@@ -62,7 +69,7 @@ static void consider(struct search *search, const Bailiff__Event *start, bool in
 		json_object_set_nocheck(search->live, start->sandbox_id, place);
 }
 
-/* Returns whether its start is signed so far. */
+/* Adds a sandbox to the choice. Returns whether its start record has been signed yet. */
 static bool choose(struct search *search, json_t *place)
 {
 	struct choice *choice = search->choice;
@@ -154,8 +161,9 @@ static void note_damage(struct search *search, uint64_t segment, const struct er
 }
 
 /*
- * A segment's header restates the tree, so the log can be verified from the one after the damage.
- * That will do if nothing that was asked for can lie earlier. Otherwise verifying meets the damage.
+ * Starts verifying after a damaged segment, which is possible because each header restates the
+ * tree. We do so only if no selected sandbox can lie earlier. Otherwise verifying fails at the
+ * damage.
  */
 static void start_after_damage(struct search *search)
 {
@@ -207,7 +215,7 @@ static int settle(struct search *search, struct error *err)
 	if (!selection->names.count) {
 		json_object_foreach (search->live, id, place)
 			choose(search, place);
-		/* A sandbox could be hidden anywhere in the period, so all of that is verified. */
+		/* Verify the whole period, since tampering anywhere in it could hide a sandbox. */
 		choice->from_segment = MIN(
 			choice->from_segment,
 			selection->since && search->since_segment ? search->since_segment - 1 : 0);
@@ -223,7 +231,7 @@ static int settle(struct search *search, struct error *err)
 	return 0;
 }
 
-/* Moves `rest` on to a segment that exists. Retention never leaves a hole behind an older one. */
+/* Advances `rest` past missing segments. If an older one remains, this is damage, not retention. */
 static int pass_missing(struct search *search, const struct log_dir *dir, struct segment_span *rest,
 			struct error *err)
 {
@@ -260,7 +268,9 @@ int choose_sandboxes(const char *state_dir, const struct selection *selection, s
 		if (search_segment(&search, &dir, rest.first, err) < 0) {
 			if (err->code != EBADMSG && err->code != ENOENT)
 				return -1;
-			/* One that has gone since the listing was dropped by retention. */
+			/*
+			 * A segment that has vanished since the listing was dropped by retention.
+			 */
 			note_damage(&search, err->code == EBADMSG ? rest.first : 0, err);
 		}
 		if (is_full(&search) || ++rest.first > search.span.last)

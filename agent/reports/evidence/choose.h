@@ -1,4 +1,4 @@
-/* Finds the sandboxes that a bundle is to be of. */
+/* Selects the sandboxes that go into a bundle. */
 #pragma once
 
 #include <stdint.h>
@@ -7,24 +7,24 @@
 
 /* A sandbox must meet all of it: one of the names, every label, and the period. */
 struct selection {
-	struct strings names;  /* or ids; a name means the newest */
+	struct strings names;  /* names or ids; a name means its newest sandbox */
 	struct strings labels; /* NAME=VALUE */
 	uint64_t since, until; /* it was alive at some time between them; 0 for no limit */
 };
 
 struct choice {
-	struct map sandboxes;  /* of listings, all zeroes */
-	size_t count;          /* of those whose start is signed */
+	struct map sandboxes;  /* from id to a zeroed struct listing */
+	size_t count;          /* how many have a signed start record */
 	uint64_t from_segment; /* 0 for the oldest */
-	uint64_t agent_seq;    /* the start of the agent that the first of them began under */
+	uint64_t agent_seq;    /* the start record of the agent that ran the first of them */
 	uint64_t sealed;       /* the size of the latest checkpoint */
 	char *log_id;
 };
 
-/* The code is ESRCH if there is none, or none by one of the names. */
+/* The error's code is ESRCH if no sandbox matches, or if one of the names matches none. */
 int choose_sandboxes(const char *state_dir, const struct selection *selection, struct choice *out,
 		     struct error *err);
 void choice_clear(struct choice *choice);
-/* In words. The caller frees it. */
+/* Describes the selection in words. The caller frees the text. */
 char *selection_describe(const struct selection *selection);
 void selection_clear(struct selection *selection);

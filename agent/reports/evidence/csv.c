@@ -8,7 +8,7 @@
 #include "event/fields.h"
 #include "event/render.h"
 
-/* Some spreadsheets take the full-width forms too. */
+/* Whether a spreadsheet reads this as the start of a formula. Some accept full-width forms too. */
 static bool starts_formula(uint32_t character)
 {
 	if (character >= 0xff01 && character <= 0xff5e)
@@ -17,8 +17,8 @@ static bool starts_formula(uint32_t character)
 }
 
 /*
- * As text_escape(), with \xNN for the sign of a formula too. A spreadsheet that expects another
- * separator ignores our quotes, so a cell may start after any comma or semicolon.
+ * Escapes as text_escape() does, and also the sign that starts a formula. A spreadsheet that
+ * expects another separator ignores our quotes, so a cell may start after any comma or semicolon.
  */
 static void put_cell(FILE *out, const void *cell, size_t size, char end)
 {

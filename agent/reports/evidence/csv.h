@@ -12,5 +12,5 @@ void csv_row(FILE *out, const char *const *cells);
 void csv_event_header(FILE *out);
 void csv_event(FILE *out, const Bailiff__Event *event);
 
-/* The words with spaces between them, in quotes where they have spaces. The caller frees it. */
+/* Joins the words with spaces, quoting any that contain one. The caller frees the result. */
 char *words_join(const ProtobufCBinaryData *words, size_t count);

@@ -12,10 +12,13 @@ struct extract {
 	uint8_t *frame;
 	size_t capacity;
 
-	size_t met, ended; /* of the chosen sandboxes */
+	size_t met, ended; /* how many of the chosen sandboxes were seen, and have ended */
 	bool starts_missing;
 
-	/* The subtrees since the last record that was written. They rise, and then fall. */
+	/*
+	 * The subtrees that cover the records omitted since the last one written. Their heights
+	 * rise and then fall, so twice the tree's height is enough.
+	 */
 	struct subtree {
 		uint64_t first;
 		unsigned height;
@@ -82,7 +85,7 @@ static void leave_out_earlier(struct extract *extract, const struct merkle *tree
 	}
 }
 
-/* The host's own records say which agent was at work, and what befell the log meanwhile. */
+/* Keeps the chosen sandboxes' records, and the host's, which tell of the agent and of the log. */
 static bool is_wanted(struct extract *extract, const Bailiff__Event *event)
 {
 	struct listing *listing;
@@ -121,8 +124,7 @@ static int on_record(void *context, const struct ledger *ledger, const struct se
 	} else {
 		leave_out(extract, ledger->tree.size - 1, 0, ledger->leaf);
 	}
-	/* A reader then has the tree at this size, and can compare its own copy of the checkpoint.
-	 */
+	/* End the gap at a saved checkpoint's size, so that a reader can compute the root there. */
 	VEC_EACH (kept, extract->kept)
 		if (kept->checkpoint.size == ledger->tree.size)
 			put_gap(extract);

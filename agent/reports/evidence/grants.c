@@ -56,7 +56,7 @@ static bool is_wide_address(const char *text, struct grants *out)
 		!strchr(address.name, '.'));
 }
 
-/* Exceptions and denials are left out: all but a list is still wide. */
+/* Ignores exceptions and denials: a rule for everything but a few paths is still wide. */
 static void add_rule(enum rule_kind kind, json_t *entry, struct policy *paths, struct grants *out)
 {
 	AUTO(rule_clear)
@@ -157,7 +157,10 @@ static bool is_own(const char *path, bool private_dirs_apply)
 	return path_is_within(path, "/dev") || path_is_within(path, "/proc");
 }
 
-/* Two trees overlap only if one holds the other's top, so the tops are all that need asking. */
+/*
+ * Finds writable paths, and any that are executable too. Two trees overlap only if one contains the
+ * other's top, so only the tops are checked.
+ */
 static void find_overlaps(const struct policy *paths, const struct tables *tables,
 			  const char *origin, struct grants *out)
 {

@@ -1,4 +1,4 @@
-/* What a recorded policy grants, judged from its text alone, so that any machine says the same. */
+/* Works out what a recorded policy allows. It uses the text alone, so that any machine agrees. */
 #pragma once
 
 #include "event.pb-c.h"

@@ -76,7 +76,9 @@ char *manifest_format(const char *selection, const char *ssp, json_t *pins,
 	return text;
 }
 
-/* Takes the document a member at a time, so that the sandboxes are never all JSON values. */
+/*
+ * Parses the manifest one member at a time, since 100,000 sandboxes as JSON values would be large.
+ */
 struct parser {
 	const char *at, *end;
 	struct manifest *manifest;
@@ -126,7 +128,7 @@ static bool take_object(struct parser *parser, bool (*take_member)(struct parser
 	return take_sign(parser, '}');
 }
 
-/* A later version may list them otherwise, so that fault waits until the version is known. */
+/* A bad entry is only noted, since a later format may differ and its version is checked later. */
 static bool take_sandbox(struct parser *parser, const char *id)
 {
 	struct map *sandboxes = &parser->manifest->sandboxes;

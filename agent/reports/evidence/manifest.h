@@ -1,4 +1,6 @@
-/* manifest.json: what a bundle is of, and all that goes into it besides the records. */
+/*
+ * manifest.json lists a bundle's sandboxes, and every input to its documents besides the records.
+ */
 #pragma once
 
 #include "base/json.h"
@@ -16,10 +18,10 @@ enum extent {
 	WHOLE = HAS_START | HAS_END,
 };
 
-/* The value of a sandbox's id, in a map. */
+/* What a map from sandbox ids holds for each sandbox. */
 struct listing {
 	uint8_t extent;
-	bool met; /* the present pass over the records has come to one of its own */
+	bool met; /* the present pass has seen a record of this sandbox */
 };
 
 enum pin_kind {
@@ -30,28 +32,30 @@ enum pin_kind {
 };
 
 struct manifest {
-	json_t *document; /* owns the strings and the pins */
+	json_t *document; /* owns the strings and the approvals */
 	const char *made_by, *created, *selection;
-	const char *ssp;      /* or NULL */
-	json_t *pins;         /* by kind, lists of digests in hex */
-	struct map sandboxes; /* of listings */
+	const char *ssp;      /* the URL of the system security plan, or NULL */
+	json_t *pins;         /* the digests from --pin: for each kind, a list in hex */
+	struct map sandboxes; /* from id to struct listing */
 };
 
-/* Adds KIND=SHA256 to an object like `pins`. */
+/* Parses KIND=SHA256, the value of --pin, and adds it to `approvals`. */
 int pins_add(json_t *pins, const char *text, struct error *err);
-/* Whether `text` may be an `ssp`. */
+/* Checks the value of --ssp, the URL of a system security plan. */
 int ssp_check(const char *text, struct error *err);
 const char *extent_name(unsigned extent);
 
-/* The text of a new one, which the caller frees. It lists the sandboxes that were met. */
+/*
+ * Returns the text of a new manifest, for the caller to free. It lists the sandboxes marked `met`.
+ */
 char *manifest_format(const char *selection, const char *ssp, json_t *pins,
 		      const struct map *sandboxes);
-/* The code is EPROTONOSUPPORT for a later version's. Clear it even if this fails. */
+/* The error's code is EPROTONOSUPPORT for a later format. Clear `out` even if this fails. */
 int manifest_parse(const char *text, size_t size, struct manifest *out, struct error *err);
 void manifest_clear(struct manifest *manifest);
 
 enum pin_result {
-	NOT_PINNED, /* there is no pin of this kind */
+	NOT_PINNED, /* no digest of this kind was approved */
 	PIN_HOLDS,
 	PIN_DIFFERS,
 };

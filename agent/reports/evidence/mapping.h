@@ -1,4 +1,6 @@
-/* What can be observed of a sandbox, and how schemas/controls.json makes claims of that. */
+/*
+ * The facts that can be observed of a sandbox, and how schemas/controls.json maps them to controls.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -46,8 +48,8 @@ enum standing {
 
 struct control {
 	const char *framework, *label, *title, *claim, *limits;
-	const char *id;     /* in NIST's catalog, or NULL */
-	json_t *objectives; /* likewise; the first is the one that a contradiction is about */
+	const char *id;     /* its id in NIST's catalog, or NULL */
+	json_t *objectives; /* NIST's ids; a contradiction is reported against the first */
 	fact_set needs, contradicted_by, weakened_by, notes;
 };
 
@@ -60,7 +62,7 @@ struct mapping {
 	size_t count;
 };
 
-/* The one that is built in. It is loaded at the first call, from any thread. */
+/* Returns the built-in mapping, which is loaded at the first call. Thread-safe. */
 int mapping_get(const struct mapping **out, struct error *err);
 
 enum standing control_judge(const struct control *control, fact_set facts);

@@ -72,7 +72,7 @@ static void observe_agent(struct assessment *assessment, const Bailiff__Event *e
 	}
 }
 
-/* It comes after what it drops, and so maybe after the end of a sandbox that it has cut short. */
+/* A retention record may come after the end of a sandbox whose start it dropped. */
 static void observe_retention(struct assessment *assessment, const Bailiff__Event *event)
 {
 	const Bailiff__Retention *retention = event->retention;
@@ -98,7 +98,7 @@ void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 		observe_agent(assessment, event);
 	if (event->retention)
 		observe_retention(assessment, event);
-	/* What befell the log before these sandboxes began is not about them. */
+	/* Trouble with the log matters only while one of the chosen sandboxes is running. */
 	if (!map_count(&assessment->open))
 		return;
 	if (event_is_hole(event)) {
@@ -203,7 +203,7 @@ static void observe_use(struct assessment *assessment, struct open_sandbox *sand
 		TALLY(grants, event->count, event->seq, grant);
 }
 
-/* Audit mode lets an expected denial go ahead too, so that one still counts against it. */
+/* Counts a denial. In audit mode even a quiet one went ahead, so it counts as not enforced. */
 static fact_set observe_refusal(struct assessment *assessment, struct open_sandbox *sandbox,
 				const Bailiff__Event *event, const char *target)
 {
@@ -232,7 +232,7 @@ static fact_set observe_decision(struct assessment *assessment, struct open_sand
 				 const Bailiff__Event *event)
 {
 	AUTO_FREE char *target = field_text(event->target);
-	/* No process of the sandbox need be running when a packet or a lookup is judged. */
+	/* Packets and lookups are judged outside any process, so only they may lack an actor. */
 	bool anonymous =
 		!event->actor && event_type(event) != TYPE_NET && event_type(event) != TYPE_DNS;
 	fact_set facts = FACT(DECISIONS);

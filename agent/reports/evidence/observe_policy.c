@@ -9,9 +9,11 @@
 #include "reports/evidence/csv.h"
 #include "reports/evidence/grants.h"
 
-/* Past this many paths, sharing can no longer be ruled out. */
+/*
+ * Past this many writable paths we stop tracking, and cannot rule out that two sandboxes share one.
+ */
 #define WRITABLE_LIMIT (4 * (size_t)BUNDLE_SANDBOX_LIMIT)
-/* A policy that was seen lately need not be compiled again. */
+/* How many policies' findings are cached, to avoid compiling them again. */
 #define REMEMBERED_LIMIT 64
 #define PATH_BYTES 4096
 
@@ -88,7 +90,7 @@ static json_t *texts(const struct strings *list)
 	return array;
 }
 
-/* [facts, writable, named, pins], valid until the next call. */
+/* Returns [facts, writable, named, digests] for a policy, cached, and valid until the next call. */
 static json_t *examine(struct assessment *assessment, const Bailiff__SandboxStart *start,
 		       const char *hex)
 {

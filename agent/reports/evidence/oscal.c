@@ -21,7 +21,9 @@
 
 #define APPEND json_array_append_new
 
-/* Version 5, of the bundle and a name within it. */
+/*
+ * Makes a version 5 UUID from the bundle's identity and a name, so that the output is repeatable.
+ */
 static PRINTF(2) json_t *uuid(const struct subject_matter *matter, const char *format, ...)
 {
 	const struct manifest *manifest = matter->assessment->manifest;
@@ -43,7 +45,7 @@ static PRINTF(2) json_t *uuid(const struct subject_matter *matter, const char *f
 			    hex + 20);
 }
 
-/* Takes `id`. */
+/* Makes a "#UUID" link. Takes ownership of `id`. */
 static json_t *reference(json_t *id)
 {
 	json_t *href = json_sprintf("#%s", json_string_value(id));
@@ -52,7 +54,7 @@ static json_t *reference(json_t *id)
 	return href;
 }
 
-/* Prose is Markdown here, and a property has no room for a newline: all else becomes %NN. */
+/* Percent-encodes a workload's text, since OSCAL reads prose as Markdown and forbids newlines. */
 static json_t *encoded(const char *text)
 {
 	AUTO_FREE char *safe = xcalloc(strlen(text) + 2, 3);
@@ -65,7 +67,7 @@ static json_t *encoded(const char *text)
 	return json_string(*safe ? safe : "-");
 }
 
-/* Takes `value`. */
+/* Takes ownership of `value`. */
 static json_t *property(const char *name, json_t *value)
 {
 	return json_pack("{ss ss so}", "name", name, "ns", PROPERTY_NAMESPACE, "value", value);
@@ -76,7 +78,7 @@ static json_t *count_property(const char *name, uint64_t count)
 	return property(name, json_sprintf("%" PRIu64, count));
 }
 
-/* The schema takes no empty list. */
+/* Returns NULL in place of an empty list, which OSCAL's schema forbids. */
 static json_t *unless_empty(json_t *list)
 {
 	if (json_array_size(list))
@@ -320,7 +322,7 @@ static json_t *results(const struct subject_matter *matter, const struct map *su
 			 resources);
 }
 
-/* Takes `document`. */
+/* Writes `document` to a file of the bundle, and frees it. */
 static void put(struct output *output, const char *name, json_t *document)
 {
 	FILE *out = output_open(output, name);

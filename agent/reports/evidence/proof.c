@@ -11,7 +11,7 @@
 
 #define bad(err, ...) (error_set(err, EBADMSG, __VA_ARGS__), -1)
 
-/* Of a sandbox that has not ended. */
+/* The last record seen of a sandbox that has not ended. */
 struct last_record {
 	uint64_t sandbox_seq;
 	bool started;
@@ -47,7 +47,7 @@ static int check_extent(struct reader *reader, const char *id, unsigned extent, 
 	return 0;
 }
 
-/* A sandbox's count of its records is signed with each of them, so a gap in it cannot be hidden. */
+/* Each record has a signed per-sandbox sequence number, so an omitted record shows as a gap. */
 static int follow_sandbox(struct reader *reader, const Bailiff__Event *event, struct error *err)
 {
 	const char *id = event->sandbox_id;
@@ -97,7 +97,7 @@ static int take_frame(struct reader *reader, const struct segment *segment, stru
 		return -1;
 	reader->retention |= !*event->sandbox_id && event_is(event, ACTION_AGENT_RETENTION);
 	ledger_add(ledger, event, frame->event.data, frame->event.len);
-	/* No later header needs the index, whose small strings would keep the heap in pieces. */
+	/* The index is not needed here, and its small strings would fragment the heap. */
 	segment_index_clear(&ledger->index);
 	reader->reading->on_record(reader->reading->context, event);
 	return 0;

@@ -11,8 +11,8 @@
 #define RECORDS_FILE "log/0000000001.log"
 
 /*
- * Verifies the log and writes RECORDS_FILE. `check` has its `keys` and `kept` set, and gets the
- * checkpoint. The choice's listings get what the manifest is to say.
+ * Verifies the log and writes RECORDS_FILE. Set `keys` and `saved` in `check`, which receives the
+ * checkpoint. Fills in the choice's listings, for the manifest.
  */
 int proof_write(const char *state_dir, struct choice *choice, struct log_check *check,
 		struct output *output, struct error *err);
@@ -20,12 +20,12 @@ int proof_write(const char *state_dir, struct choice *choice, struct log_check *
 struct proof_reading {
 	const char *bundle;
 	const struct checkpoint *checkpoint;
-	struct map *sandboxes; /* the manifest's */
+	struct map *sandboxes; /* the sandboxes that the manifest lists */
 	struct kept_checkpoints *kept;
-	/* Nothing that it is given is proven until proof_read() has returned 0. */
+	/* Called with each record. The records are proven only once proof_read() has returned 0. */
 	void (*on_record)(void *context, const Bailiff__Event *event);
 	void *context;
 };
 
-/* The code is EBADMSG unless the records are signed ones, with none of those sandboxes' missing. */
+/* Fails with EBADMSG unless all the records are signed and no listed sandbox is missing any. */
 int proof_read(const struct proof_reading *reading, struct error *err);

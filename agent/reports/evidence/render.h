@@ -11,14 +11,14 @@
 struct subject_matter {
 	const struct assessment *assessment;
 	const struct checkpoint *checkpoint;
-	const struct public_key *signer; /* of the checkpoint */
+	const struct public_key *signer; /* the key that signed the checkpoint */
 };
 
 void oscal_write(const struct subject_matter *matter, struct output *output);
 void report_write(const struct subject_matter *matter, struct output *output);
 
-/* "1,234". Returns `text`. */
+/* Formats a number as "1,234" in `text`, and returns `text`. */
 #define NUMBER_SIZE 32
 char *number_format(uint64_t number, char text[NUMBER_SIZE]);
-/* An inline SVG. */
+/* Writes the timeline as an inline SVG. */
 void chart_write(const struct timeline *timeline, FILE *out);

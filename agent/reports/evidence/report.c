@@ -1,4 +1,4 @@
-/* report.html: one page with no scripts, in which all that a workload chose stays text. */
+/* Writes report.html: one page with no scripts, in which all text from a workload is escaped. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -10,7 +10,7 @@
 #define NUMBER(value) number_format(value, (char[NUMBER_SIZE]){ 0 })
 #define TIME(value) time_format(value, 0, (char[TIME_TEXT_SIZE]){ 0 })
 
-/* For bailiff's own words. */
+/* Escapes for HTML only. Use put_text() for anything that a workload chose. */
 static void put_prose(FILE *out, const char *text)
 {
 	while (*text) {
@@ -42,7 +42,7 @@ static const char *one_or_many(uint64_t count, const char *one, const char *many
 	return count == 1 ? one : many;
 }
 
-/* A standing's first word is its class, and so is a probe's outcome. */
+/* Prints a standing or a probe's outcome as a badge. Its first word is also its CSS class. */
 static void put_mark(FILE *out, const char *word)
 {
 	put_within(out, "<span class=\"mark ", word, "\">");
@@ -166,8 +166,9 @@ static void put_controls(FILE *out, const struct assessment *assessment)
 }
 
 /*
- * `columns` are parted by "|". Each starts with its kind: ' prose, _ a word, ` a workload's text,
- * ! a mark, # the row's count, or > its record. The last two take no cell.
+ * `columns` lists the headings, separated by "|". Each starts with a character for its kind: '
+ * prose, _ a word, ` a workload's text, ! a badge, # the row's count, or > its record's number. The
+ * last two consume no cell.
  */
 static void put_row(FILE *out, const struct row *row, const char *columns)
 {

@@ -13,7 +13,7 @@
 #define HEX_LENGTH ((size_t)2 * SHA256_SIZE)
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/"
 
-/* PROTOCOL.sshsig. Each string follows its length, and all lengths are fixed for Ed25519. */
+/* The format is OpenSSH's PROTOCOL.sshsig. With Ed25519 every length prefix is a constant. */
 #define BEGIN "-----BEGIN SSH SIGNATURE-----\n"
 #define END "-----END SSH SIGNATURE-----\n"
 #define TERMS "\0\0\0\x07" SIGNATURE_NAMESPACE "\0\0\0\0\0\0\0\x06sha512"

@@ -1,4 +1,4 @@
-/* A bundle's files as they are written, SHA256SUMS, and its signature in OpenSSH's format. */
+/* Writes a bundle's files while hashing them, and makes SHA256SUMS and its OpenSSH signature. */
 #pragma once
 
 #include "base/digest.h"
@@ -11,22 +11,22 @@
 #define SUMS_LIMIT (64 << 20)
 
 struct output {
-	int dir;         /* -1 to take only the digests */
-	struct map sums; /* of each file that is closed */
-	int error;       /* the first errno of any of them */
+	int dir;         /* -1 to compute the digests without writing */
+	struct map sums; /* from name to digest, for each closed file */
+	int error;       /* the errno of the first failure */
 };
 
-/* Never fails: look at `error` after fclose(). */
+/* Never returns NULL. Check `output->error` after fclose(). */
 FILE *output_open(struct output *output, const char *name);
 void output_put(struct output *output, const char *name, const void *bytes, size_t size);
 
-/* The caller frees it. */
+/* Returns the text of SHA256SUMS, for the caller to free. */
 char *sums_format(const struct map *sums);
-/* Adds to `sums`. Takes only names that stay inside the bundle, each once. */
+/* Parses SHA256SUMS into `sums`. Refuses repeated names, and names that lead out of the bundle. */
 int sums_parse(const char *text, struct map *sums, struct error *err);
 
-/* The caller frees it. */
+/* Signs as `ssh-keygen -Y sign` does. The caller frees the armoured text. */
 char *signature_make(const struct host_key *key, const void *message, size_t size);
-/* The one of `keys` that made it, or NULL. */
+/* Returns the key among `keys` that made the signature, or NULL. */
 const struct public_key *signature_signer(const char *armoured, const void *message, size_t size,
 					  const struct public_keys *keys);

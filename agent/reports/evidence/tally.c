@@ -10,7 +10,7 @@ static char *cut_cell(const char *text)
 {
 	size_t length = strlen(text);
 
-	/* The end of a path says the most. */
+	/* Cut from the middle, since the end of a path says the most. */
 	if (length <= CELL_BYTES)
 		return xstrdup(text);
 	return xasprintf("%.*s" CUT "%s", CELL_BYTES / 2, text, text + length - CELL_BYTES / 2);
@@ -74,7 +74,7 @@ void timeline_add(struct timeline *timeline, uint64_t time, enum series series, 
 		timeline->first = timeline->last = time;
 		timeline->width = FIRST_WIDTH_NS;
 	}
-	/* Records are in order of arrival, and the clock can be set back. */
+	/* A record can be earlier than the first one, since the clock can be set back. */
 	time = time < timeline->first ? timeline->first : time;
 	timeline->last = time > timeline->last ? time : timeline->last;
 	for (bucket = (time - timeline->first) / timeline->width; bucket >= BUCKET_COUNT;

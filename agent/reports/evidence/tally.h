@@ -16,7 +16,7 @@ struct table {
 	size_t limit;
 	VEC(struct row) rows;
 	struct map index; /* from a row's cells to its position */
-	uint64_t omitted; /* additions that found no room */
+	uint64_t omitted; /* additions dropped because the table was full */
 };
 
 /* Adds to the row that has these cells, or makes it. */
@@ -36,7 +36,7 @@ enum series {
 
 #define BUCKET_COUNT 128
 
-/* All zeroes is an empty one. The buckets widen as time goes on. */
+/* All zeroes is an empty timeline. The buckets double in width whenever time outgrows them. */
 struct timeline {
 	uint64_t first, last, width;
 	uint64_t buckets[SERIES_COUNT][BUCKET_COUNT];

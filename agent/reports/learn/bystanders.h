@@ -4,7 +4,7 @@
 #include "reports/learn/needs.h"
 
 /*
- * Looks on this host's disk, at no more than `*entries` names, and counts those down. The run's
- * candidate is the new policy. Returns whether it added to the draft's files.deny.
+ * Searches this host's disk, and adds such files to the draft's files.deny. The run's candidate
+ * must be the new policy. Counts `*entries` down, and stops at 0. Returns whether it added any.
  */
 bool deny_bystanders(struct needs *needs, const struct run *run, size_t *entries);

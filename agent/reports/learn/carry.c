@@ -1,4 +1,4 @@
-/* What a learned policy takes over from the recorded one, since no event could tell of it. */
+/* Copies from the recorded policy the settings that no event shows, such as denies and limits. */
 #include <string.h>
 
 #include "base/text.h"
@@ -16,7 +16,7 @@ static bool is_built_in(const char *name)
 	       strcmp(name, "HOME") == 0 || strcmp(name, "TMPDIR") == 0;
 }
 
-/* The recorded policy has the variables filled in. This takes the longest out again. */
+/* The recorded policy has its variables expanded. This turns the longest match back into $NAME. */
 static json_t *with_variable(const struct run *run, const char *text, enum text_form form,
 			     bool built_in_only)
 {
@@ -43,7 +43,7 @@ static json_t *with_variable(const struct run *run, const char *text, enum text_
 	return best ? json_sprintf("$%s%s", best, text + longest) : json_string(text);
 }
 
-/* NULL for anything that policy_json() would not have written. */
+/* Copies a value with its variables restored. NULL for anything that policy_json() never writes. */
 static json_t *symbolic(const struct run *run, json_t *value, enum text_form form)
 {
 	json_t *copy = json_is_array(value) ? json_array() : json_object(), *item;
@@ -74,7 +74,7 @@ static bool holds(const json_t *list, const json_t *wanted)
 	return false;
 }
 
-/* Rules that bailiff added are left, since each run gets them afresh for what lies on its host. */
+/* Copies a list's entries, but not inherited ones or those that bailiff adds to each run itself. */
 static void carry_list(struct needs *needs, const struct run *run, const char *key,
 		       const json_t *recorded, const json_t *inherited)
 {
@@ -142,7 +142,7 @@ void needs_begin(void *context, const struct run *run, json_t *recorded)
 		return;
 	for (size_t i = 0; i < COUNT(restrictions); i++)
 		carry_list(needs, run, restrictions[i], recorded, inherited);
-	/* The candidate has these only because it was given the run's. */
+	/* Copy all exemptions: the candidate has them only because it was given this run's. */
 	carry_list(needs, run, "files.exempt", recorded, NULL);
 	carry_map(needs, run, "limits", recorded, inherited);
 }

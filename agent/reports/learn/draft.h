@@ -5,10 +5,10 @@
 
 #include "base/json.h"
 
-/* Past this many, what is held back is left out, and a comment says so. */
+/* The most withheld (commented-out) rules to print. A comment says if there are more. */
 #define WITHHELD_LIMIT 500
 
-/* All zeroes is an empty one. Keys are such as "files.read", and the texts are printable. */
+/* All zeroes is an empty draft. Keys look like "files.read", and all text is printable. */
 struct draft {
 	struct strings parents;
 	json_t *lines;    /* key -> line -> true, or for a map's key, its value */
@@ -17,13 +17,13 @@ struct draft {
 	bool withheld_more;
 };
 
-/* `value` is a pattern or an address as a policy spells it, or a rule's map. It is consumed. */
+/* Adds a rule. `value` is a pattern, an address or a rule's map. Takes ownership of it. */
 void draft_add(struct draft *draft, const char *key, json_t *value);
 /* Sets an entry of a map such as "env.set", unless it is set already. */
 void draft_set(struct draft *draft, const char *key, const char *name, json_t *value);
 /* Adds a rule as a comment, for the user to decide on. */
 void draft_withhold(struct draft *draft, const char *key, const char *text, const char *reason);
-/* Removes all lines of one key, but for the comments. */
+/* Removes all rules under a key, but keeps the withheld ones. */
 void draft_drop(struct draft *draft, const char *key);
 
 size_t draft_rules(const struct draft *draft);

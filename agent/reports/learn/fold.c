@@ -1,4 +1,4 @@
-/* From the paths that were needed to few rules, none of them much wider than its need. */
+/* Folds the needed paths into a few rules, none of them much wider than what was needed. */
 #include <limits.h>
 #include <string.h>
 
@@ -9,7 +9,9 @@
 #define WORKDIR_ENTRIES 3
 #define MADE_ENTRIES 8
 
-/* In the order of folding, so that what a grant implies needs no rule of its own. */
+/*
+ * Stronger accesses are folded first, so that an access that they imply needs no rule of its own.
+ */
 static const enum access order[] = { ACCESS_WRITE, ACCESS_EXEC, ACCESS_MAP, ACCESS_READ,
 				     ACCESS_LIST };
 
@@ -38,7 +40,9 @@ static bool is_covered(const struct place *place, enum access access)
 	return false;
 }
 
-/* How many of the directory's entries must need the access for all of them to get it. */
+/*
+ * Returns how many entries of a directory must need an access before the whole directory gets it.
+ */
 static unsigned threshold(const struct place *place, enum access access,
 			  const struct folding *folding, bool all_made)
 {
@@ -51,7 +55,9 @@ static unsigned threshold(const struct place *place, enum access access,
 	return folding->reads;
 }
 
-/* Marks where rules could stand. Returns whether the place, or one beneath it, needs one. */
+/*
+ * Sets `granted` where a rule should go. Returns whether the place or one beneath needs the access.
+ */
 static bool mark(struct place *place, enum access access, const struct folding *folding)
 {
 	AUTO(strings_clear) struct strings entries = { 0 };
@@ -66,7 +72,7 @@ static bool mark(struct place *place, enum access access, const struct folding *
 		all_made &= (*child)->made;
 	}
 	strings_sort_unique(&entries);
-	/* One rule lists one directory, so there `granted` means all that lie beneath. */
+	/* files.list covers a single directory, so for it `granted` means the whole subtree. */
 	if ((own && access != ACCESS_LIST) ||
 	    entries.count >= threshold(place, access, folding, all_made) ||
 	    ((own || entries.count) && place->made && place->directory && !place->wide))
@@ -74,7 +80,7 @@ static bool mark(struct place *place, enum access access, const struct folding *
 	return own || entries.count;
 }
 
-/* A directory that needs a rule of its own may hold something that is withheld. */
+/* Lists the withheld paths beneath a granted directory, as exceptions to its rule. */
 static void add_excepts(const struct place *place, uint8_t accesses, json_t *excepts)
 {
 	VEC_EACH (child, &place->children) {

@@ -25,8 +25,8 @@ static int gather(const struct run_choice *choice, const struct candidate_source
 }
 
 /*
- * `base` and its children let every program in /usr start, so none fits a policy that is to deny
- * what a job never ran. `core` fits jobs that use the system's libraries and have a private /tmp.
+ * Chooses shipped parents. `base` and its children let every program in /usr start, which is too
+ * wide for a learned policy. `core` suits runs that use system libraries and have a private /tmp.
  */
 static int gather_with_shipped(const struct run_choice *choice, struct candidate_source *source,
 			       struct lesson *lesson, struct error *err)
@@ -48,7 +48,7 @@ static int gather_with_shipped(const struct run_choice *choice, struct candidate
 	return 0;
 }
 
-/* A file goes by its full path, since the output may be saved anywhere. */
+/* Names a parent file by its full path, since the output may be saved anywhere. */
 static char *parent_name(const char *name)
 {
 	char *real = strchr(name, '/') || strchr(name, '.') ? realpath(name, NULL) : NULL;
@@ -129,7 +129,7 @@ struct trial {
 	struct lesson *lesson;
 	struct strings warnings;
 	uint64_t denied;
-	size_t entries; /* how many more may be looked at on the disk */
+	size_t entries; /* how many more directory entries may be searched */
 	bool inspected, amended;
 };
 
@@ -165,8 +165,8 @@ static void trial_clear(struct trial *trial)
 }
 
 /*
- * Writes the policy out, and does to it what its user would do next: `check`, and `replay`. With
- * `entries` to look at on the disk, it may add to the policy and start again.
+ * Writes the policy out and tests it as `check` and `replay` would. If a search of up to `entries`
+ * files finds credentials that it grants, denies them and starts again.
  */
 static int try_out(const struct run_choice *choice, struct candidate_source *source, size_t entries,
 		   struct lesson *lesson, struct error *err)

@@ -1,4 +1,12 @@
-/* From recorded runs to a short policy. */
+/*
+ * This folder implements `learn`, which writes a short policy from recorded runs, and `replay`,
+ * which tries a policy against them.
+ *
+ * Both read the log with runs.h, which pairs each run with a "candidate" policy, and judge each
+ * record with operation.h. replay.h reports the differences. For `learn`, needs.h gathers what the
+ * candidate does not allow, tree.h folds paths into rules, draft.h prints the YAML, and learn.c
+ * checks the result.
+ */
 #pragma once
 
 #include "reports/learn/needs.h"
@@ -12,7 +20,7 @@ struct lesson {
 	char *text; /* the policy, in YAML */
 	struct needs needs;
 	struct coverage coverage;
-	struct strings warnings; /* beyond those of the coverage, and what was withheld */
+	struct strings warnings; /* warnings other than the coverage's and the withheld rules */
 };
 
 int learn_policy(const struct run_choice *choice, const struct lesson_request *request,

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "event/actions.h"
 
-/* As many as the kernel keeps. Here too, a note that is lost can only deny. */
+/* The same limit as the kernel's. As there, forgetting a file can only cause a denial. */
 #define MADE_LIMIT 16384
 
 static bool is_made(const struct run *run, const char *path)
@@ -23,7 +23,8 @@ static bool matters(const struct run *run, const char *path, bool directory)
 	return tables_judge_path(tables, path, false, ACCESS_WRITE).flags & RULING_UNLESS_MADE;
 }
 
-/* As rule_new_name(): nothing is planted in a directory that a rule speaks of and that was there.
+/*
+ * As the kernel rules: no new name is allowed in a protected directory that the run did not make.
  */
 static bool may_make(const struct run *run, const char *path)
 {
@@ -40,7 +41,7 @@ static void note(struct run *run, const char *path)
 		json_object_set_new_nocheck(run->made, path, json_true());
 }
 
-/* No note is dropped when its file goes, since the log may not repeat a second creation. */
+/* Follows a directory's rename. The old names stay, as the log may omit a second creation. */
 static void copy_notes(struct run *run, const char *from, const char *to)
 {
 	AUTO(strings_clear) struct strings moved = { 0 };
@@ -57,7 +58,7 @@ static void copy_notes(struct run *run, const char *from, const char *to)
 	}
 }
 
-/* A move may replace a file that was there, which only a denial's rule can tell. */
+/* Whether a move or link made a new name. If a rule denied it, it may have replaced a file. */
 static bool gives_new_name(const struct operation *operation)
 {
 	const Bailiff__Event *event = operation->event;

@@ -1,11 +1,10 @@
 /*
- * What a recorded run made itself, as bpf/core/made.h would have noted it under the candidate
- * policy. An event says so only where the recorded policy had a rule with `unless: made` of its
- * own.
+ * Tracks which files a recorded run created, as bpf/core/made.h would under the candidate policy.
+ * The events say so only where the recorded policy had its own rule with `unless: made`.
  */
 #pragma once
 
 #include "reports/learn/run.h"
 
-/* Give it each of the run's operations in turn. It tells the operation which of its paths are. */
+/* Call it with each operation in order. Sets `target_made` and `destination_made`. */
 void made_follow(struct run *run, struct operation *operation);

@@ -61,8 +61,8 @@ static void note_digest(struct place *place, const Bailiff__Exec *exec)
 }
 
 /*
- * A private directory is granted whole, since it starts empty. So is a directory of the host's
- * beneath one, for writing: a rule on a file that is not there yet would not keep it visible.
+ * Returns the directory to grant whole for a path, or NULL. A private directory starts empty, so it
+ * is safe. A visible path is granted whole for writing, as a rule on a new file would not mount it.
  */
 static const char *granted_whole(const struct lack *lack, const char *path)
 {
@@ -109,13 +109,13 @@ int need_path(const struct lack *lack, const char *path)
 	if (whole && !private && !(place = lack_place(lack, whole, false, &length)))
 		return -1;
 	place->needed |= ACCESS_BIT(operation->access);
-	/* The listing of a private directory stands for those of all in it. */
+	/* A read rule on the private directory lets everything in it be listed. */
 	if (private && operation->access == ACCESS_LIST)
 		place->needed |= ACCESS_BIT(ACCESS_READ);
 	return 0;
 }
 
-/* Whoever allowed it, what a run made is its own, and may have another name next time. */
+/* Marks a path as created or removed by a run, since its name may differ next time. */
 static int note_life(const struct lack *lack, const char *path, bool made)
 {
 	struct place *place;

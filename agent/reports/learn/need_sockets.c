@@ -80,7 +80,7 @@ int need_lookup(const struct lack *lack, const char *reason)
 {
 	const struct operation *operation = lack->operation;
 	const char *name = *operation->name ? operation->name : operation->target;
-	/* `detail` is the type that was asked for, and then the code of a failure. */
+	/* `detail` is the query's type, followed by a space and an error code if it failed. */
 	bool found = !strchr(operation->event->detail, ' ') && !operation->event->quiet;
 	struct needs *needs = lack->needs;
 
@@ -101,7 +101,7 @@ int need_lookup(const struct lack *lack, const char *reason)
 	return 0;
 }
 
-/* Whether the name is one that was reached with a search domain after it. */
+/* Whether `name` is just a reached name with a search domain appended. */
 static bool extends_reached(const struct needs *needs, const char *name)
 {
 	for (const char *dot = name; (dot = strchr(dot + 1, '.'));)

@@ -76,7 +76,10 @@ static void need_grant(const struct lack *lack, uint32_t weakening, const char *
 			   FORM_LITERAL);
 	AUTO_FREE char *consequence = NULL;
 
-	/* Of the kernel's probes, only this one lets root do in audit mode what it later cannot. */
+	/*
+	 * The kernel tests capabilities quietly all the time. Only dac_override changes what a run
+	 * can do.
+	 */
 	if (operation->event->quiet && (!is(name, "dac_override") || !operation_ran(operation)))
 		return;
 	if (operation->event->quiet)

@@ -1,4 +1,4 @@
-/* Gathers what runs needed beyond the candidate, which is what the new policy will extend. */
+/* Gathers what the runs needed beyond the candidate, the parent that the new policy will extend. */
 #pragma once
 
 #include "reports/learn/needed.h"

@@ -10,7 +10,7 @@
 #include "policy/compile/lookups.h"
 #include "policy/hazards.h"
 
-/* The other built-in reasons rest on the process or the file system, and hold under any policy. */
+/* Whether another policy could change the verdict. Most built-in reasons hold under any policy. */
 static bool depends_on_policy(const char *rule)
 {
 	static const enum reason reasons[] = {
@@ -38,7 +38,7 @@ static bool copy_field(ProtobufCBinaryData field, char *out, size_t room)
 	return size == field.len;
 }
 
-/* As the kernel writes one: absolute, with no empty, "." or ".." component. */
+/* Whether this is a path as the kernel writes one: absolute, with no empty, "." or ".." part. */
 static bool is_path(const char *text, ProtobufCBinaryData field)
 {
 	if (text[0] != '/' || strlen(text) != field.len)
@@ -107,7 +107,7 @@ static enum ask ask_network(struct operation *operation)
 		return event->target.len <= 1 + ABSTRACT_NAME_LIMIT ? ASK_UNIX : ASK_UNKNOWN;
 	if (is(event->protocol, "unix"))
 		return is_path(operation->target, event->target) ? ASK_UNIX : ASK_UNKNOWN;
-	/* An answer to a datagram stands or falls with that datagram, which has its own record. */
+	/* A reply to a datagram is allowed if that datagram was, which has its own record. */
 	if (!inbound && rule_is_of_kind(event->rule, NETWORK_LISTEN))
 		return ASK_NOTHING;
 	if (!read_endpoint(event->protocol, operation->target, &operation->peer) ||
@@ -123,7 +123,7 @@ static enum ask ask_process(struct operation *operation)
 	cap_value_t number;
 
 	if (action == ACTION_CAPABILITY) {
-		/* libcap ignores whatever follows a name. */
+		/* Check the characters first, since libcap ignores whatever follows a name. */
 		if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")] ||
 		    cap_from_name(name, &number) < 0)
 			return ASK_UNKNOWN;
@@ -149,7 +149,7 @@ bool operation_read(const Bailiff__Event *event, const struct strings *search,
 	memset(out, 0, offsetof(struct operation, name) + 1);
 	out->event = event;
 	out->search = search;
-	/* The record of a move does not say which end it means. */
+	/* For a move, `made` could mean either end, so ignore it. */
 	out->target_made = event->made && !event->destination.len;
 	whole = copy_field(event->target, out->target, sizeof(out->target));
 	whole &= copy_field(event->destination, out->destination, sizeof(out->destination));
@@ -238,7 +238,7 @@ static struct ruling judge_end(const struct operation *operation, const struct p
 	return ruling;
 }
 
-/* As rule_move() in bpf/fs/change.bpf.c. */
+/* Judges a rename or a link as the kernel does in bpf/fs/change.bpf.c. */
 static void judge_move(const struct operation *operation, const struct policy *policy,
 		       const struct tables *tables, struct judgement *judgement)
 {
@@ -260,7 +260,10 @@ static void judge_move(const struct operation *operation, const struct policy *p
 		judgement->ruling = (struct ruling){ .rule = RULE_PROTECTED_BENEATH };
 }
 
-/* A digest is taken at every exec that goes ahead, but of a library only where it was pinned. */
+/*
+ * Checks a digest rule. Every exec that ran has a digest, but a library has one only if a rule
+ * asked.
+ */
 static void judge_pin(const struct operation *operation, const struct rule *rule,
 		      struct judgement *judgement)
 {
@@ -285,7 +288,7 @@ static struct ruling judge_peer(const struct operation *operation, const struct 
 				: tables_judge_endpoint(tables, &operation->peer);
 }
 
-/* As the name gate. A record's `name` is the allowed one that led to the target as an alias. */
+/* Judges a lookup as the net worker does. If the target is an alias, `name` is what led to it. */
 static struct ruling judge_lookup(const struct operation *operation, const struct tables *tables)
 {
 	const Bailiff__Event *event = operation->event;
@@ -296,12 +299,12 @@ static struct ruling judge_lookup(const struct operation *operation, const struc
 	if (ruling.rule != RULE_DEFAULT)
 		return ruling;
 	by_alias = tables_judge_lookup(tables, operation->name);
-	/* The gate also expects the name of its own host, which may not be this one. */
+	/* Keep a recorded quiet denial quiet: it may be the recording host's own name. */
 	ruling.flags |= event->quiet && !event->n_addresses ? RULING_QUIET : 0;
 	return allows(by_alias) ? by_alias : ruling;
 }
 
-/* network.deny holds in both directions. */
+/* Judges an incoming connection. network.deny applies to the peer in this direction too. */
 static struct ruling judge_listen(const struct operation *operation, const struct tables *tables)
 {
 	struct ruling peer = judge_peer(operation, tables);
@@ -313,7 +316,7 @@ static struct ruling judge_listen(const struct operation *operation, const struc
 	return tables_judge_key(tables, key, sizeof(key));
 }
 
-/* An abstract name may hold NULs. */
+/* Goes by the record's length, since an abstract name may contain NULs. */
 static struct ruling judge_unix(const struct operation *operation, const struct tables *tables)
 {
 	bool abstract = operation->target[0] == '@';

@@ -27,35 +27,38 @@ struct operation {
 	struct endpoint peer, local;
 	uint32_t weakening;
 	bool directory;
-	bool target_made, destination_made; /* by the sandbox, as `unless: made` means it */
-	char name[HOST_NAME_LIMIT + 1];     /* what was looked up, or led to the peer */
+	/* Made by the sandbox, in the sense of `unless: made`. */
+	bool target_made, destination_made;
+	char name[HOST_NAME_LIMIT + 1]; /* what was looked up, or led to the peer */
 	char target[PATH_LIMIT + 1], destination[PATH_LIMIT + 1];
 };
 
 struct judgement {
 	struct ruling ruling;
 	uint16_t also;  /* the rule for the other end of a rename or a link, or RULE_DEFAULT */
-	bool unchecked; /* the record lacks something that the kernel would have looked at */
+	bool unchecked; /* the record lacks something needed to judge it */
 };
 
-/* False for a record that is no decision. `out` points at the event. */
+/* Decodes a decision into `out`, which points into `event`. False for any other record. */
 bool operation_read(const Bailiff__Event *event, const struct strings *search,
 		    struct operation *out);
 /* What the kernel would answer under that policy. Not for ASK_NOTHING or ASK_UNKNOWN. */
 struct judgement operation_judge(const struct operation *operation, const struct policy *policy,
 				 const struct tables *tables);
-/* HOST:PORT of an ASK_ENDPOINT, by its name if a rule can spell that. The caller frees it. */
+/* Formats an ASK_ENDPOINT's peer as HOST:PORT, by name where possible. The caller frees it. */
 char *operation_peer(const struct operation *operation);
-/* Whether a rule can spell the name, and means just that name by it. */
+/* Whether the name can be written in a rule as it is, and then matches only itself. */
 bool name_is_plain(const char *name);
 /* Whether the call went ahead: it was allowed, or only audited, and the kernel agreed. */
 bool operation_ran(const struct operation *operation);
 /* Whether the rules allowed it, and it was refused for lying in a directory that ignores case. */
 bool operation_ignored_case(const struct operation *operation);
-/* The same for setting a set-id bit or file capabilities. */
+/*
+ * Whether the rules allowed it, and it was refused for setting a set-id bit or file capabilities.
+ */
 bool operation_set_id(const struct operation *operation);
 /* Whether the sandbox made what lies at `path`, which is its `target` or its `destination`. */
 bool operation_made(const struct operation *operation, const char *path);
-/* The table's ruling on one of those. */
+/* Judges `path`, which is the operation's `target` or its `destination`. */
 struct ruling operation_judge_path(const struct operation *operation, const struct tables *tables,
 				   const char *path);

@@ -35,7 +35,7 @@ static void keep(struct strings *kept, const char *path)
 		strings_add(kept, path);
 }
 
-/* `patterns` is one or a list. Returns whether one of them is a whole private directory. */
+/* Adds the visible paths that `patterns` name. Returns whether one is a whole private directory. */
 static bool keep_patterns(struct strings *kept, const json_t *patterns)
 {
 	bool whole = false;
@@ -55,8 +55,8 @@ static bool keep_patterns(struct strings *kept, const json_t *patterns)
 }
 
 /*
- * The kept paths were made exceptions to each grant of a whole private directory. Where there was
- * no such grant, whatever the rules name in those directories is taken to have been there.
+ * Recovers the run's visible paths. The loader made them exceptions to each grant of a whole
+ * private directory. If there is no such grant, assume that whatever the rules name there existed.
  */
 static void find_kept(const json_t *policy, struct run *run)
 {
@@ -85,7 +85,7 @@ static void find_kept(const json_t *policy, struct run *run)
 	strings_sort_unique(&run->kept);
 }
 
-/* A variable that the new policy has no use for is masked in its record, yet keeps its value. */
+/* A reload's record masks a variable that its policy does not use, so keep the earlier value. */
 static void take_vars(const Bailiff__SandboxStart *start, struct run *run)
 {
 	AUTO(strings_clear) struct strings vars = { 0 };

@@ -4,9 +4,9 @@
 #include "event/started.h"
 #include "reports/learn/run.h"
 
-/* Fills in `vars`, `kept`, `search` and `launched`. Returns what recorded_policy() does. */
+/* Fills in `vars`, `visible_paths`, `search` and `launched`. Returns the recorded policy. */
 json_t *recorded_start(const Bailiff__SandboxStart *start, struct run *run);
 /* The private directory that holds the path, or NULL if it was one of the host's. */
 const char *run_private_dir(const struct run *run, const char *path);
-/* The same for a reload, which changes only its variables. */
+/* As recorded_start(), for a reload record, which changes only the variables. */
 json_t *recorded_reload(const Bailiff__SandboxStart *start, struct run *run);

@@ -21,8 +21,8 @@ static void add_use(struct replay *replay, const struct policy *policy, char *te
 }
 
 /*
- * Variables change what the rules cover, but not their number or order. Those that bailiff adds
- * differ from run to run, and come last.
+ * Lists the rules once, from the first run. Variables do not change their number or order, and the
+ * rules that bailiff adds, which differ between runs, come last and are skipped.
  */
 static void list_rules(void *context, const struct run *run, json_t *recorded)
 {
@@ -32,13 +32,16 @@ static void list_rules(void *context, const struct run *run, json_t *recorded)
 	(void)recorded;
 	if (replay->uses.count)
 		return;
-	/* A ruling does not name the rule that made it quiet, or that lifted another. */
+	/* Count audit.quiet and files.exempt as used, since no ruling ever names them. */
 	VEC_EACH (rule, &policy->rules)
 		if (!rule->added)
 			add_use(replay, policy, xstrdup(rule->text), rule->origin,
 				rule->kind == AUDIT_QUIET || rule->kind == FILES_EXEMPT);
 	replay->rules = replay->uses.count;
-	/* Nor does an allowed operation show that its folder ignored case, or that it set an id. */
+	/*
+	 * Count case-insensitive and set-id as used, since an allowed event does not show their
+	 * use.
+	 */
 	VEC_EACH (grant, &policy->grants)
 		add_use(replay, policy,
 			xasprintf("%s: %s",
@@ -85,7 +88,7 @@ static void add_finding(struct findings *findings, const struct run *run,
 	AUTO_FREE char *key = NULL;
 	const size_t *known;
 
-	/* A caller's own port differs each time, and says nothing. */
+	/* Drop the remote peer's port, which differs each time. */
 	if (operation->question == ASK_LISTEN && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
 	key = xasprintf("%s %s %zu %zu %s%s%s", event->action, protocol, strlen(target),
@@ -176,7 +179,7 @@ void replay_clear(struct replay *replay)
 {
 	for (struct findings *findings = replay->findings;
 	     findings < replay->findings + OUTCOME_COUNT; findings++) {
-		/* A summary knows how to free its denials. */
+		/* Borrow a summary to free the denials. */
 		struct summary owner = { 0 };
 
 		VEC_EACH (finding, &findings->list) {

@@ -17,20 +17,20 @@ enum outcome {
 };
 
 struct finding {
-	struct denial what; /* with the candidate's rule */
-	char *sandbox;      /* the first that did it */
+	struct denial what; /* its `rule` is the candidate's */
+	char *sandbox;      /* the first sandbox that did it */
 };
 
 struct findings {
 	VEC(struct finding) list;
-	struct map index; /* to positions in the list */
+	struct map index; /* from a finding's key to its position in the list */
 	uint64_t operations;
 };
 
 struct rule_use {
 	char *text, *file;
 	unsigned line;
-	bool own; /* not a parent's */
+	bool own; /* in the policy's own file, not a parent's */
 	bool used;
 };
 
@@ -43,7 +43,7 @@ struct replay {
 	struct coverage coverage;
 };
 
-/* Fills in `judgement`, which starts as all zeroes, as far as a policy has a say. */
+/* Compares a record with the candidate's verdict. Pass a zeroed `judgement` to get the ruling. */
 enum outcome replay_outcome(const struct run *run, const struct operation *operation,
 			    struct judgement *judgement);
 int replay_runs(const struct run_choice *choice, const struct candidate_source *source,

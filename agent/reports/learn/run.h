@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "reports/learn/operation.h"
 
-/* Runs that began alike share one. */
+/* The policy that a run is compared with. Runs with the same variables share one. */
 struct candidate {
 	struct policy *policy;
 	struct tables *tables;
@@ -20,7 +20,7 @@ struct run {
 	struct strings search; /* the domains that its programs add to names */
 	bool launched;         /* by `run`, so that its temporary directories were private */
 	struct candidate *candidate;
-	json_t *made; /* see made.h */
+	json_t *made; /* the paths that it created; see made.h */
 	uint64_t lost;
 	bool lost_unknown, gap, unaudited;
 };

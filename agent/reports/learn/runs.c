@@ -27,7 +27,7 @@ struct pass {
 	const struct run_visitor *visitor;
 	struct coverage *coverage;
 	json_t *live;             /* sandbox id -> its struct run */
-	size_t started;           /* of the runs that were chosen by name */
+	size_t started;           /* how many runs chosen by name have started */
 	struct candidate *latest; /* kept for the next run, which is often alike */
 	struct progress progress;
 };
@@ -102,7 +102,7 @@ static void candidate_release(struct candidate *candidate)
 	free(candidate);
 }
 
-/* All that loading a policy for the run depends on. */
+/* Builds a cache key from everything that loading the policy for this run depends on. */
 static char *candidate_key(const struct run *run, const json_t *recalled, const char *more)
 {
 	char *key = NULL;
@@ -140,7 +140,9 @@ static bool has_masked(const struct strings *patterns)
 	return false;
 }
 
-/* A grant that misses its path shows as a break. A denial that does would go unnoticed. */
+/*
+ * Warns of masked variables. A deny that misses its path would go unnoticed, so that is incomplete.
+ */
 static void warn_of_masked(struct coverage *coverage, const struct run *run,
 			   const struct policy *policy)
 {
@@ -157,7 +159,7 @@ static void warn_of_masked(struct coverage *coverage, const struct run *run,
 			coverage->incomplete = true;
 }
 
-/* NULL if the source's own text will do. */
+/* Returns the source's text with the run's files.exempt appended, or NULL if none is needed. */
 static char *with_exemptions(const struct candidate_source *source, const json_t *recorded)
 {
 	const json_t *exempt = recorded_get(recorded, rule_kind_name(FILES_EXEMPT));
@@ -214,7 +216,7 @@ static struct run *run_of(const json_t *entry)
 	return (struct run *)(intptr_t)json_integer_value(entry);
 }
 
-/* At a run's start, and at each reload. */
+/* Loads the candidate for a run, at its start and at each reload. */
 static int take_policy(struct pass *pass, struct run *run, const Bailiff__SandboxStart *start,
 		       json_t *recorded, struct error *err)
 {

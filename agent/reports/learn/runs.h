@@ -1,4 +1,4 @@
-/* Reads recorded runs in one pass, each beside a candidate policy as that run would have had it. */
+/* Reads recorded runs in one pass, and loads the candidate policy with each run's own variables. */
 #pragma once
 
 #include "base/json.h"
@@ -7,7 +7,7 @@
 #include "reports/learn/run.h"
 
 struct run_choice {
-	struct strings names;  /* or ids */
+	struct strings names;  /* names or ids */
 	struct strings labels; /* NAME=VALUE: every run that has them all */
 	/* Filled in by runs_find(). */
 	json_t *ids;
@@ -21,7 +21,7 @@ struct candidate_source {
 	bool exempting; /* each run's own files.exempt is appended to the text */
 };
 
-/* How well the log tells of the runs. */
+/* How completely the log covers the runs. */
 struct coverage {
 	uint64_t runs, operations, lost;
 	bool incomplete;

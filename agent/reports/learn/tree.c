@@ -14,7 +14,7 @@ static bool names(const char *assignment, const char *name)
 	return strncmp(assignment, name, strlen(name)) == 0 && assignment[strlen(name)] == '=';
 }
 
-/* The run's NAME=VALUE whose value is the longest start of the path, or NULL. */
+/* Returns the run's NAME=VALUE whose value is the longest prefix of the path, or NULL. */
 static const char *variable_above(const struct run *run, const char *path)
 {
 	const char *best = NULL;
@@ -24,7 +24,10 @@ static const char *variable_above(const struct run *run, const char *path)
 		const char *value = strchr(*var, '=') + 1;
 		size_t length = strlen(value);
 
-		/* $TMPDIR is the private one, and a path of the host's may lie beneath it. */
+		/*
+		 * Use $TMPDIR only for the private /tmp itself: a path beneath it may be the
+		 * host's.
+		 */
 		if (value[0] != '/' || vars_name_length(*var) + 1 != (size_t)(value - *var) ||
 		    value == *var + 1 || !path_is_within(path, value) ||
 		    (names(*var, "TMPDIR") && (path[length] || !run->launched)))
@@ -38,7 +41,9 @@ static const char *variable_above(const struct run *run, const char *path)
 	return best;
 }
 
-/* The place's own path is the first `length` bytes of `path`. */
+/*
+ * Sets `wide` and `in_workdir` for a new place, whose path is the first `length` bytes of `path`.
+ */
 static void survey(struct place *place, const struct run *run, const char *path, size_t length)
 {
 	AUTO_FREE char *own = xmemdup(path, length ? length : 1);

@@ -9,23 +9,23 @@
 #define ACCESS_BIT(access) (1u << (access))
 
 struct place {
-	char *name; /* of a root: "" or "$NAME" */
+	char *name; /* for a root, "" or "$NAME" */
 	struct place *parent;
 	VEC(struct place *) children;
-	/* Each has an ACCESS_BIT for each access. */
+	/* These four are sets of ACCESS_BIT(). */
 	uint8_t needed, withheld;
 	uint8_t guarded; /* withheld here or beneath, and denied by no parent policy */
-	uint8_t granted; /* by a rule on this place */
+	uint8_t granted; /* a rule on this place grants the access */
 	bool directory;
-	bool wide; /* holds more than one job's files, so that it is never granted whole */
+	bool wide; /* shared with others, so never granted whole */
 	bool in_workdir;
-	bool made, removed; /* by a run */
+	bool made, removed; /* a run created it, and a run removed it */
 	bool numbered;      /* a thread or a descriptor, under /proc/self */
 	bool digests_differ;
 	uint8_t *digest; /* of the program, or NULL */
 };
 
-/* All zeroes is an empty one. */
+/* All zeroes is an empty tree. */
 struct tree {
 	VEC(struct place *) places;
 	struct place top; /* the roots are its children */
@@ -40,13 +40,13 @@ struct place *tree_place(struct tree *tree, const struct run *run, const char *p
 			 size_t *length);
 void tree_clear(struct tree *tree);
 
-/* The place as a policy spells it. The caller frees it. */
+/* Returns the place's path as a policy would write it. The caller frees it. */
 char *place_text(const struct place *place);
-/* The last component of that, as a pattern. */
+/* Returns just the last component of the place's path, as a pattern. The caller frees it. */
 char *place_pattern(const struct place *place);
 
 struct folding {
-	unsigned reads; /* how many of a directory's entries make a rule for all of it */
+	unsigned reads; /* how many entries must be read before their directory is granted */
 	bool pin;
 };
 

@@ -51,7 +51,7 @@ static bool varies(const char *word, size_t length, bool removed, bool extension
 	       (traits.inner_upper && (removed || (!extension && (traits.lower || traits.digits))));
 }
 
-/* Without endings such as ".tar.gz". */
+/* Returns the length of a name without extensions such as ".tar.gz". */
 static size_t stem_length(const char *name)
 {
 	size_t length = strlen(name);
@@ -61,7 +61,7 @@ static size_t stem_length(const char *name)
 		size_t size = name + length - dot - 1;
 		size_t letters = strspn(dot + 1, LOWER);
 
-		/* One digit may end it, as in ".mp3". */
+		/* An extension may end in one digit, as in ".mp3". */
 		if (!letters || size > EXTENSION_LIMIT ||
 		    letters + (isdigit((uint8_t)dot[letters + 1]) != 0) != size)
 			break;
@@ -69,7 +69,7 @@ static size_t stem_length(const char *name)
 	return length;
 }
 
-/* How much of the stem is fixed, given that the word at `start` is the first to vary. */
+/* Returns how much of the stem is fixed, given that the word at `start` is the first to vary. */
 static size_t fixed_length(const char *name, size_t stem, size_t start)
 {
 	size_t dots = strspn(name, "."), tail = MIN(stem, LOWER_LENGTH);
@@ -94,7 +94,9 @@ static char *join(const char *name, size_t fixed, const char *wildcard, size_t s
 
 	if (fixed > strspn(name, ".") || strcmp(wildcard, "*") != 0)
 		return xasprintf("%s%s%s", escaped, wildcard, name + stem);
-	/* A bare * would take in the whole directory, so go by the name's letters or its length. */
+	/*
+	 * A bare * would cover the whole directory, so match the name's hex digits or its length.
+	 */
 	if (strspn(name + fixed, HEX_DIGITS) >= LOWER_LENGTH)
 		return xasprintf("%s" HEX HEX HEX HEX HEX HEX "*%s", escaped, name + stem);
 	for (size_t at = fixed; at < stem; at++)

@@ -28,7 +28,7 @@ static char *scheme_before(const char *line, const char *host)
 {
 	const char *end = host, *start;
 
-	/* Over "user:password@". */
+	/* Skip back over "user:password@". */
 	if (end > line && end[-1] == '@')
 		while (end > line && !strchr("/ \n", end[-1]))
 			end--;
@@ -51,7 +51,7 @@ static unsigned port_of_mention(const char *line, const char *host, const char *
 	/* As in "nc HOST 5432" and "/dev/tcp/HOST/5432". */
 	if (!scheme && (*after == ' ' || *after == '/') && port_at(after + 1))
 		return port_at(after + 1);
-	/* "git@HOST:project" */
+	/* "git@HOST:project" means SSH. */
 	if (!scheme && *after == ':' && host > line && host[-1] == '@')
 		scheme = xstrdup("ssh");
 	service = scheme ? getservbyname(scheme, "tcp") : NULL;

@@ -1,4 +1,4 @@
-/* A lookup shows no port, but the command that made it often does. */
+/* Guesses the port for a denied DNS lookup, which has none, from the command that made it. */
 #pragma once
 
 /*

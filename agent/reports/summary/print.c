@@ -63,7 +63,7 @@ void summary_print(const struct summary *summary, FILE *out)
 			summary->name);
 }
 
-/* Any other is quiet because `audit.quiet` names it. */
+/* Whether bailiff itself makes this denial quiet, rather than a rule in audit.quiet. */
 static bool is_quiet_by_nature(const struct denial *denial)
 {
 	return type_named(denial->type) == TYPE_PROCESS ||
@@ -71,7 +71,7 @@ static bool is_quiet_by_nature(const struct denial *denial)
 	       is(denial->rule, reason_name(RULE_SHARED_PORT));
 }
 
-/* With no hint, since most failures have another cause, and the rule should then stay. */
+/* Mentions quiet denials with no remedy, since most failures have another cause. */
 static void mention_quiet(const struct summary *summary, FILE *out)
 {
 	const struct denial *last = &summary->suspects.items[summary->suspects.count - 1];
@@ -88,7 +88,7 @@ void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out)
 	bool by_mode = false;
 	size_t shown = 0;
 
-	/* The latest are the likeliest. */
+	/* Go backwards, since the latest denials are the likeliest cause. */
 	for (size_t i = summary->suspects.count; i-- && shown < QUIET_PRINTED_LIMIT;) {
 		const struct denial *denial = &summary->suspects.items[i];
 

@@ -10,7 +10,7 @@
 #include "policy/lint/suggest.h"
 #include "reports/summary/summary.h"
 
-/* The number of a process, a thread or a sandbox differs in the next run. */
+/* Suggests a rule with "*" for a pid, thread or sandbox id, which will differ in the next run. */
 static char *suggest_for_any_run(enum access access, const char *path)
 {
 	static const char *const numbered[] = {
@@ -20,7 +20,10 @@ static char *suggest_for_any_run(enum access access, const char *path)
 	};
 	char *rule = suggest_path(access, path);
 
-	/* Compiling is slow, and a result may have 100,000 hints. */
+	/*
+	 * Skip the regular expressions where possible: compiling is slow, and there may be 100,000
+	 * paths.
+	 */
 	if (!path_is_within(path, "/proc") && !path_is_within(path, "/sys"))
 		return rule;
 	for (size_t i = 0; i < COUNT(numbered); i++) {
@@ -86,7 +89,7 @@ char *denial_remedy(const struct denial *denial)
 
 	if (weakening)
 		return xasprintf("process.allow: %s", weakening_name(weakening));
-	/* No allow beats a deny rule, or the other built-in reasons. */
+	/* Only a denial by default can be fixed by a grant, since no grant beats a deny. */
 	if (!is(denial->rule, reason_name(RULE_DEFAULT)))
 		return suggest_exemption(denial->rule, denial->target, denial->destination);
 	if (type_named(denial->type) == TYPE_NET)

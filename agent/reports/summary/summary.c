@@ -14,7 +14,7 @@
 #include "reports/summary/ports.h"
 
 #define SUSPECT_LIMIT 1000
-/* A lookup's port is searched for in this many commands before it, for this many denials. */
+/* To guess a lookup's port, search this many recent commands, for at most this many denials. */
 #define RECENT_COMMANDS 64
 #define PORT_SEARCH_LIMIT 1000
 #define NOTICE_SECONDS 20
@@ -33,7 +33,7 @@ static void reading_clear(struct reading *reading)
 		free(reading->commands[i]);
 }
 
-/* People know a place by the name that they asked for. */
+/* Shows the host name in place of the address, since that is what the user asked for. */
 static char *target_of(const Bailiff__Event *event)
 {
 	AUTO_FREE char *target = field_text(event->target);
@@ -44,7 +44,7 @@ static char *target_of(const Bailiff__Event *event)
 	return xasprintf("%.*s%s", (int)event->name.len, event->name.data, port ? port : "");
 }
 
-/* False if it is a new one, and the list is full. `index` has each one's place in the list. */
+/* Adds a denial to its group in `list`. False if it needs a new group and the list is full. */
 static bool group(struct denials *list, struct map *index, size_t limit,
 		  const Bailiff__Event *event)
 {
@@ -54,7 +54,7 @@ static bool group(struct denials *list, struct map *index, size_t limit,
 	AUTO_FREE char *key = NULL;
 	const size_t *known;
 
-	/* A caller's own port differs each time, and says nothing. */
+	/* Drop the remote peer's port, which differs each time. */
 	if (event_is(event, ACTION_ACCEPT) && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
 	key = xasprintf("%s %s %d %d %zu %zu %s%s%s", event->action, protocol, event->verdict,
@@ -105,7 +105,7 @@ static void add_denial(struct summary *summary, struct reading *reading,
 	}
 }
 
-/* The kernel and runtimes try most quiet things unasked, and have an answer for a refusal. */
+/* Most quiet denials are of things that the kernel or a runtime tries and can do without. */
 static bool can_cause_failure(const Bailiff__Event *event)
 {
 	AUTO_FREE char *target = field_text(event->target);
@@ -139,7 +139,7 @@ static void add_command(struct reading *reading, const Bailiff__Exec *exec)
 	*end = '\0';
 }
 
-/* `first` counts only where this is the path's first event. */
+/* Records flags of enum touch for a path. Those in `first` are set only at its first event. */
 static void add_touch(struct summary *summary, ProtobufCBinaryData field, unsigned first,
 		      unsigned always)
 {
@@ -172,7 +172,7 @@ static void add_changes(struct summary *summary, const Bailiff__Event *event)
 	add_touch(summary, event->destination, moved ? 0 : TOUCH_MADE_FIRST, moved);
 }
 
-/* Where retention has been quicker than we were, the counts are still exact. */
+/* If retention dropped records before we read them, take exact counts from the end record. */
 static void take_totals(struct summary *summary, const Bailiff__Totals *totals)
 {
 	uint64_t denied = totals->denied + totals->would_deny - totals->quiet;
@@ -220,7 +220,7 @@ static void add(struct summary *summary, struct reading *reading, const Bailiff_
 	}
 }
 
-/* Retention has taken the end record too. */
+/* Fills in a placeholder when retention has dropped even the end record. */
 static void take_nothing(struct summary *summary, const char *sandbox_id)
 {
 	if (!summary->name) {

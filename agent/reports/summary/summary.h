@@ -1,4 +1,8 @@
-/* What one sandbox's records add up to: its denials, grouped, and the paths that it changed. */
+/*
+ * This folder sums up one sandbox's records, for the end of `run`: its denials, grouped, and the
+ * paths that it changed. summary.c reads the log, print.c writes text and JSON, remedy.c suggests
+ * the rule that would allow a denial, and ports.h guesses the port for a denied lookup.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -15,7 +19,7 @@ struct denial {
 	char *target, *destination;
 	bool enforced;
 	uint64_t count;
-	unsigned port; /* for a lookup: the one that a command gave with the name, or 0 */
+	unsigned port; /* for a lookup, the port guessed from a command line; or 0 */
 };
 
 static inline enum action denial_action(const struct denial *denial)
@@ -30,8 +34,8 @@ struct denials {
 
 /* What the workload was allowed to do to a path. The call may still have failed. */
 enum touch {
-	TOUCH_FOUND_FIRST = 1 << 0, /* the first event shows that it was there */
-	TOUCH_MADE_FIRST = 1 << 1,  /* the first would make it if it was not */
+	TOUCH_FOUND_FIRST = 1 << 0, /* the first event shows that it already existed */
+	TOUCH_MADE_FIRST = 1 << 1,  /* the first event would create it if it did not exist */
 	TOUCH_OPENED = 1 << 2,      /* for writing */
 	TOUCH_MOVED = 1 << 3,       /* either end of a rename */
 };
@@ -41,10 +45,10 @@ struct summary {
 	struct denials denials;  /* in order of first sight, quiet ones aside */
 	struct denials suspects; /* the quiet ones that can make a program fail */
 	uint64_t denied, ungrouped, quiet, lost;
-	bool enforced, audited; /* whether there are denials, and would-be ones */
+	bool enforced, audited; /* whether there are real denials, and would-deny ones */
 	bool gap;               /* an unknown number of events is missing */
 	char *unenforced;       /* why the policy may not have been enforced throughout, or NULL */
-	char *dropped;          /* what retention took before it was read, or NULL */
+	char *dropped;          /* what retention dropped before we could read it, or NULL */
 	uint64_t records;
 	bool ended;
 	json_t *touched; /* an object whose keys are paths, with enum touch as the values */
@@ -61,8 +65,8 @@ char *denial_remedy(const struct denial *denial);
 /* Prints nothing where nothing was denied or lost. */
 void summary_print(const struct summary *summary, FILE *out);
 /*
- * For a run that failed with no other denial. What `audit.quiet` names gets a hint only with
- * `by_rule`, and otherwise a mention.
+ * Explains a run that failed with only quiet denials. Those that audit.quiet names get a remedy
+ * only with `by_rule`, and otherwise just a mention.
  */
 void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out);
 json_t *summary_denials_json(const struct summary *summary);

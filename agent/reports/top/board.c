@@ -11,7 +11,7 @@
 
 static void history_add(struct history *history, uint64_t time, uint64_t now, uint64_t count)
 {
-	/* A record from the future must not push the present out. */
+	/* Clamp a time in the future, which would wipe out the history. */
 	uint64_t second = MIN(time, now) / NS_PER_SECOND;
 	uint32_t *slot = &history->counts[second % HISTORY_SECONDS];
 
@@ -75,7 +75,9 @@ static void refusal_clear(struct refusal *refusal)
 		refusal->row->in_feed--;
 }
 
-/* A newcomer to a full list takes the lightest place and its weight, so heavy hitters stay. */
+/*
+ * In a full list, a new target evicts the lightest and inherits its weight, so frequent ones stay.
+ */
 static void add_hot(struct row *row, const Bailiff__Event *event)
 {
 	struct refusal new = refusal_of(event), *place = NULL, *lightest = row->hot.items;
@@ -195,7 +197,7 @@ static void sweep(struct board *board)
 	VEC_EACH (each, &board->rows) {
 		struct row *row = *each;
 
-		/* Its end was in a segment that could not be read. */
+		/* It left the roster with no end record, which must be in an unreadable segment. */
 		if (row->seen != board->refreshes && !row->ended)
 			row->ended = board->now;
 		if (row_is_current(board, row) || row->in_feed)

@@ -1,4 +1,9 @@
-/* What `top` shows: sandboxes, their rates and their denials, kept up to date from the log. */
+/*
+ * This folder implements `top`. The board, in this header, is its data: sandboxes, their rates and
+ * their denials. board.c updates it from the log, and sample.c from cgroups and the disk. view.h
+ * sorts and filters the rows, draw.c lays them out on a page (page.h), and screen.c shows that with
+ * ncurses.
+ */
 #pragma once
 
 #include "log/query/cursor.h"
@@ -16,13 +21,13 @@ struct history {
 
 struct row;
 
-/* Its strings are escaped. */
+/* A denial, with its strings escaped for display. */
 struct refusal {
 	char *action, *target, *rule;
 	uint64_t count;
-	/* In a row's list: `count` plus that of the entry whose place it took. */
+	/* For a row's `hot` list: `count` plus the weight of the entry that this one evicted. */
 	uint64_t weight;
-	/* In the feed. */
+	/* These three are for the feed of latest denials. */
 	struct row *row;
 	uint64_t time;
 	bool enforced;
@@ -33,7 +38,7 @@ struct row {
 	char *labels;            /* a line each */
 	uint64_t started, ended; /* `ended` is 0 while it lives */
 	Bailiff__Totals totals;
-	struct history allowed, denied; /* expected denials aside */
+	struct history allowed, denied; /* without quiet denials */
 	VEC(struct refusal) hot;        /* its most denied targets, most first */
 	uint64_t cpu_us, sampled_ms;
 	int64_t cpu_percent, memory; /* -1 where unknown */
@@ -52,7 +57,7 @@ struct board {
 	struct history allowed, denied;
 	struct refusal feed[FEED_LIMIT]; /* a ring */
 	uint64_t fed, refreshes, now;
-	/* From the last sample. */
+	/* These come from the last board_sample(). */
 	pid_t agent;
 	VEC(struct outlet) outlets;
 	uint64_t disk_available, disk_size;
@@ -68,9 +73,9 @@ void board_sample(struct board *board);
 
 /* Whether it is live, or ended within the last minute. */
 bool row_is_current(const struct board *board, const struct row *row);
-/* Those that count against it. */
+/* Counts a sandbox's denials, real or would-be, without the quiet ones. */
 uint64_t row_denials(const struct row *row);
 /* The sum over `seconds`, the last of them `back` seconds before `now`. */
 uint64_t history_sum(const struct history *history, uint64_t now, unsigned back, unsigned seconds);
-/* For each second, over the last few. */
+/* Returns operations per second, averaged over the last few seconds. */
 double history_rate(const struct history *history, uint64_t now);

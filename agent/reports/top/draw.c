@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "reports/top/view.h"
 
-/* Two of status, three headings, and the keys. */
+/* The lines that every screen has: two of status, three headings, and the keys. */
 #define FIXED_LINES 6
-/* The table's columns, but for the name, the policy and the sparklines. */
+/* The width of the table without the name, the policy and the sparklines. */
 #define FIXED_COLUMNS 46
 #define SNAPSHOT_HOT 5
 #define SNAPSHOT_FEED 10
@@ -22,7 +22,7 @@ struct layout {
 	int name, policy, spark;
 };
 
-/* In at most five columns. */
+/* Formats a number in at most five columns, with a prefix such as K or M. */
 static char *brief(double value, double unit, char text[BRIEF_SIZE])
 {
 	const char *prefix = " KMGTPE";
@@ -96,7 +96,7 @@ static void draw_health(const struct layout *layout)
 		page_text(layout->page, "   log unreadable: %s", pulse->fault.text);
 	if (board->disk_size)
 		page_text(layout->page, "   disk %" PRIu64 "%% free", free_percent);
-	/* Those in trouble first, since the line may not hold them all. */
+	/* Show failing exporters first, since the line may not hold them all. */
 	for (int troubled = 1; troubled >= 0; troubled--)
 		VEC_EACH (outlet, &board->outlets)
 			if ((*outlet->cursor.error != 0) == troubled)
@@ -261,7 +261,7 @@ void view_draw(const struct view *view, const struct board *board, int height, s
 	struct rows rows = view_rows(view, board);
 	int room;
 
-	/* Each divides the minute that a sparkline spans. */
+	/* Each of these widths divides the 60 seconds that a sparkline spans. */
 	if (page->width >= 100)
 		layout.spark = page->width >= 160 ? 30 : page->width >= 120 ? 15 : 10;
 	room = MAX(page->width - FIXED_COLUMNS - 2 * layout.spark - 1, 12);

@@ -27,7 +27,9 @@ void page_line(struct page *page, enum style style)
 	VEC_PUSH(&page->lines, (struct line){ xstrdup(""), style, 0 });
 }
 
-/* The columns that the character at `at` takes, which may be none or -1, and its bytes. */
+/*
+ * Returns the width of the character at `at`, which may be 0 or -1, and sets its length in bytes.
+ */
 static int measure(const char *at, size_t *length)
 {
 	uint32_t character = 0;
@@ -57,7 +59,7 @@ static char *measurable(const char *text, int *width)
 	return result;
 }
 
-/* Takes measurable text, and as much of it as `room` and the page allow. Returns the columns. */
+/* Appends as much of a text from measurable() as fits in `room`. Returns the columns used. */
 static int append(struct page *page, const char *text, int room)
 {
 	struct line *line = &page->lines.items[page->lines.count - 1];

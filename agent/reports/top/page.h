@@ -17,12 +17,12 @@ enum style {
 };
 
 struct line {
-	char *text; /* inert, and no wider than the page */
+	char *text; /* escaped, and no wider than the page */
 	enum style style;
 	int width;
 };
 
-/* All zeroes but for `width` is an empty one. */
+/* To make an empty page, set `width` and zero the rest. */
 struct page {
 	int width;
 	VEC(struct line) lines;
@@ -31,7 +31,7 @@ struct page {
 enum fit {
 	FIT_LEFT,
 	FIT_RIGHT,
-	FIT_TAIL, /* to the left, and it is the start that is cut */
+	FIT_TAIL, /* aligned left, and cut at the start if too long */
 };
 
 void page_clear(struct page *page);
@@ -39,5 +39,5 @@ void page_line(struct page *page, enum style style);
 /* Each adds to the last line. A cell has a space after it. */
 void page_text(struct page *page, const char *format, ...) PRINTF(2);
 void page_cell(struct page *page, int width, enum fit fit, const char *format, ...) PRINTF(4);
-/* A cell with a bar for each value, the highest of them full. */
+/* Adds a cell with a bar for each value, scaled to the highest. */
 void page_sparkline(struct page *page, const uint64_t *values, int count);

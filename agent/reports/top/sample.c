@@ -25,7 +25,7 @@ static uint64_t resident_bytes(const char *pid)
 	return strtoull(text + strcspn(text, " "), NULL, 10) * getpagesize();
 }
 
-/* A cgroup counts its memory only where the controller is on, as `run` has it where it can. */
+/* Sums the processes' resident memory, for a cgroup that has no memory controller. */
 static uint64_t add_up_memory(const char *cgroup)
 {
 	AUTO_FREE char *procs = xasprintf("%s/cgroup.procs", cgroup);
@@ -41,7 +41,7 @@ static uint64_t add_up_memory(const char *cgroup)
 		sum += resident_bytes(pid);
 	if (glob(pattern, GLOB_NOESCAPE | GLOB_NOSORT | GLOB_ONLYDIR, NULL, &children) != 0)
 		return sum;
-	/* A workload may name its own cgroups, with wildcards too. */
+	/* Skip names with wildcards, which a workload may choose and glob() would expand. */
 	for (size_t i = 0; i < children.gl_pathc; i++)
 		if (!strpbrk(children.gl_pathv[i], "*?["))
 			sum += add_up_memory(children.gl_pathv[i]);
@@ -54,7 +54,7 @@ static void sample_row(struct row *row)
 	uint64_t cpu_us, memory, now_ms = monotonic_ms();
 	struct statfs filesystem;
 
-	/* The log may be a copy of another host's. */
+	/* Check that it is a cgroup here, since the log may be a copy from another host. */
 	if (row->ended || statfs(row->cgroup, &filesystem) < 0 ||
 	    filesystem.f_type != CGROUP2_SUPER_MAGIC ||
 	    !cgroup_read_number(row->cgroup, "cpu.stat", "usage_usec", &cpu_us)) {

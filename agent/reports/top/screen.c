@@ -72,7 +72,7 @@ static void edit_filter(struct view *view, int key)
 	}
 }
 
-/* Returns false to leave. */
+/* Handles a key. Returns false if the user quits. */
 static bool take_key(struct view *view, const struct board *board, int key)
 {
 	if (key == ESCAPE)

@@ -45,7 +45,7 @@ static int most_first(double left, double right)
 	return (left < right) - (left > right);
 }
 
-/* Those that have ended come last, whichever way the rest go. */
+/* Ended sandboxes sort last, even in reversed order. */
 static int compare_rows(const void *one, const void *other, void *context)
 {
 	const struct row *left = *(const struct row *const *)one;

@@ -32,7 +32,7 @@ struct rows {
 	size_t count, capacity;
 };
 
-/* The caller frees the items. */
+/* Returns the filtered and sorted rows. The caller frees `items`. */
 struct rows view_rows(const struct view *view, const struct board *board);
 bool view_admits(const struct view *view, const struct row *row);
 /* The index of the selected row, or 0. */
