@@ -14,7 +14,7 @@
 #include "host/process.h"
 #include "kernel/host.h"
 #include "kernel/names.h"
-#include "policy/load/recall.h"
+#include "policy/load/recorded_defaults.h"
 #include "policy/survey/visible_paths.h"
 #include "secrets/variables.h"
 
@@ -55,7 +55,7 @@ int attach_load_policy(const struct policy_request *request, struct policy **out
  * Tags the sockets that the workload already has. One made in another cgroup would escape the
  * rules.
  */
-static void tag_held_sockets(const struct pids *pids, uint64_t cgroup)
+static void tag_open_sockets(const struct pids *pids, uint64_t cgroup)
 {
 	struct name_maps maps;
 	struct error err;
@@ -122,7 +122,7 @@ static void add_secret_variables(pid_t pid, struct strings *list)
 
 int attach_cgroup(const struct attach_request *request, struct policy **out, struct error *err)
 {
-	AUTO(strings_clear) struct strings not_applied = { 0 }, held = { 0 }, command = { 0 };
+	AUTO(strings_clear) struct strings not_applied = { 0 }, open_files = { 0 }, command = { 0 };
 	AUTO(name_config_clear) struct name_config names = { 0 };
 	AUTO(policy_free_auto) struct policy *policy = NULL;
 	AUTO(tables_free_auto) struct tables *tables = NULL;
@@ -147,7 +147,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	    (!request->names && name_config_read_root(root, &names, err) < 0))
 		return -1;
 	list_not_applied(policy, &not_applied);
-	processes_held_open(&pids, &held);
+	processes_held_open(&pids, &open_files);
 	if (pids.count)
 		process_command(pid, &command);
 	/* Before a unit starts, our own environment is the unit's. */
@@ -163,7 +163,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 		.environment = request->environment ? request->environment : &environment,
 		.command = request->command ? request->command : &command,
 		.not_applied = &not_applied,
-		.held_open = &held,
+		.held_open = &open_files,
 		.pid = pid,
 	};
 	process_ids(pid, &start.uid, &start.gid);
@@ -172,7 +172,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	start_settings(policy, pid == getpid() ? 0 : pid, &start.settings);
 	if (send_attach(request, &start, err) < 0)
 		return -1;
-	tag_held_sockets(&pids, cgroup_id(request->cgroup));
+	tag_open_sockets(&pids, cgroup_id(request->cgroup));
 	*out = TAKE(policy);
 	return 0;
 }
@@ -182,9 +182,9 @@ static void list_earlier_files(const Bailiff__SandboxStart *start, struct string
 {
 	const struct strings rules = { start->rules, start->n_rules, 0 };
 	AUTO(json_decref_auto) json_t *recorded = recorded_policy(start);
-	AUTO(json_decref_auto) json_t *recalled = recall_gather(recorded, &rules);
+	AUTO(json_decref_auto) json_t *defaults = recorded_defaults_gather(recorded, &rules);
 
-	recall_policy_files(recalled, out);
+	recorded_defaults_policy_files(defaults, out);
 }
 
 static int load_for(const Bailiff__Response *found, struct policy_request request,
@@ -192,7 +192,7 @@ static int load_for(const Bailiff__Response *found, struct policy_request reques
 {
 	const Bailiff__SandboxStart *start = found->sandboxes[0]->start->start;
 	const struct strings given = { start->given_vars, start->n_given_vars, 0 };
-	AUTO(strings_clear) struct strings vars = { 0 }, kept = { 0 }, earlier = { 0 };
+	AUTO(strings_clear) struct strings vars = { 0 }, visible = { 0 }, earlier = { 0 };
 	AUTO(pids_clear) struct pids pids = { 0 };
 	AUTO_FREE char *cgroup = field_text(start->cgroup), *root = NULL;
 
@@ -216,8 +216,8 @@ static int load_for(const Bailiff__Response *found, struct policy_request reques
 		return -1;
 	/* The visible paths were mounted at the start, and a reload cannot change them. */
 	for (size_t i = 0; i < start->n_kept; i++)
-		VEC_PUSH(&kept, field_text(start->kept[i]));
-	policy_keep_recorded(*out, &kept);
+		VEC_PUSH(&visible, field_text(start->kept[i]));
+	policy_set_visible_paths(*out, &visible);
 	return 0;
 }
 

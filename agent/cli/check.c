@@ -60,7 +60,7 @@ static void report_text(const struct policy *policy, bool valid, bool print)
 	       plural(rules));
 	if (warnings)
 		printf(", %zu warning%s", warnings, plural(warnings));
-	puts(policy->audit ? ", in audit mode, which enforces none of them" : "");
+	puts(policy->audit_mode ? ", in audit mode, which enforces none of them" : "");
 }
 
 static int report_invalid(const struct options *options, const struct error *err)

@@ -74,8 +74,8 @@ json_t *bundle_json(const struct bundle *bundle)
 static void request_clear(struct bundle_request *request)
 {
 	selection_clear(&request->selection);
-	kept_checkpoints_clear(&request->kept);
-	json_decref(request->pins);
+	saved_checkpoints_clear(&request->saved);
+	json_decref(request->approvals);
 }
 
 static int take_option(int option, struct bundle_request *request, struct error *err)
@@ -100,12 +100,12 @@ static int take_option(int option, struct bundle_request *request, struct error 
 		selection->until += !selection->until;
 		return 0;
 	case OPTION_PIN:
-		return pins_add(request->pins, optarg, err);
+		return approvals_add(request->approvals, optarg, err);
 	case OPTION_SSP:
 		request->ssp = optarg;
 		return ssp_check(optarg, err);
 	default:
-		return kept_checkpoints_read(optarg, &request->kept, err);
+		return saved_checkpoints_read(optarg, &request->saved, err);
 	}
 }
 
@@ -161,7 +161,7 @@ static int evidence_main(const struct command *self, int argc, char **argv)
 		{ "json", no_argument, NULL, OPTION_JSON },
 		CLI_COMMON_OPTIONS,
 	};
-	AUTO(request_clear) struct bundle_request request = { .pins = json_object() };
+	AUTO(request_clear) struct bundle_request request = { .approvals = json_object() };
 	bool json = false;
 	struct error err;
 	int option, status;

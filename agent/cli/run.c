@@ -106,7 +106,7 @@ static int apply_options(const struct arguments *arguments, struct policy *polic
 		return add_context(err, "--timeout");
 	if (arguments->memory && limit_set(&policy->limits, "memory", arguments->memory, err) < 0)
 		return add_context(err, "--memory");
-	policy->audit |= arguments->audit;
+	policy->audit_mode |= arguments->audit;
 	VEC_EACH (entry, &arguments->env)
 		environment_put(&policy->env_set, *entry);
 	return 0;

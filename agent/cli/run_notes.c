@@ -63,23 +63,23 @@ static void note_taken_by_sudo(const struct policy *policy)
 	AUTO(strings_clear) struct strings given = { 0 }, before = { 0 };
 	bool own = false, known;
 
-	VEC_EACH (grant, &policy->env_grants)
-		own |= !is_shipped(grant->origin.file);
+	VEC_EACH (allowance, &policy->env_allowances)
+		own |= !is_shipped(allowance->origin.file);
 	if (!own || !getenv("SUDO_UID"))
 		return;
 	environment_list(policy, &given);
 	known = read_before_sudo(&before);
-	VEC_EACH (grant, &policy->env_grants) {
-		if (is_shipped(grant->origin.file))
+	VEC_EACH (allowance, &policy->env_allowances) {
+		if (is_shipped(allowance->origin.file))
 			continue;
-		if (!known && !has_variable(&given, grant->name))
+		if (!known && !has_variable(&given, allowance->name))
 			warn("env.keep names %s, which is not set here; sudo removes a variable "
 			     "unless it is given --preserve-env=NAME",
-			     grant->name);
+			     allowance->name);
 		VEC_EACH (entry, &before) {
 			AUTO_FREE char *name = xmemdup(*entry, strcspn(*entry, "="));
 
-			if (fnmatch(grant->name, name, 0) == 0 && !has_variable(&given, name))
+			if (fnmatch(allowance->name, name, 0) == 0 && !has_variable(&given, name))
 				warn("sudo has removed %s, which env.keep names; use `sudo "
 				     "--preserve-env=%s`",
 				     name, name);

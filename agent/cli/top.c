@@ -61,7 +61,7 @@ static bool on_a_terminal(void)
 static int watch(const struct command *self, struct view *view, bool json)
 {
 	AUTO(board_clear) struct board board;
-	const struct error *fault = &board.pulse.fault;
+	const struct error *fault = &board.host_status.fault;
 	struct error err;
 
 	setlocale(LC_CTYPE, "");

@@ -15,7 +15,7 @@ enum {
 struct verification {
 	const char *dir;
 	struct public_keys keys;
-	struct kept_checkpoints kept;
+	struct saved_checkpoints saved;
 	bool authenticated, json;
 	json_t *result;
 	struct strings notes;
@@ -24,7 +24,7 @@ struct verification {
 static void verification_clear(struct verification *verification)
 {
 	public_keys_clear(&verification->keys);
-	kept_checkpoints_clear(&verification->kept);
+	saved_checkpoints_clear(&verification->saved);
 	json_decref(verification->result);
 	strings_clear(&verification->notes);
 }
@@ -48,15 +48,15 @@ static void note_signer(struct verification *verification, const struct public_k
 		     "The signer is not authenticated: the key, %s, came with it. Pass "
 		     "--key with a copy that you trust.",
 		     fingerprint);
-	VEC_EACH (kept, &verification->kept)
-		NOTE(verification, "It continues %s, which signs %" PRIu64 " records.", kept->name,
-		     kept->checkpoint.size);
+	VEC_EACH (saved, &verification->saved)
+		NOTE(verification, "It continues %s, which signs %" PRIu64 " records.", saved->name,
+		     saved->checkpoint.size);
 }
 
 static void note_log(struct verification *verification, const struct log_check *check)
 {
 	note_signer(verification, &check->signer);
-	if (!verification->kept.count)
+	if (!verification->saved.count)
 		NOTE(verification,
 		     "Only --checkpoint, with a copy that was kept elsewhere, can show that "
 		     "the key's holder has not cut it back or rewritten it.");
@@ -101,7 +101,7 @@ static int blame(struct verification *verification, const struct log_check *chec
 static int verify_log(struct verification *verification, struct error *err)
 {
 	AUTO(log_check_clear)
-	struct log_check check = { .keys = &verification->keys, .kept = &verification->kept };
+	struct log_check check = { .keys = &verification->keys, .saved = &verification->saved };
 
 	if (!verification->authenticated &&
 	    public_keys_of_host(verification->dir, &verification->keys, err) < 0)
@@ -141,7 +141,7 @@ static int verify_bundle(struct verification *verification, struct error *err)
 	const struct assessment *assessment = &bundle.assessment;
 	uint64_t running, headless;
 
-	if (bundle_check(verification->dir, &verification->keys, &verification->kept, &bundle,
+	if (bundle_check(verification->dir, &verification->keys, &verification->saved, &bundle,
 			 err) < 0)
 		return -1;
 	json_object_update_new(verification->result, bundle_json(&bundle));
@@ -241,7 +241,7 @@ static int verify_main(const struct command *self, int argc, char **argv)
 		if ((option == OPTION_KEY &&
 		     public_keys_read(optarg, &verification.keys, &err) < 0) ||
 		    (option == OPTION_CHECKPOINT &&
-		     kept_checkpoints_read(optarg, &verification.kept, &err) < 0))
+		     saved_checkpoints_read(optarg, &verification.saved, &err) < 0))
 			return cli_failure(self, &err);
 		verification.json |= option == OPTION_JSON;
 	}

@@ -237,7 +237,7 @@ static const char *verdict(const struct policy *policy, struct ruling ruling)
 {
 	if (ruling.flags & RULING_ALLOW)
 		return "allowed";
-	return policy->audit && !(ruling.flags & RULING_FIRM) ? "would-deny" : "denied";
+	return policy->audit_mode && !(ruling.flags & RULING_FIRM) ? "would-deny" : "denied";
 }
 
 static void report_json(const struct policy *policy, const struct answer *answer)

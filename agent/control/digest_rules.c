@@ -42,7 +42,7 @@ void pins_prepare(const struct policy *policy)
 	struct error err;
 
 	VEC_EACH (rule, &policy->rules) {
-		if (!rule->pinned || programs_method() == METHOD_LSM)
+		if (!rule->has_digest || programs_method() == METHOD_LSM)
 			continue;
 		VEC_EACH (target, &rule->targets)
 			if (prepare_pin(policy->root, *target, &err) < 0)

@@ -24,7 +24,7 @@ static Bailiff__Rule *describe(const struct rule *rule)
 	out->only_files = rule->only_files;
 	out->only_writes = rule->only_writes;
 	out->unless_made = rule->unless_made;
-	if (rule->pinned)
+	if (rule->has_digest)
 		out->sha256 =
 			(ProtobufCBinaryData){ DIGEST_SIZE, xmemdup(rule->sha256, DIGEST_SIZE) };
 	return out;
@@ -55,13 +55,13 @@ static int add_rule(struct policy *policy, const Bailiff__Rule *given, struct er
 			     .only_files = given->only_files,
 			     .only_writes = given->only_writes,
 			     .unless_made = given->unless_made,
-			     .pinned = given->sha256.len };
+			     .has_digest = given->sha256.len };
 
 	while (rule.kind < RULE_KIND_COUNT && strcmp(given->kind, rule_kind_name(rule.kind)) != 0)
 		rule.kind++;
-	if (rule.kind == RULE_KIND_COUNT || (rule.pinned && given->sha256.len != DIGEST_SIZE))
+	if (rule.kind == RULE_KIND_COUNT || (rule.has_digest && given->sha256.len != DIGEST_SIZE))
 		return fail(err, "rule %u of the request is malformed", rule.origin.line);
-	if (rule.pinned)
+	if (rule.has_digest)
 		memcpy(rule.sha256, given->sha256.data, DIGEST_SIZE);
 	rule.text = xstrdup(given->kind);
 	add_texts(&rule.targets, given->targets, given->n_targets);

@@ -96,8 +96,8 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	AUTO_FREE char *json = policy_json(policy);
 	AUTO_FREE char **rules = xcalloc(policy->rules.count, sizeof(*rules));
 	AUTO_FREE ProtobufCBinaryData *words = fields_of(or_empty(start->command));
-	AUTO_FREE ProtobufCBinaryData *held = fields_of(or_empty(start->held_open));
-	AUTO_FREE ProtobufCBinaryData *kept = fields_of(&policy->kept);
+	AUTO_FREE ProtobufCBinaryData *open_files = fields_of(or_empty(start->held_open));
+	AUTO_FREE ProtobufCBinaryData *visible = fields_of(&policy->visible_paths);
 	AUTO_FREE ProtobufCBinaryData *values = NULL;
 	AUTO_MESSAGE Bailiff__Rules *sent_rules = rules_of_policy(policy);
 	int result;
@@ -108,7 +108,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	namespaces_list(start->pid, &namespace_list);
 	record.origin = (char *)start->origin;
 	record.policy_name = policy->name;
-	record.mode = policy->audit ? "audit" : "enforce";
+	record.mode = policy->audit_mode ? "audit" : "enforce";
 	record.policy = field_of(json);
 	record.rules = rules;
 	record.labels = pairs_fill(&labels, or_empty(start->labels), &record.n_labels);
@@ -117,9 +117,9 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	record.namespaces = pairs_fill(&namespaces, &namespace_list, &record.n_namespaces);
 	record.command = words;
 	record.n_command = or_empty(start->command)->count;
-	record.kept = kept;
-	record.n_kept = policy->kept.count;
-	record.held_open = held;
+	record.kept = visible;
+	record.n_kept = policy->visible_paths.count;
+	record.held_open = open_files;
 	record.n_held_open = or_empty(start->held_open)->count;
 	record.not_applied = texts(start->not_applied, &record.n_not_applied);
 	record.resolvers = texts(&start->names->resolvers, &record.n_resolvers);
@@ -148,7 +148,7 @@ void start_settings(const struct policy *policy, pid_t pid, struct sandbox *sett
 	*settings = (struct sandbox){
 		.capabilities = policy_capabilities(policy),
 		.weakenings = policy->weakenings,
-		.audit = policy->audit,
+		.audit = policy->audit_mode,
 		.deny_on_loss = policy->deny_on_loss,
 		.filtered = policy->deny_syscalls.count != 0,
 		.audit_reads = policy->audit_files,

@@ -4,7 +4,7 @@
 
 static int hand_over_log(const struct registry *registry, int fd, struct error *err)
 {
-	AUTO_FREE char *path = xasprintf("%s/log", registry->keeper->state_dir);
+	AUTO_FREE char *path = xasprintf("%s/log", registry->state_access->state_dir);
 
 	return hand_over_dir(fd, path, &registry->log.setup, err);
 }
@@ -13,7 +13,7 @@ static int open_log(const struct registry *registry, int channel, struct error *
 {
 	Bailiff__Reply reply = BAILIFF__REPLY__INIT;
 	AUTO_FREE char *latest = NULL;
-	AUTO_CLOSE int fd = registry->keeper->open(registry->keeper, &latest, err);
+	AUTO_CLOSE int fd = registry->state_access->open(registry->state_access, &latest, err);
 
 	if (fd < 0 || hand_over_log(registry, fd, err) < 0)
 		return -1;
@@ -26,13 +26,13 @@ static int check_log(const struct registry *registry, int channel, struct error 
 {
 	AUTO_CLOSE int fresh = -1;
 
-	if (registry->keeper->check(registry->keeper, &fresh, err) < 0 ||
+	if (registry->state_access->check(registry->state_access, &fresh, err) < 0 ||
 	    (fresh >= 0 && hand_over_log(registry, fresh, err) < 0))
 		return -1;
 	return reply_with_fd(channel, TAKE_FD(fresh));
 }
 
-static int sign(struct keeper *keeper, const Bailiff__TreeHead *head, int channel,
+static int sign(struct state_access *state_access, const Bailiff__TreeHead *head, int channel,
 		struct error *err)
 {
 	Bailiff__Reply reply = BAILIFF__REPLY__INIT;
@@ -41,7 +41,7 @@ static int sign(struct keeper *keeper, const Bailiff__TreeHead *head, int channe
 	if (head->root.len != HASH_SIZE)
 		return fail(err, "that is no hash of a log");
 	reply.checkpoint = note =
-		keeper->sign(keeper, head->log_id, head->size, head->root.data, err);
+		state_access->sign(state_access, head->log_id, head->size, head->root.data, err);
 	if (!note)
 		return -1;
 	channel_reply(channel, &reply, -1, NULL);
@@ -60,7 +60,7 @@ static uint64_t count_lost(const struct kernel *kernel, uint64_t cgroup)
 static int serve(struct registry *registry, const Bailiff__WorkerRequest *request, int channel,
 		 struct error *err)
 {
-	struct keeper *keeper = registry->keeper;
+	struct state_access *state_access = registry->state_access;
 
 	switch (request->kind_case) {
 	case BAILIFF__WORKER_REQUEST__KIND_OPEN_LOG:
@@ -70,14 +70,15 @@ static int serve(struct registry *registry, const Bailiff__WorkerRequest *reques
 	case BAILIFF__WORKER_REQUEST__KIND_CHECK_LOG:
 		return check_log(registry, channel, err);
 	case BAILIFF__WORKER_REQUEST__KIND_SIGN:
-		return sign(keeper, request->sign, channel, err);
+		return sign(state_access, request->sign, channel, err);
 	case BAILIFF__WORKER_REQUEST__KIND_PUBLISH:
-		return keeper->publish(keeper, err) < 0 ? -1 : reply_with_number(channel, 0);
+		return state_access->publish(state_access, err) < 0 ? -1
+								    : reply_with_number(channel, 0);
 	case BAILIFF__WORKER_REQUEST__KIND_ALLOCATE:
-		keeper->allocate(keeper,
-				 (struct log_position){ request->allocate->segment,
-							request->allocate->offset },
-				 request->allocate->size);
+		state_access->allocate(state_access,
+				       (struct log_position){ request->allocate->segment,
+							      request->allocate->offset },
+				       request->allocate->size);
 		return reply_with_number(channel, 0);
 	case BAILIFF__WORKER_REQUEST__KIND_COUNT_LOST:
 		return reply_with_number(channel,
@@ -102,8 +103,8 @@ int log_request_serve(void *context, const Bailiff__WorkerRequest *request, int 
 	int result;
 
 	/* The thread of a worker that has died may still be waiting for the disk. */
-	pthread_mutex_lock(&registry->keeper_lock);
+	pthread_mutex_lock(&registry->state_access_lock);
 	result = serve(registry, request, channel, err);
-	pthread_mutex_unlock(&registry->keeper_lock);
+	pthread_mutex_unlock(&registry->state_access_lock);
 	return result;
 }

@@ -58,7 +58,7 @@ static int restore(void *context, struct error *err)
 
 int log_worker_start(struct registry *registry, struct error *err)
 {
-	registry->keeper = keeper_new(registry->log.setup.state_dir);
+	registry->state_access = state_access_new(registry->log.setup.state_dir);
 	registry->log_held = true;
 	registry->log.name = "log";
 	registry->log.serve = log_request_serve;

@@ -22,7 +22,7 @@ static struct cgroup_list *list_of(const struct registry *registry, uint64_t cgr
 void registry_init(struct registry *registry)
 {
 	TAILQ_INIT(&registry->entries);
-	registry->lock = registry->keeper_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	registry->lock = registry->state_access_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	registry->maps = (struct name_maps){ -1, -1, -1, -1, -1, -1 };
 	registry->watcher = registry->home_network = -1;
 	registry->spare_tables = true;
@@ -93,8 +93,8 @@ void registry_clear(struct registry *registry)
 		next = TAILQ_NEXT(entry, in_order);
 		registry_forget(entry);
 	}
-	if (registry->keeper)
-		registry->keeper->free(registry->keeper);
+	if (registry->state_access)
+		registry->state_access->free(registry->state_access);
 	strings_clear(&registry->log.deaths);
 	strings_clear(&registry->net.deaths);
 	skips_close_auto(&registry->skips);

@@ -14,7 +14,7 @@
 #include "kernel/kernel.h"
 #include "kernel/names.h"
 #include "kernel/skips.h"
-#include "log/store/keeper.h"
+#include "log/store/state_access.h"
 
 #define SANDBOX_ID_SIZE 33
 
@@ -62,8 +62,8 @@ struct registry {
 	bool spare_tables; /* the kernel may hold some that no sandbox uses */
 
 	struct worker_process log, net;
-	struct keeper *keeper;
-	pthread_mutex_t keeper_lock;
+	struct state_access *state_access;
+	pthread_mutex_t state_access_lock;
 	bool log_held; /* the log worker is to read no events yet */
 	atomic_bool log_failing;
 	int home_network;

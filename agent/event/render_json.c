@@ -222,17 +222,17 @@ static void add_probe(json_t *record, const Bailiff__Probe *probe)
 	json_object_set_new(record, "probe", object);
 }
 
-static json_t *shares_json(Bailiff__Share *const *shares, size_t count)
+static json_t *usage_json(Bailiff__Share *const *usage, size_t count)
 {
 	json_t *list = json_array();
 
 	for (size_t i = 0; i < count; i++) {
 		json_t *object = json_object();
 
-		set_string(object, "sandbox", shares[i]->sandbox);
-		set_string(object, "sandbox_id", shares[i]->sandbox_id);
-		set_number(object, "records", shares[i]->records);
-		set_number(object, "bytes", shares[i]->bytes);
+		set_string(object, "sandbox", usage[i]->sandbox);
+		set_string(object, "sandbox_id", usage[i]->sandbox_id);
+		set_number(object, "records", usage[i]->records);
+		set_number(object, "bytes", usage[i]->bytes);
 		json_array_append_new(list, object);
 	}
 	return list;
@@ -243,12 +243,12 @@ static void add_retention(json_t *object, const Bailiff__Retention *retention)
 	char time[TIME_TEXT_SIZE];
 
 	json_object_set_new(object, "dropped",
-			    shares_json(retention->dropped, retention->n_dropped));
+			    usage_json(retention->dropped, retention->n_dropped));
 	set_flag(object, "incomplete", retention->incomplete);
 	if (retention->latest)
 		set_string(object, "latest", time_format(retention->latest, 9, time));
 	json_object_set_new(object, "largest",
-			    shares_json(retention->largest, retention->n_largest));
+			    usage_json(retention->largest, retention->n_largest));
 	set_number(object, "bytes", retention->bytes);
 }
 

@@ -16,7 +16,7 @@
 
 #define PROC_FILE_LIMIT (4u << 20)
 #define COMMAND_WORD_LIMIT 64
-#define HELD_LIMIT 1024
+#define OPEN_LIMIT 1024
 
 uint64_t namespace_of(pid_t pid, const char *kind)
 {
@@ -169,7 +169,7 @@ static char *describe_socket(int socket)
 			 role, ipv6 ? "[" : "", host, ipv6 ? "]" : "", port);
 }
 
-static void note_held(void *context, const char *link, int *socket)
+static void note_open(void *context, const char *link, int *socket)
 {
 	struct strings *list = context;
 	char *text = link[0] == '/' ? xstrdup(link)
@@ -185,12 +185,12 @@ void processes_held_open(const struct pids *pids, struct strings *list)
 	size_t surplus;
 
 	VEC_EACH (pid, pids)
-		visit_descriptors(*pid, note_held, list);
+		visit_descriptors(*pid, note_open, list);
 	strings_sort_unique(list);
-	if (list->count <= HELD_LIMIT)
+	if (list->count <= OPEN_LIMIT)
 		return;
-	surplus = list->count - HELD_LIMIT;
-	while (list->count > HELD_LIMIT)
+	surplus = list->count - OPEN_LIMIT;
+	while (list->count > OPEN_LIMIT)
 		free(list->items[--list->count]);
 	VEC_PUSH(list, xasprintf("and %zu more", surplus));
 }

@@ -45,10 +45,10 @@ int log_dir_lock(const struct log_dir *dir, struct error *err)
 
 bool is_file_at(int fd, int dir, const char *name)
 {
-	struct stat held, named;
+	struct stat opened, named;
 
-	return fstat(fd, &held) == 0 && fstatat(dir, name, &named, 0) == 0 &&
-	       held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+	return fstat(fd, &opened) == 0 && fstatat(dir, name, &named, 0) == 0 &&
+	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
 char *segment_name(uint64_t number, bool compressed, char name[SEGMENT_NAME_SIZE])

@@ -17,7 +17,7 @@ enum hazard {
 /* Paths are absolute and clean. `home` is the invoker's, or NULL; the usual homes count too. */
 
 bool hazard_at(enum hazard hazard, const char *path, const char *home);
-/* Whether a grant of the whole directory would take in more than one job's files. */
+/* Whether a grant of the whole directory would take in more than one workload's files. */
 bool hazard_is_wide(const char *directory, const char *home);
 /* Whether a file's own name says that it holds a secret. A weaker sign than hazard_at(). */
 bool hazard_in_name(const char *path);

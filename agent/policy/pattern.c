@@ -89,30 +89,30 @@ static int parse_set(struct parser *parser)
 }
 
 /* Tracks whether a component can be "", "." or "..". Bit N is set if it can be exactly N dots. */
-enum spelling {
-	SPELLS_NOTHING = 1,
-	SPELLS_DOT = 2,
-	SPELLS_DOT_DOT = 4,
-	SPELLS_ANY = 7,
+enum dot_counts {
+	MAY_BE_EMPTY = 1,
+	MAY_BE_DOT = 2,
+	MAY_BE_DOT_DOT = 4,
+	DOT_COUNT_MASK = 7,
 };
 
-static int parse_sequence(struct parser *parser, unsigned depth, unsigned *spells);
+static int parse_sequence(struct parser *parser, unsigned depth, unsigned *dots);
 
-static int parse_braces(struct parser *parser, unsigned depth, unsigned *spells)
+static int parse_braces(struct parser *parser, unsigned depth, unsigned *dots)
 {
-	unsigned before = *spells, alternatives = 0;
+	unsigned before = *dots, alternatives = 0;
 
 	if (depth > PATTERN_NESTING_LIMIT)
 		return fail(parser->err, "braces nest more than %d deep; write several rules",
 			    PATTERN_NESTING_LIMIT);
-	*spells = 0;
+	*dots = 0;
 	do {
 		unsigned alternative = before;
 
 		emit(parser, alternatives++ ? TOKEN_COMMA : TOKEN_OPEN, 0);
 		if (parse_sequence(parser, depth, &alternative) < 0)
 			return -1;
-		*spells |= alternative;
+		*dots |= alternative;
 		if (*parser->at == '/')
 			return fail(parser->err,
 				    "\"{\" is not closed within its component; braces "
@@ -129,47 +129,47 @@ static int parse_braces(struct parser *parser, unsigned depth, unsigned *spells)
 	return 0;
 }
 
-static int parse_element(struct parser *parser, unsigned depth, unsigned *spells)
+static int parse_element(struct parser *parser, unsigned depth, unsigned *dots)
 {
 	int byte;
 
 	switch (strchr(parser->plain, *parser->at) ? 0 : *parser->at) {
 	case '{':
 		parser->at++;
-		return parse_braces(parser, depth + 1, spells);
+		return parse_braces(parser, depth + 1, dots);
 	case '}':
 		return fail(parser->err,
 			    "\"}\" closes nothing; write \\} for the character itself");
 	case '[':
 		parser->at++;
-		*spells = 0;
+		*dots = 0;
 		return parse_set(parser);
 	case '?':
 		parser->at++;
-		*spells = 0;
+		*dots = 0;
 		emit_set(parser, (uint32_t[4]){ 0 }, true);
 		return 0;
 	case '*':
 		if (*++parser->at == '*')
 			return fail(parser->err, "\"**\" must be a whole component, as in "
 						 "**/*.pem; within a name, use \"*\"");
-		*spells = 0;
+		*dots = 0;
 		emit(parser, TOKEN_STAR, 0);
 		return 0;
 	default:
 		byte = take_literal(parser);
 		if (byte < 0)
 			return -1;
-		*spells = byte == '.' ? (*spells << 1) & SPELLS_ANY : 0;
+		*dots = byte == '.' ? (*dots << 1) & DOT_COUNT_MASK : 0;
 		emit(parser, TOKEN_BYTE, byte);
 		return 0;
 	}
 }
 
-static int parse_sequence(struct parser *parser, unsigned depth, unsigned *spells)
+static int parse_sequence(struct parser *parser, unsigned depth, unsigned *dots)
 {
 	while (!ends_component(*parser->at) && !(depth && strchr(",}", *parser->at)))
-		if (parse_element(parser, depth, spells) < 0)
+		if (parse_element(parser, depth, dots) < 0)
 			return -1;
 	return 0;
 }
@@ -195,7 +195,7 @@ static void add_literal_readings(struct parser *parser, const char *text, size_t
 	parser->err = &ignored;
 	for (size_t i = 0; i < count; i++) {
 		size_t start = tokens->count;
-		unsigned spells = 0;
+		unsigned dots = 0;
 
 		if ((strchr(readings[i], '[') && !memchr(text, '[', end - text)) ||
 		    (strchr(readings[i], '{') && !memchr(text, '{', end - text)))
@@ -203,7 +203,7 @@ static void add_literal_readings(struct parser *parser, const char *text, size_t
 		parser->at = text;
 		parser->plain = readings[i];
 		emit(parser, TOKEN_COMMA, 0);
-		if (parse_sequence(parser, 0, &spells) < 0)
+		if (parse_sequence(parser, 0, &dots) < 0)
 			tokens->count = start;
 	}
 	*parser = (struct parser){ end, *tokens, err, true, "" };
@@ -220,7 +220,7 @@ static int parse_component(struct parser *parser)
 {
 	const char *text = parser->at;
 	size_t before = parser->tokens.count;
-	unsigned spells = SPELLS_NOTHING;
+	unsigned dots = MAY_BE_EMPTY;
 
 	if (is_deep(parser->at)) {
 		parser->at += 2;
@@ -228,18 +228,18 @@ static int parse_component(struct parser *parser)
 			emit(parser, TOKEN_DEEP, 0);
 		return 0;
 	}
-	if (parse_sequence(parser, 0, &spells) < 0)
+	if (parse_sequence(parser, 0, &dots) < 0)
 		return -1;
-	if (spells & SPELLS_DOT_DOT)
+	if (dots & MAY_BE_DOT_DOT)
 		return fail(parser->err, "\"..\" never matches, because resolved paths are judged; "
 					 "write the path without it");
-	if (spells && parser->tokens.count - before <= 1) {
+	if (dots && parser->tokens.count - before <= 1) {
 		parser->tokens.count = before;
 		return 0;
 	}
 	if (parser->widely)
 		add_literal_readings(parser, text, before);
-	emit(parser, spells ? TOKEN_END_OPTIONAL : TOKEN_END, 0);
+	emit(parser, dots ? TOKEN_END_OPTIONAL : TOKEN_END, 0);
 	return 0;
 }
 

@@ -21,22 +21,22 @@ void policy_free(struct policy *policy)
 		return;
 	VEC_EACH (rule, &policy->rules)
 		rule_clear(rule);
-	VEC_EACH (grant, &policy->grants) {
-		free(grant->name);
-		free(grant->because);
+	VEC_EACH (allowance, &policy->allowances) {
+		free(allowance->name);
+		free(allowance->because);
 	}
-	VEC_EACH (grant, &policy->env_grants) {
-		free(grant->name);
-		free(grant->because);
+	VEC_EACH (allowance, &policy->env_allowances) {
+		free(allowance->name);
+		free(allowance->because);
 	}
-	free(policy->env_grants.items);
+	free(policy->env_allowances.items);
 	free(policy->name);
 	free(policy->root);
 	free(policy->rules.items);
-	free(policy->grants.items);
+	free(policy->allowances.items);
 	strings_clear(&policy->vars);
 	strings_clear(&policy->own_dirs);
-	strings_clear(&policy->kept);
+	strings_clear(&policy->visible_paths);
 	strings_clear(&policy->deny_syscalls);
 	strings_clear(&policy->env_keep);
 	strings_clear(&policy->env_set);

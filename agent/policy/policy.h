@@ -75,7 +75,7 @@ struct rule {
 	/* `unless: made`: the rule does not cover files that the sandbox created. */
 	bool unless_made;
 	enum added added;
-	bool pinned;
+	bool has_digest;
 	uint8_t sha256[DIGEST_SIZE];
 };
 
@@ -83,7 +83,7 @@ struct rule {
  * An entry of process.allow, process.capabilities or env.keep. The first sets one bit in
  * `weakening`, the second one in `capability`, and the third neither.
  */
-struct grant {
+struct allowance {
 	uint32_t weakening;
 	uint64_t capability;
 	struct origin origin;
@@ -97,27 +97,27 @@ struct limits {
 
 struct policy {
 	char *name;
-	char *root; /* where its symlinks were resolved */
-	bool audit; /* mode: audit */
+	char *root;      /* where its symlinks were resolved */
+	bool audit_mode; /* mode: audit */
 	enum audit_files audit_files;
 	bool deny_on_loss;
-	bool either_case;        /* deny and read_only rules ignore case */
-	VEC(struct rule) rules;  /* rules.items[i] has the number RULE_FIRST + i */
-	struct strings vars;     /* NAME=VALUE, as used */
-	struct strings own_dirs; /* bailiff's own directories, resolved: no rule opens them */
-	struct strings kept;     /* host paths that show through the private directories */
+	bool either_case;             /* deny and read_only rules ignore case */
+	VEC(struct rule) rules;       /* rules.items[i] has the number RULE_FIRST + i */
+	struct strings vars;          /* NAME=VALUE, as used */
+	struct strings own_dirs;      /* bailiff's own directories, resolved: no rule opens them */
+	struct strings visible_paths; /* host paths that show through the private directories */
 	bool starts_in_private_dir;
 
-	uint64_t capabilities;    /* a bit for each CAP_* */
-	uint32_t weakenings;      /* enum weakening */
-	VEC(struct grant) grants; /* the entries that set those bits */
+	uint64_t capabilities;            /* a bit for each CAP_* */
+	uint32_t weakenings;              /* enum weakening */
+	VEC(struct allowance) allowances; /* the entries that set those bits */
 	struct strings deny_syscalls;
 	struct strings given_vars;    /* the names of the `vars` that came from --var */
 	struct strings unstored_vars; /* the names of the `vars` that only env.set uses */
 	struct strings env_keep;      /* names, with * as a wildcard */
 	struct strings env_set;       /* NAME=VALUE */
 	/* The entries that `env_keep` came from. */
-	VEC(struct grant) env_grants;
+	VEC(struct allowance) env_allowances;
 	struct limits limits;
 
 	struct strings files; /* every file that was read, for origins */

@@ -143,23 +143,23 @@ pid_t subject_fork(const struct subject *subject, struct error *err)
 
 static int take_identity(const struct subject *subject)
 {
-	AUTO(cap_free_auto) cap_t ours = cap_get_proc(), held = cap_init();
+	AUTO(cap_free_auto) cap_t ours = cap_get_proc(), set = cap_init();
 
 	for (cap_value_t number = 0; number < cap_max_bits(); number++) {
 		cap_flag_value_t have = CAP_CLEAR;
 
 		cap_get_flag(ours, number, CAP_PERMITTED, &have);
 		if (subject->permitted >> number & 1)
-			cap_set_flag(held, CAP_PERMITTED, 1, &number, have);
+			cap_set_flag(set, CAP_PERMITTED, 1, &number, have);
 		if (subject->effective >> number & 1)
-			cap_set_flag(held, CAP_EFFECTIVE, 1, &number, have);
+			cap_set_flag(set, CAP_EFFECTIVE, 1, &number, have);
 		if (!(subject->bounding >> number & 1) && cap_drop_bound(number) < 0)
 			return -1;
 	}
 	if (setgroups(subject->groups.count, subject->groups.items) < 0 ||
 	    prctl(PR_SET_KEEPCAPS, 1) < 0 ||
 	    setresgid(subject->gid, subject->gid, subject->gid) < 0 ||
-	    setresuid(subject->uid, subject->uid, subject->uid) < 0 || cap_set_proc(held) < 0)
+	    setresuid(subject->uid, subject->uid, subject->uid) < 0 || cap_set_proc(set) < 0)
 		return -1;
 	return subject->no_new_privs ? prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) : 0;
 }

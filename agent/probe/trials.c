@@ -99,7 +99,7 @@ void trials_plan(struct trials *trials, const struct trial_setting *setting)
 	for (size_t i = 0; i < TRIAL_COUNT; i++) {
 		const struct trial_kind *kind = &kinds[i];
 		struct trial *trial = &trials->items[i];
-		bool lenient = setting->policy->audit && kind->aim != AIM_STATE;
+		bool lenient = setting->policy->audit_mode && kind->aim != AIM_STATE;
 
 		*trial = (struct trial){
 			.kind = kind,

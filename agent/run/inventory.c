@@ -93,7 +93,7 @@ void inventory_take(const struct policy *policy, struct inventory *out)
 	struct survey survey = { .inventory = out, .deadline_ms = monotonic_ms() + TIME_LIMIT_MS };
 
 	*out = (struct inventory){ json_object(), json_object() };
-	if (policy->audit)
+	if (policy->audit_mode)
 		add_top(&survey, policy, policy_var(policy, "WORKDIR"));
 	VEC_EACH (rule, &policy->rules) {
 		for (size_t i = 0; rule->kind == FILES_WRITE && i < rule->targets.count; i++) {

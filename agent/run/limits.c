@@ -16,7 +16,7 @@
 #define MEBIBYTE (1u << 20)
 #define CONTROLLER_FIX "boot with systemd.unified_cgroup_hierarchy=1 and without cgroup_disable="
 
-static uint64_t share_of_memory(unsigned percent)
+static uint64_t percent_of_memory(unsigned percent)
 {
 	uint64_t total = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
 
@@ -75,7 +75,7 @@ static int set_limit(const char *cgroup, const char *file, uint64_t asked, uint6
 static int limit_memory(const char *cgroup, uint64_t asked, const struct caller_limits *caller,
 			uint64_t *in_force, struct error *err)
 {
-	uint64_t own = asked ? asked : share_of_memory(DEFAULT_MEMORY_PERCENT);
+	uint64_t own = asked ? asked : percent_of_memory(DEFAULT_MEMORY_PERCENT);
 	/* Otherwise the workload would swap, and not stop, at its limit. */
 	uint64_t swap = own == QUANTITY_NONE ? caller->swap : 0;
 
@@ -129,7 +129,7 @@ int limits_apply(const char *cgroup, const struct limits *asked, struct limits *
 	AUTO(caller_limits_clear) struct caller_limits caller = { 0 };
 	uint64_t pids = asked->pids ? asked->pids : DEFAULT_PIDS;
 	uint64_t cpu = asked->cpu_thousandths ? asked->cpu_thousandths : QUANTITY_NONE;
-	uint64_t tmp = asked->tmp_bytes ? asked->tmp_bytes : share_of_memory(DEFAULT_TMP_PERCENT);
+	uint64_t tmp = asked->tmp_bytes ? asked->tmp_bytes : percent_of_memory(DEFAULT_TMP_PERCENT);
 
 	*in_force = (struct limits){ .tmp_bytes = tmp == QUANTITY_NONE ? 0 : tmp,
 				     .timeout_ms = asked->timeout_ms };

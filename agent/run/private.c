@@ -69,20 +69,20 @@ int private_dirs_mount(const struct policy *policy, uint64_t bytes, uid_t uid, g
 		       struct error *err)
 {
 	/* The caller closes every descriptor before the workload starts. */
-	AUTO_FREE int *trees = xcalloc(policy->kept.count, sizeof(*trees));
+	AUTO_FREE int *trees = xcalloc(policy->visible_paths.count, sizeof(*trees));
 	mode_t mask = umask(0);
 
 	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
 		return fail_errno(err, "cannot keep the workload's mounts from the host");
-	for (size_t i = 0; i < policy->kept.count; i++) {
-		trees[i] = take_tree(policy->kept.items[i], err);
+	for (size_t i = 0; i < policy->visible_paths.count; i++) {
+		trees[i] = take_tree(policy->visible_paths.items[i], err);
 		if (trees[i] < 0)
 			return -1;
 	}
 	if (mount_empty(bytes, uid, gid, err) < 0)
 		return -1;
-	for (size_t i = 0; i < policy->kept.count; i++)
-		if (put_tree(trees[i], policy->kept.items[i], err) < 0)
+	for (size_t i = 0; i < policy->visible_paths.count; i++)
+		if (put_tree(trees[i], policy->visible_paths.items[i], err) < 0)
 			return -1;
 	umask(mask);
 	return 0;

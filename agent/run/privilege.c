@@ -17,7 +17,7 @@ DEFINE_AUTO(void, seccomp_release)
 DEFINE_AUTO(struct _cap_struct, cap_free)
 
 /* Gives the user our standard pipes, since only a pipe's owner can reopen it as /dev/stdout. */
-static int share_pipes(const struct user *user)
+static int give_pipes(const struct user *user)
 {
 	for (int fd = 0; fd < STREAM_COUNT; fd++) {
 		struct statfs filesystem;
@@ -32,15 +32,15 @@ static int share_pipes(const struct user *user)
 /* Keeps only these capabilities, as ambient ones, so that a non-root user has them after exec. */
 static int hold_only(uint64_t capabilities)
 {
-	AUTO(cap_free_auto) cap_t held = cap_init();
+	AUTO(cap_free_auto) cap_t set = cap_init();
 
-	for (cap_value_t number = 0; held && number < cap_max_bits(); number++) {
+	for (cap_value_t number = 0; set && number < cap_max_bits(); number++) {
 		if (capabilities & BIT(number)) {
-			cap_set_flag(held, CAP_PERMITTED, 1, &number, CAP_SET);
-			cap_set_flag(held, CAP_INHERITABLE, 1, &number, CAP_SET);
+			cap_set_flag(set, CAP_PERMITTED, 1, &number, CAP_SET);
+			cap_set_flag(set, CAP_INHERITABLE, 1, &number, CAP_SET);
 		}
 	}
-	if (cap_set_proc(held) < 0)
+	if (cap_set_proc(set) < 0)
 		return -1;
 	for (cap_value_t number = 0; number < cap_max_bits(); number++)
 		if (capabilities & BIT(number) && cap_set_ambient(number, CAP_SET) < 0)
@@ -55,13 +55,13 @@ static int hold_only(uint64_t capabilities)
  */
 static int mark_credentials(void)
 {
-	AUTO(cap_free_auto) cap_t held = cap_get_proc();
+	AUTO(cap_free_auto) cap_t set = cap_get_proc();
 	cap_value_t mark = CAP_MAC_OVERRIDE;
 
-	if (cap_clear_flag(held, CAP_INHERITABLE) < 0 ||
-	    cap_set_flag(held, CAP_INHERITABLE, 1, &mark,
+	if (cap_clear_flag(set, CAP_INHERITABLE) < 0 ||
+	    cap_set_flag(set, CAP_INHERITABLE, 1, &mark,
 			 cap_get_bound(mark) > 0 ? CAP_SET : CAP_CLEAR) < 0 ||
-	    cap_set_proc(held) < 0)
+	    cap_set_proc(set) < 0)
 		return -1;
 	return cap_drop_bound(mark);
 }
@@ -72,7 +72,7 @@ int privilege_drop(const struct policy *policy, const struct user *user, struct 
 
 	if (mark_credentials() < 0)
 		return fail_errno(err, "cannot drop capabilities");
-	if ((user->uid && share_pipes(user) < 0) || initgroups(user->name, user->gid) < 0 ||
+	if ((user->uid && give_pipes(user) < 0) || initgroups(user->name, user->gid) < 0 ||
 	    prctl(PR_SET_KEEPCAPS, 1) < 0 || setresgid(user->gid, user->gid, user->gid) < 0 ||
 	    setresuid(user->uid, user->uid, user->uid) < 0)
 		return fail_errno(err, "cannot become the user %s", user->name);

@@ -47,7 +47,7 @@ void secret_values_add(const struct strings *assignments, struct strings *values
 }
 
 char *path_without_secrets(const char *path, const struct strings *vars,
-			   char *(*spell)(const char *text))
+			   char *(*escape)(const char *text))
 {
 	char *result = xstrdup(path);
 
@@ -57,8 +57,8 @@ char *path_without_secrets(const char *path, const struct strings *vars,
 
 		if (!assignment_is_secret(*var) || *value == '/')
 			continue;
-		secret = spell(value);
-		marker = spell(REDACTED);
+		secret = escape(value);
+		marker = escape(REDACTED);
 		for (size_t from = 0; (at = value_find(result, result + from, secret));) {
 			AUTO_FREE char *before = result;
 

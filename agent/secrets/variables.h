@@ -16,4 +16,4 @@ void secret_values_add(const struct strings *assignments, struct strings *values
  * only says where a secret is, so it is not masked.
  */
 char *path_without_secrets(const char *path, const struct strings *vars,
-			   char *(*spell)(const char *text));
+			   char *(*escape)(const char *text));

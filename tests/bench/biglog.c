@@ -87,7 +87,7 @@ static int write_log(const char *state_dir, long records, struct error *err)
 	Bailiff__Pair label = BAILIFF__PAIR__INIT, workdir = BAILIFF__PAIR__INIT;
 
 	if (policy_load(&request, &policy, err) < 0 ||
-	    log_writer_open(keeper_new(state_dir), 0, &log, err) < 0)
+	    log_writer_open(state_access_new(state_dir), 0, &log, err) < 0)
 		return -1;
 	json = policy_json(policy);
 	label.key = "suite";

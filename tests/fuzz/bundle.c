@@ -65,7 +65,7 @@ static bool has_new_records(const char *dir)
 	struct proof_reading reading = { dir,
 					 &bundle.checkpoint,
 					 &bundle.manifest.sandboxes,
-					 &(struct kept_checkpoints){ 0 },
+					 &(struct saved_checkpoints){ 0 },
 					 add_record,
 					 &print };
 	struct error err;
@@ -99,7 +99,7 @@ static void derive(const char *dir)
 	int result;
 
 	open_bundle(&bundle);
-	result = bundle_derive(dir, &(struct kept_checkpoints){ 0 }, &bundle, &err);
+	result = bundle_derive(dir, &(struct saved_checkpoints){ 0 }, &bundle, &err);
 	assert(result < 0);
 	assessment_finish(&bundle.assessment);
 	if (has_new_findings(&bundle.assessment))

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "event/fields.h"
-#include "policy/load/recall.h"
+#include "policy/load/recorded_defaults.h"
 #include "reports/learn/made.h"
 #include "reports/learn/needs.h"
 #include "reports/learn/recorded.h"
@@ -58,13 +58,13 @@ static void candidate_clear(struct candidate *candidate)
 }
 
 /* The rules that the loader is said to have added may be anything, and may be refused. */
-static void try_recalled(struct run run, const json_t *recorded, struct operation *operations,
-			 size_t count)
+static void try_recorded_defaults(struct run run, const json_t *recorded,
+				  struct operation *operations, size_t count)
 {
 	const struct strings texts = { (char *[]){ "files.deny: **/a", "files.read_only: a" }, 2,
 				       0 };
 	const char *text = "{version: 1, extends: no-credentials, files: {exempt: /no/a}}";
-	AUTO(json_decref_auto) json_t *past = recall_gather(recorded, &texts);
+	AUTO(json_decref_auto) json_t *past = recorded_defaults_gather(recorded, &texts);
 	AUTO(candidate_clear) struct candidate candidate = { 0 };
 	struct error err;
 
@@ -125,8 +125,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		    !(ruling.flags & RULING_ALLOW))
 			abort();
 	}
-	try_recalled(run, recorded, operations, count);
+	try_recorded_defaults(run, recorded, operations, count);
 	strings_clear(&run.vars);
-	strings_clear(&run.kept);
+	strings_clear(&run.visible_paths);
 	return 0;
 }

@@ -67,8 +67,8 @@ static bool read_log(const char *state, const struct log_position *from)
 static void verify(const char *state)
 {
 	struct public_keys keys = { 0 };
-	struct kept_checkpoints kept = { 0 };
-	AUTO(log_check_clear) struct log_check check = { .keys = &keys, .kept = &kept };
+	struct saved_checkpoints saved = { 0 };
+	AUTO(log_check_clear) struct log_check check = { .keys = &keys, .saved = &saved };
 	struct error err;
 
 	log_verify(state, &check, &err);
@@ -123,7 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	read_log(state, NULL);
 	verify(state);
-	if (log_writer_open(keeper_new(state), 1000, &writer, &err) == 0) {
+	if (log_writer_open(state_access_new(state), 1000, &writer, &err) == 0) {
 		struct log_position from = { log_writer_position(writer).segment, 0 };
 
 		end_sandboxes(writer);

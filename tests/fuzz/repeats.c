@@ -30,7 +30,7 @@ static void set_up(void)
 	struct error err;
 
 	event.start = &start;
-	if (!mkdtemp(state) || log_writer_open(keeper_new(state), 0, &writer, &err) < 0 ||
+	if (!mkdtemp(state) || log_writer_open(state_access_new(state), 0, &writer, &err) < 0 ||
 	    atexit(clean_up))
 		abort();
 	event.sandbox_id = "a";

@@ -34,19 +34,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO(public_keys_clear) struct public_keys keys = { 0 }, stranger = { 0 };
 	AUTO(checkpoint_clear) struct checkpoint checkpoint = { 0 };
 	AUTO(manifest_clear) struct manifest manifest = { 0 };
-	AUTO(json_decref_auto) json_t *pins = json_object();
+	AUTO(json_decref_auto) json_t *approvals = json_object();
 	AUTO(map_clear) struct map sums = { 0 };
 	struct error err;
 
 	VEC_PUSH(&stranger, (struct public_key){ "the key of nobody in particular" });
 	public_keys_parse(text, &keys, &err);
-	pins_add(pins, text, &err);
+	approvals_add(approvals, text, &err);
 	if (checkpoint_parse(data, size, &checkpoint, &err) == 0)
 		assert(log_id_is_sound(checkpoint.log_id) &&
 		       !checkpoint_signer(&checkpoint, &stranger));
 	assert(!signature_signer(text, data, size, &stranger));
 	if (manifest_parse(text, size, &manifest, &err) == 0) {
-		manifest_pin(&manifest, PIN_POLICY, "");
+		manifest_approval(&manifest, APPROVAL_POLICY, "");
 		compare_listings(text, size, &manifest.sandboxes);
 	}
 	if (sums_parse(text, &sums, &err) == 0) {

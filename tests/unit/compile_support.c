@@ -41,7 +41,8 @@ void draft_print(const struct policy *policy)
 		const struct rule *rule = &policy->rules.items[i];
 
 		print_error("rule %zu, kind %d%s%s:", RULE_FIRST + i, rule->kind,
-			    rule->only_files ? ", only files" : "", rule->pinned ? ", pinned" : "");
+			    rule->only_files ? ", only files" : "",
+			    rule->has_digest ? ", pinned" : "");
 		for (size_t j = 0; j < rule->targets.count; j++)
 			print_error(" %s", rule->targets.items[j]);
 		for (size_t j = 0; j < rule->excepts.count; j++)

@@ -83,7 +83,7 @@ struct log_writer *log_must_open(uint64_t segment_bytes)
 {
 	struct log_writer *writer = NULL;
 
-	if (log_writer_open(keeper_new(log_state), segment_bytes, &writer, &err) < 0)
+	if (log_writer_open(state_access_new(log_state), segment_bytes, &writer, &err) < 0)
 		fail_msg("%s", err.text);
 	return writer;
 }
@@ -190,20 +190,20 @@ const Bailiff__Event *log_next_action(struct log_reader *reader, const char *act
 	return event;
 }
 
-int log_check(const char *kept_path, struct log_check *check, struct error *fault)
+int log_check(const char *checkpoint_path, struct log_check *check, struct error *fault)
 {
 	AUTO(public_keys_clear) struct public_keys keys = { 0 };
-	AUTO(kept_checkpoints_clear) struct kept_checkpoints kept = { 0 };
+	AUTO(saved_checkpoints_clear) struct saved_checkpoints saved = { 0 };
 	int result;
 
 	assert_int_equal(public_keys_of_host(log_state, &keys, &err), 0);
-	if (kept_path)
-		assert_int_equal(kept_checkpoints_read(kept_path, &kept, &err), 0);
-	*check = (struct log_check){ .keys = &keys, .kept = &kept };
+	if (checkpoint_path)
+		assert_int_equal(saved_checkpoints_read(checkpoint_path, &saved, &err), 0);
+	*check = (struct log_check){ .keys = &keys, .saved = &saved };
 	result = log_verify(log_state, check, fault);
 	free(TAKE(check->last.note));
 	check->keys = NULL;
-	check->kept = NULL;
+	check->saved = NULL;
 	return result;
 }
 

@@ -181,15 +181,15 @@ static bool covers(const struct rule *rule, const char *path, bool directory)
 /* Which of a kind's rules are asked about. */
 enum which {
 	USUAL,
-	PINNED,
+	DIGEST,
 	UNLESS_MADE,
 	WITH_WRITES
 };
 
 static bool is_asked(const struct rule *rule, enum which which)
 {
-	if (which == PINNED)
-		return rule->pinned;
+	if (which == DIGEST)
+		return rule->has_digest;
 	if (which == UNLESS_MADE)
 		return rule->unless_made;
 	return !rule->unless_made && (!rule->only_writes || which == WITH_WRITES);
@@ -247,7 +247,7 @@ static struct ruling rule_on(const struct policy *policy, unsigned grants, unsig
 		flags = denial ? RULING_UNLESS_MADE : 0;
 	}
 	if (withholds == KIND(EXEC_DENY))
-		grant = last_rule(policy, KIND(EXEC_ALLOW), PINNED, path, directory);
+		grant = last_rule(policy, KIND(EXEC_ALLOW), DIGEST, path, directory);
 	if (!grant)
 		grant = last_rule(policy, grants, USUAL, path, directory);
 	if (grant && !denial)

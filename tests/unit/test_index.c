@@ -71,7 +71,7 @@ static int flood_and_drop(void)
 	WRITER writer = NULL;
 	struct error err;
 
-	if (log_writer_open(keeper_new(log_state), SEGMENT_BYTES, &writer, &err) < 0)
+	if (log_writer_open(state_access_new(log_state), SEGMENT_BYTES, &writer, &err) < 0)
 		return 1;
 	for (int round = 0; round < 100; round++) {
 		for (int i = 0; i < 4; i++)

@@ -56,7 +56,7 @@ static void every_key_is_read(void **state)
 	AUTO(policy_free_auto) struct policy *policy = NULL;
 	const struct limits limits = { 2ull << 30, 1 << 30, 512, 1500, 5400000 };
 	AUTO_FREE char *text = NULL;
-	unsigned kinds = 0, pins = 0;
+	unsigned kinds = 0, digest_rules = 0;
 	struct error err;
 
 	(void)state;
@@ -67,10 +67,11 @@ static void every_key_is_read(void **state)
 	VEC_EACH (rule, &policy->rules) {
 		if (strcmp(rule->origin.file, "p.yaml") == 0)
 			kinds |= 1u << rule->kind;
-		pins += rule->pinned && rule->sha256[0] == 0xe3 && rule->sha256[31] == 0x55;
+		digest_rules +=
+			rule->has_digest && rule->sha256[0] == 0xe3 && rule->sha256[31] == 0x55;
 	}
 	assert_int_equal(kinds, (1u << RULE_KIND_COUNT) - 1);
-	assert_int_equal(pins, 1);
+	assert_int_equal(digest_rules, 1);
 	assert_string_equal(policy->name, "graded-eval");
 	assert_string_equal(policy_var(policy, "ANSWERS"), "/srv/tasks/answers");
 	assert_memory_equal(&policy->limits, &limits, sizeof(limits));

@@ -27,7 +27,7 @@ TEST(the_log_is_private_and_has_one_writer)
 	struct log_writer *writer = log_must_open(1), *second;
 	struct stat status;
 
-	assert_int_equal(log_writer_open(keeper_new(log_state), 0, &second, &err), -1);
+	assert_int_equal(log_writer_open(state_access_new(log_state), 0, &second, &err), -1);
 	assert_int_equal(err.code, EWOULDBLOCK);
 	log_put_denials(writer, "", 2);
 	log_writer_close(writer);

@@ -174,7 +174,7 @@ TEST(a_newer_format_is_refused_and_left_alone)
 
 	write_segments(2);
 	log_spill("0000000003.log", newer, sizeof(newer) - 1);
-	assert_int_equal(log_writer_open(keeper_new(log_state), 0, &writer, &err), -1);
+	assert_int_equal(log_writer_open(state_access_new(log_state), 0, &writer, &err), -1);
 	assert_non_null(strstr(err.text, "0000000003.log is in format 2"));
 	expect_set_aside("0000000003.*", newer, sizeof(newer) - 1);
 }

@@ -58,7 +58,7 @@ TEST(only_what_was_synced_is_signed)
 	assert_int_equal(status.st_mode & 0777, 0600);
 }
 
-TEST(a_kept_checkpoint_shows_what_the_keys_holder_did)
+TEST(a_saved_checkpoint_shows_what_the_keys_holder_did)
 {
 	AUTO_FREE char *kept = xstrdup(log_path(KEPT));
 	struct log_check check;
@@ -174,7 +174,7 @@ TEST(a_new_key_leaves_old_checkpoints_checkable)
 	assert_int_equal(unlink(log_path("../host.pub.old")), 0);
 	expect_fault(NULL, EBADMSG, "not signed by the key");
 	log_spill("../host.key", "junk", 4);
-	assert_int_equal(log_writer_open(keeper_new(log_state), 0, &writer, &err), -1);
+	assert_int_equal(log_writer_open(state_access_new(log_state), 0, &writer, &err), -1);
 	assert_non_null(strstr(err.text, "host.key is not an Ed25519 key"));
 }
 
@@ -195,7 +195,8 @@ TEST(a_key_from_openssl_is_taken_if_it_is_ed25519_with_no_passphrase)
 	write_more(1);
 	for (size_t i = 0; i < COUNT(unfit); i++) {
 		generate_key(unfit[i]);
-		assert_int_equal(log_writer_open(keeper_new(log_state), 0, &writer, &err), -1);
+		assert_int_equal(log_writer_open(state_access_new(log_state), 0, &writer, &err),
+				 -1);
 		assert_non_null(strstr(err.text, "host.key is not an Ed25519 key"));
 	}
 	generate_key("-algorithm ed25519");
@@ -308,7 +309,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		LOG_TEST(only_what_was_synced_is_signed),
-		LOG_TEST(a_kept_checkpoint_shows_what_the_keys_holder_did),
+		LOG_TEST(a_saved_checkpoint_shows_what_the_keys_holder_did),
 		LOG_TEST(a_torn_tail_is_no_tampering),
 		LOG_TEST(a_hosts_crash_gives_the_log_a_new_id),
 		LOG_TEST(a_restart_does_not_hide_damage_to_signed_records),

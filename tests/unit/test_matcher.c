@@ -111,7 +111,7 @@ static struct policy *random_policy(unsigned seed)
 		for (unsigned i = dice(3) ? 0 : 1 + dice(2); i > 0; i--)
 			add_random_pattern(&rule->excepts);
 		rule->only_files = dice(6) == 0;
-		rule->pinned = rule->kind == EXEC_ALLOW && dice(2);
+		rule->has_digest = rule->kind == EXEC_ALLOW && dice(2);
 		rule->unless_made = rule_protects_files(rule) && dice(2);
 		rule->only_writes = rule->kind == AUDIT_QUIET && !rule->only_files && dice(3) == 0;
 		/* Rules with equal excepts are compiled together. */

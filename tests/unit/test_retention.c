@@ -68,7 +68,7 @@ TEST(it_names_the_victims_and_a_flood_that_is_over)
 	retain(writer, small);
 	reader = log_must_read(NULL);
 	retention = log_next_action(reader, "retention")->retention;
-	assert_int_equal(retention_share(retention, "name-victim")->records, 5);
+	assert_int_equal(retention_usage_of(retention, "name-victim")->records, 5);
 	assert_string_equal(retention->dropped[0]->sandbox_id, "flood");
 	assert_string_equal(retention->largest[0]->sandbox_id, "flood");
 	assert_false(retention->incomplete);

@@ -95,7 +95,7 @@ static void cached_tables_are_the_compiled_ones(void **state)
 			if (dice(2))
 				strings_add(dice(2) ? &rule->targets : &rule->excepts, "/a/b/c");
 			rule->only_files = dice(2);
-			rule->pinned = rule->kind == EXEC_ALLOW && dice(2);
+			rule->has_digest = rule->kind == EXEC_ALLOW && dice(2);
 			rule->sha256[DIGEST_SIZE - 1] = digest;
 		}
 		tables_free(through_cache(policy));
@@ -179,7 +179,7 @@ static void the_agent_finds_a_commands_table_by_its_rules(void **state)
 	deny->unless_made = deny->only_files = policy->either_case = true;
 	strings_add(&deny->excepts, "/a/c");
 	draft_rule(policy, AUDIT_QUIET, "/d")->only_writes = true;
-	draft_rule(policy, EXEC_ALLOW, "/e")->pinned = true;
+	draft_rule(policy, EXEC_ALLOW, "/e")->has_digest = true;
 	strings_add(&policy->own_dirs, "/f");
 	own = through_cache(policy);
 	rules = rules_of_policy(policy);

@@ -137,11 +137,11 @@ static void a_table_cut_short_rules_the_same_or_denies(void **state)
 	}
 }
 
-static struct rule *pin(struct policy *policy, const char *pattern, int byte)
+static struct rule *add_digest_rule(struct policy *policy, const char *pattern, int byte)
 {
 	struct rule *rule = draft_rule(policy, EXEC_ALLOW, "%s", pattern);
 
-	rule->pinned = true;
+	rule->has_digest = true;
 	memset(rule->sha256, byte, DIGEST_SIZE);
 	return rule;
 }
@@ -158,15 +158,15 @@ static void expect_refusal(const struct policy *policy, const char *place, const
 	assert_string_equal(err.text, place);
 }
 
-static void a_pin_holds_whatever_else_allows(void **state)
+static void a_digest_rule_holds_whatever_else_allows(void **state)
 {
 	AUTO(draft_free_auto) struct policy *policy = draft_new();
 	AUTO(tables_free_auto) struct tables *tables = NULL;
 
 	(void)state;
-	pin(policy, "/bin/git", 0xaa);
-	strings_add(&pin(policy, "/bin/g*", 0xbb)->excepts, "/bin/git");
-	pin(policy, "/bin/gcc", 0xbb);
+	add_digest_rule(policy, "/bin/git", 0xaa);
+	strings_add(&add_digest_rule(policy, "/bin/g*", 0xbb)->excepts, "/bin/git");
+	add_digest_rule(policy, "/bin/gcc", 0xbb);
 	draft_rule(policy, EXEC_ALLOW, "/bin");
 	tables = draft_compile(policy);
 	for (int access = ACCESS_EXEC; access <= ACCESS_MAP; access++) {
@@ -184,7 +184,7 @@ static void a_pin_holds_whatever_else_allows(void **state)
 	assert_int_equal(judge_spelled(tables, "/bin/git/a/b", ACCESS_EXEC).detail,
 			 judge_spelled(tables, "/bin/git", ACCESS_EXEC).detail);
 
-	pin(policy, "/bin/gi?", 0xbb);
+	add_digest_rule(policy, "/bin/gi?", 0xbb);
 	draft_rule(policy, FILES_DENY, "/bin");
 	expect_refusal(policy, "test.yaml:5:5: ", "test.yaml:1:5");
 }
@@ -418,7 +418,7 @@ int main(void)
 		cmocka_unit_test(deny_beats_read_only_which_beats_grants),
 		cmocka_unit_test(directories_move_when_nothing_beneath_changes),
 		cmocka_unit_test(a_table_cut_short_rules_the_same_or_denies),
-		cmocka_unit_test(a_pin_holds_whatever_else_allows),
+		cmocka_unit_test(a_digest_rule_holds_whatever_else_allows),
 		cmocka_unit_test(an_empty_policy_allows_nothing),
 		cmocka_unit_test(the_longest_path_is_judged),
 		cmocka_unit_test(every_path_rule_holds_at_the_limit),

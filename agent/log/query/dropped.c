@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "log/query/lookup.h"
+#include "log/store/log_usage.h"
 #include "log/store/segment.h"
-#include "log/store/shares.h"
 
 /* The most segments with a retention record to read. A size-limited log has about 16. */
 #define SEARCH_LIMIT 32
@@ -30,7 +30,8 @@ static void findings_clear(struct findings *findings)
 	free(findings->name);
 }
 
-const Bailiff__Share *retention_share(const Bailiff__Retention *retention, const char *name_or_id)
+const Bailiff__Share *retention_usage_of(const Bailiff__Retention *retention,
+					 const char *name_or_id)
 {
 	for (size_t i = 0; i < retention->n_dropped; i++)
 		if (strcmp(retention->dropped[i]->sandbox_id, name_or_id) == 0 ||
@@ -52,16 +53,16 @@ bool log_has_dropped(const char *state_dir, uint64_t segment)
 static void take_record(struct findings *findings, const Bailiff__Event *event)
 {
 	const Bailiff__Retention *retention = event->retention;
-	const Bailiff__Share *share =
-		findings->wanted ? retention_share(retention, findings->wanted) : NULL;
+	const Bailiff__Share *usage =
+		findings->wanted ? retention_usage_of(retention, findings->wanted) : NULL;
 	bool newer = event->seq > findings->seq;
 
-	if (findings->name ? share && newer : share || newer) {
+	if (findings->name ? usage && newer : usage || newer) {
 		findings->seq = event->seq;
 		free(TAKE_AS(findings->blame, retention_blame(retention)));
-		free(TAKE_AS(findings->name, share ? xstrdup(share->sandbox) : NULL));
+		free(TAKE_AS(findings->name, usage ? xstrdup(usage->sandbox) : NULL));
 	}
-	findings->records += share ? share->records : 0;
+	findings->records += usage ? usage->records : 0;
 	if (retention->latest > findings->latest)
 		findings->latest = retention->latest;
 }

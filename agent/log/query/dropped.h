@@ -6,7 +6,8 @@
 #include "event.pb-c.h"
 
 /* Finds how much of a sandbox's records a retention record dropped. NULL if none. */
-const Bailiff__Share *retention_share(const Bailiff__Retention *retention, const char *name_or_id);
+const Bailiff__Share *retention_usage_of(const Bailiff__Retention *retention,
+					 const char *name_or_id);
 
 /* Whether the segment is older than all that the log now holds. */
 bool log_has_dropped(const char *state_dir, uint64_t segment);

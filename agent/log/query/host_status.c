@@ -8,92 +8,92 @@
 #include "event/totals.h"
 #include "log/query/lookup.h"
 
-const char *const pulse_types[] = { "file", "exec", "net", "dns", "process", "other" };
-const char *const pulse_verdicts[] = { "allowed", "denied", "would-deny", "quiet" };
+const char *const host_status_types[] = { "file", "exec", "net", "dns", "process", "other" };
+const char *const host_status_verdicts[] = { "allowed", "denied", "would-deny", "quiet" };
 
-void pulse_init(struct pulse *pulse, const char *state_dir)
+void host_status_init(struct host_status *host_status, const char *state_dir)
 {
-	*pulse = (struct pulse){ .follower =
-					 follower_new(state_dir, log_find_recent(state_dir, 1)) };
+	*host_status = (struct host_status){ .follower = follower_new(
+						     state_dir, log_find_recent(state_dir, 1)) };
 }
 
-void pulse_clear(struct pulse *pulse)
+void host_status_clear(struct host_status *host_status)
 {
-	follower_free(TAKE(pulse->follower));
+	follower_free(TAKE(host_status->follower));
 }
 
-static void count_decision(struct pulse_counts *counts, const Bailiff__Event *event)
+static void count_decision(struct host_status_counts *counts, const Bailiff__Event *event)
 {
 	size_t type = 0, verdict = event->verdict - BAILIFF__VERDICT__ALLOWED;
 
-	while (type < PULSE_TYPES - 1 && event_type(event) != type)
+	while (type < HOST_STATUS_TYPES - 1 && event_type(event) != type)
 		type++;
-	if (verdict < PULSE_VERDICTS - 1)
-		counts->operations[type][verdict && event->quiet ? PULSE_VERDICTS - 1 : verdict] +=
-			event->count;
+	if (verdict < HOST_STATUS_VERDICTS - 1)
+		counts->operations[type][verdict && event->quiet ? HOST_STATUS_VERDICTS - 1
+								 : verdict] += event->count;
 }
 
-static void count(struct pulse *pulse, const Bailiff__Event *event)
+static void count(struct host_status *host_status, const Bailiff__Event *event)
 {
-	pulse->seq = event->seq;
+	host_status->seq = event->seq;
 	if (event->verdict) {
-		count_decision(&pulse->counts, event);
+		count_decision(&host_status->counts, event);
 	} else if (event_is(event, ACTION_LOSS_LOST)) {
-		pulse->counts.lost += event->count;
-		pulse->last_loss = event->time;
+		host_status->counts.lost += event->count;
+		host_status->last_loss = event->time;
 	} else if (event_is_hole(event) || event_is(event, ACTION_AGENT_RECOVER) ||
 		   event_is(event, ACTION_AGENT_RENEW)) {
-		pulse->counts.gaps++;
-		pulse->last_gap = event->time;
+		host_status->counts.gaps++;
+		host_status->last_gap = event->time;
 	} else if (event_is(event, ACTION_AGENT_ALARM)) {
-		pulse->last_alarm = event->time;
+		host_status->last_alarm = event->time;
 	} else if (event_is(event, ACTION_SANDBOX_START)) {
-		pulse->counts.sandboxes++;
-	} else if (event_is(event, ACTION_AGENT_START) && !pulse->caught_up) {
+		host_status->counts.sandboxes++;
+	} else if (event_is(event, ACTION_AGENT_START) && !host_status->caught_up) {
 		/*
 		 * Forgets the counts from before this start: counted again, they would look like a
 		 * burst.
 		 */
-		pulse->counts = (struct pulse_counts){ 0 };
+		host_status->counts = (struct host_status_counts){ 0 };
 	}
 }
 
-bool pulse_next(struct pulse *pulse, struct log_item *item)
+bool host_status_next(struct host_status *host_status, struct log_item *item)
 {
 	struct error err;
 	int result;
 
-	while ((result = follower_next(pulse->follower, item, &err)) < 0) {
-		pulse->fault = err;
+	while ((result = follower_next(host_status->follower, item, &err)) < 0) {
+		host_status->fault = err;
 		if (err.code != EBADMSG)
 			return false;
 	}
 	if (result == 0) {
-		pulse->caught_up = true;
+		host_status->caught_up = true;
 		return false;
 	}
-	pulse->fault.code = 0;
-	pulse->fault.text[0] = '\0';
+	host_status->fault.code = 0;
+	host_status->fault.text[0] = '\0';
 	if (item->event)
-		count(pulse, item->event);
+		count(host_status, item->event);
 	else if (item->header)
-		pulse->seq = item->header->first_seq - 1;
+		host_status->seq = item->header->first_seq - 1;
 	else if (item->checkpoint)
-		pulse->signed_seq = pulse->seq;
+		host_status->signed_seq = host_status->seq;
 	return true;
 }
 
-void pulse_catch_up(struct pulse *pulse)
+void host_status_catch_up(struct host_status *host_status)
 {
 	struct log_item item;
 
-	while (pulse_next(pulse, &item))
+	while (host_status_next(host_status, &item))
 		;
 }
 
-void pulse_disk(const struct pulse *pulse, uint64_t *available, uint64_t *size)
+void host_status_disk(const struct host_status *host_status, uint64_t *available, uint64_t *size)
 {
-	const struct log_reader *reader = pulse->follower->reader;
+	const struct log_reader *reader = host_status->follower->reader;
 	struct statvfs disk;
 
 	if (!reader || fstatvfs(log_reader_dir(reader), &disk) < 0)

@@ -3,20 +3,21 @@
 
 #include "log/query/follow.h"
 
-#define PULSE_TYPES 6
-#define PULSE_VERDICTS 4
+#define HOST_STATUS_TYPES 6
+#define HOST_STATUS_VERDICTS 4
 
 /*
  * Names for the counters. The last type is for unknown types, and the last verdict is for quiet
  * (expected) denials.
  */
-extern const char *const pulse_types[PULSE_TYPES], *const pulse_verdicts[PULSE_VERDICTS];
+extern const char *const host_status_types[HOST_STATUS_TYPES],
+	*const host_status_verdicts[HOST_STATUS_VERDICTS];
 
-struct pulse {
+struct host_status {
 	struct follower *follower;
 	/* Since the agent's start, or as far back as was read. */
-	struct pulse_counts {
-		uint64_t operations[PULSE_TYPES][PULSE_VERDICTS];
+	struct host_status_counts {
+		uint64_t operations[HOST_STATUS_TYPES][HOST_STATUS_VERDICTS];
 		uint64_t sandboxes, lost, gaps;
 	} counts;
 	uint64_t last_loss, last_gap, last_alarm; /* times, or 0 */
@@ -26,11 +27,11 @@ struct pulse {
 };
 
 /* Begins in the segment before the newest, so that there is always some history. */
-void pulse_init(struct pulse *pulse, const char *state_dir);
-void pulse_clear(struct pulse *pulse);
+void host_status_init(struct host_status *host_status, const char *state_dir);
+void host_status_clear(struct host_status *host_status);
 /* Reads and counts the next frame. False at the end, or at an error that stops the reading. */
-bool pulse_next(struct pulse *pulse, struct log_item *item);
-void pulse_catch_up(struct pulse *pulse);
+bool host_status_next(struct host_status *host_status, struct log_item *item);
+void host_status_catch_up(struct host_status *host_status);
 
 /* How much of the log's filesystem is free, in bytes. Both are 0 if that is unknown. */
-void pulse_disk(const struct pulse *pulse, uint64_t *available, uint64_t *size);
+void host_status_disk(const struct host_status *host_status, uint64_t *available, uint64_t *size);

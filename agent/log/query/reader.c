@@ -225,17 +225,17 @@ int log_reader_sync(const struct log_reader *reader, struct error *err)
 
 bool log_reader_is_stale(const struct log_reader *reader)
 {
-	struct stat held, named;
+	struct stat opened, named;
 
-	if (fstat(reader->dir.fd, &held) < 0)
+	if (fstat(reader->dir.fd, &opened) < 0)
 		return false;
 	/*
 	 * A worker cannot stat the path, so it checks whether its directory was deleted. The agent
 	 * makes a new one only in that case.
 	 */
 	if (stat(reader->dir.path, &named) < 0)
-		return errno == EACCES && !held.st_nlink;
-	return held.st_dev != named.st_dev || held.st_ino != named.st_ino;
+		return errno == EACCES && !opened.st_nlink;
+	return opened.st_dev != named.st_dev || opened.st_ino != named.st_ino;
 }
 
 int log_reader_dir(const struct log_reader *reader)

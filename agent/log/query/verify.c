@@ -13,8 +13,8 @@ struct pass {
 	struct log_check *check;
 	struct log_dir dir;
 	struct segment_span span;
-	struct ledger ledger;
-	struct kept_checkpoint latest; /* the copy in the state directory */
+	struct log_state log_state;
+	struct saved_checkpoint latest; /* the copy in the state directory */
 	char latest_name[PATH_MAX];
 	char *first_id;
 	uint64_t sealed;
@@ -26,26 +26,26 @@ static void pass_clear(struct pass *pass)
 {
 	progress_end(&pass->progress);
 	log_dir_close(&pass->dir);
-	ledger_clear(&pass->ledger);
+	log_state_clear(&pass->log_state);
 	checkpoint_clear(&pass->latest.checkpoint);
 	free(pass->first_id);
 }
 
-int kept_checkpoints_read(const char *path, struct kept_checkpoints *kept, struct error *err)
+int saved_checkpoints_read(const char *path, struct saved_checkpoints *saved, struct error *err)
 {
-	struct kept_checkpoint one = { .name = path };
+	struct saved_checkpoint one = { .name = path };
 
 	if (checkpoint_read(path, &one.checkpoint, err) < 0)
 		return -1;
-	VEC_PUSH(kept, one);
+	VEC_PUSH(saved, one);
 	return 0;
 }
 
-void kept_checkpoints_clear(struct kept_checkpoints *kept)
+void saved_checkpoints_clear(struct saved_checkpoints *saved)
 {
-	VEC_EACH (one, kept)
+	VEC_EACH (one, saved)
 		checkpoint_clear(&one->checkpoint);
-	free(kept->items);
+	free(saved->items);
 }
 
 void log_check_clear(struct log_check *check)
@@ -62,7 +62,7 @@ void log_check_clear(struct log_check *check)
 
 static int blame(struct pass *pass, bool since_checkpoint)
 {
-	uint64_t size = pass->ledger.tree.size;
+	uint64_t size = pass->log_state.tree.size;
 	bool range = since_checkpoint && pass->sealed < size;
 
 	pass->check->bad_from = range ? pass->sealed + 1 : size + 1;
@@ -70,68 +70,68 @@ static int blame(struct pass *pass, bool since_checkpoint)
 	return -1;
 }
 
-static int meet_kept(struct pass *pass, struct kept_checkpoint *kept, const char *log_id,
-		     struct error *err)
+static int compare_saved(struct pass *pass, struct saved_checkpoint *saved, const char *log_id,
+			 struct error *err)
 {
-	struct ledger *ledger = &pass->ledger;
+	struct log_state *log_state = &pass->log_state;
 
-	if (!kept->checkpoint.note || kept->checkpoint.size != ledger->tree.size ||
-	    strcmp(kept->checkpoint.log_id, log_id) != 0)
+	if (!saved->checkpoint.note || saved->checkpoint.size != log_state->tree.size ||
+	    strcmp(saved->checkpoint.log_id, log_id) != 0)
 		return 0;
-	kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree);
-	if (kept->found)
+	saved->found = checkpoint_matches(&saved->checkpoint, &log_state->tree);
+	if (saved->found)
 		return 0;
 	/*
 	 * Someone with the key could have signed a rewritten log, so distrust all earlier
 	 * checkpoints.
 	 */
-	if (kept != &pass->latest)
+	if (saved != &pass->latest)
 		pass->sealed = pass->check->first_seq - 1;
 	return bad_since(pass, err,
 			 "the log was rewritten: its first %" PRIu64
 			 " records are not those that %s signs",
-			 ledger->tree.size, kept->name);
+			 log_state->tree.size, saved->name);
 }
 
-static int meet_all_kept(struct pass *pass, const char *log_id, struct error *err)
+static int compare_all_saved(struct pass *pass, const char *log_id, struct error *err)
 {
-	VEC_EACH (kept, pass->check->kept)
-		if (meet_kept(pass, kept, log_id, err) < 0)
+	VEC_EACH (saved, pass->check->saved)
+		if (compare_saved(pass, saved, log_id, err) < 0)
 			return -1;
-	return meet_kept(pass, &pass->latest, log_id, err);
+	return compare_saved(pass, &pass->latest, log_id, err);
 }
 
-static int check_found(struct pass *pass, const struct kept_checkpoint *kept, struct error *err)
+static int check_found(struct pass *pass, const struct saved_checkpoint *saved, struct error *err)
 {
-	const struct checkpoint *checkpoint = &kept->checkpoint;
+	const struct checkpoint *checkpoint = &saved->checkpoint;
 	const struct log_check *check = pass->check;
 
 	if (!checkpoint->note)
 		return 0;
 	if (!checkpoint_signer(checkpoint, check->keys)) {
-		error_set(err, EBADMSG, "%s is not signed by the log's key", kept->name);
+		error_set(err, EBADMSG, "%s is not signed by the log's key", saved->name);
 		return -1;
 	}
-	if (kept->found)
+	if (saved->found)
 		return 0;
 	if (checkpoint->size < check->first_seq - 1 &&
 	    strcmp(checkpoint->log_id, pass->first_id) == 0)
-		return kept == &pass->latest
+		return saved == &pass->latest
 			       ? 0
 			       : fail(err,
 				      "%s ends at record %" PRIu64
 				      ", and the log now starts at %" PRIu64
 				      ", so the two cannot be compared; use a later checkpoint",
-				      kept->name, checkpoint->size, check->first_seq);
-	if (strcmp(checkpoint->log_id, pass->ledger.log_id) == 0 &&
+				      saved->name, checkpoint->size, check->first_seq);
+	if (strcmp(checkpoint->log_id, pass->log_state.log_id) == 0 &&
 	    checkpoint->size > check->last_seq)
 		return bad_next(pass, err,
 				"the log was cut back: it ends at record %" PRIu64
 				", and %s signs %" PRIu64,
-				check->last_seq, kept->name, checkpoint->size);
+				check->last_seq, saved->name, checkpoint->size);
 	error_set(err, EBADMSG,
 		  "%s signs %" PRIu64 " records of log %s, and this log does not hold them",
-		  kept->name, checkpoint->size, checkpoint->log_id);
+		  saved->name, checkpoint->size, checkpoint->log_id);
 	return -1;
 }
 
@@ -140,11 +140,11 @@ static int take_checkpoint(struct pass *pass, const struct segment *segment, str
 	AUTO(checkpoint_clear) struct checkpoint found = { 0 };
 	const ProtobufCBinaryData *note = &segment->frame->checkpoint;
 	struct log_check *check = pass->check;
-	struct ledger *ledger = &pass->ledger;
+	struct log_state *log_state = &pass->log_state;
 	const struct public_key *signer;
 
 	if (checkpoint_parse(note->data, note->len, &found, err) < 0 ||
-	    strcmp(found.log_id, ledger->log_id) != 0)
+	    strcmp(found.log_id, log_state->log_id) != 0)
 		return bad_since(pass, err, "a checkpoint in %s is not one of this log",
 				 segment->path);
 	signer = checkpoint_signer(&found, check->keys);
@@ -152,13 +152,13 @@ static int take_checkpoint(struct pass *pass, const struct segment *segment, str
 		return bad_since(pass, err,
 				 "a checkpoint in %s is not signed by the key that was given",
 				 segment->path);
-	if (!checkpoint_matches(&found, &ledger->tree)) {
+	if (!checkpoint_matches(&found, &log_state->tree)) {
 		(void)bad_since(pass, err,
 				"the records in %s are not the %" PRIu64 " that were signed",
 				segment->path, found.size);
 		/* If records are missing, the first missing one may be the first bad one. */
-		if (found.size > ledger->tree.size)
-			check->bad_to = ledger->tree.size + 1;
+		if (found.size > log_state->tree.size)
+			check->bad_to = log_state->tree.size + 1;
 		return -1;
 	}
 	check->signer = *signer;
@@ -187,30 +187,31 @@ static int take_record(struct pass *pass, const struct segment *segment, struct 
 {
 	struct log_check *check = pass->check;
 
-	ledger_add(&pass->ledger, segment->event, segment->frame->event.data,
-		   segment->frame->event.len);
-	check->last_seq = pass->ledger.tree.size;
+	log_state_add(&pass->log_state, segment->event, segment->frame->event.data,
+		      segment->frame->event.len);
+	check->last_seq = pass->log_state.tree.size;
 	check->gaps += !segment->event->verdict && event_is_coverage_gap(segment->event);
 	progress_update(&pass->progress, check->segments - 1,
 			pass->span.last - pass->span.first + 1);
-	if (meet_all_kept(pass, pass->ledger.log_id, err) < 0)
+	if (compare_all_saved(pass, pass->log_state.log_id, err) < 0)
 		return -1;
-	return check->on_record ? check->on_record(check->context, &pass->ledger, segment, err) : 0;
+	return check->on_record ? check->on_record(check->context, &pass->log_state, segment, err)
+				: 0;
 }
 
 static int enter_first(struct pass *pass, struct segment *segment, struct error *err)
 {
 	struct log_check *check = pass->check;
 
-	if (ledger_restore(&pass->ledger, segment, err) < 0)
+	if (log_state_restore(&pass->log_state, segment, err) < 0)
 		return blame(pass, false);
 	pass->first_id = xstrdup(segment->log_id);
 	check->first_seq = segment->first_seq;
 	check->last_seq = pass->sealed = segment->first_seq - 1;
-	if (meet_all_kept(pass, segment->log_id, err) < 0 ||
-	    meet_all_kept(pass, segment->previous_log_id, err) < 0)
+	if (compare_all_saved(pass, segment->log_id, err) < 0 ||
+	    compare_all_saved(pass, segment->previous_log_id, err) < 0)
 		return -1;
-	return check->on_record ? check->on_record(check->context, &pass->ledger, NULL, err) : 0;
+	return check->on_record ? check->on_record(check->context, &pass->log_state, NULL, err) : 0;
 }
 
 /* Readers skip segments by their index, so check that the stated index leaves nothing out. */
@@ -229,31 +230,31 @@ static bool index_holds(const Bailiff__SegmentIndex *stated, const struct segmen
 /* A header is not signed, but it must say what the records before it add up to. */
 static int enter_next(struct pass *pass, struct segment *segment, struct error *err)
 {
-	AUTO(ledger_clear) struct ledger stated;
-	struct ledger *ledger = &pass->ledger;
+	AUTO(log_state_clear) struct log_state stated;
+	struct log_state *log_state = &pass->log_state;
 	bool renewed = *segment->previous_log_id;
-	bool indexed = index_holds(segment->frame->header->previous, &ledger->index);
+	bool indexed = index_holds(segment->frame->header->previous, &log_state->index);
 
-	if (ledger_init(&stated, err) < 0)
+	if (log_state_init(&stated, err) < 0)
 		return -1;
-	if (ledger_restore(&stated, segment, err) < 0)
+	if (log_state_restore(&stated, segment, err) < 0)
 		return blame(pass, false);
-	if (stated.tree.size != ledger->tree.size ||
-	    strcmp(renewed ? segment->previous_log_id : segment->log_id, ledger->log_id) != 0)
+	if (stated.tree.size != log_state->tree.size ||
+	    strcmp(renewed ? segment->previous_log_id : segment->log_id, log_state->log_id) != 0)
 		return bad_next(
 			pass, err,
 			"%s does not follow the segment before it: it starts at record %" PRIu64
 			" of log %s",
 			segment->path, segment->first_seq, segment->log_id);
-	if (!renewed && pass->sealed < ledger->tree.size)
+	if (!renewed && pass->sealed < log_state->tree.size)
 		return bad_since(pass, err, "the segment before %s does not end in a checkpoint",
 				 segment->path);
-	if (!indexed || !ledger_equal(&stated, ledger))
+	if (!indexed || !log_state_equal(&stated, log_state))
 		return bad_since(pass, err, "the header of %s does not match the records before it",
 				 segment->path);
-	segment_index_clear(&ledger->index);
-	free(ledger->log_id);
-	ledger->log_id = TAKE(stated.log_id);
+	segment_index_clear(&log_state->index);
+	free(log_state->log_id);
+	log_state->log_id = TAKE(stated.log_id);
 	return 0;
 }
 
@@ -328,8 +329,8 @@ static int conclude(struct pass *pass, struct error *err)
 			  check->first_seq);
 		return -1;
 	}
-	VEC_EACH (kept, check->kept)
-		if (check_found(pass, kept, err) < 0)
+	VEC_EACH (saved, check->saved)
+		if (check_found(pass, saved, err) < 0)
 			return -1;
 	/* The agent may have signed more since the caller chose where to stop. */
 	if (pass->stopped && pass->latest.checkpoint.size > check->last_seq)
@@ -343,7 +344,7 @@ int log_verify(const char *state_dir, struct log_check *check, struct error *err
 	uint64_t dropped = 0;
 
 	pass.progress.label = "verifying the log";
-	if (ledger_init(&pass.ledger, err) < 0)
+	if (log_state_init(&pass.log_state, err) < 0)
 		return -1;
 	/*
 	 * Read this before the segments, so that a running agent cannot make it newer than they
@@ -357,7 +358,8 @@ int log_verify(const char *state_dir, struct log_check *check, struct error *err
 			 &pass.span, err) < 0)
 		return -1;
 	if (!pass.span.first) {
-		error_set(err, pass.latest.checkpoint.note || check->kept->count ? EBADMSG : ENOENT,
+		error_set(err,
+			  pass.latest.checkpoint.note || check->saved->count ? EBADMSG : ENOENT,
 			  "there is no log in %s", pass.dir.path);
 		return -1;
 	}

@@ -2,31 +2,31 @@
 #pragma once
 
 #include "log/seal/checkpoint.h"
-#include "log/store/ledger.h"
+#include "log/store/log_state.h"
 
 /* A checkpoint that was saved outside the segments. The log must agree with it. */
-struct kept_checkpoint {
+struct saved_checkpoint {
 	struct checkpoint checkpoint;
 	const char *name;
 	bool found;
 };
 
-struct kept_checkpoints {
-	struct kept_checkpoint *items;
+struct saved_checkpoints {
+	struct saved_checkpoint *items;
 	size_t count, capacity;
 };
 
-int kept_checkpoints_read(const char *path, struct kept_checkpoints *kept, struct error *err);
-void kept_checkpoints_clear(struct kept_checkpoints *kept);
+int saved_checkpoints_read(const char *path, struct saved_checkpoints *saved, struct error *err);
+void saved_checkpoints_clear(struct saved_checkpoints *saved);
 
 struct log_check {
 	const struct public_keys *keys;
-	struct kept_checkpoints *kept;
+	struct saved_checkpoints *saved;
 	uint64_t from_segment; /* 0 for the oldest */
 	uint64_t until_seq;    /* stop at the checkpoint of this size; 0 for the end */
 	/* Optional. Called once at the start with no segment, and then after each record. */
-	int (*on_record)(void *context, const struct ledger *ledger, const struct segment *segment,
-			 struct error *err);
+	int (*on_record)(void *context, const struct log_state *log_state,
+			 const struct segment *segment, struct error *err);
 	void *context;
 
 	uint64_t first_seq, last_seq, segments, checkpoints;

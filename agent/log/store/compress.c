@@ -69,18 +69,20 @@ static int compress_segment(const struct log_dir *dir, uint64_t number, struct e
 
 static void *compress_closed(void *argument)
 {
-	const struct compressor *job = argument;
+	const struct compressor *compressor = argument;
 	struct segment_span span = { 0 };
 	struct error err;
 
 	do {
-		if (log_dir_span(job->dir, span.first_plain + 1, job->last, &span, &err) < 0) {
+		if (log_dir_span(compressor->dir, span.first_plain + 1, compressor->last, &span,
+				 &err) < 0) {
 			error_print(&err);
 			break;
 		}
-		if (span.first_plain && compress_segment(job->dir, span.first_plain, &err) < 0)
+		if (span.first_plain &&
+		    compress_segment(compressor->dir, span.first_plain, &err) < 0)
 			error_print(&err);
-	} while (span.first_plain && span.first_plain < job->last);
+	} while (span.first_plain && span.first_plain < compressor->last);
 	return NULL;
 }
 

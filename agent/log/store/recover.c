@@ -84,23 +84,23 @@ static int set_segment_aside(const struct log_dir *dir, uint64_t number, char **
 }
 
 static void replay_frame(const struct segment *segment, const struct checkpoint *latest,
-			 struct ledger *ledger, struct log_end *end)
+			 struct log_state *log_state, struct log_end *end)
 {
 	AUTO(checkpoint_clear) struct checkpoint found = { 0 };
 	const Bailiff__Frame *frame = segment->frame;
 	struct error ignored;
 
 	if (segment->event) {
-		ledger_add(ledger, segment->event, frame->event.data, frame->event.len);
+		log_state_add(log_state, segment->event, frame->event.data, frame->event.len);
 		end->first_time = end->first_time ? end->first_time : segment->event->time;
-		if (latest->size == ledger->tree.size &&
-		    strcmp(latest->log_id, ledger->log_id) == 0)
-			end->altered |= !checkpoint_matches(latest, &ledger->tree);
+		if (latest->size == log_state->tree.size &&
+		    strcmp(latest->log_id, log_state->log_id) == 0)
+			end->altered |= !checkpoint_matches(latest, &log_state->tree);
 	} else if (frame->kind_case == BAILIFF__FRAME__KIND_CHECKPOINT) {
-		end->sealed = ledger->tree.size;
+		end->sealed = log_state->tree.size;
 		end->altered |= checkpoint_parse(frame->checkpoint.data, frame->checkpoint.len,
 						 &found, &ignored) < 0 ||
-				!checkpoint_matches(&found, &ledger->tree);
+				!checkpoint_matches(&found, &log_state->tree);
 	}
 	end->altered |= frame->kind_case == BAILIFF__FRAME__KIND_SUBTREE;
 }
@@ -109,25 +109,25 @@ static void replay_frame(const struct segment *segment, const struct checkpoint 
  * Skips damage and reads the next record. The lost records keep their numbers, as empty leaves in
  * the tree. That tree is never signed under this log's id, because the log gets a new one.
  */
-static bool pass_damage(struct segment *segment, struct ledger *ledger, struct log_end *end)
+static bool pass_damage(struct segment *segment, struct log_state *log_state, struct log_end *end)
 {
 	uint64_t offset = segment->offset;
 	struct error ignored;
 
 	if (!segment_skip_damage(segment) || segment_read(segment, &ignored) != SEGMENT_FRAME ||
-	    !segment->event || segment->event->seq - ledger->tree.size - 1 > UNREADABLE_LIMIT) {
+	    !segment->event || segment->event->seq - log_state->tree.size - 1 > UNREADABLE_LIMIT) {
 		segment->offset = offset;
 		return false;
 	}
-	for (; ledger->tree.size + 1 < segment->event->seq; end->unreadable++)
-		merkle_append(&ledger->tree, "", 0, ledger->leaf);
+	for (; log_state->tree.size + 1 < segment->event->seq; end->unreadable++)
+		merkle_append(&log_state->tree, "", 0, log_state->leaf);
 	end->damaged = true;
 	return true;
 }
 
 /* Replays a segment into `log_state`. Fails with EBADMSG if the whole segment is unusable. */
 static int replay(const struct log_dir *dir, uint64_t number, const struct checkpoint *latest,
-		  struct ledger *ledger, struct log_end *out, struct error *err)
+		  struct log_state *log_state, struct log_end *out, struct error *err)
 {
 	AUTO(segment_close_auto) struct segment *segment = NULL;
 	struct log_end end = { .segment = number };
@@ -136,15 +136,15 @@ static int replay(const struct log_dir *dir, uint64_t number, const struct check
 	if (segment_open(dir, number, &segment, err) < 0)
 		return -1;
 	end.marked = segment->frame->header->marked;
-	if (ledger_restore(ledger, segment, err) < 0)
+	if (log_state_restore(log_state, segment, err) < 0)
 		return -1;
 	end.header_size = segment->offset;
-	end.sealed = ledger->tree.size;
+	end.sealed = log_state->tree.size;
 	while ((result = segment_read(segment, err)) == SEGMENT_FRAME ||
-	       (result < 0 && err->code == EBADMSG && pass_damage(segment, ledger, &end))) {
-		replay_frame(segment, latest, ledger, &end);
+	       (result < 0 && err->code == EBADMSG && pass_damage(segment, log_state, &end))) {
+		replay_frame(segment, latest, log_state, &end);
 		/* Only an evidence bundle may skip records, so a gap here counts as damage. */
-		segment->next_seq = ledger->tree.size + 1;
+		segment->next_seq = log_state->tree.size + 1;
 	}
 	if (result < 0 && (err->code != EBADMSG || segment->compressed))
 		return -1;
@@ -160,8 +160,9 @@ static int replay(const struct log_dir *dir, uint64_t number, const struct check
 	return 0;
 }
 
-static int write_rebuilt(const struct log_dir *dir, uint64_t number, const struct ledger *ledger,
-			 const char *previous_log_id, ProtobufCBinaryData frames, struct error *err)
+static int write_rebuilt(const struct log_dir *dir, uint64_t number,
+			 const struct log_state *log_state, const char *previous_log_id,
+			 ProtobufCBinaryData frames, struct error *err)
 {
 	AUTO_CLOSE int fd = log_dir_create(dir, DRAFT, err);
 	char name[SEGMENT_NAME_SIZE];
@@ -169,7 +170,7 @@ static int write_rebuilt(const struct log_dir *dir, uint64_t number, const struc
 	segment_name(number, false, name);
 	if (fd < 0)
 		return -1;
-	if (ledger_save(ledger, number, previous_log_id, fd) == 0 &&
+	if (log_state_save(log_state, number, previous_log_id, fd) == 0 &&
 	    write_all(fd, frames.data, frames.len) == 0)
 		return log_dir_publish(dir, fd, DRAFT, name, err);
 	error_set_errno(err, "cannot rebuild %s/%s", dir->path, name);
@@ -182,10 +183,10 @@ static int write_rebuilt(const struct log_dir *dir, uint64_t number, const struc
  * because a header only restates `log_state`. Returns whether it succeeded.
  */
 static bool rebuild(const struct log_dir *dir, uint64_t number, const char *aside,
-		    const char *log_id, const struct ledger *ledger)
+		    const char *log_id, const struct log_state *log_state)
 {
-	bool renewed = ledger->log_id && strcmp(ledger->log_id, log_id) != 0;
-	struct ledger header = *ledger;
+	bool renewed = log_state->log_id && strcmp(log_state->log_id, log_id) != 0;
+	struct log_state header = *log_state;
 	AUTO_FREE char *bytes = NULL;
 	ProtobufCBinaryData frames;
 	struct error err;
@@ -196,8 +197,8 @@ static bool rebuild(const struct log_dir *dir, uint64_t number, const char *asid
 		return false;
 	header.log_id = (char *)log_id;
 	frames = (ProtobufCBinaryData){ size - first, (uint8_t *)bytes + first };
-	while (write_rebuilt(dir, number, &header, renewed ? ledger->log_id : NULL, frames, &err) <
-	       0) {
+	while (write_rebuilt(dir, number, &header, renewed ? log_state->log_id : NULL, frames,
+			     &err) < 0) {
 		if (!reserve_draw(dir, err.code, DRAW_STEP)) {
 			error_print(&err);
 			return false;
@@ -208,17 +209,17 @@ static bool rebuild(const struct log_dir *dir, uint64_t number, const char *asid
 
 /* Replays the last usable segment, and sets aside any unusable ones after it. */
 static int replay_last(const struct log_dir *dir, const struct checkpoint *latest,
-		       struct ledger *ledger, struct log_end *end, struct aside *aside,
+		       struct log_state *log_state, struct log_end *end, struct aside *aside,
 		       struct error *err)
 {
 	struct segment_span span;
 
 	for (;;) {
 		*end = (struct log_end){ .segment = 1 };
-		ledger_clear(ledger);
+		log_state_clear(log_state);
 		if (log_dir_span(dir, 1, UINT64_MAX, &span, err) < 0)
 			return -1;
-		if (!span.last || replay(dir, span.last, latest, ledger, end, err) == 0)
+		if (!span.last || replay(dir, span.last, latest, log_state, end, err) == 0)
 			break;
 		if (err->code != EBADMSG ||
 		    set_segment_aside(dir, span.last, &aside->name, err) < 0)
@@ -235,14 +236,14 @@ static void aside_clear(struct aside *aside)
 	free(aside->name);
 }
 
-int log_recover(const struct log_dir *dir, const struct checkpoint *latest, struct ledger *ledger,
-		struct log_end *end, struct error *err)
+int log_recover(const struct log_dir *dir, const struct checkpoint *latest,
+		struct log_state *log_state, struct log_end *end, struct error *err)
 {
 	AUTO(aside_clear) struct aside aside = { 0 };
 
-	if (replay_last(dir, latest, ledger, end, &aside, err) < 0)
+	if (replay_last(dir, latest, log_state, end, &aside, err) < 0)
 		return -1;
-	if (aside.is_next && rebuild(dir, aside.number, aside.name, latest->log_id, ledger))
-		return replay_last(dir, latest, ledger, end, &aside, err);
+	if (aside.is_next && rebuild(dir, aside.number, aside.name, latest->log_id, log_state))
+		return replay_last(dir, latest, log_state, end, &aside, err);
 	return 0;
 }

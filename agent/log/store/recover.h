@@ -6,7 +6,7 @@
 #pragma once
 
 #include "log/seal/checkpoint.h"
-#include "log/store/ledger.h"
+#include "log/store/log_state.h"
 
 #define UNRECORDED ".unrecorded"
 #define TORN "torn"
@@ -26,5 +26,5 @@ struct log_end {
 };
 
 /* Fills a new `log_state` from the last segment that has a valid header, if there is one. */
-int log_recover(const struct log_dir *dir, const struct checkpoint *latest, struct ledger *ledger,
-		struct log_end *end, struct error *err);
+int log_recover(const struct log_dir *dir, const struct checkpoint *latest,
+		struct log_state *log_state, struct log_end *end, struct error *err);

@@ -49,8 +49,8 @@ static int open_dir(struct log_writer *writer, struct checkpoint *latest, struct
 {
 	AUTO_FREE char *note = NULL;
 
-	writer->dir.path = xasprintf("%s/log", writer->keeper->state_dir);
-	writer->dir.fd = writer->keeper->open(writer->keeper, &note, err);
+	writer->dir.path = xasprintf("%s/log", writer->state_access->state_dir);
+	writer->dir.fd = writer->state_access->open(writer->state_access, &note, err);
 	if (writer->dir.fd < 0)
 		return -1;
 	return note ? checkpoint_parse(note, strlen(note), latest, err) : 0;
@@ -95,18 +95,18 @@ static char *reason_to_renew(const struct log_writer *writer, const struct remai
 			     uint64_t *missing)
 {
 	const struct checkpoint *latest = &remains->latest;
-	const struct ledger *ledger = &writer->ledger;
-	enum mark_finding finding = mark_read(&writer->dir, writer->boot_id, ledger->tree.size);
+	const struct log_state *log_state = &writer->log_state;
+	enum mark_finding finding = mark_read(&writer->dir, writer->boot_id, log_state->tree.size);
 
 	*missing = remains->end.unreadable;
-	if (!ledger->log_id)
+	if (!log_state->log_id)
 		return !latest->note ? NULL
 				     : xasprintf("the earlier log, of %" PRIu64 " records, is gone",
 						 latest->size);
-	if (strcmp(latest->log_id, ledger->log_id) == 0 && latest->size > ledger->tree.size) {
-		*missing += latest->size - ledger->tree.size;
+	if (strcmp(latest->log_id, log_state->log_id) == 0 && latest->size > log_state->tree.size) {
+		*missing += latest->size - log_state->tree.size;
 		return xasprintf("the signed records %" PRIu64 " to %" PRIu64 " are gone",
-				 ledger->tree.size + 1, latest->size);
+				 log_state->tree.size + 1, latest->size);
 	}
 	if (remains->end.damaged)
 		return xasprintf("the last segment is damaged: %" PRIu64
@@ -119,7 +119,7 @@ static char *reason_to_renew(const struct log_writer *writer, const struct remai
 	 * reuse.
 	 */
 	if (finding == MARK_COPIED ||
-	    (finding == MARK_MISSING && remains->end.marked && ledger->tree.size))
+	    (finding == MARK_MISSING && remains->end.marked && log_state->tree.size))
 		return xstrdup(
 			"the log was restored from a copy, and the original may have gone on");
 	if (finding == MARK_HOST_WENT_DOWN)
@@ -140,10 +140,10 @@ static int resume(struct log_writer *writer, const struct remains *remains, stru
 	uint8_t id[LOG_ID_BYTES];
 	int fd;
 
-	if (reason || !writer->ledger.log_id) {
+	if (reason || !writer->log_state.log_id) {
 		if (TEMP_FAILURE_RETRY(getrandom(id, sizeof(id), 0)) != sizeof(id))
 			return fail_errno(err, "cannot make an id for the log");
-		previous = TAKE_AS(writer->ledger.log_id, text_hex(id, sizeof(id)));
+		previous = TAKE_AS(writer->log_state.log_id, text_hex(id, sizeof(id)));
 		note.target = previous ? previous : note.target;
 		note.detail = reason;
 	}
@@ -159,24 +159,24 @@ static int resume(struct log_writer *writer, const struct remains *remains, stru
 	return 0;
 }
 
-int log_writer_open(struct keeper *keeper, uint64_t segment_bytes, struct log_writer **out,
-		    struct error *err)
+int log_writer_open(struct state_access *state_access, uint64_t segment_bytes,
+		    struct log_writer **out, struct error *err)
 {
 	AUTO(log_writer_close_auto) struct log_writer *writer = xcalloc(1, sizeof(*writer));
 	AUTO(remains_clear) struct remains remains = { 0 };
 
-	writer->keeper = keeper;
+	writer->state_access = state_access;
 	writer->dir = LOG_DIR_INIT;
 	writer->fd = -1;
 	writer->marked = UINT64_MAX;
 	writer->segment_bytes = segment_bytes ? segment_bytes : DEFAULT_SEGMENT_BYTES;
 	if (writer->segment_bytes > INT64_MAX)
 		writer->segment_bytes = INT64_MAX;
-	if (ledger_init(&writer->ledger, err) < 0 || open_dir(writer, &remains.latest, err) < 0 ||
-	    boot_id_read(&writer->boot_id, err) < 0)
+	if (log_state_init(&writer->log_state, err) < 0 ||
+	    open_dir(writer, &remains.latest, err) < 0 || boot_id_read(&writer->boot_id, err) < 0)
 		return -1;
-	writer->ledger.writing = true;
-	if (log_recover(&writer->dir, &remains.latest, &writer->ledger, &remains.end, err) < 0 ||
+	writer->log_state.writing = true;
+	if (log_recover(&writer->dir, &remains.latest, &writer->log_state, &remains.end, err) < 0 ||
 	    log_dir_list(&writer->dir, &remains.names, err) < 0 ||
 	    resume(writer, &remains, err) < 0 ||
 	    (mark(writer, writer->boot_id, true, err) < 0 && !is_disk_full(err->code)))
@@ -205,8 +205,8 @@ void log_writer_close(struct log_writer *writer)
 	compressor_wait(&writer->compressor);
 	close_descriptor(&writer->fd);
 	log_dir_close(&writer->dir);
-	writer->keeper->free(writer->keeper);
-	ledger_clear(&writer->ledger);
+	writer->state_access->free(writer->state_access);
+	log_state_clear(&writer->log_state);
 	free(writer->boot_id);
 	free(writer->alarm);
 	free(writer->buffer);

@@ -75,7 +75,7 @@ static uint64_t review(struct log_writer *writer, const struct retention *limits
 }
 
 /* Adds a segment's usage, from the next one's header. Returns its latest time, or 0. */
-static uint64_t add_shares(const struct log_dir *dir, uint64_t number, struct shares *shares)
+static uint64_t add_usage(const struct log_dir *dir, uint64_t number, struct log_usage *usage)
 {
 	AUTO(segment_close_auto) struct segment *next = NULL;
 	const Bailiff__SegmentHeader *header = NULL;
@@ -83,19 +83,19 @@ static uint64_t add_shares(const struct log_dir *dir, uint64_t number, struct sh
 
 	if (segment_open(dir, number + 1, &next, &ignored) == 0)
 		header = next->frame->header;
-	shares_merge(shares, header ? header->previous_usage : NULL);
+	log_usage_merge(usage, header ? header->previous_usage : NULL);
 	return header && header->previous ? header->previous->latest : 0;
 }
 
 /* Samples the whole log, since the sandbox that filled it may have stopped long ago. */
-static void sample_shares(const struct log_writer *writer, uint64_t first, struct shares *shares)
+static void sample_usage(const struct log_writer *writer, uint64_t first, struct log_usage *usage)
 {
-	Bailiff__SegmentUsage open = shares_describe(&writer->ledger.shares);
+	Bailiff__SegmentUsage open = log_usage_describe(&writer->log_state.usage);
 	uint64_t step = (writer->segment - first) / SAMPLE_SEGMENTS + 1;
 
-	shares_merge(shares, &open);
+	log_usage_merge(usage, &open);
 	for (; first < writer->segment; first += step)
-		add_shares(&writer->dir, first, shares);
+		add_usage(&writer->dir, first, usage);
 }
 
 static char *describe(const Bailiff__Event *record, const char *why)
@@ -114,12 +114,12 @@ static char *describe(const Bailiff__Event *record, const char *why)
 }
 
 /* Subtracts dropped bytes from live sandboxes, so that old records stop counting against them. */
-static void credit(struct log_writer *writer, const struct shares *dropped)
+static void credit(struct log_writer *writer, const struct log_usage *dropped)
 {
-	VEC_EACH (share, &dropped->list) {
+	VEC_EACH (entry, &dropped->list) {
 		struct account *account =
-			accounts_find(&writer->ledger.accounts, (*share)->sandbox_id);
-		uint64_t bytes = (*share)->bytes + (*share)->records * FRAME_OVERHEAD;
+			accounts_find(&writer->log_state.accounts, (*entry)->sandbox_id);
+		uint64_t bytes = (*entry)->bytes + (*entry)->records * FRAME_OVERHEAD;
 
 		if (!account)
 			continue;
@@ -133,16 +133,16 @@ static void credit(struct log_writer *writer, const struct shares *dropped)
 static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, const char *why,
 		    struct error *err)
 {
-	AUTO(shares_clear) struct shares dropped = { 0 }, all = { 0 };
-	AUTO(segment_close_auto) struct segment *kept = NULL;
+	AUTO(log_usage_clear) struct log_usage dropped = { 0 }, all = { 0 };
+	AUTO(segment_close_auto) struct segment *survivor = NULL;
 	AUTO_FREE char *detail = NULL;
 	Bailiff__Retention retention = BAILIFF__RETENTION__INIT;
 	Bailiff__Event record = BAILIFF__EVENT__INIT;
 	char name[SEGMENT_NAME_SIZE];
 	uint64_t next = first;
 
-	while (!kept) {
-		uint64_t latest = add_shares(&writer->dir, next++, &dropped);
+	while (!survivor) {
+		uint64_t latest = add_usage(&writer->dir, next++, &dropped);
 
 		retention.latest = MAX(retention.latest, latest);
 		if (next < *keep && next - first < DROP_SEGMENTS &&
@@ -151,16 +151,16 @@ static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, c
 		/*
 		 * A segment with an unreadable header is dropped too, or it would block retention.
 		 */
-		if (segment_open(&writer->dir, next, &kept, err) < 0 &&
+		if (segment_open(&writer->dir, next, &survivor, err) < 0 &&
 		    (next == writer->segment || (err->code != EBADMSG && err->code != ENOENT)))
 			return -1;
 	}
 	if (next < *keep)
 		writer->review_at = 0;
 	*keep = next;
-	sample_shares(writer, first, &all);
-	shares_rank(&dropped);
-	shares_rank(&all);
+	sample_usage(writer, first, &all);
+	log_usage_rank(&dropped);
+	log_usage_rank(&all);
 	retention.dropped = dropped.list.items;
 	retention.n_dropped = dropped.list.count;
 	retention.incomplete = dropped.incomplete;
@@ -169,7 +169,7 @@ static int announce(struct log_writer *writer, uint64_t first, uint64_t *keep, c
 	retention.bytes = all.bytes;
 	event_set_action(&record, ACTION_AGENT_RETENTION);
 	record.target = field_of(segment_name(next - 1, false, name));
-	record.count = kept->first_seq - 1;
+	record.count = survivor->first_seq - 1;
 	record.retention = &retention;
 	record.detail = detail = describe(&record, why);
 	/* If even the reserve is used up, drop first; the record is signed once there is room. */

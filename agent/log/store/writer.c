@@ -31,8 +31,8 @@ static int write_buffer(struct log_writer *writer, int fd, uint64_t *offset)
 
 		if (wrote < 0 && writer_draw(writer, errno, writer->used)) {
 			if (fd == writer->fd)
-				writer->keeper->allocate(
-					writer->keeper,
+				writer->state_access->allocate(
+					writer->state_access,
 					(struct log_position){ writer->segment, *offset },
 					writer->used);
 			continue;
@@ -86,17 +86,18 @@ static int wait_for_disk(struct log_writer *writer, struct error *err)
 
 static int seal(struct log_writer *writer, struct error *err)
 {
-	struct ledger *ledger = &writer->ledger;
+	struct log_state *log_state = &writer->log_state;
 	AUTO_FREE char *note = NULL;
 	uint8_t root[HASH_SIZE];
 
-	merkle_root(&ledger->tree, root);
-	note = writer->keeper->sign(writer->keeper, ledger->log_id, ledger->tree.size, root, err);
+	merkle_root(&log_state->tree, root);
+	note = writer->state_access->sign(writer->state_access, log_state->log_id,
+					  log_state->tree.size, root, err);
 	if (!note)
 		return add_context(err, "cannot sign the log");
 	buffer_frame(writer, BAILIFF__FRAME__KIND_CHECKPOINT, note, strlen(note));
 	writer->unpublished = true;
-	writer->sealed = ledger->tree.size;
+	writer->sealed = log_state->tree.size;
 	return 0;
 }
 
@@ -104,7 +105,7 @@ static void publish_checkpoint(struct log_writer *writer)
 {
 	struct error err;
 
-	while (writer->keeper->publish(writer->keeper, &err) < 0)
+	while (writer->state_access->publish(writer->state_access, &err) < 0)
 		if (!writer_draw_for_file(writer, err.code))
 			return;
 	writer->unpublished = false;
@@ -113,7 +114,7 @@ static void publish_checkpoint(struct log_writer *writer)
 /* Only what is on the disk is signed, so that no crash can make two checkpoints disagree. */
 static int sign_records(struct log_writer *writer, struct error *err)
 {
-	if (writer->sealed < writer->ledger.tree.size) {
+	if (writer->sealed < writer->log_state.tree.size) {
 		if (log_flush(writer, err) < 0 || wait_for_disk(writer, err) < 0 ||
 		    seal(writer, err) < 0)
 			return -1;
@@ -127,7 +128,7 @@ static int sign_records(struct log_writer *writer, struct error *err)
 
 int log_sync(struct log_writer *writer, struct error *err)
 {
-	bool in_place = writer_mend(writer, &writer->displaced) == 0;
+	bool in_place = writer_repair(writer, &writer->displaced) == 0;
 	AUTO_FREE char *alarm = TAKE(writer->alarm);
 
 	if (in_place)
@@ -144,7 +145,7 @@ int log_sync(struct log_writer *writer, struct error *err)
 
 int writer_finish_segment(struct log_writer *writer, struct error *err)
 {
-	if (sign_records(writer, err) < 0 || writer_mend(writer, err) < 0)
+	if (sign_records(writer, err) < 0 || writer_repair(writer, err) < 0)
 		return -1;
 	return wait_for_disk(writer, err);
 }
@@ -179,8 +180,8 @@ static void buffer_record(struct log_writer *writer, const Bailiff__Event *recor
 	uint8_t *packed = make_room(writer, size);
 
 	bailiff__event__pack(record, packed);
-	ledger_add(&writer->ledger, record,
-		   buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, packed, size), size);
+	log_state_add(&writer->log_state, record,
+		      buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, packed, size), size);
 	if (!writer->first_time)
 		writer->first_time = record->time;
 }
@@ -191,7 +192,7 @@ static int write_first(struct log_writer *writer, int fd, const struct log_note 
 {
 	Bailiff__Event record = describe_note(note);
 
-	record.seq = writer->ledger.tree.size + 1;
+	record.seq = writer->log_state.tree.size + 1;
 	record.time = time_now_ns();
 	buffer_record(writer, &record, bailiff__event__get_packed_size(&record));
 	return write_buffer(writer, fd, size);
@@ -200,7 +201,7 @@ static int write_first(struct log_writer *writer, int fd, const struct log_note 
 static int write_header(struct log_writer *writer, int fd, uint64_t number,
 			const char *previous_log_id, uint64_t *size)
 {
-	while (ledger_save(&writer->ledger, number, previous_log_id, fd) < 0)
+	while (log_state_save(&writer->log_state, number, previous_log_id, fd) < 0)
 		if (!writer_draw(writer, errno, 0) || lseek(fd, 0, SEEK_SET) < 0)
 			return -1;
 	*size = lseek(fd, 0, SEEK_CUR);
@@ -227,10 +228,10 @@ int writer_start_segment(struct log_writer *writer, uint64_t number, const char 
 		return -1;
 	}
 	writer->room -= (int64_t)size;
-	segment_index_clear(&writer->ledger.index);
-	shares_clear(&writer->ledger.shares);
+	segment_index_clear(&writer->log_state.index);
+	log_usage_clear(&writer->log_state.usage);
 	if (first)
-		writer->ledger.index.latest = time_now_ns();
+		writer->log_state.index.latest = time_now_ns();
 	writer_use_segment(
 		writer, TAKE_FD(fd),
 		&(struct log_end){ .segment = number, .header_size = size, .size = size });
@@ -276,7 +277,7 @@ static int find_account(const struct log_writer *writer, const Bailiff__Event *e
 {
 	const char *id = event->sandbox_id;
 
-	*out = accounts_find(&writer->ledger.accounts, id);
+	*out = accounts_find(&writer->log_state.accounts, id);
 	if (!*id && (event->start || event->end))
 		return fail(err, "a sandbox's start or end record needs its id");
 	if (event->start && event->end)
@@ -324,7 +325,7 @@ int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *e
 		record.sandbox_id = "";
 	if (find_account(writer, &record, &account, err) < 0)
 		return -1;
-	record.seq = writer->ledger.tree.size + 1;
+	record.seq = writer->log_state.tree.size + 1;
 	record.sandbox_seq = account ? account->sandbox_seq + 1 : record.start ? 1 : 0;
 	if (!record.time)
 		record.time = time_now_ns();
@@ -359,11 +360,11 @@ int log_append_note(struct log_writer *writer, const struct log_note *note, stru
 
 const struct live_sandbox *log_live_find(const struct log_writer *writer, const char *sandbox_id)
 {
-	return (const struct live_sandbox *)accounts_find(&writer->ledger.accounts, sandbox_id);
+	return (const struct live_sandbox *)accounts_find(&writer->log_state.accounts, sandbox_id);
 }
 
 const struct live_sandbox *log_live_next(const struct log_writer *writer,
 					 const struct live_sandbox *previous)
 {
-	return previous ? map_next(previous) : map_first(&writer->ledger.accounts);
+	return previous ? map_next(previous) : map_first(&writer->log_state.accounts);
 }

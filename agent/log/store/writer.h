@@ -17,17 +17,17 @@
 #include "event/actions.h"
 #include "log/files.h"
 #include "log/store/accounts.h"
-#include "log/store/keeper.h"
+#include "log/store/state_access.h"
 
 struct log_writer;
 
 /*
- * Opens or makes the log, and recovers the live sandboxes from the last segment. Takes `keeper`.
- * A segment is closed once it holds `segment_bytes` of records; 0 picks the default.
- * If another writer holds the log, the error's code is EWOULDBLOCK.
+ * Opens or makes the log, and recovers the live sandboxes from the last segment. Takes
+ * `state_access`. A segment is closed once it holds `segment_bytes` of records; 0 picks the
+ * default. If another writer holds the log, the error's code is EWOULDBLOCK.
  */
-int log_writer_open(struct keeper *keeper, uint64_t segment_bytes, struct log_writer **out,
-		    struct error *err);
+int log_writer_open(struct state_access *state_access, uint64_t segment_bytes,
+		    struct log_writer **out, struct error *err);
 /* Flushes and syncs as much as it can, and frees the writer. */
 void log_writer_close(struct log_writer *writer);
 DEFINE_AUTO(struct log_writer, log_writer_close)

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "log/store/compress.h"
-#include "log/store/keeper.h"
 #include "log/store/recover.h"
 #include "log/store/reserve.h"
+#include "log/store/state_access.h"
 
 struct log_note;
 
 struct log_writer {
 	struct log_dir dir; /* its descriptor holds the lock */
-	struct keeper *keeper;
-	struct ledger ledger;
+	struct state_access *state_access;
+	struct log_state log_state;
 	struct compressor compressor;
 	uint64_t segment_bytes;
 	int fd;
@@ -48,7 +48,7 @@ int writer_start_segment(struct log_writer *writer, uint64_t number, const char 
 int writer_finish_segment(struct log_writer *writer, struct error *err);
 
 /* Puts the open segment back where it belongs, if it is no longer there. */
-int writer_mend(struct log_writer *writer, struct error *err);
+int writer_repair(struct log_writer *writer, struct error *err);
 /* If someone has truncated the open segment, raises an alarm and has the segment closed. */
 void writer_notice_cut(struct log_writer *writer);
 

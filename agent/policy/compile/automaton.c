@@ -76,13 +76,13 @@ static uint32_t number_state(struct builder *builder, struct state_key key)
 /* Reduces scores to what classes.c and the ruling on a move need: ranks, with no rule numbers. */
 static uint32_t outline(struct automaton *automaton, uint32_t earned)
 {
-	struct scores scores = automaton_scores(automaton, earned), kept = { 0 };
+	struct scores scores = automaton_scores(automaton, earned), reduced = { 0 };
 
 	for (int access = ACCESS_READ; access <= ACCESS_WRITE; access++)
-		kept.slots[access] = SCORE(SCORE_RANK(scores.slots[access]), RULE_DEFAULT);
-	kept.slots[SLOT_UNLESS] = SCORE(SCORE_RANK(scores.slots[SLOT_UNLESS]), RULE_DEFAULT);
-	kept.slots[SLOT_EXEC_DENIED] = scores.slots[SLOT_EXEC_DENIED];
-	return intern(&automaton->scores, kept.slots, SLOT_COUNT);
+		reduced.slots[access] = SCORE(SCORE_RANK(scores.slots[access]), RULE_DEFAULT);
+	reduced.slots[SLOT_UNLESS] = SCORE(SCORE_RANK(scores.slots[SLOT_UNLESS]), RULE_DEFAULT);
+	reduced.slots[SLOT_EXEC_DENIED] = scores.slots[SLOT_EXEC_DENIED];
+	return intern(&automaton->scores, reduced.slots, SLOT_COUNT);
 }
 
 /* Finds the state that a move from `key` leads to. A handover is possible only `from_base`. */

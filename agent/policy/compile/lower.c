@@ -87,8 +87,8 @@ static struct scores rule_scores(const struct rule *rule, uint16_t number)
 			SCORE(rule->kind == FILES_DENY ? UNLESS_DENY : UNLESS_READ_ONLY, number));
 	if (rule->kind == FILES_DENY)
 		scores.slots[SLOT_UNLESS] = SCORE(UNLESS_BEATEN, RULE_DEFAULT);
-	if (rule->kind == EXEC_ALLOW && rule->pinned)
-		scores.slots[ACCESS_EXEC] = scores.slots[ACCESS_MAP] = SCORE(RANK_PINNED, number);
+	if (rule->kind == EXEC_ALLOW && rule->has_digest)
+		scores.slots[ACCESS_EXEC] = scores.slots[ACCESS_MAP] = SCORE(RANK_DIGEST, number);
 	scores.slots[SLOT_QUIET] = rule->kind == AUDIT_QUIET;
 	scores.slots[SLOT_EXEC_DENIED] = rule->kind == EXEC_DENY;
 	return scores;
@@ -408,7 +408,7 @@ int lower_policy(const struct policy *policy, struct nfa *nfa, struct error *err
 	return 0;
 }
 
-int lower_pins(const struct policy *policy, struct nfa *nfa, struct error *err)
+int lower_digest_rules(const struct policy *policy, struct nfa *nfa, struct error *err)
 {
 	AUTO(interner_clear) struct interner digests = { 0 };
 	struct lowering lowering = start(nfa);
@@ -419,7 +419,7 @@ int lower_pins(const struct policy *policy, struct nfa *nfa, struct error *err)
 		uint32_t digest[DIGEST_SIZE / sizeof(uint32_t)], id;
 		struct scores scores;
 
-		if (rule->kind != EXEC_ALLOW || !rule->pinned)
+		if (rule->kind != EXEC_ALLOW || !rule->has_digest)
 			continue;
 		memcpy(digest, rule->sha256, sizeof(digest));
 		id = intern(&digests, digest, COUNT(digest));

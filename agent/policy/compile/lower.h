@@ -12,4 +12,4 @@ int lower_policy(const struct policy *policy, struct nfa *nfa, struct error *err
  * rules with the highest and the lowest digest number, so their digests differ if any rules
  * disagree.
  */
-int lower_pins(const struct policy *policy, struct nfa *nfa, struct error *err);
+int lower_digest_rules(const struct policy *policy, struct nfa *nfa, struct error *err);

@@ -265,16 +265,16 @@ void nfa_pattern(struct nfa *nfa, uint32_t from, const struct tokens *tokens, en
 }
 
 /* Returns the rule's node in which a matched target waits while an exception may still match. */
-static uint32_t held_node(struct nfa *nfa)
+static uint32_t waiting_node(struct nfa *nfa)
 {
-	if (!nfa->held || nfa->nodes.items[nfa->held].rule != nfa->rule) {
-		nfa->held = nfa_node(nfa);
-		nfa->nodes.items[nfa->held].scores = nfa->scores;
-		nfa->nodes.items[nfa->held].mark = MARK_COVER;
-		nfa->nodes.items[nfa->held].floats = true;
-		add_edge(nfa, nfa->held, nfa->held, 0, 0xff);
+	if (!nfa->waiting || nfa->nodes.items[nfa->waiting].rule != nfa->rule) {
+		nfa->waiting = nfa_node(nfa);
+		nfa->nodes.items[nfa->waiting].scores = nfa->scores;
+		nfa->nodes.items[nfa->waiting].mark = MARK_COVER;
+		nfa->nodes.items[nfa->waiting].floats = true;
+		add_edge(nfa, nfa->waiting, nfa->waiting, 0, 0xff);
 	}
-	return nfa->held;
+	return nfa->waiting;
 }
 
 void nfa_mark(struct nfa *nfa, uint32_t at, enum mark mark)
@@ -282,7 +282,7 @@ void nfa_mark(struct nfa *nfa, uint32_t at, enum mark mark)
 	uint32_t to;
 
 	if (nfa->role == ROLE_TARGET && mark == MARK_COVER) {
-		nfa_jump(nfa, at, held_node(nfa));
+		nfa_jump(nfa, at, waiting_node(nfa));
 		return;
 	}
 	if (extend(nfa, at, EXTEND_MARK, mark, &to))

@@ -58,7 +58,7 @@ struct nfa {
 
 	struct interner prefixes;
 	struct words prefix_nodes;
-	uint32_t held; /* the latest MARK_COVER node with ROLE_TARGET */
+	uint32_t waiting; /* the latest MARK_COVER node with ROLE_TARGET */
 };
 
 void nfa_init(struct nfa *nfa);

@@ -23,7 +23,7 @@ enum slot {
 enum rank {
 	RANK_DEFAULT,
 	RANK_GRANT,
-	RANK_PINNED,
+	RANK_DIGEST,
 	RANK_WITHHELD, /* files.read_only and exec.deny */
 	RANK_DENY,
 	RANK_OWN_STATE,
@@ -64,5 +64,5 @@ static inline bool scores_beat(const struct scores *challenger, const struct sco
 
 static inline bool score_allows(uint32_t score)
 {
-	return SCORE_RANK(score) == RANK_GRANT || SCORE_RANK(score) == RANK_PINNED;
+	return SCORE_RANK(score) == RANK_GRANT || SCORE_RANK(score) == RANK_DIGEST;
 }

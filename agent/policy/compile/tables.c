@@ -64,7 +64,7 @@ static int refuse_size(const struct policy *policy, const struct automaton *auto
 	return add_origin(err, rule->origin);
 }
 
-static int refuse_pins(const struct rule *earlier, const struct rule *later, struct error *err)
+static int refuse_conflict(const struct rule *earlier, const struct rule *later, struct error *err)
 {
 	error_set(err, 0,
 		  "\"%.200s\" pins a path that \"%.200s\" at %s:%u:%u pins to another sha256; "
@@ -75,12 +75,12 @@ static int refuse_pins(const struct rule *earlier, const struct rule *later, str
 }
 
 /* Refuses digest rules that conflict. This needs its own automaton, as the main one drops rules. */
-static int check_pins(const struct policy *policy, struct error *err)
+static int check_digest_rules(const struct policy *policy, struct error *err)
 {
 	AUTO(nfa_clear) struct nfa nfa = { 0 };
 	AUTO(automaton_clear) struct automaton automaton = { 0 };
 
-	if (lower_pins(policy, &nfa, err) < 0)
+	if (lower_digest_rules(policy, &nfa, err) < 0)
 		return -1;
 	if (automaton_build(&nfa, false, &automaton) < 0)
 		return refuse_size(policy, &automaton, &nfa, err);
@@ -93,8 +93,8 @@ static int check_pins(const struct policy *policy, struct error *err)
 		one = rule_numbered(policy, SCORE_RULE(scores.slots[0]));
 		other = rule_numbered(policy, SCORE_RULE(scores.slots[1]));
 		if (memcmp(one->sha256, other->sha256, DIGEST_SIZE) != 0)
-			return one < other ? refuse_pins(one, other, err)
-					   : refuse_pins(other, one, err);
+			return one < other ? refuse_conflict(one, other, err)
+					   : refuse_conflict(other, one, err);
 	}
 	return 0;
 }
@@ -110,7 +110,7 @@ static void append_digests(struct appendix *appendix, const struct policy *polic
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		union cell cells[DIGEST_CELLS];
 
-		if (!policy->rules.items[i].pinned)
+		if (!policy->rules.items[i].has_digest)
 			continue;
 		appendix->digests[i] = next_cell(appendix);
 		memcpy(cells, policy->rules.items[i].sha256, sizeof(cells));
@@ -136,7 +136,7 @@ static struct ruling access_ruling(const struct appendix *appendix, const struct
 		ruling.flags |= RULING_QUIET;
 	if (scores->slots[SLOT_UNLESS])
 		ruling.flags |= RULING_NOTED;
-	if (SCORE_RANK(score) == RANK_PINNED)
+	if (SCORE_RANK(score) == RANK_DIGEST)
 		ruling.detail = appendix->digests[ruling.rule - RULE_FIRST];
 	return ruling;
 }
@@ -244,7 +244,7 @@ int tables_compile(const struct policy *policy, struct tables **out, struct erro
 			  POLICY_RULE_LIMIT);
 		return add_origin(err, policy->rules.items[POLICY_RULE_LIMIT].origin);
 	}
-	if (check_pins(policy, err) < 0 || lower_policy(policy, &nfa, err) < 0)
+	if (check_digest_rules(policy, err) < 0 || lower_policy(policy, &nfa, err) < 0)
 		return -1;
 	if (automaton_build(&nfa, true, &automaton) == 0)
 		tables = make_tables(policy, &automaton);
@@ -278,11 +278,11 @@ void tables_write_source(const struct policy *policy, FILE *out)
 	VEC_EACH (rule, &policy->rules) {
 		const uint8_t traits[] = {
 			rule->kind,        rule->only_files, rule->only_writes,
-			rule->unless_made, rule->pinned,     policy->either_case
+			rule->unless_made, rule->has_digest, policy->either_case
 		};
 
 		fwrite(traits, 1, sizeof(traits), out);
-		fwrite(rule->sha256, 1, rule->pinned ? DIGEST_SIZE : 0, out);
+		fwrite(rule->sha256, 1, rule->has_digest ? DIGEST_SIZE : 0, out);
 		write_list(&rule->targets, out);
 		write_list(&rule->excepts, out);
 	}

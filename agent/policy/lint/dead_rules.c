@@ -71,8 +71,8 @@ static struct ruling judge_prefix(const struct tables *tables, const struct rule
 
 /* This function and the next return a new string that says why a target is dead, or NULL. */
 
-static char *void_path(const struct policy *policy, const struct tables *tables,
-		       const struct rule *rule, const char *pattern)
+static char *why_path_is_dead(const struct policy *policy, const struct tables *tables,
+			      const struct rule *rule, const char *pattern)
 {
 	const char *rest;
 	AUTO_FREE char *path = pattern_literal_prefix(pattern, &rest);
@@ -109,8 +109,8 @@ static char *void_path(const struct policy *policy, const struct tables *tables,
 	return deny->only_files || may_overlap(&deny->excepts, path) ? NULL : beaten_by(deny);
 }
 
-static char *void_address(const struct policy *policy, const struct tables *tables,
-			  const char *text)
+static char *why_address_is_dead(const struct policy *policy, const struct tables *tables,
+				 const char *text)
 {
 	struct endpoint first = { .address[2] = htonl(0xffff) };
 	struct address allowed, denied;
@@ -152,9 +152,9 @@ static void try_targets(struct policy *policy, const struct tables *tables, cons
 	VEC_EACH (target, &rule->targets) {
 		free(TAKE(cause));
 		if (address_is_path(rule->kind, *target))
-			cause = void_path(policy, tables, rule, *target);
+			cause = why_path_is_dead(policy, tables, rule, *target);
 		else if (rule->kind == NETWORK_ALLOW)
-			cause = void_address(policy, tables, *target);
+			cause = why_address_is_dead(policy, tables, *target);
 		if (!cause)
 			return;
 	}
@@ -224,7 +224,7 @@ static void try_home(struct policy *policy, const struct rule *rule, const char 
 			  real);
 }
 
-void find_void_rules(struct policy *policy, const struct tables *tables)
+void find_dead_rules(struct policy *policy, const struct tables *tables)
 {
 	VEC_EACH (rule, &policy->rules) {
 		if (rule->kind == AUDIT_QUIET || rule->kind == FILES_EXEMPT || rule->added)

@@ -212,7 +212,7 @@ static void try_written_code(struct inspection *inspection, const char *path)
 	const struct rule *writer = policy_rule(inspection->policy, write.rule);
 	const struct rule *runner = policy_rule(inspection->policy, run.rule);
 
-	if (!writer || !runner || !(write.flags & run.flags & RULING_ALLOW) || runner->pinned ||
+	if (!writer || !runner || !(write.flags & run.flags & RULING_ALLOW) || runner->has_digest ||
 	    path_is_private(inspection->policy, path) || rule_follows_workdir(writer) ||
 	    (rule_follows_workdir(runner) && workdir && path_is_within(path, workdir)) ||
 	    !blame(inspection, write, TOPIC_WRITTEN_CODE))
@@ -226,7 +226,7 @@ static void try_written_code(struct inspection *inspection, const char *path)
 }
 
 /* Returns the name of a secret variable that an env.keep pattern passes on, or NULL. */
-static const char *secret_kept_by(const char *pattern)
+static const char *secret_passed_by(const char *pattern)
 {
 	static const char *const known[] = {
 		"AWS_SECRET_ACCESS_KEY",
@@ -285,14 +285,14 @@ void policy_inspect(struct policy *policy, const struct tables *tables)
 	find_sockets(&inspection);
 	VEC_EACH (rule, &policy->rules)
 		inspect_rule(&inspection, rule);
-	VEC_EACH (grant, &policy->env_grants) {
-		const char *secret = secret_kept_by(grant->name);
+	VEC_EACH (allowance, &policy->env_allowances) {
+		const char *secret = secret_passed_by(allowance->name);
 
 		if (secret)
-			review_warn(policy, grant->origin, grant->because,
+			review_warn(policy, allowance->origin, allowance->because,
 				    "keep only what the job needs",
 				    "\"env.keep: %s\" passes on %s, which looks like a secret",
-				    grant->name, secret);
+				    allowance->name, secret);
 	}
-	find_void_rules(policy, tables);
+	find_dead_rules(policy, tables);
 }

@@ -10,4 +10,4 @@
 /* Adds to the policy's warnings and notes. */
 void policy_inspect(struct policy *policy, const struct tables *tables);
 /* Warns of rules that can never match. policy_inspect() calls it. */
-void find_void_rules(struct policy *policy, const struct tables *tables);
+void find_dead_rules(struct policy *policy, const struct tables *tables);

@@ -32,9 +32,9 @@ static json_t *patterns(const struct strings *list)
 
 static json_t *describe_rule(const struct rule *rule)
 {
-	AUTO_FREE char *pin = rule->pinned ? text_hex(rule->sha256, DIGEST_SIZE) : NULL;
+	AUTO_FREE char *sha256 = rule->has_digest ? text_hex(rule->sha256, DIGEST_SIZE) : NULL;
 
-	if (rule->targets.count == 1 && !rule->excepts.count && !rule->only_files && !pin &&
+	if (rule->targets.count == 1 && !rule->excepts.count && !rule->only_files && !sha256 &&
 	    !rule->only_writes && !rule->unless_made && !rule->because)
 		return patterns(&rule->targets);
 	return json_pack("{s:o, s:o*, s:s*, s:s*, s:s*, s:s*}", rule_target_key(rule->kind),
@@ -43,15 +43,15 @@ static json_t *describe_rule(const struct rule *rule)
 			 rule->only_files    ? "files"
 			 : rule->only_writes ? "writes"
 					     : NULL,
-			 "unless", rule->unless_made ? "made" : NULL, "sha256", pin, "because",
+			 "unless", rule->unless_made ? "made" : NULL, "sha256", sha256, "because",
 			 rule->because);
 }
 
-static json_t *describe_grant(const struct grant *grant)
+static json_t *describe_allowance(const struct allowance *allowance)
 {
-	return grant->because
-		       ? json_pack("{s:s, s:s}", "name", grant->name, "because", grant->because)
-		       : json_string(grant->name);
+	return allowance->because ? json_pack("{s:s, s:s}", "name", allowance->name, "because",
+					      allowance->because)
+				  : json_string(allowance->name);
 }
 
 /* Makes the member with `make` if it is not there yet. */
@@ -79,11 +79,11 @@ static void add_entry(json_t *root, const char *name, json_t *entry, const struc
 
 static void add_settings(json_t *root, const struct policy *policy, bool origins)
 {
-	for (size_t i = 0; i < policy->grants.count; i++) {
-		const struct grant *grant = &policy->grants.items[i];
+	for (size_t i = 0; i < policy->allowances.count; i++) {
+		const struct allowance *allowance = &policy->allowances.items[i];
 
-		add_entry(root, grant->weakening ? "process.allow" : "process.capabilities",
-			  describe_grant(grant), origins ? &grant->origin : NULL);
+		add_entry(root, allowance->weakening ? "process.allow" : "process.capabilities",
+			  describe_allowance(allowance), origins ? &allowance->origin : NULL);
 	}
 	for (size_t i = 0; i < policy->deny_syscalls.count; i++)
 		add_entry(root, "process.deny_syscalls",
@@ -93,9 +93,9 @@ static void add_settings(json_t *root, const struct policy *policy, bool origins
 	 */
 	for (size_t i = 0; !origins && i < policy->env_keep.count; i++)
 		add_entry(root, "env.keep", json_string(policy->env_keep.items[i]), NULL);
-	for (size_t i = 0; origins && i < policy->env_grants.count; i++)
-		add_entry(root, "env.keep", describe_grant(&policy->env_grants.items[i]),
-			  &policy->env_grants.items[i].origin);
+	for (size_t i = 0; origins && i < policy->env_allowances.count; i++)
+		add_entry(root, "env.keep", describe_allowance(&policy->env_allowances.items[i]),
+			  &policy->env_allowances.items[i].origin);
 	for (size_t i = 0; i < policy->env_set.count; i++) {
 		const char *assignment = policy->env_set.items[i];
 		size_t length = strcspn(assignment, "=");
@@ -137,7 +137,7 @@ static json_t *describe(const struct policy *policy, bool origins)
 {
 	json_t *root = json_pack("{s:i, s:s*, s:s}", "version", 1, "name",
 				 policy->name && *policy->name ? policy->name : NULL, "mode",
-				 policy->audit ? "audit" : "enforce");
+				 policy->audit_mode ? "audit" : "enforce");
 
 	for (enum rule_kind kind = 0; kind < AUDIT_QUIET; kind++)
 		add_rules(root, policy, kind, origins);

@@ -192,7 +192,7 @@ static int put_back(struct policy *policy, struct subject *subject, struct error
 	struct rule *rule = subject->rule;
 	struct strings *list = subject->exception ? &rule->excepts : &rule->targets;
 
-	if (subject->refusal && rule->pinned && !subject->exception)
+	if (subject->refusal && rule->has_digest && !subject->exception)
 		return fail_at(err, rule->origin,
 			       "the pin cannot follow the link, since %s; name the file itself",
 			       subject->refusal);

@@ -7,7 +7,7 @@
 #include "policy/load/exempt.h"
 #include "policy/load/layers.h"
 #include "policy/load/links.h"
-#include "policy/load/recall.h"
+#include "policy/load/recorded_defaults.h"
 #include "policy/load/review.h"
 #include "policy/load/sections.h"
 #include "policy/survey/defaults.h"
@@ -44,24 +44,24 @@ static int read_name_and_mode(struct policy *policy, const struct layer *layer, 
 	static const char *const modes[] = { "enforce", "audit", NULL };
 	const struct node *name = node_get(layer->document->root, "name");
 	const struct node *mode = node_get(layer->document->root, "mode");
-	int audit = mode ? node_choose(mode, "mode", modes, err) : 0;
+	int audit_mode = mode ? node_choose(mode, "mode", modes, err) : 0;
 	AUTO_FREE char *text = NULL;
 
-	if (audit < 0 || (name && node_expect_scalar(name, "name", err) < 0))
+	if (audit_mode < 0 || (name && node_expect_scalar(name, "name", err) < 0))
 		return -1;
 	text = name ? xstrdup(name->text) : file_stem(layer->file);
 	free(policy->name);
 	policy->name = prose_line(text);
 	if (name && (!*policy->name || strlen(policy->name) > NAME_LIMIT))
 		return fail_at(err, name->origin, "a name has 1 to %d bytes", NAME_LIMIT);
-	policy->audit = audit;
+	policy->audit_mode = audit_mode;
 	return 0;
 }
 
 /* Names a combination of several -p policies "a+b". Like any child, it inherits no mode. */
 static void name_combination(struct policy *policy)
 {
-	policy->audit = false;
+	policy->audit_mode = false;
 	VEC_EACH (file, &policy->named) {
 		AUTO_FREE char *stem = file_stem(*file), *name = prose_line(stem);
 		AUTO_FREE char *before = policy->name;
@@ -125,8 +125,8 @@ int policy_load_text(const struct policy_request *request, const void *text, siz
 		return -1;
 	policy_review(loader.policy);
 	if (!request->root)
-		policy_keep_paths(loader.policy);
-	recall_apply(loader.policy, request->past);
+		policy_find_visible_paths(loader.policy);
+	recorded_defaults_apply(loader.policy, request->past);
 	/* A policy in memory gets no defaults: it is a recorded one, which has them, or a draft. */
 	if ((!text && !request->past && defaults_add(loader.policy, request, err) < 0) ||
 	    exempt_apply(loader.policy, &layers, err) < 0)

@@ -26,11 +26,12 @@ static bool is_listed(const char *text, const char *const *list)
 	return *list;
 }
 
-const char *grant_consequence(const struct grant *grant)
+const char *allowance_consequence(const struct allowance *allowance)
 {
-	switch (grant->weakening) {
+	switch (allowance->weakening) {
 	case 0:
-		return grant->capability & WIDE_CAPABILITIES ? "reaches beyond the sandbox" : NULL;
+		return allowance->capability & WIDE_CAPABILITIES ? "reaches beyond the sandbox"
+								 : NULL;
 	case WEAK_MOUNT:
 	case WEAK_CHROOT:
 		return "lets a workload give files other paths, so path rules stop being a "
@@ -162,8 +163,8 @@ void policy_review(struct policy *policy)
 				break;
 		}
 	}
-	VEC_EACH (grant, &policy->grants)
-		if (grant_consequence(grant))
-			review_warn(policy, grant->origin, grant->because, "remove it", "\"%s\" %s",
-				    grant->name, grant_consequence(grant));
+	VEC_EACH (allowance, &policy->allowances)
+		if (allowance_consequence(allowance))
+			review_warn(policy, allowance->origin, allowance->because, "remove it",
+				    "\"%s\" %s", allowance->name, allowance_consequence(allowance));
 }

@@ -16,4 +16,4 @@ void review_warn(struct policy *policy, struct origin origin, const char *becaus
 /* Whether the rule uses $WORKDIR, so that `check` cannot know which path it will cover. */
 bool rule_follows_workdir(const struct rule *rule);
 /* What makes a weakening or a capability dangerous, or NULL for a narrow capability. */
-const char *grant_consequence(const struct grant *grant);
+const char *allowance_consequence(const struct allowance *allowance);

@@ -167,7 +167,7 @@ static char *rule_text(enum rule_kind kind, const struct node *targets)
 	return xasprintf("%.*s...", (int)used, text);
 }
 
-static int read_pin(const struct node *node, struct rule *rule, struct error *err)
+static int read_sha256(const struct node *node, struct rule *rule, struct error *err)
 {
 	const char *hex = node->text;
 	size_t size;
@@ -181,7 +181,7 @@ static int read_pin(const struct node *node, struct rule *rule, struct error *er
 		return fail_at(err, node->origin,
 			       QUOTED " is not a SHA-256; give the 64 digits that sha256sum prints",
 			       node->text);
-	rule->pinned = true;
+	rule->has_digest = true;
 	return 0;
 }
 
@@ -277,7 +277,7 @@ static int read_rule(struct loader *loader, enum rule_kind kind, const struct no
 		     struct error *err)
 {
 	AUTO(rule_clear) struct rule rule = { .kind = kind, .origin = entry->origin };
-	const struct node *pin = node_get(entry, "sha256"), *only = node_get(entry, "only");
+	const struct node *sha256 = node_get(entry, "sha256"), *only = node_get(entry, "only");
 	const struct node *unless = node_get(entry, "unless"), *targets = entry;
 
 	if (loader->policy->rules.count == POLICY_RULE_LIMIT)
@@ -290,7 +290,8 @@ static int read_rule(struct loader *loader, enum rule_kind kind, const struct no
 	if (read_targets(loader, &rule, targets, false, err) < 0 ||
 	    read_targets(loader, &rule, node_get(entry, "except"), true, err) < 0 ||
 	    (unless && read_unless(unless, &rule, err) < 0) ||
-	    read_because(entry, &rule.because, err) < 0 || (pin && read_pin(pin, &rule, err) < 0) ||
+	    read_because(entry, &rule.because, err) < 0 ||
+	    (sha256 && read_sha256(sha256, &rule, err) < 0) ||
 	    (only && read_only(only, &rule, err) < 0) || check_excepts(&rule, err) < 0)
 		return -1;
 	rule.text = rule_text(kind, targets);

@@ -24,7 +24,7 @@ const char *const audit_files_names[] = {
 	[AUDIT_FIRST] = "first", [AUDIT_ALL] = "all", [AUDIT_NONE] = "none", NULL
 };
 
-static int name_weakening(const struct node *node, struct grant *grant, struct error *err)
+static int name_weakening(const struct node *node, struct allowance *allowance, struct error *err)
 {
 	const char *names[32] = { 0 };
 	int bit;
@@ -34,12 +34,12 @@ static int name_weakening(const struct node *node, struct grant *grant, struct e
 	bit = node_choose(node, "process.allow", names, err);
 	if (bit < 0)
 		return -1;
-	grant->weakening = 1u << bit;
-	grant->name = xstrdup(names[bit]);
+	allowance->weakening = 1u << bit;
+	allowance->name = xstrdup(names[bit]);
 	return 0;
 }
 
-static int name_capability(const struct node *node, struct grant *grant, struct error *err)
+static int name_capability(const struct node *node, struct allowance *allowance, struct error *err)
 {
 	bool prefixed = strncasecmp(node->text, "cap_", 4) == 0;
 	AUTO_FREE char *name = xasprintf("CAP_%s", node->text + (prefixed ? 4 : 0));
@@ -55,8 +55,8 @@ static int name_capability(const struct node *node, struct grant *grant, struct 
 			       "unknown capability " QUOTED
 			       "; use a name from capabilities(7), such as NET_BIND_SERVICE",
 			       node->text);
-	grant->capability = 1ull << value;
-	grant->name = TAKE(name);
+	allowance->capability = 1ull << value;
+	allowance->name = TAKE(name);
 	return 0;
 }
 
@@ -80,24 +80,24 @@ static int check_env_name(const struct node *node, bool wildcards, struct error 
 	return 0;
 }
 
-static int name_variable(const struct node *node, struct grant *grant, struct error *err)
+static int name_variable(const struct node *node, struct allowance *allowance, struct error *err)
 {
 	if (node_expect_scalar(node, "env.keep", err) < 0 || check_env_name(node, true, err) < 0)
 		return -1;
-	grant->name = xstrdup(node->text);
+	allowance->name = xstrdup(node->text);
 	return 0;
 }
 
-static int read_grants(struct policy *policy, const struct node *list, const char *where,
-		       int (*identify)(const struct node *, struct grant *, struct error *),
-		       struct error *err)
+static int read_allowances(struct policy *policy, const struct node *list, const char *where,
+			   int (*identify)(const struct node *, struct allowance *, struct error *),
+			   struct error *err)
 {
 	static const char *const keys[] = { "name", "because", NULL };
 
 	for (size_t i = 0; i < node_count(list); i++) {
 		const struct node *entry = node_item(list, i);
 		const struct node *name = entry->type == NODE_MAP ? node_get(entry, "name") : entry;
-		struct grant grant = { .origin = entry->origin };
+		struct allowance allowance = { .origin = entry->origin };
 		AUTO_FREE char *because = NULL;
 
 		if (entry->type == NODE_MAP && node_expect_map(entry, where, keys, err) < 0)
@@ -105,21 +105,21 @@ static int read_grants(struct policy *policy, const struct node *list, const cha
 		if (!name)
 			return fail_at(err, entry->origin, "this entry of %s needs \"name\"",
 				       where);
-		if (read_because(entry, &because, err) < 0 || identify(name, &grant, err) < 0)
+		if (read_because(entry, &because, err) < 0 || identify(name, &allowance, err) < 0)
 			return -1;
-		if ((policy->weakenings & grant.weakening) ||
-		    (policy->capabilities & grant.capability)) {
-			free(grant.name);
+		if ((policy->weakenings & allowance.weakening) ||
+		    (policy->capabilities & allowance.capability)) {
+			free(allowance.name);
 			continue;
 		}
-		policy->weakenings |= grant.weakening;
-		policy->capabilities |= grant.capability;
-		grant.because = TAKE(because);
+		policy->weakenings |= allowance.weakening;
+		policy->capabilities |= allowance.capability;
+		allowance.because = TAKE(because);
 		if (identify == name_variable) {
-			strings_add(&policy->env_keep, grant.name);
-			VEC_PUSH(&policy->env_grants, grant);
+			strings_add(&policy->env_keep, allowance.name);
+			VEC_PUSH(&policy->env_allowances, allowance);
 		} else {
-			VEC_PUSH(&policy->grants, grant);
+			VEC_PUSH(&policy->allowances, allowance);
 		}
 	}
 	return 0;
@@ -131,10 +131,10 @@ static int read_process(struct policy *policy, const struct node *section, struc
 	const struct node *syscalls = node_get(section, "deny_syscalls");
 
 	if (node_expect_map(section, "process", keys, err) < 0 ||
-	    read_grants(policy, node_get(section, "capabilities"), "process.capabilities",
-			name_capability, err) < 0 ||
-	    read_grants(policy, node_get(section, "allow"), "process.allow", name_weakening, err) <
-		    0)
+	    read_allowances(policy, node_get(section, "capabilities"), "process.capabilities",
+			    name_capability, err) < 0 ||
+	    read_allowances(policy, node_get(section, "allow"), "process.allow", name_weakening,
+			    err) < 0)
 		return -1;
 	for (size_t i = 0; i < node_count(syscalls); i++) {
 		const struct node *node = node_item(syscalls, i);
@@ -180,7 +180,7 @@ static int read_env(struct loader *loader, const struct node *section, struct er
 
 	if (node_expect_map(section, "env", keys, err) < 0 ||
 	    node_expect_map(set, "env.set", NULL, err) < 0 ||
-	    read_grants(loader->policy, keep, "env.keep", name_variable, err) < 0)
+	    read_allowances(loader->policy, keep, "env.keep", name_variable, err) < 0)
 		return -1;
 	for (size_t i = 0; set && i < set->children.count; i += 2)
 		if (set_env(loader, set->children.items[i], set->children.items[i + 1], err) < 0)

@@ -129,7 +129,7 @@ static int give(struct vars *vars, const char *assignment, struct error *err)
 	return 0;
 }
 
-static void recall(struct vars *vars, const char *assignment)
+static void take_recorded(struct vars *vars, const char *assignment)
 {
 	size_t length = vars_name_length(assignment);
 	struct var *var;
@@ -159,7 +159,7 @@ int vars_new(const struct policy_request *request, struct vars **out, struct err
 	define(vars, "HOME", PRIVATE_HOME);
 	define(vars, "TMPDIR", PRIVATE_TMPDIR);
 	for (size_t i = 0; request->recorded_vars && i < request->recorded_vars->count; i++)
-		recall(vars, request->recorded_vars->items[i]);
+		take_recorded(vars, request->recorded_vars->items[i]);
 	for (size_t i = 0; request->recorded_given && i < request->recorded_given->count; i++) {
 		const char *name = request->recorded_given->items[i];
 

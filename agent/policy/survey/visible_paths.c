@@ -19,9 +19,9 @@ static const char *private_dir_of(const char *path)
 	return NULL;
 }
 
-static bool is_kept(const struct strings *kept, const char *path)
+static bool is_visible(const struct strings *visible_paths, const char *path)
 {
-	VEC_EACH (dir, kept)
+	VEC_EACH (dir, visible_paths)
 		if (path_is_within(path, *dir))
 			return true;
 	return false;
@@ -29,11 +29,11 @@ static bool is_kept(const struct strings *kept, const char *path)
 
 bool path_is_private(const struct policy *policy, const char *path)
 {
-	return private_dir_of(path) && !is_kept(&policy->kept, path);
+	return private_dir_of(path) && !is_visible(&policy->visible_paths, path);
 }
 
 /* Adds `path` if it exists. Follows no symlink, since anyone can plant one in these directories. */
-static bool keep(struct strings *found, const char *path)
+static bool add_visible(struct strings *found, const char *path)
 {
 	AUTO_CLOSE int fd = open_no_links(path, O_PATH);
 
@@ -48,7 +48,7 @@ static bool takes_all(const char *rest)
 	return !*rest || strspn(rest + 1, "*") == strcspn(rest + 1, "/");
 }
 
-static void keep_matches(struct strings *found, const char *dir, const char *rest)
+static void add_visible_matches(struct strings *found, const char *dir, const char *rest)
 {
 	AUTO_FREE char *pattern = xasprintf("%s/%.*s", dir, (int)strcspn(rest + 1, "/"), rest + 1);
 	glob_t matches;
@@ -59,7 +59,7 @@ static void keep_matches(struct strings *found, const char *dir, const char *res
 		const char *name = matches.gl_pathv[i] + strlen(dir) + 1;
 
 		if (*name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-			keep(found, matches.gl_pathv[i]);
+			add_visible(found, matches.gl_pathv[i]);
 	}
 	globfree(&matches);
 }
@@ -81,8 +81,9 @@ static bool survey(struct policy *policy, const struct rule *rule, const char *t
 	    strstr(rule->text, "${TMPDIR}"))
 		return false;
 	if (strcmp(dir, prefix) == 0)
-		keep_matches(found, dir, rest);
-	else if (!keep(found, prefix) && !is_kept(found, prefix) && rule->kind == FILES_WRITE)
+		add_visible_matches(found, dir, rest);
+	else if (!add_visible(found, prefix) && !is_visible(found, prefix) &&
+		 rule->kind == FILES_WRITE)
 		remark(&policy->warnings, rule->origin,
 		       "%s does not exist, so it will be in the workload's private %s and go with "
 		       "it; "
@@ -91,19 +92,19 @@ static bool survey(struct policy *policy, const struct rule *rule, const char *t
 	return false;
 }
 
-static void keep_current_directory(struct policy *policy, struct strings *found)
+static void add_visible_current_directory(struct policy *policy, struct strings *found)
 {
 	AUTO_FREE char *here = getcwd(NULL, 0);
 	const char *dir = here ? private_dir_of(here) : NULL;
 
 	if (dir && strcmp(dir, here) != 0)
-		keep(found, here);
+		add_visible(found, here);
 	policy->starts_in_private_dir = dir && strcmp(dir, here) == 0;
 }
 
-static void except_kept(struct rule *rule, const struct strings *kept)
+static void except_visible(struct rule *rule, const struct strings *visible_paths)
 {
-	VEC_EACH (path, kept) {
+	VEC_EACH (path, visible_paths) {
 		AUTO_FREE char *pattern = pattern_escape(*path);
 		bool named = false;
 
@@ -115,20 +116,20 @@ static void except_kept(struct rule *rule, const struct strings *kept)
 	strings_sort_unique(&rule->excepts);
 }
 
-void policy_keep_paths(struct policy *policy)
+void policy_find_visible_paths(struct policy *policy)
 {
 	AUTO(strings_clear) struct strings here = { 0 };
 
-	keep_current_directory(policy, &here);
-	policy_keep_recorded(policy, &here);
+	add_visible_current_directory(policy, &here);
+	policy_set_visible_paths(policy, &here);
 }
 
-void policy_keep_recorded(struct policy *policy, const struct strings *kept)
+void policy_set_visible_paths(struct policy *policy, const struct strings *visible_paths)
 {
 	AUTO(strings_clear) struct strings found = { 0 };
 	AUTO_FREE bool *whole = xcalloc(policy->rules.count, sizeof(*whole));
 
-	VEC_EACH (path, kept)
+	VEC_EACH (path, visible_paths)
 		strings_add(&found, *path);
 	for (size_t i = 0; i < policy->rules.count; i++) {
 		const struct rule *rule = &policy->rules.items[i];
@@ -139,9 +140,9 @@ void policy_keep_recorded(struct policy *policy, const struct strings *kept)
 	/* Sorted, a directory comes before what lies in it. */
 	strings_sort_unique(&found);
 	VEC_EACH (path, &found)
-		if (!is_kept(&policy->kept, *path))
-			strings_add(&policy->kept, *path);
-	for (size_t i = 0; i < policy->rules.count && policy->kept.count; i++)
+		if (!is_visible(&policy->visible_paths, *path))
+			strings_add(&policy->visible_paths, *path);
+	for (size_t i = 0; i < policy->rules.count && policy->visible_paths.count; i++)
 		if (whole[i])
-			except_kept(&policy->rules.items[i], &policy->kept);
+			except_visible(&policy->rules.items[i], &policy->visible_paths);
 }

@@ -15,8 +15,8 @@ extern const char *const private_dirs[PRIVATE_DIR_COUNT];
  * Fills `policy->visible_paths`. A rule on all of /tmp means the private /tmp, so the visible paths
  * become exceptions to it. Otherwise `write: /tmp` would make `read: /tmp/tasks` writable.
  */
-void policy_keep_paths(struct policy *policy);
+void policy_find_visible_paths(struct policy *policy);
 /* As above, for a recorded run, whose visible paths may no longer exist. */
-void policy_keep_recorded(struct policy *policy, const struct strings *kept);
+void policy_set_visible_paths(struct policy *policy, const struct strings *visible_paths);
 /* Whether `path` is in a private directory, and so is deleted when the sandbox ends. */
 bool path_is_private(const struct policy *policy, const char *path);

@@ -50,7 +50,7 @@ static void forget(struct assessment *assessment, struct open_sandbox *sandbox)
 
 	for (size_t i = 0; i < COUNT(texts); i++)
 		free(texts[i]);
-	json_decref(sandbox->pins);
+	json_decref(sandbox->digests);
 	json_decref(sandbox->unused);
 	map_remove(&assessment->open, sandbox);
 }

@@ -45,7 +45,7 @@ struct open_sandbox {
 	fact_set facts;
 	fact_set unproven; /* facts that an earlier policy of this sandbox lacked */
 	uint64_t where[FACT_COUNT];
-	json_t *pins, *unused; /* objects, keyed by digest and by rule */
+	json_t *digests, *unused; /* objects, keyed by digest and by rule */
 	struct counts counts;
 	uint64_t first_seq, first_time, last_seq, last_time;
 	bool restarted;
@@ -81,7 +81,7 @@ struct assessment {
 	VEC(char) writers; /* the names of those sandboxes, end to end */
 	struct {
 		uint64_t seq;
-		enum pin_result pin;
+		enum approval_result approval;
 		bool fallback;
 	} agent;
 };
@@ -114,5 +114,5 @@ void note_facts(struct open_sandbox *sandbox, fact_set facts, uint64_t seq);
  * Lists a digest in the report, and returns how it compares with the operator's approvals. `given`
  * says that the run itself has already checked it against an approved value.
  */
-enum pin_result note_digest(struct assessment *assessment, enum pin_kind kind, const char *name,
-			    const char *hex, bool given, uint64_t seq);
+enum approval_result note_digest(struct assessment *assessment, enum approval_kind kind,
+				 const char *name, const char *hex, bool given, uint64_t seq);

@@ -21,13 +21,13 @@ void bundle_clear(struct bundle *bundle)
 	strings_clear(&bundle->uncovered);
 }
 
-int bundle_derive(const char *dir, struct kept_checkpoints *kept, struct bundle *bundle,
+int bundle_derive(const char *dir, struct saved_checkpoints *saved, struct bundle *bundle,
 		  struct error *err)
 {
 	struct subject_matter matter = { &bundle->assessment, &bundle->checkpoint,
 					 &bundle->signer };
-	struct proof_reading reading = { dir,  &bundle->checkpoint, &bundle->manifest.sandboxes,
-					 kept, assessment_add,      &bundle->assessment };
+	struct proof_reading reading = { dir,   &bundle->checkpoint, &bundle->manifest.sandboxes,
+					 saved, assessment_add,      &bundle->assessment };
 
 	if (assessment_begin(&bundle->assessment, &bundle->manifest, &bundle->output, err) < 0 ||
 	    proof_read(&reading, err) < 0)
@@ -66,7 +66,7 @@ static int put_records(struct bundle_request *request, struct bundle *bundle, ch
 		       struct error *err)
 {
 	AUTO(public_keys_clear) struct public_keys keys = { 0 };
-	AUTO(log_check_clear) struct log_check check = { .keys = &keys, .kept = &request->kept };
+	AUTO(log_check_clear) struct log_check check = { .keys = &keys, .saved = &request->saved };
 	AUTO(choice_clear) struct choice choice = { 0 };
 	AUTO_FREE char *selection = selection_describe(&request->selection);
 	struct output *output = &bundle->output;
@@ -78,7 +78,7 @@ static int put_records(struct bundle_request *request, struct bundle *bundle, ch
 		return -1;
 	bundle->checkpoint = TAKE_AS(check.last, (struct checkpoint){ 0 });
 	bundle->signer = check.signer;
-	*manifest = manifest_format(selection, request->ssp, request->pins, &choice.sandboxes);
+	*manifest = manifest_format(selection, request->ssp, request->approvals, &choice.sandboxes);
 	put_text(output, MANIFEST_FILE, *manifest);
 	put_text(output, CHECKPOINT_FILE, bundle->checkpoint.note);
 	return 0;
@@ -96,7 +96,7 @@ static int fill(struct bundle_request *request, const struct host_key *key, cons
 	free(TAKE(manifest));
 	bundle->sender = key->public;
 	put_keys(bundle, key);
-	if (bundle_derive(draft, &request->kept, bundle, err) < 0)
+	if (bundle_derive(draft, &request->saved, bundle, err) < 0)
 		return -1;
 	sums = sums_format(&output->sums);
 	signature = signature_make(key, sums, strlen(sums));

@@ -32,9 +32,9 @@ void bundle_clear(struct bundle *bundle);
 struct bundle_request {
 	const char *state_dir, *out;
 	struct selection selection;
-	struct kept_checkpoints kept;
+	struct saved_checkpoints saved;
 	const char *ssp;
-	json_t *pins;
+	json_t *approvals;
 };
 
 /*
@@ -45,9 +45,9 @@ int bundle_make(struct bundle_request *request, struct bundle *bundle, struct er
 
 bool bundle_is_in(const char *dir);
 /* With no `keys`, it takes the bundle's own. The code is EBADMSG if the bundle is not sound. */
-int bundle_check(const char *dir, const struct public_keys *keys, struct kept_checkpoints *kept,
+int bundle_check(const char *dir, const struct public_keys *keys, struct saved_checkpoints *saved,
 		 struct bundle *bundle, struct error *err);
 
 /* Derives the documents from the records. Set the manifest, checkpoint, signer and output first. */
-int bundle_derive(const char *dir, struct kept_checkpoints *kept, struct bundle *bundle,
+int bundle_derive(const char *dir, struct saved_checkpoints *saved, struct bundle *bundle,
 		  struct error *err);

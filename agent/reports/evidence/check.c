@@ -200,10 +200,10 @@ static void list_uncovered(const char *dir, const char *prefix, const struct map
 	}
 }
 
-static int check_kept(const struct kept_checkpoints *kept, const struct public_keys *keys,
-		      const struct bundle *bundle, struct error *err)
+static int check_saved(const struct saved_checkpoints *saved, const struct public_keys *keys,
+		       const struct bundle *bundle, struct error *err)
 {
-	VEC_EACH (one, kept) {
+	VEC_EACH (one, saved) {
 		if (!checkpoint_signer(&one->checkpoint, keys)) {
 			error_set(err, EBADMSG, "%s is not signed by the bundle's key", one->name);
 			return -1;
@@ -219,7 +219,7 @@ static int check_kept(const struct kept_checkpoints *kept, const struct public_k
 	return 0;
 }
 
-int bundle_check(const char *dir, const struct public_keys *keys, struct kept_checkpoints *kept,
+int bundle_check(const char *dir, const struct public_keys *keys, struct saved_checkpoints *saved,
 		 struct bundle *bundle, struct error *err)
 {
 	AUTO_CLOSE int folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -240,12 +240,12 @@ int bundle_check(const char *dir, const struct public_keys *keys, struct kept_ch
 	bundle->output = (struct output){ .dir = -1 };
 	if (check_sums(folder, keys, &bundle->sender, &sums, err) < 0 ||
 	    read_parts(folder, keys, bundle, err) < 0 ||
-	    bundle_derive(dir, kept, bundle, err) < 0 ||
+	    bundle_derive(dir, saved, bundle, err) < 0 ||
 	    compare_derived(folder, bundle, &sums, &doubtful, err) < 0)
 		return unsound(err);
 	list_uncovered(dir, "", &sums, &bundle->uncovered);
 	list_uncovered(dir, "log/", &sums, &bundle->uncovered);
 	list_uncovered(dir, "policies/", &sums, &bundle->uncovered);
-	return check_kept(kept, keys, bundle, err) < 0 ? -1
-						       : refuse_doubtful(bundle, &doubtful, err);
+	return check_saved(saved, keys, bundle, err) < 0 ? -1
+							 : refuse_doubtful(bundle, &doubtful, err);
 }

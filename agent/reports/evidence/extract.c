@@ -7,7 +7,7 @@
 
 struct extract {
 	const struct choice *choice;
-	const struct kept_checkpoints *kept;
+	const struct saved_checkpoints *saved;
 	FILE *out;
 	uint8_t *frame;
 	size_t capacity;
@@ -109,24 +109,24 @@ static bool is_wanted(struct extract *extract, const Bailiff__Event *event)
 	return true;
 }
 
-static int on_record(void *context, const struct ledger *ledger, const struct segment *segment,
-		     struct error *err)
+static int on_record(void *context, const struct log_state *log_state,
+		     const struct segment *segment, struct error *err)
 {
 	struct extract *extract = context;
 
 	(void)err;
 	if (!segment) {
-		leave_out_earlier(extract, &ledger->tree);
+		leave_out_earlier(extract, &log_state->tree);
 	} else if (is_wanted(extract, segment->event)) {
 		put_gap(extract);
 		put(extract, BAILIFF__FRAME__KIND_EVENT, NULL, segment->frame->event.data,
 		    segment->frame->event.len);
 	} else {
-		leave_out(extract, ledger->tree.size - 1, 0, ledger->leaf);
+		leave_out(extract, log_state->tree.size - 1, 0, log_state->leaf);
 	}
 	/* End the gap at a saved checkpoint's size, so that a reader can compute the root there. */
-	VEC_EACH (kept, extract->kept)
-		if (kept->checkpoint.size == ledger->tree.size)
+	VEC_EACH (saved, extract->saved)
+		if (saved->checkpoint.size == log_state->tree.size)
 			put_gap(extract);
 	return 0;
 }
@@ -135,7 +135,7 @@ int proof_write(const char *state_dir, struct choice *choice, struct log_check *
 		struct output *output, struct error *err)
 {
 	AUTO(extract_clear)
-	struct extract extract = { choice, check->kept, .out = output_open(output, RECORDS_FILE) };
+	struct extract extract = { choice, check->saved, .out = output_open(output, RECORDS_FILE) };
 	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
 
 	if (sha256_check(err) < 0)

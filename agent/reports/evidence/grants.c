@@ -61,12 +61,12 @@ static void add_rule(enum rule_kind kind, json_t *entry, struct policy *paths, s
 {
 	AUTO(rule_clear)
 	struct rule rule = { .kind = kind, .origin.file = "", .text = xstrdup("") };
-	const char *pin = json_string_value(json_object_get(entry, "sha256"));
+	const char *digest = json_string_value(json_object_get(entry, "sha256"));
 
 	add_texts(json_is_object(entry) ? json_object_get(entry, rule_target_key(kind)) : entry,
 		  &rule.targets);
-	if (pin) {
-		json_object_set_new(out->pins, pin, json_null());
+	if (digest) {
+		json_object_set_new(out->digests, digest, json_null());
 	} else if (kind == NETWORK_LISTEN) {
 		out->facts |= FACT(LISTENS);
 	} else if (kind == NETWORK_ALLOW) {
@@ -99,7 +99,8 @@ static void add_named(json_t *document, const char *key, struct grants *out)
 		}
 		out->facts |= FACT(CAPABILITIES);
 		if (cap_from_name(full, &number) < 0 ||
-		    grant_consequence(&(struct grant){ .capability = 1ull << (number & 63) }))
+		    allowance_consequence(
+			    &(struct allowance){ .capability = 1ull << (number & 63) }))
 			out->facts |= FACT(WEAKENING);
 	}
 }
@@ -192,7 +193,7 @@ void grants_read(const Bailiff__SandboxStart *start, struct grants *out)
 	json_t *entry;
 	size_t index;
 
-	*out = (struct grants){ .pins = json_object() };
+	*out = (struct grants){ .digests = json_object() };
 	for (size_t i = 0; i < COUNT(granting); i++)
 		json_array_foreach (recorded_get(document, rule_kind_name(granting[i])), index,
 				    entry)
@@ -215,5 +216,5 @@ void grants_clear(struct grants *grants)
 {
 	strings_clear(&grants->writable);
 	strings_clear(&grants->named);
-	json_decref(grants->pins);
+	json_decref(grants->digests);
 }

@@ -8,7 +8,7 @@ struct grants {
 	fact_set facts;
 	struct strings writable; /* paths on the host, up to the first wildcard */
 	struct strings named;    /* "process.allow: mount", and likewise for capabilities */
-	json_t *pins;            /* an object whose keys are digests in hex */
+	json_t *digests;         /* an object whose keys are digests in hex */
 };
 
 void grants_read(const Bailiff__SandboxStart *start, struct grants *out);

@@ -9,20 +9,20 @@
 #define URI_LETTERS                                                                                \
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~:/?#@!$&'()*+,;=%"
 
-static const char *const pin_kinds[PIN_KIND_COUNT] = { "bailiff", "policy", "program" };
+static const char *const approval_kinds[APPROVAL_KIND_COUNT] = { "bailiff", "policy", "program" };
 
-int pins_add(json_t *pins, const char *text, struct error *err)
+int approvals_add(json_t *approvals, const char *text, struct error *err)
 {
-	for (size_t i = 0; i < PIN_KIND_COUNT; i++) {
-		size_t length = strlen(pin_kinds[i]);
+	for (size_t i = 0; i < APPROVAL_KIND_COUNT; i++) {
+		size_t length = strlen(approval_kinds[i]);
 
-		if (strncmp(text, pin_kinds[i], length) != 0 || text[length] != '=' ||
+		if (strncmp(text, approval_kinds[i], length) != 0 || text[length] != '=' ||
 		    strspn(text + length + 1, "0123456789abcdef") != HEX_DIGEST_LENGTH ||
 		    text[length + 1 + HEX_DIGEST_LENGTH])
 			continue;
-		if (!json_object_get(pins, pin_kinds[i]))
-			json_object_set_new(pins, pin_kinds[i], json_array());
-		return json_array_append_new(json_object_get(pins, pin_kinds[i]),
+		if (!json_object_get(approvals, approval_kinds[i]))
+			json_object_set_new(approvals, approval_kinds[i], json_array());
+		return json_array_append_new(json_object_get(approvals, approval_kinds[i]),
 					     json_string(text + length + 1));
 	}
 	return fail(err,
@@ -46,7 +46,7 @@ const char *extent_name(unsigned extent)
 	return names[extent & WHOLE];
 }
 
-char *manifest_format(const char *selection, const char *ssp, json_t *pins,
+char *manifest_format(const char *selection, const char *ssp, json_t *approvals,
 		      const struct map *sandboxes)
 {
 	char now[TIME_TEXT_SIZE], *text;
@@ -54,7 +54,7 @@ char *manifest_format(const char *selection, const char *ssp, json_t *pins,
 	json_t *document = json_pack("{si ss ss so ss* sO}", "version", BUNDLE_VERSION, "bailiff",
 				     BAILIFF_VERSION, "created", time_format(time_now_ns(), 0, now),
 				     "selection", json_text(selection, strlen(selection)), "ssp",
-				     ssp, "pins", pins);
+				     ssp, "pins", approvals);
 	AUTO_FREE char *head = json_dumps(document, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	size_t size, listed = 0;
 	const struct listing *listing;
@@ -176,7 +176,7 @@ int manifest_parse(const char *text, size_t size, struct manifest *out, struct e
 	}
 	if (json_unpack_ex(out->document, &fault, 0, "{ss ss ss s?s so}", "bailiff", &out->made_by,
 			   "created", &out->created, "selection", &out->selection, "ssp", &out->ssp,
-			   "pins", &out->pins) < 0)
+			   "pins", &out->approvals) < 0)
 		return fail(err, MANIFEST_FILE ": %s", fault.text);
 	if (version != BUNDLE_VERSION || parser.wrong_list || !map_count(&out->sandboxes) ||
 	    time_parse(out->created, 0, &time, err) < 0)
@@ -190,13 +190,14 @@ void manifest_clear(struct manifest *manifest)
 	map_clear(&manifest->sandboxes);
 }
 
-enum pin_result manifest_pin(const struct manifest *manifest, enum pin_kind kind, const char *hex)
+enum approval_result manifest_approval(const struct manifest *manifest, enum approval_kind kind,
+				       const char *hex)
 {
-	json_t *list = json_object_get(manifest->pins, pin_kinds[kind]), *pin;
+	json_t *list = json_object_get(manifest->approvals, approval_kinds[kind]), *approval;
 	size_t index;
 
-	json_array_foreach (list, index, pin)
-		if (json_is_string(pin) && strcmp(json_string_value(pin), hex) == 0)
-			return PIN_HOLDS;
-	return json_array_size(list) ? PIN_DIFFERS : NOT_PINNED;
+	json_array_foreach (list, index, approval)
+		if (json_is_string(approval) && strcmp(json_string_value(approval), hex) == 0)
+			return APPROVAL_MATCHES;
+	return json_array_size(list) ? APPROVAL_DIFFERS : APPROVAL_NONE;
 }

@@ -24,23 +24,23 @@ struct listing {
 	bool met; /* the present pass has seen a record of this sandbox */
 };
 
-enum pin_kind {
-	PIN_BAILIFF,
-	PIN_POLICY,
-	PIN_PROGRAM,
-	PIN_KIND_COUNT,
+enum approval_kind {
+	APPROVAL_BAILIFF,
+	APPROVAL_POLICY,
+	APPROVAL_PROGRAM,
+	APPROVAL_KIND_COUNT,
 };
 
 struct manifest {
 	json_t *document; /* owns the strings and the approvals */
 	const char *made_by, *created, *selection;
 	const char *ssp;      /* the URL of the system security plan, or NULL */
-	json_t *pins;         /* the digests from --pin: for each kind, a list in hex */
+	json_t *approvals;    /* the digests from --pin: for each kind, a list in hex */
 	struct map sandboxes; /* from id to struct listing */
 };
 
 /* Parses KIND=SHA256, the value of --pin, and adds it to `approvals`. */
-int pins_add(json_t *pins, const char *text, struct error *err);
+int approvals_add(json_t *approvals, const char *text, struct error *err);
 /* Checks the value of --ssp, the URL of a system security plan. */
 int ssp_check(const char *text, struct error *err);
 const char *extent_name(unsigned extent);
@@ -48,16 +48,17 @@ const char *extent_name(unsigned extent);
 /*
  * Returns the text of a new manifest, for the caller to free. It lists the sandboxes marked `met`.
  */
-char *manifest_format(const char *selection, const char *ssp, json_t *pins,
+char *manifest_format(const char *selection, const char *ssp, json_t *approvals,
 		      const struct map *sandboxes);
 /* The error's code is EPROTONOSUPPORT for a later format. Clear `out` even if this fails. */
 int manifest_parse(const char *text, size_t size, struct manifest *out, struct error *err);
 void manifest_clear(struct manifest *manifest);
 
-enum pin_result {
-	NOT_PINNED, /* no digest of this kind was approved */
-	PIN_HOLDS,
-	PIN_DIFFERS,
+enum approval_result {
+	APPROVAL_NONE, /* no digest of this kind was approved */
+	APPROVAL_MATCHES,
+	APPROVAL_DIFFERS,
 };
 
-enum pin_result manifest_pin(const struct manifest *manifest, enum pin_kind kind, const char *hex);
+enum approval_result manifest_approval(const struct manifest *manifest, enum approval_kind kind,
+				       const char *hex);

@@ -6,18 +6,18 @@
 #include "event/render.h"
 #include "event/totals.h"
 #include "log/query/dropped.h"
-#include "log/store/shares.h"
+#include "log/store/log_usage.h"
 #include "reports/evidence/assess.h"
 
-enum pin_result note_digest(struct assessment *assessment, enum pin_kind kind, const char *name,
-			    const char *hex, bool given, uint64_t seq)
+enum approval_result note_digest(struct assessment *assessment, enum approval_kind kind,
+				 const char *name, const char *hex, bool given, uint64_t seq)
 {
 	static const char *const kinds[] = { "agent", "policy", "program" };
 	static const char *const results[] = { "no pin", "matches its pin",
 					       "differs from the pins" };
-	enum pin_result result = given  ? PIN_HOLDS
-				 : *hex ? manifest_pin(assessment->manifest, kind, hex)
-					: NOT_PINNED;
+	enum approval_result result = given  ? APPROVAL_MATCHES
+				      : *hex ? manifest_approval(assessment->manifest, kind, hex)
+					     : APPROVAL_NONE;
 
 	TALLY(&assessment->tables[TABLE_DIGESTS], 1, seq, kinds[kind], name,
 	      *hex ? hex : "none that can be relied on", results[result]);
@@ -48,7 +48,7 @@ static fact_set observe_loss(struct assessment *assessment, const Bailiff__Event
 static fact_set agent_facts(const struct assessment *assessment)
 {
 	return (assessment->agent.fallback ? FACT(FALLBACK) : 0) |
-	       (assessment->agent.pin == PIN_DIFFERS ? FACT(PIN_MISMATCH) : 0);
+	       (assessment->agent.approval == APPROVAL_DIFFERS ? FACT(PIN_MISMATCH) : 0);
 }
 
 static void observe_agent(struct assessment *assessment, const Bailiff__Event *event)
@@ -62,12 +62,14 @@ static void observe_agent(struct assessment *assessment, const Bailiff__Event *e
 
 	assessment->agent.seq = event->seq;
 	assessment->agent.fallback = *agent->method && !is(agent->method, "lsm");
-	assessment->agent.pin = note_digest(assessment, PIN_BAILIFF, name, hex, false, event->seq);
+	assessment->agent.approval =
+		note_digest(assessment, APPROVAL_BAILIFF, name, hex, false, event->seq);
 	TALLY(&assessment->tables[TABLE_HOSTS], 1, event->seq, agent->host, agent->kernel, name,
 	      hooks);
 	MAP_EACH (sandbox, &assessment->open) {
 		note_facts(sandbox, agent_facts(assessment), event->seq);
-		sandbox->unproven |= assessment->agent.pin == PIN_HOLDS ? 0 : FACT(BAILIFF_PINNED);
+		sandbox->unproven |=
+			assessment->agent.approval == APPROVAL_MATCHES ? 0 : FACT(BAILIFF_PINNED);
 		sandbox->restarted = true;
 	}
 }
@@ -81,11 +83,11 @@ static void observe_retention(struct assessment *assessment, const Bailiff__Even
 					 blame ? blame : "");
 
 	for (size_t i = 0; i < retention->n_dropped; i++) {
-		const Bailiff__Share *share = retention->dropped[i];
+		const Bailiff__Share *usage = retention->dropped[i];
 
-		if (json_object_get(assessment->headless, share->sandbox_id))
-			TALLY(&assessment->tables[TABLE_GAPS], share->records, event->seq,
-			      share->sandbox, text);
+		if (json_object_get(assessment->headless, usage->sandbox_id))
+			TALLY(&assessment->tables[TABLE_GAPS], usage->records, event->seq,
+			      usage->sandbox, text);
 	}
 }
 
@@ -175,13 +177,14 @@ static fact_set observe_program(struct assessment *assessment, const struct open
 	const Bailiff__Exec *exec = event->exec;
 	bool sure = exec && !exec->sha256_unreliable;
 	AUTO_FREE char *hex = sure ? text_hex(exec->sha256.data, exec->sha256.len) : xstrdup("");
-	enum pin_result result =
-		note_digest(assessment, PIN_PROGRAM, target, hex,
-			    *hex && json_object_get(sandbox->pins, hex), event->seq);
+	enum approval_result result =
+		note_digest(assessment, APPROVAL_PROGRAM, target, hex,
+			    *hex && json_object_get(sandbox->digests, hex), event->seq);
 
-	return result == PIN_HOLDS
+	return result == APPROVAL_MATCHES
 		       ? FACT(PROGRAM_PINNED)
-		       : FACT(UNPINNED_PROGRAM) | (result == PIN_DIFFERS ? FACT(PIN_MISMATCH) : 0);
+		       : FACT(UNPINNED_PROGRAM) |
+				 (result == APPROVAL_DIFFERS ? FACT(PIN_MISMATCH) : 0);
 }
 
 static void observe_use(struct assessment *assessment, struct open_sandbox *sandbox,
@@ -255,7 +258,9 @@ static void observe_first(struct assessment *assessment, struct open_sandbox *sa
 	if (assessment->agent.seq)
 		note_facts(sandbox,
 			   FACT(HOST_KNOWN) | agent_facts(assessment) |
-				   (assessment->agent.pin == PIN_HOLDS ? FACT(BAILIFF_PINNED) : 0),
+				   (assessment->agent.approval == APPROVAL_MATCHES
+					    ? FACT(BAILIFF_PINNED)
+					    : 0),
 			   assessment->agent.seq);
 	if (event->sandbox_seq == 1)
 		return;

@@ -54,8 +54,8 @@ static void claim(struct assessment *assessment, struct open_sandbox *sandbox, u
 	*writer = sandbox->writer;
 }
 
-static fact_set share(struct assessment *assessment, struct open_sandbox *sandbox, const char *path,
-		      uint64_t seq)
+static fact_set note_writable(struct assessment *assessment, struct open_sandbox *sandbox,
+			      const char *path, uint64_t seq)
 {
 	size_t length = strcmp(path, "/") == 0 ? 0 : strlen(path);
 	struct writers *writers = map_find(&assessment->paths, path, length);
@@ -104,7 +104,7 @@ static json_t *examine(struct assessment *assessment, const Bailiff__SandboxStar
 		json_object_set_new_nocheck(assessment->policies, key,
 					    json_pack("[IooO]", (json_int_t)grants.facts,
 						      texts(&grants.writable), texts(&grants.named),
-						      grants.pins));
+						      grants.digests));
 	}
 	return json_object_get(assessment->policies, key);
 }
@@ -118,14 +118,14 @@ static fact_set observe_grants(struct assessment *assessment, struct open_sandbo
 	size_t index;
 
 	json_array_foreach (json_array_get(examined, 1), index, item)
-		facts |= share(assessment, sandbox, json_string_value(item), event->seq);
+		facts |= note_writable(assessment, sandbox, json_string_value(item), event->seq);
 	for (size_t i = 0; i < start->n_rules; i++)
 		if (rule_is_grant(start->rules[i]))
 			add_grant(assessment, sandbox, start->rules[i]);
 	json_array_foreach (json_array_get(examined, 2), index, item)
 		add_grant(assessment, sandbox, json_string_value(item));
-	json_decref(sandbox->pins);
-	sandbox->pins = json_incref(json_array_get(examined, 3));
+	json_decref(sandbox->digests);
+	sandbox->digests = json_incref(json_array_get(examined, 3));
 	return facts;
 }
 
@@ -170,7 +170,7 @@ void observe_policy(struct assessment *assessment, struct open_sandbox *sandbox,
 	AUTO_FREE char *hex = NULL, *file = NULL;
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 	fact_set facts = FACT(POLICY_RECORDED);
-	enum pin_result pin;
+	enum approval_result approval;
 
 	hex = text_hex(SHA256(start->policy.data, start->policy.len, digest), sizeof(digest));
 	file = xasprintf("policies/%s.json", hex);
@@ -181,10 +181,11 @@ void observe_policy(struct assessment *assessment, struct open_sandbox *sandbox,
 		sandbox->facts &= ~per_policy;
 		facts |= FACT(RELOADED);
 	}
-	pin = note_digest(assessment, PIN_POLICY, start->policy_name, hex, false, event->seq);
-	facts |= pin == PIN_HOLDS     ? FACT(POLICY_PINNED)
-		 : pin == PIN_DIFFERS ? FACT(PIN_MISMATCH)
-				      : 0;
+	approval = note_digest(assessment, APPROVAL_POLICY, start->policy_name, hex, false,
+			       event->seq);
+	facts |= approval == APPROVAL_MATCHES   ? FACT(POLICY_PINNED)
+		 : approval == APPROVAL_DIFFERS ? FACT(PIN_MISMATCH)
+						: 0;
 	facts |= strcmp(start->mode, "enforce") == 0 ? 0 : FACT(AUDIT_MODE);
 	facts |= observe_origin(assessment, sandbox, event);
 	facts |= observe_grants(assessment, sandbox, event, hex);

@@ -19,7 +19,7 @@ struct last_record {
 
 struct reader {
 	const struct proof_reading *reading;
-	struct ledger ledger;
+	struct log_state log_state;
 	struct map open; /* from id to last_record */
 	bool starts_missing, retention;
 	struct progress progress;
@@ -28,7 +28,7 @@ struct reader {
 static void reader_clear(struct reader *reader)
 {
 	progress_end(&reader->progress);
-	ledger_clear(&reader->ledger);
+	log_state_clear(&reader->log_state);
 	map_clear(&reader->open);
 }
 
@@ -51,7 +51,7 @@ static int check_extent(struct reader *reader, const char *id, unsigned extent, 
 static int follow_sandbox(struct reader *reader, const Bailiff__Event *event, struct error *err)
 {
 	const char *id = event->sandbox_id;
-	const struct account *account = accounts_find(&reader->ledger.accounts, id);
+	const struct account *account = accounts_find(&reader->log_state.accounts, id);
 	struct last_record *last = map_find_text(&reader->open, id);
 	struct listing *listing = last ? NULL : listing_of(reader, id);
 	bool started = last ? last->started : event->sandbox_seq == 1 && event->start;
@@ -83,39 +83,39 @@ static int take_frame(struct reader *reader, const struct segment *segment, stru
 {
 	const Bailiff__Frame *frame = segment->frame;
 	const Bailiff__Event *event = segment->event;
-	struct ledger *ledger = &reader->ledger;
+	struct log_state *log_state = &reader->log_state;
 
 	if (frame->kind_case == BAILIFF__FRAME__KIND_SUBTREE &&
 	    frame->subtree->hash.len == HASH_SIZE &&
-	    merkle_graft(&ledger->tree, frame->subtree->height, frame->subtree->hash.data))
+	    merkle_graft(&log_state->tree, frame->subtree->height, frame->subtree->hash.data))
 		return 0;
-	if (!event || event->seq != ledger->tree.size + 1 ||
+	if (!event || event->seq != log_state->tree.size + 1 ||
 	    event->seq > reader->reading->checkpoint->size)
 		return bad(err, "what stands for record %" PRIu64 " is out of place",
-			   ledger->tree.size + 1);
+			   log_state->tree.size + 1);
 	if (*event->sandbox_id && follow_sandbox(reader, event, err) < 0)
 		return -1;
 	reader->retention |= !*event->sandbox_id && event_is(event, ACTION_AGENT_RETENTION);
-	ledger_add(ledger, event, frame->event.data, frame->event.len);
+	log_state_add(log_state, event, frame->event.data, frame->event.len);
 	/* The index is not needed here, and its small strings would fragment the heap. */
-	segment_index_clear(&ledger->index);
+	segment_index_clear(&log_state->index);
 	reader->reading->on_record(reader->reading->context, event);
 	return 0;
 }
 
-static int meet_kept(struct reader *reader, struct error *err)
+static int compare_saved(struct reader *reader, struct error *err)
 {
-	struct ledger *ledger = &reader->ledger;
+	struct log_state *log_state = &reader->log_state;
 
-	VEC_EACH (kept, reader->reading->kept) {
-		if (kept->checkpoint.size != ledger->tree.size)
+	VEC_EACH (saved, reader->reading->saved) {
+		if (saved->checkpoint.size != log_state->tree.size)
 			continue;
-		kept->found = checkpoint_matches(&kept->checkpoint, &ledger->tree);
-		if (!kept->found)
+		saved->found = checkpoint_matches(&saved->checkpoint, &log_state->tree);
+		if (!saved->found)
 			return bad(err,
 				   "the log was rewritten: its first %" PRIu64
 				   " records are not those that %s signs",
-				   ledger->tree.size, kept->name);
+				   log_state->tree.size, saved->name);
 	}
 	return 0;
 }
@@ -126,7 +126,7 @@ static int conclude(struct reader *reader, struct error *err)
 	const struct last_record *last;
 	const struct listing *listing;
 
-	if (!checkpoint_matches(reading->checkpoint, &reader->ledger.tree))
+	if (!checkpoint_matches(reading->checkpoint, &reader->log_state.tree))
 		return bad(err, "the records are not the %" PRIu64 " that the checkpoint signs",
 			   reading->checkpoint->size);
 	MAP_EACH (last, &reader->open)
@@ -150,13 +150,14 @@ int proof_read(const struct proof_reading *reading, struct error *err)
 	struct stat status = { 0 };
 	int result;
 
-	if (ledger_init(&reader.ledger, err) < 0 || log_dir_open(reading->bundle, &dir, err) < 0 ||
+	if (log_state_init(&reader.log_state, err) < 0 ||
+	    log_dir_open(reading->bundle, &dir, err) < 0 ||
 	    segment_open(&dir, 1, &segment, err) < 0)
 		return -1;
 	stat(segment->path, &status);
 	while ((result = segment_read(segment, err)) == SEGMENT_FRAME) {
 		progress_update(&reader.progress, segment->offset, status.st_size);
-		if (take_frame(&reader, segment, err) < 0 || meet_kept(&reader, err) < 0)
+		if (take_frame(&reader, segment, err) < 0 || compare_saved(&reader, err) < 0)
 			return -1;
 	}
 	if (result == SEGMENT_PARTIAL)

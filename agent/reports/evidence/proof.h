@@ -21,7 +21,7 @@ struct proof_reading {
 	const char *bundle;
 	const struct checkpoint *checkpoint;
 	struct map *sandboxes; /* the sandboxes that the manifest lists */
-	struct kept_checkpoints *kept;
+	struct saved_checkpoints *saved;
 	/* Called with each record. The records are proven only once proof_read() has returned 0. */
 	void (*on_record)(void *context, const Bailiff__Event *event);
 	void *context;

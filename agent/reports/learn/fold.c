@@ -49,7 +49,7 @@ static unsigned threshold(const struct place *place, enum access access,
 	if (place->wide || place->guarded & grants[access].implies)
 		return UINT_MAX;
 	if (access == ACCESS_EXEC)
-		return place->in_workdir && !folding->pin ? WORKDIR_ENTRIES : UINT_MAX;
+		return place->in_workdir && !folding->with_digests ? WORKDIR_ENTRIES : UINT_MAX;
 	if (access == ACCESS_WRITE)
 		return place->in_workdir ? WORKDIR_ENTRIES : all_made ? MADE_ENTRIES : UINT_MAX;
 	return folding->reads;
@@ -97,7 +97,7 @@ static void add_excepts(const struct place *place, uint8_t accesses, json_t *exc
 	}
 }
 
-static json_t *rule_for(const struct place *place, enum access access, bool pin)
+static json_t *rule_for(const struct place *place, enum access access, bool with_digests)
 {
 	AUTO(json_decref_auto) json_t *excepts = json_array();
 	AUTO_FREE char *text = place_text(place), *digest = NULL;
@@ -107,23 +107,24 @@ static json_t *rule_for(const struct place *place, enum access access, bool pin)
 	add_excepts(place, grants[access].implies, excepts);
 	if (json_array_size(excepts))
 		return json_pack("{ss sO}", "path", text, "except", excepts);
-	if (!pin || access != ACCESS_EXEC || !place->digest || place->digests_differ ||
+	if (!with_digests || access != ACCESS_EXEC || !place->digest || place->digests_differ ||
 	    place->made || place->directory)
 		return json_string(text);
 	digest = text_hex(place->digest, DIGEST_SIZE);
 	return json_pack("{ss ss}", "path", text, "sha256", digest);
 }
 
-static void emit(const struct place *place, enum access access, bool pin, struct draft *draft)
+static void emit(const struct place *place, enum access access, bool with_digests,
+		 struct draft *draft)
 {
 	if (is_covered(place, access))
 		return;
 	if ((place->granted | place->needed) & ACCESS_BIT(access))
-		draft_add(draft, access_key(access), rule_for(place, access, pin));
+		draft_add(draft, access_key(access), rule_for(place, access, with_digests));
 	if (place->granted & ACCESS_BIT(access))
 		return;
 	VEC_EACH (child, &place->children)
-		emit(*child, access, pin, draft);
+		emit(*child, access, with_digests, draft);
 }
 
 void tree_fold(struct tree *tree, const struct folding *folding, struct draft *draft)
@@ -134,7 +135,7 @@ void tree_fold(struct tree *tree, const struct folding *folding, struct draft *d
 		draft_drop(draft, access_key(order[i]));
 		VEC_EACH (root, &tree->top.children) {
 			mark(*root, order[i], folding);
-			emit(*root, order[i], folding->pin, draft);
+			emit(*root, order[i], folding->with_digests, draft);
 		}
 	}
 }

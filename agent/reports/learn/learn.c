@@ -56,16 +56,16 @@ static char *parent_name(const char *name)
 	return real ? real : xstrdup(name);
 }
 
-static void fold(struct needs *needs, bool pin)
+static void fold(struct needs *needs, bool with_digests)
 {
-	struct folding folding = { USUAL_READS, pin };
+	struct folding folding = { USUAL_READS, with_digests };
 
 	do
 		tree_fold(&needs->tree, &folding, &needs->draft);
 	while (draft_rules(&needs->draft) > SHORT_POLICY && --folding.reads >= FEWEST_READS);
 }
 
-static void warn_unpinned(struct lesson *lesson)
+static void warn_of_missing_digests(struct lesson *lesson)
 {
 	VEC_EACH (item, &lesson->needs.tree.places) {
 		const struct place *place = *item;
@@ -217,9 +217,9 @@ int learn_policy(const struct run_choice *choice, const struct lesson_request *r
 	}
 	warn_unset(out);
 	needs_settle_lookups(&out->needs);
-	fold(&out->needs, request->pin);
-	if (request->pin)
-		warn_unpinned(out);
+	fold(&out->needs, request->with_digests);
+	if (request->with_digests)
+		warn_of_missing_digests(out);
 	return try_out(choice, &source, DISK_ENTRY_LIMIT, out, err);
 }
 

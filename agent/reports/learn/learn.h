@@ -13,7 +13,7 @@
 
 struct lesson_request {
 	struct policy_request parent; /* with no name, shipped parents are chosen */
-	bool pin;
+	bool with_digests;
 };
 
 struct lesson {

@@ -7,33 +7,34 @@
 
 #define CREDENTIAL "a credential"
 
-static const char *path_hazard(const struct lack *lack, const struct place *place, const char *path)
+static const char *path_hazard(const struct missing *missing, const struct place *place,
+			       const char *path)
 {
-	enum access access = lack->operation->access;
+	enum access access = missing->operation->access;
 
-	if (access == ACCESS_LIST && !hazard_at(HAZARD_CREDENTIAL, path, lack->home))
+	if (access == ACCESS_LIST && !hazard_at(HAZARD_CREDENTIAL, path, missing->home))
 		return NULL;
-	if ((hazard_at(HAZARD_CREDENTIAL, path, lack->home) &&
+	if ((hazard_at(HAZARD_CREDENTIAL, path, missing->home) &&
 	     !(place->directory && strncmp(basename(path), ".env", 4) == 0)) ||
 	    (!place->made && !place->directory && hazard_in_name(path)))
 		return CREDENTIAL;
-	if (hazard_at(HAZARD_CONTROL_SOCKET, path, lack->home))
+	if (hazard_at(HAZARD_CONTROL_SOCKET, path, missing->home))
 		return CONTROL_SOCKET;
 	if (hazard_at(HAZARD_DEVICE, path, NULL) ||
-	    is(lack->operation->event->rule, reason_name(RULE_DEVICE)))
+	    is(missing->operation->event->rule, reason_name(RULE_DEVICE)))
 		return "a disk or a console, which also needs `devices` in process.allow";
 	if (access == ACCESS_WRITE && !place->in_workdir &&
-	    hazard_at(HAZARD_SYSTEM, path, lack->home))
+	    hazard_at(HAZARD_SYSTEM, path, missing->home))
 		return "the host relies on it";
 	if (place->wide && place->directory)
 		return "the rule would cover a shared directory";
 	return NULL;
 }
 
-static int withhold_path(const struct lack *lack, struct place *place, const char *reason,
+static int withhold_path(const struct missing *missing, struct place *place, const char *reason,
 			 bool guard)
 {
-	enum access access = lack->operation->access;
+	enum access access = missing->operation->access;
 	AUTO_FREE char *text = NULL;
 
 	if (place->withheld & ACCESS_BIT(access))
@@ -42,12 +43,12 @@ static int withhold_path(const struct lack *lack, struct place *place, const cha
 	for (struct place *above = place; guard && above; above = above->parent)
 		above->guarded |=
 			ACCESS_BIT(access) | (is(reason, CREDENTIAL) ? ACCESS_BIT(ACCESS_READ) : 0);
-	if (is(reason, CREDENTIAL) && !lack->operation->event->quiet) {
+	if (is(reason, CREDENTIAL) && !missing->operation->event->quiet) {
 		place->withheld |= access == ACCESS_LIST ? ACCESS_BIT(ACCESS_READ) : 0;
-		lack->needs->credential = true;
+		missing->needs->credential = true;
 	}
 	text = place_text(place);
-	return lack_add_rule(lack, access_key(access), text, reason);
+	return missing_add_rule(missing, access_key(access), text, reason);
 }
 
 static void note_digest(struct place *place, const Bailiff__Exec *exec)
@@ -64,26 +65,28 @@ static void note_digest(struct place *place, const Bailiff__Exec *exec)
  * Returns the directory to grant whole for a path, or NULL. A private directory starts empty, so it
  * is safe. A visible path is granted whole for writing, as a rule on a new file would not mount it.
  */
-static const char *granted_whole(const struct lack *lack, const char *path)
+static const char *granted_whole(const struct missing *missing, const char *path)
 {
-	const char *dir = run_private_dir(lack->run, path),
-		   *workdir = run_var(lack->run, "WORKDIR");
+	const char *dir = run_private_dir(missing->run, path),
+		   *workdir = run_var(missing->run, "WORKDIR");
 
-	if (dir || lack->operation->access != ACCESS_WRITE ||
+	if (dir || missing->operation->access != ACCESS_WRITE ||
 	    (workdir && path_is_within(path, workdir)))
 		return dir;
-	VEC_EACH (kept, &lack->run->kept)
-		if (path_is_within(path, *kept))
-			return *kept;
+	VEC_EACH (visible_paths, &missing->run->visible_paths)
+		if (path_is_within(path, *visible_paths))
+			return *visible_paths;
 	return NULL;
 }
 
-int need_path(const struct lack *lack, const char *path)
+int need_path(const struct missing *missing, const char *path)
 {
-	const struct operation *operation = lack->operation;
-	struct ruling parents = operation_judge_path(operation, lack->run->candidate->tables, path);
-	const char *reason = lack_refusal(lack, parents), *whole = granted_whole(lack, path);
-	bool private = run_private_dir(lack->run, path);
+	const struct operation *operation = missing->operation;
+	struct ruling parents =
+		operation_judge_path(operation, missing->run->candidate->tables, path);
+	const char *reason = missing_refusal(missing, parents),
+		   *whole = granted_whole(missing, path);
+	bool private = run_private_dir(missing->run, path);
 	bool exact = reason || operation->event->quiet;
 	AUTO_FREE char *own = NULL;
 	struct place *place;
@@ -92,7 +95,7 @@ int need_path(const struct lack *lack, const char *path)
 	if (parents.flags & RULING_ALLOW && !is(operation->event->rule, reason_name(RULE_DEVICE)) &&
 	    !hazard_at(HAZARD_DEVICE, path, NULL))
 		return 0;
-	place = lack_place(lack, private && !exact ? whole : path, exact, &length);
+	place = missing_place(missing, private && !exact ? whole : path, exact, &length);
 	if (!place)
 		return -1;
 	place->directory |= operation->directory || (private && !exact);
@@ -102,11 +105,12 @@ int need_path(const struct lack *lack, const char *path)
 		return 0;
 	own = xmemdup(path, length);
 	if (!private && !(operation_made(operation, path) && place->in_workdir) &&
-	    path_hazard(lack, place, own))
-		reason = path_hazard(lack, place, own);
+	    path_hazard(missing, place, own))
+		reason = path_hazard(missing, place, own);
 	if (reason || exact)
-		return withhold_path(lack, place, reason ? reason : "", parents.rule < RULE_FIRST);
-	if (whole && !private && !(place = lack_place(lack, whole, false, &length)))
+		return withhold_path(missing, place, reason ? reason : "",
+				     parents.rule < RULE_FIRST);
+	if (whole && !private && !(place = missing_place(missing, whole, false, &length)))
 		return -1;
 	place->needed |= ACCESS_BIT(operation->access);
 	/* A read rule on the private directory lets everything in it be listed. */
@@ -116,35 +120,35 @@ int need_path(const struct lack *lack, const char *path)
 }
 
 /* Marks a path as created or removed by a run, since its name may differ next time. */
-static int note_life(const struct lack *lack, const char *path, bool made)
+static int note_life(const struct missing *missing, const char *path, bool made)
 {
 	struct place *place;
 	size_t length;
 
-	if (!operation_ran(lack->operation) || run_private_dir(lack->run, path))
+	if (!operation_ran(missing->operation) || run_private_dir(missing->run, path))
 		return 0;
-	place = lack_place(lack, path, false, &length);
+	place = missing_place(missing, path, false, &length);
 	if (!place)
 		return -1;
 	if (path[length] || !place->parent->parent)
 		return 0;
-	place->directory |= lack->operation->directory;
+	place->directory |= missing->operation->directory;
 	place->made |= made;
 	place->removed |= !made && place->made;
 	return 0;
 }
 
-int note_lives(const struct lack *lack)
+int note_lives(const struct missing *missing)
 {
-	const struct operation *operation = lack->operation;
+	const struct operation *operation = missing->operation;
 	enum action action = event_action(operation->event);
 
 	/* O_TMPFILE is recorded as a creation too, under a name that the kernel makes up. */
-	if (action == ACTION_CREATE && note_life(lack, operation->target, true) < 0)
+	if (action == ACTION_CREATE && note_life(missing, operation->target, true) < 0)
 		return -1;
 	if ((action == ACTION_REMOVE || action == ACTION_RENAME ||
 	     (action == ACTION_CREATE && basename(operation->target)[0] == '#')) &&
-	    note_life(lack, operation->target, false) < 0)
+	    note_life(missing, operation->target, false) < 0)
 		return -1;
-	return *operation->destination ? note_life(lack, operation->destination, true) : 0;
+	return *operation->destination ? note_life(missing, operation->destination, true) : 0;
 }

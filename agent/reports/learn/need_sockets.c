@@ -7,32 +7,32 @@
 #include "reports/learn/missing.h"
 #include "reports/learn/needs.h"
 
-int need_unix(const struct lack *lack, const char *reason)
+int need_unix(const struct missing *missing, const char *reason)
 {
-	const char *target = lack->operation->target;
+	const char *target = missing->operation->target;
 	AUTO_FREE char *pattern = pattern_escape(target), *text = NULL;
 	const struct place *place;
 	size_t length;
 
 	if (target[0] == '@') {
-		if (lack->operation->event->quiet)
+		if (missing->operation->event->quiet)
 			return 0;
 		text = vars_quote(pattern, FORM_PATTERN);
-		if (strlen(target) < lack->operation->event->target.len || !target[1])
+		if (strlen(target) < missing->operation->event->target.len || !target[1])
 			reason = "its name goes on past a NUL byte, so end the rule with *";
 	} else {
-		place = lack_place(lack, target, true, &length);
+		place = missing_place(missing, target, true, &length);
 		if (!place)
 			return -1;
 		text = place_text(place);
 	}
-	if (hazard_at(HAZARD_CONTROL_SOCKET, target, lack->home) ||
+	if (hazard_at(HAZARD_CONTROL_SOCKET, target, missing->home) ||
 	    strncmp(target, "@/containerd-shim/", strlen("@/containerd-shim/")) == 0)
 		reason = CONTROL_SOCKET;
-	else if (hazard_at(HAZARD_CREDENTIAL, target, lack->home) || strstr(target, "/ssh-") ||
+	else if (hazard_at(HAZARD_CREDENTIAL, target, missing->home) || strstr(target, "/ssh-") ||
 		 strstr(target, "/gnupg/") || strstr(target, "/keyring/"))
 		reason = "an agent's socket, which lends out credentials";
-	return lack_add_rule(lack, rule_kind_name(NETWORK_UNIX), text, reason);
+	return missing_add_rule(missing, rule_kind_name(NETWORK_UNIX), text, reason);
 }
 
 static bool is_metadata(const char *endpoint)
@@ -50,46 +50,47 @@ static char *with_scheme(unsigned protocol, const char *text)
 				   : xasprintf("%s://%s", protocol_name(protocol), text);
 }
 
-int need_endpoint(const struct lack *lack, const char *reason)
+int need_endpoint(const struct missing *missing, const char *reason)
 {
-	const struct endpoint *peer = &lack->operation->peer;
+	const struct endpoint *peer = &missing->operation->peer;
 	AUTO_FREE char *address = endpoint_format(peer);
-	AUTO_FREE char *host = operation_peer(lack->operation);
+	AUTO_FREE char *host = operation_peer(missing->operation);
 	AUTO_FREE char *text = with_scheme(peer->protocol, host);
 
-	if (!lack->needs->reached)
-		lack->needs->reached = json_object();
-	if (name_is_plain(lack->operation->name) &&
-	    json_object_size(lack->needs->reached) < NEED_LIMIT)
-		json_object_set_new(lack->needs->reached, lack->operation->name, json_true());
+	if (!missing->needs->reached)
+		missing->needs->reached = json_object();
+	if (name_is_plain(missing->operation->name) &&
+	    json_object_size(missing->needs->reached) < NEED_LIMIT)
+		json_object_set_new(missing->needs->reached, missing->operation->name, json_true());
 	if (is_metadata(address))
 		reason = "a cloud's metadata service, which hands out credentials";
-	return lack_add_rule(lack, rule_kind_name(NETWORK_ALLOW), text, reason);
+	return missing_add_rule(missing, rule_kind_name(NETWORK_ALLOW), text, reason);
 }
 
-int need_listen(const struct lack *lack, const char *reason)
+int need_listen(const struct missing *missing, const char *reason)
 {
-	const struct endpoint *local = &lack->operation->local;
+	const struct endpoint *local = &missing->operation->local;
 	AUTO_FREE char *port = xasprintf("%u", ntohs(local->port));
 	AUTO_FREE char *text = with_scheme(local->protocol, port);
 
-	return local->port ? lack_add_rule(lack, rule_kind_name(NETWORK_LISTEN), text, reason) : 0;
+	return local->port ? missing_add_rule(missing, rule_kind_name(NETWORK_LISTEN), text, reason)
+			   : 0;
 }
 
-int need_lookup(const struct lack *lack, const char *reason)
+int need_lookup(const struct missing *missing, const char *reason)
 {
-	const struct operation *operation = lack->operation;
+	const struct operation *operation = missing->operation;
 	const char *name = *operation->name ? operation->name : operation->target;
 	/* `detail` is the query's type, followed by a space and an error code if it failed. */
 	bool found = !strchr(operation->event->detail, ' ') && !operation->event->quiet;
-	struct needs *needs = lack->needs;
+	struct needs *needs = missing->needs;
 
 	if (!name_is_plain(name))
 		return 0;
 	if (!needs->lookups)
 		needs->lookups = json_object();
 	if (json_object_size(needs->lookups) == NEED_LIMIT)
-		return fail(lack->err,
+		return fail(missing->err,
 			    "the runs looked up more than %d names; allow them with a "
 			    "wildcard in a policy, and learn the rest with -p",
 			    NEED_LIMIT);

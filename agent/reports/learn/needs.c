@@ -5,14 +5,14 @@
 #include "policy/load/vars.h"
 #include "reports/learn/missing.h"
 
-static bool was_allowed(const struct lack *lack)
+static bool was_allowed(const struct missing *missing)
 {
-	return lack->operation->event->verdict == BAILIFF__VERDICT__ALLOWED;
+	return missing->operation->event->verdict == BAILIFF__VERDICT__ALLOWED;
 }
 
-const char *lack_refusal(const struct lack *lack, struct ruling parents)
+const char *missing_refusal(const struct missing *missing, struct ruling parents)
 {
-	const struct rule *rule = policy_rule(lack->run->candidate->policy, parents.rule);
+	const struct rule *rule = policy_rule(missing->run->candidate->policy, parents.rule);
 
 	if (rule && rule->added)
 		return rule->added == ADDED_FIRM
@@ -20,22 +20,23 @@ const char *lack_refusal(const struct lack *lack, struct ruling parents)
 			       : "bailiff protects it, so it needs files.exempt too";
 	if (!(parents.flags & RULING_ALLOW) && parents.rule >= RULE_FIRST)
 		return "a parent policy denies it";
-	if (is(lack->operation->event->detail, DETAIL_REFUSED_FIRST))
+	if (is(missing->operation->event->detail, DETAIL_REFUSED_FIRST))
 		return "the kernel refused it in the run, which no rule changes";
-	if (!operation_ran(lack->operation))
+	if (!operation_ran(missing->operation))
 		return "it was denied in the run";
-	if (!was_allowed(lack) && strchr(lack->operation->event->rule, ':'))
+	if (!was_allowed(missing) && strchr(missing->operation->event->rule, ':'))
 		return "a rule of the recorded policy denies it";
 	return NULL;
 }
 
-int lack_add_rule(const struct lack *lack, const char *key, const char *text, const char *reason)
+int missing_add_rule(const struct missing *missing, const char *key, const char *text,
+		     const char *reason)
 {
-	struct draft *draft = &lack->needs->draft;
+	struct draft *draft = &missing->needs->draft;
 
-	if (lack->operation->event->quiet && is(key, "network.listen"))
+	if (missing->operation->event->quiet && is(key, "network.listen"))
 		return 0;
-	if (lack->operation->event->quiet)
+	if (missing->operation->event->quiet)
 		draft_add(draft, rule_kind_name(AUDIT_QUIET),
 			  is(key, rule_kind_name(FILES_WRITE))
 				  ? json_pack("{ss ss}", "path", text, "only", "writes")
@@ -47,33 +48,35 @@ int lack_add_rule(const struct lack *lack, const char *key, const char *text, co
 	if (json_object_size(json_object_get(draft->lines, key)) > NEED_LIMIT ||
 	    json_object_size(json_object_get(draft->lines, rule_kind_name(AUDIT_QUIET))) >
 		    NEED_LIMIT)
-		return fail(lack->err,
+		return fail(missing->err,
 			    "the runs need more than %d rules; write a broader one by hand, "
 			    "and learn the rest with -p",
 			    NEED_LIMIT);
 	return 0;
 }
 
-struct place *lack_place(const struct lack *lack, const char *path, bool exact, size_t *length)
+struct place *missing_place(const struct missing *missing, const char *path, bool exact,
+			    size_t *length)
 {
-	struct place *place = tree_place(&lack->needs->tree, lack->run, path, exact, length);
+	struct place *place = tree_place(&missing->needs->tree, missing->run, path, exact, length);
 
 	if (!place)
-		error_set(lack->err, 0,
+		error_set(missing->err, 0,
 			  "the runs used more than %d distinct paths; allow the largest directory "
 			  "in a policy, and learn the rest with -p",
 			  TREE_LIMIT);
 	return place;
 }
 
-static void need_grant(const struct lack *lack, uint32_t weakening, const char *reason)
+static void need_allowance(const struct missing *missing, uint32_t weakening, const char *reason)
 {
-	const struct operation *operation = lack->operation;
-	const struct grant grant = { .weakening = weakening, .capability = operation->capability };
-	const char *key = reason_name(grant.weakening ? RULE_WEAKENING : RULE_CAPABILITY);
-	AUTO_FREE char *name =
-		vars_quote(grant.weakening ? weakening_name(grant.weakening) : operation->target,
-			   FORM_LITERAL);
+	const struct operation *operation = missing->operation;
+	const struct allowance allowance = { .weakening = weakening,
+					     .capability = operation->capability };
+	const char *key = reason_name(allowance.weakening ? RULE_WEAKENING : RULE_CAPABILITY);
+	AUTO_FREE char *name = vars_quote(allowance.weakening ? weakening_name(allowance.weakening)
+							      : operation->target,
+					  FORM_LITERAL);
 	AUTO_FREE char *consequence = NULL;
 
 	/*
@@ -84,54 +87,54 @@ static void need_grant(const struct lack *lack, uint32_t weakening, const char *
 		return;
 	if (operation->event->quiet)
 		reason = "root went past a file's mode; rather give the files to the job's user";
-	else if (grant_consequence(&grant))
-		reason = consequence = xasprintf("it %s", grant_consequence(&grant));
+	else if (allowance_consequence(&allowance))
+		reason = consequence = xasprintf("it %s", allowance_consequence(&allowance));
 	if (reason)
-		draft_withhold(&lack->needs->draft, key, name, reason);
+		draft_withhold(&missing->needs->draft, key, name, reason);
 	else
-		draft_add(&lack->needs->draft, key, json_string(name));
+		draft_add(&missing->needs->draft, key, json_string(name));
 }
 
 int needs_add(void *context, const struct run *run, const struct operation *operation,
 	      struct error *err)
 {
-	const struct lack lack = { context, run, operation, run_var(run, "USER_HOME"), err };
+	const struct missing missing = { context, run, operation, run_var(run, "USER_HOME"), err };
 	struct ruling parents;
 
 	if (operation->question == ASK_NOTHING || operation->question == ASK_UNKNOWN)
 		return 0;
 	parents = operation_judge(operation, run->candidate->policy, run->candidate->tables).ruling;
 	if (operation->question == ASK_PATH && operation->access == ACCESS_WRITE &&
-	    note_lives(&lack) < 0)
+	    note_lives(&missing) < 0)
 		return -1;
 	if (operation_ignored_case(operation) &&
 	    !(run->candidate->policy->weakenings & WEAK_CASE_INSENSITIVE))
-		need_grant(&lack, WEAK_CASE_INSENSITIVE, NULL);
+		need_allowance(&missing, WEAK_CASE_INSENSITIVE, NULL);
 	if (operation_set_id(operation) && !(run->candidate->policy->weakenings & WEAK_SET_ID))
-		need_grant(&lack, WEAK_SET_ID, NULL);
+		need_allowance(&missing, WEAK_SET_ID, NULL);
 	if (parents.flags & RULING_ALLOW || parents.rule == RULE_SET_ID ||
 	    parents.rule == RULE_CASE_INSENSITIVE) {
-		lack.needs->used_library |= operation->access == ACCESS_MAP;
+		missing.needs->used_library |= operation->access == ACCESS_MAP;
 		return 0;
 	}
 	if (parents.flags & RULING_QUIET && operation->question != ASK_CAPABILITY &&
-	    !was_allowed(&lack))
+	    !was_allowed(&missing))
 		return 0;
 	switch (operation->question) {
 	case ASK_PATH:
-		if (need_path(&lack, operation->target) < 0)
+		if (need_path(&missing, operation->target) < 0)
 			return -1;
-		return *operation->destination ? need_path(&lack, operation->destination) : 0;
+		return *operation->destination ? need_path(&missing, operation->destination) : 0;
 	case ASK_UNIX:
-		return need_unix(&lack, lack_refusal(&lack, parents));
+		return need_unix(&missing, missing_refusal(&missing, parents));
 	case ASK_ENDPOINT:
-		return need_endpoint(&lack, lack_refusal(&lack, parents));
+		return need_endpoint(&missing, missing_refusal(&missing, parents));
 	case ASK_NAME:
-		return need_lookup(&lack, lack_refusal(&lack, parents));
+		return need_lookup(&missing, missing_refusal(&missing, parents));
 	case ASK_LISTEN:
-		return need_listen(&lack, lack_refusal(&lack, parents));
+		return need_listen(&missing, missing_refusal(&missing, parents));
 	default:
-		need_grant(&lack, operation->weakening, lack_refusal(&lack, parents));
+		need_allowance(&missing, operation->weakening, missing_refusal(&missing, parents));
 		return 0;
 	}
 }

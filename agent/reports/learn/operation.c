@@ -264,8 +264,8 @@ static void judge_move(const struct operation *operation, const struct policy *p
  * Checks a digest rule. Every exec that ran has a digest, but a library has one only if a rule
  * asked.
  */
-static void judge_pin(const struct operation *operation, const struct rule *rule,
-		      struct judgement *judgement)
+static void judge_digest(const struct operation *operation, const struct rule *rule,
+			 struct judgement *judgement)
 {
 	const Bailiff__Exec *exec = operation->event->exec;
 	enum reason reason = RULE_DIGEST_UNKNOWN;
@@ -329,8 +329,8 @@ static struct ruling judge_unix(const struct operation *operation, const struct 
 				      : tables_judge_key(tables, key, 1 + size);
 }
 
-static struct ruling judge_grant(const struct operation *operation, bool granted,
-				 enum reason reason)
+static struct ruling judge_allowance(const struct operation *operation, bool granted,
+				     enum reason reason)
 {
 	if (granted)
 		return (struct ruling){ .rule = reason, .flags = RULING_ALLOW };
@@ -351,8 +351,8 @@ struct judgement operation_judge(const struct operation *operation, const struct
 		if (*operation->destination)
 			judge_move(operation, policy, tables, &judgement);
 		else if (allows(judgement.ruling) && judgement.ruling.detail)
-			judge_pin(operation, policy_rule(policy, judgement.ruling.rule),
-				  &judgement);
+			judge_digest(operation, policy_rule(policy, judgement.ruling.rule),
+				     &judgement);
 		break;
 	case ASK_ENDPOINT:
 		judgement.ruling = judge_peer(operation, tables);
@@ -367,13 +367,13 @@ struct judgement operation_judge(const struct operation *operation, const struct
 		judgement.ruling = judge_unix(operation, tables);
 		break;
 	case ASK_CAPABILITY:
-		judgement.ruling =
-			judge_grant(operation, policy_capabilities(policy) & operation->capability,
-				    RULE_CAPABILITY);
+		judgement.ruling = judge_allowance(
+			operation, policy_capabilities(policy) & operation->capability,
+			RULE_CAPABILITY);
 		break;
 	case ASK_WEAKENING:
-		judgement.ruling = judge_grant(operation, policy->weakenings & operation->weakening,
-					       RULE_WEAKENING);
+		judgement.ruling = judge_allowance(
+			operation, policy->weakenings & operation->weakening, RULE_WEAKENING);
 		break;
 	default:
 		break;

@@ -21,22 +21,22 @@ const char *run_private_dir(const struct run *run, const char *path)
 {
 	const char *dir = run->launched ? private_dir_above(path) : NULL;
 
-	for (size_t i = 0; dir && i < run->kept.count; i++)
-		if (path_is_within(path, run->kept.items[i]))
+	for (size_t i = 0; dir && i < run->visible_paths.count; i++)
+		if (path_is_within(path, run->visible_paths.items[i]))
 			return NULL;
 	return dir;
 }
 
-static void keep(struct strings *kept, const char *path)
+static void add_visible(struct strings *visible_paths, const char *path)
 {
 	const char *dir = path ? private_dir_above(path) : NULL;
 
 	if (dir && strcmp(dir, path) != 0 && strcmp(dir, PRIVATE_HOME) != 0)
-		strings_add(kept, path);
+		strings_add(visible_paths, path);
 }
 
 /* Adds the visible paths that `patterns` name. Returns whether one is a whole private directory. */
-static bool keep_patterns(struct strings *kept, const json_t *patterns)
+static bool add_visible_patterns(struct strings *visible_paths, const json_t *patterns)
 {
 	bool whole = false;
 
@@ -46,11 +46,11 @@ static bool keep_patterns(struct strings *kept, const json_t *patterns)
 		AUTO_FREE char *path = pattern_literal_prefix(pattern, &rest);
 		const char *dir = private_dir_above(path);
 
-		keep(kept, path);
+		add_visible(visible_paths, path);
 		return dir && path_is_within(dir, path);
 	}
 	for (size_t i = 0; i < json_array_size(patterns); i++)
-		whole |= keep_patterns(kept, json_array_get(patterns, i));
+		whole |= add_visible_patterns(visible_paths, json_array_get(patterns, i));
 	return whole;
 }
 
@@ -58,7 +58,7 @@ static bool keep_patterns(struct strings *kept, const json_t *patterns)
  * Recovers the run's visible paths. The loader made them exceptions to each grant of a whole
  * private directory. If there is no such grant, assume that whatever the rules name there existed.
  */
-static void find_kept(const json_t *policy, struct run *run)
+static void find_visible_paths(const json_t *policy, struct run *run)
 {
 	static const enum rule_kind grants[] = { FILES_READ, FILES_LIST,     FILES_WRITE,
 						 EXEC_ALLOW, EXEC_LIBRARIES, NETWORK_UNIX };
@@ -71,18 +71,18 @@ static void find_kept(const json_t *policy, struct run *run)
 		for (size_t at = 0; at < json_array_size(rules); at++) {
 			const json_t *rule = json_array_get(rules, at);
 
-			if (!keep_patterns(&named, json_is_object(rule)
-							   ? json_object_get(rule, "path")
-							   : rule))
+			if (!add_visible_patterns(&named, json_is_object(rule)
+								  ? json_object_get(rule, "path")
+								  : rule))
 				continue;
 			whole = true;
-			keep_patterns(&run->kept, json_object_get(rule, "except"));
+			add_visible_patterns(&run->visible_paths, json_object_get(rule, "except"));
 		}
 	}
 	for (size_t i = 0; !whole && i < named.count; i++)
-		strings_add(&run->kept, named.items[i]);
-	keep(&run->kept, run_var(run, "WORKDIR"));
-	strings_sort_unique(&run->kept);
+		strings_add(&run->visible_paths, named.items[i]);
+	add_visible(&run->visible_paths, run_var(run, "WORKDIR"));
+	strings_sort_unique(&run->visible_paths);
 }
 
 /* A reload's record masks a variable that its policy does not use, so keep the earlier value. */
@@ -119,6 +119,6 @@ json_t *recorded_start(const Bailiff__SandboxStart *start, struct run *run)
 		strings_add(&run->search, start->search[i]);
 	run->launched = strcmp(start_origin(start), "run") == 0;
 	if (run->launched)
-		find_kept(policy, run);
+		find_visible_paths(policy, run);
 	return policy;
 }

@@ -42,12 +42,14 @@ static void list_rules(void *context, const struct run *run, json_t *recorded)
 	 * Count case-insensitive and set-id as used, since an allowed event does not show their
 	 * use.
 	 */
-	VEC_EACH (grant, &policy->grants)
+	VEC_EACH (allowance, &policy->allowances)
 		add_use(replay, policy,
 			xasprintf("%s: %s",
-				  reason_name(grant->weakening ? RULE_WEAKENING : RULE_CAPABILITY),
-				  grant->name),
-			grant->origin, grant->weakening & (WEAK_CASE_INSENSITIVE | WEAK_SET_ID));
+				  reason_name(allowance->weakening ? RULE_WEAKENING
+								   : RULE_CAPABILITY),
+				  allowance->name),
+			allowance->origin,
+			allowance->weakening & (WEAK_CASE_INSENSITIVE | WEAK_SET_ID));
 }
 
 static void mark_rule(struct replay *replay, size_t number)
@@ -56,8 +58,8 @@ static void mark_rule(struct replay *replay, size_t number)
 		replay->uses.items[number - RULE_FIRST].used = true;
 }
 
-static void mark_grants(struct replay *replay, const struct policy *policy,
-			const struct operation *operation)
+static void mark_allowances(struct replay *replay, const struct policy *policy,
+			    const struct operation *operation)
 {
 	bool device =
 		strcmp(operation->event->rule, reason_name(RULE_DEVICE)) == 0 ||
@@ -65,14 +67,15 @@ static void mark_grants(struct replay *replay, const struct policy *policy,
 		 hazard_at(HAZARD_DEVICE, operation->target, NULL));
 	uint32_t weakening = device ? WEAK_DEVICES : operation->weakening;
 
-	for (size_t i = 0; (weakening || operation->capability) && i < policy->grants.count; i++) {
-		const struct grant *grant = &policy->grants.items[i];
-		struct policy alone = { .capabilities = grant->capability,
-					.weakenings = grant->weakening };
+	for (size_t i = 0; (weakening || operation->capability) && i < policy->allowances.count;
+	     i++) {
+		const struct allowance *allowance = &policy->allowances.items[i];
+		struct policy alone = { .capabilities = allowance->capability,
+					.weakenings = allowance->weakening };
 
 		/* The policy's file may have changed since the first run's was loaded. */
 		if (replay->rules + i < replay->uses.count &&
-		    (grant->weakening & weakening ||
+		    (allowance->weakening & weakening ||
 		     policy_capabilities(&alone) & operation->capability))
 			replay->uses.items[replay->rules + i].used = true;
 	}
@@ -151,7 +154,7 @@ static int replay_operation(void *context, const struct run *run, const struct o
 	replay->unchecked += judgement.unchecked ? operation->event->count : 0;
 	mark_rule(replay, judgement.ruling.rule);
 	mark_rule(replay, judgement.also);
-	mark_grants(replay, policy, operation);
+	mark_allowances(replay, policy, operation);
 	if (outcome != OUTCOME_SAME)
 		add_finding(&replay->findings[outcome], run, operation, rule ? rule->text : reason);
 	return 0;

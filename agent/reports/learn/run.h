@@ -14,11 +14,11 @@ struct candidate {
 
 struct run {
 	char *name;
-	struct strings vars;   /* NAME=VALUE */
-	struct strings given;  /* the names of those that came from --var */
-	struct strings kept;   /* host paths that showed through the private directories */
-	struct strings search; /* the domains that its programs add to names */
-	bool launched;         /* by `run`, so that its temporary directories were private */
+	struct strings vars;          /* NAME=VALUE */
+	struct strings given;         /* the names of those that came from --var */
+	struct strings visible_paths; /* host paths that showed through the private directories */
+	struct strings search;        /* the domains that its programs add to names */
+	bool launched;                /* by `run`, so that its temporary directories were private */
 	struct candidate *candidate;
 	json_t *made; /* the paths that it created; see made.h */
 	uint64_t lost;

@@ -12,7 +12,7 @@
 #include "log/query/lookup.h"
 #include "log/query/reader.h"
 #include "log/store/index.h"
-#include "policy/load/recall.h"
+#include "policy/load/recorded_defaults.h"
 #include "policy/survey/visible_paths.h"
 #include "reports/learn/made.h"
 #include "reports/learn/recorded.h"
@@ -103,7 +103,7 @@ static void candidate_release(struct candidate *candidate)
 }
 
 /* Builds a cache key from everything that loading the policy for this run depends on. */
-static char *candidate_key(const struct run *run, const json_t *recalled, const char *more)
+static char *candidate_key(const struct run *run, const json_t *defaults, const char *more)
 {
 	char *key = NULL;
 	size_t size;
@@ -111,13 +111,13 @@ static char *candidate_key(const struct run *run, const json_t *recalled, const 
 
 	if (!out)
 		abort(); /* out of memory */
-	json_dumpf(recalled, out, JSON_COMPACT);
+	json_dumpf(defaults, out, JSON_COMPACT);
 	fprintf(out, "%d%s", run->launched, more ? more : "");
 	VEC_EACH (var, &run->vars)
 		fprintf(out, "v%zu:%s", strlen(*var), *var);
 	VEC_EACH (name, &run->given)
 		fprintf(out, "g%zu:%s", strlen(*name), *name);
-	VEC_EACH (path, &run->kept)
+	VEC_EACH (path, &run->visible_paths)
 		fprintf(out, "k%zu:%s", strlen(*path), *path);
 	fclose(out);
 	return key;
@@ -172,9 +172,9 @@ static int choose_candidate(struct pass *pass, struct run *run, const Bailiff__S
 			    const json_t *recorded, struct error *err)
 {
 	const struct strings rules = { start->rules, start->n_rules, 0 };
-	AUTO(json_decref_auto) json_t *recalled = recall_gather(recorded, &rules);
+	AUTO(json_decref_auto) json_t *defaults = recorded_defaults_gather(recorded, &rules);
 	AUTO_FREE char *longer = with_exemptions(pass->source, recorded);
-	AUTO_FREE char *key = candidate_key(run, recalled, longer);
+	AUTO_FREE char *key = candidate_key(run, defaults, longer);
 	struct policy_request request = pass->source->request;
 	const char *text = longer ? longer : pass->source->text;
 	struct candidate *fresh;
@@ -187,13 +187,13 @@ static int choose_candidate(struct pass *pass, struct run *run, const Bailiff__S
 		request.recorded_given = &run->given;
 		request.any_workdir = true;
 		request.root = "/";
-		request.past = recalled;
+		request.past = defaults;
 		if (policy_load_text(&request, text, text ? strlen(text) : 0, &fresh->policy, err) <
 		    0)
 			return blame_masked(run, err);
 		warn_of_masked(pass->coverage, run, fresh->policy);
 		if (run->launched)
-			policy_keep_recorded(fresh->policy, &run->kept);
+			policy_set_visible_paths(fresh->policy, &run->visible_paths);
 		if (tables_compile(fresh->policy, &fresh->tables, err) < 0)
 			return -1;
 	}
@@ -275,7 +275,7 @@ static void finish(struct pass *pass, struct run *run, const Bailiff__SandboxEnd
 	candidate_release(run->candidate);
 	strings_clear(&run->vars);
 	strings_clear(&run->given);
-	strings_clear(&run->kept);
+	strings_clear(&run->visible_paths);
 	strings_clear(&run->search);
 	json_decref(run->made);
 	free(run->name);

@@ -47,7 +47,7 @@ char *place_pattern(const struct place *place);
 
 struct folding {
 	unsigned reads; /* how many entries must be read before their directory is granted */
-	bool pin;
+	bool with_digests;
 };
 
 /* Replaces the draft's grants of paths with those that the tree needs. */

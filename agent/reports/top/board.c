@@ -188,7 +188,7 @@ static void sweep(struct board *board)
 	size_t kept = 0;
 
 	board->refreshes++;
-	MAP_EACH (entry, &board->pulse.follower->roster.live) {
+	MAP_EACH (entry, &board->host_status.follower->roster.live) {
 		struct row *row = row_of(board, entry);
 
 		restate(row, entry);
@@ -214,7 +214,8 @@ bool board_refresh(struct board *board)
 	size_t frames = 0;
 
 	board->now = time_now_ns();
-	for (; frames < FRAMES_PER_REFRESH && pulse_next(&board->pulse, &item); frames++)
+	for (; frames < FRAMES_PER_REFRESH && host_status_next(&board->host_status, &item);
+	     frames++)
 		if (item.sandbox)
 			add_event(board, item.event, item.sandbox);
 	sweep(board);
@@ -224,7 +225,7 @@ bool board_refresh(struct board *board)
 void board_init(struct board *board, const char *state_dir)
 {
 	*board = (struct board){ 0 };
-	pulse_init(&board->pulse, state_dir);
+	host_status_init(&board->host_status, state_dir);
 }
 
 void board_clear(struct board *board)
@@ -237,5 +238,5 @@ void board_clear(struct board *board)
 	VEC_EACH (outlet, &board->outlets)
 		free(outlet->name);
 	free(board->outlets.items);
-	pulse_clear(&board->pulse);
+	host_status_clear(&board->host_status);
 }

@@ -52,7 +52,7 @@ struct outlet {
 };
 
 struct board {
-	struct pulse pulse;
+	struct host_status host_status;
 	VEC(struct row *) rows;
 	struct history allowed, denied;
 	struct refusal feed[FEED_LIMIT]; /* a ring */

@@ -49,7 +49,7 @@ static char *age_of(uint64_t from, uint64_t to, char text[BRIEF_SIZE])
 static void draw_summary(const struct layout *layout)
 {
 	const struct board *board = layout->board;
-	const struct roster *roster = &board->pulse.follower->roster;
+	const struct roster *roster = &board->host_status.follower->roster;
 	char allowed[BRIEF_SIZE], denied[BRIEF_SIZE];
 	struct page *page = layout->page;
 
@@ -67,7 +67,7 @@ static void draw_summary(const struct layout *layout)
 static void draw_outlet(const struct layout *layout, const struct outlet *outlet)
 {
 	const struct cursor *cursor = &outlet->cursor;
-	uint64_t pending = cursor_pending(cursor, layout->board->pulse.seq);
+	uint64_t pending = cursor_pending(cursor, layout->board->host_status.seq);
 	char age[BRIEF_SIZE];
 
 	page_text(layout->page, "   %s:", outlet->name);
@@ -82,18 +82,19 @@ static void draw_outlet(const struct layout *layout, const struct outlet *outlet
 static void draw_health(const struct layout *layout)
 {
 	const struct board *board = layout->board;
-	const struct pulse *pulse = &board->pulse;
+	const struct host_status *host_status = &board->host_status;
 	uint64_t free_percent = board->disk_available * 100 / MAX(board->disk_size, 1);
-	bool alarm = pulse->counts.lost || pulse->counts.gaps || *pulse->fault.text ||
+	bool alarm = host_status->counts.lost || host_status->counts.gaps ||
+		     *host_status->fault.text ||
 		     (board->disk_size && free_percent < LOW_DISK_PERCENT);
 
 	VEC_EACH (outlet, &board->outlets)
 		alarm = alarm || *outlet->cursor.error;
 	page_line(layout->page, alarm ? STYLE_ALARM : STYLE_PLAIN);
-	page_text(layout->page, "lost %" PRIu64 "   gaps %" PRIu64, pulse->counts.lost,
-		  pulse->counts.gaps);
-	if (*pulse->fault.text)
-		page_text(layout->page, "   log unreadable: %s", pulse->fault.text);
+	page_text(layout->page, "lost %" PRIu64 "   gaps %" PRIu64, host_status->counts.lost,
+		  host_status->counts.gaps);
+	if (*host_status->fault.text)
+		page_text(layout->page, "   log unreadable: %s", host_status->fault.text);
 	if (board->disk_size)
 		page_text(layout->page, "   disk %" PRIu64 "%% free", free_percent);
 	/* Show failing exporters first, since the line may not hold them all. */
@@ -154,10 +155,10 @@ static void draw_row(const struct layout *layout, const struct row *row, bool se
 }
 
 /* Fills the rest of a line. A target has a column of its own, so that it cannot pose as a rule. */
-static void draw_refusal(struct page *page, const struct refusal *refusal, int rule_share)
+static void draw_refusal(struct page *page, const struct refusal *refusal, int rule_percent)
 {
 	int room = page->width - page->lines.items[page->lines.count - 1].width - 9;
-	int rule = MAX(room * rule_share / 100, 1);
+	int rule = MAX(room * rule_percent / 100, 1);
 
 	page_cell(page, 8, FIT_LEFT, "%s", refusal->action);
 	page_cell(page, MAX(room - rule - 1, 1), FIT_TAIL, "%s", refusal->target);

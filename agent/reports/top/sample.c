@@ -105,11 +105,11 @@ static void sample_outlets(struct board *board, const char *state_dir)
 
 void board_sample(struct board *board)
 {
-	const char *state_dir = board->pulse.follower->state_dir;
+	const char *state_dir = board->host_status.follower->state_dir;
 
 	VEC_EACH (row, &board->rows)
 		sample_row(*row);
 	board->agent = log_find_writer(state_dir);
 	sample_outlets(board, state_dir);
-	pulse_disk(&board->pulse, &board->disk_available, &board->disk_size);
+	host_status_disk(&board->host_status, &board->disk_available, &board->disk_size);
 }

@@ -111,7 +111,7 @@ static void show(WINDOW *window, struct view *view, struct board *board, bool co
 		}
 		paint(window, view, board, colour);
 		if (caught_up && poll(&keys, 1, REDRAW_MS) == 0)
-			follower_wait(board->pulse.follower, &keys);
+			follower_wait(board->host_status.follower, &keys);
 	}
 }
 

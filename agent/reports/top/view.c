@@ -115,7 +115,7 @@ static json_t *row_json(const struct row *row, uint64_t now)
 
 json_t *view_json(const struct view *view, const struct board *board)
 {
-	const struct pulse *pulse = &board->pulse;
+	const struct host_status *host_status = &board->host_status;
 	json_t *sandboxes = json_array(), *exporters = json_array();
 	struct rows rows = view_rows(view, board);
 
@@ -127,12 +127,13 @@ json_t *view_json(const struct view *view, const struct board *board)
 			exporters,
 			json_pack("{s:o,s:I,s:I,s:I,s:o*}", "name", text_of(outlet->name),
 				  "pending",
-				  (json_int_t)cursor_pending(&outlet->cursor, pulse->seq),
+				  (json_int_t)cursor_pending(&outlet->cursor, host_status->seq),
 				  "refused", (json_int_t)outlet->cursor.refused, "missed",
 				  (json_int_t)outlet->cursor.missed, "error",
 				  *outlet->cursor.error ? text_of(outlet->cursor.error) : NULL));
 	return json_pack("{s:o*,s:I,s:I,s:o,s:o}", "agent_pid",
 			 if_known(board->agent ? board->agent : -1), "lost",
-			 (json_int_t)pulse->counts.lost, "gaps", (json_int_t)pulse->counts.gaps,
-			 "exporters", exporters, "sandboxes", sandboxes);
+			 (json_int_t)host_status->counts.lost, "gaps",
+			 (json_int_t)host_status->counts.gaps, "exporters", exporters, "sandboxes",
+			 sandboxes);
 }

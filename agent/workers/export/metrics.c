@@ -21,9 +21,9 @@ static void print_plain(const char *name, const char *help, uint64_t value, FILE
 	fprintf(out, "bailiff_%s %" PRIu64 "\n", name, value);
 }
 
-static void print_sandboxes(const struct pulse *pulse, FILE *out)
+static void print_sandboxes(const struct host_status *host_status, FILE *out)
 {
-	const struct roster *roster = &pulse->follower->roster;
+	const struct roster *roster = &host_status->follower->roster;
 	const struct roster_entry *entry;
 	size_t auditing = 0;
 
@@ -33,40 +33,41 @@ static void print_sandboxes(const struct pulse *pulse, FILE *out)
 	fprintf(out, "bailiff_sandboxes{mode=\"enforce\"} %zu\n",
 		map_count(&roster->live) - auditing);
 	fprintf(out, "bailiff_sandboxes{mode=\"audit\"} %zu\n", auditing);
-	print_plain("sandboxes_started_total", "Sandboxes started.", pulse->counts.sandboxes, out);
+	print_plain("sandboxes_started_total", "Sandboxes started.", host_status->counts.sandboxes,
+		    out);
 	describe("operations_total", "Recorded operations. Expected denials count as quiet.", out);
-	for (size_t type = 0; type < PULSE_TYPES; type++)
-		for (size_t verdict = 0; verdict < PULSE_VERDICTS; verdict++)
+	for (size_t type = 0; type < HOST_STATUS_TYPES; type++)
+		for (size_t verdict = 0; verdict < HOST_STATUS_VERDICTS; verdict++)
 			fprintf(out,
 				"bailiff_operations_total{type=\"%s\",verdict=\"%s\"} %" PRIu64
 				"\n",
-				pulse_types[type], pulse_verdicts[verdict],
-				pulse->counts.operations[type][verdict]);
+				host_status_types[type], host_status_verdicts[verdict],
+				host_status->counts.operations[type][verdict]);
 }
 
 static void print_log(const struct vitals *vitals, FILE *out)
 {
-	const struct pulse *pulse = vitals->pulse;
+	const struct host_status *host_status = vitals->host_status;
 	uint64_t available, size;
 
-	pulse_disk(pulse, &available, &size);
-	print_plain("lost_operations_total", "Operations that went unrecorded.", pulse->counts.lost,
-		    out);
+	host_status_disk(host_status, &available, &size);
+	print_plain("lost_operations_total", "Operations that went unrecorded.",
+		    host_status->counts.lost, out);
 	print_plain("last_loss_timestamp_seconds", "When operations were last lost, or 0.",
-		    pulse->last_loss / NS_PER_SECOND, out);
+		    host_status->last_loss / NS_PER_SECOND, out);
 	print_plain("coverage_gaps_total", "Stretches that the log cannot account for.",
-		    pulse->counts.gaps, out);
+		    host_status->counts.gaps, out);
 	print_plain("last_gap_timestamp_seconds", "When a coverage gap was last recorded, or 0.",
-		    pulse->last_gap / NS_PER_SECOND, out);
+		    host_status->last_gap / NS_PER_SECOND, out);
 	print_plain("last_alarm_timestamp_seconds", "When the log last raised an alarm, or 0.",
-		    pulse->last_alarm / NS_PER_SECOND, out);
-	print_plain("log_records", "The seq of the newest record.", pulse->seq, out);
+		    host_status->last_alarm / NS_PER_SECOND, out);
+	print_plain("log_records", "The seq of the newest record.", host_status->seq, out);
 	print_plain("log_signed_records", "Records that the newest checkpoint covers.",
-		    pulse->signed_seq, out);
+		    host_status->signed_seq, out);
 	print_plain("log_writable", "0 while the agent cannot write the log.", !vitals->log_failing,
 		    out);
 	print_plain("log_readable", "0 while the newest segment cannot be read.",
-		    !*pulse->fault.text, out);
+		    !*host_status->fault.text, out);
 	print_plain("log_filesystem_available_bytes", "Free space where the log is.", available,
 		    out);
 	print_plain("log_filesystem_size_bytes", "The size of the log's filesystem.", size, out);
@@ -102,7 +103,7 @@ static void print_exporters(const struct vitals *vitals, FILE *out)
 				cursor->refused,
 				cursor->missed,
 				cursor->failures,
-				cursor_pending(cursor, vitals->pulse->seq),
+				cursor_pending(cursor, vitals->host_status->seq),
 				seconds_waiting(cursor),
 			};
 
@@ -117,7 +118,7 @@ void metrics_print(const struct vitals *vitals, FILE *out)
 	describe("build_info", "Always 1.", out);
 	fputs("bailiff_build_info{version=\"" BAILIFF_VERSION "\"} 1\n", out);
 	print_plain("agent_up", "Whether an agent is at work on the log.", vitals->agent_up, out);
-	print_sandboxes(vitals->pulse, out);
+	print_sandboxes(vitals->host_status, out);
 	print_log(vitals, out);
 	print_exporters(vitals, out);
 }
@@ -131,7 +132,7 @@ static void add_if(json_t *list, bool condition, const char *text)
 /* Anyone on the host may ask, so the answer has no path, address or error text. */
 bool health_print(const struct vitals *vitals, FILE *out)
 {
-	const struct pulse *pulse = vitals->pulse;
+	const struct host_status *host_status = vitals->host_status;
 	json_t *problems = json_array(), *warnings = json_array();
 	AUTO(json_decref_auto) json_t *answer = NULL;
 	uint64_t recent = time_now_ns() - RECENT_NS;
@@ -139,10 +140,11 @@ bool health_print(const struct vitals *vitals, FILE *out)
 
 	add_if(problems, !vitals->agent_up, "the agent is not running, or does not answer");
 	add_if(problems, vitals->log_failing, "the log cannot be written");
-	add_if(problems, *pulse->fault.text, "the log cannot be read");
-	add_if(warnings, pulse->last_loss > recent, "events were lost in the last 15 minutes");
-	add_if(warnings, pulse->last_gap > recent, "there was a gap in the last 15 minutes");
-	add_if(warnings, pulse->last_alarm > recent,
+	add_if(problems, *host_status->fault.text, "the log cannot be read");
+	add_if(warnings, host_status->last_loss > recent,
+	       "events were lost in the last 15 minutes");
+	add_if(warnings, host_status->last_gap > recent, "there was a gap in the last 15 minutes");
+	add_if(warnings, host_status->last_alarm > recent,
 	       "the log raised an alarm in the last 15 minutes");
 	VEC_EACH (status, &vitals->exporters)
 		if (*status->cursor.error)

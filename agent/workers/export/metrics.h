@@ -5,7 +5,7 @@
 #include "workers/export/exporter.h"
 
 struct vitals {
-	const struct pulse *pulse;
+	const struct host_status *host_status;
 	bool agent_up, log_failing;
 	VEC(struct exporter_status) exporters;
 };

@@ -26,7 +26,7 @@ struct process {
 	struct event_base *loop;
 	VEC(struct event *) events;
 	struct metrics_endpoint *endpoint;
-	struct pulse pulse;
+	struct host_status host_status;
 	uint64_t heard_ms, listen_failures;
 	bool log_failing;
 };
@@ -35,8 +35,8 @@ static void take_vitals(void *context, struct vitals *out)
 {
 	struct process *process = context;
 
-	pulse_catch_up(&process->pulse);
-	out->pulse = &process->pulse;
+	host_status_catch_up(&process->host_status);
+	out->host_status = &process->host_status;
 	out->log_failing = process->log_failing;
 	out->agent_up = process->place.link >= 0
 				? monotonic_ms() - process->heard_ms < SILENCE_LIMIT_MS
@@ -71,7 +71,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	    ++process->listen_failures == LISTEN_PATIENCE_TICKS)
 		link_notice(process->place.link, ACTION_EXPORT_FAILED, "metrics", 0, err.text);
 	if (process->endpoint)
-		pulse_catch_up(&process->pulse);
+		host_status_catch_up(&process->host_status);
 }
 
 static void on_link(evutil_socket_t fd, short what, void *context)
@@ -176,8 +176,8 @@ static bool report_unsent(struct process *process)
 		incomplete |= status.behind || status.lossy;
 		if (!status.behind)
 			continue;
-		pulse_catch_up(&process->pulse);
-		pending = cursor_pending(&status.cursor, process->pulse.seq);
+		host_status_catch_up(&process->host_status);
+		pending = cursor_pending(&status.cursor, process->host_status.seq);
 		detail = xasprintf("the %" PRIu64 " records after record %" PRIu64
 				   " wait for the next agent, or for `bailiff export --once`%s%s",
 				   pending, status.cursor.seq, *status.cursor.error ? ": " : "",
@@ -198,7 +198,7 @@ static void process_clear(struct process *process)
 	free(process->events.items);
 	if (process->loop)
 		event_base_free(process->loop);
-	pulse_clear(&process->pulse);
+	host_status_clear(&process->host_status);
 	close_descriptor(&process->place.finish);
 	free(process->cursor_dir);
 }
@@ -222,8 +222,8 @@ int export_run(const struct export_settings *settings, const struct export_optio
 	/* If that fails, so will each exporter, in a way that its status shows. */
 	if (!options->for_agent && settings->exporters.count)
 		make_dirs(process.cursor_dir, 0700, err);
-	pulse_init(&process.pulse, options->state_dir);
-	if (!process.pulse.follower->from.segment)
+	host_status_init(&process.host_status, options->state_dir);
+	if (!process.host_status.follower->from.segment)
 		warn("there is no log to read in %s yet", options->state_dir);
 	result = options->once ? 0 : open_loop(&process, err);
 	if (result == 0)

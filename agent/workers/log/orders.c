@@ -10,7 +10,7 @@
 #include "workers/log/intake.h"
 #include "workers/log/policy_records.h"
 #include "workers/log/probe_records.h"
-#include "workers/log/remote_keeper.h"
+#include "workers/log/remote_state_access.h"
 #include "workers/log/ring_reader.h"
 #include "workers/log/room.h"
 #include "workers/worker.h"
@@ -230,7 +230,8 @@ static int start(struct log_worker *worker, struct error *err)
 	    enter_repeats_dir(worker->start.setup, err) < 0 ||
 	    worker_confine(worker->start.setup, WORKER_LOG, err) < 0)
 		return -1;
-	return room_open_log(recorder, remote_keeper_new(worker->start.setup->state_dir), err);
+	return room_open_log(recorder, remote_state_access_new(worker->start.setup->state_dir),
+			     err);
 }
 
 static void log_worker_free(struct log_worker *worker)

@@ -21,12 +21,12 @@
 #define KEEP_FROM_READING 50
 #define KEEP_FROM_ENDING 25
 
-int room_open_log(struct recorder *recorder, struct keeper *keeper, struct error *err)
+int room_open_log(struct recorder *recorder, struct state_access *state_access, struct error *err)
 {
 	const struct settings *settings = recorder->settings;
 	struct error later;
 
-	if (log_writer_open(keeper, settings->segment_bytes, &recorder->log, err) < 0)
+	if (log_writer_open(state_access, settings->segment_bytes, &recorder->log, err) < 0)
 		return -1;
 	/* The command that started this agent cannot wait for the first tick. */
 	if (room_check(recorder, &later) < 0 &&

@@ -4,7 +4,7 @@
 #include "workers/log/recorder.h"
 
 /* Opens the log, and makes what room the settings allow on a full disk. */
-int room_open_log(struct recorder *recorder, struct keeper *keeper, struct error *err);
+int room_open_log(struct recorder *recorder, struct state_access *state_access, struct error *err);
 /* Fails while the log cannot take a new sandbox. */
 int room_check(struct recorder *recorder, struct error *err);
 

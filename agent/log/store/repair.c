@@ -62,12 +62,12 @@ static int restore_segment(struct log_writer *writer, const char *name, struct e
 	return 0;
 }
 
-int writer_mend(struct log_writer *writer, struct error *err)
+int writer_repair(struct log_writer *writer, struct error *err)
 {
 	char name[SEGMENT_NAME_SIZE];
 	int fresh = -1;
 
-	if (writer->keeper->check(writer->keeper, &fresh, err) < 0)
+	if (writer->state_access->check(writer->state_access, &fresh, err) < 0)
 		return -1;
 	if (fresh >= 0)
 		use_dir(writer, fresh);

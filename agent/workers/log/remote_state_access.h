@@ -1,7 +1,7 @@
 /* The keeper (log/store/keeper.h) that asks the agent. */
 #pragma once
 
-#include "log/store/keeper.h"
+#include "log/store/state_access.h"
 
 /* `state_dir` is for messages, and must outlive it. */
-struct keeper *remote_keeper_new(const char *state_dir);
+struct state_access *remote_state_access_new(const char *state_dir);

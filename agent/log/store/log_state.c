@@ -1,4 +1,4 @@
-#include "log/store/ledger.h"
+#include "log/store/log_state.h"
 
 #include <string.h>
 
@@ -7,43 +7,44 @@
 /* A header that reaches this size continues in another frame. */
 #define HEADER_PART_SIZE (1 << 20)
 
-int ledger_init(struct ledger *ledger, struct error *err)
+int log_state_init(struct log_state *log_state, struct error *err)
 {
-	*ledger = (struct ledger){ 0 };
+	*log_state = (struct log_state){ 0 };
 	return sha256_check(err);
 }
 
-void ledger_clear(struct ledger *ledger)
+void log_state_clear(struct log_state *log_state)
 {
-	free(TAKE(ledger->log_id));
-	ledger->tree.size = 0;
-	accounts_clear(&ledger->accounts);
-	segment_index_clear(&ledger->index);
-	shares_clear(&ledger->shares);
+	free(TAKE(log_state->log_id));
+	log_state->tree.size = 0;
+	accounts_clear(&log_state->accounts);
+	segment_index_clear(&log_state->index);
+	log_usage_clear(&log_state->usage);
 }
 
-void ledger_add(struct ledger *ledger, const Bailiff__Event *event, const void *bytes, size_t size)
+void log_state_add(struct log_state *log_state, const Bailiff__Event *event, const void *bytes,
+		   size_t size)
 {
 	struct account *account;
 
-	merkle_append(&ledger->tree, bytes, size, ledger->leaf);
-	segment_index_add(&ledger->index, event);
-	account = accounts_find(&ledger->accounts, event->sandbox_id);
+	merkle_append(&log_state->tree, bytes, size, log_state->leaf);
+	segment_index_add(&log_state->index, event);
+	account = accounts_find(&log_state->accounts, event->sandbox_id);
 	/* Do this first: the record's name may point into the account, which a reload frees. */
-	if (ledger->writing)
-		shares_add(&ledger->shares, event, size);
+	if (log_state->writing)
+		log_usage_add(&log_state->usage, event, size);
 	if (account && event->verdict == BAILIFF__VERDICT__ALLOWED)
 		account->sandbox.allowed_bytes += FRAME_OVERHEAD + size;
 	else if (account && event->verdict)
 		account->sandbox.denied_bytes += FRAME_OVERHEAD + size;
 	if (!account)
-		account = accounts_open(&ledger->accounts, event);
+		account = accounts_open(&log_state->accounts, event);
 	else if (event->start)
 		account_reload(account, event);
 	if (account && event->end)
-		accounts_close(&ledger->accounts, account);
+		accounts_close(&log_state->accounts, account);
 	else if (account)
-		account_add(account, event, ledger->leaf);
+		account_add(account, event, log_state->leaf);
 }
 
 static Bailiff__LiveSandbox *describe(const struct account *account)
@@ -71,7 +72,7 @@ static uint8_t *pack_account(const struct account *account, size_t *size)
 	return bytes;
 }
 
-bool ledger_equal(const struct ledger *one, const struct ledger *other)
+bool log_state_equal(const struct log_state *one, const struct log_state *other)
 {
 	const struct account *left = map_first(&one->accounts);
 	const struct account *right = map_first(&other->accounts);
@@ -116,27 +117,28 @@ static int save_part(Bailiff__SegmentHeader header, const struct account **next,
 	return write_all(fd, frame, size);
 }
 
-int ledger_save(const struct ledger *ledger, uint64_t number, const char *previous_log_id, int fd)
+int log_state_save(const struct log_state *log_state, uint64_t number, const char *previous_log_id,
+		   int fd)
 {
-	const struct account *next = map_first(&ledger->accounts);
-	ProtobufCBinaryData frontier[COUNT(ledger->tree.frontier)];
+	const struct account *next = map_first(&log_state->accounts);
+	ProtobufCBinaryData frontier[COUNT(log_state->tree.frontier)];
 	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
-	Bailiff__SegmentIndex index = segment_index_describe(&ledger->index);
-	Bailiff__SegmentUsage usage = shares_describe(&ledger->shares);
+	Bailiff__SegmentIndex index = segment_index_describe(&log_state->index);
+	Bailiff__SegmentUsage usage = log_usage_describe(&log_state->usage);
 
 	header.version = LOG_VERSION;
-	header.log_id = ledger->log_id;
+	header.log_id = log_state->log_id;
 	header.previous_log_id = (char *)previous_log_id;
 	header.number = number;
-	header.marked = ledger->writing;
+	header.marked = log_state->writing;
 	header.previous = number > 1 ? &index : NULL;
 	header.previous_usage = number > 1 ? &usage : NULL;
-	header.first_seq = ledger->tree.size + 1;
+	header.first_seq = log_state->tree.size + 1;
 	header.frontier = frontier;
-	header.n_frontier = merkle_frontier_count(ledger->tree.size);
+	header.n_frontier = merkle_frontier_count(log_state->tree.size);
 	for (size_t i = 0; i < header.n_frontier; i++)
 		frontier[i] =
-			(ProtobufCBinaryData){ HASH_SIZE, (uint8_t *)ledger->tree.frontier[i] };
+			(ProtobufCBinaryData){ HASH_SIZE, (uint8_t *)log_state->tree.frontier[i] };
 	if (write_all(fd, SEGMENT_MAGIC, SEGMENT_MAGIC_SIZE) < 0)
 		return -1;
 	do {
@@ -147,19 +149,19 @@ int ledger_save(const struct ledger *ledger, uint64_t number, const char *previo
 	return 0;
 }
 
-int ledger_restore(struct ledger *ledger, struct segment *segment, struct error *err)
+int log_state_restore(struct log_state *log_state, struct segment *segment, struct error *err)
 {
 	const Bailiff__SegmentHeader *header = segment->frame->header;
 
-	ledger->log_id = xstrdup(header->log_id);
-	ledger->tree.size = header->first_seq - 1;
+	log_state->log_id = xstrdup(header->log_id);
+	log_state->tree.size = header->first_seq - 1;
 	for (size_t i = 0; i < header->n_frontier; i++)
-		memcpy(ledger->tree.frontier[i], header->frontier[i].data, HASH_SIZE);
+		memcpy(log_state->tree.frontier[i], header->frontier[i].data, HASH_SIZE);
 	for (;;) {
 		int result;
 
 		for (size_t i = 0; i < header->n_live; i++)
-			if (!accounts_restore(&ledger->accounts, header->live[i]))
+			if (!accounts_restore(&log_state->accounts, header->live[i]))
 				return segment_damaged(segment, "a live sandbox is wrong", err);
 		if (!header->continued)
 			return 0;

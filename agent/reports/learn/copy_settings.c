@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "policy/load/describe.h"
-#include "policy/load/recall.h"
+#include "policy/load/recorded_defaults.h"
 #include "policy/load/vars.h"
 #include "policy/pattern.h"
 #include "reports/learn/needs.h"
@@ -75,14 +75,14 @@ static bool holds(const json_t *list, const json_t *wanted)
 }
 
 /* Copies a list's entries, but not inherited ones or those that bailiff adds to each run itself. */
-static void carry_list(struct needs *needs, const struct run *run, const char *key,
-		       const json_t *recorded, const json_t *inherited)
+static void copy_list(struct needs *needs, const struct run *run, const char *key,
+		      const json_t *recorded, const json_t *inherited)
 {
 	json_t *list = recorded_get(recorded, key), *entry;
 	size_t index;
 
 	json_array_foreach (list, index, entry) {
-		json_t *copy = recall_was_added(entry) || holds(recorded_get(inherited, key), entry)
+		json_t *copy = rule_was_added(entry) || holds(recorded_get(inherited, key), entry)
 				       ? NULL
 				       : symbolic(run, entry, FORM_PATTERN);
 
@@ -91,8 +91,8 @@ static void carry_list(struct needs *needs, const struct run *run, const char *k
 	}
 }
 
-static void carry_map(struct needs *needs, const struct run *run, const char *key,
-		      const json_t *recorded, const json_t *inherited)
+static void copy_map(struct needs *needs, const struct run *run, const char *key,
+		     const json_t *recorded, const json_t *inherited)
 {
 	json_t *map = recorded_get(recorded, key), *value;
 	const char *name;
@@ -136,15 +136,15 @@ void needs_begin(void *context, const struct run *run, json_t *recorded)
 		needs->unset = json_object();
 	needs->attached |= !run->launched;
 	note_defaults(needs, run);
-	carry_list(needs, run, "env.keep", recorded, inherited);
-	carry_map(needs, run, "env.set", recorded, inherited);
+	copy_list(needs, run, "env.keep", recorded, inherited);
+	copy_map(needs, run, "env.set", recorded, inherited);
 	if (needs->extending)
 		return;
 	for (size_t i = 0; i < COUNT(restrictions); i++)
-		carry_list(needs, run, restrictions[i], recorded, inherited);
+		copy_list(needs, run, restrictions[i], recorded, inherited);
 	/* Copy all exemptions: the candidate has them only because it was given this run's. */
-	carry_list(needs, run, "files.exempt", recorded, NULL);
-	carry_map(needs, run, "limits", recorded, inherited);
+	copy_list(needs, run, "files.exempt", recorded, NULL);
+	copy_map(needs, run, "limits", recorded, inherited);
 }
 
 static bool mentions(json_t *sections, const char *name)

@@ -1,33 +1,33 @@
-#include "workers/log/remote_keeper.h"
+#include "workers/log/remote_state_access.h"
 
 #include "workers/worker.h"
 
-static int open_log(struct keeper *keeper, char **latest, struct error *err)
+static int open_log(struct state_access *state_access, char **latest, struct error *err)
 {
 	AUTO_MESSAGE Bailiff__Reply *reply = NULL;
 	int fd;
 
-	(void)keeper;
+	(void)state_access;
 	if (worker_ask_for(BAILIFF__WORKER_REQUEST__KIND_OPEN_LOG, &reply, &fd, err) < 0)
 		return -1;
 	*latest = *reply->checkpoint ? xstrdup(reply->checkpoint) : NULL;
 	return fd;
 }
 
-static int check(struct keeper *keeper, int *fresh, struct error *err)
+static int check(struct state_access *state_access, int *fresh, struct error *err)
 {
-	(void)keeper;
+	(void)state_access;
 	return worker_ask_for(BAILIFF__WORKER_REQUEST__KIND_CHECK_LOG, NULL, fresh, err);
 }
 
-static char *sign(struct keeper *keeper, const char *log_id, uint64_t size,
+static char *sign(struct state_access *state_access, const char *log_id, uint64_t size,
 		  const uint8_t root[HASH_SIZE], struct error *err)
 {
 	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
 	Bailiff__TreeHead head = BAILIFF__TREE_HEAD__INIT;
 	AUTO_MESSAGE Bailiff__Reply *reply = NULL;
 
-	(void)keeper;
+	(void)state_access;
 	head.log_id = (char *)log_id;
 	head.size = size;
 	head.root = (ProtobufCBinaryData){ HASH_SIZE, (uint8_t *)root };
@@ -36,19 +36,19 @@ static char *sign(struct keeper *keeper, const char *log_id, uint64_t size,
 	return worker_ask(&request, &reply, NULL, err) < 0 ? NULL : xstrdup(reply->checkpoint);
 }
 
-static int publish(struct keeper *keeper, struct error *err)
+static int publish(struct state_access *state_access, struct error *err)
 {
-	(void)keeper;
+	(void)state_access;
 	return worker_ask_for(BAILIFF__WORKER_REQUEST__KIND_PUBLISH, NULL, NULL, err);
 }
 
-static void allocate(struct keeper *keeper, struct log_position from, uint64_t size)
+static void allocate(struct state_access *state_access, struct log_position from, uint64_t size)
 {
 	Bailiff__WorkerRequest request = BAILIFF__WORKER_REQUEST__INIT;
 	Bailiff__Extent extent = BAILIFF__EXTENT__INIT;
 	struct error ignored;
 
-	(void)keeper;
+	(void)state_access;
 	extent.segment = from.segment;
 	extent.offset = from.offset;
 	extent.size = size;
@@ -57,15 +57,16 @@ static void allocate(struct keeper *keeper, struct log_position from, uint64_t s
 	worker_ask(&request, NULL, NULL, &ignored);
 }
 
-static void release(struct keeper *keeper)
+static void release(struct state_access *state_access)
 {
-	free(keeper);
+	free(state_access);
 }
 
-struct keeper *remote_keeper_new(const char *state_dir)
+struct state_access *remote_state_access_new(const char *state_dir)
 {
-	struct keeper *keeper = xcalloc(1, sizeof(*keeper));
+	struct state_access *state_access = xcalloc(1, sizeof(*state_access));
 
-	*keeper = (struct keeper){ state_dir, open_log, check, sign, publish, allocate, release };
-	return keeper;
+	*state_access = (struct state_access){ state_dir, open_log, check,  sign,
+					       publish,   allocate, release };
+	return state_access;
 }

@@ -71,7 +71,8 @@ TEST(an_open_segment_that_is_removed_is_written_again)
 				strstr(log_next_action(follower, "alarm")->detail, "again"));
 	}
 	assert_int_equal(
-		log_writer_open(keeper_new(log_state), 0, &(struct log_writer *){ 0 }, &err), -1);
+		log_writer_open(state_access_new(log_state), 0, &(struct log_writer *){ 0 }, &err),
+		-1);
 	assert_int_equal(err.code, EWOULDBLOCK);
 }
 

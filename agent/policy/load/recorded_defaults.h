@@ -8,13 +8,13 @@
 #include "policy/policy.h"
 
 /* Whether the loader added this entry of a list of rules in a recorded policy. */
-bool recall_was_added(const json_t *entry);
+bool rule_was_added(const json_t *entry);
 /*
  * Extracts the added rules from `recorded`, which may be malformed. `texts` names its rules in
  * order.
  */
-json_t *recall_gather(const json_t *recorded, const struct strings *texts);
+json_t *recorded_defaults_gather(const json_t *recorded, const struct strings *texts);
 /* Adds the patterns that kept the recorded run's policy files read-only. */
-void recall_policy_files(const json_t *recalled, struct strings *out);
+void recorded_defaults_policy_files(const json_t *defaults, struct strings *out);
 /* Adds the extracted rules, if not NULL, to `policy`. Call it before files.exempt is applied. */
-void recall_apply(struct policy *policy, const json_t *recalled);
+void recorded_defaults_apply(struct policy *policy, const json_t *defaults);

@@ -1,4 +1,4 @@
-#include "policy/load/recall.h"
+#include "policy/load/recorded_defaults.h"
 
 #include <string.h>
 
@@ -13,7 +13,7 @@ static const char *text_at(const json_t *object, const char *key)
 	return text ? text : "";
 }
 
-bool recall_was_added(const json_t *entry)
+bool rule_was_added(const json_t *entry)
 {
 	return strncmp(text_at(entry, "because"), ADDED_BECAUSE, strlen(ADDED_BECAUSE)) == 0;
 }
@@ -57,19 +57,19 @@ static void gather_kind(const json_t *recorded, const struct strings *texts, enu
 	}
 }
 
-json_t *recall_gather(const json_t *recorded, const struct strings *texts)
+json_t *recorded_defaults_gather(const json_t *recorded, const struct strings *texts)
 {
-	json_t *recalled = json_array();
+	json_t *defaults = json_array();
 
-	gather_kind(recorded, texts, FILES_DENY, has_link_targets, recalled);
-	gather_kind(recorded, texts, FILES_READ_ONLY, recall_was_added, recalled);
-	return recalled;
+	gather_kind(recorded, texts, FILES_DENY, has_link_targets, defaults);
+	gather_kind(recorded, texts, FILES_READ_ONLY, rule_was_added, defaults);
+	return defaults;
 }
 
-void recall_policy_files(const json_t *recalled, struct strings *out)
+void recorded_defaults_policy_files(const json_t *defaults, struct strings *out)
 {
-	for (size_t i = 0; i < json_array_size(recalled); i++) {
-		const json_t *item = json_array_get(recalled, i);
+	for (size_t i = 0; i < json_array_size(defaults); i++) {
+		const json_t *item = json_array_get(defaults, i);
 
 		if (strstr(text_at(item, "text"), POLICY_FILES))
 			add_absolute(out, json_object_get(json_object_get(item, "entry"), "path"));
@@ -105,10 +105,10 @@ static void add_rule(struct policy *policy, const char *text, const json_t *entr
 	VEC_PUSH(&policy->rules, rule);
 }
 
-void recall_apply(struct policy *policy, const json_t *recalled)
+void recorded_defaults_apply(struct policy *policy, const json_t *defaults)
 {
-	for (size_t i = 0; i < json_array_size(recalled); i++) {
-		const json_t *item = json_array_get(recalled, i);
+	for (size_t i = 0; i < json_array_size(defaults); i++) {
+		const json_t *item = json_array_get(defaults, i);
 
 		(json_is_true(json_object_get(item, "added")) ? add_rule : add_link_targets)(
 			policy, text_at(item, "text"), json_object_get(item, "entry"));

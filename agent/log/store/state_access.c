@@ -1,4 +1,4 @@
-#include "log/store/keeper.h"
+#include "log/store/state_access.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -7,8 +7,8 @@
 
 #include "base/file.h"
 
-struct local_keeper {
-	struct keeper keeper;
+struct local_access {
+	struct state_access state_access;
 	char *state_dir;
 	struct log_dir state, log; /* the descriptor of `log` holds the lock */
 	struct host_key key;
@@ -16,12 +16,12 @@ struct local_keeper {
 	bool may_renew; /* the log's id may change only just after it is opened */
 };
 
-static struct local_keeper *local(struct keeper *keeper)
+static struct local_access *local(struct state_access *state_access)
 {
-	return (struct local_keeper *)keeper;
+	return (struct local_access *)state_access;
 }
 
-static int lock_log(struct local_keeper *self, struct error *err)
+static int lock_log(struct local_access *self, struct error *err)
 {
 	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
 
@@ -32,7 +32,7 @@ static int lock_log(struct local_keeper *self, struct error *err)
 	return 0;
 }
 
-static int share_log(const struct local_keeper *self, struct error *err)
+static int duplicate_log_fd(const struct local_access *self, struct error *err)
 {
 	int fd = fcntl(self->log.fd, F_DUPFD_CLOEXEC, 0);
 
@@ -47,9 +47,9 @@ static int displaced(const struct log_dir *dir, struct error *err)
 		    dir->path);
 }
 
-static int check(struct keeper *keeper, int *fresh, struct error *err)
+static int check(struct state_access *state_access, int *fresh, struct error *err)
 {
-	struct local_keeper *self = local(keeper);
+	struct local_access *self = local(state_access);
 
 	if (self->log.fd < 0)
 		return fail(err, "the log is not open");
@@ -60,10 +60,10 @@ static int check(struct keeper *keeper, int *fresh, struct error *err)
 	/* Recreate it only if nothing has taken its place, which could be another log. */
 	if (mkdirat(self->state.fd, "log", 0700) < 0)
 		return displaced(&self->log, err);
-	return lock_log(self, err) < 0 || (*fresh = share_log(self, err)) < 0 ? -1 : 0;
+	return lock_log(self, err) < 0 || (*fresh = duplicate_log_fd(self, err)) < 0 ? -1 : 0;
 }
 
-static int open_first(struct local_keeper *self, struct error *err)
+static int open_first(struct local_access *self, struct error *err)
 {
 	AUTO_FREE char *path = xasprintf("%s/log", self->state_dir);
 
@@ -75,20 +75,20 @@ static int open_first(struct local_keeper *self, struct error *err)
 	return 0;
 }
 
-static int open_log(struct keeper *keeper, char **latest, struct error *err)
+static int open_log(struct state_access *state_access, char **latest, struct error *err)
 {
-	struct local_keeper *self = local(keeper);
+	struct local_access *self = local(state_access);
 	AUTO_CLOSE int fresh = -1;
 
-	if ((self->log.fd < 0 ? open_first(self, err) : check(keeper, &fresh, err)) < 0 ||
+	if ((self->log.fd < 0 ? open_first(self, err) : check(state_access, &fresh, err)) < 0 ||
 	    (!self->key.secret && host_key_provide(self->state_dir, &self->key, err) < 0))
 		return -1;
 	self->may_renew = true;
 	*latest = self->latest.note ? xstrdup(self->latest.note) : NULL;
-	return share_log(self, err);
+	return duplicate_log_fd(self, err);
 }
 
-static int check_growth(const struct local_keeper *self, const char *log_id, uint64_t size,
+static int check_growth(const struct local_access *self, const char *log_id, uint64_t size,
 			const uint8_t root[HASH_SIZE], struct error *err)
 {
 	const struct checkpoint *latest = &self->latest;
@@ -105,10 +105,10 @@ static int check_growth(const struct local_keeper *self, const char *log_id, uin
 	return 0;
 }
 
-static char *sign(struct keeper *keeper, const char *log_id, uint64_t size,
+static char *sign(struct state_access *state_access, const char *log_id, uint64_t size,
 		  const uint8_t root[HASH_SIZE], struct error *err)
 {
-	struct local_keeper *self = local(keeper);
+	struct local_access *self = local(state_access);
 	AUTO_FREE char *note = NULL;
 
 	if (check_growth(self, log_id, size, root, err) < 0)
@@ -120,20 +120,21 @@ static char *sign(struct keeper *keeper, const char *log_id, uint64_t size,
 	return TAKE(note);
 }
 
-static int publish(struct keeper *keeper, struct error *err)
+static int publish(struct state_access *state_access, struct error *err)
 {
-	struct local_keeper *self = local(keeper);
+	struct local_access *self = local(state_access);
 
 	if (!self->latest.note)
 		return fail(err, "nothing has been signed");
 	return log_dir_store(&self->state, CHECKPOINT_FILE, self->latest.note, 0644, false, err);
 }
 
-static void allocate(struct keeper *keeper, struct log_position from, uint64_t size)
+static void allocate(struct state_access *state_access, struct log_position from, uint64_t size)
 {
 	char name[SEGMENT_NAME_SIZE];
-	AUTO_CLOSE int fd = openat(local(keeper)->log.fd, segment_name(from.segment, false, name),
-				   O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	AUTO_CLOSE int fd =
+		openat(local(state_access)->log.fd, segment_name(from.segment, false, name),
+		       O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	struct stat status;
 
 	if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
@@ -141,9 +142,9 @@ static void allocate(struct keeper *keeper, struct log_position from, uint64_t s
 		fallocate(fd, FALLOC_FL_KEEP_SIZE, status.st_size, (off_t)size);
 }
 
-static void release(struct keeper *keeper)
+static void release(struct state_access *state_access)
 {
-	struct local_keeper *self = local(keeper);
+	struct local_access *self = local(state_access);
 
 	log_dir_close(&self->state);
 	log_dir_close(&self->log);
@@ -153,13 +154,13 @@ static void release(struct keeper *keeper)
 	free(self);
 }
 
-struct keeper *keeper_new(const char *state_dir)
+struct state_access *state_access_new(const char *state_dir)
 {
-	struct local_keeper *self = xcalloc(1, sizeof(*self));
+	struct local_access *self = xcalloc(1, sizeof(*self));
 
 	self->state_dir = xstrdup(state_dir);
 	self->state = self->log = LOG_DIR_INIT;
-	self->keeper = (struct keeper){ self->state_dir, open_log, check,  sign,
-					publish,         allocate, release };
-	return &self->keeper;
+	self->state_access = (struct state_access){ self->state_dir, open_log, check,  sign,
+						    publish,         allocate, release };
+	return &self->state_access;
 }
