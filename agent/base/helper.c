@@ -18,7 +18,9 @@ int helper_open(const char *name, struct error *err)
 	struct stat own, helper;
 	const char *folder, *path;
 
-	/* Not realpath(), which fails once an upgrade has replaced this program's file. */
+	/*
+	 * Use readlink(), since realpath() fails once an upgrade has replaced this program's file.
+	 */
 	if (readlink(OWN_PROGRAM, own_path, sizeof(own_path) - 1) < 0 ||
 	    stat(OWN_PROGRAM, &own) < 0)
 		return fail_errno(err, "cannot examine " OWN_PROGRAM);

@@ -18,14 +18,14 @@ struct map {
 void *map_find(const struct map *map, const void *key, size_t key_size);
 /* Returns the key's value. A new key gets `value_size` bytes of zeroes. */
 void *map_add(struct map *map, const void *key, size_t key_size, size_t value_size) NEVER_NULL;
-/* Each frees values, but not what they point to. */
+/* These two free values, but not what the values point to. */
 void map_remove(struct map *map, void *value);
 void map_clear(struct map *map);
 
 size_t map_count(const struct map *map);
 /* A value's key, with a NUL after it. */
 const char *map_key(const void *value) NEVER_NULL;
-/* Each returns NULL at the end. */
+/* These two iterate in order of addition, and return NULL at the end. */
 void *map_first(const struct map *map);
 void *map_next(const void *value);
 void map_move_to_end(struct map *map, void *value);

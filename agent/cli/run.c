@@ -28,7 +28,7 @@ struct arguments {
 	struct policy_request policy;
 	struct strings labels, env;
 	const char *name, *user, *result, *timeout, *memory;
-	bool audit, fail_on_deny, probe;
+	bool audit_mode, fail_on_deny, probe;
 };
 
 static void arguments_clear(struct arguments *arguments)
@@ -62,7 +62,7 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 		arguments->user = optarg;
 		return 0;
 	case OPTION_AUDIT:
-		arguments->audit = true;
+		arguments->audit_mode = true;
 		return 0;
 	case OPTION_FAIL_ON_DENY:
 		arguments->fail_on_deny = true;
@@ -106,7 +106,7 @@ static int apply_options(const struct arguments *arguments, struct policy *polic
 		return add_context(err, "--timeout");
 	if (arguments->memory && limit_set(&policy->limits, "memory", arguments->memory, err) < 0)
 		return add_context(err, "--memory");
-	policy->audit_mode |= arguments->audit;
+	policy->audit_mode |= arguments->audit_mode;
 	VEC_EACH (entry, &arguments->env)
 		environment_put(&policy->env_set, *entry);
 	return 0;

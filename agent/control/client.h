@@ -33,6 +33,6 @@ int client_describe(const char *state_dir, const char *name, Bailiff__Response *
  */
 int client_call(int agent, const Bailiff__Request *request, Bailiff__Response **out,
 		struct error *err);
-/* For a request that has no arguments. */
+/* As client_call(), for a request that has no arguments. */
 int client_ask(int agent, Bailiff__Request__KindCase kind, Bailiff__Response **out,
 	       struct error *err);

@@ -32,7 +32,7 @@
 
 /* A link to the state directory whose log holds the live sandboxes. */
 #define STATE_LINK RUN_DIR "/state"
-/* Several for each sandbox, and one for each lookup under way. */
+/* We need several descriptors for each sandbox, and one for each lookup under way. */
 #define DESCRIPTOR_LIMIT (1u << 20)
 #define SWEEP_TICKS 5
 /* Room for some thousands of lookups, while the log worker waits for its disk. */
@@ -49,11 +49,11 @@ struct agent {
 	struct event_base *loop;
 	VEC(struct event *) events;
 	int messages;   /* the file for warnings, if it was started on demand, or -1 */
-	int lookups[2]; /* kept open here, so that no record in it goes with a worker */
+	int lookups[2]; /* kept open here, so that queued records survive a worker's death */
 	struct server *server;
 	struct export_worker *export;
 	struct registry registry;
-	struct census census;
+	struct unconfined_containers unconfined;
 	uint64_t busy_ms, ticks;
 };
 
@@ -73,7 +73,7 @@ static void agent_free(struct agent *agent)
 	close_descriptor(&agent->messages);
 	close_descriptor(&agent->lookups[0]);
 	close_descriptor(&agent->lookups[1]);
-	census_clear(&agent->census);
+	unconfined_containers_clear(&agent->unconfined);
 	settings_clear(&agent->settings);
 	for (int i = 0; i < OWN_DIR_COUNT; i++)
 		close_descriptor(&agent->own_dirs.fds[i]);
@@ -172,7 +172,7 @@ static void revive_workers(struct registry *registry)
 			log_worker_note(registry, ACTION_WORKER_DIED, workers[i]->name, *death);
 		}
 	}
-	/* No worker is there to say so. */
+	/* The log worker cannot start, so report the failure ourselves. */
 	if (!registry->log.pid && *registry->log.trouble.text &&
 	    !atomic_exchange(&registry->log_failing, true))
 		error_print(&registry->log.trouble);
@@ -204,7 +204,7 @@ static int append_lifecycle(struct agent *agent, enum action action, struct erro
 	info.hooks = hooks.items;
 	info.n_hooks = hooks.count;
 	event.agent = &info;
-	/* A new log fails `verify` until it is signed. */
+	/* Have it signed at once, since a new log fails `verify` until then. */
 	return log_worker_append(&agent->registry, &(Bailiff__Event *){ &event }, 1, true, err);
 }
 
@@ -223,7 +223,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 			agent->registry.spare_tables = kernel_drop_tables(agent->registry.kernel);
 		attached_trust_init();
 		if (agent->settings.containers.report)
-			census_take(&agent->census, &agent->registry);
+			unconfined_containers_report(&agent->unconfined, &agent->registry);
 	}
 	sd_notify(0, "WATCHDOG=1");
 	if (agent->options->on_demand)
@@ -279,7 +279,7 @@ static int open_loop(struct agent *agent, struct error *err)
 	return server_open(agent->loop, &agent->registry, &options, &agent->server, err);
 }
 
-/* Nothing is inherited from the shell that happened to start us. */
+/* Resets the limits and signals that we inherited from whoever started us. */
 static void prepare_process(void)
 {
 	struct rlimit files = { DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT }, now;
@@ -323,7 +323,9 @@ static int start(struct agent *agent, struct error *err)
 		return -1;
 	log_worker_go(registry);
 	coverage_check(registry);
-	/* An unsound host starts no sandbox, but its frozen ones still need an agent to end them.
+	/*
+	 * Skip the self-test on an unsound host, whose frozen sandboxes still need an agent to end
+	 * them.
 	 */
 	if ((!registry->unsound && selftest(registry->kernel, err) < 0) ||
 	    append_lifecycle(agent, ACTION_AGENT_START, err) < 0)

@@ -1,4 +1,4 @@
-/* The host's one agent: it installs the programs, serves commands and runs the workers. */
+/* Runs the host's one agent, which installs the programs, serves commands and runs the workers. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 struct agent_options {
 	const char *state_dir;
 	const char *config; /* or NULL */
-	/* Started by a command: turn stderr to a file when ready, and leave when idle. */
+	/* Started by a command: send stderr to a file once ready, and exit when idle. */
 	bool on_demand;
 };
 

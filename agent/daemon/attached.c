@@ -51,7 +51,7 @@ static int check_place(const char *path, struct error *err)
 	return 0;
 }
 
-/* Returns 1 if the cgroup is confined already and that is all that was asked. */
+/* Refuses a cgroup that overlaps a sandbox. Returns 1 if a restarting unit is confined already. */
 static int clear_the_way(struct registry *registry, const Bailiff__AttachRequest *request,
 			 const char *path, struct error *err)
 {

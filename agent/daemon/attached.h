@@ -4,5 +4,5 @@
 #include "daemon/registry.h"
 
 int attached_start(struct registry *registry, Bailiff__AttachRequest *request, struct error *err);
-/* Has systemd trusted as a runtime, if it is process 1. */
+/* Marks process 1 as a trusted runtime in the kernel, if it is systemd. */
 void attached_trust_init(void);

@@ -67,7 +67,7 @@ int sandbox_begin(struct entry *entry, const Bailiff__StartRequest *request,
 	if (entry->start || entry->cause)
 		return fail(err, "the sandbox has %s",
 			    entry->cause ? "been ended" : "started already");
-	if (log_worker_hold(entry->registry, err) == 0 && confine(entry, request, err) == 0)
+	if (log_worker_pause(entry->registry, err) == 0 && confine(entry, request, err) == 0)
 		return log_worker_begin(entry, request, position, err);
 	entry->registry->spare_tables = true;
 	gate_remove(entry);
@@ -77,7 +77,7 @@ int sandbox_begin(struct entry *entry, const Bailiff__StartRequest *request,
 	return -1;
 }
 
-/* All that is not the policy stays as it was at the start. */
+/* Returns the start record with the new policy's fields, and everything else unchanged. */
 static Bailiff__SandboxStart with_policy(Bailiff__SandboxStart start,
 					 const Bailiff__SandboxStart *given)
 {
@@ -117,7 +117,9 @@ int sandbox_reload(struct entry *entry, const Bailiff__StartRequest *request, st
 	entry_set_policy(entry, &merged);
 	entry->deny_on_loss = settings.deny_on_loss;
 	log_worker_track(entry);
-	/* An attached workload may since have changed its /etc/hosts. */
+	/*
+	 * Use an attached workload's /etc/hosts from its start, since it may have changed the file.
+	 */
 	if (gate_apply(entry, entry->attached ? entry->hosts : hosts, &later) < 0)
 		warn("%s: %s", entry->name, later.text);
 	if (saved_write(entry, request->rules, &later) < 0)

@@ -15,7 +15,7 @@ struct connection {
 	struct server *server;
 	struct bufferevent *stream;
 	struct entry *owned;
-	const struct entry *awaited; /* the answer to the last request comes when this ends */
+	const struct entry *awaited; /* the last request is answered when this sandbox ends */
 	bool retiring;
 	LIST_ENTRY(connection) link;
 };
@@ -33,5 +33,5 @@ struct server {
 /* `err` is NULL unless the request failed. */
 void connection_respond(struct connection *connection, Bailiff__Response *response,
 			const struct error *err);
-/* Takes the sandboxes that are ending a step on, and keeps doing so until they have ended. */
+/* Schedules registry_step(), which then repeats until no sandbox is ending. */
 void server_step(struct server *server);

@@ -37,7 +37,7 @@ void sandbox_end(struct entry *entry, const char *cause, int status)
 	set_cause(entry, cause, status);
 }
 
-/* From here on another sandbox may have the cgroup, and so the same key in the kernel. */
+/* Takes the final counts now, since a new sandbox may then reuse the cgroup and its key. */
 void sandbox_lift(struct entry *entry, const char *cause)
 {
 	struct registry *registry = entry->registry;
@@ -72,7 +72,10 @@ static void try_finish(struct entry *entry)
 	sandbox_lift(entry, entry->cause);
 	if (entry->start) {
 		coverage_check(registry);
-		/* With no room for the record, whoever waits is told. A later step tries again. */
+		/*
+		 * If the end record cannot be written, tell whoever is waiting. A later step tries
+		 * again.
+		 */
 		if (log_worker_end(entry, &reply, &err) < 0) {
 			registry->on_end(registry->context, entry, &err);
 			return;

@@ -3,11 +3,13 @@
 
 #include "daemon/registry.h"
 
-/* Kills what is left of it. registry_step() sees to the rest. The first cause given stands. */
+/*
+ * Kills the sandbox's processes, and registry_step() does the rest. The first cause given is kept.
+ */
 void sandbox_end(struct entry *entry, const char *cause, int status);
-/* Ends it and kills nothing. */
+/* Ends a sandbox by removing it from the kernel, without killing anything. */
 void sandbox_lift(struct entry *entry, const char *cause);
-/* Ends it if its cgroup has gone, or the `run` that it belongs to. */
+/* Ends a sandbox if its cgroup has been removed, or the `run` that owns it has died. */
 void sandbox_notice_end(struct entry *entry);
-/* Call it often while `ending` is not 0. */
+/* Advances the sandboxes that are ending. Call it often while `ending` is not 0. */
 void registry_step(struct registry *registry);

@@ -12,7 +12,7 @@ static bool is(const char *path, const char *setting)
 	return setting && strcmp(path, setting) == 0;
 }
 
-/* How that path may be opened, or -1 if it may not. */
+/* Returns the open() flags for a path that the settings name, or -1 for any other. */
 static int flags_for(const struct export_settings *settings, const char *path)
 {
 	VEC_EACH (exporter, &settings->exporters) {
@@ -25,13 +25,13 @@ static int flags_for(const struct export_settings *settings, const char *path)
 	return -1;
 }
 
-static int open_file(const struct export_grants *grants, const char *path, int channel,
+static int open_file(const struct export_access *permitted, const char *path, int channel,
 		     struct error *err)
 {
-	AUTO_FREE char *log = xasprintf("%s/log", grants->setup->state_dir);
-	AUTO_FREE char *cursors = xasprintf("%s/" CURSOR_DIR, grants->setup->state_dir);
+	AUTO_FREE char *log = xasprintf("%s/log", permitted->setup->state_dir);
+	AUTO_FREE char *cursors = xasprintf("%s/" CURSOR_DIR, permitted->setup->state_dir);
 	int flags = is(path, log) || is(path, cursors) ? O_RDONLY | O_DIRECTORY
-						       : flags_for(grants->settings, path);
+						       : flags_for(permitted->settings, path);
 	AUTO_CLOSE int fd = -1;
 
 	if (flags < 0)
@@ -41,7 +41,7 @@ static int open_file(const struct export_grants *grants, const char *path, int c
 	fd = open(path, flags | O_CLOEXEC | O_NOCTTY, 0600);
 	if (fd < 0)
 		return fail_errno(err, "cannot open %s", path);
-	if (is(path, cursors) && hand_over_dir(fd, path, grants->setup, err) < 0)
+	if (is(path, cursors) && hand_over_dir(fd, path, permitted->setup, err) < 0)
 		return -1;
 	return reply_with_fd(channel, TAKE_FD(fd));
 }
@@ -49,13 +49,14 @@ static int open_file(const struct export_grants *grants, const char *path, int c
 int export_request_serve(void *context, const Bailiff__WorkerRequest *request, int channel,
 			 struct error *err)
 {
-	const struct export_grants *grants = context;
+	const struct export_access *permitted = context;
 	int fd;
 
 	if (request->kind_case == BAILIFF__WORKER_REQUEST__KIND_OPEN)
-		return open_file(grants, request->open, channel, err);
-	if (request->kind_case != BAILIFF__WORKER_REQUEST__KIND_LISTEN || !grants->settings->listen)
+		return open_file(permitted, request->open, channel, err);
+	if (request->kind_case != BAILIFF__WORKER_REQUEST__KIND_LISTEN ||
+	    !permitted->settings->listen)
 		return fail(err, "the export worker may not ask for that");
-	fd = export_listen(grants->settings, err);
+	fd = export_listen(permitted->settings, err);
 	return fd < 0 ? -1 : reply_with_fd(channel, fd);
 }

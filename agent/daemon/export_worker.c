@@ -16,12 +16,12 @@
 #define RESTART_FIRST_MS 1000
 #define RESTART_LIMIT_MS 300000
 #define EXIT_PATIENCE_MS (LINK_DRAIN_MS + 2000)
-/* At one look, so that a worker cannot keep the agent busy. */
+/* The most messages to read at once, so that the worker cannot keep the agent busy. */
 #define MESSAGE_BATCH 256
 
 struct export_worker {
 	struct worker_process process;
-	struct export_grants grants;
+	struct export_access permitted;
 	struct registry *registry;
 	int program, link;
 	char program_path[64];
@@ -46,7 +46,7 @@ static int open_program(struct export_worker *export, struct error *err)
 {
 	if (export->program < 0)
 		export->program = helper_open(EXPORT_PROGRAM, err);
-	/* By our number, since the child closes its own copy of the descriptor. */
+	/* Name it through our own pid, since the child closes its copy of the descriptor. */
 	snprintf(export->program_path, sizeof(export->program_path), "/proc/%d/fd/%d", getpid(),
 		 export->program);
 	export->process.program = export->program_path;
@@ -70,7 +70,7 @@ static void start(struct export_worker *export)
 {
 	struct error err;
 
-	export->behind = export->grants.settings->exporters.count;
+	export->behind = export->permitted.settings->exporters.count;
 	if (open_program(export, &err) < 0 || launch(export, &err) < 0)
 		record_failure(export, err.text);
 	strings_clear(&export->process.deaths);
@@ -90,14 +90,14 @@ struct export_worker *export_worker_start(const struct export_settings *settings
 			     .errors = registry->log.errors,
 			     .lock = -1,
 			     .serve = export_request_serve,
-			     .context = &export->grants },
-		.grants = { settings, &export->process.setup },
+			     .context = &export->permitted },
+		.permitted = { settings, &export->process.setup },
 		.registry = registry,
 		.program = -1,
 		.link = -1,
 	};
 	worker_user(WORKER_EXPORT, &export->process.setup);
-	/* The log worker's group may read the log. */
+	/* Add the log worker's group, so that the export worker can read the log. */
 	export->process.setup.groups = &registry->log.setup.gid;
 	export->process.setup.n_groups = 1;
 	start(export);
@@ -129,7 +129,10 @@ static bool read_messages(struct export_worker *export)
 	for (int i = 0; i < MESSAGE_BATCH; i++) {
 		ssize_t size = recv(export->link, message, sizeof(message), MSG_DONTWAIT);
 
-		/* A worker that left with messages unread shows as one reset, ahead of its last. */
+		/*
+		 * A worker that exits with messages unread causes one ECONNRESET. Its last messages
+		 * follow that.
+		 */
 		if (size == 0 || (size < 0 && errno != ECONNRESET))
 			return size < 0 && (errno == EAGAIN || errno == EINTR);
 		if (size > 0 && message[0] == LINK_NOTICE)
@@ -144,11 +147,11 @@ static void record_death(struct export_worker *export)
 {
 	AUTO_FREE char *why =
 		xasprintf("%s; `bailiff export --config %s` shows why",
-			  export->process.deaths.items[0], export->grants.settings->file);
+			  export->process.deaths.items[0], export->permitted.settings->file);
 
 	read_messages(export);
 	strings_clear(&export->process.deaths);
-	export->behind = export->grants.settings->exporters.count;
+	export->behind = export->permitted.settings->exporters.count;
 	record_failure(export, why);
 }
 
@@ -167,10 +170,10 @@ uint64_t export_worker_tick(struct export_worker *export)
 		read_messages(export);
 		send(export->link, &beat, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 	}
-	return export->behind ? export->grants.settings->linger_ms : 0;
+	return export->behind ? export->permitted.settings->linger_ms : 0;
 }
 
-/* Returns whether the worker came to its end by itself, having said what is left. */
+/* Returns whether the worker exited by itself, after reporting what it had not sent. */
 static bool wait_for_exit(struct export_worker *export)
 {
 	uint64_t deadline = monotonic_ms() + EXIT_PATIENCE_MS;
@@ -189,7 +192,7 @@ void export_worker_stop(struct export_worker *export)
 	if (!export)
 		return;
 	if (!(export->process.pid && wait_for_exit(export)) &&
-	    export->grants.settings->exporters.count)
+	    export->permitted.settings->exporters.count)
 		record_failure(export,
 			       "the export worker did not finish, so records may wait for the "
 			       "next agent, or for `bailiff export --once`");

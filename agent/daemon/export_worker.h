@@ -1,4 +1,4 @@
-/* The agent's hold on the export worker. Each function takes NULL for an agent that has none. */
+/* Starts and watches the export worker. Each function accepts NULL, for an agent that has none. */
 #pragma once
 
 #include "daemon/registry.h"
@@ -6,7 +6,7 @@
 
 struct export_worker;
 
-/* NULL where the settings turn nothing on. The arguments must outlive it. */
+/* Returns NULL if the settings have no exporters or metrics. The arguments must outlive it. */
 struct export_worker *export_worker_start(const struct export_settings *settings,
 					  struct registry *registry);
 /*

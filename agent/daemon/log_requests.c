@@ -64,7 +64,9 @@ static int serve(struct registry *registry, const Bailiff__WorkerRequest *reques
 
 	switch (request->kind_case) {
 	case BAILIFF__WORKER_REQUEST__KIND_OPEN_LOG:
-		/* Opening the log lets it take a new id. */
+		/*
+		 * Allow this only at a worker's start, since opening the log lets it change its id.
+		 */
 		return registry->log.starting ? open_log(registry, channel, err)
 					      : fail(err, "the log is open already");
 	case BAILIFF__WORKER_REQUEST__KIND_CHECK_LOG:
@@ -102,7 +104,7 @@ int log_request_serve(void *context, const Bailiff__WorkerRequest *request, int 
 	struct registry *registry = context;
 	int result;
 
-	/* The thread of a worker that has died may still be waiting for the disk. */
+	/* Lock, since the thread that served a dead worker may still be waiting for the disk. */
 	pthread_mutex_lock(&registry->state_access_lock);
 	result = serve(registry, request, channel, err);
 	pthread_mutex_unlock(&registry->state_access_lock);

@@ -33,7 +33,7 @@ static int track(struct entry *entry, struct error *err)
 	return worker_order(&entry->registry->log, &order, -1, true, NULL, err);
 }
 
-/* If it fails there is no worker, and the next one hears of every sandbox. */
+/* A failure is harmless: it means that the worker died, and the next is told of every sandbox. */
 void log_worker_track(struct entry *entry)
 {
 	struct error ignored;
@@ -51,7 +51,7 @@ static int restore(void *context, struct error *err)
 	TAILQ_FOREACH (entry, &registry->entries, in_order)
 		if (entry->start && track(entry, err) < 0)
 			return -1;
-	return registry->log_held
+	return registry->log_paused
 		       ? 0
 		       : worker_order_plain(&registry->log, BAILIFF__ORDER__KIND_GO, err);
 }
@@ -59,7 +59,7 @@ static int restore(void *context, struct error *err)
 int log_worker_start(struct registry *registry, struct error *err)
 {
 	registry->state_access = state_access_new(registry->log.setup.state_dir);
-	registry->log_held = true;
+	registry->log_paused = true;
 	registry->log.name = "log";
 	registry->log.serve = log_request_serve;
 	registry->log.restore = restore;
@@ -67,17 +67,17 @@ int log_worker_start(struct registry *registry, struct error *err)
 	return worker_start(&registry->log, err);
 }
 
-int log_worker_hold(struct registry *registry, struct error *err)
+int log_worker_pause(struct registry *registry, struct error *err)
 {
-	registry->log_held = true;
-	return worker_order_plain(&registry->log, BAILIFF__ORDER__KIND_HOLD, err);
+	registry->log_paused = true;
+	return worker_order_plain(&registry->log, BAILIFF__ORDER__KIND_PAUSE, err);
 }
 
 void log_worker_go(struct registry *registry)
 {
 	struct error ignored;
 
-	registry->log_held = false;
+	registry->log_paused = false;
 	worker_order_plain(&registry->log, BAILIFF__ORDER__KIND_GO, &ignored);
 }
 
@@ -105,7 +105,7 @@ int log_worker_begin(struct entry *entry, const Bailiff__StartRequest *request,
 	int result = send_policy(entry, BAILIFF__ORDER__KIND_START, entry->start->start, request,
 				 &reply, err);
 
-	entry->registry->log_held = false;
+	entry->registry->log_paused = false;
 	if (result == 0 && position)
 		*position = (struct log_position){ reply->segment, reply->offset };
 	return result;
@@ -129,7 +129,9 @@ int log_worker_append(struct registry *registry, Bailiff__Event **events, size_t
 	records.durable = durable;
 	order.kind_case = BAILIFF__ORDER__KIND_APPEND;
 	order.append = &records;
-	/* A count that was stored twice would spoil a sandbox's sum. */
+	/*
+	 * Do not repeat an order with a count if the worker dies, since it could be stored twice.
+	 */
 	if (worker_order(&registry->log, &order, -1, !events[0]->count, &reply, err) < 0)
 		return -1;
 	return *reply->trouble != '\0';

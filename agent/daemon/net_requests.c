@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/socket.h>
 
-/* A namespace is entered by this thread alone. */
+/* Makes a socket in the sandbox's network namespace. setns() affects only this thread. */
 static int make_socket(const struct entry *entry, const Bailiff__SocketRequest *wanted,
 		       struct error *err)
 {
@@ -15,7 +15,7 @@ static int make_socket(const struct entry *entry, const Bailiff__SocketRequest *
 	if (entry->network >= 0 && setns(entry->network, CLONE_NEWNET) < 0)
 		return fail_errno(err, "cannot enter the sandbox's network");
 	fd = socket(wanted->ipv6 ? AF_INET6 : AF_INET, type, 0);
-	/* Going on would make every later sandbox's sockets within this one's reach. */
+	/* If we cannot leave, other sandboxes' sockets would be made within this one's reach. */
 	if (entry->network >= 0 && setns(registry->home_network, CLONE_NEWNET) < 0)
 		abort();
 	if (fd < 0 || kernel_tag_socket(&registry->maps, fd, entry->cgroup,
@@ -38,7 +38,7 @@ static int give_socket(struct registry *registry, const Bailiff__SocketRequest *
 	return fd < 0 ? -1 : reply_with_fd(channel, fd);
 }
 
-/* The worker names a lookup and no process, so it learns nothing of one outside the sandboxes. */
+/* Finds the process behind a lookup. The worker cannot name a pid, so it learns of no others. */
 static int find_asker(const struct registry *registry, const Bailiff__AskerRequest *wanted,
 		      int channel)
 {

@@ -113,7 +113,7 @@ void entry_set_policy(struct entry *entry, const Bailiff__SandboxStart *start)
 	event.sandbox_id = entry->id;
 	event.start = (Bailiff__SandboxStart *)start;
 	entry->start = event_copy(&event);
-	/* Last, since `start` may point into it. */
+	/* Free the old record last, since `start` may point into it. */
 	message_free_auto(&before);
 }
 

@@ -23,22 +23,22 @@ struct entry {
 	char id[SANDBOX_ID_SIZE];
 	char *name, *path;
 	uint64_t cgroup;
-	uint64_t since;        /* on the boot clock, if this agent attached it */
+	uint64_t since;        /* when this agent attached it, on the boot clock; or 0 */
 	Bailiff__Event *start; /* with the latest policy and nothing masked; NULL until it starts */
-	struct strings secrets; /* to mask in its arguments */
+	struct strings secrets; /* values to mask in its arguments */
 	char *hosts;            /* an attached workload's /etc/hosts from its start, or NULL */
 	bool deny_on_loss;
 	bool attached; /* its cgroup is someone else's to make and remove */
-	bool owned;    /* by a connection */
-	int watch;     /* on the parent of an attached cgroup, or 0 */
+	bool owned;    /* a `run` is connected for it */
+	int watch;     /* an inotify watch on an attached cgroup's parent, or 0 */
 
-	bool has_gate; /* guarded by `lock`, as is the next */
+	bool has_gate; /* this and `network` are guarded by the registry's lock */
 	int network;   /* the gate's namespace, or -1 for the agent's own */
 
 	char *cause; /* set once it is ending */
 	int status;
-	bool lifted;                /* it has left the kernel, whatever its cgroup holds */
-	Bailiff__FinalCounts final; /* as they were then */
+	bool lifted;                /* it has been removed from the kernel */
+	Bailiff__FinalCounts final; /* the kernel's counts at that moment */
 
 	TAILQ_ENTRY(entry) in_order;
 	LIST_ENTRY(entry) in_cgroup;
@@ -48,23 +48,23 @@ struct registry {
 	struct kernel *kernel;
 	struct name_maps maps;
 	struct skips *skips;
-	bool unsound; /* the preemption model no longer suits the method */
-	/* Called as an entry goes, with NULL or with why its record is not yet on disk. */
+	bool unsound; /* the preemption model makes fmod_ret unsafe */
+	/* Called when a sandbox ends. `trouble` is NULL, or why its record is not on disk yet. */
 	void (*on_end)(void *context, const struct entry *entry, const struct error *trouble);
 	void *context;
 
-	/* The main thread takes it to change `by_cgroup`, and the others to read it. */
+	/* The main thread takes this to change `by_cgroup`, and other threads to read it. */
 	pthread_mutex_t lock;
 	TAILQ_HEAD(, entry) entries;
-	struct map by_cgroup; /* to a list of its sandboxes, the newest first */
+	struct map by_cgroup; /* from cgroup to a list of its sandboxes, newest first */
 	size_t count, ending;
 	int watcher;       /* an inotify descriptor, or -1 */
-	bool spare_tables; /* the kernel may hold some that no sandbox uses */
+	bool spare_tables; /* the kernel may hold tables that no sandbox uses */
 
 	struct worker_process log, net;
 	struct state_access *state_access;
 	pthread_mutex_t state_access_lock;
-	bool log_held; /* the log worker is to read no events yet */
+	bool log_paused; /* the log worker is to read no events yet */
 	atomic_bool log_failing;
 	int home_network;
 };
@@ -73,17 +73,17 @@ void registry_init(struct registry *registry);
 /* Forgets the entries and leaves their sandboxes running, for the next agent to adopt. */
 void registry_clear(struct registry *registry);
 
-/* By name or id. */
+/* Finds a sandbox by name or id. */
 struct entry *registry_find(const struct registry *registry, const char *key);
-/* The newest, where an earlier sandbox of the cgroup has yet to end. */
+/* Finds a cgroup's newest sandbox. An earlier one may still be ending. */
 struct entry *registry_find_cgroup(const struct registry *registry, uint64_t cgroup);
-/* Takes `path`. */
+/* Adds an entry, which takes ownership of `path`. */
 struct entry *registry_add(struct registry *registry, const char *id, const char *name, char *path,
 			   uint64_t cgroup);
-/* An empty `name` gets one made up. Without a `cgroup` to attach to, one is made. */
+/* Creates a sandbox. An empty `name` is made up, and with no `cgroup` to attach to, one is made. */
 int registry_create(struct registry *registry, const char *name, const char *cgroup,
 		    struct entry **out, struct error *err);
 void registry_forget(struct entry *entry);
 
-/* Makes a copy of `start` the entry's. */
+/* Replaces the entry's start record with a copy of `start`. */
 void entry_set_policy(struct entry *entry, const Bailiff__SandboxStart *start);

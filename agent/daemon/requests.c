@@ -55,7 +55,8 @@ static int handle_start(struct connection *connection, Bailiff__StartRequest *re
 	return 0;
 }
 
-/* One that has ended meanwhile is no error: its record is whole, which is all that is left to ask.
+/*
+ * Gives a sandbox back to its `run` after a restart. If it has ended meanwhile, that is no error.
  */
 static int handle_claim(struct connection *connection, const char *id, struct error *err)
 {

@@ -3,7 +3,7 @@
 
 #include "daemon/connection.h"
 
-/* The answer has been given already, or will be when a sandbox has ended. */
+/* A handler returns this if it has answered already, or will when a sandbox has ended. */
 #define LATER 1
 
 /* Returns -1 with an error, 0 with the response filled in, or LATER. */

@@ -1,4 +1,6 @@
-/* Proof that the installed programs run: attaching them succeeds also where they never will. */
+/*
+ * Proves that the installed programs really run, since attaching can succeed where they never will.
+ */
 #pragma once
 
 #include "kernel/kernel.h"

@@ -50,7 +50,7 @@ static void connection_free(struct connection *connection)
 	free(connection);
 }
 
-/* A sandbox goes with its `run`, however that ends. */
+/* Ends the connection's sandbox, so that none outlives its `run`, however that exits. */
 static void on_hangup(struct bufferevent *stream, short what, void *context)
 {
 	struct connection *connection = context;
@@ -88,7 +88,10 @@ static void on_readable(struct bufferevent *stream, void *context)
 		evbuffer_drain(input, CONTROL_HEADER_SIZE + size);
 		if (result == 0)
 			result = request_handle(connection, request, &response, &err);
-		/* The connection's end is the answer, so that nobody else is served in between. */
+		/*
+		 * Answer a request to retire by exiting, so that no other command is served in
+		 * between.
+		 */
 		if (connection->retiring)
 			event_base_loopbreak(connection->server->loop);
 		else if (result != LATER)
@@ -140,7 +143,9 @@ int server_open(struct event_base *loop, struct registry *registry,
 	return 0;
 }
 
-/* As much as fits without waiting. A `run` that lacks its answer would start another agent. */
+/*
+ * Sends unsent answers without waiting. A `run` that missed its answer would start another agent.
+ */
 static void send_owed(struct connection *connection)
 {
 	struct evbuffer *output = bufferevent_get_output(connection->stream);

@@ -38,14 +38,15 @@ static bool report(struct registry *registry, const char *path)
 	return log_worker_note(registry, ACTION_AGENT_UNCONFINED, path, detail);
 }
 
-void census_take(struct census *census, struct registry *registry)
+void unconfined_containers_report(struct unconfined_containers *unconfined,
+				  struct registry *registry)
 {
 	AUTO(strings_clear) struct strings paths = { 0 };
-	AUTO(json_decref_auto) json_t *earlier = TAKE(census->seen);
+	AUTO(json_decref_auto) json_t *earlier = TAKE(unconfined->seen);
 	AUTO_FREE char *root = NULL;
 	struct error ignored;
 
-	census->seen = json_object();
+	unconfined->seen = json_object();
 	if (host_cgroup_root(&root, &ignored) == 0)
 		cgroup_children(root, &paths);
 	for (size_t i = 0; i < paths.count; i++) {
@@ -59,13 +60,13 @@ void census_take(struct census *census, struct registry *registry)
 		if (!names_container(basename(path)))
 			cgroup_children(path, &paths);
 		else if (!has_sandbox(registry, path))
-			json_object_set_new(census->seen, key,
+			json_object_set_new(unconfined->seen, key,
 					    json_boolean(json_is_true(known) ||
 							 (known && report(registry, path))));
 	}
 }
 
-void census_clear(struct census *census)
+void unconfined_containers_clear(struct unconfined_containers *unconfined)
 {
-	json_decref(census->seen);
+	json_decref(unconfined->seen);
 }

@@ -4,11 +4,14 @@
 #include "base/json.h"
 #include "daemon/registry.h"
 
-/* All zeroes is a fresh one. */
-struct census {
+/* All zeroes is a valid initial state. */
+struct unconfined_containers {
 	json_t *seen; /* from a cgroup's id to whether it has been reported */
 };
 
-/* Records each that the last call saw too, since a hook may be about to confine a new one. */
-void census_take(struct census *census, struct registry *registry);
-void census_clear(struct census *census);
+/*
+ * Records each unconfined container at its second sighting, as a hook may be about to confine it.
+ */
+void unconfined_containers_report(struct unconfined_containers *unconfined,
+				  struct registry *registry);
+void unconfined_containers_clear(struct unconfined_containers *unconfined);

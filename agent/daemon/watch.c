@@ -9,7 +9,10 @@
 
 #define NOTICES_SIZE (16 * (sizeof(struct inotify_event) + NAME_MAX + 1))
 
-/* A cgroup's removal shows only on its parent. Without a watch, the next tick looks again. */
+/*
+ * Watches the cgroup's parent, where its removal shows. If that fails, the next tick checks by
+ * hand.
+ */
 static void watch(struct entry *entry)
 {
 	struct registry *registry = entry->registry;

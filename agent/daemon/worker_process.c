@@ -11,11 +11,11 @@
 #include "base/clock.h"
 
 #define REQUEST_SIZE_LIMIT 8192
-/* Less than a command waits for the agent. */
+/* Shorter than a command's wait for the agent, so that the command gets an error from us. */
 #define ORDER_PATIENCE_SECONDS 240
 #define ORDER_TRIES 3
 #define RESTART_PAUSE_MS 1000
-/* For a process or a thread that is stuck in a dead filesystem, which must not hold the agent. */
+/* How long to wait for a process or thread that may be stuck in a dead filesystem. */
 #define STUCK_SECONDS 2
 #define STOP_POLL_US 2000
 
@@ -64,7 +64,10 @@ static void *serve_requests(void *context)
 	}
 }
 
-/* Takes `channel`. Signals are left to the main thread. */
+/*
+ * Starts the thread that answers requests. It takes `channel`, and leaves signals to the main
+ * thread.
+ */
 static void start_serving(struct worker_process *worker, int channel)
 {
 	struct service *service = xcalloc(1, sizeof(*service));
@@ -78,19 +81,22 @@ static void start_serving(struct worker_process *worker, int channel)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* Our own image stays of our build, even after an upgrade has replaced its file. */
+/* Runs /proc/self/exe, which is still our own build even after an upgrade replaces the file. */
 static int spawn(struct worker_process *worker, int orders, int requests)
 {
 	const int sources[] = { worker->errors, orders, requests, worker->peer, worker->lock };
 	char *const words[] = { "bailiff", "--worker", (char *)worker->name, NULL };
-	/* An agent may have some user's environment, which should steer no library. */
+	/* Pass no environment, since the agent's may be some user's and could affect libraries. */
 	char *const environment[] = { NULL };
 	posix_spawn_file_actions_t actions;
 	int copies[COUNT(sources)], code = posix_spawn_file_actions_init(&actions);
 	size_t count = COUNT(sources) - (worker->lock < 0);
 
 	_Static_assert(STDERR_FILENO + COUNT(sources) - 1 == LOCK_FD, "they follow one another");
-	/* Copied out of the way first, since a source may have another's number. */
+	/*
+	 * Duplicate each above the target range first, so that no dup2() overwrites another's
+	 * source.
+	 */
 	for (size_t i = 0; i < count; i++) {
 		copies[i] = fcntl(sources[i], F_DUPFD_CLOEXEC, LOCK_FD + 1);
 		code = code
@@ -243,7 +249,9 @@ int worker_revive(struct worker_process *worker, struct error *err)
 	return *err->text ? -1 : fail(err, "the %s worker has just died", worker->name);
 }
 
-/* Someone is waiting, so only a start that the worker itself gave up is a reason to pause. */
+/*
+ * Restarts at once for a waiting order, unless the last start failed with the worker's own error.
+ */
 static int make_ready(struct worker_process *worker, struct error *err)
 {
 	worker_reap(worker);
@@ -257,7 +265,7 @@ static int make_ready(struct worker_process *worker, struct error *err)
 int worker_order(struct worker_process *worker, const Bailiff__Order *order, int fd, bool repeat,
 		 Bailiff__Reply **out, struct error *err)
 {
-	/* An order that restores a worker must not start another. */
+	/* This order comes from `restore`, during a start, so it must not start another worker. */
 	if (worker->starting)
 		return worker->pid ? exchange(worker, order, fd, out, err) : -1;
 	for (int tries = repeat ? ORDER_TRIES : 1;; tries--) {
@@ -275,6 +283,6 @@ int worker_order_plain(struct worker_process *worker, Bailiff__Order__KindCase k
 	Bailiff__Empty empty = BAILIFF__EMPTY__INIT;
 
 	order.kind_case = kind;
-	order.hold = &empty; /* the kinds share one union */
+	order.pause = &empty; /* the kinds share one union */
 	return worker_order(worker, &order, -1, true, NULL, err);
 }

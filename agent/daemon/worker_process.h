@@ -1,4 +1,4 @@
-/* The agent's hold on one worker: starting it, giving it orders, and answering its requests. */
+/* Manages one worker process: starts it, gives it orders, and answers its requests. */
 #pragma once
 
 #include <pthread.h>
@@ -15,7 +15,7 @@ struct worker_process {
 	const char *name;
 	const char *program; /* a path, or NULL for the agent's own image */
 	Bailiff__Setup setup;
-	int errors, peer, lock; /* its stderr, PEER_FD and LOCK_FD; the last may be -1 */
+	int errors, peer, lock; /* its stderr, PEER_FD and LOCK_FD; `lock` may be -1 */
 	/* Runs in a thread of its own, so that nothing else that the agent does holds it up. */
 	request_handler *serve;
 	/* Tells a new worker what the last one knew. May be NULL. */
@@ -27,14 +27,15 @@ struct worker_process {
 	pthread_t thread;
 	uint64_t started_ms;
 	atomic_bool starting;
-	struct error trouble;  /* why the last start failed, or no text */
-	struct strings deaths; /* each in a sentence, for the caller to record and clear */
+	struct error trouble; /* why the last start failed, or no text */
+	/* A sentence for each death, for the caller to record and clear. */
+	struct strings deaths;
 };
 
 int worker_start(struct worker_process *worker, struct error *err);
-/* Returns whether it has died since the last call, which adds to `deaths`. */
+/* Returns whether the worker has died since the last call, and if so adds to `deaths`. */
 bool worker_reap(struct worker_process *worker);
-/* Starts it again if it is dead, but not twice in a second. */
+/* Restarts a dead worker, at most once a second. */
 int worker_revive(struct worker_process *worker, struct error *err);
 /*
  * Waits for the reply. `fd` goes along unless it is -1, and `out` may be NULL. If the worker dies
@@ -42,13 +43,13 @@ int worker_revive(struct worker_process *worker, struct error *err);
  */
 int worker_order(struct worker_process *worker, const Bailiff__Order *order, int fd, bool repeat,
 		 Bailiff__Reply **out, struct error *err);
-/* The same for an order that has no arguments. */
+/* As worker_order(), for an order that has no arguments. */
 int worker_order_plain(struct worker_process *worker, Bailiff__Order__KindCase kind,
 		       struct error *err);
-/* Tells it to finish, and kills it if that takes longer. Returns its wait status, or -1. */
+/* Tells the worker to exit, and kills it after `patience_ms`. Returns its wait status, or -1. */
 int worker_stop(struct worker_process *worker, unsigned patience_ms);
 
-/* For a request_handler. Each returns 0. */
+/* Replies for a request_handler to send. Each returns 0. */
 int reply_with_number(int channel, uint64_t number);
-/* Closes `fd`, unless that is -1. */
+/* Sends `fd` and closes it, unless it is -1. */
 int reply_with_fd(int channel, int fd);

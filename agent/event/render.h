@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "event.pb-c.h"
 
-/* A new object. `log_id` may be NULL, which leaves that key out. */
+/* Returns a record as a new JSON object. A NULL `log_id` leaves that key out. */
 json_t *event_json(const Bailiff__Event *event, const char *log_id);
 /* Returns the totals as a new object, without the per-rule counts. */
 json_t *totals_json(const Bailiff__Totals *totals);

@@ -231,7 +231,9 @@ int cgroup_remove(const char *path, struct error *err)
 
 int cgroup_lock(const char *path, struct error *err)
 {
-	/* This file opens only for writing, which no workload may do, so none can hold the lock. */
+	/*
+	 * cgroup.kill opens only for writing, which no workload may do, so none can hold the lock.
+	 */
 	AUTO_FREE char *file = xasprintf("%s/cgroup.kill", path);
 	AUTO_CLOSE int fd = open(file, O_WRONLY | O_CLOEXEC);
 

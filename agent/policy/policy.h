@@ -139,7 +139,7 @@ const struct rule *policy_rule(const struct policy *policy, unsigned number);
 
 /* Whether the rule comes from the user's own file, not from a shipped policy. */
 bool rule_is_users(const struct rule *rule);
-/* Whether it is a files.deny or a files.read_only, which files.exempt can lift. */
+/* Whether the rule is a files.deny or a files.read_only, which files.exempt can lift. */
 bool rule_protects_files(const struct rule *rule);
 bool rule_grants_paths(const struct rule *rule);
 

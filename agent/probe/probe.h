@@ -12,7 +12,7 @@
 struct probe_request {
 	const char *state_dir;
 	const char *sandbox; /* by name or id */
-	/* Both NULL, unless the caller has them at hand. */
+	/* If both are NULL, the policy is loaded from the sandbox's start record. */
 	const struct policy *policy;
 	const struct tables *tables;
 };

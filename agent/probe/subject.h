@@ -25,7 +25,7 @@ struct subject {
 
 #define SUBJECT_INIT ((struct subject){ .root = -1, .namespaces = { -1, -1, -1, -1, -1 } })
 
-/* Takes `preferred` if that is in the cgroup or beneath it, and otherwise any that is. */
+/* Finds a process in or beneath the cgroup: `preferred` if it is there, and otherwise any. */
 int subject_find(const char *cgroup, pid_t preferred, struct subject *out, struct error *err);
 void subject_clear(struct subject *subject);
 

@@ -46,5 +46,5 @@ void trials_clear(struct trials *trials);
 
 /* Returns "passed", "failed" or "skipped". */
 const char *trial_outcome(const struct trial *trial);
-/* What happened, in words. The caller frees it. */
+/* Describes what happened in a trial. The caller frees the text. */
 char *trial_describe(const struct trial *trial);

@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 
-/* Each is the tightest from the caller's cgroup up to the root, or QUANTITY_NONE. */
+/* Each limit is the tightest from the caller's cgroup up to the root, or QUANTITY_NONE. */
 struct caller_limits {
 	uint64_t memory, memory_high, swap, pids, cpu_thousandths;
 	char *cpus, *mems; /* as cpuset lists them, or NULL */

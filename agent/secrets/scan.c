@@ -124,7 +124,9 @@ static void scan_word(struct secret_scan *scan, struct span word)
 {
 	if (TAKE_AS(scan->setting, false) && name_is_secret(word, NAME_FLAG))
 		expect_value(scan, word, VALUE_SECRET);
-	/* As in `vault login TOKEN`, and not in a sentence. */
+	/*
+	 * The word after "login" is a secret in `vault login TOKEN`, but not in a quoted sentence.
+	 */
 	if (span_is(word, "login") && scan->after_word && !(scan->programs & PROGRAM_PLAIN_WORDS) &&
 	    (scan->script ? !scan->quote : word.start == scan->text.start) &&
 	    *skip_blanks(word.end) != '-')

@@ -29,7 +29,7 @@ struct exporter_settings {
 	uint64_t timeout_ms;
 };
 
-/* All zeroes turns nothing on. */
+/* The settings for metrics and exporters. All zeroes turns both off. */
 struct export_settings {
 	char *file;   /* the settings file, as an absolute path */
 	char *listen; /* ADDRESS:PORT for metrics, or NULL */

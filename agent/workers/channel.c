@@ -37,7 +37,7 @@ int channel_send(int channel, const ProtobufCMessage *message, int fd, struct er
 	return 0;
 }
 
-/* Given no room for descriptors, the kernel closes any that come. */
+/* When we want no descriptor, we offer no room for one, so the kernel closes any that is sent. */
 static bool receive_all(int channel, void *bytes, size_t size, int *fd)
 {
 	struct iovec rest = { bytes, size };

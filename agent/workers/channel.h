@@ -4,17 +4,22 @@
 #include "event/fields.h"
 #include "workers.pb-c.h"
 
-/* The descriptors that a worker is born with. */
+/* The descriptors that a worker inherits from the agent. */
 enum {
 	ORDERS_FD = 3,
 	REQUESTS_FD,
-	/* For the log and network workers, the socket between them. For export, link.h's. */
+	/*
+	 * The log and net workers' socket to each other, or the export worker's to the agent
+	 * (link.h).
+	 */
 	PEER_FD,
 	/* For the log worker: the agent's lock, so that no new agent starts while it lives. */
 	LOCK_FD,
 };
 
-/* `fd` goes along unless it is -1. In these three, the code is ECONNRESET if the peer has gone. */
+/*
+ * Sends a message, with `fd` unless it is -1. Here and below, ECONNRESET means the peer has gone.
+ */
 int channel_send(int channel, const ProtobufCMessage *message, int fd, struct error *err);
 /* Returns the message, or NULL. A descriptor that came with it is closed if `fd` is NULL. */
 void *channel_receive(int channel, const ProtobufCMessageDescriptor *type, size_t limit, int *fd,

@@ -65,7 +65,7 @@ static const struct {
 };
 /* clang-format on */
 
-/* A name that this libseccomp does not know stays refused. */
+/* Skips a name that this libseccomp does not know, so that call stays refused. */
 static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg_cmp *condition)
 {
 	int number = seccomp_syscall_resolve_name(name);
@@ -77,7 +77,7 @@ static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg
 
 static int add_rules(scmp_filter_ctx filter, unsigned role)
 {
-	/* For abort(). */
+	/* abort() needs tgkill() on our own process. */
 	int result = allow(filter, "tgkill", &SCMP_A0(SCMP_CMP_EQ, getpid(), 0));
 
 	for (size_t i = 0; i < COUNT(allowed); i++)

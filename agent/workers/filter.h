@@ -9,5 +9,7 @@ enum worker_role {
 	WORKER_EXPORT,
 };
 
-/* Any other call then fails with ENOSYS, which makes a newer C library try an older call. */
+/*
+ * Installs the filter. Other calls fail with ENOSYS, which makes the C library try an older call.
+ */
 int filter_system_calls(enum worker_role role, struct error *err);

@@ -26,7 +26,9 @@ static Bailiff__Order *receive_order(int *fd, struct error *err)
 
 int worker_begin(struct worker_start *start, struct error *err)
 {
-	/* A terminal and systemd send these to the agent too, which still has work for us then. */
+	/*
+	 * These reach the agent too, which needs us while it shuts down, and then tells us to exit.
+	 */
 	static const int ignored[] = { SIGTERM, SIGINT, SIGHUP, SIGPIPE };
 	Bailiff__Setup *setup;
 
@@ -66,7 +68,10 @@ int worker_confine(const Bailiff__Setup *setup, enum worker_role role, struct er
 				  "cannot become the user %u; the agent needs CAP_SETUID and "
 				  "CAP_SETGID",
 				  setup->uid);
-	/* A change of user clears this. The exporters may finish their batch without an agent. */
+	/*
+	 * Die with the agent; set this after changing user, which clears it. Exporters finish their
+	 * batch.
+	 */
 	if (role != WORKER_EXPORT && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != agent))
 		return fail(err, "the agent has gone");
 	return filter_system_calls(role, err);

@@ -19,26 +19,26 @@
 struct worker_start {
 	Bailiff__Setup *setup;
 	struct settings settings;
-	Bailiff__Order *order; /* which holds `setup` */
+	Bailiff__Order *order; /* the message that owns `setup` */
 };
 
 int worker_begin(struct worker_start *start, struct error *err);
 void worker_start_clear(struct worker_start *start);
-/* Becomes the worker's user, for good, and applies its filter of system calls. */
+/* Switches to the worker's user, irreversibly, and installs its filter of system calls. */
 int worker_confine(const Bailiff__Setup *setup, enum worker_role role, struct error *err);
 /* Answers `setup` with `result`, and with `err` if that is negative. Returns `result`. */
 int worker_report(int result, const struct error *err);
 
-/* Any thread may call it. `out` and `fd` may be NULL. */
+/* Sends a request to the agent and waits for the reply. Thread-safe. `out` and `fd` may be NULL. */
 int worker_ask(const Bailiff__WorkerRequest *request, Bailiff__Reply **out, int *fd,
 	       struct error *err);
-/* The same for a request with no arguments. */
+/* As worker_ask(), for a request with no arguments. */
 int worker_ask_for(Bailiff__WorkerRequest__KindCase kind, Bailiff__Reply **out, int *fd,
 		   struct error *err);
-/* The same for one whose argument is a cgroup. Returns the reply's number, or 0. */
+/* As worker_ask(), for a request about a cgroup. Returns the reply's number, or 0. */
 uint64_t worker_ask_about(Bailiff__WorkerRequest__KindCase kind, uint64_t cgroup);
 
-/* The handler has sent the reply itself. */
+/* A handler returns this if it has sent the reply itself. */
 #define REPLIED 1
 
 /* `*fd` is the order's descriptor or -1, and may be taken. Returns -1, 0 or REPLIED. */

@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	if (fd < 0 || write_all(fd, data, size) < 0)
 		abort();
-	held_recover(path, "a", writer);
+	pending_repeats_recover(path, "a", writer);
 	own = log_live_next(writer, NULL);
 	other = log_live_next(writer, own);
 	assert(own == log_live_find(writer, "a") && other && !log_live_next(writer, other));

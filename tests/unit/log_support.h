@@ -48,6 +48,6 @@ size_t log_count_records(void);
 /* The next record with this action. */
 const Bailiff__Event *log_next_action(struct log_reader *reader, const char *action);
 
-/* log_verify() with the host's keys, and a kept checkpoint or NULL. It leaves nothing to clear. */
+/* log_verify() with the host's keys, and a saved checkpoint or NULL. It leaves nothing to clear. */
 int log_check(const char *checkpoint_path, struct log_check *check, struct error *fault);
 struct log_check log_must_verify(void);

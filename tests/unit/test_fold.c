@@ -131,7 +131,7 @@ TEST(counts_are_exact_for_any_mixture)
 		TARGETS = 600,
 		OPERATIONS = 40000
 	};
-	static char text[HELD_BYTES + 1000];
+	static char text[PENDING_REPEATS_BYTES + 1000];
 	static int64_t owed[TARGETS];
 	SCENE scene = scene_begin();
 	READER reader = NULL;
@@ -144,8 +144,12 @@ TEST(counts_are_exact_for_any_mixture)
 		if (i % 2000 == 0)
 			spread = 1 + rand_r(&seed) % (i % 8000 ? 60 : TARGETS);
 		target = rand_r(&seed) % spread;
-		/* Some fill the room for what is held, and one would never fit. */
-		sprintf(text, "%-*u", target == 50 ? HELD_BYTES : target % 4 ? 8 : 6000, target);
+		/* Some fill the room for pending repeats, and one would never fit. */
+		sprintf(text, "%-*u",
+			target == 50 ? PENDING_REPEATS_BYTES
+			: target % 4 ? 8
+				     : 6000,
+			target);
 		perform(&scene, rand_r(&seed) % MS, text, DENIED, 7 + (rand_r(&seed) % 500 == 0));
 		owed[target]++;
 		if (i % 1777 == 0)
@@ -171,14 +175,14 @@ static uint64_t recover_copy(struct scene *scene, const char *file, const char *
 	AUTO_FREE char *bytes = NULL;
 	size_t size;
 
-	assert_int_equal(file_read(AT_FDCWD, file, HELD_BYTES, &bytes, &size, &err), 0);
+	assert_int_equal(file_read(AT_FDCWD, file, PENDING_REPEATS_BYTES, &bytes, &size, &err), 0);
 	log_spill("copy", bytes, size);
 	for (int agent = 0; agent < 2; agent++)
-		held_recover(log_path("copy"), sandbox_id, scene->log);
+		pending_repeats_recover(log_path("copy"), sandbox_id, scene->log);
 	return log_live_find(scene->log, "a")->totals.denied - before;
 }
 
-TEST(the_next_agent_logs_what_was_held_and_nothing_twice)
+TEST(the_next_agent_logs_pending_repeats_and_nothing_twice)
 {
 	SCENE scene = scene_begin();
 
@@ -194,7 +198,7 @@ TEST(the_next_agent_logs_what_was_held_and_nothing_twice)
 	assert_int_equal(recover_copy(&scene, SAMPLE, "a"), 50);
 }
 
-TEST(repeats_are_held_in_memory_if_no_file_can_be_made)
+TEST(repeats_wait_in_memory_if_no_file_can_be_made)
 {
 	SCENE scene = scene_begin();
 
@@ -213,8 +217,8 @@ int main(void)
 		LOG_TEST(honest_repeats_keep_their_own_records),
 		LOG_TEST(a_flood_by_new_pids_says_so_and_ends_when_it_slows),
 		LOG_TEST(counts_are_exact_for_any_mixture),
-		LOG_TEST(the_next_agent_logs_what_was_held_and_nothing_twice),
-		LOG_TEST(repeats_are_held_in_memory_if_no_file_can_be_made),
+		LOG_TEST(the_next_agent_logs_pending_repeats_and_nothing_twice),
+		LOG_TEST(repeats_wait_in_memory_if_no_file_can_be_made),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

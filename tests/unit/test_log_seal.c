@@ -1,4 +1,4 @@
-/* Checkpoints, keys, retention and new ids, and what the ledger makes of reloads and probes. */
+/* Checkpoints, keys, retention and new ids, and what the log makes of reloads and probes. */
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-/* Precedence, pins, renames and the limits of the compiler. */
+/* Precedence, digest rules, renames and the limits of the compiler. */
 #include <string.h>
 
 #include "compile_support.h"
@@ -180,7 +180,7 @@ static void a_digest_rule_holds_whatever_else_allows(void **state)
 	}
 	assert_int_equal(judge_spelled(tables, "/bin/git", ACCESS_READ).detail, 0);
 
-	/* Beneath a pinned directory, the pin comes from the base. */
+	/* Beneath a digest rule's directory, the digest comes from the base. */
 	assert_int_equal(judge_spelled(tables, "/bin/git/a/b", ACCESS_EXEC).detail,
 			 judge_spelled(tables, "/bin/git", ACCESS_EXEC).detail);
 

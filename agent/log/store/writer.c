@@ -159,7 +159,10 @@ void writer_use_segment(struct log_writer *writer, int fd, const struct log_end 
 {
 	uint64_t room = writer->segment_bytes;
 
-	/* With thousands of live sandboxes, the log would otherwise be mostly headers. */
+	/*
+	 * Let a segment hold at least as much as a large header, or the log would be mostly
+	 * headers.
+	 */
 	if (end->header_size > LARGE_HEADER && end->header_size > room)
 		room = end->header_size;
 	close_descriptor(&writer->fd);

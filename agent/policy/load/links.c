@@ -9,7 +9,7 @@
 #include "policy/pattern.h"
 #include "policy/survey/walk.h"
 
-/* Each round compiles a table. After this many, write rules follow no links at all. */
+/* Each round compiles a table, so after this many, write rules simply follow no links. */
 #define ROUND_LIMIT 4
 
 /* One path of a rule, a target or an exception, while its symlinks are resolved. */

@@ -103,7 +103,10 @@ struct reasons {
 
 struct reasons assessment_reasons(const struct assessment *assessment, size_t control);
 
-/* For observe.c, which turns records into facts. */
+/*
+ * The functions below are shared with observe.c and observe_policy.c, which turn records into
+ * facts.
+ */
 void observe_host(struct assessment *assessment, const Bailiff__Event *event);
 void observe_sandbox(struct assessment *assessment, struct open_sandbox *sandbox,
 		     const Bailiff__Event *event);

@@ -71,7 +71,7 @@ bool board_refresh(struct board *board);
 /* Looks at what the log does not tell: cgroups, the agent, the exporters' cursors and the disk. */
 void board_sample(struct board *board);
 
-/* Whether it is live, or ended within the last minute. */
+/* Whether the row's sandbox is live, or ended within the last minute. */
 bool row_is_current(const struct board *board, const struct row *row);
 /* Counts a sandbox's denials, real or would-be, without the quiet ones. */
 uint64_t row_denials(const struct row *row);

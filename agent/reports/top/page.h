@@ -36,7 +36,7 @@ enum fit {
 
 void page_clear(struct page *page);
 void page_line(struct page *page, enum style style);
-/* Each adds to the last line. A cell has a space after it. */
+/* These two append to the page's last line. A cell is followed by a space. */
 void page_text(struct page *page, const char *format, ...) PRINTF(2);
 void page_cell(struct page *page, int width, enum fit fit, const char *format, ...) PRINTF(4);
 /* Adds a cell with a bar for each value, scaled to the highest. */

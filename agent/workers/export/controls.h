@@ -4,5 +4,5 @@
 #include "base/json.h"
 #include "event.pb-c.h"
 
-/* A new reference to an object that must not be changed: from each framework to its labels. */
+/* Returns a new reference to a shared, read-only object from each framework to its controls. */
 json_t *controls_of(const Bailiff__Event *event);

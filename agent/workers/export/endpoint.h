@@ -10,7 +10,7 @@ struct metrics_endpoint;
 /* Fills in `out` for one request. The endpoint frees its list. */
 typedef void vitals_source(void *context, struct vitals *out);
 
-/* Takes `socket`, which listens. */
+/* Serves on `socket`, which must be listening, and takes ownership of it. */
 struct metrics_endpoint *metrics_endpoint_open(struct event_base *loop, int socket,
 					       vitals_source *source, void *context);
 void metrics_endpoint_close(struct metrics_endpoint *endpoint);

@@ -14,9 +14,11 @@
 
 #define BACKOFF_FIRST_MS 500
 #define BACKOFF_LIMIT_MS 30000
-/* Between batches at the log's end, so that a trickle does not cost a request for each record. */
+/*
+ * The pause between batches once caught up, so that a trickle does not cost a request per record.
+ */
 #define PACE_MS 200
-/* After so many refusals with no delivery between them, the fault is likely the collector's. */
+/* After this many refusals in a row, the fault is probably the collector's, so back off. */
 #define REFUSAL_RUN 5
 
 struct exporter {
@@ -26,7 +28,7 @@ struct exporter {
 	pthread_t thread;
 	int cursor_lock;
 	uint64_t backoff_ms;
-	uint64_t refusals; /* of whole batches, since the last delivery */
+	uint64_t refusals; /* batches refused whole since the last delivery */
 	bool unsaved;      /* the last try to save the cursor failed */
 	/* The thread works on `own`, and shows it to others as `shown`. */
 	struct exporter_status own, shown;
@@ -50,13 +52,16 @@ struct exporter_status exporter_status(struct exporter *exporter)
 	return status;
 }
 
-/* Returns whether it is time to finish, which cuts the pause short. */
+/* Sleeps. Returns true, early, if it is time to finish. */
 static bool pause_for(const struct exporter *exporter, uint64_t ms)
 {
 	return poll(&(struct pollfd){ exporter->place->finish, POLLIN, 0 }, 1, (int)ms) > 0;
 }
 
-/* Returns whether to try again: the call to finish gets one last attempt, where that is polite. */
+/*
+ * Sleeps before a retry, and returns whether to make it. Finishing cuts the sleep short for one
+ * last attempt, unless the receiver asked us to wait.
+ */
 static bool back_off(struct exporter *exporter, uint64_t asked_ms)
 {
 	uint64_t limit = MIN(MAX(2 * exporter->backoff_ms, BACKOFF_FIRST_MS), BACKOFF_LIMIT_MS);
@@ -67,11 +72,11 @@ static bool back_off(struct exporter *exporter, uint64_t asked_ms)
 	exporter->backoff_ms = limit;
 	if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
 		random = 0;
-	/* A fleet that lost its collector at one moment must not come back at one moment. */
+	/* Add jitter, so that many hosts that lost one collector do not all retry at once. */
 	return !pause_for(exporter, MAX(asked_ms, limit - random % (limit / 2))) || !asked_ms;
 }
 
-/* Without a saved cursor records are sent twice, which is better than not at all. */
+/* A failure here only warns: without a saved cursor, records are sent twice but not lost. */
 static void save(struct exporter *exporter)
 {
 	struct error err;
@@ -94,7 +99,7 @@ static void note_failure(struct exporter *exporter, const struct error *err)
 {
 	struct cursor *cursor = &exporter->own.cursor;
 
-	/* Once for a run of failures, and now and then in a long one. */
+	/* Warn at the first of a run of failures, and at every hundredth. */
 	if (!exporter->backoff_ms || cursor->failures % 100 == 0)
 		warn("%s: %s", exporter->own.name, err->text);
 	set_error(cursor, err->text);
@@ -133,8 +138,10 @@ static bool deliver(struct exporter *exporter, struct delivery *delivery)
 		const struct log_reader *reader = gatherer->follower->reader;
 
 		*delivery = (struct delivery){ 0 };
-		/* A crash would give an unsynced record's seq to another, which would then look
-		 * like a repeat. */
+		/*
+		 * Sync first: after a crash an unsynced record's seq is reused, and would look like
+		 * a duplicate.
+		 */
 		if ((!reader || log_reader_sync(reader, &delivery->err) == 0) &&
 		    gatherer->type->send(&exporter->sink, &gatherer->batch, delivery) == 0 &&
 		    !delivery->retry)
@@ -158,7 +165,9 @@ static void report_losses(struct exporter *exporter, const struct delivery *deli
 		link_notice(exporter->place->link, ACTION_EXPORT_MISSED, name, gatherer->hole.count,
 			    missed);
 	}
-	/* A notice of a refused notice would be refused in its turn, without end. */
+	/*
+	 * If the batch held only notices, do not log its refusal, or notices would breed for ever.
+	 */
 	if (delivery->refused) {
 		refused = xasprintf("%" PRIu64 " of the %zu sent from records %" PRIu64
 				    " to %" PRIu64 " were refused: %s",
@@ -196,7 +205,7 @@ static void commit(struct exporter *exporter, const struct delivery *delivery, b
 		show(exporter);
 }
 
-/* A first cursor is put before the first batch, so that retention cannot pass it unnoticed. */
+/* Saves a cursor before the first batch, so that we notice if retention drops records meanwhile. */
 static void mark_beginning(struct exporter *exporter)
 {
 	struct cursor *cursor = &exporter->own.cursor;
@@ -208,7 +217,7 @@ static void mark_beginning(struct exporter *exporter)
 	save(exporter);
 }
 
-/* Goes back to the cursor for half as many records, and so in the end for one on its own. */
+/* Rewinds to the cursor and halves the batch size, to isolate a record that is refused. */
 static bool halve(struct exporter *exporter)
 {
 	struct gatherer *gatherer = &exporter->gatherer;
@@ -224,7 +233,7 @@ static bool halve(struct exporter *exporter)
 	return true;
 }
 
-/* Slowly, since a collector that found a batch too large would find the next one so too. */
+/* Grows the batch size again, slowly, since the collector may have found it too large. */
 static void regain_pace(struct exporter *exporter)
 {
 	struct gatherer *gatherer = &exporter->gatherer;
@@ -233,7 +242,7 @@ static void regain_pace(struct exporter *exporter)
 	exporter->backoff_ms = exporter->refusals = 0;
 }
 
-/* One batch. Returns whether to go on. */
+/* Gathers and delivers one batch. Returns whether to go on. */
 static bool step(struct exporter *exporter)
 {
 	struct gatherer *gatherer = &exporter->gatherer;
@@ -264,7 +273,9 @@ static bool step(struct exporter *exporter)
 	}
 	if (delivery.refused < count)
 		regain_pace(exporter);
-	/* A collector that refuses everything must not run through the whole log in a moment. */
+	/*
+	 * Back off, or a collector that refuses everything would use up the whole log in a moment.
+	 */
 	if (unreadable || (count && delivery.refused == count &&
 			   (++exporter->refusals >= REFUSAL_RUN || !delivery.divisible)))
 		return back_off(exporter, delivery.retry_after_ms);

@@ -9,7 +9,10 @@ struct exporter;
 struct exporter_place {
 	const char *state_dir, *cursor_dir;
 	int link; /* to the agent, or -1 */
-	/* Once this is readable, each exporter ends at the log's end or at its first setback. */
+	/*
+	 * An eventfd. Once it is readable, each exporter stops at the log's end or at its first
+	 * failure.
+	 */
 	int finish;
 };
 
@@ -21,9 +24,9 @@ struct exporter_status {
 	bool ended;
 };
 
-/* Both arguments must outlive it. */
+/* Starts the thread. `settings` and `place` must outlive it. */
 int exporter_start(const struct exporter_settings *settings, const struct exporter_place *place,
 		   struct exporter **out, struct error *err);
 struct exporter_status exporter_status(struct exporter *exporter);
-/* For one whose status says that it has ended. */
+/* Call it only once the exporter's status says that it has ended. */
 void exporter_free(struct exporter *exporter);

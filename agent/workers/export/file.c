@@ -12,7 +12,7 @@ static void encode(const struct parcel *parcel, FILE *out)
 	json_print(parcel->body, out);
 }
 
-/* Where the last line starts: the file's size if that line is whole. */
+/* Returns where an unfinished last line starts, or the file's size if there is none. */
 static off_t last_line(int fd, off_t size)
 {
 	char chunk[4096];
@@ -31,8 +31,8 @@ static off_t last_line(int fd, off_t size)
 	return 0;
 }
 
-/* A crash can leave half a record, which is about to be written again. Other text is kept. */
-static int mend_end(int fd, off_t size)
+/* Removes half a record left by a crash, since it is sent again. Other text just gets a newline. */
+static int repair_end(int fd, off_t size)
 {
 	static const char *const openings[] = { "{\"log_id\":", "{\"class_uid\":" };
 	off_t start = last_line(fd, size);
@@ -59,7 +59,7 @@ static int send_batch(struct sink *sink, const struct batch *batch, struct deliv
 		return fail_errno(&out->err, "cannot open %s", path);
 	if (!S_ISREG(status.st_mode))
 		return fail(&out->err, "%s is not a regular file", path);
-	if (mend_end(fd, status.st_size) < 0 || (size = lseek(fd, 0, SEEK_END)) < 0)
+	if (repair_end(fd, status.st_size) < 0 || (size = lseek(fd, 0, SEEK_END)) < 0)
 		return fail_errno(&out->err, "cannot write %s", path);
 	if (write_all(fd, batch->bytes, batch->size) == 0 && fdatasync(fd) == 0)
 		return 0;

@@ -10,7 +10,7 @@
 #include "workers/export/ocsf.h"
 
 #define BATCH_BYTES (1 << 20)
-/* So that the cursor moves on even where the filter lets little through. */
+/* The most frames to read for a batch, so that the cursor moves even if the filter passes few. */
 #define BATCH_FRAMES 100000
 
 static void advance(struct cursor *cursor, const struct follower *follower,
@@ -29,7 +29,7 @@ static void advance(struct cursor *cursor, const struct follower *follower,
 	}
 }
 
-/* Reads the cursor's segment up to it, which also tells the follower of the live sandboxes. */
+/* Reads the cursor's segment up to the cursor, so that the follower learns the live sandboxes. */
 static int replay(struct follower *follower, const struct cursor *cursor, struct cursor *reached,
 		  struct error *err)
 {
@@ -65,7 +65,10 @@ int gatherer_resume(struct gatherer *gatherer, const char *state_dir, const stru
 	    reached.time == cursor->time &&
 	    !memcmp(&reached.position, &cursor->position, sizeof(reached.position)))
 		return 0;
-	/* The segment has changed, or has gone with those before it, or the log is another. */
+	/*
+	 * The cursor no longer matches. Start its segment again, or the whole log if that is a
+	 * different one.
+	 */
 	if (strcmp(reached.log_id, cursor->log_id) != 0)
 		from.segment = 0;
 	follower_free(gatherer->follower);
@@ -85,7 +88,7 @@ static json_t *labels_of(const json_t *record)
 	return labels;
 }
 
-/* Takes `extra`, which may be NULL: keys that the event has no field for. */
+/* Encodes a record into the batch. Takes `extra`, an optional object of further keys. */
 static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, FILE *out)
 {
 	const Bailiff__Event *event = item.event;
@@ -111,7 +114,9 @@ static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, 
 	VEC_PUSH(&gatherer->batch.ends, ftello(out));
 }
 
-/* No filter hides a loss or a gap in what it covers, or trouble with an exporter. */
+/*
+ * Adds a record if it passes the filter. Losses, gaps and export notices bypass type and verdict.
+ */
 static void add_event(struct gatherer *gatherer, const struct log_item *item, FILE *out)
 {
 	const struct filter *filter = &gatherer->settings->filter;
@@ -148,7 +153,9 @@ char *hole_describe(struct hole hole)
 			 hole.first, hole.first + hole.count - 1);
 }
 
-/* The receiver is told in the hole's own place, even where no agent can put it in the log. */
+/*
+ * If records are missing here, adds a loss record to the batch, whether or not an agent logs one.
+ */
 static void add_hole(struct gatherer *gatherer, struct log_item item, FILE *out)
 {
 	const struct cursor *ahead = &gatherer->ahead;

@@ -17,22 +17,22 @@ struct gatherer {
 	struct follower *follower;
 	struct cursor ahead; /* the cursor as it will be once the batch is dealt with */
 	struct batch batch;
-	size_t limit;        /* of a batch's records */
+	size_t limit;        /* the most records in a batch */
 	uint64_t oldest_seq; /* where the first segment that was read begins */
-	uint64_t first_seq;  /* of the batch's records */
-	bool substantial;    /* it holds more than checkpoints and notices about exporters */
-	struct hole hole;    /* the last that the batch tells of, which ends the batch */
+	uint64_t first_seq;  /* of the batch's first record */
+	bool substantial;    /* the batch has more than checkpoints and export notices */
+	struct hole hole;    /* missing records, which end the batch; or zeroes */
 };
 
-/* Goes back as far as it must where the log is no longer the one that the cursor was in. */
+/* Positions the gatherer at the cursor, or earlier if the log has changed or been replaced. */
 int gatherer_resume(struct gatherer *gatherer, const char *state_dir, const struct cursor *cursor,
 		    struct error *err);
 /*
- * Fills a new batch, which may be empty. Returns 0 at the end of the log, 1 before it, or -1, when
- * the batch is sound all the same.
+ * Fills a new batch, which may be empty. Returns 0 at the end of the log, 1 before it, or -1 on an
+ * error, in which case the batch is still valid.
  */
 int gatherer_fill(struct gatherer *gatherer, struct error *err);
 void gatherer_clear(struct gatherer *gatherer);
 
-/* The sentence that tells of it. The caller frees it. */
+/* Describes the missing records in a sentence. The caller frees it. */
 char *hole_describe(struct hole hole);

@@ -65,7 +65,7 @@ static int read_file(const char *path, size_t limit, char **out, size_t *size, s
 		      : read_all(fd, path, limit, out, size, err);
 }
 
-/* By their contents, since a worker cannot open them. Each request sees a renewed one. */
+/* Passes the files' contents, as the worker cannot open them. Rereading picks up renewed ones. */
 static int set_certificates(struct http *http, struct error *err)
 {
 	const struct exporter_settings *settings = http->settings;
@@ -134,7 +134,7 @@ static bool configure(struct http *http)
 		const char *value;
 	} texts[] = {
 		{ CURLOPT_URL, settings->url },
-		/* An agent has the environment of whoever happened to start it. */
+		/* Ignore proxy variables, which come from whoever happened to start the agent. */
 		{ CURLOPT_PROXY, settings->proxy ? settings->proxy : "" },
 		{ CURLOPT_NOPROXY, "" },
 		{ CURLOPT_USERAGENT, "bailiff/" BAILIFF_VERSION },

@@ -10,7 +10,7 @@ void link_notice(int link, enum action action, const char *subject, uint64_t cou
 		 const char *detail)
 {
 	uint8_t message[LINK_MESSAGE_LIMIT] = { LINK_NOTICE };
-	/* It may quote a collector. */
+	/* Escape the detail, since it may quote a collector's answer. */
 	AUTO_FREE char *inert = text_inert(detail);
 	Bailiff__Event event = agent_record(action, subject, count, inert);
 

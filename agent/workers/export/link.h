@@ -9,7 +9,7 @@
 #include "event/actions.h"
 
 #define LINK_MESSAGE_LIMIT 8192
-/* How long the exporters may go on after that. */
+/* How long the exporters may go on after the agent's end closes. */
 #define LINK_DRAIN_MS 3000
 
 enum link_message {

@@ -1,4 +1,4 @@
-/* The host's state as Prometheus text, and as an answer to "is it well?". */
+/* Prints the host's state as Prometheus metrics, and as a health check. */
 #pragma once
 
 #include "log/query/host_status.h"

@@ -81,7 +81,7 @@ static json_t *take(json_t *record, const char *key)
 	return value;
 }
 
-/* Takes `value`, which may be NULL. */
+/* Sets a key unless `value` is NULL. Takes ownership of `value`. */
 static void put(json_t *object, const char *key, json_t *value)
 {
 	if (value)
@@ -100,7 +100,7 @@ static bool is_action(const json_t *record, enum action action)
 	return own && strcmp(own, action_name(action)) == 0;
 }
 
-/* Takes `path`, which may be NULL. */
+/* Makes an OCSF file object. Takes ownership of `path`, which may be NULL. */
 static json_t *file_of(json_t *path, int type)
 {
 	const char *text = json_string_value(path), *name;
@@ -161,7 +161,7 @@ static void add_file(json_t *out, json_t *record)
 	put(out, "file_result", file_of(take(record, "destination"), 0));
 }
 
-/* For reading only: `unmapped.args` keeps the arguments apart. */
+/* Joins the arguments for display. `unmapped.args` has them separately. */
 static json_t *command_line(const json_t *args)
 {
 	AUTO_FREE char *line = NULL;

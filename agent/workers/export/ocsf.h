@@ -8,7 +8,7 @@
 bool ocsf_has_class(const Bailiff__Event *event);
 
 /*
- * A new object, from a record as event_json() gives it, which this changes and holds on to. What
- * has no class becomes a base event. `item` may hold no event.
+ * Converts a record from event_json() to a new OCSF object, which modifies and refers to it. A
+ * record with no class becomes a base event. `item` may hold no event.
  */
 json_t *ocsf_json(json_t *record, uint64_t time, const struct log_item *item);

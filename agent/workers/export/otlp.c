@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "otlp.pb-c.h"
 
-/* The parts of a message, which go together once it is packed. */
+/* The allocations that make up a message, which are freed together once it is packed. */
 struct parts {
 	void **items;
 	size_t count, capacity;
@@ -27,7 +27,7 @@ static void parts_clear(struct parts *parts)
 
 static Otlp__Value *value_of(const json_t *json, struct parts *parts);
 
-/* Each of these three points into `json`. */
+/* These three convert JSON to OTLP values, which point into `json`. */
 static Otlp__Pairs *pairs_of(const json_t *json, struct parts *parts)
 {
 	Otlp__Pairs *pairs = part(parts, 1, sizeof(*pairs));
@@ -97,7 +97,7 @@ static json_t *attributes_of(const json_t *labels)
 
 		json_object_set_nocheck(attributes, name, value);
 	}
-	/* OpenTelemetry's own attribute for telling a repeat. */
+	/* OpenTelemetry's standard attribute for detecting duplicates. */
 	if (seq)
 		json_object_set_new(
 			attributes, "log.record.uid",
@@ -174,7 +174,10 @@ static void judge_success(const struct http_response *response, size_t count, st
 				     : otlp__response__unpack(NULL, response->size, response->body);
 	const Otlp__PartialSuccess *partial = answer ? answer->partial_success : NULL;
 
-	/* Many receivers answer in JSON or plain text, and would get the batch for ever. */
+	/*
+	 * Many receivers answer in JSON or plain text. Count that as delivered, or we would resend
+	 * for ever.
+	 */
 	if (!answer) {
 		error_set(
 			&out->err, 0,
@@ -199,9 +202,9 @@ void otlp_judge(const struct http_response *response, size_t count, struct deliv
 		return;
 	}
 	/*
-	 * Only these two can be the fault of a record. OTLP would give up on most others too, but
-	 * an expired token or a wrong route gets mended. A redirect is not followed, since the
-	 * headers hold secrets.
+	 * Only 400 and 413 can be a record's fault. OTLP would give up on most other statuses too,
+	 * but we retry, since an expired token or a wrong route can be fixed. Redirects are not
+	 * followed, since the headers hold secrets.
 	 */
 	out->divisible = status == 400 || status == 413;
 	out->retry = !out->divisible;
@@ -229,7 +232,7 @@ static int send_batch(struct sink *sink, const struct batch *batch, struct deliv
 	result = http_post(http, request, size, &response, &out->err);
 	if (result == 0)
 		otlp_judge(&response, batch->ends.count, out);
-	else /* so that the next attempt reads the certificates again */
+	else /* close, so that the next attempt reads the certificates again */
 		http_close(TAKE(sink->connection));
 	free(response.body);
 	return result;

@@ -4,5 +4,5 @@
 #include "workers/export/http.h"
 #include "workers/export/sink.h"
 
-/* What the protocol makes of a response to a request that held `count` records. */
+/* Interprets the response to a request of `count` records: delivered, refused, or to be retried. */
 void otlp_judge(const struct http_response *response, size_t count, struct delivery *out);

@@ -14,7 +14,7 @@
 #include "workers/worker.h"
 
 #define SILENCE_LIMIT_MS 15000
-/* The process of an agent that has just died may hold the port for a moment. */
+/* Wait this long before reporting a busy port: the last agent's worker may still hold it. */
 #define LISTEN_PATIENCE_TICKS 5
 #define FINISH_POLL_US 10000
 
@@ -92,7 +92,7 @@ static void on_link(evutil_socket_t fd, short what, void *context)
 	send(fd, &reply, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* The agent gets the same signal from a terminal or from systemd, and has more to write. */
+/* As a worker, ignore the signal: the agent gets it too, and still has records to write. */
 static void on_signal(evutil_socket_t fd, short what, void *context)
 {
 	struct process *process = context;
@@ -163,7 +163,7 @@ static bool all_have_ended(const struct process *process)
 	return true;
 }
 
-/* Says what is left, and returns whether anything is, or was lost. */
+/* Reports the records that are still unsent. Returns whether any are, or any were lost. */
 static bool report_unsent(struct process *process)
 {
 	bool incomplete = false;
@@ -219,7 +219,7 @@ int export_run(const struct export_settings *settings, const struct export_optio
 						 eventfd(options->once, EFD_CLOEXEC) };
 	if (process.place.finish < 0)
 		return fail_errno(err, "cannot make an eventfd");
-	/* If that fails, so will each exporter, in a way that its status shows. */
+	/* Ignore a failure here: each exporter will then fail, and report that in its status. */
 	if (!options->for_agent && settings->exporters.count)
 		make_dirs(process.cursor_dir, 0700, err);
 	host_status_init(&process.host_status, options->state_dir);
@@ -237,7 +237,7 @@ int export_run(const struct export_settings *settings, const struct export_optio
 		usleep(FINISH_POLL_US);
 	if (result == 0)
 		result = report_unsent(&process);
-	/* A thread is inside a request. Returning would free what it and its libraries use. */
+	/* A thread is still inside a request, and returning would free memory that it uses. */
 	if (!all_have_ended(&process))
 		_exit(1);
 	return result;
@@ -249,7 +249,7 @@ static int open_through_agent(const char *path, int flags)
 	struct error err = { .code = EMFILE };
 	int fd = -1;
 
-	/* The agent knows how each path may be opened. */
+	/* The agent chooses the flags for each path. */
 	(void)flags;
 	request.kind_case = BAILIFF__WORKER_REQUEST__KIND_OPEN;
 	request.open = (char *)path;

@@ -1,4 +1,11 @@
-/* The export process: the exporters and the metrics endpoint, apart from the agent. */
+/*
+ * This folder is the export process, which sends the log elsewhere and serves metrics. It runs as
+ * the agent's worker, talking over link.h, or alone as `bailiff export`.
+ *
+ * process.c starts a thread for each destination (exporter.h). That reads batches with gather.h and
+ * hands them to a sink (sink.h): otlp.c, file.c or journald.c. ocsf.h converts records to OCSF.
+ * endpoint.h serves what metrics.h prints.
+ */
 #pragma once
 
 #include "settings/export.h"
@@ -14,5 +21,5 @@ struct export_options {
 int export_run(const struct export_settings *settings, const struct export_options *options,
 	       struct error *err);
 
-/* The same as the worker of an agent. Returns the exit status. */
+/* Runs export_run() as the agent's worker. Returns the exit status. */
 int export_worker_main(void);

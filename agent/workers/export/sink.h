@@ -14,7 +14,7 @@ enum urgency {
 struct parcel {
 	const json_t *body;          /* in the exporter's format */
 	const json_t *labels;        /* the few keys that it is searched by: strings and numbers */
-	const Bailiff__Event *event; /* for a checkpoint, one that stands for it */
+	const Bailiff__Event *event; /* for a checkpoint, a stand-in event */
 	enum urgency urgency;
 };
 
@@ -25,23 +25,23 @@ struct batch {
 	const char *log_id, *host;
 };
 
-/* How a batch fared. All zeroes is delivered. */
+/* The result of sending a batch. All zeroes means that it was delivered. */
 struct delivery {
 	bool retry;
 	uint64_t retry_after_ms; /* what the receiver asked for, or 0 */
 	uint64_t refused;        /* records that must not be sent again */
-	bool divisible;          /* all were refused, perhaps for one of them or for their size */
-	struct error err;        /* why, in either case; otherwise any warning */
+	bool divisible;          /* the whole batch was refused, and a smaller one may pass */
+	struct error err;        /* why it failed or was refused; otherwise any warning */
 };
 
 struct sink {
 	const struct exporter_settings *settings;
-	void *connection; /* the kind's own; NULL at first */
+	void *connection; /* private to the sink's type; NULL at first */
 };
 
 struct sink_type {
 	void (*encode)(const struct parcel *parcel, FILE *out);
-	/* Returns -1, with the delivery's error, as a short way to ask for a retry. */
+	/* Returning -1, with `out->err` set, also asks for a retry. */
 	int (*send)(struct sink *sink, const struct batch *batch, struct delivery *out);
 	void (*close)(struct sink *sink); /* or NULL */
 };

@@ -69,7 +69,7 @@ static char *syscall_name(unsigned number, bool narrow)
 	return name ? name : xasprintf("%u", number);
 }
 
-/* The target in words, where the kernel gave numbers. */
+/* Returns the target as text if the kernel gave it as numbers, or else NULL. */
 static char *describe_target(const struct raw_event *event)
 {
 	static const struct label ioctls[] = {

@@ -5,12 +5,12 @@
 #include "event/totals.h"
 #include "workers/log/intake.h"
 
-/* How long an event may stay out of reach, behind one that another task has only half written. */
+/* How long to wait for an event that is stuck in the ring behind another task's unfinished one. */
 #define STRAGGLER_WAIT_MS 5000
 
 /*
- * The kernel counts every event that it produces. What is neither stored nor reported lost by now
- * went with a process that crashed. Returns 1 while more may still arrive.
+ * The kernel counts every event that it produces. Any that are neither stored nor reported lost by
+ * now were lost in a crash, so record that. Returns 1 while more may still arrive.
  */
 static int settle_account(struct tracked *sandbox, struct error *err)
 {

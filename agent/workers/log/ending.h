@@ -3,5 +3,5 @@
 
 #include "workers/log/recorder.h"
 
-/* For one that has left the kernel. Returns 1 while events may still arrive. */
+/* Call it once the sandbox is removed from the kernel. Returns 1 while events may still arrive. */
 int ending_append(struct tracked *sandbox, Bailiff__SandboxEnd *end, struct error *err);

@@ -12,7 +12,7 @@
 #define WAYS 8
 #define USUAL_KEY_SIZE 1024
 #define US_PER_SECOND 1000000
-/* An operation earns credit as time passes, up to this, and pays for each record of its own. */
+/* A token bucket: an operation earns credit with time, up to this, and pays for each record. */
 #define CREDIT_US (FOLD_BURST / FOLD_RATE * US_PER_SECOND)
 
 _Static_assert(FOLD_RETRY_BURST / FOLD_RETRY_RATE == FOLD_BURST / FOLD_RATE, "one limit for both");
@@ -27,8 +27,8 @@ struct slot {
 
 struct fold_table {
 	uint64_t seed, time;
-	struct held *held;          /* NULL until it is needed */
-	VEC(struct slot *) holding; /* those that have repeats */
+	struct pending_repeats *pending;  /* NULL until it is needed */
+	VEC(struct slot *) pending_slots; /* the slots that have pending repeats */
 	struct slot slots[SETS][WAYS];
 };
 
@@ -53,7 +53,10 @@ static uint64_t mix_field(uint64_t hash, ProtobufCBinaryData field)
 	return mix(hash + field.len, rest);
 }
 
-/* A field that is left out here can make a new operation wait, but never merge with another. */
+/*
+ * Hashes what makes operations the same. Omitting a field could delay a record, but never merge
+ * two.
+ */
 static uint64_t hash_of(uint64_t hash, const Bailiff__Event *record)
 {
 	const ProtobufCBinaryData fields[] = {
@@ -88,12 +91,12 @@ uint64_t fold_release(struct fold *fold, struct log_writer *log)
 {
 	struct fold_table *table = fold->table;
 
-	if (!table || !table->holding.count)
+	if (!table || !table->pending_slots.count)
 		return 0;
-	VEC_EACH (slot, &table->holding)
+	VEC_EACH (slot, &table->pending_slots)
 		(*slot)->repeats = NULL;
-	table->holding.count = 0;
-	return held_release(table->held, log);
+	table->pending_slots.count = 0;
+	return pending_repeats_release(table->pending, log);
 }
 
 /* The operation's own slot, or else the one of its set that has gone unused for longest. */
@@ -110,7 +113,7 @@ static struct slot *find_slot(struct fold_table *table, uint64_t hash)
 	return oldest;
 }
 
-/* Failing to pay uses the credit up, so a flood stays folded until it slows down. */
+/* Takes one record's price. Failing empties the credit, so a flood stays folded until it slows. */
 static bool pay(uint32_t *credit, uint64_t earned, uint32_t rate)
 {
 	uint32_t price = US_PER_SECOND / rate, balance = MIN(*credit + earned, CREDIT_US);
@@ -153,24 +156,24 @@ static void buffer_clear(ProtobufCBufferSimple *buffer)
 	PROTOBUF_C_BUFFER_SIMPLE_CLEAR(buffer);
 }
 
-/* False if there is no room, or the slot's repeats are of another operation with the same hash. */
-static bool hold(struct fold *fold, struct slot *slot, const Bailiff__Event *record)
+/* Counts a pending repeat. False if there is no room, or on a hash collision. */
+static bool count_repeat(struct fold *fold, struct slot *slot, const Bailiff__Event *record)
 {
 	struct fold_table *table = fold->table;
 	uint8_t room[USUAL_KEY_SIZE];
 	AUTO(buffer_clear) ProtobufCBufferSimple buffer = PROTOBUF_C_BUFFER_SIMPLE_INIT(room);
 	struct operation_key key = pack_key(record, &buffer);
 
-	if (!table->held)
-		table->held = held_open(fold->path);
-	if (table->held && !slot->repeats) {
-		slot->repeats = held_begin(table->held, key, record);
+	if (!table->pending)
+		table->pending = pending_repeats_open(fold->path);
+	if (table->pending && !slot->repeats) {
+		slot->repeats = pending_repeats_begin(table->pending, key, record);
 		if (slot->repeats)
-			VEC_PUSH(&table->holding, slot);
+			VEC_PUSH(&table->pending_slots, slot);
 	}
 	if (!slot->repeats || !repeats_are_of(slot->repeats, key))
 		return false;
-	held_count(table->held, slot->repeats, record);
+	pending_repeats_count(table->pending, slot->repeats, record);
 	return true;
 }
 
@@ -178,7 +181,7 @@ static struct fold_table *table_new(void)
 {
 	struct fold_table *table = xcalloc(1, sizeof(*table));
 
-	/* A workload that could guess it would only have a record wait for a second. */
+	/* A weak seed is harmless: a forced collision only delays a record by a second. */
 	if (getrandom(&table->seed, sizeof(table->seed), GRND_NONBLOCK) < 0)
 		table->seed = time_now_ns();
 	return table;
@@ -198,7 +201,7 @@ uint64_t fold_append(struct fold *fold, struct log_writer *log, Bailiff__Event *
 		refused = fold_release(fold, log);
 		*slot = (struct slot){ hash, record->time, NULL, CREDIT_US, CREDIT_US, pid };
 	}
-	if (!deserves_record(slot, record, pid) && hold(fold, slot, record))
+	if (!deserves_record(slot, record, pid) && count_repeat(fold, slot, record))
 		return 0;
 	refused += fold_release(fold, log);
 	return refused + (log_append(log, record, &ignored) < 0);
@@ -206,13 +209,13 @@ uint64_t fold_append(struct fold *fold, struct log_writer *log, Bailiff__Event *
 
 void fold_confirm(struct fold *fold)
 {
-	if (fold->table && fold->table->held)
-		held_confirm(fold->table->held);
+	if (fold->table && fold->table->pending)
+		pending_repeats_confirm(fold->table->pending);
 }
 
 void fold_trim(struct fold *fold, uint64_t now)
 {
-	if (fold->table && !fold->table->holding.count &&
+	if (fold->table && !fold->table->pending_slots.count &&
 	    now - fold->table->time > CREDIT_US * 1000ull)
 		fold_clear(fold);
 }
@@ -221,8 +224,8 @@ void fold_clear(struct fold *fold)
 {
 	AUTO_FREE struct fold_table *table = TAKE(fold->table);
 
-	if (table && table->held)
-		held_close(table->held, fold->path);
+	if (table && table->pending)
+		pending_repeats_close(table->pending, fold->path);
 	if (table)
-		free(table->holding.items);
+		free(table->pending_slots.items);
 }

@@ -16,7 +16,7 @@ static void take(struct tracked *sandbox, Bailiff__Event *record)
 	struct log_writer *log = sandbox->recorder->log;
 	struct error ignored;
 
-	/* Each of a probe's trials looks for a record of its own. */
+	/* Do not fold a probe's events, since each trial looks for its own record. */
 	if (log_is_probes(record, sandbox->live)) {
 		recorder_release(sandbox);
 		sandbox->dropped += log_append(log, record, &ignored) < 0;
@@ -27,7 +27,7 @@ static void take(struct tracked *sandbox, Bailiff__Event *record)
 	}
 }
 
-/* The network worker parses hostile packets, so it can record a lookup and nothing else. */
+/* The net worker parses hostile packets, so copy only the fields of a lookup from what it sends. */
 static void take_lookup(struct recorder *recorder, const Bailiff__Lookup *lookup)
 {
 	struct tracked *sandbox = recorder_owner(recorder, lookup->cgroup, lookup->sent);
@@ -71,7 +71,7 @@ static void receive_lookups(struct recorder *recorder)
 	}
 }
 
-/* So that a lookup stands after what the workload did before it, and before its connection. */
+/* Logs the lookups sent up to `time`, so that each lands in order among the kernel's events. */
 static void take_lookups_until(struct recorder *recorder, uint64_t time)
 {
 	if (time > recorder->lookups_until)
@@ -87,7 +87,7 @@ static void take_lookups_until(struct recorder *recorder, uint64_t time)
 		recorder->next_lookup = recorder->lookups.count = 0;
 }
 
-/* An event leaves the kernel's buffer only once its handler has returned. */
+/* Confirms the previous event, which left the ring when its handler returned. */
 static void confirm_last(struct recorder *recorder)
 {
 	if (recorder->last_owner)
@@ -105,10 +105,10 @@ void intake_on_event(void *context, const struct raw_event *event, size_t size)
 	take_lookups_until(recorder, event->time);
 	recorder->last_owner = sandbox;
 	recorder->last_batch++;
-	/* An event has its time before it has its place in the buffer. */
+	/* Times in the ring can be out of order, since an event is stamped before it is queued. */
 	if (event->time > recorder->read_until)
 		recorder->read_until = event->time;
-	/* The self-test's have no sandbox in the log. */
+	/* The self-test's events have no sandbox in the log. */
 	if (!sandbox)
 		return;
 	start = sandbox->live->start;
@@ -130,7 +130,7 @@ static void read_batch(struct recorder *recorder, bool events_too)
 	uint64_t now = boot_clock_ns();
 
 	recorder->last_batch = 0;
-	if (recorder->held)
+	if (recorder->paused)
 		return;
 	receive_lookups(recorder);
 	if (events_too) {
@@ -139,7 +139,7 @@ static void read_batch(struct recorder *recorder, bool events_too)
 		if (!recorder->last_batch)
 			recorder->read_until = now;
 	}
-	/* Those still in the socket may have events before them that we have not seen. */
+	/* Receive no more lookups now: later ones may follow events that we have not read yet. */
 	recorder->lookups_until = UINT64_MAX;
 	take_lookups_until(recorder, UINT64_MAX);
 	recorder_flush(recorder);
@@ -147,7 +147,10 @@ static void read_batch(struct recorder *recorder, bool events_too)
 
 void intake_read(struct recorder *recorder)
 {
-	/* With no room on the disk, events wait in the kernel, which knows when to deny. */
+	/*
+	 * With the disk full, leave events in the ring. The kernel counts losses, or denies, when
+	 * it fills.
+	 */
 	read_batch(recorder, !recorder->failing);
 }
 

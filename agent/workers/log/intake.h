@@ -6,7 +6,7 @@
 
 /* An event_handler, whose context is the recorder. */
 void intake_on_event(void *context, const struct raw_event *event, size_t size);
-/* Moves a batch to the log, but for repeats, which wait for recorder_release(). */
+/* Moves a batch of events to the log. Folded repeats wait for recorder_release(). */
 void intake_read(struct recorder *recorder);
 /* Whether events come so fast that the next batch should not wait. */
 bool intake_is_flooded(const struct recorder *recorder);

@@ -16,9 +16,11 @@
 #include "workers/worker.h"
 
 #define REPEATS_DIR RUN_DIR "/repeats"
-/* How long a `run` or a `probe` has to read back its records, however small the log must stay. */
+/* Retention spares a segment for this long, so that `run` or `probe` can read back its records. */
 #define READ_BACK_MS 5000
-/* A sandbox that is over its limit must not go on filling the log with records of its losses. */
+/*
+ * How often a sandbox that is over its limit gets a loss record, so that those do not fill the log.
+ */
 #define OVER_LIMIT_LOSS_MS 60000
 
 struct log_worker {
@@ -43,7 +45,7 @@ static void report_losses(struct tracked *sandbox)
 		sandbox->next_loss_ms = monotonic_ms() + OVER_LIMIT_LOSS_MS;
 }
 
-/* A sandbox in which nothing happens costs no system call. */
+/* Runs each second. It makes no system call for an idle sandbox, as there may be thousands. */
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
 	struct recorder *recorder = &((struct log_worker *)context)->recorder;
@@ -54,9 +56,11 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	struct error err;
 
 	(void)fd, (void)what;
-	/* The agent may be giving a cgroup to a new sandbox, whose counts are not the last one's.
+	/*
+	 * While paused, a cgroup may be passing to a new sandbox, and we would read the wrong
+	 * counts.
 	 */
-	if (recorder->held)
+	if (recorder->paused)
 		return;
 	recorder->boot_time = time_of_boot_ns();
 	log_keep_reserve(recorder->log);
@@ -100,7 +104,7 @@ static int append_records(struct recorder *recorder, const Bailiff__Records *rec
 	return result;
 }
 
-/* One that is not in the log never started, or had its end from a worker that then died. */
+/* An unknown sandbox is no error: it never started, or an earlier worker recorded its end. */
 static int end_sandbox(struct recorder *recorder, const Bailiff__Ending *ending,
 		       Bailiff__Reply *reply, struct error *err)
 {
@@ -117,7 +121,7 @@ static int end_sandbox(struct recorder *recorder, const Bailiff__Ending *ending,
 	return 0;
 }
 
-/* A whole list goes without the policies, which can be megabytes each. */
+/* A list of all sandboxes omits their policies, which can be megabytes each. */
 static int list_sandboxes(const struct recorder *recorder, const char *id, Bailiff__Reply *reply)
 {
 	struct row {
@@ -158,7 +162,7 @@ static int append_probe(struct recorder *recorder, const Bailiff__ProbeRequest *
 
 static void go(struct log_worker *worker)
 {
-	worker->recorder.held = false;
+	worker->recorder.paused = false;
 	ring_reader_wake(&worker->reader);
 }
 
@@ -175,8 +179,8 @@ static int on_order(void *context, Bailiff__Order *order, int *fd, Bailiff__Repl
 	case BAILIFF__ORDER__KIND_TRACK:
 		recorder_track(recorder, order->track);
 		return 0;
-	case BAILIFF__ORDER__KIND_HOLD:
-		recorder->held = true;
+	case BAILIFF__ORDER__KIND_PAUSE:
+		recorder->paused = true;
 		return room_check(recorder, err);
 	case BAILIFF__ORDER__KIND_GO:
 		go(worker);
@@ -217,7 +221,7 @@ static int start(struct log_worker *worker, struct error *err)
 	struct recorder *recorder = &worker->recorder;
 
 	recorder->settings = &worker->start.settings;
-	recorder->held = true;
+	recorder->paused = true;
 	recorder->boot_time = time_of_boot_ns();
 	TAILQ_INIT(&recorder->sandboxes);
 	worker->loop = event_base_new();

@@ -9,7 +9,7 @@
 #include "base/file.h"
 
 #define MAGIC "repeats1"
-/* A kill can come between any two stores, but never reorders them. Only the compiler could. */
+/* We can be killed between any two stores, so keep the compiler from reordering them. */
 #define IN_ORDER() atomic_signal_fence(memory_order_seq_cst)
 
 /* The file is in the host's byte order, since it does not outlast a boot. */
@@ -20,15 +20,16 @@ struct repeats {
 	uint8_t key[]; /* padded to a multiple of 8 bytes */
 };
 
-struct held {
+struct pending_repeats {
 	char magic[8];
 	uint32_t used;
-	uint32_t unconfirmed; /* 1 more than the offset of those whose count may be 1 too high, or 0
-			       */
-	uint8_t bytes[HELD_BYTES - 16];
+	/* 1 + the offset of the entry whose last count is unconfirmed, or 0. */
+	uint32_t unconfirmed;
+	uint8_t bytes[PENDING_REPEATS_BYTES - 16];
 };
 
-_Static_assert(sizeof(struct held) == HELD_BYTES && sizeof(struct repeats) == 40,
+_Static_assert(sizeof(struct pending_repeats) == PENDING_REPEATS_BYTES &&
+		       sizeof(struct repeats) == 40,
 	       "a stored format");
 
 static size_t room_for(size_t key_size)
@@ -36,36 +37,37 @@ static size_t room_for(size_t key_size)
 	return sizeof(struct repeats) + roundup(key_size, sizeof(uint64_t));
 }
 
-struct held *held_open(const char *path)
+struct pending_repeats *pending_repeats_open(const char *path)
 {
 	AUTO_CLOSE int fd =
 		path ? open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600) : -1;
-	struct held *held = MAP_FAILED;
+	struct pending_repeats *pending = MAP_FAILED;
 
-	/* On a full filesystem, the first use of a hole would be a SIGBUS. */
-	if (fd >= 0 && posix_fallocate(fd, 0, sizeof(*held)) == 0)
-		held = mmap(NULL, sizeof(*held), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (held == MAP_FAILED)
-		held = mmap(NULL, sizeof(*held), PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (held == MAP_FAILED)
+	/* Allocate first: on a full filesystem, touching an unallocated page would be a SIGBUS. */
+	if (fd >= 0 && posix_fallocate(fd, 0, sizeof(*pending)) == 0)
+		pending = mmap(NULL, sizeof(*pending), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (pending == MAP_FAILED)
+		pending = mmap(NULL, sizeof(*pending), PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (pending == MAP_FAILED)
 		return NULL;
-	memcpy(held->magic, MAGIC, sizeof(held->magic));
-	return held;
+	memcpy(pending->magic, MAGIC, sizeof(pending->magic));
+	return pending;
 }
 
-void held_close(struct held *held, const char *path)
+void pending_repeats_close(struct pending_repeats *pending, const char *path)
 {
-	munmap(held, sizeof(*held));
+	munmap(pending, sizeof(*pending));
 	if (path)
 		unlink(path);
 }
 
-struct repeats *held_begin(struct held *held, struct operation_key key, const Bailiff__Event *first)
+struct repeats *pending_repeats_begin(struct pending_repeats *pending, struct operation_key key,
+				      const Bailiff__Event *first)
 {
-	struct repeats *repeats = (void *)(held->bytes + held->used);
+	struct repeats *repeats = (void *)(pending->bytes + pending->used);
 
-	if (room_for(key.size) > sizeof(held->bytes) - held->used)
+	if (room_for(key.size) > sizeof(pending->bytes) - pending->used)
 		return NULL;
 	*repeats = (struct repeats){ .time = first->time,
 				     .pid = first->actor ? first->actor->pid : 0,
@@ -73,7 +75,7 @@ struct repeats *held_begin(struct held *held, struct operation_key key, const Ba
 				     .size = key.size };
 	memcpy(repeats->key, key.bytes, key.size);
 	IN_ORDER();
-	held->used += room_for(key.size);
+	pending->used += room_for(key.size);
 	return repeats;
 }
 
@@ -82,19 +84,20 @@ bool repeats_are_of(const struct repeats *repeats, struct operation_key key)
 	return repeats->size == key.size && memcmp(repeats->key, key.bytes, key.size) == 0;
 }
 
-void held_count(struct held *held, struct repeats *repeats, const Bailiff__Event *record)
+void pending_repeats_count(struct pending_repeats *pending, struct repeats *repeats,
+			   const Bailiff__Event *record)
 {
 	repeats->time = MIN(repeats->time, record->time);
 	repeats->last_time = MAX(repeats->last_time, record->time);
 	repeats->mixed_pids |= record->actor && record->actor->pid != repeats->pid;
-	held->unconfirmed = (uint8_t *)repeats - held->bytes + 1;
+	pending->unconfirmed = (uint8_t *)repeats - pending->bytes + 1;
 	IN_ORDER();
 	repeats->count++;
 }
 
-void held_confirm(struct held *held)
+void pending_repeats_confirm(struct pending_repeats *pending)
 {
-	held->unconfirmed = 0;
+	pending->unconfirmed = 0;
 }
 
 static bool is_decision_of(const Bailiff__Event *record, const char *sandbox_id)
@@ -124,16 +127,17 @@ static bool store(const struct repeats *repeats, const char *sandbox_id, struct 
 	return stored;
 }
 
-/* They leave the file before they enter the log. `sandbox_id` is NULL for this agent's own. */
-static uint64_t store_all(struct held *held, const char *sandbox_id, struct log_writer *log)
+/* Empties the file first, so a crash cannot log twice. `sandbox_id` is set only when recovering. */
+static uint64_t store_all(struct pending_repeats *pending, const char *sandbox_id,
+			  struct log_writer *log)
 {
-	size_t used = TAKE_AS(held->used, 0), unconfirmed = TAKE_AS(held->unconfirmed, 0);
+	size_t used = TAKE_AS(pending->used, 0), unconfirmed = TAKE_AS(pending->unconfirmed, 0);
 	uint64_t refused = 0;
 
 	IN_ORDER();
-	used = MIN(used, sizeof(held->bytes));
+	used = MIN(used, sizeof(pending->bytes));
 	for (size_t at = 0; used - at >= sizeof(struct repeats);) {
-		struct repeats *repeats = (void *)(held->bytes + at);
+		struct repeats *repeats = (void *)(pending->bytes + at);
 
 		if (room_for(repeats->size) > used - at)
 			break;
@@ -146,23 +150,25 @@ static uint64_t store_all(struct held *held, const char *sandbox_id, struct log_
 	return refused;
 }
 
-uint64_t held_release(struct held *held, struct log_writer *log)
+uint64_t pending_repeats_release(struct pending_repeats *pending, struct log_writer *log)
 {
-	return store_all(held, NULL, log);
+	return store_all(pending, NULL, log);
 }
 
-/* What cannot be read here is found missing when the sandbox ends, and reported lost. */
-void held_recover(const char *path, const char *sandbox_id, struct log_writer *log)
+/*
+ * Repeats that cannot be read here show up as missing when the sandbox ends, and are reported lost.
+ */
+void pending_repeats_recover(const char *path, const char *sandbox_id, struct log_writer *log)
 {
-	AUTO_FREE struct held *held = NULL;
+	AUTO_FREE struct pending_repeats *pending = NULL;
 	AUTO_FREE char *bytes = NULL;
 	struct error ignored;
 	size_t size;
 
-	if (file_read(AT_FDCWD, path, sizeof(*held), &bytes, &size, &ignored) < 0 ||
+	if (file_read(AT_FDCWD, path, sizeof(*pending), &bytes, &size, &ignored) < 0 ||
 	    unlink(path) < 0)
 		return;
-	held = memcpy(xcalloc(1, sizeof(*held)), bytes, size);
-	if (memcmp(held->magic, MAGIC, sizeof(held->magic)) == 0)
-		store_all(held, sandbox_id, log);
+	pending = memcpy(xcalloc(1, sizeof(*pending)), bytes, size);
+	if (memcmp(pending->magic, MAGIC, sizeof(pending->magic)) == 0)
+		store_all(pending, sandbox_id, log);
 }

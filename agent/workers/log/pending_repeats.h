@@ -1,15 +1,15 @@
 /*
- * One sandbox's repeats that wait to be logged. They lie in a mapped file, so that they outlast an
- * agent that is killed. A crash may leave one uncounted, to be reported lost, but never counts one
- * twice.
+ * One sandbox's repeats that wait to be logged. They are kept in a mapped file, so that they
+ * survive if the worker is killed. A crash may leave one uncounted, to be reported lost, but never
+ * counts one twice.
  */
 #pragma once
 
 #include "log/store/writer.h"
 
-#define HELD_BYTES (64 << 10)
+#define PENDING_REPEATS_BYTES (64 << 10)
 
-struct held;
+struct pending_repeats;
 struct repeats;
 
 /* A packed record without its time, count, pid and ppid: what identical operations share. */
@@ -18,20 +18,23 @@ struct operation_key {
 	size_t size;
 };
 
-/* If `path` is NULL or cannot be made, they are held in memory alone. NULL if there is none. */
-struct held *held_open(const char *path);
-/* Release first. */
-void held_close(struct held *held, const char *path);
+/* Uses plain memory if `path` is NULL or cannot be created. Returns NULL if that fails too. */
+struct pending_repeats *pending_repeats_open(const char *path);
+/* Call pending_repeats_release() first, or the repeats are lost. */
+void pending_repeats_close(struct pending_repeats *pending, const char *path);
 
-/* With a count of 0, and valid until the next release. NULL if there is no room. */
-struct repeats *held_begin(struct held *held, struct operation_key key,
-			   const Bailiff__Event *first);
+/* Adds an entry with a count of 0, valid until the next release. NULL if there is no room. */
+struct repeats *pending_repeats_begin(struct pending_repeats *pending, struct operation_key key,
+				      const Bailiff__Event *first);
 bool repeats_are_of(const struct repeats *repeats, struct operation_key key);
-void held_count(struct held *held, struct repeats *repeats, const Bailiff__Event *record);
-/* Says that the kernel will not offer the operation that was last counted to another agent. */
-void held_confirm(struct held *held);
+void pending_repeats_count(struct pending_repeats *pending, struct repeats *repeats,
+			   const Bailiff__Event *record);
+/*
+ * Confirms that the last counted event has left the ring, so that no later worker can see it again.
+ */
+void pending_repeats_confirm(struct pending_repeats *pending);
 
-/* Appends them all, oldest first. Returns how many operations the log refused. */
-uint64_t held_release(struct held *held, struct log_writer *log);
-/* Appends those that an earlier agent left in the file, if there is one, and removes it. */
-void held_recover(const char *path, const char *sandbox_id, struct log_writer *log);
+/* Appends all entries to the log, oldest first. Returns how many operations the log refused. */
+uint64_t pending_repeats_release(struct pending_repeats *pending, struct log_writer *log);
+/* Appends the repeats that an earlier worker left in the file, if it exists, and removes it. */
+void pending_repeats_recover(const char *path, const char *sandbox_id, struct log_writer *log);

@@ -6,7 +6,7 @@
 #include "event/started.h"
 #include "workers/log/intake.h"
 
-/* Takes `text`. */
+/* Replaces a field's value, and takes ownership of `text`. */
 static void replace(ProtobufCBinaryData *field, char *text)
 {
 	free(field->data);
@@ -24,7 +24,7 @@ static void mask_command(const struct redactor *redactor, Bailiff__SandboxStart 
 		replace(&start->command[i], TAKE(command.items[i]));
 }
 
-/* Paths are stored as the policy has them, since events are judged against them again. */
+/* Masks secret variables. Paths are masked just as in the stored policy, so that replay matches. */
 static void mask_vars(const struct redactor *redactor, Bailiff__PolicyRecord *given)
 {
 	const struct strings unstored = { given->unstored_vars, given->n_unstored_vars, 0 };
@@ -80,11 +80,13 @@ int policy_record_start(struct recorder *recorder, Bailiff__PolicyRecord *given,
 {
 	struct tracked *sandbox = recorder_track(recorder, given->sandbox);
 
-	/* After a worker that died before it could answer, no event has followed the record yet. */
+	/*
+	 * This is right even for a repeated order: no event can have followed the start record yet.
+	 */
 	*position = log_writer_position(recorder->log);
 	if (!sandbox->live && append(sandbox, ACTION_SANDBOX_START, given, err) < 0)
 		return -1;
-	/* The next agent knows a sandbox by this record, so none starts without it. */
+	/* Fail unless the record is written, since the next agent finds the sandbox by it. */
 	return log_flush(recorder->log, err);
 }
 
@@ -101,7 +103,7 @@ int policy_record_reload(struct recorder *recorder, Bailiff__PolicyRecord *given
 	if (log_flush(recorder->log, err) < 0 ||
 	    append(sandbox, ACTION_SANDBOX_RELOAD, given, err) < 0)
 		return -1;
-	/* The record stands from here on, so the reload goes ahead whatever else fails. */
+	/* The record is in the log now, so the reload goes ahead whatever else fails. */
 	message_free_auto(&sandbox->before);
 	sandbox->before = TAKE(before);
 	if (log_sync(recorder->log, &later) < 0)

@@ -3,7 +3,7 @@
 
 #include "workers/log/recorder.h"
 
-/* Each changes `given`. A start that is in the log already is not added again. */
+/* Both mask secrets in `given`, in place. A start that is in the log already is not added again. */
 int policy_record_start(struct recorder *recorder, Bailiff__PolicyRecord *given,
 			struct log_position *position, struct error *err);
 int policy_record_reload(struct recorder *recorder, Bailiff__PolicyRecord *given,

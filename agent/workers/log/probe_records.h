@@ -3,6 +3,6 @@
 
 #include "workers/log/recorder.h"
 
-/* They follow every event so far. `*position` is before them. */
+/* Appends the records after every event so far. `*position` gets the place just before them. */
 int probe_records_append(struct tracked *sandbox, const Bailiff__ProbeRequest *request,
 			 struct log_position *position, struct error *err);

@@ -23,7 +23,7 @@ struct tracked *recorder_find(const struct recorder *recorder, const char *id)
 	return NULL;
 }
 
-/* A cgroup can have a second sandbox while the first one's last events are still waiting. */
+/* Goes by time, since a cgroup can get a new sandbox while the last one's events still wait. */
 struct tracked *recorder_owner(const struct recorder *recorder, uint64_t cgroup, uint64_t time)
 {
 	const struct cgroup_list *list = list_of(recorder, cgroup);
@@ -43,7 +43,7 @@ static struct tracked *add(struct recorder *recorder, const Bailiff__Tracking *t
 	struct cgroup_list *list;
 
 	sandbox->recorder = recorder;
-	/* The worker's current directory is that of the pending repeats. */
+	/* The id serves as a path, since our current directory is the one for pending repeats. */
 	sandbox->fold.path = sandbox->id = xstrdup(tracking->id);
 	sandbox->name = xstrdup(tracking->name);
 	sandbox->cgroup = tracking->cgroup;
@@ -55,7 +55,7 @@ static struct tracked *add(struct recorder *recorder, const Bailiff__Tracking *t
 		       sizeof(*list));
 	LIST_INSERT_HEAD(list, sandbox, in_cgroup);
 	if (sandbox->live)
-		held_recover(sandbox->fold.path, sandbox->id, recorder->log);
+		pending_repeats_recover(sandbox->fold.path, sandbox->id, recorder->log);
 	return sandbox;
 }
 
@@ -124,7 +124,7 @@ int recorder_report_losses(struct tracked *sandbox, uint64_t lost, struct error 
 	return recorder_append_loss(sandbox, ACTION_LOSS_LOST, known - reported, why, err);
 }
 
-/* Takes the result of a write. Says so once when the log fails, and once when it works again. */
+/* Tracks whether writes succeed. Reports once when the log fails, and once when it works again. */
 static void note_write(struct recorder *recorder, int result, struct error *err)
 {
 	static const struct log_note resume = { ACTION_AGENT_RESUME, "", 0,

@@ -1,8 +1,10 @@
 /*
- * The log worker's memory: the log, and each sandbox whose events go there. orders.c is the
- * worker's main file. Events come in through intake.h, which has decode.h turn them into records
- * and fold.h count repeats. room.h shares the disk out, and ending.h makes a sandbox's numbers add
- * up.
+ * This folder is the log worker, which turns the kernel's events into the log. This header has its
+ * state: the log, and each sandbox whose events go there.
+ *
+ * orders.c is the main file. ring_reader.h decides when to read, and intake.h has decode.h turn
+ * events into records and fold.h count repeats. room.h limits each sandbox's use of the disk.
+ * policy_records.h, probe_records.h and ending.h write the other records.
  */
 #pragma once
 
@@ -22,20 +24,20 @@ struct tracked {
 	uint64_t cgroup, since;
 	bool deny_on_loss;
 	const struct live_sandbox *live; /* NULL until it starts */
-	Bailiff__Event *before;          /* its start record until the last reload, or NULL */
+	Bailiff__Event *before;          /* its start record from before the last reload, or NULL */
 	struct strings secrets;
-	struct redactor *redactor; /* the host's, with those secrets */
+	struct redactor *redactor; /* the host's patterns, plus `secrets` */
 	struct fold fold;
 	uint64_t dropped; /* events that the log had no room for */
 
 	uint64_t log_limit;        /* bytes that its allowed operations may add to the log */
-	bool over_limit;           /* they have, and the log has yet to take another */
-	int told_full;             /* what the kernel was last told of that, or -1 */
-	uint64_t denials_reviewed; /* their size, when the disk was last examined for them */
-	bool denials_stopped;      /* they would take the last of the disk */
+	bool over_limit;           /* it has reached `log_limit` */
+	int told_full;             /* the last `over_limit` sent to the kernel, or -1 */
+	uint64_t denials_reviewed; /* its denials' size when free space was last checked */
+	bool denials_stopped;      /* its denials are dropped, to save the last of the disk */
 	uint64_t next_loss_ms;     /* no loss record is written for it before then */
 
-	bool lifted; /* it has left the kernel */
+	bool lifted; /* it has been removed from the kernel */
 	Bailiff__FinalCounts final;
 	uint64_t ending_since_ms;
 
@@ -49,17 +51,19 @@ struct recorder {
 	struct log_writer *log;
 	struct redactor *redactor;
 	TAILQ_HEAD(, tracked) sandboxes;
-	struct map by_cgroup;           /* to a list of its sandboxes, the newest first */
-	VEC(Bailiff__Lookup *) lookups; /* that wait for the kernel's earlier events */
+	struct map by_cgroup;           /* from cgroup to a list of its sandboxes, newest first */
+	VEC(Bailiff__Lookup *) lookups; /* waiting for earlier events from the kernel */
 	size_t next_lookup;
 
-	bool held;    /* the agent has yet to tell of a sandbox that may have events */
+	bool paused;  /* read no events: the agent is starting a sandbox */
 	bool failing; /* the log cannot be written */
 	uint64_t boot_time, lost_seen;
-	/* Both on the boot clock: what came earlier has left the ring, or the socket of lookups. */
+	/*
+	 * Times on the boot clock up to which the ring, and the socket of lookups, have been read.
+	 */
 	uint64_t read_until, lookups_until;
-	size_t last_batch;          /* how many events the last look at the ring found */
-	struct tracked *last_owner; /* of the last event, during a look */
+	size_t last_batch;          /* how many events the last read of the ring found */
+	struct tracked *last_owner; /* the sandbox of the last event, during a read */
 };
 
 /* Adds the sandbox, or updates what is known of it. */

@@ -1,4 +1,6 @@
-/* The keeper (log/store/keeper.h) that asks the agent. */
+/*
+ * The log worker's implementation of log/store/state_access.h, which asks the agent for everything.
+ */
 #pragma once
 
 #include "log/store/state_access.h"

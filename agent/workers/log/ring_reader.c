@@ -4,8 +4,8 @@
 #include "workers/log/intake.h"
 
 /*
- * A wake-up and a write cost more than the rest of an event's way to the log, so events that follow
- * closely share them. In this time one busy CPU fills about a quarter of the kernel's buffer.
+ * Waking up and writing cost more than the rest of an event's handling, so a stream is read in
+ * batches this far apart. In this time one busy CPU fills about a quarter of the ring.
  */
 #define PAUSE_MS 5
 #define FAILING_PAUSE_MS 200
@@ -38,11 +38,11 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 	intake_read(recorder);
 	if (recorder->last_batch)
 		reader->read_ms = monotonic_ms();
-	if (recorder->held)
+	if (recorder->paused)
 		stop_waiting(reader);
 	else if (recorder->failing)
 		pause_for(reader, FAILING_PAUSE_MS);
-	/* No pause in a flood, but the loop serves the agent between two batches. */
+	/* In a flood, do not pause, but let the loop serve the agent between batches. */
 	else if (intake_is_flooded(recorder))
 		pause_for(reader, 0);
 	else if (streaming && recorder->last_batch)

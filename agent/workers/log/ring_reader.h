@@ -7,13 +7,13 @@
 
 struct ring_reader {
 	struct recorder *recorder;
-	struct event *ring, *lookups, *timer; /* the first two are pending, or else the last */
+	struct event *ring, *lookups, *timer; /* we wait on either the first two or the timer */
 	uint64_t read_ms;
 };
 
-/* It reads nothing until it is woken. Call ring_reader_clear() even if this fails. */
+/* The reader is idle until ring_reader_wake(). Call ring_reader_clear() even if this fails. */
 int ring_reader_init(struct ring_reader *reader, struct event_base *loop, struct recorder *recorder,
 		     struct error *err);
-/* Call it when the recorder is no longer held. */
+/* Call it when the recorder is no longer paused. */
 void ring_reader_wake(struct ring_reader *reader);
 void ring_reader_clear(struct ring_reader *reader);

@@ -6,16 +6,16 @@
 #include "workers/worker.h"
 
 #define FREE_SPACE_DIVISOR 4
-/* Enough for an ordinary job that begins while the disk is nearly full. */
+/* The smallest limit, enough for an ordinary run that begins on a nearly full disk. */
 #define LEAST_LIMIT (256 << 10)
-/* A disk is nearly full with less than this part of it free. */
+/* A disk is nearly full when less than a tenth of it is free. */
 #define NEARLY_FULL_DIVISOR 10
 /* The disk is examined each time that a sandbox's denials have grown by this much. */
 #define DENIALS_STEP (32 << 10)
 
 /*
- * What must be left of the reserve, in percent, for each use. The last quarter is for end records
- * and for the next agent's start.
+ * The percentage of the reserve that must be left for each kind of use. The last quarter is kept
+ * for end records and for the next agent's start.
  */
 #define KEEP_FROM_RUNNING 75
 #define KEEP_FROM_READING 50
@@ -28,7 +28,10 @@ int room_open_log(struct recorder *recorder, struct state_access *state_access, 
 
 	if (log_writer_open(state_access, settings->segment_bytes, &recorder->log, err) < 0)
 		return -1;
-	/* The command that started this agent cannot wait for the first tick. */
+	/*
+	 * On a full disk, run retention now: the command that started the agent cannot wait for a
+	 * tick.
+	 */
 	if (room_check(recorder, &later) < 0 &&
 	    log_retain(recorder->log, &settings->retention, time_now_ns(), &later) < 0)
 		error_print(&later);
@@ -42,18 +45,20 @@ int room_check(struct recorder *recorder, struct error *err)
 	return log_check_ready(recorder->log, err);
 }
 
-/* A limit that follows the free space only rises, so that no neighbour can take it away. */
+/*
+ * The default limit follows free space but never falls, so that another sandbox cannot shrink it.
+ */
 static bool is_over_limit(struct tracked *sandbox)
 {
 	const struct recorder *recorder = sandbox->recorder;
-	uint64_t share;
+	uint64_t quota;
 
 	if (sandbox->live->allowed_bytes < sandbox->log_limit)
 		return false;
-	share = MAX(log_disk_room(recorder->log).free / FREE_SPACE_DIVISOR, LEAST_LIMIT);
+	quota = MAX(log_disk_room(recorder->log).free / FREE_SPACE_DIVISOR, LEAST_LIMIT);
 	sandbox->log_limit = recorder->settings->sandbox_log_limit
 				     ? recorder->settings->sandbox_log_limit
-				     : MAX(sandbox->log_limit, share);
+				     : MAX(sandbox->log_limit, quota);
 	return sandbox->live->allowed_bytes >= sandbox->log_limit;
 }
 
@@ -72,8 +77,8 @@ static void review_denials(struct tracked *sandbox)
 }
 
 /*
- * What a sandbox with `on_loss: deny` has done must be recorded, so its limit is the kernel's to
- * apply. Returns whether it is such a sandbox.
+ * With `on_loss: deny` no event may be dropped, so we tell the kernel to deny once the sandbox is
+ * over its limit. Returns whether the sandbox has that setting.
  */
 static bool limit_in_kernel(struct tracked *sandbox)
 {
@@ -103,7 +108,9 @@ bool room_admits(struct tracked *sandbox, const Bailiff__Event *record)
 	}
 	if (sandbox->live->denied_bytes >= sandbox->denials_reviewed + DENIALS_STEP)
 		review_denials(sandbox);
-	/* What was denied did not happen, so even `on_loss: deny` can do with a count of it. */
+	/*
+	 * A denied operation did not happen, so a count of it is enough even with `on_loss: deny`.
+	 */
 	if (sandbox->denials_stopped && record->verdict == BAILIFF__VERDICT__DENIED)
 		return false;
 	return (fits && !sandbox->denials_stopped) || limit_in_kernel(sandbox);
@@ -118,7 +125,10 @@ void room_review(struct tracked *sandbox)
 {
 	if (sandbox->denials_stopped || sandbox->live->denied_bytes < sandbox->denials_reviewed)
 		review_denials(sandbox);
-	/* One with no limit yet may have been stopped in the kernel by the last worker. */
+	/*
+	 * Also check a sandbox with no limit yet, which the last worker may have stopped in the
+	 * kernel.
+	 */
 	if (sandbox->log_limit && !sandbox->over_limit)
 		return;
 	sandbox->over_limit = is_over_limit(sandbox);

@@ -8,9 +8,9 @@ int room_open_log(struct recorder *recorder, struct state_access *state_access, 
 /* Fails while the log cannot take a new sandbox. */
 int room_check(struct recorder *recorder, struct error *err);
 
-/* Whether the log is to take a decision of the sandbox's. One that it does not is lost. */
+/* Whether the log has room for this decision. If not, the caller counts it as lost. */
 bool room_admits(struct tracked *sandbox, const Bailiff__Event *record);
-/* Whether events may leave the kernel on a full disk, to get at those of a sandbox that ends. */
+/* Whether enough reserve is left to read the ring on a full disk, for a sandbox that is ending. */
 bool room_may_read(const struct recorder *recorder);
 /* Lifts a sandbox's limit if there is room again. Call it about once a second. */
 void room_review(struct tracked *sandbox);

@@ -14,7 +14,7 @@
 struct connection {
 	struct caller caller;
 	struct bufferevent *stream; /* NULL once it is broken */
-	size_t owed;                /* replies */
+	size_t owed;                /* how many replies are outstanding */
 	size_t surplus;             /* bytes of an oversized query that are still to come */
 	bool ended;                 /* no more queries will come */
 	LIST_ENTRY(connection) link;
@@ -79,7 +79,7 @@ void caller_reply(const struct caller *caller, struct message message)
 	free(message.bytes);
 }
 
-/* Returns whether there was a whole query. */
+/* Handles the connection's next query. Returns false if a whole one has not arrived yet. */
 static bool take_query(struct connection *connection)
 {
 	struct listener *listener = connection->caller.listener;
@@ -108,7 +108,7 @@ static void on_stream_data(struct bufferevent *stream, void *context)
 	struct connection *connection = context;
 
 	(void)stream;
-	/* Keeps a reply that is given at once from freeing the connection under us. */
+	/* Hold a reference, or an immediate reply could free the connection during this loop. */
 	connection->owed++;
 	while (connection->stream && take_query(connection))
 		continue;
@@ -183,7 +183,7 @@ static void on_datagrams(evutil_socket_t fd, short what, void *context)
 	}
 }
 
-/* Sets `*port` to the one that it got. */
+/* Binds to `*port`, or to any port if that is 0, and sets `*port` to the result. */
 static int bind_loopback(int fd, bool ipv6, uint16_t *port)
 {
 	struct sockaddr_in6 six = { AF_INET6, *port, .sin6_addr = IN6ADDR_LOOPBACK_INIT };

@@ -9,7 +9,7 @@
 struct listener;
 struct connection;
 
-/* Where a query came from. Give each to caller_reply() once. */
+/* Where a query came from. Each must be passed to caller_reply() exactly once. */
 struct caller {
 	struct listener *listener;
 	struct connection *connection; /* NULL over UDP */
@@ -17,15 +17,15 @@ struct caller {
 	unsigned index;                /* GATE_INDEX() */
 };
 
-/* A query that is over the limit comes cut short, though still over it. */
+/* An oversized query arrives cut to one byte over the limit, so that it is still refused. */
 typedef void query_handler(void *context, const struct caller *caller, const uint8_t *bytes,
 			   size_t size);
 
-/* `ports` holds those to try first, or zeroes, and gets those in use. */
+/* `ports` holds the ports to try first, or zeroes, and receives the ones in use. */
 int listener_open(const struct site *site, uint16_t ports[GATE_SOCKETS], query_handler *handler,
 		  void *context, struct listener **out, struct error *err);
 /* Every caller must have had its reply. */
 void listener_close(struct listener *listener);
 
-/* Frees the message. One with no bytes sends nothing, and ends a connection. */
+/* Sends and frees the message. An empty one sends nothing, and closes a TCP connection. */
 void caller_reply(const struct caller *caller, struct message message);

@@ -1,4 +1,4 @@
-/* Where a sandbox's gate stands. */
+/* Identifies a sandbox's network, so that the agent can make sockets there for its gate. */
 #pragma once
 
 #include <event2/event.h>

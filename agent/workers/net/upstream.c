@@ -8,7 +8,7 @@
 #include "base/clock.h"
 
 #define RETRY_MS 1000
-/* Less than the five seconds that clients wait, so that they hear why. */
+/* Less than the five seconds that clients wait, so that they get an error and not a timeout. */
 #define PATIENCE_MS 3000
 
 /* An earlier resolver's socket stays open while a later one is tried: it may only be slow. */

@@ -13,10 +13,10 @@ struct resolvers {
 
 struct upstream;
 
-/* Called once, from the loop, with SERVFAIL if no resolver answers in time. It may free. */
+/* Called once, with SERVFAIL if no resolver answers in time. It may free the upstream. */
 typedef void answer_handler(void *context, const struct answer *answer);
 
-/* The first three must outlive the result. */
+/* `site`, `resolvers` and `question` must outlive the result. */
 struct upstream *upstream_ask(const struct site *site, const struct resolvers *resolvers,
 			      const struct question *question, answer_handler *handler,
 			      void *context);

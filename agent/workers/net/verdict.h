@@ -8,7 +8,7 @@
 
 struct alias;
 
-/* The names that allowed ones led to, for clients that follow a CNAME themselves. */
+/* The CNAME targets of allowed names, remembered for clients that follow a CNAME themselves. */
 struct aliases {
 	TAILQ_HEAD(, alias) by_age;
 	size_t count;
@@ -23,7 +23,9 @@ void aliases_add(struct aliases *aliases, const char *name, const char *origin,
 struct ruling question_judge(const struct question *question, const struct tables *tables,
 			     const struct aliases *aliases, const struct strings *search,
 			     char **origin);
-/* Changes an allowing `*ruling` if an alias in the answer is denied on all of the origin's ports.
+/*
+ * Judges the answer's CNAMEs, and updates `*ruling`. True if one is denied on all of `origin`'s
+ * ports.
  */
 bool answer_is_denied(const struct answer *answer, const struct tables *tables, const char *origin,
 		      struct ruling *ruling);

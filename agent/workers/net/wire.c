@@ -35,7 +35,7 @@ static char *text_of(const ldns_rdf *name)
 	return text;
 }
 
-/* ldns's parser lets a name pass that is one byte too long for its printer. */
+/* Checks the length too, since ldns parses a name that is one byte too long for it to print. */
 static bool is_name(const ldns_rdf *name)
 {
 	return name && ldns_rdf_get_type(name) == LDNS_RDF_TYPE_DNAME &&
@@ -50,7 +50,9 @@ static const ldns_rr *only_question(const ldns_pkt *packet)
 	return asked && is_name(ldns_rr_owner(asked)) ? asked : NULL;
 }
 
-/* ldns leaks each signature record but the last, so it sees at most `extra` additional records. */
+/*
+ * Parses at most `extra` additional records, since ldns leaks each signature record but the last.
+ */
 static bool parse(const uint8_t *bytes, size_t size, uint16_t extra, ldns_pkt **out)
 {
 	AUTO_FREE uint8_t *copy = xmemdup(bytes, size);
@@ -145,7 +147,7 @@ struct message query_build(const struct question *question, uint16_t id)
 	return pack(packet);
 }
 
-/* Adds a copy to `list`, and returns its time to live, which no grant may fall short of. */
+/* Adds a copy to `list`, with its TTL capped. Returns that TTL, which the address must outlast. */
 static uint32_t keep(ldns_rr_list *list, const ldns_rr *record)
 {
 	ldns_rr *copy = must(ldns_rr_clone(record));
@@ -212,7 +214,7 @@ static void take_chain(const ldns_pkt *packet, const struct question *question, 
 			take_record(ldns_rr_list_rr(all, i), out);
 	if (ldns_rr_list_rr_count(out->records) > before)
 		return;
-	/* It says how long the absence may be remembered. */
+	/* With no records, pass on the SOA, which says how long a client may cache that. */
 	for (size_t i = 0; i < ldns_rr_list_rr_count(zone); i++)
 		if (ldns_rr_get_type(ldns_rr_list_rr(zone, i)) == LDNS_RR_TYPE_SOA) {
 			keep(out->authority, ldns_rr_list_rr(zone, i));
@@ -231,7 +233,9 @@ bool answer_parse(const uint8_t *bytes, size_t size, const struct question *ques
 		return false;
 	out->code = LDNS_RCODE_WIRE(bytes);
 	out->truncated = LDNS_TC_WIRE(bytes);
-	/* Such messages may be cut anywhere, or lack the question, and they grant nothing. */
+	/*
+	 * Do not parse truncated or failed answers: they may be cut anywhere, and open no address.
+	 */
 	if (out->truncated || (out->code != LDNS_RCODE_NOERROR && out->code != LDNS_RCODE_NXDOMAIN))
 		return true;
 	if (!parse(bytes, size, 0, &packet))

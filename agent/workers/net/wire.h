@@ -1,4 +1,4 @@
-/* DNS messages. Nothing is passed on: each that leaves the gate is built afresh. */
+/* Parses and builds DNS messages. None is forwarded as it came: each is built afresh. */
 #pragma once
 
 #include "base/memory.h"
@@ -9,14 +9,14 @@
 
 #define QUERY_SIZE_LIMIT 1232
 #define MESSAGE_SIZE_LIMIT 65535
-/* For bytes that are not even the header of a query. */
+/* A result for bytes that are not even the header of a query, and get no reply. */
 #define NO_REPLY (-1)
 
 struct question {
 	ldns_rdf *asked; /* as the workload spelt it, or NULL if the query is malformed */
 	char *name;      /* in lower case, with escapes and no final dot */
 	uint16_t id, type, class;
-	uint16_t room; /* for an answer over UDP */
+	uint16_t room; /* the largest answer that the client takes over UDP */
 	uint8_t opcode;
 	bool edns, recursion;
 };
@@ -31,7 +31,7 @@ struct timed_address {
 	uint32_t ttl;
 };
 
-/* Only what follows from the question: its chain of aliases, and the last one's records. */
+/* The part of an answer that concerns the question: its chain of CNAMEs, and the final records. */
 struct answer {
 	int code; /* ldns_pkt_rcode */
 	bool truncated;
