@@ -25,6 +25,8 @@ class Ground(contextlib.ExitStack):
         # /run is a tmpfs, and a file in a folder there has three components.
         self.work, self.secret = self.folder("/run"), self.folder("/run")
         self.disk = self.folder("/disk" if self.in_guest else "/var/tmp")
+        # For starts under `eval`, which refuses to work in a system directory such as /run.
+        self.project = self.folder(self.disk)
         self.listener = self.enter_context(self.listen(0))
         self.port = self.listener.getsockname()[1]
         return self

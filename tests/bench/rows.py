@@ -103,15 +103,16 @@ class Rows:
         return self.job("c")
 
     def starts(self, count):
-        with self.outside.worker() as worker:
+        with Worker(self.ground.worker, cwd=self.ground.project) as worker:
+            worker.ask("ready")
             return self.meter.whole(
                 lambda: worker.ask("run", count, *self.enforcer.starter(), TRUE)) / count
 
     def start(self):
-        call(*self.enforcer.starter(), TRUE, cwd=self.ground.work)
+        call(*self.enforcer.starter(), TRUE, cwd=self.ground.project)
         figures = {"start": self.starts(STARTS * self.meter.scale)}
         if "cold" in self.enforcer.rows:
-            fresh = self.ground.folder(self.ground.work)
+            fresh = self.ground.folder(self.ground.disk)
             figures["start_new"] = self.meter.whole(
                 lambda: call(*self.enforcer.starter(), TRUE, cwd=fresh))
         return figures
@@ -144,7 +145,7 @@ class Rows:
         return figures
 
     def memory(self):
-        call(*self.enforcer.starter(), TRUE, cwd=self.ground.work)
+        call(*self.enforcer.starter(), TRUE, cwd=self.ground.project)
         self.meter.settle()
         self.enforcer.wait_until_idle()
         figures = self.idle_memory()
@@ -152,7 +153,7 @@ class Rows:
         with contextlib.ExitStack() as stack:
             for _ in range(OWN_POLICIES):
                 worker = stack.enter_context(Worker(*self.enforcer.starter(), shutil.which("cat"),
-                                                    cwd=self.ground.folder(self.ground.work)))
+                                                    cwd=self.ground.folder(self.ground.disk)))
                 worker.process.stdin.write(b"\n")
                 worker.hear()
             self.meter.settle()

@@ -3,7 +3,7 @@
  * step, and is answered with a line: they all start; they all try their policies and end.
  *
  * It asks the agent as `run` and `attach` do, and each sandbox has a process. But that process is a
- * fork and the policies are compiled once, which makes a sandbox many times cheaper under
+ * fork and the policies are loaded once, which makes a sandbox many times cheaper under
  * emulation. From one wave to the next, a name changes its policy, and an attached cgroup keeps its
  * path.
  */
@@ -29,7 +29,6 @@
 /* The policy of side N allows the file side-N, and its hosts file gives peer.test one address. */
 static struct side {
 	struct policy *policy;
-	struct tables *tables;
 	struct name_config names;
 } sides[SIDES];
 
@@ -99,7 +98,7 @@ static int begin(struct member *member, struct error *err)
 {
 	const struct side *side = &sides[member->side];
 	struct start start = { member->attached ? ORIGIN_ATTACH : ORIGIN_RUN, side->policy,
-			       side->tables, .names = &side->names };
+			       .names = &side->names };
 	Bailiff__AttachRequest attach = BAILIFF__ATTACH_REQUEST__INIT;
 	Bailiff__Request request = BAILIFF__REQUEST__INIT;
 
@@ -187,8 +186,7 @@ static int prepare(char **policies, size_t count, struct error *err)
 
 		sides[i].names.hosts = hosts[i];
 		resolv_conf_parse("", &sides[i].names);
-		if (policy_load(&request, &sides[i].policy, err) < 0 ||
-		    tables_compile(sides[i].policy, &sides[i].tables, err) < 0)
+		if (policy_load(&request, &sides[i].policy, err) < 0)
 			return -1;
 	}
 	return 0;
