@@ -20,9 +20,25 @@ PINS = Path("/sys/fs/bpf/bailiff")
 FORBIDDEN = "open('/etc/fstab')"
 
 
+def role(pid):
+    """The name of the worker that this process is, or None."""
+    try:
+        words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    except OSError:
+        return None
+    return words[2] if words[1:2] == ["--worker"] else None
+
+
 def agent_pid():
-    pids = AGENT.read_text().split() if AGENT.exists() else []
-    return int(pids[0]) if pids else None
+    """Of the agent on demand. If only its workers are left, then of one of those."""
+    pids = map(int, AGENT.read_text().split() if AGENT.exists() else [])
+    return min(pids, key=lambda pid: (role(pid) is not None, pid), default=None)
+
+
+def worker_pid(name, agent=None):
+    agent = agent or agent_pid()
+    children = Path(f"/proc/{agent}/task/{agent}/children").read_text().split()
+    return next((int(pid) for pid in children if role(pid) == name), None)
 
 
 def stop_agent():
@@ -147,7 +163,7 @@ def test_stored_and_lost_add_up_when_the_reader_is_paused():
     count, deep = 3000, SCRATCH.joinpath(*["d" * 200] * 15)
     deep.mkdir(parents=True)
     box = Worker({"audit": {"files": "none"}}, flags=["--fail-on-deny"])
-    os.kill(agent_pid(), signal.SIGSTOP)
+    os.kill(reader := worker_pid("log"), signal.SIGSTOP)
     try:
         outcome = box.do("""
             result = 0
@@ -155,7 +171,7 @@ def test_stored_and_lost_add_up_when_the_reader_is_paused():
                 result += libc.open(path.encode(), 0) < 0 and ctypes.get_errno() == errno.EACCES
             """, seconds=200, count=count, path=deep)
     finally:
-        os.kill(agent_pid(), signal.SIGCONT)
+        os.kill(reader, signal.SIGCONT)
     assert outcome.result == count
     assert box.close() == 123
     records = events(box.name)

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, SCRATCH, Worker, bailiff, events, run, serial, wait_for
-from test_agent import agent_pid, service
+from test_agent import agent_pid, service, worker_pid
 from test_bundles import Bundle
 
 pytestmark = pytest.mark.any_kernel
@@ -63,11 +63,11 @@ def settings():
 def test_a_new_log_verifies_as_soon_as_the_agent_is_ready(settings):
     with service("{}") as agent:
         # Its timer would sign the log a second later.
-        agent.send_signal(signal.SIGSTOP)
+        os.kill(writer := worker_pid("log", agent.pid), signal.SIGSTOP)
         try:
             log = verify()
         finally:
-            agent.send_signal(signal.SIGCONT)
+            os.kill(writer, signal.SIGCONT)
     assert (log["sealed"], log["last"]) == (1, 1)
 
 

@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("floods")
 from floods import (assert_history_goes_with_notice, assert_neighbours_are_spared,  # noqa: E402
                     by_operation, finish, own_agent, start, total)
 from harness import bailiff, events, wait_for  # noqa: E402
-from test_agent import agent_pid  # noqa: E402
+from test_agent import agent_pid, worker_pid  # noqa: E402
 
 pytestmark = pytest.mark.any_kernel
 # epoll_wait, epoll_pwait and epoll_pwait2 on x86-64.
@@ -31,11 +31,13 @@ def stops_asleep(pid):
 
 def replace_sleeping_agent(ending):
     assert bailiff("ps").returncode == 0
-    pid = agent_pid()
-    wait_for(lambda: stops_asleep(pid))
+    pid, reader = agent_pid(), worker_pid("log")
+    wait_for(lambda: stops_asleep(reader))
     os.kill(pid, ending)
+    if ending == signal.SIGKILL:
+        os.kill(reader, ending)
     with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGCONT)
+        os.kill(reader, signal.SIGCONT)
     wait_for(lambda: agent_pid() != pid)
 
 

@@ -16,6 +16,7 @@ import pytest
 
 from harness import BINARY, SCRATCH, Worker, bailiff, events, serial, wait_for
 from monitoring import Collector, Terminal, free_port, get, scrape, tool
+from test_agent import worker_pid
 
 pytestmark = pytest.mark.any_kernel
 
@@ -49,8 +50,13 @@ def agent_with(**settings):
 
 
 def export_pid(agent):
-    pids = subprocess.run(["pgrep", "-P", str(agent.pid)], capture_output=True).stdout.split()
-    return int(pids[0]) if pids else None
+    return worker_pid("export", agent.pid)
+
+
+def memory_kib(agent):
+    """Of the agent with its log worker, and of its export worker."""
+    return (private_kib(agent.pid) + private_kib(worker_pid("log", agent.pid)),
+            private_kib(export_pid(agent)))
 
 
 def private_kib(pid):
@@ -84,12 +90,12 @@ def test_two_logs_arrive_exactly_through_a_hang_an_outage_and_a_kill(state_dir):
             collector.usual, sent = "hang", len(collector.requests)
             assert box.do(FORBIDDEN).errno == errno.EACCES
             wait_for(lambda: len(collector.requests) > sent)
-            before = private_kib(agent.pid), private_kib(export_pid(agent))
+            before = memory_kib(agent)
             flood = box.do(FLOOD, count=1100, seconds=120)
             assert flood.result == sum(record["count"] for record in flood.denials) == 1100
             assert box.do("open('/etc/passwd')").errno == 0
-            after = private_kib(agent.pid), private_kib(export_pid(agent))
-            print(f"KiB of the agent and its export process: {before}, then {after}")
+            after = memory_kib(agent)
+            print(f"KiB of the agent and its export worker: {before}, then {after}")
             assert after[0] - before[0] < 512 and after[1] - before[1] < 64
             collector.stop()
             agent.kill()

@@ -200,8 +200,10 @@ def reaching(pid):
 
 @mighty_box
 def test_bailiffs_processes_cannot_be_reached(box):
-    agent = (CGROUPS / "bailiff/agent/cgroup.procs").read_text().split()[0]
-    assert_refused(box, "foreign-process", reaching(agent) | reaching(box.process.pid))
+    agent_and_workers = (CGROUPS / "bailiff/agent/cgroup.procs").read_text().split()
+    assert len(agent_and_workers) == 3
+    for pid in (*agent_and_workers, box.process.pid):
+        assert_refused(box, "foreign-process", reaching(pid))
 
 
 @pytest.mark.parametrize("box", ["everything", "everything for nobody"], indirect=True)

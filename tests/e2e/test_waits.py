@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, SCRATCH, bailiff, events, run, serial, wait_for, write_policy
-from test_agent import agent_pid, no_agent, stop_agent
+from test_agent import agent_pid, no_agent, stop_agent, worker_pid
 from test_run import is_gone, processes, start
 
 pytestmark = pytest.mark.any_kernel
@@ -119,9 +119,8 @@ def test_an_agent_on_demand_keeps_nothing_of_its_caller_and_its_warnings_are_kep
     assert re.search(r"core file size +0 +0 ", Path(f"/proc/{pid}/limits").read_text())
     assert os.getpriority(os.PRIO_PROCESS, pid) == 0
     assert Path(f"/proc/{pid}/oom_score_adj").read_text() == "0\n"
-    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-        os.kill(int(child), signal.SIGKILL)
-    wait_for(lambda: re.search(r"^\d{4}-\S+Z bailiff: the export process ended",
+    os.kill(worker_pid("export", pid), signal.SIGKILL)
+    wait_for(lambda: re.search(r"^\d{4}-\S+Z bailiff: the export worker ended",
                                Path("/run/bailiff/agent.log").read_text(), re.M))
     os.kill(pid, signal.SIGTERM)
     wait_for(lambda: not agent_pid())

@@ -7,7 +7,7 @@ from datetime import datetime
 from floods import (assert_history_goes_with_notice, assert_neighbours_are_spared, by_operation,
                     finish, own_agent, start, total)
 from harness import events
-from test_agent import agent_pid
+from test_agent import worker_pid
 
 BURST, PACE = 1000, 100
 
@@ -39,12 +39,12 @@ def test_a_flood_alone_takes_few_records(size):
                for record in found["refused-exec"])
 
 
-def test_a_flood_leaves_room_while_the_agent_is_stopped(size):
+def test_a_flood_leaves_room_while_the_reader_is_stopped(size):
     count = max(size.flood // 2, 30000)
     flooder, neighbour = (start(f"echo; read go; flood {words}; echo; read go")
                           for words in (f"{count} deny", "200 deny+ connect"))
     assert [box.stdout.readline() for box in (flooder, neighbour)] == ["\n"] * 2
-    os.kill(pid := agent_pid(), signal.SIGSTOP)
+    os.kill(pid := worker_pid("log"), signal.SIGSTOP)
     try:
         for box in (flooder, neighbour):
             print("\n", file=box.stdin, flush=True)
