@@ -143,7 +143,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	loading.root = loading.root ? loading.root : root;
 	loading.pid = pid;
 	if (attach_load_policy(&loading, &policy, err) < 0 ||
-	    table_cache_compile(TABLE_CACHE_DIR, policy, &tables, err) < 0 ||
+	    table_cache_consult(policy, &tables, err) < 0 ||
 	    (!request->names && name_config_read_root(root, &names, err) < 0))
 		return -1;
 	list_not_applied(policy, &not_applied);
@@ -236,7 +236,7 @@ int reload_sandbox(const char *name, const struct policy_request *request, struc
 	struct start start;
 
 	if (!record || load_for(found, *request, &policy, err) < 0 ||
-	    table_cache_compile(TABLE_CACHE_DIR, policy, &tables, err) < 0 ||
+	    table_cache_consult(policy, &tables, err) < 0 ||
 	    name_config_read_root("/", &names, err) < 0)
 		return -1;
 	list_not_applied(policy, &not_applied);

@@ -136,7 +136,7 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	if ((arguments->result && result_open(arguments->result, &result, err) < 0) ||
 	    policy_options_load(&arguments->policy, &policy, err) < 0 ||
 	    apply_options(arguments, policy, err) < 0 ||
-	    table_cache_compile(TABLE_CACHE_DIR, policy, &tables, err) < 0 ||
+	    table_cache_consult(policy, &tables, err) < 0 ||
 	    (arguments->user ? user_lookup(arguments->user, &user, err)
 			     : user_invoker(&user, err)) < 0)
 		return -1;

@@ -167,8 +167,8 @@ static int open_cache(const char *path)
 	return TAKE_FD(dir);
 }
 
-int table_cache_compile(const char *dir, const struct policy *policy, struct tables **out,
-			struct error *err)
+static int find_or_compile(const char *dir, const struct policy *policy, bool may_store,
+			   struct tables **out, struct error *err)
 {
 	AUTO(source_clear) struct source source = { 0 };
 	AUTO(tables_free_auto) struct tables *compiled = NULL;
@@ -182,11 +182,22 @@ int table_cache_compile(const char *dir, const struct policy *policy, struct tab
 	if (!found) {
 		if (tables_compile(policy, &compiled, err) < 0)
 			return -1;
-		if (store(dir, fd, &source, compiled))
+		if (may_store && store(dir, fd, &source, compiled))
 			found = find(fd, &source);
 	}
 	*out = found ? found : TAKE(compiled);
 	return 0;
+}
+
+int table_cache_compile(const char *dir, const struct policy *policy, struct tables **out,
+			struct error *err)
+{
+	return find_or_compile(dir, policy, true, out, err);
+}
+
+int table_cache_consult(const struct policy *policy, struct tables **out, struct error *err)
+{
+	return find_or_compile(TABLE_CACHE_DIR, policy, false, out, err);
 }
 
 void table_cache_clear(const char *dir)

@@ -13,4 +13,6 @@
 /* As tables_compile(). Trouble with the cache in `dir` only makes it slower. */
 int table_cache_compile(const char *dir, const struct policy *policy, struct tables **out,
 			struct error *err);
+/* The same for a command, which stores nothing: the agent loads only tables that it compiled. */
+int table_cache_consult(const struct policy *policy, struct tables **out, struct error *err);
 void table_cache_clear(const char *dir);

@@ -37,15 +37,13 @@ static int prepare(struct entry *entry, const Bailiff__StartRequest *request,
 	return install_table(entry->registry->kernel, request->rules, &settings->table, err);
 }
 
-static int confine(struct entry *entry, const Bailiff__StartRequest *request, struct error *err)
+static int confine(struct entry *entry, const Bailiff__StartRequest *request,
+		   struct sandbox settings, struct error *err)
 {
 	AUTO_FREE char *hosts = field_text(request->hosts);
 	Bailiff__SandboxStart start = *request->record;
-	struct sandbox settings;
 	struct utsname system;
 
-	if (prepare(entry, request, &settings, err) < 0)
-		return -1;
 	if (uname(&system) == 0)
 		start.host = system.nodename;
 	start.cgroup = field_of(entry->path);
@@ -64,10 +62,15 @@ static int confine(struct entry *entry, const Bailiff__StartRequest *request, st
 int sandbox_begin(struct entry *entry, const Bailiff__StartRequest *request,
 		  struct log_position *position, struct error *err)
 {
+	struct sandbox settings;
+
 	if (entry->start || entry->cause)
 		return fail(err, "the sandbox has %s",
 			    entry->cause ? "been ended" : "started already");
-	if (log_worker_pause(entry->registry, err) == 0 && confine(entry, request, err) == 0)
+	/* Compiling may take long, so it comes before the log worker stops reading events. */
+	if (prepare(entry, request, &settings, err) == 0 &&
+	    log_worker_pause(entry->registry, err) == 0 &&
+	    confine(entry, request, settings, err) == 0)
 		return log_worker_begin(entry, request, position, err);
 	entry->registry->spare_tables = true;
 	gate_remove(entry);

@@ -90,6 +90,7 @@ static int send_policy(struct entry *entry, Bailiff__Order__KindCase kind,
 	Bailiff__Order order = BAILIFF__ORDER__INIT;
 
 	record.sandbox = &tracking;
+	record.adopting = !request;
 	record.start = (Bailiff__SandboxStart *)start;
 	record.unstored_vars = request ? request->unstored_vars : NULL;
 	record.n_unstored_vars = request ? request->n_unstored_vars : 0;
@@ -105,7 +106,8 @@ int log_worker_begin(struct entry *entry, const Bailiff__StartRequest *request,
 	int result = send_policy(entry, BAILIFF__ORDER__KIND_START, entry->start->start, request,
 				 &reply, err);
 
-	entry->registry->log_paused = false;
+	if (request)
+		entry->registry->log_paused = false;
 	if (result == 0 && position)
 		*position = (struct log_position){ reply->segment, reply->offset };
 	return result;

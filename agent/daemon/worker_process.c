@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <systemd/sd-daemon.h>
 
 #include "base/build.h"
 #include "base/clock.h"
@@ -204,11 +206,24 @@ bool worker_reap(struct worker_process *worker)
 	return true;
 }
 
+/* A worker that waits for its disk is no reason for systemd to kill the agent and the others. */
+static int await_reply(const struct worker_process *worker, Bailiff__Reply **out, struct error *err)
+{
+	struct pollfd reply = { .fd = worker->orders, .events = POLLIN };
+
+	for (int waited = 1; TEMP_FAILURE_RETRY(poll(&reply, 1, 1000)) == 0; waited++) {
+		sd_notify(0, "WATCHDOG=1");
+		if (waited == ORDER_PATIENCE_SECONDS)
+			shutdown(worker->orders, SHUT_RD);
+	}
+	return channel_await(worker->orders, out, NULL, err);
+}
+
 static int exchange(struct worker_process *worker, const Bailiff__Order *order, int fd,
 		    Bailiff__Reply **out, struct error *err)
 {
 	if (channel_send(worker->orders, &order->base, fd, err) == 0 &&
-	    channel_await(worker->orders, out, NULL, err) == 0)
+	    await_reply(worker, out, err) == 0)
 		return 0;
 	if (err->code == ECONNRESET) {
 		note_death(worker, worker_stop(worker, 0));

@@ -29,7 +29,9 @@ def disk(monkeypatch, request):
     source = ["-t", "tmpfs", "-o", "size=4m,nr_inodes=500", "small"]
     if getattr(request, "param", None) == "ext4":
         subprocess.run(["modprobe", "loop"], check=True)
-        subprocess.run(["mkfs.ext4", "-q", "-b", "4096", f"{path}.img", "16M"], check=True)
+        # As on a large disk, root's own blocks are more than the log's reserve.
+        subprocess.run(["mkfs.ext4", "-q", "-b", "4096", "-m", "30", f"{path}.img", "16M"],
+                       check=True)
         source = ["-t", "ext4", "-o", "loop", f"{path}.img"]
     subprocess.run(["mount", *source, path], check=True)
     monkeypatch.setenv("BAILIFF_STATE_DIR", str(path))

@@ -170,7 +170,7 @@ def test_a_workers_forged_request_is_refused(host):
 
     with in_place_of(host.worker("export"), PEER_FD) as link:
         link.send(b"n" + field(3, "file") + field(4, "read") + field(8, "forged"))
-        link.send(b"n" + field(3, "file") + field(4, "export-refused") + field(8, "notice") +
+        link.send(b"n" + field(3, "agent") + field(4, "export-refused") + field(8, "notice") +
                   field(5, host.box.name) + field(10, 1))
     [notice] = wait_for(lambda: [r for r in events() if r.get("target") in ("forged", "notice")])
     assert (notice["type"], notice["target"]) == ("agent", "notice")

@@ -25,18 +25,23 @@ static int segment_failure(const struct log_writer *writer, const char *verb, st
 
 static int write_buffer(struct log_writer *writer, int fd, uint64_t *offset)
 {
+	bool asked = false;
+
 	while (writer->used) {
 		ssize_t wrote = TEMP_FAILURE_RETRY(
 			pwrite(fd, writer->buffer, writer->used, (off_t)*offset));
 
-		if (wrote < 0 && writer_draw(writer, errno, writer->used)) {
-			if (fd == writer->fd)
-				writer->state_access->allocate(
-					writer->state_access,
-					(struct log_position){ writer->segment, *offset },
-					writer->used);
+		/* ext4 has blocks that only root can take, and the reserve's may be among them. */
+		if (wrote < 0 && is_disk_full(errno) && fd == writer->fd && !asked) {
+			writer->state_access->allocate(writer->state_access,
+						 (struct log_position){ writer->segment, *offset },
+						 writer->used);
+			asked = true;
 			continue;
 		}
+		asked = false;
+		if (wrote < 0 && writer_draw(writer, errno, writer->used))
+			continue;
 		if (wrote < 0)
 			return -1;
 		*offset += wrote;

@@ -187,7 +187,8 @@ static int on_order(void *context, Bailiff__Order *order, int *fd, Bailiff__Repl
 		return 0;
 	case BAILIFF__ORDER__KIND_START:
 		result = policy_record_start(recorder, order->start, &position, err);
-		go(worker);
+		if (!order->start->adopting)
+			go(worker);
 		break;
 	case BAILIFF__ORDER__KIND_RELOAD:
 		return policy_record_reload(recorder, order->reload, err);
