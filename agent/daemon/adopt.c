@@ -33,32 +33,46 @@ static pid_t find_networked(const struct entry *entry)
 }
 
 /*
- * The log is a worker's, so nothing in it may choose what the agent kills: a path is taken only for
- * a cgroup that the kernel confines, or that lies among our own. Otherwise it is "".
+ * The log is a worker's, so nothing in it may choose what the agent kills or sets free. A cgroup
+ * that the kernel confines gets its true path. Any other path is taken only if it lies among our
+ * own cgroups, and otherwise it is "".
  */
 static char *trusted_path(const struct registry *registry, const Bailiff__SandboxStart *start)
 {
-	AUTO_FREE char *path = field_text(start->cgroup), *ours = NULL;
+	AUTO_FREE char *path = field_text(start->cgroup), *ours = NULL, *real = NULL;
 	struct error ignored;
 
-	if (cgroup_id(path) == start->cgroup_id &&
-	    kernel_find_sandbox(registry->kernel, start->cgroup_id, &(struct sandbox){ 0 }))
-		return TAKE(path);
+	if (kernel_find_sandbox(registry->kernel, start->cgroup_id, &(struct sandbox){ 0 }))
+		real = cgroup_id(path) == start->cgroup_id ? xstrdup(path)
+							   : cgroup_path_of(start->cgroup_id);
+	if (real)
+		return TAKE(real);
 	if (cgroup_path(basename(path), &ours, &ignored) == 0 && strcmp(path, ours) == 0 &&
 	    strspn(basename(path), "0123456789abcdef") == SANDBOX_ID_SIZE - 1)
 		return TAKE(path);
 	return xstrdup("");
 }
 
+static const char *mode_of(const struct sandbox *sandbox)
+{
+	return sandbox->audit ? "audit" : "enforce";
+}
+
+/* A reload may change the mode and leave the table. */
+static bool is_in_force(const Bailiff__SandboxStart *start, const struct sandbox *sandbox)
+{
+	return start->table == sandbox->table && strcmp(start->mode, mode_of(sandbox)) == 0;
+}
+
 /* The log's record serves where the last agent saved none, or stopped in the middle of a reload. */
-static int recall(struct entry *entry, uint64_t table, struct error *err)
+static int recall(struct entry *entry, const struct sandbox *sandbox, struct error *err)
 {
 	AUTO_FREE char *path = saved_path(entry->id);
 	AUTO_MESSAGE Bailiff__Reply *logged = NULL;
 
 	if (saved_read(path, entry, err) < 0 && err->code != ENOENT)
 		warn("%s: its secrets may go unmasked: %s", entry->name, err->text);
-	if (entry->start && entry->start->start->table == table)
+	if (entry->start && is_in_force(entry->start->start, sandbox))
 		return 0;
 	if (log_worker_list(entry->registry, entry->id, &logged, err) < 0)
 		return -1;
@@ -76,24 +90,28 @@ static int adopt_logged(struct registry *registry, const Bailiff__Event *logged,
 					   trusted_path(registry, start), start->cgroup_id);
 	struct sandbox sandbox = { 0 };
 	bool confined = kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox);
+	Bailiff__SandboxStart in_force;
 	pid_t pid;
 
 	entry->attached = strcmp(start_origin(start), ORIGIN_RUN) != 0;
 	entry->deny_on_loss = sandbox.deny_on_loss;
-	if (recall(entry, sandbox.table, err) < 0)
+	if (recall(entry, &sandbox, err) < 0)
 		return -1;
 	log_worker_track(entry);
 	if (!confined) {
 		sandbox_end(entry, "unknown", -1);
 		return 0;
 	}
-	if (start->table && sandbox.table != start->table)
+	if (start->table && !is_in_force(start, &sandbox))
 		log_worker_append_loss(
 			entry, ACTION_LOSS_GAP, 0,
 			"an agent stopped during a reload, and the policy before it is "
 			"still in force",
 			err);
-	entry->start->start->table = sandbox.table;
+	in_force = *entry->start->start;
+	in_force.table = sandbox.table;
+	in_force.mode = (char *)mode_of(&sandbox);
+	entry_set_policy(entry, &in_force);
 	sandbox_notice_end(entry);
 	pid = entry->cause ? 0 : find_networked(entry);
 	if (pid && gate_place(entry, pid, err) < 0)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -17,8 +18,19 @@ struct log_reader {
 	bool at_header;          /* the segment's first frame has yet to be returned */
 	bool listed;             /* the directory held no later segment when this one was entered */
 	char *log_id;
+	char *place;       /* where the directory was when it was opened */
 	uint64_t next_seq; /* the seq that the next segment must start with, or 0 */
 };
+
+/* Works without the right to search the parent directories, which the export worker lacks. */
+static char *place_of(const struct log_dir *dir)
+{
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", dir->fd);
+	char path[PATH_MAX];
+	ssize_t size = readlink(link, path, sizeof(path));
+
+	return xmemdup(path, size < 0 ? 0 : size);
+}
 
 int log_reader_open(const char *state_dir, const struct log_position *from, struct log_reader **out,
 		    struct error *err)
@@ -28,6 +40,7 @@ int log_reader_open(const char *state_dir, const struct log_position *from, stru
 
 	if (log_dir_open(state_dir, &reader->dir, err) < 0)
 		return -1;
+	reader->place = place_of(&reader->dir);
 	if (from && from->segment && segment_exists(&reader->dir, from->segment)) {
 		reader->at = *from;
 	} else {
@@ -50,6 +63,7 @@ void log_reader_close(struct log_reader *reader)
 	segment_close(reader->segment);
 	log_dir_close(&reader->dir);
 	free(reader->log_id);
+	free(reader->place);
 	free(reader);
 }
 
@@ -225,16 +239,13 @@ int log_reader_sync(const struct log_reader *reader, struct error *err)
 
 bool log_reader_is_stale(const struct log_reader *reader)
 {
+	AUTO_FREE char *place = place_of(&reader->dir);
 	struct stat opened, named;
 
 	if (fstat(reader->dir.fd, &opened) < 0)
 		return false;
-	/*
-	 * A worker cannot stat the path, so it checks whether its directory was deleted. The agent
-	 * makes a new one only in that case.
-	 */
 	if (stat(reader->dir.path, &named) < 0)
-		return errno == EACCES && !opened.st_nlink;
+		return errno == EACCES && strcmp(place, reader->place) != 0;
 	return opened.st_dev != named.st_dev || opened.st_ino != named.st_ino;
 }
 

@@ -33,9 +33,9 @@ static int write_buffer(struct log_writer *writer, int fd, uint64_t *offset)
 
 		/* ext4 has blocks that only root can take, and the reserve's may be among them. */
 		if (wrote < 0 && is_disk_full(errno) && fd == writer->fd && !asked) {
-			writer->state_access->allocate(writer->state_access,
-						 (struct log_position){ writer->segment, *offset },
-						 writer->used);
+			writer->state_access->allocate(
+				writer->state_access,
+				(struct log_position){ writer->segment, *offset }, writer->used);
 			asked = true;
 			continue;
 		}
