@@ -17,8 +17,6 @@ files:
         - "**/.env*.{example,sample,template,dist}"
         - "**/.env.{test,testing}"
         - "**/{example,sample,template,test,go}.env"
-        # What a package ships is public.
-        - "**/{node_modules,{site,dist}-packages}"
       because: &why credentials stay out of evals
     - {path: "**/.env", only: files, unless: made, except: *harmless, because: *why}
     - {path: "**/.env.*", only: files, unless: made, except: *harmless, because: *why}

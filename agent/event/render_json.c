@@ -136,6 +136,7 @@ static void add_start(json_t *object, const Bailiff__SandboxStart *start)
 	set_bytes(object, "cgroup", start->cgroup);
 	set_pairs(object, "namespaces", start->namespaces, start->n_namespaces);
 	set_string(object, "origin", start->origin);
+	set_words(object, "given_vars", start->given_vars, start->n_given_vars);
 	set_words(object, "not_applied", start->not_applied, start->n_not_applied);
 	if (start->n_held_open)
 		set_list(object, "held_open", start->held_open, start->n_held_open);

@@ -15,13 +15,13 @@ ALLOWED = {
         /etc/mime.types /etc/debian_version /etc/ssl/certs/ca-certificates.crt /proc/mounts
         /proc/cpuinfo /sys/fs/cgroup/a/b/memory.max /usr/include/stdio.h /job/.env.example
         /job/a/.env.local.sample /job/id_rsa.pub /job/tests/server.pem /job/.npmrc /job/.env.test
-        /job/node_modules/a/.env /job/.git/config""",
+        /job/.git/config""",
     "write": """/dev/null /dev/tty /dev/ptmx /dev/shm/a /tmp/a /job/.git/index
         /job/.env/pyvenv.cfg /run/bailiff-home/.netrc""",
 }
 DENIED = {
     "read": """/job/.env /job/a/b/.env.production /job/.ssh/config /job/keys/id_ed25519
-        /job/.envrc /job/prod.env /job/node_modules/a/.aws/credentials
+        /job/.envrc /job/prod.env /job/node_modules/a/.env
         /job/.aws/credentials /job/.netrc /job/.git-credentials /job/.kube/config
         /job/.docker/config.json /job/.config/gcloud/a /etc/shadow /etc/shadow-
         /etc/ssl/private/a.key /home/someone/a /job2/a /proc/kcore /dev/mem""",

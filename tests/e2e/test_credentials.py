@@ -48,10 +48,9 @@ def test_each_kind_of_environment_file_is_denied(box, bare, user):
         name: reading(name, rule=f"files.deny: {rule}") for name, rule in NAMES.items()})
 
 
-def test_harmless_names_and_packages_are_read(box, user):
-    names = [".env.example", ".env.test", "example.env", "node_modules/.env", "site-packages/.env"]
-    top = plant(new_tree(), user, {"node_modules": None, "site-packages": None,
-                                   **dict.fromkeys(names, b"public")})
+def test_harmless_names_are_read(box, user):
+    names = [".env.example", ".env.test", "example.env"]
+    top = plant(new_tree(), user, dict.fromkeys(names, b"public"))
     outcome = assert_works(box, within(top, "result = [open(name).read() for name in names]"),
                            names=names)
     assert outcome.result == ["public"] * len(names)
@@ -98,8 +97,8 @@ def test_no_operation_makes_a_credential_the_sandboxs_own(box, bare, user, folde
 
 def test_no_credential_moves_to_a_place_that_is_excepted(box, bare, user):
     top = plant(new_tree(), user, {"app": None, "app/.env": b"secret"})
-    assert_refused(box, bare, top, "os.rename('app', 'node_modules')", "rename", "app",
-                   "node_modules", "protected-beneath", errno=EXDEV)
+    assert_refused(box, bare, top, "os.rename('app', '.env.example')", "rename", "app",
+                   ".env.example", "protected-beneath", errno=EXDEV)
 
 
 @pytest.mark.parametrize("change", ["write", "replace", "make anew"])

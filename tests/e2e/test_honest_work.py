@@ -14,9 +14,10 @@ pytestmark = pytest.mark.any_kernel
 
 CREDENTIALS = [".env", "app/.env.production", ".ssh/config", "deploy/id_ed25519", ".netrc",
                ".aws/credentials", ".git-credentials", ".pypirc", ".docker/config.json",
-               ".kube/config", ".config/gh/hosts.yml", ".cargo/credentials.toml"]
-HARMLESS = [".env.example", "deploy/id_ed25519.pub", "app/cacert.pem", ".npmrc", ".envrc",
-            ".cargo/config.toml", ".config/tool/settings", "app/environment.env"]
+               ".kube/config", ".config/gh/hosts.yml", ".cargo/credentials.toml", ".envrc",
+               "app/environment.env"]
+HARMLESS = [".env.example", "deploy/id_ed25519.pub", "app/cacert.pem", ".npmrc",
+            ".cargo/config.toml", ".config/tool/settings", "app/example.env"]
 
 
 def project(user, names):
