@@ -32,8 +32,9 @@ INLINE bool is_second_check(const struct job *job, __u64 dentry)
 	__u64 key = job->hash ^ bpf_get_current_pid_tgid();
 	__u8 yes = 1;
 
+	/* Before Linux 6.4 a map's error comes back in 32 bits. */
 	return PEEK(dentry, dentry, d_sb, s_magic) == FUSE_SUPER_MAGIC &&
-	       bpf_map_update_elem(&fuse_refusals, &key, &yes, BPF_NOEXIST) == -EEXIST;
+	       (int)bpf_map_update_elem(&fuse_refusals, &key, &yes, BPF_NOEXIST) == -EEXIST;
 }
 
 /* The flags of the open or exec that the task is in. O_PATH, which no rule governs, if neither. */

@@ -75,4 +75,4 @@ def test_limit_without_its_controller():
     finally:
         subprocess.run(["umount", SCRATCH / "v1"], check=True)
     assert (done.returncode, done.stdout) == (125, "")
-    assert 'limits.pids needs the cgroup v2 "pids" controller' in done.stderr
+    assert 'this host does not offer the cgroup v2 "pids" controller' in done.stderr
