@@ -82,6 +82,7 @@ audit:
     - /etc/machine-id
     - {path: "/proc/self/{coredump_filter,oom_score_adj}", only: files}
     - /sys/fs/selinux
+    - /run/netns  # ip looks for the names of network namespaces
     - path: [/sys/firmware/dmi, /sys/hypervisor, /proc/bus/pci]  # lscpu looks for a hypervisor
     # Python caches a module that it finds uncompiled, and pytest its results.
     - {path: ["**/__pycache__", "**/.pytest_cache", "**/pytest-cache-files-*"], only: writes}

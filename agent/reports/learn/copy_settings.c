@@ -3,7 +3,9 @@
 
 #include "base/text.h"
 #include "policy/load/describe.h"
+#include "policy/load/document.h"
 #include "policy/load/recorded_defaults.h"
+#include "policy/load/shipped.h"
 #include "policy/load/vars.h"
 #include "policy/pattern.h"
 #include "reports/learn/needs.h"
@@ -91,6 +93,27 @@ static void copy_list(struct needs *needs, const struct run *run, const char *ke
 	}
 }
 
+/* The log holds no value of env.set, but those of a shipped policy are no secret. May be NULL. */
+static json_t *shipped_value(const json_t *recorded, const char *name)
+{
+	const char *policy = json_string_value(json_object_get(recorded, "name"));
+
+	if (!policy || !shipped_find(policy))
+		return NULL;
+	for (const struct shipped *each = shipped_policies; each->name; each++) {
+		AUTO(document_free_auto) struct document *file = NULL;
+		const struct node *value = NULL;
+		struct error ignored;
+
+		if (document_parse(each->name, each->text, strlen(each->text), &file, &ignored) ==
+		    0)
+			value = node_get(node_get(node_get(file->root, "env"), "set"), name);
+		if (value)
+			return json_string(value->text);
+	}
+	return NULL;
+}
+
 static void copy_map(struct needs *needs, const struct run *run, const char *key,
 		     const json_t *recorded, const json_t *inherited)
 {
@@ -99,13 +122,17 @@ static void copy_map(struct needs *needs, const struct run *run, const char *key
 
 	json_object_foreach (map, name, value) {
 		AUTO_FREE char *inert = text_inert(name);
+		json_t *known;
 
 		if (!json_is_string(value) || json_object_get(recorded_get(inherited, key), name))
 			continue;
-		if (strcmp(json_string_value(value), REDACTED) == 0)
-			json_object_set_new(needs->unset, inert, json_true());
+		known = strcmp(json_string_value(value), REDACTED) == 0
+				? shipped_value(recorded, name)
+				: symbolic(run, value, FORM_LITERAL);
+		if (known)
+			draft_set(&needs->draft, key, inert, known);
 		else
-			draft_set(&needs->draft, key, inert, symbolic(run, value, FORM_LITERAL));
+			json_object_set_new(needs->unset, inert, json_true());
 	}
 }
 
