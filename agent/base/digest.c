@@ -1,9 +1,12 @@
+/* For SHA256_Init() and its kin, which OpenSSL 3 marks as deprecated. */
+#define OPENSSL_API_COMPAT 10101
+
 #include "base/digest.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
-#include <pthread.h>
+#include <openssl/sha.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
@@ -12,39 +15,16 @@
 
 DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
 
-/* Fetched once, since OpenSSL would otherwise search its providers for every digest. */
-static EVP_MD *algorithm;
-
-static void fetch_algorithm(void)
-{
-	algorithm = EVP_MD_fetch(NULL, "SHA2-256", NULL);
-}
-
-static const EVP_MD *sha256(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, fetch_algorithm);
-	return algorithm;
-}
-
-int sha256_check(struct error *err)
-{
-	return sha256()
-		       ? 0
-		       : fail(err, "OpenSSL offers no SHA-256; check the providers in openssl.cnf");
-}
-
+/* Not through EVP, which allocates a context for each digest. Every record takes three. */
 void sha256_pair(const void *first, size_t first_size, const void *second, size_t second_size,
 		 uint8_t out[SHA256_SIZE])
 {
-	AUTO(EVP_MD_CTX_free_auto) EVP_MD_CTX *context = EVP_MD_CTX_new();
+	SHA256_CTX context;
 
-	if (!context || !EVP_DigestInit_ex(context, sha256(), NULL) ||
-	    !EVP_DigestUpdate(context, first, first_size) ||
-	    !EVP_DigestUpdate(context, second, second_size) ||
-	    !EVP_DigestFinal_ex(context, out, NULL))
-		abort();
+	SHA256_Init(&context);
+	SHA256_Update(&context, first, first_size);
+	SHA256_Update(&context, second, second_size);
+	SHA256_Final(out, &context);
 }
 
 int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t out[SHA256_SIZE],
@@ -59,7 +39,7 @@ int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t
 		return fail_errno(err, "cannot examine %s", path);
 	if (!S_ISREG(status.st_mode))
 		return fail(err, "%s is not a plain file", path);
-	if (!context || !EVP_DigestInit_ex(context, sha256(), NULL))
+	if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL))
 		return fail(err, "OpenSSL offers no SHA-256");
 	while ((got = TEMP_FAILURE_RETRY(read(fd, chunk, CHUNK))) > 0) {
 		EVP_DigestUpdate(context, chunk, got);

@@ -6,11 +6,7 @@
 
 #define SHA256_SIZE 32
 
-/* Fails if OpenSSL's configuration offers no SHA-256. */
-int sha256_check(struct error *err);
-/*
- * Computes SHA-256(first || second). Call sha256_check() once first. `out` may overlap the input.
- */
+/* Computes SHA-256(first || second). `out` may overlap the input. */
 void sha256_pair(const void *first, size_t first_size, const void *second, size_t second_size,
 		 uint8_t out[SHA256_SIZE]);
 

@@ -230,13 +230,11 @@ static bool index_holds(const Bailiff__SegmentIndex *stated, const struct segmen
 /* A header is not signed, but it must say what the records before it add up to. */
 static int enter_next(struct pass *pass, struct segment *segment, struct error *err)
 {
-	AUTO(log_state_clear) struct log_state stated;
+	AUTO(log_state_clear) struct log_state stated = { 0 };
 	struct log_state *log_state = &pass->log_state;
 	bool renewed = *segment->previous_log_id;
 	bool indexed = index_holds(segment->frame->header->previous, &log_state->index);
 
-	if (log_state_init(&stated, err) < 0)
-		return -1;
 	if (log_state_restore(&stated, segment, err) < 0)
 		return blame(pass, false);
 	if (stated.tree.size != log_state->tree.size ||
@@ -344,8 +342,6 @@ int log_verify(const char *state_dir, struct log_check *check, struct error *err
 	uint64_t dropped = 0;
 
 	pass.progress.label = "verifying the log";
-	if (log_state_init(&pass.log_state, err) < 0)
-		return -1;
 	/*
 	 * Read this before the segments, so that a running agent cannot make it newer than they
 	 * are.

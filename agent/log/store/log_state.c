@@ -7,12 +7,6 @@
 /* A header that reaches this size continues in another frame. */
 #define HEADER_PART_SIZE (1 << 20)
 
-int log_state_init(struct log_state *log_state, struct error *err)
-{
-	*log_state = (struct log_state){ 0 };
-	return sha256_check(err);
-}
-
 void log_state_clear(struct log_state *log_state)
 {
 	free(TAKE(log_state->log_id));
@@ -25,11 +19,15 @@ void log_state_clear(struct log_state *log_state)
 void log_state_add(struct log_state *log_state, const Bailiff__Event *event, const void *bytes,
 		   size_t size)
 {
-	struct account *account;
+	log_state_add_to(log_state, accounts_find(&log_state->accounts, event->sandbox_id), event,
+			 bytes, size);
+}
 
+void log_state_add_to(struct log_state *log_state, struct account *account,
+		      const Bailiff__Event *event, const void *bytes, size_t size)
+{
 	merkle_append(&log_state->tree, bytes, size, log_state->leaf);
 	segment_index_add(&log_state->index, event);
-	account = accounts_find(&log_state->accounts, event->sandbox_id);
 	/* Do this first: the record's name may point into the account, which a reload frees. */
 	if (log_state->writing)
 		log_usage_add(&log_state->usage, event, size);

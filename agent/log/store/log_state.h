@@ -19,13 +19,14 @@ struct log_state {
 	uint8_t leaf[HASH_SIZE]; /* of the last record that was added */
 };
 
-/* Call log_state_clear() even if this fails. */
-int log_state_init(struct log_state *log_state, struct error *err);
 void log_state_clear(struct log_state *log_state);
 
 /* Updates the state with a record. `bytes` is its stored form. */
 void log_state_add(struct log_state *log_state, const Bailiff__Event *event, const void *bytes,
 		   size_t size);
+/* The same, for a caller that has looked the record's sandbox up. `account` may be NULL. */
+void log_state_add_to(struct log_state *log_state, struct account *account,
+		      const Bailiff__Event *event, const void *bytes, size_t size);
 /* Whether the trees and the accounts are the same. */
 bool log_state_equal(const struct log_state *one, const struct log_state *other);
 

@@ -172,8 +172,7 @@ int log_writer_open(struct state_access *state_access, uint64_t segment_bytes,
 	writer->segment_bytes = segment_bytes ? segment_bytes : DEFAULT_SEGMENT_BYTES;
 	if (writer->segment_bytes > INT64_MAX)
 		writer->segment_bytes = INT64_MAX;
-	if (log_state_init(&writer->log_state, err) < 0 ||
-	    open_dir(writer, &remains.latest, err) < 0 || boot_id_read(&writer->boot_id, err) < 0)
+	if (open_dir(writer, &remains.latest, err) < 0 || boot_id_read(&writer->boot_id, err) < 0)
 		return -1;
 	writer->log_state.writing = true;
 	if (log_recover(&writer->dir, &remains.latest, &writer->log_state, &remains.end, err) < 0 ||

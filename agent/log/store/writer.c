@@ -183,13 +183,14 @@ static Bailiff__Event describe_note(const struct log_note *note)
 	return agent_record(note->action, note->target, note->count, note->detail);
 }
 
-static void buffer_record(struct log_writer *writer, const Bailiff__Event *record, size_t size)
+static void buffer_record(struct log_writer *writer, struct account *account,
+			  const Bailiff__Event *record, size_t size)
 {
 	uint8_t *packed = make_room(writer, size);
 
 	bailiff__event__pack(record, packed);
-	log_state_add(&writer->log_state, record,
-		      buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, packed, size), size);
+	log_state_add_to(&writer->log_state, account, record,
+			 buffer_frame(writer, BAILIFF__FRAME__KIND_EVENT, packed, size), size);
 	if (!writer->first_time)
 		writer->first_time = record->time;
 }
@@ -202,7 +203,7 @@ static int write_first(struct log_writer *writer, int fd, const struct log_note 
 
 	record.seq = writer->log_state.tree.size + 1;
 	record.time = time_now_ns();
-	buffer_record(writer, &record, bailiff__event__get_packed_size(&record));
+	buffer_record(writer, NULL, &record, bailiff__event__get_packed_size(&record));
 	return write_buffer(writer, fd, size);
 }
 
@@ -260,7 +261,8 @@ void log_rotate(struct log_writer *writer)
 	compressor_start(&writer->compressor, &writer->dir, writer->segment - 1);
 }
 
-static int store(struct log_writer *writer, const Bailiff__Event *record, struct error *err)
+static int store(struct log_writer *writer, struct account *account, const Bailiff__Event *record,
+		 struct error *err)
 {
 	size_t size = bailiff__event__get_packed_size(record);
 
@@ -275,7 +277,7 @@ static int store(struct log_writer *writer, const Bailiff__Event *record, struct
 	/* Do not rotate on a full disk: a header and compression would use up the reserve. */
 	if (log_writer_position(writer).offset >= writer->close_at && !writer_is_short(writer))
 		log_rotate(writer);
-	buffer_record(writer, record, size);
+	buffer_record(writer, account, record, size);
 	return 0;
 }
 
@@ -351,7 +353,7 @@ int log_append(struct log_writer *writer, Bailiff__Event *event, struct error *e
 		end.records_digest = (ProtobufCBinaryData){ HASH_SIZE, account->records_digest };
 		record.end = &end;
 	}
-	if (store(writer, &record, err) < 0)
+	if (store(writer, account, &record, err) < 0)
 		return -1;
 	event->seq = record.seq;
 	event->sandbox_seq = record.sandbox_seq;

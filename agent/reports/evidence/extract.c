@@ -138,8 +138,6 @@ int proof_write(const char *state_dir, struct choice *choice, struct log_check *
 	struct extract extract = { choice, check->saved, .out = output_open(output, RECORDS_FILE) };
 	Bailiff__SegmentHeader header = BAILIFF__SEGMENT_HEADER__INIT;
 
-	if (sha256_check(err) < 0)
-		return -1;
 	header.version = LOG_VERSION;
 	header.log_id = choice->log_id;
 	header.number = header.first_seq = 1;

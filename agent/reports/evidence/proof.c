@@ -150,8 +150,7 @@ int proof_read(const struct proof_reading *reading, struct error *err)
 	struct stat status = { 0 };
 	int result;
 
-	if (log_state_init(&reader.log_state, err) < 0 ||
-	    log_dir_open(reading->bundle, &dir, err) < 0 ||
+	if (log_dir_open(reading->bundle, &dir, err) < 0 ||
 	    segment_open(&dir, 1, &segment, err) < 0)
 		return -1;
 	stat(segment->path, &status);
