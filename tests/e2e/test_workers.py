@@ -211,7 +211,8 @@ def test_killing_a_worker_allows_nothing_and_the_log_adds_up(host, name, kills):
         host.box.begin(LOAD, seconds=3600, stop=stop, forbidden=FORBIDDEN, port=PORT)
         try:
             for _ in range(kills):
-                pid = wait_for(lambda: host.worker(name), 120)
+                pid, before = wait_for(lambda: host.worker(name), 120), allowed.received()[0]
+                wait_for(lambda: allowed.received()[0] > before)
                 time.sleep(pauses.uniform(0, 1.5))
                 os.kill(pid, signal.SIGKILL)
                 wait_for(lambda: host.worker(name) != pid)

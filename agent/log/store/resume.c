@@ -59,7 +59,7 @@ static int open_dir(struct log_writer *writer, struct checkpoint *latest, struct
 static int mark(struct log_writer *writer, const char *boot_id, bool durable, struct error *err)
 {
 	while (mark_write(&writer->dir, boot_id, writer->sealed, durable, err) < 0)
-		if (!writer_draw_for_file(writer, err->code))
+		if (!writer_draw_for_mark(writer, err->code))
 			return -1;
 	writer->marked = writer->sealed;
 	return 0;

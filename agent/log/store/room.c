@@ -24,6 +24,16 @@ bool writer_draw_for_file(struct log_writer *writer, int code)
 	return writer_draw(writer, code, 0);
 }
 
+bool writer_draw_for_mark(struct log_writer *writer, int code)
+{
+	if (writer->draws_go_to_root && !log_disk_room(writer).free)
+		return false;
+	if (!writer_draw_for_file(writer, code))
+		return false;
+	writer->draws_go_to_root = !log_disk_room(writer).free;
+	return !writer->draws_go_to_root;
+}
+
 void log_keep_reserve(struct log_writer *writer)
 {
 	writer->reserve_wanted = reserve_fill(&writer->dir);

@@ -32,6 +32,7 @@ struct log_writer {
 	uint64_t marked;
 
 	uint64_t reserve_wanted, reserve_left;
+	bool draws_go_to_root;
 	char *alarm;            /* what happened to the open segment, until it is recorded */
 	struct error displaced; /* why the segment cannot be restored; empty if all is well */
 
@@ -56,6 +57,11 @@ void writer_notice_cut(struct log_writer *writer);
 bool writer_draw(struct log_writer *writer, int code, uint64_t bytes);
 /* As writer_draw(), after a failure to create a small file. */
 bool writer_draw_for_file(struct log_writer *writer, int code);
+/*
+ * The same, but gives up once the freed blocks turn out to be among those that ext4 keeps for root.
+ * The agent can allocate those for records, but not for the mark, which would drain the reserve.
+ */
+bool writer_draw_for_mark(struct log_writer *writer, int code);
 
 static inline bool writer_is_short(const struct log_writer *writer)
 {
