@@ -36,7 +36,7 @@ packages_of() {
 	test)
 		echo systemd
 		echo libcmocka-dev libclang-rt-dev python3-pytest python3-venv python3-protobuf \
-			protobuf-compiler git iproute2 attr acl zstd procps util-linux kmod \
+			protobuf-compiler git strace iproute2 attr acl zstd procps util-linux kmod \
 			crun runc dnsmasq-base python3-pip musl-tools curl openssl openssh-client python3-jsonschema \
 			python3-yaml dosfstools exfatprogs exfat-fuse xfsprogs nftables tmux nodejs zsh \
 			mandoc man-db

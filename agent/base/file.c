@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -165,3 +166,14 @@ static int open_directly(const char *path, int flags)
 }
 
 int (*open_privileged)(const char *path, int flags) = open_directly;
+
+void file_glob(const char *pattern, struct strings *paths)
+{
+	glob_t found;
+
+	if (glob(pattern, 0, NULL, &found) != 0)
+		return;
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		strings_add(paths, found.gl_pathv[i]);
+	globfree(&found);
+}

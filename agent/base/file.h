@@ -51,3 +51,6 @@ bool same_file(const char *one, const char *other);
 const char *path_beneath(const char *path, const char *dir);
 /* Whether `path` is `dir` or beneath it. */
 bool path_is_within(const char *path, const char *dir);
+
+/* Adds the paths that match, in order. */
+void file_glob(const char *pattern, struct strings *paths);

@@ -72,6 +72,8 @@ static int recall(struct entry *entry, const struct sandbox *sandbox, struct err
 
 	if (saved_read(path, entry, err) < 0 && err->code != ENOENT)
 		warn("%s: its secrets may go unmasked: %s", entry->name, err->text);
+	if (!entry->start)
+		saved_read_hosts(entry);
 	if (entry->start && is_in_force(entry->start->start, sandbox))
 		return 0;
 	if (log_worker_list(entry->registry, entry->id, &logged, err) < 0)

@@ -5,9 +5,11 @@
 
 #include "base/text.h"
 #include "daemon/log_worker.h"
+#include "daemon/saved.h"
 #include "event/fields.h"
 #include "host/cgroup.h"
 #include "kernel/programs.h"
+#include "kernel/upgrade.h"
 
 /*
  * For an agent that cannot start, and so cannot tell which sandboxes only audit. The next that can
@@ -24,20 +26,13 @@ static void freeze_all(void)
 		cgroup_write(*path, "cgroup.freeze", "1", &ignored);
 }
 
-/* The new programs count from 0, and what the old ones missed must not go with them. */
 static int upgrade(struct error *err)
 {
-	AUTO(skips_close_auto) struct skips *old = NULL;
-	struct skip_counts missed;
-
 	if (programs_check_sound(err) < 0) {
 		freeze_all();
 		return add_context(err, "the running sandboxes are frozen");
 	}
-	if (skips_open(&old, err) < 0 || programs_install(true, err) < 0)
-		return -1;
-	missed = skips_total(old);
-	return skips_note((struct skip_counts){ -missed.judging, -missed.observing }, err);
+	return upgrade_programs(saved_compile, err);
 }
 
 int coverage_open(struct registry *registry, struct error *err)
@@ -45,7 +40,7 @@ int coverage_open(struct registry *registry, struct error *err)
 	enum pin_state state = programs_state();
 	bool in_use = state == PINS_OTHER_BUILD && cgroup_count_running();
 
-	if (state != PINS_OURS && (in_use ? upgrade(err) : programs_install(false, err)) < 0)
+	if (state != PINS_OURS && (in_use ? upgrade(err) : programs_install(err)) < 0)
 		return -1;
 	return skips_open(&registry->skips, err);
 }
@@ -112,12 +107,29 @@ static void report_unobserved(struct registry *registry, uint64_t count)
 		error_print(&err);
 }
 
+/* Their number shows at each sandbox's end, when the log is compared with the kernel's count. */
+static void report_stranded(struct registry *registry)
+{
+	static const char cause[] = "an upgrade replaced the event buffer, and the events that "
+				    "waited in the old one are lost";
+	struct entry *entry;
+	struct error err;
+
+	TAILQ_FOREACH (entry, &registry->entries, in_order)
+		if (entry->start &&
+		    log_worker_append_loss(entry, ACTION_LOSS_UNKNOWN, 0, cause, &err) < 0)
+			return;
+	upgrade_note_recorded();
+}
+
 void coverage_check(struct registry *registry)
 {
 	struct skip_counts skips = skips_new(registry->skips);
 	uint64_t skipped = skips.judging;
 	struct error err;
 
+	if (upgrade_stranded_events())
+		report_stranded(registry);
 	if (skips.observing)
 		report_unobserved(registry, skips.observing);
 	if (programs_check_sound(&err) == 0)

@@ -1,13 +1,17 @@
 #include "daemon/saved.h"
 
 #include <fcntl.h>
-#include <glob.h>
 
 #include "control/control.h"
+#include "control/rules.h"
+#include "control/table_cache.h"
 #include "event/fields.h"
+#include "host/cgroup.h"
 
 #define SAVED_VERSION 1
 #define PREFIX RUN_DIR "/sandbox-"
+/* All that the first release saved: an attached workload's /etc/hosts. */
+#define HOSTS_PREFIX RUN_DIR "/hosts-"
 
 char *saved_path(const char *id)
 {
@@ -37,7 +41,7 @@ int saved_write(const struct entry *entry, Bailiff__Rules *rules, struct error *
 	return -1;
 }
 
-int saved_read(const char *path, struct entry *entry, struct error *err)
+static int unpack(const char *path, Bailiff__SavedSandbox **out, struct error *err)
 {
 	AUTO_MESSAGE Bailiff__SavedSandbox *saved = NULL;
 	AUTO_FREE char *bytes = NULL;
@@ -50,6 +54,16 @@ int saved_read(const char *path, struct entry *entry, struct error *err)
 		return fail(err, "%s has the unknown version %u", path, saved->version);
 	if (!saved || !saved->start || !saved->start->start)
 		return fail(err, "%s is malformed", path);
+	*out = TAKE(saved);
+	return 0;
+}
+
+int saved_read(const char *path, struct entry *entry, struct error *err)
+{
+	AUTO_MESSAGE Bailiff__SavedSandbox *saved = NULL;
+
+	if (unpack(path, &saved, err) < 0)
+		return -1;
 	entry->start = event_copy(saved->start);
 	entry->hosts = field_text(saved->hosts);
 	for (size_t i = 0; i < saved->n_secrets; i++)
@@ -57,21 +71,80 @@ int saved_read(const char *path, struct entry *entry, struct error *err)
 	return 0;
 }
 
+void saved_read_hosts(struct entry *entry)
+{
+	AUTO_FREE char *path = xasprintf(HOSTS_PREFIX "%s", entry->id);
+	struct error ignored;
+	size_t size;
+
+	file_read(AT_FDCWD, path, CONTROL_SIZE_LIMIT, &entry->hosts, &size, &ignored);
+}
+
+/* A field that a later build added may take access away. */
+static bool is_understood(const Bailiff__Rules *rules)
+{
+	for (size_t i = 0; i < rules->n_rules; i++)
+		if (rules->rules[i]->base.n_unknown_fields)
+			return false;
+	return !rules->base.n_unknown_fields;
+}
+
+/* The table must match too, since an agent may have stopped in the middle of a reload. */
+static Bailiff__SavedSandbox *find_rules(const struct sandbox *sandbox)
+{
+	AUTO(strings_clear) struct strings paths = { 0 };
+	struct error ignored;
+
+	file_glob(PREFIX "*", &paths);
+	VEC_EACH (path, &paths) {
+		AUTO_MESSAGE Bailiff__SavedSandbox *saved = NULL;
+
+		if (unpack(*path, &saved, &ignored) == 0 && saved->rules &&
+		    saved->start->start->cgroup_id == sandbox->cgroup &&
+		    saved->start->start->table == sandbox->table)
+			return TAKE(saved);
+	}
+	return NULL;
+}
+
+int saved_compile(const struct sandbox *sandbox, struct tables **out, struct error *err)
+{
+	AUTO_MESSAGE Bailiff__SavedSandbox *saved = find_rules(sandbox);
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO_FREE char *cgroup = NULL;
+
+	if (!saved)
+		error_set(err, 0, "its table has another format, and its rules were not saved");
+	else if (!is_understood(saved->rules))
+		error_set(err, 0, "it has rules that this build does not know");
+	else if (rules_to_policy(saved->rules, &policy, err) == 0 &&
+		 table_cache_compile(TABLE_CACHE_DIR, policy, out, err) == 0)
+		return 0;
+	cgroup = cgroup_path_of(sandbox->cgroup);
+	return add_context(err, "the policy of %s cannot be reproduced",
+			   cgroup ? cgroup : "a cgroup that has gone");
+}
+
+static const char *const prefixes[] = { PREFIX, HOSTS_PREFIX };
+
 void saved_remove(const char *id)
 {
-	AUTO_FREE char *path = saved_path(id);
+	for (size_t i = 0; i < COUNT(prefixes); i++) {
+		AUTO_FREE char *path = xasprintf("%s%s", prefixes[i], id);
 
-	unlink(path);
+		unlink(path);
+	}
 }
 
 void saved_sweep(const struct registry *registry)
 {
-	glob_t files;
+	for (size_t i = 0; i < COUNT(prefixes); i++) {
+		AUTO_FREE char *pattern = xasprintf("%s*", prefixes[i]);
+		AUTO(strings_clear) struct strings paths = { 0 };
 
-	if (glob(PREFIX "*", 0, NULL, &files) != 0)
-		return;
-	for (size_t i = 0; i < files.gl_pathc; i++)
-		if (!registry_find(registry, files.gl_pathv[i] + strlen(PREFIX)))
-			unlink(files.gl_pathv[i]);
-	globfree(&files);
+		file_glob(pattern, &paths);
+		VEC_EACH (path, &paths)
+			if (!registry_find(registry, *path + strlen(prefixes[i])))
+				unlink(*path);
+	}
 }

@@ -9,6 +9,10 @@
 int saved_write(const struct entry *entry, Bailiff__Rules *rules, struct error *err);
 /* Sets the entry's `start`, `secrets` and `hosts`. The code is ENOENT if there is no file. */
 int saved_read(const char *path, struct entry *entry, struct error *err);
+/* Sets the entry's `hosts`, if the first release attached the sandbox. */
+void saved_read_hosts(struct entry *entry);
+/* A table_compiler. Fails unless it has exactly the rules that are in force. */
+int saved_compile(const struct sandbox *sandbox, struct tables **out, struct error *err);
 /* The caller frees it. */
 char *saved_path(const char *id);
 void saved_remove(const char *id);

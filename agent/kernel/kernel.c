@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+#include "kernel/counts.h"
+#include "kernel/pins.h"
 #include "kernel/programs.h"
 #include "policy/compile/tables.h"
 
@@ -15,6 +17,7 @@
 
 struct kernel {
 	int sandboxes, tables, host;
+	struct earlier_counts *earlier;
 };
 
 /* kernel_set_log_full() reads a sandbox and writes it back, and may not undo a reload meanwhile. */
@@ -25,11 +28,12 @@ int kernel_open(struct kernel **out, struct error *err)
 	AUTO(kernel_close_auto) struct kernel *kernel = xcalloc(1, sizeof(*kernel));
 
 	*kernel = (struct kernel){
-		.sandboxes = programs_open("sandboxes", err),
-		.tables = programs_open("tables", err),
-		.host = programs_open("host", err),
+		.sandboxes = pin_open("sandboxes", err),
+		.tables = pin_open("tables", err),
+		.host = pin_open("host", err),
 	};
-	if ((kernel->sandboxes | kernel->tables | kernel->host) < 0)
+	if ((kernel->sandboxes | kernel->tables | kernel->host) < 0 ||
+	    earlier_counts_open(kernel->sandboxes, &kernel->earlier, err) < 0)
 		return -1;
 	*out = TAKE(kernel);
 	return 0;
@@ -40,6 +44,8 @@ void kernel_close(struct kernel *kernel)
 	close_descriptor(&kernel->sandboxes);
 	close_descriptor(&kernel->tables);
 	close_descriptor(&kernel->host);
+	if (kernel->earlier)
+		earlier_counts_close(kernel->earlier);
 	free(kernel);
 }
 
@@ -159,7 +165,11 @@ int kernel_trust_process(pid_t pid, struct error *err)
 
 bool kernel_find_sandbox(const struct kernel *kernel, uint64_t cgroup, struct sandbox *out)
 {
-	return bpf_map_lookup_elem(kernel->sandboxes, &cgroup, out) == 0;
+	if (bpf_map_lookup_elem(kernel->sandboxes, &cgroup, out) < 0)
+		return false;
+	if (kernel->earlier)
+		earlier_counts_add(kernel->earlier, out);
+	return true;
 }
 
 static void list_keys(int map, struct cgroup_ids *out)
@@ -173,6 +183,7 @@ static void list_keys(int map, struct cgroup_ids *out)
 void kernel_remove_sandbox(struct kernel *kernel, uint64_t cgroup)
 {
 	pthread_mutex_lock(&configuring);
+	earlier_counts_remove(kernel->earlier, cgroup);
 	bpf_map_delete_elem(kernel->sandboxes, &cgroup);
 	pthread_mutex_unlock(&configuring);
 }
@@ -180,10 +191,61 @@ void kernel_remove_sandbox(struct kernel *kernel, uint64_t cgroup)
 void kernel_list_sandboxes(struct cgroup_ids *out)
 {
 	struct error ignored;
-	AUTO_CLOSE int map = programs_open("sandboxes", &ignored);
+	AUTO_CLOSE int map = pin_open("sandboxes", &ignored);
 
 	if (map >= 0)
 		list_keys(map, out);
+}
+
+struct restored {
+	uint64_t key, id;
+};
+
+struct restored_tables {
+	struct restored *items;
+	size_t count, capacity;
+};
+
+static int restore_table(struct kernel *kernel, const struct sandbox *sandbox,
+			 table_compiler *compile, struct restored_tables *done, struct error *err)
+{
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+	const struct restored *shared = NULL;
+	uint32_t known;
+	uint64_t id;
+
+	VEC_EACH (each, done)
+		if (each->key == sandbox->table)
+			shared = each;
+	if (!shared && bpf_map_lookup_elem(kernel->tables, &sandbox->table, &known) == 0)
+		return 0;
+	if (compile(sandbox, &tables, err) < 0)
+		return -1;
+	id = tables_id(tables->cells, tables->count * sizeof(union cell));
+	if (shared)
+		return shared->id == id ? 0
+					: fail(err, "two sandboxes share a table, and this build "
+						    "compiles their policies differently");
+	VEC_PUSH(done, (struct restored){ sandbox->table, id });
+	return add_table(kernel, sandbox->table, tables->cells, tables->count * sizeof(union cell),
+			 err);
+}
+
+int kernel_restore_tables(int sandboxes, int tables, table_compiler *compile, struct error *err)
+{
+	struct kernel kernel = { .sandboxes = sandboxes, .tables = tables };
+	struct restored_tables done = { 0 };
+	struct cgroup_ids cgroups = { 0 };
+	struct sandbox sandbox;
+	int result = 0;
+
+	list_keys(sandboxes, &cgroups);
+	VEC_EACH (cgroup, &cgroups)
+		if (result == 0 && kernel_find_sandbox(&kernel, *cgroup, &sandbox))
+			result = restore_table(&kernel, &sandbox, compile, &done, err);
+	free(cgroups.items);
+	free(done.items);
+	return result;
 }
 
 bool kernel_drop_tables(struct kernel *kernel)

@@ -7,6 +7,7 @@
 #include "bpf/include/abi.h"
 
 struct kernel;
+struct tables;
 
 int kernel_open(struct kernel **out, struct error *err);
 void kernel_close(struct kernel *kernel);
@@ -42,6 +43,14 @@ void kernel_list_sandboxes(struct cgroup_ids *out);
  * period, so it is done apart.
  */
 bool kernel_drop_tables(struct kernel *kernel);
+
+typedef int table_compiler(const struct sandbox *sandbox, struct tables **out, struct error *err);
+/*
+ * For an upgrade's new maps: compiles the table of each sandbox that has none. It keeps its old
+ * key, by which the log and the events know it.
+ */
+int kernel_restore_tables(int sandboxes, int tables, table_compiler *compile, struct error *err);
+
 /* Frees what the programs remember of files that have been closed. */
 void kernel_sweep(void);
 

@@ -3,17 +3,17 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
-#include "kernel/programs.h"
+#include "kernel/pins.h"
 
 int name_maps_open(struct name_maps *maps, struct error *err)
 {
 	*maps = (struct name_maps){
-		.gates = programs_open("gates", err),
-		.grants = programs_open("grants", err),
-		.askers = programs_open("askers", err),
-		.tags = programs_open("tags", err),
-		.sandboxes = programs_open("sandboxes", err),
-		.tables = programs_open("tables", err),
+		.gates = pin_open("gates", err),
+		.grants = pin_open("grants", err),
+		.askers = pin_open("askers", err),
+		.tags = pin_open("tags", err),
+		.sandboxes = pin_open("sandboxes", err),
+		.tables = pin_open("tables", err),
 	};
 	if ((maps->gates | maps->grants | maps->askers | maps->tags | maps->sandboxes |
 	     maps->tables) >= 0)
@@ -25,7 +25,7 @@ int name_maps_open(struct name_maps *maps, struct error *err)
 int name_maps_open_for_gates(struct name_maps *maps, struct error *err)
 {
 	*maps = (struct name_maps){
-		programs_open("gates", err), programs_open("grants", err), -1, -1, -1, -1
+		pin_open("gates", err), pin_open("grants", err), -1, -1, -1, -1
 	};
 	return (maps->gates | maps->grants) < 0 ? -1 : 0;
 }

@@ -7,6 +7,11 @@
 #include "kernel/host.h"
 #include "kernel/method.h"
 
+struct object;
+
+/* A directory, named for the build. It is made last, so it shows that all else is pinned. */
+#define BUILD_MARK PIN_DIR "/build-"
+
 enum pin_state {
 	PINS_NONE, /* or left half made, in which case no sandbox ever relied on them */
 	PINS_OURS,
@@ -17,16 +22,22 @@ enum pin_state programs_state(void);
 enum method programs_method(void);
 /* Fails if the installed programs may be letting calls through, as the host is now set. */
 int programs_check_sound(struct error *err);
-/*
- * Loads, attaches and pins them all. If another build's are `in_use`, these take over its maps, and
- * its programs go only once these are attached. On failure they stay.
- */
-int programs_install(bool in_use, struct error *err);
+/* Loads, attaches and pins them all, in the place of any others. No sandbox may be running. */
+int programs_install(struct error *err);
 /* Whatever is still in a sandbox is no longer confined afterwards. */
 int programs_remove(struct error *err);
 
-/* A descriptor for a pinned map or program. */
-int programs_open(const char *name, struct error *err);
+/* The steps of an installation, in order, which upgrade.h takes one at a time. */
+
+/* Pins the links in a new directory. `*spare` gets its path, perhaps on failure too. Free it. */
+int programs_attach(const struct object *object, char **spare, struct error *err);
+/* Undoes that. */
+int programs_detach(const char *spare, struct error *err);
+/* Pins the maps, and the programs that are attached to nothing. */
+int programs_pin(const struct object *object, struct error *err);
+/* Detaches all other programs of bailiff's, and marks the installation as this build's. */
+int programs_commit(const char *spare, struct error *err);
+
 /* Runs one of the programs that are attached to nothing, and returns its result. */
 int programs_run(const char *name, void *argument, size_t size, struct error *err);
 /* A descriptor for one of the attached programs. It does not keep that attached. */

@@ -3,7 +3,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 
-#include "kernel/programs.h"
+#include "kernel/pins.h"
 
 #define EVENT_BATCH 2048
 
@@ -30,7 +30,7 @@ int event_ring_open(event_handler *handler, void *context, struct event_ring **o
 {
 	AUTO(event_ring_close_auto) struct event_ring *ring = xcalloc(1, sizeof(*ring));
 
-	*ring = (struct event_ring){ programs_open("events", err), .handler = handler,
+	*ring = (struct event_ring){ pin_open("events", err), .handler = handler,
 				     .context = context };
 	if (ring->map < 0)
 		return -1;

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
+#include "kernel/pins.h"
 #include "kernel/programs.h"
 
 #define OBSERVER_PREFIX "observe_"
@@ -17,7 +18,7 @@ int skips_open(struct skips **out, struct error *err)
 	AUTO(skips_close_auto) struct skips *skips = xcalloc(1, sizeof(*skips));
 	AUTO(strings_clear) struct strings names = { 0 };
 
-	skips->host = programs_open("host", err);
+	skips->host = pin_open("host", err);
 	if (skips->host < 0)
 		return -1;
 	programs_list(&names);

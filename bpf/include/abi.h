@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* What the programs and the agent share, in host byte order unless a type says otherwise. */
+/*
+ * What the programs and the agent share, in host byte order unless a type says otherwise. Maps
+ * outlive a build: agent/kernel/layout.h says how their keys and values may change.
+ */
 #pragma once
 
 #include "bpf/include/sockets.h"
 #include "bpf/include/table.h"
 
-/* Raise it when what a map holds changes its meaning but not its shape, which is noticed anyway. */
-#define ABI_VERSION 3
 /* A link to bailiff, for systemd to run before each start of a unit that is to stay confined. */
 #define ATTACHER_PATH "/etc/bailiff/attacher"
 
@@ -195,6 +196,12 @@ enum part {
 #define EVENT_REFUSED_FIRST 0x40 /* by the kernel, which asked no hook */
 #define EVENT_MADE 0x4000        /* a rule with `unless: made` left the target out */
 #define EVENT_DIRECTORY 0x8000   /* the target was judged as one */
+
+/*
+ * Raise it when an event that an earlier build left in the ring buffer would be misread. An upgrade
+ * then records those events as lost. A new action, flag or rule needs no change.
+ */
+#define EVENT_FORMAT 1
 
 struct raw_event {
 	__u64 time; /* CLOCK_BOOTTIME */

@@ -11,12 +11,18 @@
  * for each rule, a path that only they can still match is handed over, by a marked move, to states
  * that all rules share. That happens at most once. The state that the path left is its base, and
  * its ruling is the stronger of the base's and the last state's: by rank, and then by rule number.
- *
- * A change to any of this needs a new ABI_VERSION, since tables outlive the programs.
  */
 #pragma once
 
 #include <linux/types.h>
+
+/*
+ * Tables outlive a build. Raise this for any change that one build could misread in another's
+ * table: an upgrade then compiles each live sandbox's saved rules again. The first release saved
+ * none, so its sandboxes can be taken over only while its tables are valid as they are. If they
+ * still are, list the old pin as renamed in agent/kernel/layout.c.
+ */
+#define TABLE_FORMAT 1
 
 #define PATH_LIMIT 4095
 #define TABLE_CELL_LIMIT (4u << 20)

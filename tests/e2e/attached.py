@@ -67,10 +67,10 @@ def remove_cgroup(cgroup):
 class Attachable(Worker):
     """A worker in a cgroup of its own. While it is attached, it goes by its sandbox's name."""
 
-    def __init__(self):
+    def __init__(self, prefix=()):
         self.cgroup = CGROUPS / f"job-{next(serial)}"
         (self.cgroup / "inner").mkdir(parents=True)
-        super().__init__(None, prefix=entering(self.cgroup / "inner"))
+        super().__init__(None, prefix=[*entering(self.cgroup / "inner"), *prefix])
 
     def attach(self, policy, *flags):
         self.name = f"box-{next(serial)}"

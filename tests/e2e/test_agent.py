@@ -79,7 +79,7 @@ def assert_adds_up(records):
     totals = records[-1]["totals"]
     for verdict in ("allowed", "denied"):
         assert totals[verdict] == sum(r["count"] for r in records if r.get("verdict") == verdict)
-    assert totals["lost"] == sum(r["count"] for r in records if r["type"] == "loss")
+    assert totals["lost"] == sum(r.get("count", 0) for r in records if r["type"] == "loss")
 
 
 def test_fifty_runs_from_cold_each_get_their_own_verdicts():

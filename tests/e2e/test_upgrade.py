@@ -1,24 +1,97 @@
 """Enforcement while the agent is killed, restarted and replaced by another build."""
 
+import contextlib
 import os
 import re
 import shutil
 import signal
 import subprocess
+from errno import EPERM
 from pathlib import Path
 
 import pytest
 
-from attached import Attachable, prowling, remove_cgroup, succeeds
-from harness import BINARY, SCRATCH, TREES, Worker, bailiff, events, write_policy
+import harness
+from attached import Attachable, remove_cgroup, succeeds
+from harness import (BINARY, SCRATCH, TREES, Worker, bailiff, events, serial, wait_for,
+                     write_policy)
+from network import FAR, Server, far_host
+from resolvers import Dnsmasq, configured
+from test_agent import assert_adds_up
 
 PINS = Path("/sys/fs/bpf/bailiff")
-POLICY = {"files": {"read": [f"{TREES}/*/ro"]}}
+# upgrade.mk makes these two.
+RELEASED = Path(BINARY).parent / "released/bailiff"
+RESHAPED = Path(BINARY).parent / "reshaped/bailiff"
+needs_release = pytest.mark.skipif(
+    not RELEASED.exists(), reason="expected: this copy has no git history to build 8e71e65 from")
+
+API, LATER, FORBIDDEN = "203.0.113.20", "203.0.113.21", "203.0.113.200"
+POLICY = {"files": {"read": [f"{TREES}/*/ro"], "write": [f"{TREES}/*/rw"]},
+          "network": {"allow": ["api.test", "later.test"]}}
+# Gathers what the kernel must remember, loops on a forbidden open, and then uses it all.
+WORKLOAD = """
+    def errno_of(function, *arguments):
+        try:
+            function(*arguments)
+            return 0
+        except OSError as error:
+            return error.errno
+    stream = socket.create_connection(("api.test", port))
+    resolver, leak = socket.socket(2, 2), socket.socket(2, 2)
+    resolver.connect((nameserver, 53))
+    leak.connect(tuple(forbidden))
+    memory = checked(libc.shmget(0, 4096, 0o1600))
+    result = {"opened": 0, "denied": 0}
+    while not os.path.exists(f"{tree}/stop"):
+        open(f"{tree}/ro/file").close()
+        result["denied" if errno_of(open, f"{tree}/no/file") else "opened"] += 1
+        if result["opened"] + result["denied"] == 1:
+            open(f"{tree}/rw/{name}", "w").close()
+        time.sleep(0.01)
+    result["after"] = {
+        "connection": errno_of(stream.send, b"x"),
+        "earlier name": errno_of(socket.create_connection, (api, port)),
+        "later name": errno_of(socket.create_connection, ("later.test", port)),
+        "resolver": resolver.getpeername()[0],
+        "leak": errno_of(leak.send, b"x"),
+        "own memory": libc.shmctl(memory, 0, None),
+    }
+"""
+CARRIED_OVER = {"connection": 0, "earlier name": 0, "later name": 0, "resolver": FAR,
+                "leak": EPERM, "own memory": 0}
+agents = []
 
 
 @pytest.fixture
 def user():
     return "root"
+
+
+@pytest.fixture(scope="module")
+def names():
+    server = Dnsmasq([FAR], f"--host-record=api.test,{API},3600", "--local=/test/",
+                     f"--host-record=later.test,{LATER}", namespace=far_host())
+    yield configured(f"nameserver {FAR}\n", "203.0.113.30 fixed.test\n")
+    server.close()
+
+
+@pytest.fixture(autouse=True)
+def cold_host(monkeypatch):
+    succeeds("unload", "--force")
+    monkeypatch.setenv("BAILIFF_STATE_DIR", str(SCRATCH / f"state-{next(serial)}"))
+    yield
+    while agents:
+        with agents.pop() as agent:
+            agent.terminate()
+    succeeds("unload", "--force")
+
+
+@contextlib.contextmanager
+def commands_of(program):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(harness, "BINARY", str(program))
+        yield
 
 
 def other_build():
@@ -32,53 +105,144 @@ def other_build():
     return path
 
 
-def serve(program):
-    agent = subprocess.Popen([program, "agent"], stderr=subprocess.PIPE, text=True)
-    agent.said = agent.stderr.readline()
-    return agent
-
-
 def links():
-    return {path.name: path.stat().st_ino for path in (PINS / "links").iterdir()}
+    return {path.stat().st_ino for path in (PINS / "links").iterdir()}
 
 
-def replace_the_agent(job, other):
-    """Gives the last agent, which is of the other build."""
+class Host:
+    """A `run` and an attached workload, which one build starts and which outlive its agent."""
+
+    def __init__(self, program, names, tree):
+        self.tree, self.agent = tree, None
+        self.api, self.forbidden = Server(API), Server(FORBIDDEN)
+        self.later = Server(LATER, self.api.port)
+        self.job = Attachable(prefix=names)
+        with commands_of(program):
+            self.box = Worker(POLICY, prefix=names)
+            self.job.attach(POLICY)
+        for worker in (self.box, self.job):
+            worker.begin(WORKLOAD, tree=tree, name=worker.name, api=API, port=self.api.port,
+                         nameserver=FAR, forbidden=self.forbidden.address, seconds=1800)
+            wait_for((tree / "rw" / worker.name).exists)
+
+    def start_agent(self, *command):
+        if self.agent:
+            self.agent.terminate()
+            self.agent.wait(120)
+        self.agent = subprocess.Popen([*command, "agent"], stderr=subprocess.PIPE, text=True)
+        agents.append(self.agent)
+
+    def serve(self, program):
+        """Gives the agent's first line."""
+        self.start_agent(program)
+        return self.agent.stderr.readline()
+
+    def upgrade(self, program):
+        before = links()
+        assert "ready" in (said := self.serve(program)), said
+        assert not links() & before and not list(PINS.glob("spare*"))
+
+    def finish(self, program, keeps_events=True):
+        (self.tree / "stop").touch()
+        outcomes = [worker.end() for worker in (self.box, self.job)]
+        for outcome in outcomes:
+            assert (outcome.errno, outcome.result["opened"]) == (0, 0)
+            assert outcome.result["after"] == CARRIED_OVER
+        assert (self.api.received(), self.forbidden.received()) == ((4, b"xx"), (0, b""))
+        with commands_of(program):
+            self.assert_reload_keeps_hosts()
+            assert (self.box.close(), self.job.close()) == (0, 0)
+            succeeds("detach", self.job.name)
+        for outcome in outcomes:
+            self.assert_recorded(events(outcome.worker.name), outcome.result["denied"],
+                                 keeps_events)
+        self.agent.terminate()
+        assert self.agent.wait(120) == 0
+        succeeds("verify")
+        assert not [*Path("/run/bailiff").glob("hosts-*"), *Path("/run/bailiff").glob("sandbox-*")]
+        remove_cgroup(self.job.cgroup)
+
+    def assert_reload_keeps_hosts(self):
+        fixed = Server("203.0.113.30")
+        assert self.job.do("socket.create_connection(tuple(to))", to=fixed.address).errno == EPERM
+        self.job.reload({"network": {"allow": ["fixed.test"]}})
+        assert self.job.do("socket.create_connection(tuple(to))", to=fixed.address).errno == 0
+        fixed.close()
+
+    def assert_recorded(self, records, denied, keeps_events):
+        stored = [record for record in records if record.get("target") == f"{self.tree}/no/file"]
+        losses = [record for record in records if record["type"] == "loss"]
+        assert {(record["verdict"], record["rule"]) for record in stored} == {("denied", "default")}
+        assert records[-1]["cause"] in ("exited", "detached")
+        assert_adds_up(records)
+        if keeps_events:
+            assert (sum(record["count"] for record in stored), losses) == (denied, [])
+        else:
+            assert sum(record.get("count", 0) for record in stored + losses) == denied
+            assert {record["action"] for record in losses} == {"unknown", "lost"}
+
+
+def test_the_workload_is_stopped_only_by_its_policy(tree, workers, names):
+    api, forbidden = Server(API), Server(FORBIDDEN)
+    later, bare = Server(LATER, api.port), workers(None, prefix=names)
+    bare.begin(WORKLOAD, tree=tree, name="bare", api=API, port=api.port, nameserver=FAR,
+               forbidden=forbidden.address)
+    wait_for((tree / "rw/bare").exists)
+    (tree / "stop").touch()
+    result = bare.end().result
+    assert result["opened"] and not result["denied"]
+    assert result["after"] == {**CARRIED_OVER, "leak": 0}
+    assert (later.received()[0], forbidden.received()) == (1, (0, b"x"))
+
+
+def test_a_restart_and_a_build_with_the_same_maps(tree, names):
+    host, other = Host(BINARY, names, tree), other_build()
     first = links()
-
     os.kill([record for record in events() if record["type"] == "agent"][-1]["pid"], signal.SIGKILL)
-    agent = serve(BINARY)
-    assert "ready" in agent.said and links() == first
-    assert bailiff("reload", job.name, "-p", write_policy({"files": {"read": "/["}})).returncode
-    agent.terminate()
-    assert agent.wait(120) == 0
-
-    layout = next(PINS.glob("layout-*"))
-    layout.rename(PINS / "layout-0")
-    agent = serve(other)
-    assert "cannot take over" in agent.said and agent.wait(120) != 0 and links() == first
-    (PINS / "layout-0").rename(layout)
-
-    agent = serve(other)
-    assert "ready" in agent.said
-    assert links().keys() == first.keys() and not set(links().values()) & set(first.values())
-    assert not list((PINS / "spare").iterdir())
-    return agent
+    assert "ready" in host.serve(BINARY) and links() == first
+    assert bailiff("reload", host.job.name, "-p", write_policy({"files": {"read": "/["}})).returncode
+    host.upgrade(other)
+    host.finish(other)
 
 
-def test_a_forbidden_open_never_succeeds(tree, bare):
-    job, box, other = Attachable(), Worker(POLICY), other_build()
-    job.attach(POLICY)
-    with prowling(tree, bare, job, box) as outcomes:
-        agent = replace_the_agent(job, other)
-    assert (box.close(), job.close()) == (0, 0)
-    subprocess.run([other, "detach", job.name], check=True)
-    for worker, outcome in zip((job, box), outcomes):
-        records = events(worker.name)
-        stored = sum(record["count"] for record in records if record["type"] == "loss" or
-                     record.get("target") == f"{tree}/no/file")
-        assert stored == outcome.result["denied"]
-    agent.terminate()
-    agent.wait(120)
-    remove_cgroup(job.cgroup)
-    succeeds("ps")
+@needs_release
+def test_an_upgrade_from_the_first_release(tree, names):
+    host = Host(RELEASED, names, tree)
+    first = links()
+    said = host.serve(RESHAPED)
+    assert "cannot take over" in said and "its rules were not saved" in said
+    assert host.agent.wait(120) != 0 and links() == first and not list(PINS.glob("spare-*"))
+    assert "ready" in host.serve(RELEASED) and links() == first
+    host.upgrade(BINARY)
+    host.finish(BINARY)
+
+
+def test_an_upgrade_to_other_maps_and_another_format_of_table(tree, names):
+    host = Host(BINARY, names, tree)
+    host.upgrade(RESHAPED)
+    assert not (PINS / "tables").exists()
+    host.finish(RESHAPED, keeps_events=False)
+
+
+def killed_at(call, number, *options):
+    return ["strace", "-qq", "-o", "/dev/null", *options, "-e", f"trace={call}",
+            "-e", f"inject={call}:signal=KILL:when={number}"]
+
+
+@needs_release
+def test_agents_that_crash_in_the_middle_of_an_upgrade(tree, names):
+    host = Host(RELEASED, names, tree)
+    first = links()
+    host.start_agent(BINARY)
+    wait_for(lambda: list(PINS.glob("spare-*/file_open")), seconds=600, pause=0.01)
+    host.agent.kill()
+    assert "cannot take over" in host.serve(RELEASED)
+    # With some of the new maps pinned, and then with them all.
+    for tracer in (killed_at("rename", 12), killed_at("renameat2", 1)):
+        host.start_agent(*tracer, BINARY)
+        assert host.agent.wait(600) == -signal.SIGKILL and links() == first
+    # With the old programs gone, and only the mark of the build still to make.
+    host.start_agent(*killed_at("rename", 2, "-P", PINS / "build-unfinished"), BINARY)
+    assert host.agent.wait(600) == -signal.SIGKILL and not links() & first
+    host.upgrade(BINARY)
+    host.finish(BINARY)

@@ -14,6 +14,8 @@ class Results:
     passed: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    # Those of `skipped` whose reason does not start with "expected:".
+    surprises: list[str] = field(default_factory=list)
 
 
 def _suites(path: Path) -> list[ElementTree.Element]:
@@ -42,8 +44,10 @@ def read_results(path: Path) -> Results:
             name = f"{case.get('classname') or suite.get('name')}.{case.get('name')}"
             if faults := case.findall("failure") + case.findall("error"):
                 results.failed.append(f"{name}: {_cause(faults[0])}")
-            elif case.find("skipped") is not None:
+            elif (skip := case.find("skipped")) is not None:
                 results.skipped.append(name)
+                if not skip.get("message", "").startswith("expected:"):
+                    results.surprises.append(name)
             else:
                 results.passed.append(name)
         # cmocka records a group's failed setup only in these totals.

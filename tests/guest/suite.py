@@ -70,8 +70,8 @@ def _objection(status: int, report: Path) -> str | None:
     if not report.exists():
         return f"pytest exited with {status} and wrote no report"
     results = read_results(report)
-    if results.skipped:
-        return f"tests were skipped: {', '.join(results.skipped)}"
+    if results.surprises:
+        return f"tests were skipped: {', '.join(results.surprises)}"
     if status == PYTEST_FOUND_NO_TESTS or not (results.passed or results.failed):
         return "no test ran"
     if status != 0 and not results.failed:

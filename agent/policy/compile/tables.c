@@ -294,5 +294,6 @@ uint64_t tables_id(const void *cells, size_t size)
 	uint64_t id;
 
 	memcpy(&id, SHA256(cells, size, digest), sizeof(id));
-	return id;
+	/* The same cells may mean something else in another format. */
+	return id ^ TABLE_FORMAT;
 }

@@ -1,0 +1,18 @@
+/* The files in bpffs that keep the programs and maps in the kernel while no agent runs. */
+#pragma once
+
+#include "base/file.h"
+#include "base/memory.h"
+
+/* Where a new pin waits to replace an old one. A crash can leave it behind. */
+#define PIN_DRAFT "draft"
+
+/* The name of a map's or a program's pin, which shows its format if it has one. Free it. */
+char *pin_name(const char *name);
+/* Returns a descriptor of the pinned map or program. */
+int pin_open(const char *name, struct error *err);
+/* Replaces in one step whatever is pinned under that name. */
+int pin_replace(int fd, const char *name, struct error *err);
+
+/* Takes a glob of whole paths, which may match empty directories too. */
+int pins_remove(const char *pattern, struct error *err);

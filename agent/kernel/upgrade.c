@@ -1,0 +1,147 @@
+#include "kernel/upgrade.h"
+
+#include <bpf/libbpf.h>
+#include <sys/stat.h>
+
+#include "kernel/counts.h"
+#include "kernel/object.h"
+#include "kernel/old_maps.h"
+#include "kernel/pins.h"
+#include "kernel/programs.h"
+#include "kernel/skips.h"
+
+/* Its name is no build's, so that whichever agent comes next has to finish the upgrade. */
+#define UNFINISHED_MARK BUILD_MARK "unfinished"
+/* The first release uses any pinned maps that have its own mark of this kind beside them. */
+#define LAYOUT_MARKS PIN_DIR "/layout-*"
+#define STRANDED_MARK PIN_DIR "/stranded-events"
+
+struct upgrade {
+	struct object *object;
+	struct old_maps *old_maps;
+	struct skips *old_skips;
+	int old_sandboxes;
+	struct strings build_marks, layout_marks; /* as they were */
+	char *spare;                              /* the directory of the new links */
+};
+
+static void upgrade_clear(struct upgrade *upgrade)
+{
+	old_maps_close_auto(&upgrade->old_maps);
+	object_close_auto(&upgrade->object);
+	skips_close_auto(&upgrade->old_skips);
+	close_descriptor(&upgrade->old_sandboxes);
+	strings_clear(&upgrade->build_marks);
+	strings_clear(&upgrade->layout_marks);
+	free(upgrade->spare);
+}
+
+static int new_map(const struct upgrade *upgrade, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(object_contents(upgrade->object), name);
+}
+
+/* This changes nothing that the old programs or their agent can see. */
+static int prepare(struct upgrade *upgrade, table_compiler *compile, struct error *err)
+{
+	upgrade->old_sandboxes = pin_open("sandboxes", err);
+	if (upgrade->old_sandboxes < 0 || skips_open(&upgrade->old_skips, err) < 0 ||
+	    object_open(&upgrade->object, err) < 0 ||
+	    old_maps_open(object_contents(upgrade->object), &upgrade->old_maps, err) < 0 ||
+	    object_load(upgrade->object, err) < 0 || old_maps_copy(upgrade->old_maps, err) < 0)
+		return -1;
+	return kernel_restore_tables(new_map(upgrade, "sandboxes"), new_map(upgrade, "tables"),
+				     compile, err);
+}
+
+/* The old build's agent must not run again, since it would not know of the new programs. */
+static int mark_unfinished(struct upgrade *upgrade, struct error *err)
+{
+	file_glob(BUILD_MARK "*", &upgrade->build_marks);
+	file_glob(LAYOUT_MARKS, &upgrade->layout_marks);
+	if (!upgrade->build_marks.count ||
+	    rename(upgrade->build_marks.items[0], UNFINISHED_MARK) < 0)
+		return fail_errno(err, "cannot make " UNFINISHED_MARK);
+	return pins_remove(LAYOUT_MARKS, err);
+}
+
+static int attach_beside_old(struct upgrade *upgrade, struct error *err)
+{
+	if (mark_unfinished(upgrade, err) < 0 || counts_keep(upgrade->old_sandboxes, err) < 0 ||
+	    counts_keep(new_map(upgrade, "sandboxes"), err) < 0 ||
+	    programs_attach(upgrade->object, &upgrade->spare, err) < 0)
+		return -1;
+	return old_maps_catch_up(upgrade->old_maps, err);
+}
+
+static void give_back(const struct upgrade *upgrade)
+{
+	struct error ignored;
+
+	if (upgrade->spare && programs_detach(upgrade->spare, &ignored) < 0)
+		return;
+	counts_drop(new_map(upgrade, "sandboxes"));
+	VEC_EACH (mark, &upgrade->layout_marks)
+		mkdir(*mark, 0700);
+	VEC_EACH (mark, &upgrade->build_marks)
+		rename(UNFINISHED_MARK, *mark);
+}
+
+/*
+ * The new programs count skipped calls from 0. The old ones' are taken off the number that the log
+ * has been told of, so that those it has not been told of still show. A crash can count them twice.
+ */
+static int carry_skips(const struct upgrade *upgrade, struct error *err)
+{
+	struct skip_counts missed = skips_total(upgrade->old_skips);
+
+	return skips_note((struct skip_counts){ -missed.judging, -missed.observing }, err);
+}
+
+static int replace_old(const struct upgrade *upgrade, struct error *err)
+{
+	if (old_maps_strand_events(upgrade->old_maps) && make_dirs(STRANDED_MARK, 0700, err) < 0)
+		return -1;
+	if (programs_pin(upgrade->object, err) < 0 || carry_skips(upgrade, err) < 0 ||
+	    old_maps_unpin(upgrade->old_maps, err) < 0)
+		return -1;
+	return programs_commit(upgrade->spare, err);
+}
+
+static int refuse(struct error *err)
+{
+	struct error cause = *err;
+
+	return fail(err,
+		    "cannot take over the sandboxes of another build of bailiff: %s. They stay "
+		    "confined; use that build until they end, or end them with `bailiff unload "
+		    "--force`",
+		    cause.text);
+}
+
+int upgrade_programs(table_compiler *compile, struct error *err)
+{
+	AUTO(upgrade_clear) struct upgrade upgrade = { .old_sandboxes = -1 };
+
+	if (prepare(&upgrade, compile, err) < 0)
+		return refuse(err);
+	if (attach_beside_old(&upgrade, err) < 0) {
+		give_back(&upgrade);
+		return refuse(err);
+	}
+	if (replace_old(&upgrade, err) < 0)
+		return add_context(err,
+				   "the upgrade is unfinished, and the sandboxes stay confined "
+				   "until the agent is started again");
+	return 0;
+}
+
+bool upgrade_stranded_events(void)
+{
+	return access(STRANDED_MARK, F_OK) == 0;
+}
+
+void upgrade_note_recorded(void)
+{
+	rmdir(STRANDED_MARK);
+}
