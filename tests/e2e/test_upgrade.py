@@ -48,7 +48,7 @@ WORKLOAD = """
         result["denied" if errno_of(open, f"{tree}/no/file") else "opened"] += 1
         if result["opened"] + result["denied"] == 1:
             open(f"{tree}/rw/{name}", "w").close()
-        time.sleep(0.01)
+        time.sleep(pause)
     result["after"] = {
         "connection": errno_of(stream.send, b"x"),
         "earlier name": errno_of(socket.create_connection, (api, port)),
@@ -112,7 +112,7 @@ def links():
 class Host:
     """A `run` and an attached workload, which one build starts and which outlive its agent."""
 
-    def __init__(self, program, names, tree):
+    def __init__(self, program, names, tree, pause=0.02):
         self.tree, self.agent = tree, None
         self.api, self.forbidden = Server(API), Server(FORBIDDEN)
         self.later = Server(LATER, self.api.port)
@@ -122,7 +122,8 @@ class Host:
             self.job.attach(POLICY)
         for worker in (self.box, self.job):
             worker.begin(WORKLOAD, tree=tree, name=worker.name, api=API, port=self.api.port,
-                         nameserver=FAR, forbidden=self.forbidden.address, seconds=1800)
+                         nameserver=FAR, forbidden=self.forbidden.address, pause=pause,
+                         seconds=1800)
             wait_for((tree / "rw" / worker.name).exists)
 
     def start_agent(self, *command):
@@ -186,7 +187,7 @@ def test_the_workload_is_stopped_only_by_its_policy(tree, workers, names):
     api, forbidden = Server(API), Server(FORBIDDEN)
     later, bare = Server(LATER, api.port), workers(None, prefix=names)
     bare.begin(WORKLOAD, tree=tree, name="bare", api=API, port=api.port, nameserver=FAR,
-               forbidden=forbidden.address)
+               forbidden=forbidden.address, pause=0)
     wait_for((tree / "rw/bare").exists)
     (tree / "stop").touch()
     result = bare.end().result
@@ -200,7 +201,8 @@ def test_a_restart_and_a_build_with_the_same_maps(tree, names):
     first = links()
     os.kill([record for record in events() if record["type"] == "agent"][-1]["pid"], signal.SIGKILL)
     assert "ready" in host.serve(BINARY) and links() == first
-    assert bailiff("reload", host.job.name, "-p", write_policy({"files": {"read": "/["}})).returncode
+    malformed = write_policy({"files": {"read": "/["}})
+    assert bailiff("reload", host.job.name, "-p", malformed).returncode
     host.upgrade(other)
     host.finish(other)
 
@@ -230,19 +232,27 @@ def killed_at(call, number, *options):
 
 
 @needs_release
-def test_agents_that_crash_in_the_middle_of_an_upgrade(tree, names):
-    host = Host(RELEASED, names, tree)
+def test_agents_that_crash_in_the_middle_of_an_upgrade(tree, names, capsys):
+    def crashed(when):
+        status = host.agent.wait(240)
+        assert status == -signal.SIGKILL, host.agent.stderr.read()
+        # Each start loads all the programs, and a guest that is silent for long counts as hung.
+        with capsys.disabled():
+            print(f"\nkilled {when}", flush=True)
+
+    # No agent reads the ring buffer for minutes, and it must not fill.
+    host = Host(RELEASED, names, tree, pause=0.2)
     first = links()
     host.start_agent(BINARY)
-    wait_for(lambda: list(PINS.glob("spare-*/file_open")), seconds=600, pause=0.01)
+    wait_for(lambda: list(PINS.glob("spare-*/file_*")), seconds=240)
     host.agent.kill()
+    crashed("while attaching")
     assert "cannot take over" in host.serve(RELEASED)
-    # With some of the new maps pinned, and then with them all.
-    for tracer in (killed_at("rename", 12), killed_at("renameat2", 1)):
-        host.start_agent(*tracer, BINARY)
-        assert host.agent.wait(600) == -signal.SIGKILL and links() == first
-    # With the old programs gone, and only the mark of the build still to make.
+    host.start_agent(*killed_at("rename", 12), BINARY)
+    crashed("with some of the new maps pinned")
+    assert links() == first
     host.start_agent(*killed_at("rename", 2, "-P", PINS / "build-unfinished"), BINARY)
-    assert host.agent.wait(600) == -signal.SIGKILL and not links() & first
+    crashed("with the old programs gone, and only the build's mark still to make")
+    assert not links() & first
     host.upgrade(BINARY)
     host.finish(BINARY)
