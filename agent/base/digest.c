@@ -1,12 +1,9 @@
-/* For SHA256_Init() and its kin, which OpenSSL 3 marks as deprecated. */
-#define OPENSSL_API_COMPAT 10101
-
 #include "base/digest.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
-#include <openssl/sha.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
@@ -15,16 +12,34 @@
 
 DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
 
-/* Not through EVP, which allocates a context for each digest. Every record takes three. */
+/* Fetched once, since OpenSSL would otherwise search its providers for every digest. */
+static EVP_MD *algorithm;
+
+static void fetch_algorithm(void)
+{
+	algorithm = EVP_MD_fetch(NULL, "SHA2-256", NULL);
+}
+
+static const EVP_MD *sha256(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, fetch_algorithm);
+	return algorithm;
+}
+
 void sha256_pair(const void *first, size_t first_size, const void *second, size_t second_size,
 		 uint8_t out[SHA256_SIZE])
 {
-	SHA256_CTX context;
+	AUTO(EVP_MD_CTX_free_auto) EVP_MD_CTX *context = EVP_MD_CTX_new();
 
-	SHA256_Init(&context);
-	SHA256_Update(&context, first, first_size);
-	SHA256_Update(&context, second, second_size);
-	SHA256_Final(out, &context);
+	if (!context || !EVP_DigestInit_ex(context, sha256(), NULL) ||
+	    !EVP_DigestUpdate(context, first, first_size) ||
+	    !EVP_DigestUpdate(context, second, second_size) ||
+	    !EVP_DigestFinal_ex(context, out, NULL)) {
+		warn("OpenSSL offers no SHA-256; check the providers in openssl.cnf");
+		abort();
+	}
 }
 
 int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t out[SHA256_SIZE],
@@ -39,7 +54,7 @@ int open_file_digest_within(int fd, const char *path, struct wait *wait, uint8_t
 		return fail_errno(err, "cannot examine %s", path);
 	if (!S_ISREG(status.st_mode))
 		return fail(err, "%s is not a plain file", path);
-	if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL))
+	if (!context || !EVP_DigestInit_ex(context, sha256(), NULL))
 		return fail(err, "OpenSSL offers no SHA-256");
 	while ((got = TEMP_FAILURE_RETRY(read(fd, chunk, CHUNK))) > 0) {
 		EVP_DigestUpdate(context, chunk, got);
