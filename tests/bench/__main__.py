@@ -76,6 +76,10 @@ def inside(options):
     bring_in(TRUE, shutil.which("bwrap"), options.build / "bailiff",
              options.build / "bailiff-export", options.build / "bench/work")
     GUEST_CGROUP.mkdir(parents=True)
+    # systemd turns these on. Otherwise the first sandbox would, and bailiff's figures alone would
+    # include the kernel's accounting of memory.
+    for cgroup in reversed(GUEST_CGROUP.parents[:3]):
+        (cgroup / "cgroup.subtree_control").write_text("+memory +pids")
     (GUEST_CGROUP / "cgroup.procs").write_text("0")
     Path("/out/figures.json").write_text(json.dumps(measure_all(options, True)))
 
