@@ -12,8 +12,8 @@
 #include "kernel/upgrade.h"
 
 /*
- * For an agent that cannot start, and so cannot tell which sandboxes only audit. The next that can
- * will find the skips, and record the gap.
+ * Freezes every sandbox, since an agent that cannot start cannot tell which are in audit mode. The
+ * next agent that starts will find the skipped calls, and record the gap.
  */
 static void freeze_all(void)
 {
@@ -57,7 +57,7 @@ static void freeze(struct registry *registry)
 			error_print(&err);
 }
 
-/* Returns whether the log has it all. */
+/* Freezes the enforcing sandboxes and records a gap. Returns whether the records were signed. */
 static bool report_gap(struct registry *registry, const char *cause)
 {
 	AUTO_FREE Bailiff__Event *gaps = xcalloc(registry->count + 1, sizeof(*gaps));
@@ -93,7 +93,10 @@ static void report_unobserved(struct registry *registry, uint64_t count)
 	TAILQ_FOREACH (entry, &registry->entries, in_order) {
 		if (!entry->start)
 			continue;
-		/* First, so that the worker finds it reported. If it fails, the counts keep it. */
+		/*
+		 * Append before counting, or the worker would report it too. If this fails, the
+		 * count remains.
+		 */
 		log_worker_append_loss(entry, ACTION_LOSS_LOST, lost, cause, &err);
 		if (entry->lifted) {
 			entry->final.produced += lost;
