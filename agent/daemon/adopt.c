@@ -88,13 +88,19 @@ static int adopt_logged(struct registry *registry, const Bailiff__Event *logged,
 {
 	const Bailiff__SandboxStart *start = logged->start;
 	AUTO_FREE char *id = sandbox_name_from(logged->sandbox_id);
-	struct entry *entry = registry_add(registry, id, logged->sandbox,
-					   trusted_path(registry, start), start->cgroup_id);
 	struct sandbox sandbox = { 0 };
-	bool confined = kernel_find_sandbox(registry->kernel, entry->cgroup, &sandbox);
+	bool confined = kernel_find_sandbox(registry->kernel, start->cgroup_id, &sandbox);
+	struct entry *entry;
 	Bailiff__SandboxStart in_force;
 	pid_t pid;
 
+	/* Its cgroup is then adopted as one that the log does not know. */
+	if (confined && saved_contradicts(id, start->cgroup_id)) {
+		warn("the log's record of %s is not that of the sandbox in its cgroup", id);
+		return 0;
+	}
+	entry = registry_add(registry, id, logged->sandbox, trusted_path(registry, start),
+			     start->cgroup_id);
 	entry->attached = strcmp(start_origin(start), ORIGIN_RUN) != 0;
 	entry->deny_on_loss = sandbox.deny_on_loss;
 	if (recall(entry, &sandbox, err) < 0)

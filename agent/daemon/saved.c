@@ -71,6 +71,30 @@ int saved_read(const char *path, struct entry *entry, struct error *err)
 	return 0;
 }
 
+/* 0 if the file cannot be read. */
+static uint64_t saved_cgroup(const char *path)
+{
+	AUTO_MESSAGE Bailiff__SavedSandbox *saved = NULL;
+	struct error ignored;
+
+	return unpack(path, &saved, &ignored) < 0 ? 0 : saved->start->start->cgroup_id;
+}
+
+bool saved_contradicts(const char *id, uint64_t cgroup)
+{
+	AUTO(strings_clear) struct strings paths = { 0 };
+	AUTO_FREE char *own = saved_path(id);
+	uint64_t saved = saved_cgroup(own);
+
+	if (saved)
+		return saved != cgroup;
+	file_glob(PREFIX "*", &paths);
+	VEC_EACH (path, &paths)
+		if (cgroup && saved_cgroup(*path) == cgroup)
+			return true;
+	return false;
+}
+
 void saved_read_hosts(struct entry *entry)
 {
 	AUTO_FREE char *path = xasprintf(HOSTS_PREFIX "%s", entry->id);

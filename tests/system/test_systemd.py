@@ -141,7 +141,9 @@ def test_a_start_that_cannot_be_confined_fails(prowlers):
     for policy, path in zip(wide, ["/etc/bailiff/policies/core.yaml", "/etc/bailiff/attacher",
                                    UNITS, "/usr/bin/bailiff"]):
         policy.write_text(f"{{version: 1, extends: base, files: {{write: {path}}}}}")
-    for policy in (own, *wide):
+    # A policy's own file is read-only wherever it lies.
+    assert sh("bailiff why -p", own, "write", own, check=False).returncode == 1
+    for policy in wide:
         done = sh("bailiff attach --persist --unit", prowler.unit, "-p", policy, check=False)
         assert done.returncode == 2 and "choose the policy of its next start" in done.stderr
     assert not (UNITS / f"{prowler.unit}.d").exists()

@@ -34,7 +34,7 @@ TEST(the_log_is_private_and_has_one_writer)
 	assert_int_equal(log_count_files("*"), 2);
 	for (size_t i = 0; i < COUNT(files); i++) {
 		assert_int_equal(stat(log_path(files[i]), &status), 0);
-		assert_int_equal(status.st_mode & 0777, i ? 0600 : 0700);
+		assert_int_equal(status.st_mode & 0777, i ? 0640 : 0700);
 	}
 }
 

@@ -253,6 +253,7 @@ TEST(a_reload_replaces_the_policy_for_good)
 	const Bailiff__Event *kept;
 
 	start.policy_name = "other";
+	event.type = "sandbox";
 	event.action = "reload";
 	event.sandbox_id = "a";
 	event.policy_digest = log_bytes("new");
@@ -280,6 +281,7 @@ static void put_by(struct log_writer *writer, char *action, uint32_t pid, uint64
 	event.time = time * NS_PER_SECOND;
 	event.actor = &actor;
 	if (action) {
+		event.type = "probe";
 		event.action = action;
 		event.verdict = BAILIFF__VERDICT__NO_VERDICT;
 		event.probe = &probe;
