@@ -37,6 +37,12 @@ def test_tally(tmp_path: Path, files: list[str], passed: int, failed: int, statu
     assert done.returncode == status
 
 
+def test_skips_are_named_and_counted(tmp_path: Path) -> None:
+    (tmp_path / "0.xml").write_text(HEADER + group(PASS + SKIP), encoding="latin-1")
+    named, counted, _ = launcher("tally", tmp_path).stdout.decode().splitlines()
+    assert named == "SKIPPED 0.xml: g.d" and counted.startswith("1 skipped")
+
+
 def test_each_failure_comes_with_its_cause(tmp_path: Path) -> None:
     long = '<testcase name="e"><failure message="first&#10;' + "x" * 400 + '"/></testcase>'
     (tmp_path / "0.xml").write_text(HEADER + group(FAIL + ERROR + long), encoding="latin-1")
