@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "bpf/include/abi.h"
 #include "kernel/hooks.h"
@@ -159,18 +160,34 @@ static void aim_observer(struct object *object, struct bpf_program *program,
 	VEC_PUSH(&object->targets, ((struct target){ program, hook.function }));
 }
 
+static int choose_keys(struct hash_keys *keys, struct error *err)
+{
+	for (size_t done = 0; done < sizeof(*keys);) {
+		ssize_t got = getrandom((char *)keys + done, sizeof(*keys) - done, 0);
+
+		if (got < 0 && errno != EINTR)
+			return fail_errno(err, "cannot get random bytes");
+		done += got < 0 ? 0 : got;
+	}
+	keys->trail |= 1;
+	return 0;
+}
+
 static int fit(struct object *object, const struct hooks *hooks, struct error *err)
 {
-	struct setup setup = { .tracing = object->method == METHOD_FMOD_RET };
+	AUTO_FREE struct setup *setup = xcalloc(1, sizeof(*setup));
 	struct bpf_program *program;
 
+	setup->tracing = object->method == METHOD_FMOD_RET;
+	if (choose_keys(&setup->keys, err) < 0)
+		return -1;
 	bpf_object__for_each_program (program, object->contents) {
 		if (section_starts(program, "lsm") && aim(object, program, hooks, err) < 0)
 			return -1;
 		if (section_starts(program, "observe/"))
 			aim_observer(object, program, hooks);
 		if (section_starts(program, "fentry/") || section_starts(program, "fexit/"))
-			bpf_program__set_autoload(program, setup.tracing);
+			bpf_program__set_autoload(program, setup->tracing);
 	}
 	/* One of the two must fit, or times would go unjudged. */
 	if (hooks_find(hooks, object->method, "inode_setattr").arguments / 2 != 1)
@@ -179,10 +196,10 @@ static int fit(struct object *object, const struct hooks *hooks, struct error *e
 			    "use a newer bailiff");
 	/* The kernel has such maps only along with the module. */
 	bpf_map__set_autocreate(bpf_object__find_map_by_name(object->contents, MAP_OF_LSM),
-				!setup.tracing);
+				!setup->tracing);
 	if (bpf_map__set_initial_value(
-		    bpf_object__find_map_by_name(object->contents, SETUP_SECTION), &setup,
-		    sizeof(setup)) < 0)
+		    bpf_object__find_map_by_name(object->contents, SETUP_SECTION), setup,
+		    sizeof(*setup)) < 0)
 		return fail_errno(err, "cannot set the built-in programs up");
 	return 0;
 }

@@ -14,13 +14,32 @@
 #define PATH_MASK (PATH_ROOM - 1)
 #define DATA_ROOM (PART_COUNT * PATH_ROOM)
 
+/* See path_cache.h. */
+struct path_hash {
+	__u64 sums[2];
+};
+
+/*
+ * Tells whether an allowed operation has been recorded before. It is the hash of path_cache.h with
+ * one sum, over single bytes. Pieces then differ by at most 256, so two given operations have the
+ * same sum with probability at most 2^-56. Against all 32,768 that `seen` remembers, a first use
+ * goes unrecorded with probability at most 2^-41. No verdict depends on it.
+ */
+struct fingerprint {
+	__u64 sum;
+	__u64 position; /* of the next byte's key */
+};
+
 struct job {
 	__u64 busy;
 	__u64 spill; /* its key in `spills`, or 0 for a CPU's own */
 
 	__u64 table, seed;
-	__u64 memo; /* the key to remember it by, should it be allowed and recorded; or 0 */
-	__u64 hash; /* over all that was matched */
+	struct fingerprint fingerprint; /* of the action and all the text that was matched */
+	struct {
+		struct path_hash hash;
+		__u32 index, wanted;
+	} cache; /* the entry to add to the cache of allowed opens */
 	struct ruling ruling;
 	__u64 state;  /* where the last match ended */
 	__u32 record; /* enum audit_files, should the operation be allowed */

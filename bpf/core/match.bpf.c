@@ -41,9 +41,10 @@ static long match_byte(__u32 index, struct matching *matching)
 {
 	struct job *job = matching->job;
 	__u8 byte = job->text[MASKED(job->start + index, PATH_MASK)];
-	__u64 hash = (job->hash ^ byte) * 0x9e3779b97f4a7c15;
+	__u64 position = MASKED(job->fingerprint.position + index, FINGERPRINT_BYTES - 1);
 
-	job->hash = hash ^ hash >> 29;
+	/* A piece is never 0, which stands for the gap after each text. */
+	job->fingerprint.sum += (byte + 1) * setup.keys.fingerprint[position];
 	job->state = decide_step(matching->table, job->state, byte);
 	return 0;
 }
@@ -66,6 +67,7 @@ __noinline int job_match(struct job *job, __u32 sockets, __u32 directory)
 	job->state = decide_start(matching.table, sockets);
 	if (bpf_loop(size, match_byte, &matching, 0) != size)
 		job->state = STATE_BROKEN;
+	job->fingerprint.position += size + 1;
 	return 0;
 }
 
@@ -93,14 +95,14 @@ __noinline int job_is_noted(struct job *job)
 __noinline int job_parent_is_noted(struct job *job, __u32 name_size)
 {
 	struct matching matching = { .job = job, .table = job ? table_of(job) : NULL };
-	__u64 state, hash;
+	__u64 state, sum;
 	__u32 size;
 	int noted;
 
 	if (!matching.table)
 		return 1;
 	state = job->state;
-	hash = job->hash;
+	sum = job->fingerprint.sum;
 	size = PATH_LIMIT - job->start - name_size;
 	job->state = decide_start(matching.table, false);
 	/* With no final slash, the name has changed since the walk. */
@@ -108,7 +110,7 @@ __noinline int job_parent_is_noted(struct job *job, __u32 name_size)
 		bpf_loop(size, match_byte, &matching, 0) != size ||
 		decide_noted(matching.table, job->state);
 	job->state = state;
-	job->hash = hash;
+	job->fingerprint.sum = sum;
 	return noted;
 }
 

@@ -23,7 +23,7 @@ INLINE void order_reads(void)
 /* Two walks have one trail if they met the same dentries, and none of them moved in between. */
 INLINE __u64 trail_through(__u64 trail, __u64 dentry, __u32 sequence)
 {
-	return (trail + dentry + sequence) * 0x61c88647;
+	return (trail + dentry + sequence) * setup.keys.trail;
 }
 
 /* Every kernel keeps a name that is shorter than this in the dentry itself. */

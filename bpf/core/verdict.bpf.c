@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* From a ruling to a verdict and an event. */
 #include "bpf/core/job.h"
-#include "bpf/core/memo.h"
 #include "bpf/core/path.h"
+#include "bpf/core/path_cache.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -28,8 +28,8 @@ __noinline int job_init(struct job *job, __u64 cgroup, __u32 action)
 	job->seed = sandbox ? sandbox->seed : 0;
 	order_reads();
 	job->table = job->event.table = sandbox ? sandbox->table : 0;
-	job->hash = job->seed + ((__u64)action << 32);
-	job->memo = 0;
+	job->fingerprint = (struct fingerprint){ .sum = job->seed + ((__u64)action << 32) };
+	job->cache.wanted = false;
 	job->record = AUDIT_ALL;
 	job->mute = 0;
 	job->used = 0;
@@ -146,8 +146,9 @@ INLINE enum verdict verdict_of(const struct sandbox *sandbox, __u16 flags)
 
 static __noinline void record(struct job *job, struct sandbox *sandbox)
 {
-	__u64 hash = job->hash, used;
-	bool once = job->event.verdict == VERDICT_ALLOWED && job->record == AUDIT_FIRST;
+	__u64 hash = job->fingerprint.sum, used;
+	bool once = job->event.verdict == VERDICT_ALLOWED && job->record == AUDIT_FIRST &&
+		    job->fingerprint.position <= FINGERPRINT_BYTES;
 	__u8 yes = 1;
 
 	if (once && bpf_map_lookup_elem(&seen, &hash))
@@ -160,7 +161,7 @@ static __noinline void record(struct job *job, struct sandbox *sandbox)
 		job->event.flags |= EVENT_QUIET;
 	used = MASKED(job->used, DATA_ROOM - 1);
 	if (!emit(sandbox, &job->event, sizeof(job->event) + used)) {
-		job->memo = 0;
+		job->cache.wanted = false;
 		if (sandbox->deny_on_loss)
 			job->event.verdict = VERDICT_DENIED;
 	} else if (once) {
@@ -181,8 +182,8 @@ __noinline int job_end(struct job *job)
 					       : verdict == VERDICT_DENIED || !job->mute)
 			record(job, sandbox);
 		denied = job->event.verdict == VERDICT_DENIED;
-		if (job->memo)
-			memo_keep(job->memo);
+		if (job->cache.wanted)
+			cache_add(job);
 	}
 	job_drop(job);
 	return denied;
@@ -217,7 +218,7 @@ __noinline int decide(__u64 cgroup, const struct decision *decision)
 	__builtin_memcpy(job->event.numbers, decision->numbers, sizeof(decision->numbers));
 	job->event.flags = decision->marks;
 	job->record = AUDIT_FIRST;
-	job->hash += decision->numbers[0];
+	job->fingerprint.sum += decision->numbers[0];
 	if (decision->name)
 		job_put_string(job, PART_TARGET, decision->name);
 	return job_end(job);

@@ -3,7 +3,7 @@
 #include <linux/major.h>
 
 #include "bpf/core/digest.h"
-#include "bpf/core/memo.h"
+#include "bpf/core/path_cache.h"
 #include "bpf/fs/exec.h"
 #include "bpf/fs/file.h"
 
@@ -245,7 +245,7 @@ __noinline int judge_exec_open(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 	struct sandbox *sandbox = sandbox_find(cgroup);
 
 	if (!take_loading(thread) || mount_is_internal(vfsmount) || opening_program() ||
-	    (sandbox && memo_recall(sandbox, vfsmount, dentry, USE_LOADER)))
+	    (sandbox && cache_allows(sandbox, vfsmount, dentry, USE_LOADER)))
 		return 0;
 	return judge_mapping(cgroup, vfsmount, dentry, true);
 }
@@ -281,7 +281,7 @@ int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long pr
 	vfsmount = address_of(file->f_path.mnt);
 	dentry = address_of(file->f_path.dentry);
 	/* fmod_ret has no `protection`, so the flags come in its place. */
-	if (memo_recall_twice(sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER) ||
+	if (cache_allows_on_rereading(sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER) ||
 	    is_anonymous(sandbox, dentry, (setup.tracing ? protection : flags) & MAP_SHARED))
 		return 0;
 	job = job_begin(sandbox->cgroup, ACTION_MAP);
@@ -294,7 +294,7 @@ int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long pr
 		digest_take(job, file);
 		rule_pin(job);
 	} else {
-		memo_offer(job, sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER);
+		cache_offer(job, sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER);
 	}
 	return job_end(job) ? -EACCES : 0;
 }

@@ -29,7 +29,7 @@ struct {
 
 INLINE bool is_second_check(const struct job *job, __u64 dentry)
 {
-	__u64 key = job->hash ^ bpf_get_current_pid_tgid();
+	__u64 key = job->fingerprint.sum ^ bpf_get_current_pid_tgid();
 	__u8 yes = 1;
 
 	/* Before Linux 6.4 a map's error comes back in 32 bits. */

@@ -7,7 +7,7 @@
 
 #include "bpf/core/digest.h"
 #include "bpf/core/made.h"
-#include "bpf/core/memo.h"
+#include "bpf/core/path_cache.h"
 #include "bpf/fs/exec.h"
 #include "bpf/fs/file.h"
 #include "bpf/task/process.h"
@@ -126,7 +126,7 @@ INLINE int open_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u
 		job->record = open_records_creation(sandbox, dentry) ? job->record : AUDIT_NONE;
 		job->mute = 1;
 	} else if (remember && (type == S_IFREG || type == S_IFDIR)) {
-		memo_offer(job, sandbox, vfsmount, dentry, use_of(type, action, how));
+		cache_offer(job, sandbox, vfsmount, dentry, use_of(type, action, how));
 	}
 	return job_end(job);
 }
@@ -202,7 +202,7 @@ INLINE int hook_open(struct file *file, __u32 flags)
 		action = ACTION_LIST;
 	/* An overlay opens each file again in its layer, where there is no path to remember. */
 	if (!mount_is_internal(vfsmount) &&
-	    memo_recall(sandbox, vfsmount, address_of(dentry), use_of(type, action, how)))
+	    cache_allows(sandbox, vfsmount, address_of(dentry), use_of(type, action, how)))
 		return 0;
 	return judge_open(sandbox->cgroup, vfsmount, address_of(dentry), action, how) ? -EACCES : 0;
 }

@@ -31,7 +31,7 @@ struct stream {
 struct sandbox {
 	__u64 cgroup;
 	__u64 table; /* a key of the `tables` map */
-	__u64 seed;  /* secret, so that a workload cannot pick paths whose hashes collide */
+	__u64 seed;  /* random, and new with each policy, so that cached answers are its own */
 	__u64 capabilities;
 	__u64 produced; /* events, whatever became of them */
 	__u64 lost;     /* those that found no room */
@@ -75,11 +75,30 @@ struct host {
 	} own_dirs[OWN_DIR_COUNT];
 };
 
+/* The longest path that the cache of allowed opens takes: in names and mounts, and words a name. */
+#define CACHED_PATH_STEPS 24
+#define CACHED_NAME_WORDS 16
+/* An operation whose paths have more bytes than this is recorded every time. */
+#define FINGERPRINT_BYTES 8192
+
+/* The multipliers of a word's two halves, in each of a path's two sums. */
+struct word_key {
+	__u64 low[2], high[2];
+};
+
+/* Random for each load of the programs. bpf/core/path_cache.h has the argument for the hashes. */
+struct hash_keys {
+	struct word_key path[1 + CACHED_PATH_STEPS][CACHED_NAME_WORDS];
+	__u64 fingerprint[FINGERPRINT_BYTES];
+	__u64 trail; /* odd */
+};
+
 /* Set before the programs are loaded, so that the verifier drops what does not apply. */
 #define SETUP_SECTION ".rodata.setup"
 struct setup {
 	__u8 tracing; /* the hooks are attached with fmod_ret, and cannot sleep */
 	__u8 padding[7];
+	struct hash_keys keys;
 };
 
 /* The argument of the program `vouch`: run with `begun` 0, hash the file, and run it again. */

@@ -117,7 +117,8 @@ __noinline int rule_address(struct job *job)
 /* Makes the flow the event's target, and rules on reaching its peer, by address and by name. */
 __noinline int rule_flow(struct job *job, struct flow *flow)
 {
-	__u64 hash, grant;
+	struct fingerprint before;
+	__u64 grant;
 
 	if (!job || !flow)
 		return 0;
@@ -129,7 +130,7 @@ __noinline int rule_flow(struct job *job, struct flow *flow)
 		job->record = AUDIT_FIRST;
 	if (flow->review)
 		job->record = AUDIT_NONE;
-	hash = job->hash;
+	before = job->fingerprint;
 	job->name.grant = 0;
 	job->name.slot = GRANT_SLOTS;
 	if (flow->name)
@@ -137,7 +138,7 @@ __noinline int rule_flow(struct job *job, struct flow *flow)
 #pragma nounroll
 	for (__u32 slot = 0; slot < GRANT_SLOTS && weigh_slot(job, slot);)
 		slot++;
-	job->hash = hash;
+	job->fingerprint = before;
 	rule_address(job);
 	flow->slot = job->name.slot;
 	grant = job->name.grant;

@@ -6,6 +6,7 @@ A sandbox that records every open remembers none, so it is the twin to compare w
 import contextlib
 import os
 import random
+import shutil
 import threading
 from errno import EACCES
 from pathlib import Path
@@ -111,8 +112,8 @@ def test_twins_agree_through_renames_mounts_reuse_and_reloads(workers, seed, rou
     for number in range(rounds):
         for twin in twins.values():
             twin.begin(USES, seconds=120, paths=outsider.files)
-        with_memo, without = (twin.end().result for twin in twins.values())
-        assert with_memo == without, f"round {number}"
+        with_cache, without = (twin.end().result for twin in twins.values())
+        assert with_cache == without, f"round {number}"
         seen.update(without)
         if number % 6 == 3:
             parts = outsider.random.sample(["rw", "ro", "no"], 2)
@@ -180,3 +181,40 @@ def test_each_use_of_a_path_is_recorded_once(workers):
             if str(top) in record["target"]] == [
         (action, f"{top}/rw/{name}", 1) for action in ("read", "write")
         for name in ("f", "exactly8", LONG)]
+
+
+def test_paths_that_differ_in_one_byte_or_in_order_share_no_answer(workers):
+    """Every length of name that the hash treats in its own way, and past the longest."""
+    top, sizes = Outsider(0).top, [5, 7, 8, 9, 15, 16, 17, 24, 25, 31, 32, 33, 127, 128, 129]
+    box = workers(policy("first"))
+    for size in sizes:
+        (top / "rw" / ".kez".rjust(size, "n")).write_text("x")
+    (top / "rw/ro").mkdir()
+    (top / "ro/rw").mkdir()
+    (top / "rw/ro/f").write_text("x")
+    moves = [(f"rw/{'.kez'.rjust(size, 'n')}", f"rw/{'.key'.rjust(size, 'n')}") for size in sizes]
+    moves.append(("rw/ro/f", "ro/rw/f"))
+    code = "result = [libc.open(f'{top}/{name}'.encode(), os.O_WRONLY) >= 0 for name in names * 2]"
+    assert all(box.do(code, top=top, names=[old for old, _ in moves]).result)
+    # A rename keeps the dentry, and so the bucket in which the old path is remembered.
+    for old, new in moves:
+        (top / old).rename(top / new)
+    outcome = box.do(code, top=top, names=[new for _, new in moves])
+    assert not any(outcome.result)
+    assert {record["target"] for record in outcome.denials} == {f"{top}/{new}" for _, new in moves}
+
+
+def test_two_renames_whose_paths_join_to_the_same_text_are_both_recorded(workers):
+    box, top = workers(policy("first")), Outsider(0).top
+    part = f"{top}/rw/p"
+    moves = [(part + "1" + part + "2", part + "3"), (part + "1", part + "2" + part + "3")]
+    assert len({"".join(move) for move in moves}) == 1
+    records = []
+    for old, new in moves:
+        shutil.rmtree(part + "1", ignore_errors=True)
+        for path in (old, new):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        Path(old).write_text("x")
+        records += assert_works(box, "os.rename(old, new)", old=old, new=new).events
+    assert [(record["target"], record["destination"]) for record in records
+            if record["action"] == "rename"] == moves
