@@ -8,22 +8,22 @@
 #include "kernel/programs.h"
 #include "policy/pattern.h"
 
-static int vouch_for(int file, struct error *err)
+static int prehash(int file, struct error *err)
 {
 	AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", file);
-	struct voucher voucher = { .fd = file };
-	int result = programs_run("vouch", &voucher, sizeof(voucher), err);
+	struct prehash_request request = { .fd = file };
+	int result = programs_run("prehash", &request, sizeof(request), err);
 
-	if (result == VOUCH_HASH_IT)
-		result = file_digest(AT_FDCWD, again, 0, voucher.sha256, err) < 0
+	if (result == PREHASH_HASH_IT)
+		result = file_digest(AT_FDCWD, again, 0, request.sha256, err) < 0
 				 ? -1
-				 : programs_run("vouch", &voucher, sizeof(voucher), err);
-	if (result == VOUCH_NOT_LOCAL)
+				 : programs_run("prehash", &request, sizeof(request), err);
+	if (result == PREHASH_NOT_LOCAL)
 		return fail(err, "it lies on an overlay, an image or a network filesystem");
-	return result == VOUCH_CHANGING ? fail(err, "it is open for writing") : result;
+	return result == PREHASH_CHANGING ? fail(err, "it is open for writing") : result;
 }
 
-static int prepare_pin(const char *root, const char *pattern, struct error *err)
+static int prepare_target(const char *root, const char *pattern, struct error *err)
 {
 	const char *rest;
 	AUTO_FREE char *literal = pattern_literal_prefix(pattern, &rest);
@@ -34,10 +34,10 @@ static int prepare_pin(const char *root, const char *pattern, struct error *err)
 		return fail(err, "it is a pattern, and not one file");
 	/* Its links were resolved when the policy was loaded. */
 	file = open(path, O_PATH | O_CLOEXEC);
-	return file < 0 ? fail_errno(err, "cannot open it") : vouch_for(file, err);
+	return file < 0 ? fail_errno(err, "cannot open it") : prehash(file, err);
 }
 
-void pins_prepare(const struct policy *policy)
+void digest_rules_prepare(const struct policy *policy)
 {
 	struct error err;
 
@@ -45,7 +45,7 @@ void pins_prepare(const struct policy *policy)
 		if (!rule->has_digest || programs_method() == METHOD_LSM)
 			continue;
 		VEC_EACH (target, &rule->targets)
-			if (prepare_pin(policy->root, *target, &err) < 0)
+			if (prepare_target(policy->root, *target, &err) < 0)
 				warn("%s:%u: %s will be denied, because this host hashes pinned "
 				     "programs beforehand and %s; to have it hashed as it starts, "
 				     "add bpf to the lsm= list on the kernel's command line",

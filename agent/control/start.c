@@ -102,7 +102,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	AUTO_MESSAGE Bailiff__Rules *sent_rules = rules_of_policy(policy);
 	int result;
 
-	pins_prepare(policy);
+	digest_rules_prepare(policy);
 	VEC_EACH (rule, &policy->rules)
 		rules[record.n_rules++] = rule->text;
 	namespaces_list(start->pid, &namespace_list);

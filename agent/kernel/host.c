@@ -15,16 +15,16 @@
 
 int host_check_root(struct error *err)
 {
-	cap_t held;
+	cap_t capabilities;
 	cap_flag_value_t admin = CAP_CLEAR;
 
 	if (geteuid() != 0)
 		return fail(err,
 			    "this needs root, since it loads or asks kernel programs; use sudo");
-	held = cap_get_proc();
-	if (held)
-		cap_get_flag(held, CAP_SYS_ADMIN, CAP_EFFECTIVE, &admin);
-	cap_free(held);
+	capabilities = cap_get_proc();
+	if (capabilities)
+		cap_get_flag(capabilities, CAP_SYS_ADMIN, CAP_EFFECTIVE, &admin);
+	cap_free(capabilities);
 	if (admin != CAP_SET)
 		return fail(err, "this root lacks CAP_SYS_ADMIN, as in a container; run bailiff on "
 				 "the host itself");
@@ -80,7 +80,10 @@ static int check_cgroup(struct error *err)
 	return host_cgroup_root(&root, err);
 }
 
-/* The file is missing where securityfs is not mounted. Loading then has the last word. */
+/*
+ * The file is missing where securityfs is not mounted. A locked-down kernel then shows when the
+ * programs fail to load.
+ */
 static int check_lockdown(struct error *err)
 {
 	AUTO_FREE char *modes = NULL;

@@ -20,7 +20,10 @@ struct kernel {
 	struct earlier_counts *earlier;
 };
 
-/* kernel_set_log_full() reads a sandbox and writes it back, and may not undo a reload meanwhile. */
+/*
+ * kernel_set_log_full() reads a sandbox and writes it back. This keeps it from undoing a reload
+ * that comes in between.
+ */
 static pthread_mutex_t configuring = PTHREAD_MUTEX_INITIALIZER;
 
 int kernel_open(struct kernel **out, struct error *err)
@@ -96,8 +99,11 @@ static int run_program(const char *name, void *argument, size_t size, struct err
 	return result > 0 ? fail(err, "what the program %s was to act on has gone", name) : result;
 }
 
-/* The generation is random too, since sockets may bear that of an earlier sandbox of the cgroup. */
-static int freshen(struct sandbox *sandbox, struct error *err)
+/*
+ * Gives the sandbox a new seed and generation. The generation is random, and not a counter, since
+ * sockets may still carry that of an earlier sandbox of the same cgroup.
+ */
+static int reseed(struct sandbox *sandbox, struct error *err)
 {
 	if (getrandom(&sandbox->seed, sizeof(sandbox->seed), 0) < 0 ||
 	    getrandom(&sandbox->generation, sizeof(sandbox->generation), 0) < 0)
@@ -110,7 +116,7 @@ int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, st
 {
 	struct sandbox sandbox = *settings;
 
-	if (programs_check_sound(err) < 0 || freshen(&sandbox, err) < 0)
+	if (programs_check_sound(err) < 0 || reseed(&sandbox, err) < 0)
 		return -1;
 	if (bpf_map_update_elem(kernel->sandboxes, &sandbox.cgroup, &sandbox, BPF_NOEXIST) < 0)
 		return fail_errno(err, "cannot register the sandbox with the kernel");
@@ -123,8 +129,8 @@ int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, st
 
 static int configure(struct sandbox *sandbox, struct error *err)
 {
-	return freshen(sandbox, err) < 0 ? -1
-					 : run_program("configure", sandbox, sizeof(*sandbox), err);
+	return reseed(sandbox, err) < 0 ? -1
+					: run_program("configure", sandbox, sizeof(*sandbox), err);
 }
 
 int kernel_configure_sandbox(const struct sandbox *settings, struct error *err)
@@ -223,9 +229,10 @@ static int restore_table(struct kernel *kernel, const struct sandbox *sandbox,
 		return -1;
 	id = tables_id(tables->cells, tables->count * sizeof(union cell));
 	if (shared)
-		return shared->id == id ? 0
-					: fail(err, "two sandboxes share a table, and this build "
-						    "compiles their policies differently");
+		return shared->id == id
+			       ? 0
+			       : fail(err, "two sandboxes ring_usage a table, and this build "
+					   "compiles their policies differently");
 	VEC_PUSH(done, (struct restored){ sandbox->table, id });
 	return add_table(kernel, sandbox->table, tables->cells, tables->count * sizeof(union cell),
 			 err);
@@ -257,7 +264,7 @@ bool kernel_drop_tables(struct kernel *kernel)
 	list_keys(kernel->tables, &tables);
 	list_keys(kernel->sandboxes, &cgroups);
 	VEC_EACH (cgroup, &cgroups) {
-		/* With one in doubt, no table is known to be unused. */
+		/* If a sandbox cannot be read, any table might be its, so none is freed. */
 		if (!kernel_find_sandbox(kernel, *cgroup, &sandbox))
 			tables.count = 0;
 		VEC_EACH (table, &tables)

@@ -1,4 +1,12 @@
-/* The maps of the installed programs that hold the sandboxes and their tables. */
+/*
+ * This folder is the only caller of libbpf. host.h checks that a host can run the programs, and
+ * method.h chooses how they attach. object.h fits them to this kernel, with hooks.h to find its
+ * functions. programs.h attaches and pins them (pins.h), and upgrade.h does that beside another
+ * build's, with old_maps.h, layout.h and counts.h to carry the state over.
+ *
+ * Once they are installed, this header adds and removes sandboxes and their tables, names.h has the
+ * name gate's maps, ring.h reads the events, and skips.h counts the calls that the programs missed.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -16,14 +24,18 @@ DEFINE_AUTO(struct kernel, kernel_close)
 /* Confines `settings->cgroup` from this moment on. */
 int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, struct error *err);
 /*
- * A sandbox must use it before the next kernel_drop_tables(). Equal tables are shared. `*id` is 0,
- * or the table's tables_id() where that is known already.
+ * Puts a compiled policy in the kernel, unless an equal one is there. kernel_drop_tables() frees it
+ * if no sandbox uses it by then. `*id` is 0, or the table's tables_id() where that is known
+ * already, and is set to that.
  */
 int kernel_add_table(struct kernel *kernel, const void *table, size_t size, __u64 *id,
 		     struct error *err);
 /* Replaces a live sandbox's table and what else its policy decides. */
 int kernel_configure_sandbox(const struct sandbox *settings, struct error *err);
-/* Has a sandbox with `on_loss: deny` denied whatever it would need a record of. */
+/*
+ * While `full` is set, a sandbox with `on_loss: deny` is denied every operation that would need a
+ * record.
+ */
 int kernel_set_log_full(const struct kernel *kernel, uint64_t cgroup, bool full, struct error *err);
 /* Lets the process, and its forks, work unconfined inside a sandbox until they execute. */
 int kernel_trust_process(pid_t pid, struct error *err);
@@ -39,8 +51,8 @@ struct cgroup_ids {
 /* The cgroups that the pinned programs confine, whichever build they are. Free `items`. */
 void kernel_list_sandboxes(struct cgroup_ids *out);
 /*
- * Frees tables that no sandbox uses, and returns whether some are left. Each takes an RCU grace
- * period, so it is done apart.
+ * Frees a few tables that no sandbox uses, and returns whether more are left. Each one waits for an
+ * RCU grace period, which is too slow to do as a sandbox ends.
  */
 bool kernel_drop_tables(struct kernel *kernel);
 

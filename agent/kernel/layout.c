@@ -14,6 +14,10 @@ struct renaming {
 /* Since the first release. A field goes by the current name of its map. */
 static const struct renaming renamings[] = {
 	{ "host.skips", "host.skips.judging" },
+	{ "vouched", "prehashed" },
+	{ "grants", "resolved_names" },
+	{ "resolved_names.granted", "resolved_names.resolved_at" },
+	{ "socket_names.granted", "socket_names.resolved_at" },
 };
 
 /* Fields that start again at zero when their map is copied. */
@@ -22,14 +26,15 @@ static const char *const not_copied[] = {
 	"sandboxes.produced",
 	"sandboxes.lost",
 	/* It describes the last few moments of the ring buffer. */
-	"sandboxes.share",
+	"sandboxes.ring_usage",
+	"sandboxes.share", /* its earlier name */
 	/* A lock, which its holder would release only in the old map. */
 	"host.sweeping",
 };
 
 bool map_is_state(const char *name)
 {
-	static const char *const others[] = { "jobs", "spills", "path_cache", "outsiders",
+	static const char *const others[] = { "operations", "spills", "path_cache", "outsiders",
 					      "claimed" };
 
 	for (size_t i = 0; i < COUNT(others); i++)

@@ -43,7 +43,7 @@ static char *active_modules(void)
 	return read_setting("securityfs", "/sys/kernel/security", "lsm");
 }
 
-/* The last one counts. */
+/* The preempt= option on the kernel's command line. If there are several, the last one counts. */
 static char *preemption_at_boot(void)
 {
 	AUTO_FREE char *line = read_line(AT_FDCWD, "/proc/cmdline");
@@ -94,7 +94,9 @@ int method_choose(enum method *out, struct error *err)
 	AUTO_FREE char *active = active_modules();
 	AUTO_FREE char *padded = active ? xasprintf(",%s,", active) : NULL;
 
-	/* With no list to go by, the self-test has the last word. */
+	/*
+	 * If the list of modules cannot be read, assume LSM. The self-test fails if that is wrong.
+	 */
 	*out = padded && !strstr(padded, ",bpf,") ? METHOD_FMOD_RET : METHOD_LSM;
 	return *out == METHOD_LSM ? 0 : method_check_preemption(err);
 }

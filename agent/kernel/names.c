@@ -9,13 +9,13 @@ int name_maps_open(struct name_maps *maps, struct error *err)
 {
 	*maps = (struct name_maps){
 		.gates = pin_open("gates", err),
-		.grants = pin_open("grants", err),
+		.resolved_names = pin_open("resolved_names", err),
 		.askers = pin_open("askers", err),
 		.tags = pin_open("tags", err),
 		.sandboxes = pin_open("sandboxes", err),
 		.tables = pin_open("tables", err),
 	};
-	if ((maps->gates | maps->grants | maps->askers | maps->tags | maps->sandboxes |
+	if ((maps->gates | maps->resolved_names | maps->askers | maps->tags | maps->sandboxes |
 	     maps->tables) >= 0)
 		return 0;
 	name_maps_close(maps);
@@ -25,15 +25,15 @@ int name_maps_open(struct name_maps *maps, struct error *err)
 int name_maps_open_for_gates(struct name_maps *maps, struct error *err)
 {
 	*maps = (struct name_maps){
-		pin_open("gates", err), pin_open("grants", err), -1, -1, -1, -1
+		pin_open("gates", err), pin_open("resolved_names", err), -1, -1, -1, -1
 	};
-	return (maps->gates | maps->grants) < 0 ? -1 : 0;
+	return (maps->gates | maps->resolved_names) < 0 ? -1 : 0;
 }
 
 void name_maps_close(struct name_maps *maps)
 {
 	close_descriptor(&maps->gates);
-	close_descriptor(&maps->grants);
+	close_descriptor(&maps->resolved_names);
 	close_descriptor(&maps->askers);
 	close_descriptor(&maps->tags);
 	close_descriptor(&maps->sandboxes);
@@ -77,27 +77,27 @@ bool kernel_find_asker(const struct name_maps *maps, const struct asker_key *key
 	return bpf_map_lookup_elem(maps->askers, key, out) == 0;
 }
 
-bool kernel_find_grant(const struct name_maps *maps, const struct grant_key *key,
-		       struct name_grant *out)
+bool kernel_find_resolved(const struct name_maps *maps, const struct resolved_key *key,
+			  struct resolved_name *out)
 {
-	return bpf_map_lookup_elem(maps->grants, key, out) == 0;
+	return bpf_map_lookup_elem(maps->resolved_names, key, out) == 0;
 }
 
-int kernel_set_grant(const struct name_maps *maps, const struct grant_key *key,
-		     const struct name_grant *grant)
+int kernel_set_resolved(const struct name_maps *maps, const struct resolved_key *key,
+			const struct resolved_name *resolved)
 {
-	return put(maps->grants, key, grant);
+	return put(maps->resolved_names, key, resolved);
 }
 
-void kernel_remove_grant(const struct name_maps *maps, const struct grant_key *key)
+void kernel_remove_resolved(const struct name_maps *maps, const struct resolved_key *key)
 {
-	bpf_map_delete_elem(maps->grants, key);
+	bpf_map_delete_elem(maps->resolved_names, key);
 }
 
-bool kernel_next_grant(const struct name_maps *maps, const struct grant_key *previous,
-		       struct grant_key *out)
+bool kernel_next_resolved(const struct name_maps *maps, const struct resolved_key *previous,
+			  struct resolved_key *out)
 {
-	return bpf_map_get_next_key(maps->grants, previous, out) == 0;
+	return bpf_map_get_next_key(maps->resolved_names, previous, out) == 0;
 }
 
 int kernel_open_table(const struct name_maps *maps, uint64_t table, uint32_t *cells)

@@ -6,11 +6,11 @@
 #include "policy/compile/tables.h"
 
 struct name_maps {
-	int gates, grants, askers, tags, sandboxes, tables;
+	int gates, resolved_names, askers, tags, sandboxes, tables;
 };
 
 int name_maps_open(struct name_maps *maps, struct error *err);
-/* Only `gates` and `grants`, which are all that the network worker may have. */
+/* Only `gates` and `resolved_names`, which are all that the network worker may have. */
 int name_maps_open_for_gates(struct name_maps *maps, struct error *err);
 void name_maps_close(struct name_maps *maps);
 
@@ -23,14 +23,14 @@ void kernel_remove_gate(const struct name_maps *maps, uint64_t cgroup);
 bool kernel_find_asker(const struct name_maps *maps, const struct asker_key *key,
 		       struct asker *out);
 
-bool kernel_find_grant(const struct name_maps *maps, const struct grant_key *key,
-		       struct name_grant *out);
-int kernel_set_grant(const struct name_maps *maps, const struct grant_key *key,
-		     const struct name_grant *grant);
-void kernel_remove_grant(const struct name_maps *maps, const struct grant_key *key);
+bool kernel_find_resolved(const struct name_maps *maps, const struct resolved_key *key,
+			  struct resolved_name *out);
+int kernel_set_resolved(const struct name_maps *maps, const struct resolved_key *key,
+			const struct resolved_name *resolved);
+void kernel_remove_resolved(const struct name_maps *maps, const struct resolved_key *key);
 /* `previous` is NULL for the first. False after the last. */
-bool kernel_next_grant(const struct name_maps *maps, const struct grant_key *previous,
-		       struct grant_key *out);
+bool kernel_next_resolved(const struct name_maps *maps, const struct resolved_key *previous,
+			  struct resolved_key *out);
 
 /* Returns a descriptor of the very table that the kernel judges by, which is frozen. */
 int kernel_open_table(const struct name_maps *maps, uint64_t table, uint32_t *cells);

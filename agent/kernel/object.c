@@ -64,7 +64,10 @@ static int refused(struct error *err)
 			 "allows them");
 }
 
-/* A kernel that refuses has given its answer, and is not asked for another method. */
+/*
+ * Loads an empty LSM program. A kernel that refuses even that is locked down, and fmod_ret is not
+ * tried as a way round it.
+ */
 static int check_permitted(const struct hooks *hooks, struct error *err)
 {
 	static const struct bpf_insn nothing[] = {
@@ -97,7 +100,10 @@ static int prepare_hook(struct bpf_program *program, struct bpf_prog_load_opts *
 	return 0;
 }
 
-/* libbpf's own handling of these sections knows one method, and searches the kernel for each. */
+/*
+ * Handles the programs' section names here. libbpf's own code could attach them only as LSM
+ * programs, and would search all the kernel's types once for each.
+ */
 static void take_over_sections(struct object *object)
 {
 	static const char *const sections[COUNT(object->handlers) - 1] = { "lsm+", "lsm.s+" };
@@ -194,7 +200,7 @@ static int fit(struct object *object, const struct hooks *hooks, struct error *e
 		return fail(err,
 			    "the kernel's LSM hook \"inode_setattr\" is missing or has changed; "
 			    "use a newer bailiff");
-	/* The kernel has such maps only along with the module. */
+	/* The kernel supports inode storage only while the BPF security module is active. */
 	bpf_map__set_autocreate(bpf_object__find_map_by_name(object->contents, MAP_OF_LSM),
 				!setup->tracing);
 	if (bpf_map__set_initial_value(
@@ -253,7 +259,10 @@ int object_load(struct object *object, struct error *err)
 
 	if (code == EPERM)
 		return refused(err);
-	/* Newer kernels withhold this kind of map along with the module. */
+	/*
+	 * On newer kernels, a missing BPF security module shows as missing support for inode
+	 * storage.
+	 */
 	if (code && object->method == METHOD_LSM &&
 	    libbpf_probe_bpf_map_type(BPF_MAP_TYPE_INODE_STORAGE, NULL) == 0)
 		return fail(

@@ -13,7 +13,7 @@ struct object;
 #define BUILD_MARK PIN_DIR "/build-"
 
 enum pin_state {
-	PINS_NONE, /* or left half made, in which case no sandbox ever relied on them */
+	PINS_NONE, /* or an installation was cut short, before any sandbox relied on it */
 	PINS_OURS,
 	PINS_OTHER_BUILD,
 };

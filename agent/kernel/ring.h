@@ -9,7 +9,7 @@ struct event_ring;
 /* `size` covers the event's strings too. */
 typedef void event_handler(void *context, const struct raw_event *event, size_t size);
 
-/* Opening it does. */
+/* This needs root. */
 int event_ring_open(event_handler *handler, void *context, struct event_ring **out,
 		    struct error *err);
 void event_ring_close(struct event_ring *ring);

@@ -13,9 +13,12 @@ void skips_close(struct skips *skips);
 DEFINE_AUTO(struct skips, skips_close)
 
 struct skip_counts skips_total(const struct skips *skips);
-/* Those that no agent has noted yet. */
+/* Those that the log has no record of yet. */
 struct skip_counts skips_new(const struct skips *skips);
-/* The count of noted ones is kept in the kernel, and wraps. */
+/*
+ * Adds to the count of recorded skips, which is stored in the kernel. It wraps, so a negative
+ * number subtracts.
+ */
 int skips_note(struct skip_counts counts, struct error *err);
 /* Adds to the kernel's counts of the events that a sandbox has produced and lost. */
 int skips_charge(uint64_t cgroup, uint64_t count, struct error *err);

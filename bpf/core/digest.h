@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * The digests of programs, each kept until anyone opens the file for writing. LSM programs have the
- * kernel hash a file, and keep the digest on its inode. With fmod_ret they can do neither, and know
- * only the pinned programs that were hashed for them when a policy was loaded.
+ * The digests of programs, each cached until anyone opens the file for writing. LSM programs have
+ * the kernel hash a file, and store the digest with its inode. With fmod_ret they can do neither,
+ * and know only the programs that a rule names by digest, which user space hashed when the policy
+ * was loaded (prehash.bpf.c).
  */
 #pragma once
 
 #include <linux/hash_info.h>
 #include <linux/magic.h>
 
-#include "bpf/core/job.h"
+#include "bpf/core/operation.h"
 
 struct digest {
 	__u8 sha256[DIGEST_SIZE];
@@ -37,14 +38,14 @@ INLINE struct file_key file_key_of(__u64 inode)
 	return (struct file_key){ PEEK(inode, inode, i_ino), PEEK(inode, inode, i_sb, s_dev) };
 }
 
-/* Adds the digest that bailiff has vouched for to the event, or says that there is none. */
-int put_vouched(struct job *job, __u64 inode);
-int forget_vouched(__u64 inode);
+/* Adds to the event the digest that user space took, or EVENT_DIGEST_UNSURE if there is none. */
+int put_prehashed(struct operation *op, __u64 inode);
+int forget_prehashed(__u64 inode);
 
 INLINE void digest_forget(struct inode *inode)
 {
 	if (setup.tracing)
-		forget_vouched(address_of(inode));
+		forget_prehashed(address_of(inode));
 	else if (inode)
 		bpf_inode_storage_delete(&digests, inode);
 }
@@ -69,77 +70,81 @@ INLINE bool is_local(__u64 magic)
 	       magic == EROFS_SUPER_MAGIC_V1;
 }
 
-/* Whether an open on the filesystem knows in time if it has made the file. */
+/* Whether, on this filesystem, FMODE_CREATED is set by the time of the `file_open` hook. */
 INLINE bool tells_creation(__u64 magic)
 {
 	return is_local(magic) || magic == OVERLAYFS_SUPER_MAGIC || magic == FUSE_SUPER_MAGIC;
 }
 
-INLINE void digest_copy(struct job *job, const struct digest *digest)
+INLINE void digest_copy(struct operation *op, const struct digest *digest)
 {
-	__builtin_memcpy(job->event.digest, digest->sha256, DIGEST_SIZE);
-	job->event.flags |= digest->flags;
+	__builtin_memcpy(op->event.digest, digest->sha256, DIGEST_SIZE);
+	op->event.flags |= digest->flags;
 }
 
 /*
- * Puts the file's digest in the event; it may sleep. An exec shuts writers out, which makes the
- * digest worth keeping. A pin trusts a kept one only on a local filesystem.
+ * Puts the file's digest in the event, and may sleep. The digest is cached only during an exec,
+ * when the kernel shuts writers out. A rule that demands a digest trusts a cached one only on a
+ * local filesystem.
  */
-INLINE void digest_measure(struct job *job, struct file *file)
+INLINE void digest_measure(struct operation *op, struct file *file)
 {
 	struct inode *inode = file->f_inode;
 	__u64 magic = inode->i_sb->s_magic, modified = INODE_TIME(address_of(inode), mtime);
-	struct digest *kept = bpf_inode_storage_get(&digests, inode, NULL, 0);
+	struct digest *cached = bpf_inode_storage_get(&digests, inode, NULL, 0);
 	int writers = inode->i_writecount.counter;
-	/* Its maker's descriptor does not count as a writer, so it can change at any time. */
+	/*
+	 * The descriptor that made a memfd is not counted as a writer, so a memfd can change at any
+	 * time.
+	 */
 	bool memfd = inode->i_sb->s_flags & SB_KERNMOUNT;
 
-	if (kept && !memfd && kept->flags & EVENT_DIGEST && kept->size == inode->i_size &&
-	    kept->modified == modified && (is_local(magic) || !job->ruling.detail)) {
-		digest_copy(job, kept);
+	if (cached && !memfd && cached->flags & EVENT_DIGEST && cached->size == inode->i_size &&
+	    cached->modified == modified && (is_local(magic) || !op->ruling.detail)) {
+		digest_copy(op, cached);
 		return;
 	}
 	if (writers > 0 ||
-	    bpf_ima_file_hash(file, job->event.digest, DIGEST_SIZE) != HASH_ALGO_SHA256) {
-		job->event.flags |= EVENT_DIGEST_UNSURE;
+	    bpf_ima_file_hash(file, op->event.digest, DIGEST_SIZE) != HASH_ALGO_SHA256) {
+		op->event.flags |= EVENT_DIGEST_UNSURE;
 		bpf_inode_storage_delete(&digests, inode);
 		return;
 	}
-	job->event.flags |= EVENT_DIGEST;
+	op->event.flags |= EVENT_DIGEST;
 	/* A server can give other bytes when the program is paged in. */
 	if (memfd || (!is_local(magic) && magic != OVERLAYFS_SUPER_MAGIC))
-		job->event.flags |= EVENT_DIGEST_UNSURE;
+		op->event.flags |= EVENT_DIGEST_UNSURE;
 	if (writers == 0)
 		return;
-	kept = bpf_inode_storage_get(&digests, inode, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!kept)
+	cached = bpf_inode_storage_get(&digests, inode, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!cached)
 		return;
-	__builtin_memcpy(kept->sha256, job->event.digest, DIGEST_SIZE);
-	kept->size = inode->i_size;
-	kept->modified = modified;
-	kept->flags = job->event.flags & (EVENT_DIGEST | EVENT_DIGEST_UNSURE);
+	__builtin_memcpy(cached->sha256, op->event.digest, DIGEST_SIZE);
+	cached->size = inode->i_size;
+	cached->modified = modified;
+	cached->flags = op->event.flags & (EVENT_DIGEST | EVENT_DIGEST_UNSURE);
 }
 
-static __noinline __attribute__((unused)) void digest_take(struct job *job, struct file *file)
+static __noinline __attribute__((unused)) void digest_take(struct operation *op, struct file *file)
 {
 	if (setup.tracing)
-		put_vouched(job, address_of(file->f_inode));
+		put_prehashed(op, address_of(file->f_inode));
 	else
-		digest_measure(job, file);
+		digest_measure(op, file);
 }
 
-/* The same, of a file that was asked about a moment ago. It does not sleep. */
-INLINE void digest_again(struct job *job, struct file *file)
+/* Puts in the event the digest that digest_take() has just cached. It does not sleep. */
+INLINE void digest_again(struct operation *op, struct file *file)
 {
-	struct digest *kept;
+	struct digest *cached;
 
 	if (setup.tracing) {
-		put_vouched(job, address_of(file->f_inode));
+		put_prehashed(op, address_of(file->f_inode));
 		return;
 	}
-	kept = bpf_inode_storage_get(&digests, file->f_inode, NULL, 0);
-	if (kept && kept->flags)
-		digest_copy(job, kept);
+	cached = bpf_inode_storage_get(&digests, file->f_inode, NULL, 0);
+	if (cached && cached->flags)
+		digest_copy(op, cached);
 	else
-		job->event.flags |= EVENT_DIGEST_UNSURE;
+		op->event.flags |= EVENT_DIGEST_UNSURE;
 }

@@ -29,8 +29,9 @@ struct {
 } expectations SEC(".maps");
 
 /*
- * The layers of an overlay may have the same numbers, so its file is known by the one in the upper
- * layer. Overlayfs is a module, whose types may not be there; that dentry follows the inode.
+ * The layers of an overlay may repeat inode numbers, so its file is identified by the inode in the
+ * upper layer. Overlayfs is a module, whose types may be missing, so this relies on its layout: the
+ * pointer to the upper dentry comes right after the struct inode.
  */
 INLINE __u64 stored_inode(__u64 inode)
 {
@@ -118,12 +119,16 @@ int BPF_PROG(file_made, struct dentry *dentry, struct inode *inode)
 	return 0;
 }
 
-/* Nothing can be planted in a directory that such a rule speaks of, and that was there before. */
-__noinline int rule_new_name(struct job *job, __u64 dentry, __u32 access)
+/*
+ * A read_only rule also keeps new names out of the directory that it protects, since whoever uses
+ * the directory later would trust them. So there the denial is lifted only if the sandbox made the
+ * directory too.
+ */
+__noinline int rule_new_name(struct operation *op, __u64 dentry, __u32 access)
 {
-	if (job && job_asks_if_made(job) &&
-	    (!job_parent_is_noted(job, PEEK(dentry, dentry, d_name.len)) ||
-	     is_made(job->event.cgroup, POINTER(dentry, dentry, d_parent, d_inode))))
-		rule_as_made(job, access);
+	if (op && op_asks_if_made(op) &&
+	    (!op_parent_is_noted(op, PEEK(dentry, dentry, d_name.len)) ||
+	     is_made(op->event.cgroup, POINTER(dentry, dentry, d_parent, d_inode))))
+		rule_as_made(op, access);
 	return 0;
 }

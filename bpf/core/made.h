@@ -1,29 +1,33 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * What a sandbox made itself, which a rule with `unless: made` leaves out. Only what lies at such a
- * rule's paths is noted, and the directories that hold them. A note that is lost can only deny.
+ * Remembers the files that a sandbox made itself, to which a rule with `unless: made` does not
+ * apply. Only files at such a rule's paths are remembered, and the directories that hold them.
+ * Losing an entry can only cause a denial.
  */
 #pragma once
 
-#include "bpf/core/job.h"
+#include "bpf/core/operation.h"
 
 int is_made(__u64 cgroup, __u64 inode);
 int made_note(__u64 cgroup, __u64 inode);
-/* Notes whatever this thread is about to put at the dentry, which has no inode yet. */
+/* The dentry has no inode yet. Whatever this thread's call now creates there will count as made. */
 int made_expect(__u64 dentry);
 /* For an open for writing: what anyone else writes there is not the sandbox's own. */
 int made_forget(__u64 inode);
 
-/* Rules again on a name that is new, where the job denies it only `unless: made`. */
-int rule_new_name(struct job *job, __u64 dentry, __u32 access);
+/*
+ * For a name that does not exist yet: lifts a denial by a rule with `unless: made`, where that is
+ * safe.
+ */
+int rule_new_name(struct operation *op, __u64 dentry, __u32 access);
 
-INLINE bool job_asks_if_made(const struct job *job)
+INLINE bool op_asks_if_made(const struct operation *op)
 {
-	return job->ruling.flags & RULING_UNLESS_MADE;
+	return op->ruling.flags & RULING_UNLESS_MADE;
 }
 
-INLINE void rule_as_made(struct job *job, __u32 access)
+INLINE void rule_as_made(struct operation *op, __u32 access)
 {
-	job_rule(job, access | AS_MADE);
-	job->event.flags |= EVENT_MADE;
+	op_rule(op, access | AS_MADE);
+	op->event.flags |= EVENT_MADE;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Runs a job's text through its sandbox's table. */
+/* Runs an operation's text through its sandbox's table. */
 #include "bpf/core/path.h"
 #include "bpf/include/decide.h"
 
@@ -25,106 +25,109 @@ static __always_inline const union cell *table_cell(void *table, __u32 index)
 }
 
 /* 6.1 takes a key only from the stack or a map. */
-INLINE void *table_of(const struct job *job)
+INLINE void *table_of(const struct operation *op)
 {
-	__u64 key = job->table;
+	__u64 key = op->table;
 
 	return bpf_map_lookup_elem(&tables, &key);
 }
 
 struct matching {
-	struct job *job;
+	struct operation *op;
 	void *table;
 };
 
 static long match_byte(__u32 index, struct matching *matching)
 {
-	struct job *job = matching->job;
-	__u8 byte = job->text[MASKED(job->start + index, PATH_MASK)];
-	__u64 position = MASKED(job->fingerprint.position + index, FINGERPRINT_BYTES - 1);
+	struct operation *op = matching->op;
+	__u8 byte = op->text[MASKED(op->start + index, PATH_MASK)];
+	__u64 position = MASKED(op->fingerprint.position + index, FINGERPRINT_BYTES - 1);
 
 	/* A piece is never 0, which stands for the gap after each text. */
-	job->fingerprint.sum += (byte + 1) * setup.keys.fingerprint[position];
-	job->state = decide_step(matching->table, job->state, byte);
+	op->fingerprint.sum += (byte + 1) * setup.keys.fingerprint[position];
+	op->state = decide_step(matching->table, op->state, byte);
 	return 0;
 }
 
-__noinline int job_match(struct job *job, __u32 sockets, __u32 directory)
+__noinline int op_match(struct operation *op, __u32 sockets, __u32 directory)
 {
-	struct matching matching = { .job = job };
+	struct matching matching = { .op = op };
 	__u32 size;
 
-	if (!job)
+	if (!op)
 		return 0;
-	job->state = STATE_BROKEN;
-	matching.table = table_of(job);
+	op->state = STATE_BROKEN;
+	matching.table = table_of(op);
 	if (!matching.table)
 		return 0;
-	size = PATH_LIMIT - job->start;
-	job->text[PATH_LIMIT] = '/';
+	size = PATH_LIMIT - op->start;
+	op->text[PATH_LIMIT] = '/';
 	if (directory && size > 1)
 		size++;
-	job->state = decide_start(matching.table, sockets);
+	op->state = decide_start(matching.table, sockets);
 	if (bpf_loop(size, match_byte, &matching, 0) != size)
-		job->state = STATE_BROKEN;
-	job->fingerprint.position += size + 1;
+		op->state = STATE_BROKEN;
+	op->fingerprint.position += size + 1;
 	return 0;
 }
 
-__noinline int job_rule(struct job *job, __u32 access)
+__noinline int op_rule(struct operation *op, __u32 access)
 {
 	void *table;
 
-	if (!job)
+	if (!op)
 		return 0;
-	table = table_of(job);
+	table = table_of(op);
 	if (table)
-		job->ruling = decide_ruling(table, job->state, access);
+		op->ruling = decide_ruling(table, op->state, access);
 	else
-		job_set(job, RULE_CANNOT_JUDGE, 0);
+		op_set(op, RULE_CANNOT_JUDGE, 0);
 	return 0;
 }
 
-__noinline int job_is_noted(struct job *job)
+__noinline int op_is_noted(struct operation *op)
 {
-	void *table = job ? table_of(job) : NULL;
+	void *table = op ? table_of(op) : NULL;
 
-	return !table || decide_noted(table, job->state);
+	return !table || decide_noted(table, op->state);
 }
 
-__noinline int job_parent_is_noted(struct job *job, __u32 name_size)
+__noinline int op_parent_is_noted(struct operation *op, __u32 name_size)
 {
-	struct matching matching = { .job = job, .table = job ? table_of(job) : NULL };
+	struct matching matching = { .op = op, .table = op ? table_of(op) : NULL };
 	__u64 state, sum;
 	__u32 size;
 	int noted;
 
 	if (!matching.table)
 		return 1;
-	state = job->state;
-	sum = job->fingerprint.sum;
-	size = PATH_LIMIT - job->start - name_size;
-	job->state = decide_start(matching.table, false);
-	/* With no final slash, the name has changed since the walk. */
-	noted = job->text[MASKED(job->start + size - 1, PATH_MASK)] != '/' ||
+	state = op->state;
+	sum = op->fingerprint.sum;
+	size = PATH_LIMIT - op->start - name_size;
+	op->state = decide_start(matching.table, false);
+	/*
+	 * If the parent's path does not end in a slash here, the file was renamed after its path
+	 * was built. Answering yes is the safe side.
+	 */
+	noted = op->text[MASKED(op->start + size - 1, PATH_MASK)] != '/' ||
 		bpf_loop(size, match_byte, &matching, 0) != size ||
-		decide_noted(matching.table, job->state);
-	job->state = state;
-	job->fingerprint.sum = sum;
+		decide_noted(matching.table, op->state);
+	op->state = state;
+	op->fingerprint.sum = sum;
 	return noted;
 }
 
-__noinline int job_pin_holds(struct job *job)
+__noinline int op_digest_matches(struct operation *op)
 {
-	void *table = job ? table_of(job) : NULL;
+	void *table = op ? table_of(op) : NULL;
 
 	if (!table)
 		return 0;
 #pragma unroll
 	for (__u32 i = 0; i < DIGEST_SIZE / sizeof(union cell); i++) {
-		const union cell *cell = table_cell(table, job->ruling.detail + i);
+		const union cell *cell = table_cell(table, op->ruling.detail + i);
 
-		if (!cell || cell->bits != ((__u64 *)job->event.digest)[i])
+		if (!cell || cell->bits != ((__u64 *)op->event.digest)[i])
 			return 0;
 	}
 	return 1;

@@ -9,40 +9,40 @@
 #define MOUNT_STEP_LIMIT (1 << 18)
 
 /* Climbs one filesystem from `search.cursor`, looking for `search.ancestor`. */
-static long climb(__u32 index, struct job **context)
+static long climb(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	__u64 dentry = job->search.cursor;
+	struct operation *op = *context;
+	__u64 dentry = op->search.cursor;
 
-	if (dentry == job->search.ancestor)
+	if (dentry == op->search.ancestor)
 		return 1;
-	job->search.cursor = POINTER(dentry, dentry, d_parent);
-	return job->search.cursor == dentry || !job->search.cursor;
+	op->search.cursor = POINTER(dentry, dentry, d_parent);
+	return op->search.cursor == dentry || !op->search.cursor;
 }
 
-__noinline int dentry_is_under(struct job *job, __u64 dentry, __u64 ancestor)
+__noinline int dentry_is_under(struct operation *op, __u64 dentry, __u64 ancestor)
 {
-	struct job *context;
+	struct operation *context;
 
-	if (!job || POINTER(dentry, dentry, d_sb) != POINTER(dentry, ancestor, d_sb))
+	if (!op || POINTER(dentry, dentry, d_sb) != POINTER(dentry, ancestor, d_sb))
 		return 0;
-	context = job;
-	job->search.cursor = dentry;
-	job->search.ancestor = ancestor;
+	context = op;
+	op->search.cursor = dentry;
+	op->search.ancestor = ancestor;
 	bpf_loop(ANCESTOR_LIMIT, climb, &context, 0);
-	return job->search.cursor == ancestor;
+	return op->search.cursor == ancestor;
 }
 
 /*
  * The table knows bailiff's directories by their paths. That is enough until a workload can give
  * them other names, by mounting or by changing its root.
  */
-__noinline int is_own_state(struct job *job, __u64 dentry)
+__noinline int is_own_state(struct operation *op, __u64 dentry)
 {
-	struct sandbox *sandbox = job ? sandbox_find(job->event.cgroup) : NULL;
+	struct sandbox *sandbox = op ? sandbox_find(op->event.cgroup) : NULL;
 	struct host *state = host_state();
 
-	if (!sandbox || !state || !needs_guard(sandbox))
+	if (!sandbox || !state || !may_alias_own_files(sandbox))
 		return 0;
 #pragma unroll
 	for (int i = 0; i < OWN_DIR_COUNT; i++) {
@@ -50,7 +50,7 @@ __noinline int is_own_state(struct job *job, __u64 dentry)
 
 		/* The number guards against a dentry that was freed and now names something else.
 		 */
-		if (dentry_is_under(job, dentry, dir) &&
+		if (dentry_is_under(op, dentry, dir) &&
 		    PEEK(dentry, dir, d_inode, i_ino) == state->own_dirs[i].inode)
 			return 1;
 		/* A file that was opened by its handle may have no parent, and so lie anywhere. */
@@ -61,158 +61,164 @@ __noinline int is_own_state(struct job *job, __u64 dentry)
 	return 0;
 }
 
-INLINE void rule_by_key(struct job *job, enum key_kind kind, bool directory)
+INLINE void rule_by_key(struct operation *op, enum key_kind kind, bool directory)
 {
-	__u32 start = job->start;
+	__u32 start = op->start;
 
 	if (!start) {
-		job_set(job, RULE_PATH_TOO_LONG, 0);
+		op_set(op, RULE_PATH_TOO_LONG, 0);
 		return;
 	}
-	job->start = start - 1;
-	job->text[MASKED(start - 1, PATH_MASK)] = kind;
-	job_match(job, true, directory);
-	job_rule(job, 0);
-	job->start = start;
+	op->start = start - 1;
+	op->text[MASKED(start - 1, PATH_MASK)] = kind;
+	op_match(op, true, directory);
+	op_rule(op, 0);
+	op->start = start;
 }
 
-INLINE void rule_quiet_write(struct job *job, bool directory)
+INLINE void rule_quiet_write(struct operation *op, bool directory)
 {
-	struct ruling denial = job->ruling;
-	__u64 state = job->state;
+	struct ruling denial = op->ruling;
+	__u64 state = op->state;
 
-	rule_by_key(job, KEY_QUIET_WRITE, directory);
-	denial.flags |= job->ruling.flags & RULING_QUIET;
-	job->ruling = denial;
-	job->state = state;
+	rule_by_key(op, KEY_QUIET_WRITE, directory);
+	denial.flags |= op->ruling.flags & RULING_QUIET;
+	op->ruling = denial;
+	op->state = state;
 }
 
-/* A deny rule covers one spelling, and no table can hold the others. */
-INLINE void rule_caseless(struct job *job)
+/*
+ * Where case is ignored, a file that a rule denies could be opened by another spelling of its name.
+ * So nothing there is allowed, unless the policy accepts that risk.
+ */
+INLINE void rule_caseless(struct operation *op)
 {
-	struct sandbox *sandbox = sandbox_find(job->event.cgroup);
+	struct sandbox *sandbox = sandbox_find(op->event.cgroup);
 
-	if (job->ruling.flags & (RULING_ALLOW | RULING_UNLESS_MADE) &&
+	if (op->ruling.flags & (RULING_ALLOW | RULING_UNLESS_MADE) &&
 	    !(sandbox && sandbox->weakenings & WEAK_CASE_INSENSITIVE))
-		job_set(job, RULE_CASE_INSENSITIVE, 0);
+		op_set(op, RULE_CASE_INSENSITIVE, 0);
 }
 
-__noinline int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access,
+__noinline int path_rule(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 access,
 			 __u32 directory)
 {
 	__u64 magic;
 
-	if (!job)
+	if (!op)
 		return 0;
 	if (directory)
-		job->event.flags |= EVENT_DIRECTORY;
-	path_walk(job, vfsmount, dentry);
-	if (job->walk.fault) {
-		job->state = 0;
-		job_set(job, job->walk.fault, 0);
+		op->event.flags |= EVENT_DIRECTORY;
+	path_walk(op, vfsmount, dentry);
+	if (op->walk.fault) {
+		op->state = 0;
+		op_set(op, op->walk.fault, 0);
 	} else if (access == ACCESS_UNIX) {
-		rule_by_key(job, KEY_UNIX_PATH, false);
+		rule_by_key(op, KEY_UNIX_PATH, false);
 	} else {
-		job_match(job, false, directory);
-		job_rule(job, access);
-		if (access == ACCESS_WRITE && !job_allowed(job) && !job_firm(job))
-			rule_quiet_write(job, directory);
+		op_match(op, false, directory);
+		op_rule(op, access);
+		if (access == ACCESS_WRITE && !op_allowed(op) && !op_firm(op))
+			rule_quiet_write(op, directory);
 	}
 
-	if (job->walk.caseless)
-		rule_caseless(job);
-	if (job_asks_if_made(job) && is_made(job->event.cgroup, POINTER(dentry, dentry, d_inode)))
-		rule_as_made(job, access == ACCESS_UNIX ? 0 : access);
+	if (op->walk.caseless)
+		rule_caseless(op);
+	if (op_asks_if_made(op) && is_made(op->event.cgroup, POINTER(dentry, dentry, d_inode)))
+		rule_as_made(op, access == ACCESS_UNIX ? 0 : access);
 	magic = PEEK(dentry, dentry, d_sb, s_magic);
-	if (job->walk.foreign)
-		job_set(job, RULE_FOREIGN_PROCESS,
-			RULING_QUIET | (task_is_bailiff(job->walk.process) ? RULING_FIRM : 0));
+	if (op->walk.foreign)
+		op_set(op, RULE_FOREIGN_PROCESS,
+		       RULING_QUIET | (task_is_bailiff(op->walk.process) ? RULING_FIRM : 0));
 	else if (access == ACCESS_WRITE &&
 		 (magic == CGROUP2_SUPER_MAGIC || magic == CGROUP_SUPER_MAGIC))
-		job_set(job, RULE_CGROUP, RULING_FIRM);
-	else if ((magic == BPF_FS_MAGIC && access != ACCESS_LIST) || is_own_state(job, dentry))
-		job_set(job, RULE_OWN_STATE, RULING_FIRM);
+		op_set(op, RULE_CGROUP, RULING_FIRM);
+	else if ((magic == BPF_FS_MAGIC && access != ACCESS_LIST) || is_own_state(op, dentry))
+		op_set(op, RULE_OWN_STATE, RULING_FIRM);
 	return 0;
 }
 
-INLINE void cover_begin(struct job *job, __u64 mount, __u64 dentry, __u64 through)
+INLINE void cover_begin(struct operation *op, __u64 mount, __u64 dentry, __u64 through)
 {
-	job->cover.mount = mount;
-	job->cover.dentry = dentry;
-	job->cover.through = through;
-	job->cover.child = child_at(mount, POINTER(mount, mount, mnt_mounts.next));
+	op->cover.mount = mount;
+	op->cover.dentry = dentry;
+	op->cover.through = through;
+	op->cover.child = child_at(mount, POINTER(mount, mount, mnt_mounts.next));
 }
 
-/* Looks for a mount on top of the dentry, then for one on top of each mount point above it. */
-static long check_cover(__u32 index, struct job **context)
+/*
+ * One step of finding out whether another mount hides the dentry. It tries each child of the mount,
+ * and then does the same for each mount point above. It sets `cover.clear` if none does.
+ */
+static long check_cover(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	__u64 mount = job->cover.mount, child = job->cover.child, parent;
+	struct operation *op = *context;
+	__u64 mount = op->cover.mount, child = op->cover.child, parent;
 
 	if (child) {
-		job->cover.child = child_at(mount, POINTER(mount, child, mnt_child.next));
-		if (child == job->cover.through)
+		op->cover.child = child_at(mount, POINTER(mount, child, mnt_child.next));
+		if (child == op->cover.through)
 			return 0;
-		return dentry_is_under(job, job->cover.dentry,
+		return dentry_is_under(op, op->cover.dentry,
 				       POINTER(mount, child, mnt_mountpoint)) != 0;
 	}
-	if (mount == job->search.top) {
-		job->cover.clear = 1;
+	if (mount == op->search.top) {
+		op->cover.clear = 1;
 		return 1;
 	}
 	parent = POINTER(mount, mount, mnt_parent);
 	if (parent == mount || !parent)
 		return 1;
-	cover_begin(job, parent, POINTER(mount, mount, mnt_mountpoint), mount);
+	cover_begin(op, parent, POINTER(mount, mount, mnt_mountpoint), mount);
 	return 0;
 }
 
 /* Whether the workload could reach the search's dentry, for its access, through its mount. */
-__noinline int mount_shows(struct job *job)
+__noinline int mount_shows(struct operation *op)
 {
-	struct job *context;
+	struct operation *context;
 	__u64 mount;
 
-	if (!job)
+	if (!op)
 		return 0;
-	context = job;
-	mount = job->search.mount;
-	if (!dentry_is_under(job, job->search.dentry, POINTER(mount, mount, mnt.mnt_root)))
+	context = op;
+	mount = op->search.mount;
+	if (!dentry_is_under(op, op->search.dentry, POINTER(mount, mount, mnt.mnt_root)))
 		return 0;
-	if (job->search.access == ACCESS_WRITE && PEEK(mount, mount, mnt.mnt_flags) & MNT_READONLY)
+	if (op->search.access == ACCESS_WRITE && PEEK(mount, mount, mnt.mnt_flags) & MNT_READONLY)
 		return 0;
-	job->cover.clear = 0;
-	cover_begin(job, mount, job->search.dentry, 0);
+	op->cover.clear = 0;
+	cover_begin(op, mount, op->search.dentry, 0);
 	bpf_loop(MOUNT_STEP_LIMIT, check_cover, &context, 0);
-	return job->cover.clear;
+	return op->cover.clear;
 }
 
 /* Visits the mounts under the task's root, depth first, until one of them allows. */
-static long search_step(__u32 index, struct job **context)
+static long search_step(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	__u64 mount = job->search.mount, parent, next;
+	struct operation *op = *context;
+	__u64 mount = op->search.mount, parent, next;
 
-	if (!job->search.rising) {
-		if (mount_shows(job)) {
-			job->search.found = 1;
-			path_rule(job, mount + OFFSET(mount, mnt), job->search.dentry,
-				  job->search.access, job->search.directory);
-			if (job_allowed(job) || job_firm(job))
+	if (!op->search.rising) {
+		if (mount_shows(op)) {
+			op->search.found = 1;
+			path_rule(op, mount + OFFSET(mount, mnt), op->search.dentry,
+				  op->search.access, op->search.directory);
+			if (op_allowed(op) || op_firm(op))
 				return 1;
 		}
 		next = child_at(mount, POINTER(mount, mount, mnt_mounts.next));
 		if (next) {
-			job->search.mount = next;
+			op->search.mount = next;
 			return 0;
 		}
 	}
 	parent = POINTER(mount, mount, mnt_parent);
-	if (mount == job->search.top || parent == mount || !parent)
+	if (mount == op->search.top || parent == mount || !parent)
 		return 1;
 	next = child_at(parent, POINTER(mount, mount, mnt_child.next));
-	job->search.rising = !next;
-	job->search.mount = next ? next : parent;
+	op->search.rising = !next;
+	op->search.mount = next ? next : parent;
 	return 0;
 }
 
@@ -220,23 +226,23 @@ static long search_step(__u32 index, struct job **context)
  * An object may have a name on each of several mounts. If any of them is allowed, the workload
  * could do the same thing by that name.
  */
-__noinline int path_rule_anywhere(struct job *job, __u64 dentry, __u32 access, __u32 directory)
+__noinline int path_rule_anywhere(struct operation *op, __u64 dentry, __u32 access, __u32 directory)
 {
 	__u64 root = POINTER(task_struct, bpf_get_current_task(), fs, root.mnt);
-	struct job *context;
+	struct operation *context;
 
-	if (!job)
+	if (!op)
 		return 0;
-	context = job;
-	job->search.top = job->search.mount = mount_of(root);
-	job->search.dentry = dentry;
-	job->search.access = access;
-	job->search.directory = directory;
-	job->search.rising = job->search.found = 0;
+	context = op;
+	op->search.top = op->search.mount = mount_of(root);
+	op->search.dentry = dentry;
+	op->search.access = access;
+	op->search.directory = directory;
+	op->search.rising = op->search.found = 0;
 	bpf_loop(MOUNT_STEP_LIMIT, search_step, &context, 0);
-	if (!job->search.found) {
+	if (!op->search.found) {
 		/* With no mount, the walk ends at the top of the filesystem, as unreachable. */
-		path_rule(job, 0, dentry, access, directory);
+		path_rule(op, 0, dentry, access, directory);
 	}
 	return 0;
 }

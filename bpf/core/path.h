@@ -4,10 +4,10 @@
 
 #include <linux/magic.h>
 
-#include "bpf/core/job.h"
+#include "bpf/core/operation.h"
 
-/* Writes the path into the job's text. If `walk.fault` is then set, that is only its tail. */
-int path_walk(struct job *job, __u64 vfsmount, __u64 dentry);
+/* Writes the path into the operation's text. If `walk.fault` is then set, that is only its tail. */
+int path_walk(struct operation *op, __u64 vfsmount, __u64 dentry);
 
 INLINE void order_reads(void)
 {
@@ -20,7 +20,11 @@ INLINE void order_reads(void)
 	asm volatile("" ::: "memory");
 }
 
-/* Two walks have one trail if they met the same dentries, and none of them moved in between. */
+/*
+ * A trail is a checksum of the dentries on a path and of their sequence counts, which rise with
+ * each rename. Two walks get the same one if they met the same dentries, and none was renamed in
+ * between.
+ */
 INLINE __u64 trail_through(__u64 trail, __u64 dentry, __u32 sequence)
 {
 	return (trail + dentry + sequence) * setup.keys.trail;
@@ -39,7 +43,10 @@ INLINE __u64 short_name_offset(void)
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a name's last bytes are shifted");
 
-/* The last 1 to 7 bytes of a name, at the end of a word. Only such a word starts with 0. */
+/*
+ * For the last word of a name of `size` bytes: shifts out whatever lies past the name's end, and
+ * leaves a full word as it is.
+ */
 INLINE __u64 last_word(__u64 word, __u64 size)
 {
 	return word << (-size * 8 & 63);
@@ -48,7 +55,10 @@ INLINE __u64 last_word(__u64 word, __u64 size)
 /* Whether this superblock of XFS was made with `version=ci`. Its dentries do not show that. */
 int xfs_ignores_case(__u64 sb);
 
-/* True of all the names on a filesystem where some directory may ignore case. */
+/*
+ * Whether the filesystem compares names in its own way. If any directory on it may ignore case,
+ * this is true of all its dentries.
+ */
 INLINE bool has_own_comparison(struct dentry *dentry, __u32 magic)
 {
 	return GET(dentry, d_flags) & DCACHE_OP_COMPARE ||
@@ -58,19 +68,25 @@ INLINE bool has_own_comparison(struct dentry *dentry, __u32 magic)
 /* In place of an enum access: the ruling on connecting to the Unix socket at this path. */
 #define ACCESS_UNIX ACCESS_COUNT
 
-/* Walks, matches, applies the built-in rules and sets the job's ruling. */
-int path_rule(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access, __u32 directory);
+/* Walks, matches, applies the built-in rules and sets the operation's ruling. */
+int path_rule(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 access, __u32 directory);
 /* The same where the kernel gives no mount, or one from another mount namespace. */
-int path_rule_anywhere(struct job *job, __u64 dentry, __u32 access, __u32 directory);
+int path_rule_anywhere(struct operation *op, __u64 dentry, __u32 access, __u32 directory);
 
-/* Whether the workload might give bailiff's own files another name. */
-INLINE bool needs_guard(const struct sandbox *sandbox)
+/*
+ * Whether the workload might reach bailiff's own files by another path, as through a mount. They
+ * must then be recognised by their dentries.
+ */
+INLINE bool may_alias_own_files(const struct sandbox *sandbox)
 {
 	return sandbox->audit | sandbox->weakenings | sandbox->capabilities;
 }
 
-/* Within one filesystem, whatever its mounts. A dentry is under itself. */
-int dentry_is_under(struct job *job, __u64 dentry, __u64 ancestor);
+/*
+ * Whether `ancestor` is the dentry or lies above it, within one filesystem and regardless of
+ * mounts.
+ */
+int dentry_is_under(struct operation *op, __u64 dentry, __u64 ancestor);
 
 /* The mount that an entry of `parent`'s list of children belongs to, or 0 at the list's end. */
 INLINE __u64 child_at(__u64 parent, __u64 entry)

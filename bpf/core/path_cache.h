@@ -97,11 +97,11 @@ INLINE bool cache_allows_on_rereading(const struct sandbox *sandbox, __u64 vfsmo
 	struct path_reading reading = { .seed = sandbox->seed ^ sandbox->table, .use = use };
 	__u64 trail;
 
-	if (!hash_path_with_trail(&reading, vfsmount, dentry, needs_guard(sandbox)) ||
+	if (!hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) ||
 	    !cache_has(&reading, dentry))
 		return false;
 	trail = reading.trail;
-	return hash_path_with_trail(&reading, vfsmount, dentry, needs_guard(sandbox)) &&
+	return hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) &&
 	       reading.trail == trail && cache_has(&reading, dentry);
 }
 
@@ -110,7 +110,7 @@ INLINE bool cache_allows(const struct sandbox *sandbox, __u64 vfsmount, __u64 de
 {
 	struct path_reading reading = { .seed = sandbox->seed ^ sandbox->table, .use = use };
 
-	return hash_path(&reading, vfsmount, dentry, needs_guard(sandbox)) &&
+	return hash_path(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) &&
 	       cache_has(&reading, dentry) &&
 	       (!(reading.sequences & ~UNMOVED) ||
 		cache_allows_on_rereading(sandbox, vfsmount, dentry, use));
@@ -120,24 +120,24 @@ INLINE bool cache_allows(const struct sandbox *sandbox, __u64 vfsmount, __u64 de
  * Call it just after the ruling on this path. The entry is added once the operation has been
  * recorded, and only if the path that is hashed here is the one that was judged.
  */
-INLINE void cache_offer(struct job *job, const struct sandbox *sandbox, __u64 vfsmount,
+INLINE void cache_offer(struct operation *op, const struct sandbox *sandbox, __u64 vfsmount,
 			__u64 dentry, __u32 use)
 {
-	struct path_reading reading = { .seed = job->seed ^ job->table, .use = use };
+	struct path_reading reading = { .seed = op->seed ^ op->table, .use = use };
 
-	if (!job_allowed(job) || job->ruling.rule < RULE_FIRST || job->record == AUDIT_ALL ||
-	    job->walk.process || job->event.flags & EVENT_MADE)
+	if (!op_allowed(op) || op->ruling.rule < RULE_FIRST || op->record == AUDIT_ALL ||
+	    op->walk.process || op->event.flags & EVENT_MADE)
 		return;
-	job->cache.wanted =
-		hash_path_with_trail(&reading, vfsmount, dentry, needs_guard(sandbox)) &&
-		reading.trail == job->walk.trail;
-	job->cache.hash = reading.hash;
-	job->cache.index = cache_index(&reading, dentry);
+	op->cache.wanted =
+		hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) &&
+		reading.trail == op->walk.trail;
+	op->cache.hash = reading.hash;
+	op->cache.index = cache_index(&reading, dentry);
 }
 
-INLINE void cache_add(const struct job *job)
+INLINE void cache_add(const struct operation *op)
 {
-	__u32 index = job->cache.index;
+	__u32 index = op->cache.index;
 	struct cache_bucket *bucket = bpf_map_lookup_elem(&path_cache, &index);
 
 	if (!bucket)
@@ -145,5 +145,5 @@ INLINE void cache_add(const struct job *job)
 #pragma unroll
 	for (int way = CACHE_WAYS - 1; way > 0; way--)
 		bucket->entries[way] = bucket->entries[way - 1];
-	bucket->entries[0] = job->cache.hash;
+	bucket->entries[0] = op->cache.hash;
 }

@@ -26,7 +26,10 @@ static long descend(__u32 index, struct descent *descent)
 		descent->sandbox = id;
 		return 1;
 	}
-	/* A task that is being moved may show the ancestors of several cgroups. */
+	/*
+	 * A task that is being moved may show the ancestors of several cgroups. Then the result is
+	 * not cached.
+	 */
 	if (PEEK(cgroup, peek_word(entry), kn, id) != id)
 		descent->cgroup = 0;
 	descent->reached = id;
@@ -38,7 +41,10 @@ __noinline __u64 sandbox_above(__u64 own)
 	__u64 cgroup = POINTER(task_struct, bpf_get_current_task(), cgroups, dfl_cgrp);
 	struct descent descent = { .cgroup = cgroup, .reached = ROOT_CGROUP };
 	struct outsiders *cache = known_outsiders();
-	/* Read first, so that what is learned lapses if a sandbox has begun meanwhile. */
+	/*
+	 * Read before the search. If a sandbox starts meanwhile, the entry written below has the
+	 * old salt and never matches.
+	 */
 	__u64 salt = cache ? *(volatile __u64 *)&cache->salt : 0;
 
 	bpf_loop(CGROUP_LEVEL_LIMIT, descend, &descent, 0);
@@ -81,7 +87,7 @@ INLINE bool is_checking_access(void)
 	       call.number == CALL_FACCESSAT2;
 }
 
-/* That copy can use no capability, or the caller's permitted or effective ones. */
+/* The effective capabilities of that copy are none, or the caller's permitted or effective ones. */
 INLINE bool may_be_access_copy(__u64 acting, __u64 own)
 {
 	__u64 usable = peek_word(acting + OFFSET(cred, cap_effective));
@@ -101,15 +107,19 @@ __noinline int acting_for_kernel(void)
 	if (call_is_certain() && !(is_checking_access() && may_be_access_copy(acting, own)))
 		return 1;
 	/*
-	 * io_uring lets a workload act with credentials that it had earlier. A bounding set never
-	 * grows, and a workload's starts without this capability.
+	 * The other credentials may be the workload's own earlier ones, which io_uring can act
+	 * with. Only the kernel's can have CAP_MAC_OVERRIDE in their bounding set, since a
+	 * workload's set starts without it and never grows.
 	 */
 	return POINTER(cred, acting, user_ns) == POINTER(cred, own, user_ns) &&
 	       (peek_word(acting + OFFSET(cred, cap_bset)) &
 		~peek_word(own + OFFSET(cred, cap_bset)) & 1ull << CAP_MAC_OVERRIDE);
 }
 
-/* The agent runs this to name its directories by what they are, since a mount can rename them. */
+/*
+ * The agent runs this to identify its directories by dentry, since a mount can give them other
+ * paths.
+ */
 SEC("syscall")
 int mark_own_dirs(struct own_dirs *dirs)
 {

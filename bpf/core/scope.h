@@ -14,7 +14,10 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 
-/* A byte swap to the order that it has already changes nothing, but makes a pointer a number. */
+/*
+ * Turns a pointer into a number, which the verifier otherwise forbids arithmetic on. The
+ * instruction converts to the byte order that the value has already, so the bits stay the same.
+ */
 INLINE __u64 address_of(const void *pointer)
 {
 	__u64 address = (__u64)pointer;
@@ -34,7 +37,7 @@ INLINE __u64 address_of(const void *pointer)
  * are built both ways. Either gives 0 for memory that is not there.
  */
 #ifdef WITH_CASTS
-/* Only scope.bpf.c says that it is the kernel's, since bpftool 7.1 cannot link two that do. */
+/* Only sandboxes.bpf.c marks it __ksym, since bpftool 7.1 cannot link two files that do. */
 #ifndef KERNEL_FUNCTION
 #define KERNEL_FUNCTION
 #endif
@@ -86,7 +89,10 @@ struct {
 
 #define OUTSIDER_SLOTS 4096
 
-/* Cgroups that lie in no sandbox, each as its id ^ salt. A new sandbox changes the salt. */
+/*
+ * A cache of the cgroups that lie in no sandbox, each stored as its id ^ salt. A new sandbox
+ * changes the salt, which empties the cache.
+ */
 struct outsiders {
 	__u64 salt;
 	__u64 known[OUTSIDER_SLOTS];
@@ -168,7 +174,9 @@ INLINE bool task_is_inside(__u64 task, __u64 cgroup)
 	return !sandbox || !sandbox->since || !task_is_runtime(task, sandbox->since);
 }
 
-/* Whether `task` is an agent or a `bailiff run`. An outsider that takes the name gains only cover.
+/*
+ * Whether `task` is an agent or a `bailiff run`, going by its name. An outsider that takes the name
+ * gains nothing but protection from sandboxes in audit mode.
  */
 int task_is_bailiff(__u64 task);
 /* Whether the kernel acts in this task with credentials of its own, as overlayfs does. */

@@ -2,9 +2,10 @@
 /*
  * Builds a path from its last name up to the task's root.
  *
- * Each name is read together with its parent, under the dentry's own sequence count. Renames
- * between steps need no lock: a workload can move a directory only where every name beneath keeps
- * its standing, so any mix of the old and the new path gets the same verdict.
+ * Each name is read together with its parent, under the dentry's own sequence count. A rename
+ * between two steps needs no lock: a workload may move a directory only to a place where the policy
+ * treats every name beneath it the same, so any mix of the old and the new path gets the same
+ * verdict.
  */
 #include <linux/magic.h>
 
@@ -16,8 +17,11 @@
 #define XFS_VERSION_OFFSET 100
 #define XFS_VERSION_ASCII_CI 0x4000
 
-/* Whether this is a /proc/PID of the sandbox's own. Notes one that is not. */
-INLINE bool is_own_process_dir(struct job *job, __u64 dentry)
+/*
+ * Whether this is the /proc/PID of a process in the sandbox. For any other process, it sets
+ * `walk.foreign`.
+ */
+INLINE bool is_own_process_dir(struct operation *op, __u64 dentry)
 {
 	__u64 sb = POINTER(dentry, dentry, d_sb), pid, link;
 
@@ -29,10 +33,10 @@ INLINE bool is_own_process_dir(struct job *job, __u64 dentry)
 	if (!pid)
 		return 0;
 	link = POINTER(pid, pid, tasks[PIDTYPE_PID].first);
-	job->walk.process = link ? link - OFFSET(task_struct, pid_links) : 0;
-	if (link && task_is_inside(job->walk.process, job->event.cgroup))
+	op->walk.process = link ? link - OFFSET(task_struct, pid_links) : 0;
+	if (link && task_is_inside(op->walk.process, op->event.cgroup))
 		return 1;
-	job->walk.foreign = 1;
+	op->walk.foreign = 1;
 	return 0;
 }
 
@@ -49,8 +53,9 @@ __noinline int xfs_ignores_case(__u64 sb)
 }
 
 /*
- * For a name that its filesystem compares in its own way. The dentry then has whichever spelling
- * came first. Where there is an encoding, each directory chooses. /proc only hides names.
+ * For a filesystem that compares names in its own way: whether this directory ignores case, so that
+ * a dentry has whichever spelling was used first. On a filesystem with an encoding, each directory
+ * has its own setting. /proc compares names only in order to hide some.
  */
 INLINE bool ignores_case(__u64 directory)
 {
@@ -62,22 +67,22 @@ INLINE bool ignores_case(__u64 directory)
 	return PEEK(super_block, sb, s_magic) != PROC_SUPER_MAGIC;
 }
 
-INLINE long stop(struct job *job, enum reason fault)
+INLINE long stop(struct operation *op, enum reason fault)
 {
-	job->walk.fault = fault;
+	op->walk.fault = fault;
 	return 1;
 }
 
-INLINE long leave_mount(struct job *job)
+INLINE long leave_mount(struct operation *op)
 {
-	__u64 mount = job->walk.mount, parent = POINTER(mount, mount, mnt_parent);
+	__u64 mount = op->walk.mount, parent = POINTER(mount, mount, mnt_parent);
 
 	/* The top of a tree that the task's root is not in: detached, or another namespace's. */
 	if (parent == mount || !parent)
-		return stop(job, RULE_PATH_UNREACHABLE);
-	job->walk.dentry = POINTER(mount, mount, mnt_mountpoint);
-	job->walk.mount = parent;
-	job->walk.mount_root = POINTER(mount, parent, mnt.mnt_root);
+		return stop(op, RULE_PATH_UNREACHABLE);
+	op->walk.dentry = POINTER(mount, mount, mnt_mountpoint);
+	op->walk.mount = parent;
+	op->walk.mount_root = POINTER(mount, parent, mnt.mnt_root);
 	return 0;
 }
 
@@ -87,89 +92,95 @@ INLINE __u32 sequence_of(__u64 dentry)
 	return PEEK(dentry, dentry, d_seq.seqcount.sequence);
 }
 
-/* Puts it before the text. What a whole word spoils in front of it has yet to be written. */
-INLINE long copy_name(struct job *job, __u64 dentry, __u32 size)
+/*
+ * Prepends the dentry's name to the path. A short name is stored as a whole word, which overwrites
+ * up to 7 bytes in front of it. That is safe, because the path is built backwards.
+ */
+INLINE long copy_name(struct operation *op, __u64 dentry, __u32 size)
 {
 	const __u64 *own = (void *)AS(dentry, dentry) + short_name_offset();
 
-	if (size >= WORD || job->start < WORD)
-		return bpf_probe_read_kernel(&job->text[MASKED(job->start - size, PATH_MASK)],
+	if (size >= WORD || op->start < WORD)
+		return bpf_probe_read_kernel(&op->text[MASKED(op->start - size, PATH_MASK)],
 					     MASKED(size, PATH_MASK),
 					     PEEK(dentry, dentry, d_name.name));
-	*(__u64 *)&job->text[MASKED(job->start - WORD, PATH_MASK)] = last_word(GET_WORD(own), size);
+	*(__u64 *)&op->text[MASKED(op->start - WORD, PATH_MASK)] = last_word(GET_WORD(own), size);
 	return 0;
 }
 
-static long walk_step(__u32 index, struct job **context)
+static long walk_step(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	__u64 dentry = job->walk.dentry, parent;
+	struct operation *op = *context;
+	__u64 dentry = op->walk.dentry, parent;
 	__u32 sequence, size, start;
 	long failed = 0;
 
-	if (dentry == job->walk.root && job->walk.mount == job->walk.root_mount)
-		return stop(job, 0);
-	if (dentry == job->walk.mount_root)
-		return leave_mount(job);
+	if (dentry == op->walk.root && op->walk.mount == op->walk.root_mount)
+		return stop(op, 0);
+	if (dentry == op->walk.mount_root)
+		return leave_mount(op);
 
 	sequence = sequence_of(dentry);
 	parent = POINTER(dentry, dentry, d_parent);
 	size = PEEK(dentry, dentry, d_name.len);
-	start = job->start - size;
-	if (size < job->start)
-		failed = copy_name(job, dentry, size);
+	start = op->start - size;
+	if (size < op->start)
+		failed = copy_name(op, dentry, size);
 	if (sequence & 1 || sequence != sequence_of(dentry))
 		return 0;
-	job->walk.trail = trail_through(job->walk.trail, dentry, sequence);
+	op->walk.trail = trail_through(op->walk.trail, dentry, sequence);
 	/* The top of the filesystem, without having met the top of the mount. */
 	if (parent == dentry || failed)
-		return stop(job, RULE_PATH_UNREACHABLE);
-	if (size >= job->start)
-		return stop(job, RULE_PATH_TOO_LONG);
+		return stop(op, RULE_PATH_UNREACHABLE);
+	if (size >= op->start)
+		return stop(op, RULE_PATH_TOO_LONG);
 
-	if ((__u8)(job->text[MASKED(start, PATH_MASK)] - '0') < 10 &&
-	    is_own_process_dir(job, dentry)) {
-		if (job->start <= 4)
-			return stop(job, RULE_PATH_TOO_LONG);
-		start = job->start - 4;
-		__builtin_memcpy(&job->text[MASKED(start, PATH_MASK)], "self", 4);
+	if ((__u8)(op->text[MASKED(start, PATH_MASK)] - '0') < 10 &&
+	    is_own_process_dir(op, dentry)) {
+		if (op->start <= 4)
+			return stop(op, RULE_PATH_TOO_LONG);
+		start = op->start - 4;
+		__builtin_memcpy(&op->text[MASKED(start, PATH_MASK)], "self", 4);
 	}
 	if (has_own_comparison(AS(dentry, dentry), PEEK(dentry, dentry, d_sb, s_magic)) &&
 	    ignores_case(parent))
-		job->walk.caseless = 1;
-	job->start = start - 1;
-	job->text[MASKED(start - 1, PATH_MASK)] = '/';
-	job->walk.dentry = parent;
+		op->walk.caseless = 1;
+	op->start = start - 1;
+	op->text[MASKED(start - 1, PATH_MASK)] = '/';
+	op->walk.dentry = parent;
 	return 0;
 }
 
-__noinline int path_walk(struct job *job, __u64 vfsmount, __u64 dentry)
+__noinline int path_walk(struct operation *op, __u64 vfsmount, __u64 dentry)
 {
 	__u64 fs = POINTER(task_struct, bpf_get_current_task(), fs);
-	struct job *context;
+	struct operation *context;
 
-	if (!job)
+	if (!op)
 		return 0;
-	job->start = PATH_LIMIT;
-	job->walk.mount = mount_of(vfsmount);
-	job->walk.mount_root = POINTER(vfsmount, vfsmount, mnt_root);
-	job->walk.dentry = dentry;
-	job->walk.root_mount = mount_of(POINTER(fs_struct, fs, root.mnt));
-	job->walk.root = POINTER(fs_struct, fs, root.dentry);
-	job->walk.foreign = job->walk.caseless = 0;
-	job->walk.process = 0;
-	job->walk.trail = 0;
-	job->walk.fault = RULE_CANNOT_JUDGE;
-	if (!dentry || !job->walk.root)
+	op->start = PATH_LIMIT;
+	op->walk.mount = mount_of(vfsmount);
+	op->walk.mount_root = POINTER(vfsmount, vfsmount, mnt_root);
+	op->walk.dentry = dentry;
+	op->walk.root_mount = mount_of(POINTER(fs_struct, fs, root.mnt));
+	op->walk.root = POINTER(fs_struct, fs, root.dentry);
+	op->walk.foreign = op->walk.caseless = 0;
+	op->walk.process = 0;
+	op->walk.trail = 0;
+	op->walk.fault = RULE_CANNOT_JUDGE;
+	if (!dentry || !op->walk.root)
 		return 0;
-	context = job;
+	context = op;
 	bpf_loop(STEP_LIMIT, walk_step, &context, 0);
-	if (job->start == PATH_LIMIT && !job->walk.fault) {
-		job->start = PATH_LIMIT - 1;
-		job->text[PATH_LIMIT - 1] = '/';
+	if (op->start == PATH_LIMIT && !op->walk.fault) {
+		op->start = PATH_LIMIT - 1;
+		op->text[PATH_LIMIT - 1] = '/';
 	}
-	/* A tail must not pass for a whole path in the log. */
-	if (job->walk.fault && job->start < PATH_LIMIT)
-		job->start++;
+	/*
+	 * Only the end of the path is known. Drop its leading slash, so that it does not look whole
+	 * in the log.
+	 */
+	if (op->walk.fault && op->start < PATH_LIMIT)
+		op->start++;
 	return 0;
 }

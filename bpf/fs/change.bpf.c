@@ -20,8 +20,9 @@ enum move {
 };
 
 /*
- * A new user namespace fills the bounding set, and io_uring can keep those credentials after the
- * workload has given them up. Only an overlay that it mounted itself would look the same.
+ * Whether the workload could have fooled acting_for_kernel(). A new user namespace gives it a full
+ * bounding set, and io_uring can go on using those credentials after it has dropped them. Where the
+ * workload may mount, an overlay of its own really does act with such credentials.
  */
 INLINE bool may_pose_as_kernel(const struct sandbox *sandbox)
 {
@@ -31,7 +32,10 @@ INLINE bool may_pose_as_kernel(const struct sandbox *sandbox)
 	       PEEK(task_struct, bpf_get_current_task(), cred, user_ns, level) > 0;
 }
 
-/* An ACL can give the group the right to run a file, so attributes count once it has either bit. */
+/*
+ * Whether the change could leave a set-id program. On a file that has either bit, any extended
+ * attribute counts, since an ACL can give the group the right to run it.
+ */
 INLINE bool change_sets_id(__u64 dentry, __u32 action, __u32 mode)
 {
 	__u32 before = PEEK(dentry, dentry, d_inode, i_mode);
@@ -40,29 +44,33 @@ INLINE bool change_sets_id(__u64 dentry, __u32 action, __u32 mode)
 	       (action == ACTION_XATTR && before & (S_ISUID | S_ISGID));
 }
 
-/* The rest of a creation's job. Returns 0 or the errno. */
-INLINE int end_creation(struct job *job, const struct sandbox *sandbox, __u64 dentry, __u32 mode)
+/* The rest of a creation's operation. Returns 0 or the errno. */
+INLINE int end_creation(struct operation *op, const struct sandbox *sandbox, __u64 dentry,
+			__u32 mode)
 {
-	if (mode & NAME_MAY_EXIST && !job_allowed(job)) {
-		job_drop(job);
+	if (mode & NAME_MAY_EXIST && !op_allowed(op)) {
+		op_drop(op);
 		return ESTALE;
 	}
 	if (mode & OPEN_FOLLOWS && open_records_creation(sandbox, dentry))
-		job->record = AUDIT_NONE;
-	if (!(mode & BY_OPEN) && (job_allowed(job) || sandbox->audit) && !job_asks_if_made(job) &&
-	    job_is_noted(job))
+		op->record = AUDIT_NONE;
+	if (!(mode & BY_OPEN) && (op_allowed(op) || sandbox->audit) && !op_asks_if_made(op) &&
+	    op_is_noted(op))
 		made_expect(dentry);
-	return job_end(job) ? EACCES : 0;
+	return op_end(op) ? EACCES : 0;
 }
 
-/* With `anywhere` there is no mount. Each program is verified with only the way that it takes. */
+/*
+ * With `anywhere` the mount is unknown, and every mount is tried. It is a constant, so that the
+ * verifier checks only the branch that a program takes.
+ */
 INLINE int change_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 mode,
 		     const bool anywhere)
 {
 	struct sandbox *sandbox = sandbox_find(cgroup);
 	bool creates = !anywhere && action == ACTION_CREATE;
 	__u32 type = mode & S_IFMT;
-	struct job *job;
+	struct operation *op;
 
 	if (!sandbox)
 		return EACCES;
@@ -70,33 +78,33 @@ INLINE int change_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, _
 		return judge_pathless(sandbox, dentry, action, OPEN_WRITE) ? EACCES : 0;
 	if (anywhere && acting_for_kernel() && !may_pose_as_kernel(sandbox))
 		return 0;
-	job = job_begin(cgroup, action);
-	if (!job)
-		return job_missing(cgroup, action) ? EACCES : 0;
+	op = op_begin(cgroup, action);
+	if (!op)
+		return deny_unjudged(cgroup, action) ? EACCES : 0;
 	if (!type)
 		type = dentry_type(dentry);
 	if (anywhere)
-		path_rule_anywhere(job, dentry, ACCESS_WRITE, type == S_IFDIR);
+		path_rule_anywhere(op, dentry, ACCESS_WRITE, type == S_IFDIR);
 	else
-		path_rule(job, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
+		path_rule(op, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
 	if (creates)
-		rule_new_name(job, dentry, ACCESS_WRITE);
+		rule_new_name(op, dentry, ACCESS_WRITE);
 	if (type != S_IFDIR && change_sets_id(dentry, action, mode))
-		rule_set_id(job, sandbox);
+		rule_set_id(op, sandbox);
 	if (type == S_IFCHR &&
 	    DEVICE_MAJOR(PEEK(dentry, dentry, d_inode, i_rdev)) == UNIX98_PTY_SLAVE_MAJOR) {
 		if (is_own_terminal(cgroup, dentry))
-			job_set(job, RULE_OWN_TERMINAL, RULING_ALLOW);
+			op_set(op, RULE_OWN_TERMINAL, RULING_ALLOW);
 		else
-			job_set(job, RULE_FOREIGN_TERMINAL, 0);
+			op_set(op, RULE_FOREIGN_TERMINAL, 0);
 	} else if (action != ACTION_TIMES) {
-		rule_device_change(job, sandbox, type);
+		rule_device_change(op, sandbox, type);
 	}
-	rule_stream_reason(job, dentry);
-	job->record = sandbox->audit_writes;
+	rule_stream_reason(op, dentry);
+	op->record = sandbox->audit_writes;
 	if (creates)
-		return end_creation(job, sandbox, dentry, mode);
-	return job_end(job) ? EACCES : 0;
+		return end_creation(op, sandbox, dentry, mode);
+	return op_end(op) ? EACCES : 0;
 }
 
 __noinline int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 mode)
@@ -118,35 +126,39 @@ INLINE int hook_attribute(const struct dentry *dentry, enum action action)
 											  : 0;
 }
 
-/* Rules on one end of a move. Returns with the job's `standing` set for a directory. */
-__noinline int rule_move_end(struct job *job, __u64 vfsmount, __u64 dentry, __u32 type, __u32 part)
+/*
+ * Rules on the old or the new name of a rename or a link. For a directory it also sets
+ * `move_class`.
+ */
+__noinline int rule_move_end(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 type,
+			     __u32 part)
 {
-	struct sandbox *sandbox = job ? sandbox_find(job->event.cgroup) : NULL;
+	struct sandbox *sandbox = op ? sandbox_find(op->event.cgroup) : NULL;
 	struct ruling ruling;
 
 	if (!sandbox)
 		return 0;
-	path_rule(job, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
+	path_rule(op, vfsmount, dentry, ACCESS_WRITE, type == S_IFDIR);
 	if (part == PART_SECOND && !dentry_type(dentry))
-		rule_new_name(job, dentry, ACCESS_WRITE);
-	rule_device_change(job, sandbox, dentry_type(dentry));
-	job_put_text(job, part);
-	job->record = sandbox->audit_writes;
-	job->standing = 0;
+		rule_new_name(op, dentry, ACCESS_WRITE);
+	rule_device_change(op, sandbox, dentry_type(dentry));
+	op_put_text(op, part);
+	op->record = sandbox->audit_writes;
+	op->move_class = 0;
 	if (type != S_IFDIR)
 		return 0;
-	ruling = job->ruling;
-	job_rule(job, ACCESS_MOVE);
-	job->standing = job->ruling.detail;
-	if (job_firm(job))
-		job_set(job, RULE_OWN_STATE, RULING_FIRM);
+	ruling = op->ruling;
+	op_rule(op, ACCESS_MOVE);
+	op->move_class = op->ruling.detail;
+	if (op_firm(op))
+		op_set(op, RULE_OWN_STATE, RULING_FIRM);
 	else
-		job->ruling = ruling;
+		op->ruling = ruling;
 	return 0;
 }
 
-/* Of two rulings on one move, the graver stands. */
-INLINE int gravity(struct ruling ruling)
+/* Of two rulings on one move, the one with the higher number here wins. */
+INLINE int severity(struct ruling ruling)
 {
 	if (ruling.flags & RULING_ALLOW)
 		return 0;
@@ -156,20 +168,20 @@ INLINE int gravity(struct ruling ruling)
 }
 
 /* Both ends lie on one mount: the kernel has seen to that. */
-INLINE void rule_move(struct job *job, __u64 vfsmount, __u64 from, __u64 to)
+INLINE void rule_move(struct operation *op, __u64 vfsmount, __u64 from, __u64 to)
 {
-	__u32 type = dentry_type(from), standing;
+	__u32 type = dentry_type(from), move_class;
 	struct ruling source;
 
-	job->used = 0;
-	rule_move_end(job, vfsmount, from, type, PART_TARGET);
-	source = job->ruling;
-	standing = job->standing;
-	rule_move_end(job, vfsmount, to, type, PART_SECOND);
-	if (!(source.flags & RULING_ALLOW) && !job_firm(job))
-		job->ruling = source;
-	if (job_allowed(job) && standing != job->standing)
-		job_set(job, RULE_PROTECTED_BENEATH, 0);
+	op->used = 0;
+	rule_move_end(op, vfsmount, from, type, PART_TARGET);
+	source = op->ruling;
+	move_class = op->move_class;
+	rule_move_end(op, vfsmount, to, type, PART_SECOND);
+	if (!(source.flags & RULING_ALLOW) && !op_firm(op))
+		op->ruling = source;
+	if (op_allowed(op) && move_class != op->move_class)
+		op_set(op, RULE_PROTECTED_BENEATH, 0);
 }
 
 INLINE void note_moved(__u64 cgroup, __u64 dentry)
@@ -182,29 +194,32 @@ INLINE void note_moved(__u64 cgroup, __u64 dentry)
 __noinline int judge_move(__u64 cgroup, __u64 vfsmount, __u64 from, __u64 to, __u32 move)
 {
 	enum action action = move == MOVE_LINK ? ACTION_LINK : ACTION_RENAME;
-	struct job *job = job_begin(cgroup, action);
+	struct operation *op = op_begin(cgroup, action);
 	struct ruling back = { .flags = RULING_ALLOW };
 	int error;
 
-	if (!job)
-		return job_missing(cgroup, action) ? EACCES : 0;
-	/* The kernel asks once for an exchange, though what goes back may be a directory. */
+	if (!op)
+		return deny_unjudged(cgroup, action) ? EACCES : 0;
+	/*
+	 * The kernel calls the hook once for an exchange, so the move in the other direction is
+	 * judged here too.
+	 */
 	if (move == MOVE_EXCHANGE) {
-		rule_move(job, vfsmount, to, from);
-		back = job->ruling;
+		rule_move(op, vfsmount, to, from);
+		back = op->ruling;
 	}
-	rule_move(job, vfsmount, from, to);
-	if (gravity(back) > gravity(job->ruling))
-		job->ruling = back;
+	rule_move(op, vfsmount, from, to);
+	if (severity(back) > severity(op->ruling))
+		op->ruling = back;
 	/* The workload could read and write the file by its old name, so it is as good as made. */
-	if (job->event.flags & EVENT_MADE && job_allowed(job)) {
+	if (op->event.flags & EVENT_MADE && op_allowed(op)) {
 		note_moved(cgroup, from);
 		if (move == MOVE_EXCHANGE)
 			note_moved(cgroup, to);
 	}
 	/* EXDEV makes mv copy instead, and then each file is judged. */
-	error = job->ruling.rule == RULE_PROTECTED_BENEATH ? EXDEV : EACCES;
-	return job_end(job) ? error : 0;
+	error = op->ruling.rule == RULE_PROTECTED_BENEATH ? EXDEV : EACCES;
+	return op_end(op) ? error : 0;
 }
 
 INLINE int hook_move(const struct path *dir, struct dentry *from, struct dentry *to, enum move move)
@@ -239,7 +254,10 @@ INLINE bool is_first_try(__u32 flags)
 	return (flags & 0x320) == 0x300 || (flags & 0x303a0) == 0x30000;
 }
 
-/* What the current task's lookup says of a creation. Only an open's lasts until then. */
+/*
+ * The flags for judge_change() if an open is creating the file, or 0. Other calls have ended their
+ * path lookup by now, so only an open still has one.
+ */
 INLINE __u32 open_under_way(void)
 {
 	__u64 lookup = POINTER(task_struct, bpf_get_current_task(), nameidata);
@@ -253,9 +271,10 @@ INLINE __u32 open_under_way(void)
 }
 
 /*
- * O_CREAT asks this before the kernel knows whether the name exists, and heeds the answer only if
- * it does not. So a denial waits for the second try, which comes only then. In /proc, where
- * `>/dev/stdout` leads, it always asks, and nothing can be made.
+ * For O_CREAT the kernel calls this hook before it knows whether the name exists, and ignores the
+ * answer if it does. So the first denial is an unrecorded ESTALE, which makes the kernel try again
+ * only if the name is new, and the second is the real one. In /proc, where `>/dev/stdout` leads,
+ * the hook always runs and nothing can be created.
  */
 SEC("lsm/path_mknod")
 int BPF_PROG(file_mknod, const struct path *dir, struct dentry *dentry, unsigned short mode)

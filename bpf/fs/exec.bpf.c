@@ -11,7 +11,7 @@
 #define PROT_EXEC 0x4
 #define MAP_SHARED 0x1
 #define READ_IMPLIES_EXEC 0x0400000
-/* For the memo: mapping a file as code, and mapping a loader's other parts. */
+/* For the cache of allowed opens: mapping a file as code, and mapping a loader's other parts. */
 #define USE_CODE 1
 #define USE_LOADER 2
 #define WALK_ATTEMPTS 8
@@ -33,62 +33,63 @@ INLINE bool take_loading(__u64 thread)
 	return true;
 }
 
-INLINE void rule_pin(struct job *job)
+INLINE void rule_digest(struct operation *op)
 {
-	if (!job_allowed(job) || !job->ruling.detail)
+	if (!op_allowed(op) || !op->ruling.detail)
 		return;
-	if (!(job->event.flags & EVENT_DIGEST))
-		job_set(job, RULE_DIGEST_UNKNOWN, 0);
-	else if (!job_pin_holds(job))
-		job_set(job, RULE_DIGEST_MISMATCH, 0);
+	if (!(op->event.flags & EVENT_DIGEST))
+		op_set(op, RULE_DIGEST_UNKNOWN, 0);
+	else if (!op_digest_matches(op))
+		op_set(op, RULE_DIGEST_MISMATCH, 0);
 }
 
-/* The ruling on running or mapping a file, pins aside. */
-__noinline int rule_code(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access)
+/* The ruling on running or mapping a file, before any digest is compared. */
+__noinline int rule_code(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 access)
 {
-	struct sandbox *sandbox = job ? sandbox_find(job->event.cgroup) : NULL;
+	struct sandbox *sandbox = op ? sandbox_find(op->event.cgroup) : NULL;
 
 	if (!sandbox)
 		return 0;
 	if (!mount_is_internal(vfsmount) && !dentry_is_memory(dentry))
-		return path_rule(job, vfsmount, dentry, access, false);
+		return path_rule(op, vfsmount, dentry, access, false);
 	if (!dentry_is_memory(dentry))
-		job_set(job, RULE_CANNOT_JUDGE, 0);
+		op_set(op, RULE_CANNOT_JUDGE, 0);
 	else if (sandbox->weakenings & WEAK_MEMFD_EXEC)
-		job_set(job, RULE_WEAKENING, RULING_ALLOW);
+		op_set(op, RULE_WEAKENING, RULING_ALLOW);
 	else
-		job_set(job, RULE_MEMFD, 0);
-	return job_put_string(job, PART_TARGET, POINTER(dentry, dentry, d_name.name));
+		op_set(op, RULE_MEMFD, 0);
+	return op_put_string(op, PART_TARGET, POINTER(dentry, dentry, d_name.name));
 }
 
 /*
- * A program that may sleep holds no RCU lock, so a former parent can be freed and reused under its
- * walk. Whatever has not moved keeps its parent alive, and a second walk shows that nothing did.
+ * rule_code() for a program that may sleep. That holds no RCU lock, so if a dentry is renamed
+ * during the walk, its former parent can be freed and reused. A dentry that has not moved keeps its
+ * parent alive, so a second walk with the same trail shows that the first was sound.
  */
-__noinline int rule_code_unlocked(struct job *job, __u64 vfsmount, __u64 dentry, __u32 access)
+__noinline int rule_code_unlocked(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 access)
 {
-	if (!job)
+	if (!op)
 		return 0;
 #pragma nounroll
 	for (int attempt = 0; attempt < WALK_ATTEMPTS; attempt++) {
 		__u64 trail;
 
-		job->walk.trail = 0;
-		rule_code(job, vfsmount, dentry, access);
-		trail = job->walk.trail;
+		op->walk.trail = 0;
+		rule_code(op, vfsmount, dentry, access);
+		trail = op->walk.trail;
 		if (trail)
-			path_walk(job, vfsmount, dentry);
-		if (job->walk.trail == trail)
+			path_walk(op, vfsmount, dentry);
+		if (op->walk.trail == trail)
 			return 0;
 	}
-	job_set(job, RULE_CANNOT_JUDGE, RULING_FIRM);
+	op_set(op, RULE_CANNOT_JUDGE, RULING_FIRM);
 	return 0;
 }
 
-INLINE void put_script(struct job *job, struct linux_binprm *exec)
+INLINE void put_script(struct operation *op, struct linux_binprm *exec)
 {
 	if (POINTER(linux_binprm, exec, filename) != POINTER(linux_binprm, exec, interp))
-		job_put_string(job, PART_SECOND, POINTER(linux_binprm, exec, filename));
+		op_put_string(op, PART_SECOND, POINTER(linux_binprm, exec, filename));
 }
 
 /* Runs for the program, and again for each interpreter, with writers to the file shut out. */
@@ -98,40 +99,43 @@ int BPF_PROG(exec_check, struct linux_binprm *exec)
 	struct sandbox *sandbox = current_sandbox();
 	struct file *file = exec->file;
 	__u64 thread = bpf_get_current_pid_tgid(), head;
-	struct job *job;
+	struct operation *op;
 	__u8 yes = 1;
 
 	if (!sandbox)
 		return 0;
-	job = job_begin(sandbox->cgroup, ACTION_EXEC);
-	if (!job)
-		return job_missing(sandbox->cgroup, ACTION_EXEC) ? -EACCES : 0;
-	rule_code_unlocked(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry),
+	op = op_begin(sandbox->cgroup, ACTION_EXEC);
+	if (!op)
+		return deny_unjudged(sandbox->cgroup, ACTION_EXEC) ? -EACCES : 0;
+	rule_code_unlocked(op, address_of(file->f_path.mnt), address_of(file->f_path.dentry),
 			   ACCESS_EXEC);
-	if (job_allowed(job) || (sandbox->audit && !job_firm(job)))
-		digest_take(job, file);
-	/* exec_done leaves a would-deny to us, so both go by the digest that could be kept. */
-	if (sandbox->audit && job_allowed(job) && job->ruling.detail) {
-		job->event.flags &= ~EVENT_DIGEST;
-		digest_again(job, file);
+	if (op_allowed(op) || (sandbox->audit && !op_firm(op)))
+		digest_take(op, file);
+	/*
+	 * In audit mode this hook records a would-deny, and exec_done an allow. Both must judge by
+	 * the cached digest, or the exec could be recorded twice or not at all.
+	 */
+	if (sandbox->audit && op_allowed(op) && op->ruling.detail) {
+		op->event.flags &= ~EVENT_DIGEST;
+		digest_again(op, file);
 	}
-	rule_pin(job);
+	rule_digest(op);
 
 	head = address_of(exec) + OFFSET(linux_binprm, buf);
-	if ((__u32)peek_word(head) == NETWORK32(0x7f454c46) && job_allowed(job)) {
+	if ((__u32)peek_word(head) == NETWORK32(0x7f454c46) && op_allowed(op)) {
 		/* exec_done records it, with arguments that can be trusted. */
 		bpf_map_update_elem(&loading, &thread, &yes, BPF_ANY);
-		job_drop(job);
+		op_drop(op);
 		return 0;
 	}
 	if ((__u16)peek_word(head) == bpf_htons(0x2321)) {
-		job->event.flags |= EVENT_IS_SCRIPT;
-		job_put(job, PART_SECOND, head, sizeof(exec->buf));
+		op->event.flags |= EVENT_IS_SCRIPT;
+		op_put(op, PART_SECOND, head, sizeof(exec->buf));
 	} else {
-		put_script(job, exec);
+		put_script(op, exec);
 	}
-	put_caller_args(job);
-	return job_end(job) ? -EACCES : 0;
+	put_caller_args(op);
+	return op_end(op) ? -EACCES : 0;
 }
 
 /* Too late for an errno, but the program has yet to run its first instruction. */
@@ -148,41 +152,43 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 	struct sandbox *sandbox = current_sandbox();
 	struct file *file = exec->file;
 	__u64 thread = bpf_get_current_pid_tgid();
-	struct job *job;
+	struct operation *op;
 
 	if (!sandbox)
 		return 0;
 	take_loading(thread);
-	job = job_begin(sandbox->cgroup, ACTION_EXEC);
-	if (!job) {
+	op = op_begin(sandbox->cgroup, ACTION_EXEC);
+	if (!op) {
 		count_lost(sandbox);
 		stop_unrecorded(sandbox);
 		return 0;
 	}
-	rule_code(job, address_of(file->f_path.mnt), address_of(file->f_path.dentry), ACCESS_EXEC);
+	rule_code(op, address_of(file->f_path.mnt), address_of(file->f_path.dentry), ACCESS_EXEC);
 	/* The target is the task's own program by now. A memfd has put its name there already. */
-	if (!job->used) {
-		job_put_text(job, PART_TARGET);
-		job->event.parts[PART_EXE] = job->event.parts[PART_TARGET];
+	if (!op->used) {
+		op_put_text(op, PART_TARGET);
+		op->event.parts[PART_EXE] = op->event.parts[PART_TARGET];
 	}
-	digest_again(job, file);
+	digest_again(op, file);
 	if (sandbox->audit) {
-		rule_pin(job);
-		job->mute = 1;
-	} else if (!job_allowed(job)) {
+		rule_digest(op);
+		op->mute = 1;
+	} else if (!op_allowed(op)) {
 		/* It was allowed under the name that it had a moment ago. */
-		job_set(job, RULE_CANNOT_JUDGE, RULING_ALLOW);
+		op_set(op, RULE_CANNOT_JUDGE, RULING_ALLOW);
 	}
-	put_script(job, exec);
-	put_stack_args(job, exec->p, exec->argc);
-	if (job_end(job))
+	put_script(op, exec);
+	put_stack_args(op, exec->p, exec->argc);
+	if (op_end(op))
 		stop_unrecorded(sandbox);
 	return 0;
 }
 
 /*
- * Shared anonymous memory is a file too, and so is a private mapping of /dev/zero. A JIT's shared
- * mapping of a memfd is no more than those. A loader's is private, and a stream is the caller's.
+ * Whether a mapping is only memory, which no rule governs, although it has a file. That is so for
+ * shared anonymous memory, for /dev/zero, and for a shared mapping of a memfd, which JIT compilers
+ * use. It is not so for a private mapping of a memfd, which is how a library is loaded, or for a
+ * memfd that is a standard stream.
  */
 INLINE bool is_anonymous(const struct sandbox *sandbox, __u64 dentry, bool shared)
 {
@@ -199,20 +205,23 @@ INLINE bool is_anonymous(const struct sandbox *sandbox, __u64 dentry, bool share
 	       PEEK(dentry, dentry, d_inode, i_rdev) == DEVICE(MEM_MAJOR, 5);
 }
 
-/* Pins aside: `file_mmap` checks those, and anything else that meets one is denied. */
-__noinline int judge_mapping(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 pins_follow)
+/*
+ * This cannot hash the file. With `digest_follows`, `file_mmap` will compare the digest later.
+ * Without it, a rule that demands a digest denies.
+ */
+__noinline int judge_mapping(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 digest_follows)
 {
 	struct sandbox *sandbox = sandbox_find(cgroup);
-	struct job *job = sandbox ? job_begin(cgroup, ACTION_MAP) : NULL;
+	struct operation *op = sandbox ? op_begin(cgroup, ACTION_MAP) : NULL;
 
-	if (!job)
-		return job_missing(cgroup, ACTION_MAP);
-	rule_code(job, vfsmount, dentry, ACCESS_MAP);
-	if (!pins_follow)
-		rule_pin(job);
-	job->record = pins_follow ? AUDIT_NONE : sandbox->audit_reads;
-	job->mute = pins_follow;
-	return job_end(job);
+	if (!op)
+		return deny_unjudged(cgroup, ACTION_MAP);
+	rule_code(op, vfsmount, dentry, ACCESS_MAP);
+	if (!digest_follows)
+		rule_digest(op);
+	op->record = digest_follows ? AUDIT_NONE : sandbox->audit_reads;
+	op->mute = digest_follows;
+	return op_end(op);
 }
 
 INLINE bool in_exec(void)
@@ -250,7 +259,10 @@ __noinline int judge_exec_open(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 	return judge_mapping(cgroup, vfsmount, dentry, true);
 }
 
-/* What the kernel works out for its security modules, and fmod_ret comes before. */
+/*
+ * With READ_IMPLIES_EXEC, a readable mapping is executable. The kernel works that out for LSM
+ * programs, but fmod_ret runs before it has.
+ */
 INLINE bool reading_implies_code(struct file *file, unsigned long asked)
 {
 	return asked & PROT_READ &&
@@ -265,7 +277,7 @@ int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long pr
 	struct sandbox *sandbox;
 	__u64 vfsmount, dentry;
 	bool code, loading_elf;
-	struct job *job;
+	struct operation *op;
 
 	if (!file)
 		return 0;
@@ -284,19 +296,19 @@ int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long pr
 	if (cache_allows_on_rereading(sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER) ||
 	    is_anonymous(sandbox, dentry, (setup.tracing ? protection : flags) & MAP_SHARED))
 		return 0;
-	job = job_begin(sandbox->cgroup, ACTION_MAP);
-	if (!job)
-		return job_missing(sandbox->cgroup, ACTION_MAP) ? -EACCES : 0;
-	rule_code_unlocked(job, vfsmount, dentry, ACCESS_MAP);
-	job->record = code ? sandbox->audit_reads : AUDIT_NONE;
-	job->mute = !code;
-	if (job_allowed(job) && job->ruling.detail) {
-		digest_take(job, file);
-		rule_pin(job);
+	op = op_begin(sandbox->cgroup, ACTION_MAP);
+	if (!op)
+		return deny_unjudged(sandbox->cgroup, ACTION_MAP) ? -EACCES : 0;
+	rule_code_unlocked(op, vfsmount, dentry, ACCESS_MAP);
+	op->record = code ? sandbox->audit_reads : AUDIT_NONE;
+	op->mute = !code;
+	if (op_allowed(op) && op->ruling.detail) {
+		digest_take(op, file);
+		rule_digest(op);
 	} else {
-		cache_offer(job, sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER);
+		cache_offer(op, sandbox, vfsmount, dentry, code ? USE_CODE : USE_LOADER);
 	}
-	return job_end(job) ? -EACCES : 0;
+	return op_end(op) ? -EACCES : 0;
 }
 
 SEC("lsm/file_mprotect")
@@ -316,7 +328,7 @@ int BPF_PROG(file_mprotect, struct vm_area_struct *area, unsigned long asked,
 	/* A file of an overlay's layer, which remembers the path that it was opened by. */
 	if (mount_is_internal(vfsmount) && !dentry_is_memory(dentry)) {
 		if (!bpf_core_field_exists(((struct backing_file *)0)->user_path))
-			return job_missing(sandbox->cgroup, ACTION_MAP) ? -EACCES : 0;
+			return deny_unjudged(sandbox->cgroup, ACTION_MAP) ? -EACCES : 0;
 		vfsmount = POINTER(backing_file, file, user_path.mnt);
 		dentry = POINTER(backing_file, file, user_path.dentry);
 	}

@@ -1,5 +1,14 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The judges that file hooks call. Each returns whether the operation is denied. */
+/*
+ * This folder has the hooks on files. open.bpf.c judges opens and watches, and change.bpf.c
+ * creating, removing, renaming and changes to attributes. exec.bpf.c judges running and mapping
+ * code, and args.bpf.c copies the arguments. ioctl.bpf.c and mount.bpf.c close the ways round
+ * those. observe.bpf.c only records calls that the kernel refuses before any hook, with typed.bpf.c
+ * to rebuild their paths.
+ *
+ * This header has what they share. A judge_ function returns whether the operation is denied,
+ * unless it says otherwise. A rule_ function only changes the ruling.
+ */
 #pragma once
 
 #include "bpf/core/digest.h"
@@ -11,17 +20,20 @@
 #define OPEN_NEW 0x8     /* empty, and made by this open as far as its filesystem tells */
 #define OPEN_SET_ID 0x10 /* it would let the workload choose what a set-id program does */
 
-/* Beside a mode, for a creation by an open. */
+/* ORed with the mode that judge_change() is given, when an open may create the file. */
 #define BY_OPEN 0x10000
-#define NAME_MAY_EXIST 0x20000 /* and ESTALE would have the kernel ask again if it does not */
-#define OPEN_FOLLOWS 0x40000   /* and the file is opened if it is made */
+#define NAME_MAY_EXIST 0x20000 /* it may exist; if not, ESTALE brings a second try */
+#define OPEN_FOLLOWS 0x40000   /* the `file_open` hook follows if the file is created */
 
 /* For a descriptor that is sent in, whose mount may be of another namespace. */
 int judge_received(__u64 cgroup, __u64 dentry, __u32 how);
 /* The access with which the workload was given this pipe or memfd as a stream, or 0. */
 int stream_access(const struct sandbox *sandbox, __u64 inode);
-/* Gives the real reason where the job denies a standard stream for being out of reach. */
-int rule_stream_reason(struct job *job, __u64 dentry);
+/*
+ * Where a standard stream is denied as unreachable, names the real reason: it was not opened for
+ * this access.
+ */
+int rule_stream_reason(struct operation *op, __u64 dentry);
 /* `mode` is what the object will have, with no type if it exists. Returns 0 or the errno. */
 int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 mode);
 
@@ -43,7 +55,10 @@ INLINE int hook_change(__u64 vfsmount, const struct dentry *dentry, enum action 
 		judge_change(sandbox->cgroup, vfsmount, address_of(dentry), action, mode));
 }
 
-/* An allowed creation is recorded at the open if that can tell it from a name that existed. */
+/*
+ * `path_mknod` also runs for names that turn out to exist. So where it can be, an allowed creation
+ * is recorded by `file_open`, which knows. With `on_loss: deny` that would be too late to stop it.
+ */
 INLINE bool open_records_creation(const struct sandbox *sandbox, __u64 dentry)
 {
 	return !sandbox->deny_on_loss && tells_creation(PEEK(dentry, dentry, d_sb, s_magic));
@@ -56,10 +71,10 @@ INLINE bool mode_sets_id(__u32 mode)
 }
 
 /* Such a file gives its powers to whoever runs it later, outside any sandbox. */
-INLINE void rule_set_id(struct job *job, const struct sandbox *sandbox)
+INLINE void rule_set_id(struct operation *op, const struct sandbox *sandbox)
 {
-	if (job_allowed(job) && !(sandbox->weakenings & WEAK_SET_ID))
-		job_set(job, RULE_SET_ID, 0);
+	if (op_allowed(op) && !(sandbox->weakenings & WEAK_SET_ID))
+		op_set(op, RULE_SET_ID, 0);
 }
 
 /* /proc/self/fd opens either end of a pipe, whichever one the workload was given. */
@@ -70,7 +85,10 @@ INLINE bool exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 how
 	return given && how & (OPEN_READ | OPEN_WRITE) & ~given;
 }
 
-/* For what has no path, such as a pipe or a memfd. Inline, since no call frame is to spare. */
+/*
+ * For what has no path, such as a pipe or a memfd. It is inline because its callers are at the
+ * verifier's limit on the depth of calls.
+ */
 INLINE int judge_pathless(const struct sandbox *sandbox, __u64 dentry, __u32 action, __u32 how)
 {
 	struct decision decision = { .action = action, .rule = RULE_STREAM_ACCESS };
@@ -87,10 +105,10 @@ INLINE bool type_is_device(__u32 type)
 }
 
 /* A rule that lets a workload write to /dev/null must not let it remove or replace /dev/null. */
-INLINE void rule_device_change(struct job *job, const struct sandbox *sandbox, __u32 type)
+INLINE void rule_device_change(struct operation *op, const struct sandbox *sandbox, __u32 type)
 {
-	if (type_is_device(type) && job_allowed(job) && !(sandbox->weakenings & WEAK_DEVICES))
-		job_set(job, RULE_DEVICE, 0);
+	if (type_is_device(type) && op_allowed(op) && !(sandbox->weakenings & WEAK_DEVICES))
+		op_set(op, RULE_DEVICE, 0);
 }
 
 /* Whether the dentry is the slave end of one of the sandbox's own pseudo-terminals. */

@@ -50,13 +50,13 @@ INLINE bool moves_subvolume(__u32 command)
 /* Firm, since bailiff's own directories may lie in the subvolume. */
 __noinline int refuse_subvolume(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 {
-	struct job *job = job_begin(cgroup, ACTION_FLAGS);
+	struct operation *op = op_begin(cgroup, ACTION_FLAGS);
 
-	if (!job)
-		return job_missing(cgroup, ACTION_FLAGS);
-	path_walk(job, vfsmount, dentry);
-	job_set(job, RULE_CANNOT_JUDGE, RULING_FIRM);
-	return job_end(job);
+	if (!op)
+		return deny_unjudged(cgroup, ACTION_FLAGS);
+	path_walk(op, vfsmount, dentry);
+	op_set(op, RULE_CANNOT_JUDGE, RULING_FIRM);
+	return op_end(op);
 }
 
 /*

@@ -7,34 +7,34 @@
 
 #define UNMOUNT_STEP_LIMIT (1 << 18)
 
-/* Ends the job, and returns whether the call is denied. */
-INLINE int refuse_if(struct job *job, bool refused)
+/* Ends the operation, and returns whether the call is denied. */
+INLINE int refuse_if(struct operation *op, bool refused)
 {
 	if (!refused) {
-		job_drop(job);
+		op_drop(op);
 		return 0;
 	}
-	job->event.numbers[0] = WEAK_MOUNT;
-	job_set(job, RULE_OWN_STATE, RULING_FIRM);
-	return job_end(job);
+	op->event.numbers[0] = WEAK_MOUNT;
+	op_set(op, RULE_OWN_STATE, RULING_FIRM);
+	return op_end(op);
 }
 
 __noinline int judge_layer(__u64 cgroup, __u64 dentry)
 {
 	bool own = PEEK(dentry, dentry, d_sb, s_magic) == BPF_FS_MAGIC;
 	struct host *state = host_state();
-	struct job *job = state ? job_begin(cgroup, ACTION_WEAKENING) : NULL;
+	struct operation *op = state ? op_begin(cgroup, ACTION_WEAKENING) : NULL;
 
-	if (!job)
-		return job_missing(cgroup, ACTION_WEAKENING);
+	if (!op)
+		return deny_unjudged(cgroup, ACTION_WEAKENING);
 #pragma unroll
 	for (int i = 0; i < OWN_DIR_COUNT; i++) {
 		__u64 dir = state->own_dirs[i].dentry;
 
-		if (dentry_is_under(job, dentry, dir) || dentry_is_under(job, dir, dentry))
+		if (dentry_is_under(op, dentry, dir) || dentry_is_under(op, dir, dentry))
 			own = true;
 	}
-	return refuse_if(job, own);
+	return refuse_if(op, own);
 }
 
 /*
@@ -68,42 +68,45 @@ INLINE bool reaches_host(__u64 mount)
 	       POINTER(mount, mount, mnt_ns) == POINTER(task_struct, first_task(), nsproxy, mnt_ns);
 }
 
-/* Visits `search.top` and the mounts beneath, depth first. Only a whole tour clears `found`. */
-static long look_for_pins(__u32 index, struct job **context)
+/*
+ * Looks for the host's bpffs at `search.top` and the mounts beneath, depth first. `found` is
+ * cleared only once all have been visited, so running out of steps denies.
+ */
+static long look_for_pins(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	__u64 mount = job->search.mount, parent = POINTER(mount, mount, mnt_parent), next;
+	struct operation *op = *context;
+	__u64 mount = op->search.mount, parent = POINTER(mount, mount, mnt_parent), next;
 
-	if (!job->search.rising) {
+	if (!op->search.rising) {
 		if (PEEK(mount, mount, mnt.mnt_sb, s_magic) == BPF_FS_MAGIC && reaches_host(mount))
 			return 1;
 		next = child_at(mount, POINTER(mount, mount, mnt_mounts.next));
 		if (next) {
-			job->search.mount = next;
+			op->search.mount = next;
 			return 0;
 		}
 	}
-	if (mount == job->search.top) {
-		job->search.found = 0;
+	if (mount == op->search.top) {
+		op->search.found = 0;
 		return 1;
 	}
 	next = child_at(parent, POINTER(mount, mount, mnt_child.next));
-	job->search.rising = !next;
-	job->search.mount = next ? next : parent;
+	op->search.rising = !next;
+	op->search.mount = next ? next : parent;
 	return 0;
 }
 
 __noinline int judge_unmount(__u64 cgroup, __u64 vfsmount)
 {
-	struct job *job = job_begin(cgroup, ACTION_WEAKENING), *context = job;
+	struct operation *op = op_begin(cgroup, ACTION_WEAKENING), *context = op;
 
-	if (!job)
-		return job_missing(cgroup, ACTION_WEAKENING);
-	job->search.top = job->search.mount = mount_of(vfsmount);
-	job->search.rising = 0;
-	job->search.found = 1;
+	if (!op)
+		return deny_unjudged(cgroup, ACTION_WEAKENING);
+	op->search.top = op->search.mount = mount_of(vfsmount);
+	op->search.rising = 0;
+	op->search.found = 1;
 	bpf_loop(UNMOUNT_STEP_LIMIT, look_for_pins, &context, 0);
-	return refuse_if(job, job->search.found);
+	return refuse_if(op, op->search.found);
 }
 
 /* The pins go with their filesystem's last mount, and every sandbox's programs go with them. */
@@ -115,7 +118,10 @@ int BPF_PROG(mount_remove, struct vfsmount *mount)
 	return sandbox && judge_unmount(sandbox->cgroup, address_of(mount)) ? -EPERM : 0;
 }
 
-/* Removing the host's /sys, from a namespace where it is bare, unmounts it in all the others. */
+/*
+ * Removing or renaming the host's /sys, from a namespace where nothing is mounted on it, would
+ * unmount it in all the others, and bpffs with it.
+ */
 INLINE int hook_displace(struct dentry *dentry)
 {
 	struct decision own = {

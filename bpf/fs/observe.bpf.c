@@ -17,9 +17,12 @@
 #include "bpf/task/process.h"
 
 int is_own_stream(__u64 inode, __u32 how);
-int rule_device_open(struct job *job, const struct sandbox *sandbox, __u64 dentry);
+int rule_device_open(struct operation *op, const struct sandbox *sandbox, __u64 dentry);
 
-/* FUSE checks a mode again after asking its server. This holds what each thread was refused. */
+/*
+ * FUSE checks a mode a second time after asking its server. This remembers what each thread was
+ * refused, so that it is recorded once.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 1024);
@@ -27,9 +30,9 @@ struct {
 	__type(value, __u8);
 } fuse_refusals SEC(".maps");
 
-INLINE bool is_second_check(const struct job *job, __u64 dentry)
+INLINE bool is_second_check(const struct operation *op, __u64 dentry)
 {
-	__u64 key = job->fingerprint.sum ^ bpf_get_current_pid_tgid();
+	__u64 key = op->fingerprint.sum ^ bpf_get_current_pid_tgid();
 	__u8 yes = 1;
 
 	/* Before Linux 6.4 a map's error comes back in 32 bits. */
@@ -74,64 +77,70 @@ INLINE enum access access_of(enum action action)
 }
 
 /* The lookup reached the file, whose own mode refused. */
-__noinline int rule_refused_file(struct job *job, __u64 vfsmount, __u64 dentry, __u32 flags)
+__noinline int rule_refused_file(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 flags)
 {
-	struct sandbox *sandbox = job ? sandbox_find(job->event.cgroup) : NULL;
+	struct sandbox *sandbox = op ? sandbox_find(op->event.cgroup) : NULL;
 	__u32 how = (flags & (O_ACCMODE | O_TRUNC) ? OPEN_WRITE : 0) |
 		    ((flags & O_ACCMODE) != O_WRONLY ? OPEN_READ : 0);
 
 	if (!sandbox)
 		return 0;
-	path_rule(job, vfsmount, dentry, access_of(job->event.action), false);
-	if (flags & OPEN_FOR_EXEC || job_firm(job))
+	path_rule(op, vfsmount, dentry, access_of(op->event.action), false);
+	if (flags & OPEN_FOR_EXEC || op_firm(op))
 		return 0;
 	if (type_is_device(dentry_type(dentry)))
-		rule_device_open(job, sandbox, dentry);
-	if (!job_allowed(job) && is_own_stream(POINTER(dentry, dentry, d_inode), how))
-		job_set(job, RULE_OWN_STREAM, RULING_ALLOW);
+		rule_device_open(op, sandbox, dentry);
+	if (!op_allowed(op) && is_own_stream(POINTER(dentry, dentry, d_inode), how))
+		op_set(op, RULE_OWN_STREAM, RULING_ALLOW);
 	return 0;
 }
 
 /* The directory refused to be searched, listed or added to. Returns whether that needs a record. */
-__noinline int rule_refused_directory(struct job *job, __u64 lookup, __u32 flags)
+__noinline int rule_refused_directory(struct operation *op, __u64 lookup, __u32 flags)
 {
 	__u64 vfsmount = POINTER(nameidata, lookup, path.mnt);
 	__u64 dentry = POINTER(nameidata, lookup, path.dentry);
 	bool settled;
 
-	if (!job)
+	if (!op)
 		return 0;
-	path_rule(job, vfsmount, dentry, ACCESS_LIST, true);
+	path_rule(op, vfsmount, dentry, ACCESS_LIST, true);
 	/* /proc lets a process into its own directories, whatever their modes have said. */
-	if (job->walk.process && !job->walk.foreign)
+	if (op->walk.process && !op->walk.foreign)
 		return 0;
-	settled = job->walk.fault || job->walk.foreign || job_firm(job);
-	if (!typed_extend(job, lookup)) {
-		job->event.action = ACTION_LIST;
-		/* The hook for a new file is asked before the directory's mode. */
+	settled = op->walk.fault || op->walk.foreign || op_firm(op);
+	if (!typed_extend(op, lookup)) {
+		op->event.action = ACTION_LIST;
+		/*
+		 * For a new file, `path_mknod` ran before the directory's mode was checked, and has
+		 * recorded it.
+		 */
 		return !(flags & O_CREAT);
 	}
 	if (!(flags & O_DIRECTORY))
-		job->event.flags &= ~EVENT_DIRECTORY;
-	if (!settled && job->walk.fault) {
-		job_set(job, job->walk.fault, 0);
+		op->event.flags &= ~EVENT_DIRECTORY;
+	if (!settled && op->walk.fault) {
+		op_set(op, op->walk.fault, 0);
 	} else if (!settled) {
-		job_match(job, false, flags & O_DIRECTORY);
-		job_rule(job, access_of(job->event.action));
+		op_match(op, false, flags & O_DIRECTORY);
+		op_rule(op, access_of(op->event.action));
 	}
-	if (flags & OPEN_FOR_EXEC && !job_allowed(job) && typed_is_search(job, lookup))
-		job->ruling.flags |= RULING_QUIET;
+	if (flags & OPEN_FOR_EXEC && !op_allowed(op) && typed_is_search(op, lookup))
+		op->ruling.flags |= RULING_QUIET;
 	return 1;
 }
 
-/* A mode or an ACL that refuses has the kernel ask this, for CAP_DAC_OVERRIDE last of all. */
+/*
+ * When a mode or an ACL refuses, the kernel calls this function to see whether a capability
+ * overrides that. CAP_DAC_OVERRIDE is the last that it tries.
+ */
 SEC("observe/capable_wrt_inode_uidgid")
 int BPF_PROG(observe_mode, void *idmap, struct inode *inode, int capability, __u8 granted)
 {
 	__u64 lookup, vfsmount, dentry;
 	struct sandbox *sandbox;
 	bool wanted = true;
-	struct job *job;
+	struct operation *op;
 	__u32 flags;
 
 	sandbox = granted || capability != CAP_DAC_OVERRIDE ? NULL : current_sandbox();
@@ -144,23 +153,23 @@ int BPF_PROG(observe_mode, void *idmap, struct inode *inode, int capability, __u
 	if (flags & O_PATH || POINTER(dentry, dentry, d_inode) != address_of(inode) ||
 	    mount_is_internal(vfsmount))
 		return 0;
-	job = job_begin(sandbox->cgroup, action_of(flags));
-	if (!job) {
+	op = op_begin(sandbox->cgroup, action_of(flags));
+	if (!op) {
 		count_lost(sandbox);
 		return 0;
 	}
 	if (dentry_type(dentry) == S_IFDIR)
-		wanted = rule_refused_directory(job, lookup, flags);
+		wanted = rule_refused_directory(op, lookup, flags);
 	else
-		rule_refused_file(job, vfsmount, dentry, flags);
-	if (!wanted || job_allowed(job) || is_second_check(job, dentry)) {
-		job_drop(job);
+		rule_refused_file(op, vfsmount, dentry, flags);
+	if (!wanted || op_allowed(op) || is_second_check(op, dentry)) {
+		op_drop(op);
 		return 0;
 	}
-	job->event.flags |= EVENT_REFUSED_FIRST;
+	op->event.flags |= EVENT_REFUSED_FIRST;
 	if (flags & OPEN_FOR_EXEC)
-		put_caller_args(job);
-	job_end(job);
+		put_caller_args(op);
+	op_end(op);
 	return 0;
 }
 
@@ -176,7 +185,7 @@ int BPF_PROG(observe_privilege, struct user_namespace *ns, int capability, __u8 
 					  address_of(ns), capability))
 		return 0;
 	call_read(&call);
-	/* The hook for mount(2) comes before the question. */
+	/* For mount(2), the hook `sb_mount` has run and recorded the call already. */
 	if (call_is(&call, CALL_MOUNT))
 		return 0;
 	decision.numbers[0] = weakening_behind(capability) & ~sandbox->weakenings &

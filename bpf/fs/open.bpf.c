@@ -46,35 +46,35 @@ __noinline int stream_access(const struct sandbox *sandbox, __u64 inode)
 }
 
 /* Streams come from the caller's mount namespace, where no path of the workload's leads. */
-__noinline int rule_stream_reason(struct job *job, __u64 dentry)
+__noinline int rule_stream_reason(struct operation *op, __u64 dentry)
 {
 	__u64 inode = POINTER(dentry, dentry, d_inode);
 
-	if (job && job->ruling.rule == RULE_PATH_UNREACHABLE && inode && is_own_stream(inode, 0))
-		job_set(job, RULE_STREAM_ACCESS, 0);
+	if (op && op->ruling.rule == RULE_PATH_UNREACHABLE && inode && is_own_stream(inode, 0))
+		op_set(op, RULE_STREAM_ACCESS, 0);
 	return 0;
 }
 
 /* A disk or a console is a way round every other rule, so a path rule alone opens neither. */
-__noinline int rule_device_open(struct job *job, const struct sandbox *sandbox, __u64 dentry)
+__noinline int rule_device_open(struct operation *op, const struct sandbox *sandbox, __u64 dentry)
 {
 	__u32 device = PEEK(dentry, dentry, d_inode, i_rdev), major = DEVICE_MAJOR(device);
 	bool block = dentry_type(dentry) == S_IFBLK;
 
-	if (!job || !sandbox)
+	if (!op || !sandbox)
 		return 0;
 	if (!block && major == UNIX98_PTY_SLAVE_MAJOR) {
 		__u64 controlling = POINTER(task_struct, bpf_get_current_task(), signal, tty);
 
 		if (is_own_terminal(sandbox->cgroup, dentry) ||
 		    (controlling && controlling == POINTER(dentry, dentry, d_fsdata)))
-			job_set(job, RULE_OWN_TERMINAL, RULING_ALLOW);
+			op_set(op, RULE_OWN_TERMINAL, RULING_ALLOW);
 		else
-			job_set(job, RULE_FOREIGN_TERMINAL, 0);
-	} else if (job_allowed(job) && !(sandbox->weakenings & WEAK_DEVICES) &&
+			op_set(op, RULE_FOREIGN_TERMINAL, 0);
+	} else if (op_allowed(op) && !(sandbox->weakenings & WEAK_DEVICES) &&
 		   (block || major == TTY_MAJOR || major == VCS_MAJOR ||
 		    major == SCSI_GENERIC_MAJOR || device == DEVICE(TTYAUX_MAJOR, 1))) {
-		job_set(job, RULE_DEVICE, 0);
+		op_set(op, RULE_DEVICE, 0);
 	}
 	return 0;
 }
@@ -84,14 +84,17 @@ INLINE __u32 use_of(__u32 type, __u32 action, __u32 how)
 	return type << 4 | action << 8 | how;
 }
 
-/* With `anywhere` there is no mount. Each program is verified with only the way that it takes. */
+/*
+ * With `anywhere` the mount is unknown, and every mount is tried. It is a constant, so that the
+ * verifier checks only the branch that a program takes.
+ */
 INLINE int open_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how,
 		   const bool anywhere, const bool remember)
 {
 	struct sandbox *sandbox = sandbox_find(cgroup);
 	__u64 inode = POINTER(dentry, dentry, d_inode);
 	__u32 type = PEEK(inode, inode, i_mode) & S_IFMT, access;
-	struct job *job;
+	struct operation *op;
 
 	if (!sandbox)
 		return 1;
@@ -99,36 +102,36 @@ INLINE int open_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u
 		return judge_queue(cgroup, dentry);
 	if (!anywhere && mount_is_internal(vfsmount))
 		return judge_pathless(sandbox, dentry, action, how);
-	job = job_begin(cgroup, action);
-	if (!job)
-		return job_missing(cgroup, action);
+	op = op_begin(cgroup, action);
+	if (!op)
+		return deny_unjudged(cgroup, action);
 	access = how & (OPEN_WRITE | OPEN_CREATED) ? ACCESS_WRITE
 		 : type == S_IFDIR                 ? ACCESS_LIST
 						   : ACCESS_READ;
 	if (anywhere)
-		path_rule_anywhere(job, dentry, access, type == S_IFDIR);
+		path_rule_anywhere(op, dentry, access, type == S_IFDIR);
 	else
-		path_rule(job, vfsmount, dentry, access, type == S_IFDIR);
-	if (remember && how & OPEN_NEW && job_asks_if_made(job)) {
-		rule_new_name(job, dentry, access);
-		if (!job_asks_if_made(job))
+		path_rule(op, vfsmount, dentry, access, type == S_IFDIR);
+	if (remember && how & OPEN_NEW && op_asks_if_made(op)) {
+		rule_new_name(op, dentry, access);
+		if (!op_asks_if_made(op))
 			made_note(cgroup, inode);
 	}
 	if (how & OPEN_SET_ID)
-		rule_set_id(job, sandbox);
-	if (type_is_device(type) && !job_firm(job))
-		rule_device_open(job, sandbox, dentry);
-	if (!job_allowed(job) && !job_firm(job) && is_own_stream(inode, how))
-		job_set(job, RULE_OWN_STREAM, RULING_ALLOW);
-	rule_stream_reason(job, dentry);
-	job->record = access == ACCESS_WRITE ? sandbox->audit_writes : sandbox->audit_reads;
+		rule_set_id(op, sandbox);
+	if (type_is_device(type) && !op_firm(op))
+		rule_device_open(op, sandbox, dentry);
+	if (!op_allowed(op) && !op_firm(op) && is_own_stream(inode, how))
+		op_set(op, RULE_OWN_STREAM, RULING_ALLOW);
+	rule_stream_reason(op, dentry);
+	op->record = access == ACCESS_WRITE ? sandbox->audit_writes : sandbox->audit_reads;
 	if (how & OPEN_CREATED) {
-		job->record = open_records_creation(sandbox, dentry) ? job->record : AUDIT_NONE;
-		job->mute = 1;
+		op->record = open_records_creation(sandbox, dentry) ? op->record : AUDIT_NONE;
+		op->mute = 1;
 	} else if (remember && (type == S_IFREG || type == S_IFDIR)) {
-		cache_offer(job, sandbox, vfsmount, dentry, use_of(type, action, how));
+		cache_offer(op, sandbox, vfsmount, dentry, use_of(type, action, how));
 	}
-	return job_end(job);
+	return op_end(op);
 }
 
 __noinline int judge_open(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how)
@@ -147,7 +150,10 @@ __noinline int judge_received(__u64 cgroup, __u64 dentry, __u32 how)
 		       false);
 }
 
-/* What an open that may write or make a regular file does besides. */
+/*
+ * The OPEN_ flags for what else an open of a regular file does: creating it, or changing a set-id
+ * program.
+ */
 __noinline int open_effects(__u64 file, __u64 capabilities)
 {
 	__u64 inode = POINTER(file, file, f_inode);
@@ -157,7 +163,10 @@ __noinline int open_effects(__u64 file, __u64 capabilities)
 		return OPEN_NEW | (mode & (S_ISUID | S_ISGID) ? OPEN_SET_ID : 0);
 	if (PEEK(file, file, f_mode) & FMODE_CREATED)
 		how = OPEN_CREATED;
-	/* A write takes the bits off, but not one through a mapping, or with CAP_FSETID. */
+	/*
+	 * A write clears the set-id bits, unless it goes through a mapping or the writer has
+	 * CAP_FSETID.
+	 */
 	if (mode_sets_id(mode) &&
 	    ((flags & O_ACCMODE) == O_RDWR || (flags & O_WRONLY && capabilities & 1 << CAP_FSETID)))
 		how |= OPEN_SET_ID;

@@ -7,24 +7,24 @@
 #define PATH_VARIABLE "PATH="
 #define PATH_VARIABLE_SIZE (sizeof(PATH_VARIABLE) - 1)
 
-INLINE char *data_at(struct job *job, __u64 index)
+INLINE char *data_at(struct operation *op, __u64 index)
 {
-	return &job->data[MASKED(index, DATA_ROOM - 1)];
+	return &op->data[MASKED(index, DATA_ROOM - 1)];
 }
 
-INLINE char *text_at(struct job *job, __u64 index)
+INLINE char *text_at(struct operation *op, __u64 index)
 {
-	return &job->text[MASKED(index, PATH_MASK)];
+	return &op->text[MASKED(index, PATH_MASK)];
 }
 
-INLINE void append(struct job *job, __u64 string)
+INLINE void append(struct operation *op, __u64 string)
 {
 	long size;
 
-	*data_at(job, job->typed.size++) = '/';
-	size = bpf_probe_read_kernel_str(data_at(job, job->typed.size), PATH_ROOM, (void *)string);
+	*data_at(op, op->typed.size++) = '/';
+	size = bpf_probe_read_kernel_str(data_at(op, op->typed.size), PATH_ROOM, (void *)string);
 	if (size > 0)
-		job->typed.size += size - 1;
+		op->typed.size += size - 1;
 }
 
 INLINE bool has_begun(__u64 lookup)
@@ -47,8 +47,9 @@ static long compare_byte(__u32 index, struct comparison *strings)
 }
 
 /*
- * Where the typed path goes on after the symlink that is being followed, or 0 if it ends with that.
- * The kernel then leaves an old pointer, so this one counts only if the link's name comes before.
+ * The rest of the typed path after the symlink that is being followed, or 0 if the link is its last
+ * name. In that case the kernel leaves a stale pointer here, so the pointer is trusted only if the
+ * link's name comes right before it.
  */
 __noinline __u64 after_link(__u64 lookup, __u64 typed, __u64 length)
 {
@@ -62,150 +63,152 @@ __noinline __u64 after_link(__u64 lookup, __u64 typed, __u64 length)
 	return names.differs ? 0 : after;
 }
 
-/* Copies a byte, last first, from the data to the text. Drops ".", and ".." with what it undoes. */
-static long tidy_byte(__u32 index, struct job **context)
+/*
+ * Copies one byte of the path from `data` to `text`, going backwards. It drops each ".", and each
+ * ".." together with the name before it.
+ */
+static long tidy_byte(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	__u32 at = job->typed.size - 1 - index, size = job->typed.name_end - job->start;
-	char byte = *data_at(job, at);
+	struct operation *op = *context;
+	__u32 at = op->typed.size - 1 - index, size = op->typed.name_end - op->start;
+	char byte = *data_at(op, at);
 
 	if (byte == '/') {
-		bool dots = size <= 2 && *text_at(job, job->start) == '.' &&
-			    *text_at(job, job->typed.name_end - 1) == '.';
+		bool dots = size <= 2 && *text_at(op, op->start) == '.' &&
+			    *text_at(op, op->typed.name_end - 1) == '.';
 
-		if (!size || dots || job->typed.ups) {
+		if (!size || dots || op->typed.ups) {
 			if (size && !dots)
-				job->typed.ups--;
+				op->typed.ups--;
 			else if (size == 2)
-				job->typed.ups++;
-			job->start = job->typed.name_end;
+				op->typed.ups++;
+			op->start = op->typed.name_end;
 			return 0;
 		}
-		job->typed.name_end = job->start - 1;
-	} else if (at >= job->typed.resolved) {
-		job->typed.beneath = 1;
+		op->typed.name_end = op->start - 1;
+	} else if (at >= op->typed.resolved) {
+		op->typed.beneath = 1;
 	}
-	if (!job->start) {
-		job->walk.fault = RULE_PATH_TOO_LONG;
+	if (!op->start) {
+		op->walk.fault = RULE_PATH_TOO_LONG;
 		return 1;
 	}
-	*text_at(job, --job->start) = byte;
+	*text_at(op, --op->start) = byte;
 	return 0;
 }
 
-__noinline int typed_extend(struct job *job, __u64 lookup)
+__noinline int typed_extend(struct operation *op, __u64 lookup)
 {
 	__u64 typed = POINTER(nameidata, lookup, name, name), length;
 	__u64 last = POINTER(nameidata, lookup, last.name);
-	struct job *context = job;
+	struct operation *context = op;
 
-	if (!job)
+	if (!op)
 		return 0;
-	length = bpf_probe_read_kernel_str(job->data, PATH_ROOM, (void *)typed);
-	job->typed.size = job->typed.resolved = PATH_LIMIT - job->start;
-	bpf_probe_read_kernel(job->data, MASKED(job->typed.size, PATH_MASK),
-			      text_at(job, job->start));
+	length = bpf_probe_read_kernel_str(op->data, PATH_ROOM, (void *)typed);
+	op->typed.size = op->typed.resolved = PATH_LIMIT - op->start;
+	bpf_probe_read_kernel(op->data, MASKED(op->typed.size, PATH_MASK), text_at(op, op->start));
 	/* `last` is the name that led here, in the typed path or in a symlink's. */
 	if (!has_begun(lookup)) {
-		append(job, typed);
+		append(op, typed);
 	} else {
-		append(job, last + PEEK(nameidata, lookup, last.len));
+		append(op, last + PEEK(nameidata, lookup, last.len));
 		if (last - typed >= length)
-			append(job, after_link(lookup, typed, length));
+			append(op, after_link(lookup, typed, length));
 	}
-	job->start = job->typed.name_end = PATH_LIMIT;
-	job->typed.ups = job->typed.beneath = 0;
-	bpf_loop(job->typed.size, tidy_byte, &context, 0);
-	if (job->start == PATH_LIMIT)
-		*text_at(job, --job->start) = '/';
-	return job->typed.beneath;
+	op->start = op->typed.name_end = PATH_LIMIT;
+	op->typed.ups = op->typed.beneath = 0;
+	bpf_loop(op->typed.size, tidy_byte, &context, 0);
+	if (op->start == PATH_LIMIT)
+		*text_at(op, --op->start) = '/';
+	return op->typed.beneath;
 }
 
 /* The data holds the typed path, and from PATH_ROOM on the variable. */
-static long search_byte(__u32 index, struct job **context)
+static long search_byte(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	char byte = *data_at(job, PATH_ROOM + PATH_VARIABLE_SIZE + index);
-	__u32 size = job->variable.compared;
+	struct operation *op = *context;
+	char byte = *data_at(op, PATH_ROOM + PATH_VARIABLE_SIZE + index);
+	__u32 size = op->variable.compared;
 
 	if (byte && byte != ':') {
-		job->variable.same &= byte == *data_at(job, job->variable.compared++);
+		op->variable.same &= byte == *data_at(op, op->variable.compared++);
 		return 0;
 	}
 	/* An entry may end in a slash, and an empty one is the working directory. */
-	if (job->variable.same && job->variable.directory - size <= 1)
-		job->variable.found = 1;
-	job->variable.compared = 0;
-	job->variable.same = 1;
-	return job->variable.found || !byte;
+	if (op->variable.same && op->variable.directory - size <= 1)
+		op->variable.found = 1;
+	op->variable.compared = 0;
+	op->variable.same = 1;
+	return op->variable.found || !byte;
 }
 
-static long find_last_name(__u32 index, struct job **context)
+static long find_last_name(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	char byte = *data_at(job, index);
+	struct operation *op = *context;
+	char byte = *data_at(op, index);
 
 	if (byte == '/')
-		job->variable.directory = index + 1;
+		op->variable.directory = index + 1;
 	return !byte;
 }
 
 /* `variable.next` is the next variable itself, or, if `variable.width` is set, a pointer to it. */
-static long search_variable(__u32 index, struct job **context)
+static long search_variable(__u32 index, struct operation **context)
 {
-	struct job *job = *context;
-	char *room = &job->data[PATH_ROOM];
-	__u64 string = job->variable.next;
+	struct operation *op = *context;
+	char *room = &op->data[PATH_ROOM];
+	__u64 string = op->variable.next;
 	long size;
 
-	if (job->variable.width) {
+	if (op->variable.width) {
 		string = 0;
-		bpf_probe_read_user(&string, job->variable.width == 4 ? 4 : 8,
-				    (void *)job->variable.next);
+		bpf_probe_read_user(&string, op->variable.width == 4 ? 4 : 8,
+				    (void *)op->variable.next);
 	}
-	if (!string || job->variable.next >= job->variable.end)
+	if (!string || op->variable.next >= op->variable.end)
 		return 1;
 	size = bpf_probe_read_user_str(room, DATA_ROOM - PATH_ROOM, (void *)string);
-	if (size <= 0 && !job->variable.width)
+	if (size <= 0 && !op->variable.width)
 		return 1;
-	job->variable.next += job->variable.width ? job->variable.width : size;
-	job->variable.same = size > 0;
+	op->variable.next += op->variable.width ? op->variable.width : size;
+	op->variable.same = size > 0;
 #pragma unroll
 	for (__u32 i = 0; i < PATH_VARIABLE_SIZE; i++)
-		job->variable.same &= room[i] == PATH_VARIABLE[i];
-	return job->variable.same;
+		op->variable.same &= room[i] == PATH_VARIABLE[i];
+	return op->variable.same;
 }
 
-__noinline int is_in_path_of(struct job *job, __u64 first, __u64 end, __u32 width)
+__noinline int is_in_path_of(struct operation *op, __u64 first, __u64 end, __u32 width)
 {
-	struct job *context = job;
+	struct operation *context = op;
 
-	if (!job)
+	if (!op)
 		return 0;
-	job->variable.next = first;
-	job->variable.end = end;
-	job->variable.width = width;
-	job->variable.same = job->variable.found = job->variable.compared = 0;
+	op->variable.next = first;
+	op->variable.end = end;
+	op->variable.width = width;
+	op->variable.same = op->variable.found = op->variable.compared = 0;
 	bpf_loop(VARIABLE_LIMIT, search_variable, &context, 0);
-	if (job->variable.same)
+	if (op->variable.same)
 		bpf_loop(DATA_ROOM, search_byte, &context, 0);
-	return job->variable.found;
+	return op->variable.found;
 }
 
 /* Some runtimes search the PATH that they pass on, and some the one that they were started with. */
-__noinline int typed_is_search(struct job *job, __u64 lookup)
+__noinline int typed_is_search(struct operation *op, __u64 lookup)
 {
 	__u64 memory = POINTER(task_struct, bpf_get_current_task(), mm);
-	struct job *context = job;
+	struct operation *context = op;
 	struct call call;
 
 	call_read(&call);
-	if (!job || !call_is(&call, CALL_EXECVE))
+	if (!op || !call_is(&call, CALL_EXECVE))
 		return 0;
-	bpf_probe_read_kernel_str(job->data, PATH_ROOM, PEEK(nameidata, lookup, name, name));
-	job->variable.directory = 0;
+	bpf_probe_read_kernel_str(op->data, PATH_ROOM, PEEK(nameidata, lookup, name, name));
+	op->variable.directory = 0;
 	bpf_loop(PATH_ROOM, find_last_name, &context, 0);
-	return is_in_path_of(job, call.args[2], ~0ull, call.compat ? 4 : 8) ||
-	       is_in_path_of(job, PEEK(mm_struct, memory, env_start),
+	return is_in_path_of(op, call.args[2], ~0ull, call.compat ? 4 : 8) ||
+	       is_in_path_of(op, PEEK(mm_struct, memory, env_start),
 			     PEEK(mm_struct, memory, env_end), 0);
 }

@@ -1,7 +1,13 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * What the programs and the agent share, in host byte order unless a type says otherwise. Maps
- * outlive a build: agent/kernel/layout.h says how their keys and values may change.
+ * This folder is what the programs and the agent share, and both compile it. This header has the
+ * values of the maps, the arguments of the programs that the agent runs, and the event. sockets.h
+ * has the same for sockets and host names. table.h is the format of a compiled policy, and decide.h
+ * reads one, in the kernel and in `bailiff why` alike. endpoint.h turns an address into the bytes
+ * that a table is asked about.
+ *
+ * Numbers are in host byte order unless a type says otherwise. Maps outlive a build, and
+ * agent/kernel/layout.h says how their keys and values may change.
  */
 #pragma once
 
@@ -33,11 +39,11 @@ struct sandbox {
 	__u64 table; /* a key of the `tables` map */
 	__u64 seed;  /* random, and new with each policy, so that cached answers are its own */
 	__u64 capabilities;
-	__u64 produced; /* events, whatever became of them */
-	__u64 lost;     /* those that found no room */
+	__u64 produced; /* its events, including the lost ones */
+	__u64 lost;     /* events that did not get into the ring buffer */
 	__u32 weakenings;
 	__u32 signal_files;             /* its entries in the `signal_owners` map */
-	__u8 audit;                     /* deny nothing but what is firm */
+	__u8 audit;                     /* audit mode: only RULING_FIRM denies */
 	__u8 audit_reads, audit_writes; /* enum audit_files */
 	__u8 deny_on_loss;              /* what cannot be recorded is denied */
 	__u32 ipc_objects;              /* its entries in the `ipc_makers` map */
@@ -45,19 +51,25 @@ struct sandbox {
 	__u32 generation;   /* changes with the policy; never 0 */
 	__u8 lists_changes; /* for `run --result`: no reload stops the record of writes */
 	__u8 filtered;      /* under `run`, it has the filter of process.deny_syscalls */
-	__u8 log_full;      /* it has had its share of the log, so what is allowed finds no room */
+	__u8 log_full;      /* it has filled its part of the log: allowed events are lost */
 	__u8 padding2;
 	__u64 since; /* CLOCK_BOOTTIME of an attach; 0 for `run`, whose sandbox no runtime enters */
-	/* Its bytes in a crowded ring: those before the position `mark`, and those up to `end`. */
+	/*
+	 * How many of its bytes wait in the ring buffer, counted only while that is crowded.
+	 * `earlier` counts those before the ring's position `mark`, and `later` those from there to
+	 * `end`. A count is dropped once the reader has passed its position.
+	 */
 	struct {
 		__u64 mark, end;
 		__u32 earlier, later;
-	} share;
+	} ring_usage;
 };
 
 _Static_assert(sizeof(struct sandbox) == 152, "sandboxes are shared with the kernel");
 
-/* Runs of the attached programs that the kernel left out. */
+/*
+ * How often the kernel skipped an attached program, because another task was preempted inside it.
+ */
 struct skip_counts {
 	__u64 judging;
 	__u64 observing; /* of programs that only record */
@@ -67,9 +79,10 @@ struct skip_counts {
 struct host {
 	__u64 lost; /* over all sandboxes, so that one look tells whether any has lost events */
 	__u64 spills;
-	__u64 attached; /* some sandbox has had sockets that are older than it */
+	/* set once any cgroup has been attached, since its sockets may have no tag */
+	__u64 attached;
 	__u64 sweeping; /* the file whose entry in `signal_owners` may be about to go, or 0 */
-	struct skip_counts skips; /* as far as the log has been told */
+	struct skip_counts skips; /* those that the log has a record of */
 	struct {
 		__u64 dentry, inode;
 	} own_dirs[OWN_DIR_COUNT];
@@ -101,19 +114,22 @@ struct setup {
 	struct hash_keys keys;
 };
 
-/* The argument of the program `vouch`: run with `begun` 0, hash the file, and run it again. */
-struct voucher {
+/*
+ * The argument of the program `prehash`. Run that with `begun` 0, then hash the file, and run it
+ * again with the digest and with the `begun` that the first run set.
+ */
+struct prehash_request {
 	__u64 begun;
 	__u8 sha256[DIGEST_SIZE];
 	__s32 fd;
 	__u32 padding;
 };
 
-enum vouch_result {
-	VOUCH_DONE,
-	VOUCH_HASH_IT,
-	VOUCH_CHANGING,
-	VOUCH_NOT_LOCAL,
+enum prehash_result {
+	PREHASH_DONE,
+	PREHASH_HASH_IT,
+	PREHASH_CHANGING,
+	PREHASH_NOT_LOCAL,
 };
 
 /* The argument of the program `mark_own_dirs`. */
@@ -197,7 +213,7 @@ enum verdict {
 	VERDICT_WOULD_DENY,
 };
 
-/* The strings that may follow an event. None ends in NUL, but NULs part the arguments. */
+/* The strings that may follow an event. None ends in NUL, but NULs separate the arguments. */
 enum part {
 	PART_TARGET,
 	PART_SECOND, /* a destination, a script, a script's first line, or a name's key */
@@ -212,7 +228,7 @@ enum part {
 #define EVENT_IS_SCRIPT 0x08 /* PART_SECOND is the target's first line */
 #define EVENT_DIGEST 0x10
 #define EVENT_DIGEST_UNSURE 0x20
-#define EVENT_REFUSED_FIRST 0x40 /* by the kernel, which asked no hook */
+#define EVENT_REFUSED_FIRST 0x40 /* the kernel refused it before any hook ran */
 #define EVENT_MADE 0x4000        /* a rule with `unless: made` left the target out */
 #define EVENT_DIRECTORY 0x8000   /* the target was judged as one */
 
@@ -225,7 +241,7 @@ enum part {
 struct raw_event {
 	__u64 time; /* CLOCK_BOOTTIME */
 	__u64 cgroup;
-	__u64 table;          /* the one that `rule` is a number of */
+	__u64 table;          /* the table in which `rule` is numbered */
 	__u32 pid, ppid, uid; /* pid is 0 where no process of the sandbox was running */
 	__u32 numbers[3];
 	__u16 rule;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * The decision. The kernel runs this code, and so do `why` and the tests, natively.
- * Whoever includes it defines table_cell(). A cell that is missing denies.
+ * Reads a table (table.h): decide_start(), decide_step() for each byte, then decide_ruling(). The
+ * kernel runs this code, and so do `why` and the tests, natively. Whoever includes it defines
+ * table_cell(). A cell that is missing denies.
  */
 #pragma once
 
@@ -9,8 +10,9 @@
 #include "bpf/include/table.h"
 
 /*
- * A walk's state has the table's state in its low half, and its base or 0 in the high one. State 0
- * is the root cell, never a state: it stands for a table or a path that could not be read.
+ * The 64-bit state that these functions pass around has the table's state in its low half, and the
+ * path's base, or 0, in its high half. Cell 0 is never a state, so 0 can stand for a table or a
+ * path that could not be read.
  */
 #define STATE_BROKEN 0
 
@@ -25,6 +27,7 @@ DECIDE __u64 decide_start(void *table, int sockets)
 	return sockets ? cell->root.sockets : cell->root.paths;
 }
 
+/* The next state on "/", for a state whose fallback has SLASH_MARK. */
 DECIDE __u32 borrowed_slash(void *table, __u32 fallback)
 {
 	__u32 lender = fallback & ~HANDOVER_MARK;
@@ -65,18 +68,25 @@ DECIDE const union cell *outcome_cell(void *table, __u32 state, __u32 access)
 	return head ? table_cell(table, (head->head.outcome & ~HEAD_MARK) + access) : 0;
 }
 
+/* Orders rulings by their rule's rank, and then by its number. */
 DECIDE __u32 ruling_strength(struct ruling ruling)
 {
 	return (__u32)(ruling.flags >> RULING_RANK_SHIFT) << 16 | ruling.rule;
 }
 
-/* The stronger of the last state's cell and its base's, with the flags that either may give. */
+/*
+ * The ruling for a path that ended in `state`. A path with a base has two, and the stronger wins.
+ * RULING_QUIET and RULING_NOTED count if either of them has the flag.
+ */
 DECIDE struct ruling joint_ruling(void *table, __u64 state, __u32 access)
 {
 	const union cell *last = outcome_cell(table, state, access), *base = last;
 	struct ruling ruling;
 
-	/* A shared state knows enough of its bases to rule on a move alone. */
+	/*
+	 * The compiler builds what it needs of the base into a shared state's move class, so
+	 * ACCESS_MOVE does not look at the base.
+	 */
 	if (state >> 32 && access != ACCESS_MOVE)
 		base = outcome_cell(table, state >> 32, access);
 	if (!last || !base)
@@ -87,7 +97,10 @@ DECIDE struct ruling joint_ruling(void *table, __u64 state, __u32 access)
 	return ruling;
 }
 
-/* Whether it matters who made the file or the directory that a path has led to. */
+/*
+ * Whether a rule with `unless: made` applies at this path or to a name in this directory. If so,
+ * the programs must remember who makes it.
+ */
 DECIDE int decide_noted(void *table, __u64 state)
 {
 	struct ruling ruling = joint_ruling(table, state, ACCESS_WRITE);

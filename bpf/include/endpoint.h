@@ -6,7 +6,9 @@
 
 #define DECIDE static inline __attribute__((always_inline, unused))
 
-/* Where a packet goes. IPv4 addresses are held IPv4-mapped; everything is in network order. */
+/*
+ * Where a packet goes. An IPv4 address is stored IPv4-mapped, and everything is in network order.
+ */
 struct endpoint {
 	__u32 address[4];
 	__u16 port;

@@ -6,29 +6,32 @@
 
 #define DNS_PORT 53
 /* Names that one address can stand for at a time, in one sandbox. */
-#define GRANT_SLOTS 32
-#define GRANT_HOST_LIMIT (1u << 17)
+#define NAME_SLOTS 32
+#define RESOLVED_HOST_LIMIT (1u << 17)
 #define NAME_KEY_ROOM 256
 
 enum socket_role {
 	SOCKET_PLAIN,
 	SOCKET_CALLER,   /* a TCP socket that connected */
 	SOCKET_CALLED,   /* a TCP listener, or a connection that it accepted */
-	SOCKET_GATE,     /* the agent's, where it takes the sandbox's lookups */
-	SOCKET_UPSTREAM, /* the agent's, where it asks a resolver for the sandbox */
+	SOCKET_GATE,     /* the network worker's, which takes the sandbox's lookups */
+	SOCKET_UPSTREAM, /* the network worker's, which asks a resolver for the sandbox */
 };
 
 /* A value of the `tags` map: on every IP socket that a sandbox made, or used, or accepted. */
 struct tag {
 	__u64 cgroup;
 	struct endpoint peer; /* where it is connected, if a rule allowed that */
-	/* For IPv4 and IPv6: the one that it addressed when last steered, and the gate's port. */
+	/*
+	 * For IPv4 and for IPv6: the resolver that the socket last tried to reach, and the port of
+	 * the name gate that it was sent to instead.
+	 */
 	struct endpoint resolvers[2];
 	__u16 gate_ports[2];
 	__u32 generation; /* of the sandbox, when its connection was last judged */
 	__u8 role;        /* enum socket_role */
-	__u8 watched;     /* it has named somewhere that no rule allows, so each packet is judged */
-	__u8 asked;       /* it has named somewhere that a rule allows, and may be answered */
+	__u8 watched;     /* each packet is judged, since its destination may be denied */
+	__u8 asked;       /* it has addressed an allowed peer, so answers may come in */
 	__u8 cut;         /* its connection is from before this policy, which does not allow it */
 };
 
@@ -37,10 +40,10 @@ _Static_assert(sizeof(struct tag) == 80, "tags are shared with the kernel");
 #define GATE_SOCKETS 4
 #define GATE_INDEX(tcp, ipv6) ((tcp)*2 + (ipv6))
 
-/* A value of the `gates` map, whose key is the cgroup's id. Only the agent writes it. */
+/* A value of the `gates` map, whose key is the cgroup's id. The programs only read it. */
 struct gate_ports {
 	__u16 ports[GATE_SOCKETS]; /* on the loopback, in network order; 0 where there is none */
-	__u64 lookups;             /* records that the agent owes the log, besides the kernel's */
+	__u64 lookups;             /* how many lookups the log should have a record of */
 };
 
 /* A key of the `askers` map: the source of a lookup. */
@@ -55,18 +58,21 @@ struct asker {
 	__u32 pid, ppid, uid;
 };
 
-/* A key of the `grants` map. An address's slots are used from 0 up, with no holes. */
-struct grant_key {
+/* A key of the `resolved_names` map. An address's slots are used from 0 up, with no holes. */
+struct resolved_key {
 	__u64 cgroup;
 	__u32 address[4];
 	__u64 slot;
 };
 
-/* That the address stands for a name. What this opens is up to the table, at each connection. */
-struct name_grant {
-	__u64 granted, expires; /* CLOCK_BOOTTIME */
+/*
+ * Says that a lookup of this name gave the address. That allows nothing by itself: each connection
+ * asks the table about the name.
+ */
+struct resolved_name {
+	__u64 resolved_at, expires; /* CLOCK_BOOTTIME */
 	__u64 size;
 	__u8 key[NAME_KEY_ROOM]; /* a KEY_NAME key, up to its protocol */
 };
 
-_Static_assert(sizeof(struct name_grant) == 280, "grants are shared with the kernel");
+_Static_assert(sizeof(struct resolved_name) == 280, "names are shared with the kernel");

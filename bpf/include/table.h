@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * A compiled policy: one array of cells, in host byte order, holding automata over bytes.
+ * A compiled policy: one array of cells, in host byte order, that holds two automata over bytes.
+ * One reads paths, and the other reads socket keys (enum key_kind).
  *
- * Cell 0 is the root. A state is the index of its head cell; its move on byte B is the cell at
- * state + 1 + B if that cell's owner is the state, and otherwise the head's fallback (but see
- * SLASH_MARK). Rows interleave, so a table costs two or three cells a state. A head names the
- * state's outcome: a run of rulings, stored past the last cell that any row can reach.
+ * Cell 0 has the two start states. A state is the index of its head cell. To move on byte B, look
+ * at the cell at state + 1 + B. If that cell's owner is the state, it has the next state; otherwise
+ * the next state is the head's fallback (but see SLASH_MARK). The states' cells interleave, so a
+ * table costs two or three cells a state. The head also points to the state's outcome, which is a
+ * ruling for each enum access, stored after the last cell that any move can reach.
  *
- * Patterns for any depth apply beneath every other rule. So that their states need not be copied
- * for each rule, a path that only they can still match is handed over, by a marked move, to states
- * that all rules share. That happens at most once. The state that the path left is its base, and
- * its ruling is the stronger of the base's and the last state's: by rank, and then by rule number.
+ * Patterns that match at any depth apply beneath every other rule, and copying their states for
+ * each rule would make tables huge. So once only such patterns can still match, a move with
+ * HANDOVER_MARK leads to states that all rules share. That happens at most once in a path. The
+ * state that the path left is called its base. The path's ruling is the stronger of the base's and
+ * the last state's: by rank, and then by rule number.
  */
 #pragma once
 
@@ -32,7 +35,10 @@
 #define HEAD_MARK 0x80000000u
 /* Set beside the state in a move or a fallback that hands over. */
 #define HANDOVER_MARK 0x40000000u
-/* Set in a fallback whose own move on "/" serves this state too, which saves most states a cell. */
+/*
+ * Set in a fallback to mean that, on "/", this state moves to wherever the fallback state does.
+ * That saves most states a cell.
+ */
 #define SLASH_MARK 0x20000000u
 
 /* The offsets of the rulings in a path's outcome. */
@@ -43,17 +49,21 @@ enum access {
 	ACCESS_EXEC,
 	ACCESS_MAP,
 	/*
-	 * Meaningful for directories. `detail` is equal for two of them exactly when every name
-	 * beneath is alike in being readable, listable, writable and under an exec.deny rule.
-	 * RULING_FIRM says that one of bailiff's own directories lies beneath.
+	 * Asked when a directory is renamed. `detail` is the directory's move class: two have the
+	 * same one exactly when the policy treats every name beneath them alike, as to reading,
+	 * listing, writing and exec.deny. RULING_FIRM says that one of bailiff's own directories
+	 * lies beneath.
 	 */
 	ACCESS_MOVE,
-	/* The rule with `unless: made` that covers the path, if any. The others leave it out. */
+	/*
+	 * The rule with `unless: made` that covers the path, if any. The other rulings ignore such
+	 * rules.
+	 */
 	ACCESS_UNLESS,
 	ACCESS_COUNT,
 };
 
-/* Beside an access: the ruling for a file that the sandbox made itself. */
+/* ORed with an enum access, it asks for the ruling on a file that the sandbox made itself. */
 #define AS_MADE 0x100
 
 #define RULING_ALLOW 0x1
@@ -63,7 +73,10 @@ enum access {
 /* Only in a cell: the path, or a name in this directory, has a rule under ACCESS_UNLESS. */
 #define RULING_NOTED 0x10
 #define RULING_READABLE 0x20 /* only under ACCESS_UNLESS: the rule takes just writing away */
-/* In a cell, the flags have the rule's rank above them, and RULING_QUIET whatever the verdict. */
+/*
+ * In a cell, the rule's rank is stored above the flags, and RULING_QUIET may be set on an allow
+ * too. decide_ruling() removes both.
+ */
 #define RULING_RANK_SHIFT 8
 
 /* Rule numbers. A policy's own rules count up from RULE_FIRST. */
@@ -100,7 +113,9 @@ enum reason {
 struct ruling {
 	__u16 rule;
 	__u16 flags;
-	/* For ACCESS_EXEC and ACCESS_MAP: the first of four cells that hold a pinned SHA-256, or 0.
+	/*
+	 * For ACCESS_EXEC and ACCESS_MAP: the first of four cells that hold the SHA-256 that the
+	 * rule demands, or 0.
 	 */
 	__u32 detail;
 };
@@ -132,7 +147,9 @@ enum key_kind {
 	KEY_UNIX_PATH,     /* the socket's path */
 	KEY_UNIX_ABSTRACT, /* the name, without its leading NUL */
 	KEY_NAME,          /* a host name backwards, an enum name_end, protocol number, port */
-	/* A path where a write was denied. Among the others, its rules would double their states.
+	/*
+	 * The path of a denied write, to ask whether the denial is an expected one. In the
+	 * automaton for paths, these rules would double the number of states.
 	 */
 	KEY_QUIET_WRITE,
 };

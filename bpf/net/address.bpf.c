@@ -99,7 +99,10 @@ INLINE bool steer(struct bpf_sock_addr *call, bool ipv6, struct tag *tag, const 
 	to.port = gate->ports[MASKED(gate_index(&to), GATE_SOCKETS - 1)];
 	if (owner_for_call(call, cgroup, flow, &to) != OWNER_SELF)
 		return false;
-	/* An outsider may take the port of a gate that has gone. */
+	/*
+	 * Each packet must be checked, since an outsider could take the port once the gate has
+	 * closed.
+	 */
 	tag->watched = 1;
 	*resolver_of(tag, &to) = flow->peer;
 	*gate_port_of(tag, &to) = to.port;
@@ -108,21 +111,26 @@ INLINE bool steer(struct bpf_sock_addr *call, bool ipv6, struct tag *tag, const 
 	return true;
 }
 
-/* Lets the connection outlive the grant that it was made under. */
-INLINE void keep_peer(struct bpf_sock_addr *call, struct tag *tag, const struct flow *flow)
+/*
+ * Stores the peer and its name with the socket, so that the connection stays allowed after the
+ * lookup has expired.
+ */
+INLINE void remember_peer(struct bpf_sock_addr *call, struct tag *tag, const struct flow *flow)
 {
-	struct name_grant *grant =
-		flow->slot < GRANT_SLOTS ? grant_find(tag->cgroup, &flow->peer, flow->slot) : NULL;
+	struct resolved_name *resolved =
+		flow->slot < NAME_SLOTS ? resolved_name_find(tag->cgroup, &flow->peer, flow->slot)
+					: NULL;
 
 	bpf_sk_storage_delete(&socket_names, call->sk);
-	if (grant)
-		bpf_sk_storage_get(&socket_names, call->sk, grant, BPF_SK_STORAGE_GET_F_CREATE);
+	if (resolved)
+		bpf_sk_storage_get(&socket_names, call->sk, resolved, BPF_SK_STORAGE_GET_F_CREATE);
 	tag->peer = flow->peer;
 }
 
 /*
- * Whether the verdict waits for the packet. Connecting sends nothing, and resolvers do it just to
- * sort addresses. On the loopback, only the packet shows whose socket it will reach.
+ * For UDP: whether to let the call pass, and leave the verdict to the packet. Connecting sends
+ * nothing, and resolvers do it just to sort addresses. On the loopback, only the packet shows whose
+ * socket it will reach.
  */
 INLINE bool defer_datagram(struct bpf_sock_addr *call, const struct sandbox *sandbox,
 			   struct tag *tag, struct flow *flow)
@@ -142,7 +150,7 @@ INLINE bool defer_datagram(struct bpf_sock_addr *call, const struct sandbox *san
 	}
 	tag->asked = 1;
 	if (flow->action == ACTION_CONNECT)
-		keep_peer(call, tag, flow);
+		remember_peer(call, tag, flow);
 	if (generation != *(volatile __u32 *)&sandbox->generation)
 		tag->generation = 0;
 	return false;
@@ -188,7 +196,7 @@ INLINE int hook_send(struct bpf_sock_addr *call, bool ipv6, enum action action)
 	tag->watched = flow.owner == OWNER_SELF;
 	error = judge_outbound(sandbox->cgroup, &flow);
 	if (!error)
-		keep_peer(call, tag, &flow);
+		remember_peer(call, tag, &flow);
 	return fail_with(error);
 }
 

@@ -59,169 +59,172 @@ INLINE bool is_audited(__u64 cgroup)
 }
 
 /* Rules on the first `size` bytes of `key`. */
-INLINE void rule_key(struct job *job, const __u8 *key, __u32 size)
+INLINE void rule_key(struct operation *op, const __u8 *key, __u32 size)
 {
-	job->start = PATH_LIMIT - size;
-	bpf_probe_read_kernel(&job->text[MASKED(job->start, PATH_MASK)], MASKED(size, 31), key);
-	job_match(job, true, false);
-	job_rule(job, 0);
+	op->start = PATH_LIMIT - size;
+	bpf_probe_read_kernel(&op->text[MASKED(op->start, PATH_MASK)], MASKED(size, 31), key);
+	op_match(op, true, false);
+	op_rule(op, 0);
 }
 
 /* Rules on the peer under one of its names. The strongest ruling stays, and then the newest. */
-__noinline int weigh_name(struct job *job, __u64 grant, __u32 slot)
+__noinline int weigh_name(struct operation *op, __u64 resolved, __u32 slot)
 {
-	__u64 granted = peek_word(grant + offsetof(struct name_grant, granted));
-	__u64 size = peek_word(grant + offsetof(struct name_grant, size)) % NAME_KEY_ROOM;
+	__u64 resolved_at = peek_word(resolved + offsetof(struct resolved_name, resolved_at));
+	__u64 size = peek_word(resolved + offsetof(struct resolved_name, size)) % NAME_KEY_ROOM;
 	int lead;
 
-	if (!job)
+	if (!op)
 		return 0;
-	job->start = PATH_LIMIT - 3 - size;
-	bpf_probe_read_kernel(&job->text[MASKED(job->start, PATH_MASK)],
+	op->start = PATH_LIMIT - 3 - size;
+	bpf_probe_read_kernel(&op->text[MASKED(op->start, PATH_MASK)],
 			      MASKED(size, NAME_KEY_ROOM - 1),
-			      (void *)(grant + offsetof(struct name_grant, key)));
-	job->text[PATH_LIMIT - 3] = job->event.peer.protocol;
-	__builtin_memcpy(&job->text[PATH_LIMIT - 2], &job->event.peer.port, 2);
-	job_match(job, true, false);
-	job_rule(job, 0);
-	lead = ruling_rank(job->ruling) - ruling_rank(job->name.ruling);
-	if (!job->name.grant || lead > 0 || (lead == 0 && granted > job->name.granted)) {
-		job->name.grant = grant;
-		job->name.granted = granted;
-		job->name.ruling = job->ruling;
-		job->name.slot = slot;
+			      (void *)(resolved + offsetof(struct resolved_name, key)));
+	op->text[PATH_LIMIT - 3] = op->event.peer.protocol;
+	__builtin_memcpy(&op->text[PATH_LIMIT - 2], &op->event.peer.port, 2);
+	op_match(op, true, false);
+	op_rule(op, 0);
+	lead = ruling_rank(op->ruling) - ruling_rank(op->name.ruling);
+	if (!op->name.resolved || lead > 0 || (lead == 0 && resolved_at > op->name.resolved_at)) {
+		op->name.resolved = resolved;
+		op->name.resolved_at = resolved_at;
+		op->name.ruling = op->ruling;
+		op->name.slot = slot;
 	}
 	return 0;
 }
 
 /* Returns whether the slot is in use. */
-__noinline int weigh_slot(struct job *job, __u32 slot)
+__noinline int weigh_slot(struct operation *op, __u32 slot)
 {
-	struct name_grant *grant =
-		job ? grant_find(job->event.cgroup, &job->event.peer, slot) : NULL;
+	struct resolved_name *resolved =
+		op ? resolved_name_find(op->event.cgroup, &op->event.peer, slot) : NULL;
 
-	if (grant && grant->expires > bpf_ktime_get_boot_ns())
-		weigh_name(job, address_of(grant), slot);
-	return grant != NULL;
+	if (resolved && resolved->expires > bpf_ktime_get_boot_ns())
+		weigh_name(op, address_of(resolved), slot);
+	return resolved != NULL;
 }
 
-__noinline int rule_address(struct job *job)
+__noinline int rule_address(struct operation *op)
 {
 	__u8 key[32] = {};
 
-	if (job)
-		rule_key(job, key, endpoint_key(&job->event.peer, key));
+	if (op)
+		rule_key(op, key, endpoint_key(&op->event.peer, key));
 	return 0;
 }
 
 /* Makes the flow the event's target, and rules on reaching its peer, by address and by name. */
-__noinline int rule_flow(struct job *job, struct flow *flow)
+__noinline int rule_flow(struct operation *op, struct flow *flow)
 {
 	struct fingerprint before;
-	__u64 grant;
+	__u64 resolved;
 
-	if (!job || !flow)
+	if (!op || !flow)
 		return 0;
-	job->event.peer = flow->peer;
-	job->event.local = flow->local;
-	job->event.flags |= EVENT_ENDPOINT;
+	op->event.peer = flow->peer;
+	op->event.local = flow->local;
+	op->event.flags |= EVENT_ENDPOINT;
 	/* A datagram is not a connection: only the first to each place is recorded. */
 	if (flow->peer.protocol != KEY_TCP)
-		job->record = AUDIT_FIRST;
+		op->record = AUDIT_FIRST;
 	if (flow->review)
-		job->record = AUDIT_NONE;
-	before = job->fingerprint;
-	job->name.grant = 0;
-	job->name.slot = GRANT_SLOTS;
+		op->record = AUDIT_NONE;
+	before = op->fingerprint;
+	op->name.resolved = 0;
+	op->name.slot = NAME_SLOTS;
 	if (flow->name)
-		weigh_name(job, flow->name, GRANT_SLOTS);
+		weigh_name(op, flow->name, NAME_SLOTS);
 #pragma nounroll
-	for (__u32 slot = 0; slot < GRANT_SLOTS && weigh_slot(job, slot);)
+	for (__u32 slot = 0; slot < NAME_SLOTS && weigh_slot(op, slot);)
 		slot++;
-	job->fingerprint = before;
-	rule_address(job);
-	flow->slot = job->name.slot;
-	grant = job->name.grant;
-	if (!grant)
+	op->fingerprint = before;
+	rule_address(op);
+	flow->slot = op->name.slot;
+	resolved = op->name.resolved;
+	if (!resolved)
 		return 0;
-	job_put(job, PART_SECOND, grant + offsetof(struct name_grant, key),
-		peek_word(grant + offsetof(struct name_grant, size)) % NAME_KEY_ROOM);
-	job->ruling = ruling_of_both(job->ruling, job->name.ruling);
+	op_put(op, PART_SECOND, resolved + offsetof(struct resolved_name, key),
+	       peek_word(resolved + offsetof(struct resolved_name, size)) % NAME_KEY_ROOM);
+	op->ruling = ruling_of_both(op->ruling, op->name.ruling);
 	return 0;
 }
 
 /* Rules on being reached at the flow's local port. */
-__noinline int rule_listen(struct job *job, struct flow *flow)
+__noinline int rule_listen(struct operation *op, struct flow *flow)
 {
 	__u8 key[32] = { KEY_LISTEN };
 
-	if (!job || !flow)
+	if (!op || !flow)
 		return 0;
 	key[1] = flow->local.protocol;
 	__builtin_memcpy(key + 2, &flow->local.port, 2);
-	rule_key(job, key, 4);
+	rule_key(op, key, 4);
 	return 0;
 }
 
 __noinline int rule_allows(__u64 cgroup, struct flow *flow)
 {
-	struct job *job = job_begin(cgroup, ACTION_CONNECT);
+	struct operation *op = op_begin(cgroup, ACTION_CONNECT);
 	int allowed;
 
-	if (!job)
+	if (!op)
 		return 0;
-	rule_flow(job, flow);
-	allowed = job_allowed(job);
-	job_drop(job);
+	rule_flow(op, flow);
+	allowed = op_allowed(op);
+	op_drop(op);
 	return allowed;
 }
 
 __noinline int judge_outbound(__u64 cgroup, struct flow *flow)
 {
-	struct job *job = flow ? job_begin(cgroup, flow->action) : NULL;
+	struct operation *op = flow ? op_begin(cgroup, flow->action) : NULL;
 
-	if (!job)
-		return job_missing(cgroup, ACTION_CONNECT) ? EPERM : 0;
-	rule_flow(job, flow);
+	if (!op)
+		return deny_unjudged(cgroup, ACTION_CONNECT) ? EPERM : 0;
+	rule_flow(op, flow);
 	if (flow->owner == OWNER_SELF) {
-		job_set(job, RULE_OWN_SOCKET, RULING_ALLOW);
-	} else if (job->ruling.rule == RULE_DEFAULT &&
+		op_set(op, RULE_OWN_SOCKET, RULING_ALLOW);
+	} else if (op->ruling.rule == RULE_DEFAULT &&
 		   note_exists(cgroup, &flow->peer, flow->local.port, NOTE_CALLER)) {
-		rule_listen(job, flow);
+		rule_listen(op, flow);
 		/* The datagram that this answers was recorded, and one rule allows both. */
-		if (!job_allowed(job) && is_audited(cgroup))
-			return job_drop(job);
-	} else if (job->ruling.rule == RULE_DEFAULT && flow->owner == OWNER_NOBODY) {
+		if (!op_allowed(op) && is_audited(cgroup))
+			return op_drop(op);
+	} else if (op->ruling.rule == RULE_DEFAULT && flow->owner == OWNER_NOBODY) {
 		/* Programs poll like this until their own server is up. */
-		job_set(job, RULE_NO_LISTENER, RULING_QUIET);
-		return job_end(job) ? ECONNREFUSED : 0;
+		op_set(op, RULE_NO_LISTENER, RULING_QUIET);
+		return op_end(op) ? ECONNREFUSED : 0;
 	}
-	if (flow->peer.protocol == KEY_UDP && !job_allowed(job) && is_audited(cgroup))
+	if (flow->peer.protocol == KEY_UDP && !op_allowed(op) && is_audited(cgroup))
 		note_add(cgroup, &flow->peer, flow->local.port, NOTE_AUDITED);
-	return job_end(job) ? EPERM : 0;
+	return op_end(op) ? EPERM : 0;
 }
 
 __noinline int judge_inbound(__u64 cgroup, struct flow *flow)
 {
-	struct job *job = flow ? job_begin(cgroup, ACTION_ACCEPT) : NULL;
+	struct operation *op = flow ? op_begin(cgroup, ACTION_ACCEPT) : NULL;
 	bool datagram;
 
-	if (!job)
-		return job_missing(cgroup, ACTION_ACCEPT) ? EPERM : 0;
-	rule_flow(job, flow);
+	if (!op)
+		return deny_unjudged(cgroup, ACTION_ACCEPT) ? EPERM : 0;
+	rule_flow(op, flow);
 	datagram = flow->peer.protocol == KEY_UDP;
 	/* An answer from somewhere that the sandbox may send to. */
-	if (datagram && flow->asked && job_allowed(job))
-		return job_drop(job);
+	if (datagram && flow->asked && op_allowed(op))
+		return op_drop(op);
 	if (datagram && is_audited(cgroup) &&
 	    note_exists(cgroup, &flow->peer, flow->local.port, NOTE_AUDITED))
-		return job_drop(job);
+		return op_drop(op);
 	/* network.deny holds in both directions. */
-	if (job_allowed(job) || job->ruling.rule == RULE_DEFAULT)
-		rule_listen(job, flow);
-	if (job_end(job))
+	if (op_allowed(op) || op->ruling.rule == RULE_DEFAULT)
+		rule_listen(op, flow);
+	if (op_end(op))
 		return EPERM;
-	/* A local sender that no socket stands for could be the sandbox, under any address. */
+	/*
+	 * The sender may be answered, unless it is local and has no socket. Then it could be the
+	 * sandbox itself, using a forged address.
+	 */
 	if (datagram && flow->owner == OWNER_OTHER)
 		note_add(cgroup, &flow->peer, flow->local.port, NOTE_CALLER);
 	return 0;
@@ -229,11 +232,11 @@ __noinline int judge_inbound(__u64 cgroup, struct flow *flow)
 
 __noinline int refuse_flow(__u64 cgroup, struct flow *flow, __u32 rule, __u32 flags)
 {
-	struct job *job = flow ? job_begin(cgroup, flow->action) : NULL;
+	struct operation *op = flow ? op_begin(cgroup, flow->action) : NULL;
 
-	if (!job)
-		return job_missing(cgroup, ACTION_SEND);
-	rule_flow(job, flow);
-	job_set(job, rule, flags);
-	return job_end(job);
+	if (!op)
+		return deny_unjudged(cgroup, ACTION_SEND);
+	rule_flow(op, flow);
+	op_set(op, rule, flags);
+	return op_end(op);
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The maps of the name gate. The agent fills `gates` and `grants`, and reads `askers`. */
+/*
+ * The maps of the name gate. The network worker fills `gates` and `resolved_names`, and the agent
+ * reads `askers`.
+ */
 #pragma once
 
 #include "bpf/core/scope.h"
@@ -14,11 +17,11 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, GRANT_HOST_LIMIT);
+	__uint(max_entries, RESOLVED_HOST_LIMIT);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, struct grant_key);
-	__type(value, struct name_grant);
-} grants SEC(".maps") __weak;
+	__type(key, struct resolved_key);
+	__type(value, struct resolved_name);
+} resolved_names SEC(".maps") __weak;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -27,20 +30,24 @@ struct {
 	__type(value, struct asker);
 } askers SEC(".maps") __weak;
 
-/* The name that a socket connected by. It outlives the grant, for a reload to judge. */
+/*
+ * The name that a socket connected by. It stays after the lookup has expired, so that a reload can
+ * judge the connection by that name.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, int);
-	__type(value, struct name_grant);
+	__type(value, struct resolved_name);
 } socket_names SEC(".maps") __weak;
 
-INLINE struct name_grant *grant_find(__u64 cgroup, const struct endpoint *peer, __u32 slot)
+INLINE struct resolved_name *resolved_name_find(__u64 cgroup, const struct endpoint *peer,
+						__u32 slot)
 {
-	struct grant_key key = { .cgroup = cgroup, .slot = slot };
+	struct resolved_key key = { .cgroup = cgroup, .slot = slot };
 
 	__builtin_memcpy(key.address, peer->address, sizeof(key.address));
-	return bpf_map_lookup_elem(&grants, &key);
+	return bpf_map_lookup_elem(&resolved_names, &key);
 }
 
 INLINE __u32 gate_index(const struct endpoint *to)

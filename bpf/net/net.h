@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* What the socket, address and packet programs share. */
+/*
+ * This folder has the network's hooks. socket.bpf.c decides which sockets a sandbox may make or be
+ * sent, and tags them as its own. address.bpf.c judges the address in a connect, a send or a bind,
+ * and sends lookups to the name gate, whose maps are in gate.h. packet.bpf.c judges what no call
+ * shows: incoming traffic, and connections that are older than the policy. Each describes the
+ * traffic as a struct flow, and flow.bpf.c gives the verdict on that.
+ */
 #pragma once
 
-#include "bpf/core/job.h"
+#include "bpf/core/operation.h"
 #include "bpf/net/gate.h"
 
 #define IPPROTO_ICMP 1
@@ -27,15 +33,15 @@ enum owner {
 
 struct flow {
 	struct endpoint local, peer;
-	__u64 name; /* the address of the name_grant that its socket connected by, or 0 */
+	__u64 name; /* the address of the resolved_name that it connected by, or 0 */
 	__u8 owner; /* enum owner */
 	__u8 action;
 	__u8 asked;  /* as in the local socket's tag */
-	__u8 review; /* it is open already, so only a denial is news */
-	__u32 slot;  /* a verdict sets this to the slot of the peer's name, or to GRANT_SLOTS */
+	__u8 review; /* the connection is open already, so only a denial is recorded */
+	__u32 slot;  /* a verdict sets this to the slot of the peer's name, or to NAME_SLOTS */
 };
 
-/* What a packet leaves behind for a later one between the same peer and local port. */
+/* Facts that one packet records for later ones between the same peer and local port. */
 enum note {
 	NOTE_CALLER,  /* the peer's datagram was let in, so it may be answered */
 	NOTE_SENDER,  /* the "peer" is the sandbox's own, and may close before its packet arrives */

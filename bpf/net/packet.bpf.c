@@ -90,41 +90,45 @@ INLINE struct bpf_sock *socket_of(struct __sk_buff *skb)
 	return socket ? bpf_sk_fullsock(socket) : NULL;
 }
 
-enum hold {
-	HOLD_NONE,
-	HOLD_SOME,
-	HOLD_SETTLED, /* a workload's, with no connection that its policy has cut or not seen */
+enum socket_scope {
+	SCOPE_OUTSIDE,
+	SCOPE_INSIDE,
+	SCOPE_SETTLED, /* a workload's, whose connection this very policy has allowed */
 };
 
-/* Returns how the socket is a sandbox's, and then leaves it tagged or records a denial. */
-__noinline int socket_hold(struct __sk_buff *skb)
+/*
+ * Returns an enum socket_scope. A sandbox's socket that has no tag gets one, and if that fails a
+ * denial is recorded.
+ */
+__noinline int scope_of_socket(struct __sk_buff *skb)
 {
 	struct bpf_sock *socket = socket_of(skb);
 	struct sandbox *sandbox;
 	struct tag *tag;
 
 	if (!socket)
-		return HOLD_NONE;
+		return SCOPE_OUTSIDE;
 	tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
 	/* A socket that outlives its sandbox is closing, or an outsider's now. */
 	sandbox = tag ? sandbox_find(tag->cgroup) : NULL;
 	if (sandbox)
 		return tag->role < SOCKET_GATE && tag->generation == sandbox->generation &&
 				       !tag->cut
-			       ? HOLD_SETTLED
-			       : HOLD_SOME;
+			       ? SCOPE_SETTLED
+			       : SCOPE_INSIDE;
 	/* What was written to a cut connection must not leave once its writer has gone. */
 	if (tag && tag->cut && !POINTER(sock, address_of(socket), sk_socket))
-		return HOLD_SOME;
+		return SCOPE_INSIDE;
 	sandbox = sandbox_of_maker(socket);
 	if (sandbox && !socket_claim(socket, sandbox->cgroup))
-		job_missing(sandbox->cgroup, ACTION_SOCKET);
-	return sandbox ? HOLD_SOME : HOLD_NONE;
+		deny_unjudged(sandbox->cgroup, ACTION_SOCKET);
+	return sandbox ? SCOPE_INSIDE : SCOPE_OUTSIDE;
 }
 
 /*
- * The receiver of a local packet knows its sender only by the source, which the sender can choose.
- * Returns whether that is an outsider's, and otherwise leaves word that it is the sandbox's.
+ * The receiver of a local packet knows its sender only by the source address, which the sender can
+ * choose. Returns whether that address belongs to an outsider's socket. If not, it adds a note that
+ * the packet is the sandbox's own.
  */
 __noinline int passes_for_outsider(struct __sk_buff *skb, __u64 cgroup, const struct flow *flow)
 {
@@ -196,7 +200,7 @@ INLINE void review(struct __sk_buff *skb, struct bpf_sock *socket, struct tag *t
 }
 
 /* Whether the packet is of the connection that a rule of this policy allowed the socket. */
-INLINE bool is_kept_peer(const struct tag *tag, const struct flow *flow)
+INLINE bool is_allowed_peer(const struct tag *tag, const struct flow *flow)
 {
 	struct sandbox *sandbox = sandbox_find(tag->cgroup);
 
@@ -204,7 +208,10 @@ INLINE bool is_kept_peer(const struct tag *tag, const struct flow *flow)
 	       endpoint_equal(&flow->peer, &tag->peer);
 }
 
-/* The gate sees only a port, and the log wants a process. */
+/*
+ * Records which process sent a lookup. The name gate sees only a source port, and the log needs the
+ * process.
+ */
 __noinline int note_asker(__u64 cgroup, const struct flow *flow)
 {
 	__u64 task = bpf_get_current_task();
@@ -222,7 +229,10 @@ __noinline int note_asker(__u64 cgroup, const struct flow *flow)
 	return 0;
 }
 
-/* A workload that stood in for its resolver could grant itself any address. */
+/*
+ * Whether a query to a resolver would reach the sandbox itself. A workload that answered it could
+ * make an allowed name stand for any address.
+ */
 __noinline int reaches_sandbox(struct __sk_buff *skb, __u64 cgroup, const struct flow *flow)
 {
 	return !flow || (skb->ifindex == LOOPBACK_INDEX &&
@@ -232,18 +242,18 @@ __noinline int reaches_sandbox(struct __sk_buff *skb, __u64 cgroup, const struct
 SEC("cgroup_skb/egress")
 int net_egress(struct __sk_buff *skb)
 {
-	enum hold hold = socket_hold(skb);
+	enum socket_scope scope = scope_of_socket(skb);
 	struct packet packet = {};
 	struct flow flow = {};
 	struct bpf_sock *socket;
 	struct tag *tag;
 	int error, readable;
 
-	if (hold == HOLD_NONE)
+	if (scope == SCOPE_OUTSIDE)
 		return PASS;
 	readable = packet_read(skb, &packet);
-	if (hold == HOLD_SETTLED && readable && packet.to.protocol == KEY_TCP && !packet.options &&
-	    !packet.opening)
+	if (scope == SCOPE_SETTLED && readable && packet.to.protocol == KEY_TCP &&
+	    !packet.options && !packet.opening)
 		return PASS;
 	socket = socket_of(skb);
 	tag = socket ? bpf_sk_storage_get(&tags, socket, NULL, 0) : NULL;
@@ -252,7 +262,7 @@ int net_egress(struct __sk_buff *skb)
 	if (tag->role < SOCKET_GATE)
 		review(skb, socket, tag, &flow);
 	if (!readable)
-		return job_missing(tag->cgroup, ACTION_SEND) ? DROP : PASS;
+		return deny_unjudged(tag->cgroup, ACTION_SEND) ? DROP : PASS;
 	flow = (struct flow){ .local = packet.from, .peer = packet.to, .action = ACTION_SEND };
 	if (tag->role == SOCKET_UPSTREAM)
 		return reaches_sandbox(skb, tag->cgroup, &flow) ? DROP : PASS;
@@ -270,7 +280,7 @@ int net_egress(struct __sk_buff *skb)
 		return judge_outbound(tag->cgroup, &flow) ? DROP : PASS;
 	if (skb->ifindex == LOOPBACK_INDEX && passes_for_outsider(skb, tag->cgroup, &flow))
 		return refuse_flow(tag->cgroup, &flow, RULE_SHARED_PORT, 0) ? DROP : PASS;
-	if (!tag->watched || (flow.peer.protocol == KEY_UDP && is_kept_peer(tag, &flow)))
+	if (!tag->watched || (flow.peer.protocol == KEY_UDP && is_allowed_peer(tag, &flow)))
 		return PASS;
 	/* A socket that is bound to a device sends through it even to a loopback address. */
 	if (skb->ifindex == LOOPBACK_INDEX)
@@ -297,13 +307,13 @@ INLINE bool is_connection(const struct bpf_sock *socket)
 SEC("cgroup_skb/ingress")
 int net_ingress(struct __sk_buff *skb)
 {
-	enum hold hold = socket_hold(skb);
-	struct bpf_sock *socket = hold == HOLD_NONE ? NULL : socket_of(skb);
+	enum socket_scope scope = scope_of_socket(skb);
+	struct bpf_sock *socket = scope == SCOPE_OUTSIDE ? NULL : socket_of(skb);
 	struct packet packet = {};
 	struct flow flow = {};
 	struct tag *tag;
 
-	if (!socket || (hold == HOLD_SETTLED && is_connection(socket)))
+	if (!socket || (scope == SCOPE_SETTLED && is_connection(socket)))
 		return PASS;
 	tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
 	if (!tag)
@@ -313,7 +323,7 @@ int net_ingress(struct __sk_buff *skb)
 	if (tag->role != SOCKET_GATE)
 		review(skb, socket, tag, &flow);
 	if (!packet_read(skb, &packet))
-		return job_missing(tag->cgroup, ACTION_ACCEPT) ? DROP : PASS;
+		return deny_unjudged(tag->cgroup, ACTION_ACCEPT) ? DROP : PASS;
 	if (is_connection(socket))
 		return tag->cut && !packet.reset ? DROP : PASS;
 	/* Only audit mode has raw sockets, and it recorded them. */
@@ -339,7 +349,8 @@ int net_ingress(struct __sk_buff *skb)
 		tag->role = SOCKET_CALLED;
 		tag->cut = 0;
 	}
-	if (flow.owner == OWNER_SELF || (flow.peer.protocol == KEY_UDP && is_kept_peer(tag, &flow)))
+	if (flow.owner == OWNER_SELF ||
+	    (flow.peer.protocol == KEY_UDP && is_allowed_peer(tag, &flow)))
 		return PASS;
 	return judge_inbound(tag->cgroup, &flow) ? DROP : PASS;
 }

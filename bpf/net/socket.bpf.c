@@ -27,8 +27,8 @@ INLINE bool is_governed(int family, int type, int protocol)
 }
 
 /*
- * Programs try these unasked, and do without where a kernel answers that it has none: runtimes try
- * MPTCP, and `su` and `useradd` the audit socket. Any other error stops them.
+ * Programs try these by default, and carry on if the kernel says that it lacks the protocol:
+ * runtimes try MPTCP, and `su` and `useradd` the audit socket. Any other error stops them.
  */
 INLINE bool is_optional(int family, int type, int protocol)
 {
@@ -73,7 +73,7 @@ int socket_tag(struct bpf_sock *socket)
 		return true;
 	tag = socket_claim(socket, sandbox->cgroup);
 	if (!tag)
-		return !job_missing(sandbox->cgroup, ACTION_SOCKET);
+		return !deny_unjudged(sandbox->cgroup, ACTION_SOCKET);
 	tag->generation = sandbox->generation;
 	return true;
 }
@@ -130,7 +130,7 @@ int BPF_PROG(socket_listen, struct socket *socket)
 	if (!sandbox ||
 	    (setup.tracing ? is_last_claimed(sock) : socket_claim(sock, sandbox->cgroup) != NULL))
 		return 0;
-	return job_missing(sandbox->cgroup, ACTION_BIND) ? -EPERM : 0;
+	return deny_unjudged(sandbox->cgroup, ACTION_BIND) ? -EPERM : 0;
 }
 
 /* The packet programs judge every echo, but the kernel tells no ICMPv6 sender of their denial. */
@@ -158,18 +158,21 @@ int BPF_PROG(socket_echo6, struct socket *socket, struct msghdr *message)
 	return judge_outbound(sandbox->cgroup, &flow) ? -EPERM : 0;
 }
 
-INLINE void rule_abstract(struct job *job, __u64 address)
+INLINE void rule_abstract(struct operation *op, __u64 address)
 {
-	/* The name's leading NUL gives way to the kind of key, and then to "@" for the event. */
+	/*
+	 * The name starts with a NUL. That byte is replaced by the kind of key for matching, and
+	 * then by "@" for the event.
+	 */
 	__u32 size = PEEK(unix_address, address, len) - sizeof(short);
-	char *text = &job->text[MASKED(PATH_LIMIT - size, PATH_MASK)];
+	char *text = &op->text[MASKED(PATH_LIMIT - size, PATH_MASK)];
 
-	job->start = PATH_LIMIT - size;
+	op->start = PATH_LIMIT - size;
 	bpf_probe_read_kernel(text, MASKED(size, 127),
 			      (void *)(address + OFFSET(unix_address, name) + sizeof(short)));
 	*text = KEY_UNIX_ABSTRACT;
-	job_match(job, true, false);
-	job_rule(job, 0);
+	op_match(op, true, false);
+	op_rule(op, 0);
 	*text = '@';
 }
 
@@ -177,24 +180,24 @@ __noinline int judge_unix(__u64 cgroup, __u64 peer, __u32 action, __u32 own)
 {
 	__u64 address = POINTER(unix_sock, peer, addr),
 	      dentry = POINTER(unix_sock, peer, path.dentry);
-	struct job *job;
+	struct operation *op;
 
 	/* A socket with no name is one end of a pair, and the sandbox was given the other. */
 	if (!address)
 		return 0;
-	job = job_begin(cgroup, action);
-	if (!job)
-		return job_missing(cgroup, action);
+	op = op_begin(cgroup, action);
+	if (!op)
+		return deny_unjudged(cgroup, action);
 	/* The socket's own mount is its maker's, which may be of another namespace. */
 	if (dentry)
-		path_rule_anywhere(job, dentry, ACCESS_UNIX, false);
+		path_rule_anywhere(op, dentry, ACCESS_UNIX, false);
 	else
-		rule_abstract(job, address);
+		rule_abstract(op, address);
 	if (own)
-		job_set(job, RULE_OWN_SOCKET, RULING_ALLOW);
+		op_set(op, RULE_OWN_SOCKET, RULING_ALLOW);
 	if (action == ACTION_SEND)
-		job->record = AUDIT_FIRST;
-	return job_end(job);
+		op->record = AUDIT_FIRST;
+	return op_end(op);
 }
 
 INLINE int hook_unix(struct sock *peer, enum action action)
@@ -240,8 +243,9 @@ __noinline int judge_received_socket(__u64 cgroup, __u64 sock, __u32 claimable)
 }
 
 /*
- * Only its own tag lets a sandbox's reload cut a connection. This makes sure of the memory with a
- * blank one, which is as good as none to an outsider whose socket is then refused.
+ * A reload can cut a connection only if its socket has the sandbox's tag, so a socket that cannot
+ * get one is not let in. This allocates a blank tag beforehand, which does no harm to the outsider
+ * if the socket is then refused.
  */
 INLINE bool can_claim(struct sock *sock, __u64 cgroup)
 {

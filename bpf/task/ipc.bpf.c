@@ -3,7 +3,7 @@
  * System V objects and POSIX message queues. A sandbox may use those that it made, whichever
  * namespace it has joined.
  */
-#include "bpf/core/job.h"
+#include "bpf/core/operation.h"
 #include "bpf/task/process.h"
 
 #define IPC_OBJECT_LIMIT 4096
@@ -34,7 +34,7 @@ INLINE int hook_make(struct kern_ipc_perm *object)
 		return 0;
 	if (sandbox->ipc_objects >= IPC_OBJECT_LIMIT ||
 	    bpf_map_update_elem(&ipc_makers, &key, &sandbox->cgroup, BPF_ANY) != 0)
-		return job_missing(sandbox->cgroup, ACTION_IPC) ? -ENOSPC : 0;
+		return deny_unjudged(sandbox->cgroup, ACTION_IPC) ? -ENOSPC : 0;
 	__sync_fetch_and_add(&sandbox->ipc_objects, 1);
 	return 0;
 }

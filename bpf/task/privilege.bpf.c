@@ -5,15 +5,15 @@
  */
 #include <linux/capability.h>
 
-#include "bpf/core/job.h"
+#include "bpf/core/operation.h"
 #include "bpf/core/syscall.h"
 #include "bpf/task/process.h"
 
 #define BIT(number) (1ull << (number))
 
 /*
- * The kernel asks for these whenever a file's mode says no, a write might clear set-uid, or memory
- * is pinned, and has an answer for those who lack them.
+ * The kernel tests for these whenever a file's mode refuses, a write might clear set-uid, or memory
+ * is locked, and carries on without them. So their denials are expected.
  */
 #define ROUTINE_CAPABILITIES                                                                       \
 	(BIT(CAP_DAC_OVERRIDE) | BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_FSETID) | BIT(CAP_IPC_LOCK))
@@ -61,7 +61,10 @@ INLINE bool asks_for_blank_link(const struct call *call)
 	       request.type == RTM_NEWLINK && !request.link[0] && !request.link[1];
 }
 
-/* Whether the kernel or the caller only wonders, although it does not say so. */
+/*
+ * Whether the capability is only being tested for, although CAP_OPT_NOAUDIT does not say so. Such a
+ * denial is expected.
+ */
 __noinline int is_probe(int capability)
 {
 	struct call call;
@@ -146,7 +149,10 @@ int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns,
 		return 0;
 	if (weakening && decide_weakening(sandbox, weakening))
 		return -EPERM;
-	/* The name brings the capability, for that call alone. With perf it would bring uprobes. */
+	/*
+	 * Allowing the operation under process.allow also gives the capability, for this call
+	 * alone. `perf` is the exception, since its capability would permit uprobes too.
+	 */
 	if (weakening && weakening != WEAK_PERF && call_is_certain())
 		return 0;
 	if (sets_up_user_namespace(sandbox, address_of(cred), address_of(ns), capability))
@@ -268,7 +274,10 @@ int BPF_PROG(module_request, char *name)
 	return decide(sandbox->cgroup, &decision) ? -EPERM : 0;
 }
 
-/* A user's keyring is shared by all its processes. Filesystems use keys too, and are let be. */
+/*
+ * A user's keyring is shared by all its processes. Only the keyring calls are judged, since
+ * filesystems use keys too.
+ */
 INLINE int hook_key(void)
 {
 	struct sandbox *sandbox = current_sandbox();

@@ -3,7 +3,7 @@
 #include <linux/capability.h>
 #include <linux/sched.h>
 
-#include "bpf/core/job.h"
+#include "bpf/core/operation.h"
 #include "bpf/core/syscall.h"
 #include "bpf/task/process.h"
 
@@ -48,7 +48,10 @@ int BPF_PROG(task_signal, struct task_struct *task, void *info, int signal,
 
 	if (!sandbox)
 		return 0;
-	/* Signal 0 only asks, and `kill 0` means "my own jobs", whoever else shares the group. */
+	/*
+	 * These denials are expected: signal 0 only tests for a process, and `kill 0` is meant for
+	 * the caller's own children, even if outsiders share its process group.
+	 */
 	call_read(&call);
 	quiet = !signal || (call_is(&call, CALL_KILL) && (int)call.args[0] == 0);
 	return judge_reach(sandbox->cgroup, address_of(task), ACTION_SIGNAL,

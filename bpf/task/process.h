@@ -1,8 +1,16 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The judges of processes and privilege that other hooks call. Each returns whether it denies. */
+/*
+ * This folder has the hooks on what a process may do besides using files and the network.
+ * process.bpf.c keeps it from acting on processes outside its sandbox, and sigio.bpf.c from
+ * signalling them through a file. privilege.bpf.c judges capabilities and what process.allow names,
+ * and ipc.bpf.c System V objects and message queues. runtime.bpf.c recognises a container runtime
+ * or systemd that is still setting a workload up.
+ *
+ * This header has the judges that other hooks call. Each returns whether it denies.
+ */
 #pragma once
 
-#include "bpf/core/job.h"
+#include "bpf/core/operation.h"
 
 /* `cred` is 0 where a user namespace makes no difference. A `probe` is recorded as expected. */
 int judge_capability(const struct sandbox *sandbox, __u64 cred, __u32 capability, __u32 probe);
@@ -14,7 +22,10 @@ int note_signal_owner(__u64 cgroup, __u64 file);
 /* The weakening that this use of a capability amounts to, or 0. */
 int weakening_behind(int capability);
 
-/* The kernel's own refusal, which comes before an LSM program but after fmod_ret. */
+/*
+ * Whether the kernel itself would refuse the capability. It decides that before an LSM program
+ * runs, but after an fmod_ret one.
+ */
 INLINE bool lacks_capability(__u64 cred, __u64 ns, int capability)
 {
 	__u64 own = POINTER(cred, cred, user_ns);
@@ -25,7 +36,10 @@ INLINE bool lacks_capability(__u64 cred, __u64 ns, int capability)
 	return depth <= 0;
 }
 
-/* For each call that aims such signals. The hook that sees the owner change cannot refuse. */
+/*
+ * For each call that can make a file send signals. The check is made here because
+ * `file_set_fowner`, which sees the owner change, cannot refuse.
+ */
 INLINE int hook_signal_owner(struct file *file)
 {
 	struct sandbox *sandbox = current_sandbox();
@@ -35,7 +49,10 @@ INLINE int hook_signal_owner(struct file *file)
 
 int queue_is_own(__u64 cgroup, __u64 dentry);
 
-/* Opening or removing a POSIX message queue. Inline, since its callers have no frame to spare. */
+/*
+ * Opening or removing a POSIX message queue. It is inline because its callers are at the verifier's
+ * limit on the depth of calls.
+ */
 INLINE int judge_queue(__u64 cgroup, __u64 dentry)
 {
 	struct decision decision = {

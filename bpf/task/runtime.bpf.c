@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * A container runtime, or systemd, sends a process into a sandbox to set a workload up. It is known
- * by the open file that it was executed from, outside. Its forks share that file, an exec replaces
- * it, and no workload can come by it, so the trust ends exactly where the workload begins.
+ * A container runtime, or systemd, sends a process into a sandbox to set a workload up, and that
+ * process must not be confined yet. It is recognised by the struct file that it was executed from,
+ * outside the sandbox. Its forks share that file, an exec replaces it, and no workload can obtain
+ * it, so the trust ends exactly where the workload begins.
  */
 #include "bpf/core/scope.h"
 
@@ -90,8 +91,9 @@ __noinline int task_is_runtime(__u64 task, __u64 since)
 }
 
 /*
- * A workload can choose what a path leads to, and in a container the path too. Neither is so for a
- * descriptor of the runtime's own, named while it is still in its parent's mount namespace.
+ * Whether the runtime is executing its own next stage. A path is no proof, since a workload or its
+ * image can choose where one leads. So this accepts only a descriptor under /proc/self, and only
+ * while the process is still in the mount namespace of a parent outside the sandbox.
  */
 __noinline int is_next_stage(__u64 exec, __u64 cgroup)
 {
@@ -126,7 +128,9 @@ int BPF_PROG(runtime_exec, struct linux_binprm *exec)
 	struct sandbox *sandbox = enclosing_sandbox();
 	__u64 task = bpf_get_current_task();
 
-	/* An outsider's too: it may lie where an ended task did, and be attached during this exec.
+	/*
+	 * Clear any stale entry, even for an outsider. This task may have the address of one that
+	 * has ended, and its cgroup may be attached during this exec.
 	 */
 	if (bpf_map_lookup_elem(&handovers, &task))
 		bpf_map_delete_elem(&handovers, &task);
@@ -155,7 +159,7 @@ int BPF_PROG(runtime_start, struct linux_binprm *exec)
 	return 0;
 }
 
-/* The agent vouches for a process that was executed before these programs could see it. */
+/* The agent runs this to trust a runtime that was executed before these programs could see it. */
 SEC("syscall")
 int trust_process(__s32 *proc_dir)
 {

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Signals about a file, which the kernel sends to its owner long after the call that set that. */
+/*
+ * Signals about a file, such as SIGIO. A process names the file's owner, and the kernel signals
+ * that owner much later, from any context. To keep a sandbox from signalling outsiders that way,
+ * this file remembers which sandbox set each owner, and judges the signal when it is sent.
+ */
 #include <linux/fcntl.h>
 
 #include "bpf/task/process.h"
@@ -10,13 +14,14 @@
 struct signal_owner {
 	__u64 cgroup;
 	__u64 inode;  /* tells the file from a later one at its address */
-	__u64 thread; /* the only one that has claimed it, or 0 */
+	__u64 thread; /* the thread that added the entry, or 0 if several have */
 };
 
 /*
- * The sandbox that set a file's owner. A standard stream's entry outlives the sandbox. Entries
- * outlive their files too, until they are swept: a hook on every close would cost outsiders more
- * than all the others. Meanwhile whoever gives a later file an owner replaces the entry.
+ * The sandbox that set a file's owner, by the file's address. An entry can outlive its sandbox, as
+ * for a standard stream. It also outlives its file until a sweep removes it, because a hook on
+ * every close would cost outsiders more than all the other hooks. If a new file gets the address
+ * meanwhile, setting its owner replaces the entry.
  */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -53,9 +58,10 @@ INLINE bool has_owner(__u64 file)
 }
 
 /*
- * A closed file can signal until the kernel gets to release it, which a workload can put off. Its
- * dentry goes last. Without `fasync` only a lease signals, and that sets the flag. A freed file
- * whose dentry others hold passes for one that can signal, until its memory is reused.
+ * Whether a closed file can no longer signal. It can until the kernel releases it, which a workload
+ * can delay, and the dentry is the last thing that the kernel lets go of. A file with no `fasync`
+ * operation signals only through a lease, which sets FASYNC. If others hold the dentry of a freed
+ * file, this answers no until the memory is reused, which is the safe side.
  */
 INLINE bool is_silent(__u64 file, __u64 inode)
 {
@@ -67,8 +73,10 @@ INLINE bool is_silent(__u64 file, __u64 inode)
 }
 
 /*
- * A later file may have the inode too, and then lacks only an owner. So does one that is about to
- * get its owner, and only the thread that claimed it knows that its call is over.
+ * Whether the entry can go: the address has another inode now, or the file is closed and silent, or
+ * it has no owner. The last case finds a new file with the same address and inode. But a file whose
+ * owner is just being set has none either, so only the thread that added the entry may conclude
+ * that.
  */
 INLINE bool is_stale(__u64 file)
 {
@@ -79,7 +87,10 @@ INLINE bool is_stale(__u64 file)
 			 (owner->thread == bpf_get_current_pid_tgid() && !has_owner(file)));
 }
 
-/* A new file may get the address at any moment, so the entry in doubt is announced first. */
+/*
+ * A new file may get this address, and a new entry, between the test and the removal. So the sweep
+ * first puts the address in `host.sweeping`, where claim_signals() looks for it.
+ */
 static long sweep_owner(void *map, __u64 *key, struct signal_owner *owner, void *context)
 {
 	struct host *state = host_state();
@@ -125,7 +136,10 @@ __noinline int claim_signals(__u64 cgroup, __u64 file, __u32 limit)
 			__sync_fetch_and_add(&earlier->signal_files, -1);
 		__sync_fetch_and_add(&sandbox->signal_files, 1);
 	}
-	/* A sweep that saw the old entry has either announced it still, or removed the new one. */
+	/*
+	 * A sweep may have judged the old entry stale, and go on to remove the new one. If so,
+	 * either `host.sweeping` still has this address, or the entry is gone already.
+	 */
 	return __sync_val_compare_and_swap(&state->sweeping, 0, 0) != file &&
 	       bpf_map_lookup_elem(&signal_owners, &key);
 }
@@ -136,7 +150,7 @@ __noinline int note_signal_owner(__u64 cgroup, __u64 file)
 		return 0;
 	bpf_for_each_map_elem(&signal_owners, sweep_owner, NULL, 0);
 	return !claim_signals(cgroup, file, SIGNAL_FILE_LIMIT) &&
-	       job_missing(cgroup, ACTION_SIGNAL);
+	       deny_unjudged(cgroup, ACTION_SIGNAL);
 }
 
 /* O_ASYNC makes a terminal's foreground group its owner. A lease's owner is the caller. */
@@ -150,8 +164,9 @@ int BPF_PROG(signal_setup, struct file *file, unsigned int command, unsigned lon
 }
 
 /*
- * Whoever sets the owner answers for the signals. This cannot refuse, so it has room to spare. Nor
- * may it sweep: some kernels have yet to set the owner, and the call's own entry would look stale.
+ * The signals count as sent by whoever set the owner last. This hook cannot refuse, so it gets
+ * twice the usual limit of entries. It must not sweep: some kernels call it before they set the
+ * owner, and this call's own entry would look stale.
  */
 SEC("lsm/file_set_fowner")
 int BPF_PROG(signal_owner, struct file *file)

@@ -1,6 +1,7 @@
 """Enforcement while the agent is killed, restarted and replaced by another build."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -223,6 +224,12 @@ def test_an_upgrade_to_other_maps_and_another_format_of_table(tree, names):
     host = Host(BINARY, names, tree)
     host.upgrade(RESHAPED)
     assert not (PINS / "tables").exists()
+    # Going back would lose the value of a field that only the later build has.
+    entry, first = ["pinned", PINS / "host", "key", *"0000"], links()
+    value = json.loads(subprocess.check_output(["bpftool", "-j", "map", "lookup", *entry]))["value"]
+    subprocess.run(["bpftool", "map", "update", *entry, "value", "1", *value[1:]], check=True)
+    assert "no place for the value of host.added" in host.serve(BINARY)
+    assert "ready" in host.serve(RESHAPED) and links() == first
     host.finish(RESHAPED, keeps_events=False)
 
 

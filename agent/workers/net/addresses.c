@@ -7,8 +7,8 @@
 
 /* An address. Its names are in the kernel alone. */
 struct granted {
-	struct grant_key key; /* its `slot` is how many are in use */
-	uint64_t expires;     /* when the last of them does */
+	struct resolved_key key; /* its `slot` is how many are in use */
+	uint64_t expires;        /* when the last of them does */
 };
 
 void name_grants_init(struct name_grants *grants, struct grant_pool *pool, uint64_t cgroup)
@@ -22,7 +22,7 @@ static void forget(struct name_grants *grants, struct granted *granted, bool rev
 	grants->count -= granted->key.slot;
 	grants->pool->count -= granted->key.slot;
 	while (revoke && granted->key.slot-- > 0)
-		kernel_remove_grant(grants->pool->maps, &granted->key);
+		kernel_remove_resolved(grants->pool->maps, &granted->key);
 	map_remove(&grants->by_address, granted);
 }
 
@@ -62,7 +62,7 @@ static bool make_room(struct name_grants *grants)
 
 	if (grants->count >= GRANT_SANDBOX_LIMIT)
 		return evict(grants);
-	if (grants->pool->count < GRANT_HOST_LIMIT)
+	if (grants->pool->count < RESOLVED_HOST_LIMIT)
 		return true;
 	LIST_FOREACH (other, &grants->pool->sandboxes, link)
 		if (other->count > largest->count)
@@ -96,14 +96,14 @@ static void count_slot(struct name_grants *grants, struct granted *granted, uint
 
 /* The name's own slot, or one that has expired, or a new one, or the next to expire. */
 static uint64_t choose_slot(const struct name_grants *grants, const struct granted *granted,
-			    struct name_grant *grant)
+			    struct resolved_name *grant)
 {
-	uint64_t soonest = FOREVER, weakest = GRANT_SLOTS;
-	struct grant_key key = granted->key;
-	struct name_grant held;
+	uint64_t soonest = FOREVER, weakest = NAME_SLOTS;
+	struct resolved_key key = granted->key;
+	struct resolved_name held;
 
 	for (key.slot = 0; key.slot < granted->key.slot; key.slot++) {
-		if (!kernel_find_grant(grants->pool->maps, &key, &held))
+		if (!kernel_find_resolved(grants->pool->maps, &key, &held))
 			return key.slot;
 		if (held.size == grant->size && memcmp(held.key, grant->key, grant->size) == 0) {
 			grant->expires =
@@ -115,18 +115,19 @@ static uint64_t choose_slot(const struct name_grants *grants, const struct grant
 			weakest = key.slot;
 		}
 	}
-	return soonest > grant->granted && key.slot < GRANT_SLOTS ? key.slot : weakest;
+	return soonest > grant->resolved_at && key.slot < NAME_SLOTS ? key.slot : weakest;
 }
 
 int name_grants_add(struct name_grants *grants, const struct endpoint *address, const char *name,
 		    uint64_t lifetime_ms)
 {
-	struct name_grant grant = { .granted = boot_clock_ns() };
+	struct resolved_name grant = { .resolved_at = boot_clock_ns() };
 	bool local = endpoint_is_local(address);
 	struct granted *granted;
-	struct grant_key key;
+	struct resolved_key key;
 
-	grant.expires = lifetime_ms == FOREVER ? FOREVER : grant.granted + lifetime_ms * 1000000;
+	grant.expires =
+		lifetime_ms == FOREVER ? FOREVER : grant.resolved_at + lifetime_ms * 1000000;
 	grant.size = name_key(name, local, grant.key);
 	if (!grant.size || !endpoint_is_host(address) || (local && lifetime_ms != FOREVER))
 		return 0;
@@ -135,7 +136,7 @@ int name_grants_add(struct name_grants *grants, const struct endpoint *address, 
 	granted = touch(grants, address->address);
 	key = granted->key;
 	key.slot = choose_slot(grants, granted, &grant);
-	if (key.slot == GRANT_SLOTS || kernel_set_grant(grants->pool->maps, &key, &grant) < 0)
+	if (key.slot == NAME_SLOTS || kernel_set_resolved(grants->pool->maps, &key, &grant) < 0)
 		return -1;
 	count_slot(grants, granted, key.slot, grant.expires);
 	return 0;
@@ -153,17 +154,17 @@ static struct name_grants *find_sandbox(struct grant_pool *pool, uint64_t cgroup
 
 void grant_pool_adopt(struct grant_pool *pool)
 {
-	struct grant_key key, next;
+	struct resolved_key key, next;
 
-	for (bool more = kernel_next_grant(pool->maps, NULL, &key); more; key = next) {
+	for (bool more = kernel_next_resolved(pool->maps, NULL, &key); more; key = next) {
 		struct name_grants *grants = find_sandbox(pool, key.cgroup);
-		struct name_grant grant;
+		struct resolved_name grant;
 
-		more = kernel_next_grant(pool->maps, &key, &next);
-		if (grants && kernel_find_grant(pool->maps, &key, &grant))
+		more = kernel_next_resolved(pool->maps, &key, &next);
+		if (grants && kernel_find_resolved(pool->maps, &key, &grant))
 			count_slot(grants, touch(grants, key.address), key.slot, grant.expires);
 		else
-			kernel_remove_grant(pool->maps, &key);
+			kernel_remove_resolved(pool->maps, &key);
 	}
 }
 

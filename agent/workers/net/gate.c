@@ -351,7 +351,7 @@ static int apply_hosts(struct gate *gate, const char *hosts, struct error *err)
 		return fail(err,
 			    "the policy covers too many names in /etc/hosts; the limits are %d in "
 			    "all and %d for one address",
-			    GRANT_SANDBOX_LIMIT / 2, GRANT_SLOTS);
+			    GRANT_SANDBOX_LIMIT / 2, NAME_SLOTS);
 	return 0;
 }
 
