@@ -190,6 +190,11 @@ INLINE void op_fill(struct operation *op, enum part part, __u32 size)
 	op->used += size;
 }
 
+INLINE void op_reset_fingerprint(struct operation *op)
+{
+	op->fingerprint = (struct fingerprint){ .sum = op->seed + ((__u64)op->event.action << 32) };
+}
+
 INLINE void op_set(struct operation *op, enum reason rule, __u16 flags)
 {
 	op->ruling = (struct ruling){ .rule = rule, .flags = flags };

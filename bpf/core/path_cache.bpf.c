@@ -152,3 +152,38 @@ __noinline int hash_path_with_trail(struct path_reading *reading, __u64 vfsmount
 {
 	return reading && read_path(reading, vfsmount, dentry, with_identity, true);
 }
+
+/* Not inline, since the chains of calls that judge a path have no stack to spare. */
+__noinline int cache_allows_on_rereading(const struct sandbox *sandbox, __u64 vfsmount,
+					 __u64 dentry, __u32 use)
+{
+	struct path_reading reading = { .use = use };
+	__u64 trail;
+
+	if (!sandbox)
+		return false;
+	reading.seed = sandbox->seed ^ sandbox->table;
+	if (!hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) ||
+	    !cache_has(&reading, dentry))
+		return false;
+	trail = reading.trail;
+	return hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) &&
+	       reading.trail == trail && cache_has(&reading, dentry);
+}
+
+__noinline int cache_offer(struct operation *op, const struct sandbox *sandbox, __u64 vfsmount,
+			   __u64 dentry, __u32 use)
+{
+	struct path_reading reading = { .use = use };
+
+	if (!op || !sandbox || !op_allowed(op) || op->ruling.rule < RULE_FIRST ||
+	    op->record == AUDIT_ALL || op->walk.process || op->event.flags & EVENT_MADE)
+		return 0;
+	reading.seed = op->seed ^ op->table;
+	op->cache.wanted =
+		hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) &&
+		reading.trail == op->walk.trail;
+	op->cache.hash = reading.hash;
+	op->cache.index = cache_index(&reading, dentry);
+	return 0;
+}

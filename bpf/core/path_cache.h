@@ -91,19 +91,8 @@ INLINE bool cache_has(const struct path_reading *reading, __u64 dentry)
  * trusts the second reading if no dentry has moved since the first. A program that may sleep needs
  * that too, since nothing keeps a dentry's former parent from being freed while it is read.
  */
-INLINE bool cache_allows_on_rereading(const struct sandbox *sandbox, __u64 vfsmount, __u64 dentry,
-				      __u32 use)
-{
-	struct path_reading reading = { .seed = sandbox->seed ^ sandbox->table, .use = use };
-	__u64 trail;
-
-	if (!hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) ||
-	    !cache_has(&reading, dentry))
-		return false;
-	trail = reading.trail;
-	return hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) &&
-	       reading.trail == trail && cache_has(&reading, dentry);
-}
+int cache_allows_on_rereading(const struct sandbox *sandbox, __u64 vfsmount, __u64 dentry,
+			      __u32 use);
 
 /* One reading is enough for a path of which no dentry has ever been moved. */
 INLINE bool cache_allows(const struct sandbox *sandbox, __u64 vfsmount, __u64 dentry, __u32 use)
@@ -120,20 +109,8 @@ INLINE bool cache_allows(const struct sandbox *sandbox, __u64 vfsmount, __u64 de
  * Call it just after the ruling on this path. The entry is added once the operation has been
  * recorded, and only if the path that is hashed here is the one that was judged.
  */
-INLINE void cache_offer(struct operation *op, const struct sandbox *sandbox, __u64 vfsmount,
-			__u64 dentry, __u32 use)
-{
-	struct path_reading reading = { .seed = op->seed ^ op->table, .use = use };
-
-	if (!op_allowed(op) || op->ruling.rule < RULE_FIRST || op->record == AUDIT_ALL ||
-	    op->walk.process || op->event.flags & EVENT_MADE)
-		return;
-	op->cache.wanted =
-		hash_path_with_trail(&reading, vfsmount, dentry, may_alias_own_files(sandbox)) &&
-		reading.trail == op->walk.trail;
-	op->cache.hash = reading.hash;
-	op->cache.index = cache_index(&reading, dentry);
-}
+int cache_offer(struct operation *op, const struct sandbox *sandbox, __u64 vfsmount, __u64 dentry,
+		__u32 use);
 
 INLINE void cache_add(const struct operation *op)
 {

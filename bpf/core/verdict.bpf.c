@@ -34,7 +34,7 @@ __noinline int op_init(struct operation *op, __u64 cgroup, __u32 action)
 	op->seed = sandbox ? sandbox->seed : 0;
 	order_reads();
 	op->table = op->event.table = sandbox ? sandbox->table : 0;
-	op->fingerprint = (struct fingerprint){ .sum = op->seed + ((__u64)action << 32) };
+	op_reset_fingerprint(op);
 	op->cache.wanted = false;
 	op->record = AUDIT_ALL;
 	op->mute = 0;

@@ -254,7 +254,7 @@ __noinline int judge_exec_open(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 	struct sandbox *sandbox = sandbox_find(cgroup);
 
 	if (!take_loading(thread) || mount_is_internal(vfsmount) || opening_program() ||
-	    (sandbox && cache_allows(sandbox, vfsmount, dentry, USE_LOADER)))
+	    (sandbox && cache_allows_on_rereading(sandbox, vfsmount, dentry, USE_LOADER)))
 		return 0;
 	return judge_mapping(cgroup, vfsmount, dentry, true);
 }

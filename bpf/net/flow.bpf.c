@@ -117,7 +117,6 @@ __noinline int rule_address(struct operation *op)
 /* Makes the flow the event's target, and rules on reaching its peer, by address and by name. */
 __noinline int rule_flow(struct operation *op, struct flow *flow)
 {
-	struct fingerprint before;
 	__u64 resolved;
 
 	if (!op || !flow)
@@ -130,7 +129,6 @@ __noinline int rule_flow(struct operation *op, struct flow *flow)
 		op->record = AUDIT_FIRST;
 	if (flow->review)
 		op->record = AUDIT_NONE;
-	before = op->fingerprint;
 	op->name.resolved = 0;
 	op->name.slot = NAME_SLOTS;
 	if (flow->name)
@@ -138,7 +136,8 @@ __noinline int rule_flow(struct operation *op, struct flow *flow)
 #pragma nounroll
 	for (__u32 slot = 0; slot < NAME_SLOTS && weigh_slot(op, slot);)
 		slot++;
-	op->fingerprint = before;
+	/* The same peer is the same first use, whichever names it has by now. */
+	op_reset_fingerprint(op);
 	rule_address(op);
 	flow->slot = op->name.slot;
 	resolved = op->name.resolved;
