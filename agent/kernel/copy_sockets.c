@@ -53,7 +53,7 @@ static void finish(struct code *code, char report)
 		load(code, BPF_DW, BPF_REG_1, CONTEXT, CONTEXT_META);
 		load(code, BPF_DW, BPF_REG_1, BPF_REG_1, META_OUTPUT);
 		compute(code, BPF_MOV, BPF_REG_2, BPF_REG_10);
-		emit(code, BPF_ALU64 | BPF_ADD | BPF_K, BPF_REG_2, 0, 0, -8);
+		emit(code, BPF_ALU64 | BPF_ADD, BPF_REG_2, 0, 0, -8);
 		set(code, BPF_REG_3, 1);
 		emit(code, BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_seq_write);
 	}

@@ -125,6 +125,7 @@ void shape_of_new(const struct bpf_object *object, const struct bpf_map *map, st
 	*out = (struct map_shape){ bpf_map__type(map), bpf_map__max_entries(map),
 				   bpf_map__map_flags(map), .key.size = bpf_map__key_size(map),
 				   .value.size = bpf_map__value_size(map) };
+	snprintf(out->name, sizeof(out->name), "%s", bpf_map__name(map));
 	describe(bpf_object__btf(object), bpf_map__name(map), bpf_map__btf_key_type_id(map),
 		 bpf_map__btf_value_type_id(map), out);
 }
@@ -140,6 +141,7 @@ int shape_of_old(int fd, const char *name, struct map_shape *out, struct error *
 		return fail_errno(err, "cannot read the shape of the map %s", name);
 	*out = (struct map_shape){ info.type, info.max_entries, info.map_flags,
 				   .key.size = info.key_size, .value.size = info.value_size };
+	memcpy(out->name, info.name, sizeof(out->name));
 	describe(types, name, info.btf_key_type_id, info.btf_value_type_id, out);
 	btf__free(types);
 	return 0;
@@ -181,9 +183,9 @@ static bool layouts_equal(const struct map_layout *one, const struct map_layout 
 
 bool shapes_equal(const struct map_shape *one, const struct map_shape *other)
 {
-	return one->type == other->type && one->max_entries == other->max_entries &&
-	       one->flags == other->flags && layouts_equal(&one->key, &other->key) &&
-	       layouts_equal(&one->value, &other->value);
+	return strcmp(one->name, other->name) == 0 && one->type == other->type &&
+	       one->max_entries == other->max_entries && one->flags == other->flags &&
+	       layouts_equal(&one->key, &other->key) && layouts_equal(&one->value, &other->value);
 }
 
 static bool is_copied(const char *name)

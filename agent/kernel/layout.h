@@ -28,6 +28,8 @@ struct map_layout {
 struct map_shape {
 	uint32_t type, max_entries, flags;
 	struct map_layout key, value;
+	/* As far as the kernel stores it. libbpf gives a map the name of the one that it reuses. */
+	char name[16];
 };
 
 /* False for a map that each build makes afresh, since it is working memory or a cache. */
