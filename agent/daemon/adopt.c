@@ -64,8 +64,10 @@ static bool is_in_force(const Bailiff__SandboxStart *start, const struct sandbox
 	return start->table == sandbox->table && strcmp(start->mode, mode_of(sandbox)) == 0;
 }
 
-/* The log's record serves where the last agent saved none, or stopped in the middle of a reload. */
-static int recall(struct entry *entry, const struct sandbox *sandbox, struct error *err)
+/*
+ * Loads the sandbox's saved state, or the log's record if that is missing or is of another table.
+ */
+static int load_saved(struct entry *entry, const struct sandbox *sandbox, struct error *err)
 {
 	AUTO_FREE char *path = saved_path(entry->id);
 	AUTO_MESSAGE Bailiff__Reply *logged = NULL;
@@ -103,7 +105,7 @@ static int adopt_logged(struct registry *registry, const Bailiff__Event *logged,
 			     start->cgroup_id);
 	entry->attached = strcmp(start_origin(start), ORIGIN_RUN) != 0;
 	entry->deny_on_loss = sandbox.deny_on_loss;
-	if (recall(entry, &sandbox, err) < 0)
+	if (load_saved(entry, &sandbox, err) < 0)
 		return -1;
 	log_worker_track(entry);
 	if (!confined) {
@@ -127,7 +129,7 @@ static int adopt_logged(struct registry *registry, const Bailiff__Event *logged,
 	return 0;
 }
 
-/* A cgroup that an agent made and never started, or one whose start is not in this log. */
+/* Ends the sandboxes in our own cgroups that the log does not know of. */
 static void adopt_strays(struct registry *registry)
 {
 	AUTO(strings_clear) struct strings paths = { 0 };
@@ -142,7 +144,7 @@ static void adopt_strays(struct registry *registry)
 	}
 }
 
-/* The loss of a log must not set an attached workload free. */
+/* Adopts an attached sandbox that is not in the log, so that losing the log does not free it. */
 static struct entry *adopt_unlogged(struct registry *registry, uint64_t cgroup)
 {
 	Bailiff__SandboxStart start = BAILIFF__SANDBOX_START__INIT;

@@ -15,7 +15,7 @@ bool saved_contradicts(const char *id, uint64_t cgroup);
 void saved_read_hosts(struct entry *entry);
 /* A table_compiler. Fails unless it has exactly the rules that are in force. */
 int saved_compile(const struct sandbox *sandbox, struct tables **out, struct error *err);
-/* The caller frees it. */
+/* Returns the path of a sandbox's file. The caller frees it. */
 char *saved_path(const char *id);
 void saved_remove(const char *id);
 /* Removes the files of sandboxes that the registry does not have. */

@@ -5,174 +5,178 @@
 #include "base/clock.h"
 #include "policy/names.h"
 
-/* An address. Its names are in the kernel alone. */
-struct granted {
-	struct resolved_key key; /* its `slot` is how many are in use */
-	uint64_t expires;        /* when the last of them does */
+/* One address of a sandbox. Its names are stored only in the kernel, one in each slot. */
+struct address_entry {
+	struct resolved_key key; /* `key.slot` is the number of slots in use */
+	uint64_t expires;        /* when the last of its names expires */
 };
 
-void name_grants_init(struct name_grants *grants, struct grant_pool *pool, uint64_t cgroup)
+void resolved_addresses_init(struct resolved_addresses *addresses, struct address_pool *pool,
+			     uint64_t cgroup)
 {
-	*grants = (struct name_grants){ .pool = pool, .cgroup = cgroup };
-	LIST_INSERT_HEAD(&pool->sandboxes, grants, link);
+	*addresses = (struct resolved_addresses){ .pool = pool, .cgroup = cgroup };
+	LIST_INSERT_HEAD(&pool->sandboxes, addresses, link);
 }
 
-static void forget(struct name_grants *grants, struct granted *granted, bool revoke)
+static void forget(struct resolved_addresses *addresses, struct address_entry *entry, bool revoke)
 {
-	grants->count -= granted->key.slot;
-	grants->pool->count -= granted->key.slot;
-	while (revoke && granted->key.slot-- > 0)
-		kernel_remove_resolved(grants->pool->maps, &granted->key);
-	map_remove(&grants->by_address, granted);
+	addresses->count -= entry->key.slot;
+	addresses->pool->count -= entry->key.slot;
+	while (revoke && entry->key.slot-- > 0)
+		kernel_remove_resolved(addresses->pool->maps, &entry->key);
+	map_remove(&addresses->by_address, entry);
 }
 
-/* Forgets those that expire before `limit` or with it. */
-static void forget_until(struct name_grants *grants, uint64_t limit, bool revoke)
+/* Forgets the addresses that expire at or before `limit`. */
+static void forget_until(struct resolved_addresses *addresses, uint64_t limit, bool revoke)
 {
-	struct granted *granted = map_first(&grants->by_address), *next;
+	struct address_entry *entry = map_first(&addresses->by_address), *next;
 
-	for (; granted; granted = next) {
-		next = map_next(granted);
-		if (granted->expires <= limit)
-			forget(grants, granted, revoke);
+	for (; entry; entry = next) {
+		next = map_next(entry);
+		if (entry->expires <= limit)
+			forget(addresses, entry, revoke);
 	}
 }
 
-void name_grants_clear(struct name_grants *grants, bool revoke)
+void resolved_addresses_clear(struct resolved_addresses *addresses, bool revoke)
 {
-	forget_until(grants, FOREVER, revoke);
-	LIST_REMOVE(grants, link);
+	forget_until(addresses, FOREVER, revoke);
+	LIST_REMOVE(addresses, link);
 }
 
-static bool evict(struct name_grants *grants)
+static bool evict(struct resolved_addresses *addresses)
 {
-	struct granted *granted;
+	struct address_entry *entry;
 
-	MAP_EACH (granted, &grants->by_address)
-		if (granted->expires != FOREVER) {
-			forget(grants, granted, true);
+	MAP_EACH (entry, &addresses->by_address)
+		if (entry->expires != FOREVER) {
+			forget(addresses, entry, true);
 			return true;
 		}
 	return false;
 }
 
-static bool make_room(struct name_grants *grants)
+static bool make_room(struct resolved_addresses *addresses)
 {
-	struct name_grants *largest = grants, *other;
+	struct resolved_addresses *largest = addresses, *other;
 
-	if (grants->count >= GRANT_SANDBOX_LIMIT)
-		return evict(grants);
-	if (grants->pool->count < RESOLVED_HOST_LIMIT)
+	if (addresses->count >= RESOLVED_SANDBOX_LIMIT)
+		return evict(addresses);
+	if (addresses->pool->count < RESOLVED_HOST_LIMIT)
 		return true;
-	LIST_FOREACH (other, &grants->pool->sandboxes, link)
+	LIST_FOREACH (other, &addresses->pool->sandboxes, link)
 		if (other->count > largest->count)
 			largest = other;
-	return evict(largest) || evict(grants);
+	return evict(largest) || evict(addresses);
 }
 
 /* Finds or makes the address's entry, as the newest. */
-static struct granted *touch(struct name_grants *grants, const __u32 address[4])
+static struct address_entry *touch(struct resolved_addresses *addresses, const __u32 address[4])
 {
-	struct granted *granted = map_add(&grants->by_address, address,
-					  sizeof(granted->key.address), sizeof(*granted));
+	struct address_entry *entry = map_add(&addresses->by_address, address,
+					      sizeof(entry->key.address), sizeof(*entry));
 
-	granted->key.cgroup = grants->cgroup;
-	memcpy(granted->key.address, address, sizeof(granted->key.address));
-	map_move_to_end(&grants->by_address, granted);
-	return granted;
+	entry->key.cgroup = addresses->cgroup;
+	memcpy(entry->key.address, address, sizeof(entry->key.address));
+	map_move_to_end(&addresses->by_address, entry);
+	return entry;
 }
 
-static void count_slot(struct name_grants *grants, struct granted *granted, uint64_t slot,
-		       uint64_t expires)
+static void count_slot(struct resolved_addresses *addresses, struct address_entry *entry,
+		       uint64_t slot, uint64_t expires)
 {
-	size_t added = slot >= granted->key.slot ? slot + 1 - granted->key.slot : 0;
+	size_t added = slot >= entry->key.slot ? slot + 1 - entry->key.slot : 0;
 
-	granted->key.slot += added;
-	grants->count += added;
-	grants->pool->count += added;
-	if (expires > granted->expires)
-		granted->expires = expires;
+	entry->key.slot += added;
+	addresses->count += added;
+	addresses->pool->count += added;
+	if (expires > entry->expires)
+		entry->expires = expires;
 }
 
-/* The name's own slot, or one that has expired, or a new one, or the next to expire. */
-static uint64_t choose_slot(const struct name_grants *grants, const struct granted *granted,
-			    struct resolved_name *grant)
+/* Picks the name's own slot, or else an expired one, a new one, or the next to expire. */
+static uint64_t choose_slot(const struct resolved_addresses *addresses,
+			    const struct address_entry *entry, struct resolved_name *resolved)
 {
 	uint64_t soonest = FOREVER, weakest = NAME_SLOTS;
-	struct resolved_key key = granted->key;
-	struct resolved_name held;
+	struct resolved_key key = entry->key;
+	struct resolved_name stored;
 
-	for (key.slot = 0; key.slot < granted->key.slot; key.slot++) {
-		if (!kernel_find_resolved(grants->pool->maps, &key, &held))
+	for (key.slot = 0; key.slot < entry->key.slot; key.slot++) {
+		if (!kernel_find_resolved(addresses->pool->maps, &key, &stored))
 			return key.slot;
-		if (held.size == grant->size && memcmp(held.key, grant->key, grant->size) == 0) {
-			grant->expires =
-				held.expires > grant->expires ? held.expires : grant->expires;
+		if (stored.size == resolved->size &&
+		    memcmp(stored.key, resolved->key, resolved->size) == 0) {
+			resolved->expires = stored.expires > resolved->expires ? stored.expires
+									       : resolved->expires;
 			return key.slot;
 		}
-		if (held.expires < soonest) {
-			soonest = held.expires;
+		if (stored.expires < soonest) {
+			soonest = stored.expires;
 			weakest = key.slot;
 		}
 	}
-	return soonest > grant->resolved_at && key.slot < NAME_SLOTS ? key.slot : weakest;
+	return soonest > resolved->resolved_at && key.slot < NAME_SLOTS ? key.slot : weakest;
 }
 
-int name_grants_add(struct name_grants *grants, const struct endpoint *address, const char *name,
-		    uint64_t lifetime_ms)
+int resolved_addresses_add(struct resolved_addresses *addresses, const struct endpoint *address,
+			   const char *name, uint64_t lifetime_ms)
 {
-	struct resolved_name grant = { .resolved_at = boot_clock_ns() };
+	struct resolved_name resolved = { .resolved_at = boot_clock_ns() };
 	bool local = endpoint_is_local(address);
-	struct granted *granted;
+	struct address_entry *entry;
 	struct resolved_key key;
 
-	grant.expires =
-		lifetime_ms == FOREVER ? FOREVER : grant.resolved_at + lifetime_ms * 1000000;
-	grant.size = name_key(name, local, grant.key);
-	if (!grant.size || !endpoint_is_host(address) || (local && lifetime_ms != FOREVER))
+	resolved.expires =
+		lifetime_ms == FOREVER ? FOREVER : resolved.resolved_at + lifetime_ms * 1000000;
+	resolved.size = name_key(name, local, resolved.key);
+	if (!resolved.size || !endpoint_is_host(address) || (local && lifetime_ms != FOREVER))
 		return 0;
-	if (!make_room(grants))
+	if (!make_room(addresses))
 		return -1;
-	granted = touch(grants, address->address);
-	key = granted->key;
-	key.slot = choose_slot(grants, granted, &grant);
-	if (key.slot == NAME_SLOTS || kernel_set_resolved(grants->pool->maps, &key, &grant) < 0)
+	entry = touch(addresses, address->address);
+	key = entry->key;
+	key.slot = choose_slot(addresses, entry, &resolved);
+	if (key.slot == NAME_SLOTS ||
+	    kernel_set_resolved(addresses->pool->maps, &key, &resolved) < 0)
 		return -1;
-	count_slot(grants, granted, key.slot, grant.expires);
+	count_slot(addresses, entry, key.slot, resolved.expires);
 	return 0;
 }
 
-static struct name_grants *find_sandbox(struct grant_pool *pool, uint64_t cgroup)
+static struct resolved_addresses *find_sandbox(struct address_pool *pool, uint64_t cgroup)
 {
-	struct name_grants *grants;
+	struct resolved_addresses *addresses;
 
-	LIST_FOREACH (grants, &pool->sandboxes, link)
-		if (grants->cgroup == cgroup)
-			return grants;
+	LIST_FOREACH (addresses, &pool->sandboxes, link)
+		if (addresses->cgroup == cgroup)
+			return addresses;
 	return NULL;
 }
 
-void grant_pool_adopt(struct grant_pool *pool)
+void address_pool_adopt(struct address_pool *pool)
 {
 	struct resolved_key key, next;
 
 	for (bool more = kernel_next_resolved(pool->maps, NULL, &key); more; key = next) {
-		struct name_grants *grants = find_sandbox(pool, key.cgroup);
-		struct resolved_name grant;
+		struct resolved_addresses *addresses = find_sandbox(pool, key.cgroup);
+		struct resolved_name resolved;
 
 		more = kernel_next_resolved(pool->maps, &key, &next);
-		if (grants && kernel_find_resolved(pool->maps, &key, &grant))
-			count_slot(grants, touch(grants, key.address), key.slot, grant.expires);
+		if (addresses && kernel_find_resolved(pool->maps, &key, &resolved))
+			count_slot(addresses, touch(addresses, key.address), key.slot,
+				   resolved.expires);
 		else
 			kernel_remove_resolved(pool->maps, &key);
 	}
 }
 
-void grant_pool_sweep(struct grant_pool *pool)
+void address_pool_sweep(struct address_pool *pool)
 {
 	uint64_t now = boot_clock_ns();
-	struct name_grants *grants;
+	struct resolved_addresses *addresses;
 
-	LIST_FOREACH (grants, &pool->sandboxes, link)
-		forget_until(grants, now, true);
+	LIST_FOREACH (addresses, &pool->sandboxes, link)
+		forget_until(addresses, now, true);
 }

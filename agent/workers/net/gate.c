@@ -22,7 +22,7 @@ struct lookup {
 	struct ruling ruling;
 	char *origin;
 	struct upstream *upstream;
-	Bailiff__Reply *asker; /* or NULL */
+	Bailiff__Reply *asker; /* the process that asked, or NULL */
 	uint64_t time;
 	LIST_ENTRY(lookup) link;
 };
@@ -33,12 +33,12 @@ struct gate {
 	struct site site;
 	struct gate_ports ports;
 	struct listener *listener;
-	struct name_grants grants;
+	struct resolved_addresses addresses;
 	struct aliases aliases;
 	LIST_HEAD(, lookup) lookups;
 	size_t pending;
 
-	Bailiff__Event *policy; /* its `start` and `policy_digest` */
+	Bailiff__Event *policy; /* only `start` and `policy_digest` are set */
 	int table;
 	uint32_t table_cells;
 	struct tables tables;
@@ -77,8 +77,7 @@ static void count_lookups(struct gate *gate, int change)
 	kernel_set_gate(&gate->gates->maps, gate->site.cgroup, &gate->ports);
 }
 
-/* It never waits: the socket holds records while the log worker is busy, as the ring does events.
- */
+/* Never blocks. The socket buffers records while the log worker is busy; false if it is full. */
 static bool send_to_log(struct gate *gate, Bailiff__Event *event)
 {
 	Bailiff__Lookup lookup = BAILIFF__LOOKUP__INIT;
@@ -90,13 +89,13 @@ static bool send_to_log(struct gate *gate, Bailiff__Event *event)
 	bytes = xcalloc(bailiff__lookup__get_packed_size(&lookup), 1);
 	if (send(PEER_FD, bytes, bailiff__lookup__pack(&lookup, bytes), MSG_DONTWAIT) >= 0)
 		return true;
-	/* From here on it is among the kernel's counts, as an event that found no room. */
+	/* The agent has added it to the kernel's count of lost events, so take it out of ours. */
 	if (worker_ask_about(BAILIFF__WORKER_REQUEST__KIND_LOST_LOOKUP, gate->site.cgroup))
 		count_lookups(gate, -1);
 	return false;
 }
 
-/* Returns false if the answer must be withheld, for want of a record. */
+/* Records a lookup. Returns false if that failed and the policy says to deny on loss. */
 static bool record(struct lookup *lookup, const struct answer *answer)
 {
 	struct gate *gate = lookup->gate;
@@ -156,7 +155,7 @@ static uint64_t lifetime(const struct gate *gate, uint32_t ttl)
 	return ttl * 1000ull > gate->gates->grace_ms ? ttl * 1000ull : gate->gates->grace_ms;
 }
 
-/* Most sandboxes look nothing up, and need not have their tables in our memory. */
+/* Maps the table only when it is needed, since most sandboxes look nothing up. */
 static bool map_table(struct gate *gate)
 {
 	return gate->tables.cells ||
@@ -181,8 +180,8 @@ static void on_answer(void *context, const struct answer *answer)
 		aliases_add(&gate->aliases, alias->name, lookup->origin,
 			    lifetime(gate, alias->ttl));
 	VEC_EACH (found, &answer->addresses)
-		if (name_grants_add(&gate->grants, &found->address, lookup->origin,
-				    lifetime(gate, found->ttl)) < 0) {
+		if (resolved_addresses_add(&gate->addresses, &found->address, lookup->origin,
+					   lifetime(gate, found->ttl)) < 0) {
 			finish_with(lookup, LDNS_RCODE_SERVFAIL);
 			return;
 		}
@@ -248,11 +247,11 @@ static void on_host(void *context, const char *name, const struct endpoint *addr
 {
 	struct gate *gate = context;
 
-	/* In audit mode, so that its connections are recorded by name. */
+	/* Audit mode registers denied names too, so that connections are recorded by name. */
 	if (((gate->audit && !endpoint_is_local(address)) ||
 	     tables_judge_lookup(&gate->tables, name).rule != RULE_DEFAULT) &&
-	    (gate->grants.count >= GRANT_SANDBOX_LIMIT / 2 ||
-	     name_grants_add(&gate->grants, address, name, FOREVER) < 0))
+	    (gate->addresses.count >= RESOLVED_SANDBOX_LIMIT / 2 ||
+	     resolved_addresses_add(&gate->addresses, address, name, FOREVER) < 0))
 		gate->hosts_left_out |= !endpoint_is_local(address) && endpoint_is_host(address);
 }
 
@@ -274,13 +273,13 @@ static void drop_policy(struct gate *gate)
 	message_free_auto(&gate->policy);
 }
 
-/* Unless the sandbox has `ended`, its addresses stay open. */
+/* Frees a gate. The sandbox's addresses stay in the kernel unless it has `ended`. */
 static void gate_free(struct gate *gate, bool ended)
 {
 	drop_policy(gate);
 	if (gate->listener)
 		listener_close(gate->listener);
-	name_grants_clear(&gate->grants, ended);
+	resolved_addresses_clear(&gate->addresses, ended);
 	aliases_clear(&gate->aliases);
 	LIST_REMOVE(gate, link);
 	free(gate);
@@ -301,10 +300,12 @@ static struct gate *make(struct gates *gates, uint64_t cgroup, struct error *err
 	struct gate *gate = xcalloc(1, sizeof(*gate));
 
 	*gate = (struct gate){ .gates = gates, .site = { gates->loop, cgroup }, .table = -1 };
-	name_grants_init(&gate->grants, &gates->pool, cgroup);
+	resolved_addresses_init(&gate->addresses, &gates->pool, cgroup);
 	aliases_init(&gate->aliases);
 	LIST_INSERT_HEAD(&gates->all, gate, link);
-	/* On the same ports, sockets that were connected to the last gate reach this one. */
+	/*
+	 * Reuse the last worker's ports, so that sockets that are already connected still reach us.
+	 */
 	kernel_find_gate(&gates->maps, cgroup, &gate->ports);
 	if (listener_open(&gate->site, gate->ports.ports, on_query, gate, &gate->listener, err) ==
 	    0) {
@@ -351,7 +352,7 @@ static int apply_hosts(struct gate *gate, const char *hosts, struct error *err)
 		return fail(err,
 			    "the policy covers too many names in /etc/hosts; the limits are %d in "
 			    "all and %d for one address",
-			    GRANT_SANDBOX_LIMIT / 2, NAME_SLOTS);
+			    RESOLVED_SANDBOX_LIMIT / 2, NAME_SLOTS);
 	return 0;
 }
 

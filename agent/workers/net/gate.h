@@ -15,7 +15,7 @@
 struct gates {
 	struct event_base *loop;
 	struct name_maps maps;
-	struct grant_pool pool;
+	struct address_pool pool;
 	uint64_t grace_ms; /* the least time for which an address stays allowed */
 	LIST_HEAD(, gate) all;
 };

@@ -18,7 +18,7 @@ static int on_order(void *context, Bailiff__Order *order, int *fd, Bailiff__Repl
 		gate_close(gates, order->close_gate);
 		return 0;
 	case BAILIFF__ORDER__KIND_ADOPT:
-		grant_pool_adopt(&gates->pool);
+		address_pool_adopt(&gates->pool);
 		return 0;
 	default:
 		return fail(err, "the network worker does not know this order");
@@ -32,7 +32,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
 	(void)fd, (void)what;
 	if (++ticks % SWEEP_TICKS == 0)
-		grant_pool_sweep(&gates->pool);
+		address_pool_sweep(&gates->pool);
 }
 
 static int start(struct worker_start *given, struct gates *gates, struct error *err)
