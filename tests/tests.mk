@@ -54,7 +54,8 @@ demo: ## Run a small eval under bailiff, here or in a guest
 # The parts run on after a failure, so that the tally is of them all.
 test: ## Run the unit, command and guest tests, the last dealt out among the kernels
 	$(Q)scripts/packages.sh build demo guest test
-	$(Q)$(MAKE) --no-print-directory -j$(shell nproc) all $(UNIT_TESTS) $(FUZZERS)
+	$(Q)$(MAKE) --no-print-directory -j$(shell nproc) all $(UNIT_TESTS) $(FUZZERS) \
+		$(GUEST_PROGRAMS) $(BUILD)/released/bailiff $(BUILD)/reshaped/bailiff
 	$(Q)rm -rf $(RESULTS)
 	$(Q)$(MAKE) --no-print-directory -k -j2 -O test-launcher test-unit test-cli; status=$$?; \
 		$(MAKE) --no-print-directory test-guest SPREAD=1 || status=1; \
