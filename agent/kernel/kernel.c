@@ -231,7 +231,7 @@ static int restore_table(struct kernel *kernel, const struct sandbox *sandbox,
 	if (shared)
 		return shared->id == id
 			       ? 0
-			       : fail(err, "two sandboxes ring_usage a table, and this build "
+			       : fail(err, "two sandboxes share a table, and this build "
 					   "compiles their policies differently");
 	VEC_PUSH(done, (struct restored){ sandbox->table, id });
 	return add_table(kernel, sandbox->table, tables->cells, tables->count * sizeof(union cell),

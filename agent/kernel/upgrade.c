@@ -80,7 +80,9 @@ static void give_back(const struct upgrade *upgrade)
 
 	if (upgrade->spare && programs_detach(upgrade->spare, &ignored) < 0)
 		return;
-	counts_drop(new_map(upgrade, "sandboxes"));
+	/* Programs that were attached may have counted events, which no other map knows of. */
+	if (!upgrade->spare)
+		counts_drop(new_map(upgrade, "sandboxes"));
 	VEC_EACH (mark, &upgrade->layout_marks)
 		mkdir(*mark, 0700);
 	VEC_EACH (mark, &upgrade->build_marks)

@@ -33,7 +33,7 @@ enum owner {
 
 struct flow {
 	struct endpoint local, peer;
-	__u64 name; /* the address of the resolved_name that it connected by, or 0 */
+	__u64 name; /* the address of the resolved name that it connected by, or 0 */
 	__u8 owner; /* enum owner */
 	__u8 action;
 	__u8 asked;  /* as in the local socket's tag */
