@@ -29,7 +29,7 @@ struct entry {
 	char *hosts;            /* an attached workload's /etc/hosts from its start, or NULL */
 	bool deny_on_loss;
 	bool attached; /* its cgroup is someone else's to make and remove */
-	bool owned;    /* a `run` is connected for it */
+	bool owned;    /* a `run` has a connection open, whose closing ends the sandbox */
 	int watch;     /* an inotify watch on an attached cgroup's parent, or 0 */
 
 	bool has_gate; /* this and `network` are guarded by the registry's lock */

@@ -38,8 +38,8 @@ static const struct variant {
 	{ "observe_mode", 3 },  { "observe_privilege", 2 }, { "observe_filter", 3 },
 };
 
-/* libbpf explains a failure in warnings. The last ones say the most. */
-static char last_warning[512];
+/* For error messages: the first warning of libbpf, or its latest that says "load failed". */
+static char chosen_warning[512];
 
 static int keep_warning(enum libbpf_print_level level, const char *format, va_list args)
 {
@@ -51,8 +51,8 @@ static int keep_warning(enum libbpf_print_level level, const char *format, va_li
 	}
 	if (getenv("BAILIFF_DEBUG"))
 		fputs(text, stderr);
-	if (!last_warning[0] || strstr(text, "load failed"))
-		snprintf(last_warning, sizeof(last_warning), "%.*s", (int)strcspn(text, "\n"),
+	if (!chosen_warning[0] || strstr(text, "load failed"))
+		snprintf(chosen_warning, sizeof(chosen_warning), "%.*s", (int)strcspn(text, "\n"),
 			 text);
 	return 0;
 }
@@ -226,7 +226,7 @@ int object_open(struct object **out, struct error *err)
 	bytes = hooks_have_casts(hooks) ? casting__elf_bytes(&size) : probing__elf_bytes(&size);
 	object->contents = bpf_object__open_mem(bytes, size, &options);
 	if (!object->contents)
-		return fail_errno(err, "cannot read the built-in programs (%s)", last_warning);
+		return fail_errno(err, "cannot read the built-in programs (%s)", chosen_warning);
 	if (fit(object, hooks, err) < 0)
 		return -1;
 	*out = TAKE(object);
@@ -273,6 +273,6 @@ int object_load(struct object *object, struct error *err)
 		return fail(err,
 			    "the kernel rejects bailiff's programs (%s); please report "
 			    "the output of `BAILIFF_DEBUG=1 bailiff doctor`",
-			    last_warning);
+			    chosen_warning);
 	return 0;
 }

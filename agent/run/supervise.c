@@ -78,8 +78,8 @@ static bool has_exited(struct supervisor *supervisor, pid_t workload)
 		return false;
 	if (WIFSTOPPED(status)) {
 		/*
-		 * If the workload suspends itself, so do we, for the shell's sake; but not under a
-		 * time limit.
+		 * Stop when the workload does, so that the shell sees the job as stopped. Not under
+		 * a time limit, which we could not enforce while stopped.
 		 */
 		if (supervisor->foreground && !supervisor->deadline_ms &&
 		    WSTOPSIG(status) == SIGTSTP)

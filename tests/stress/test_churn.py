@@ -21,7 +21,8 @@ def holdings(pid):
     """All that a sandbox could leave. Maps that evict, or go with their objects, cannot fill."""
     maps = [each for each in json.loads(subprocess.check_output(["bpftool", "-j", "map"]))
             if each["type"] in ("hash", "hash_of_maps")]
-    assert {"sandboxes", "gates", "grants", "tables"} <= {each["name"] for each in maps}
+    assert {"sandboxes", "gates", "resolved_names", "tables"} <= {
+        each["name"] for each in maps}
     found = {each["name"]: len(json.loads(subprocess.check_output(
         ["bpftool", "-j", "map", "dump", "id", str(each["id"])]))) for each in maps}
     # The first attach makes the one inotify descriptor, which stays.
