@@ -229,10 +229,9 @@ static int restore_table(struct kernel *kernel, const struct sandbox *sandbox,
 		return -1;
 	id = tables_id(tables->cells, tables->count * sizeof(union cell));
 	if (shared)
-		return shared->id == id
-			       ? 0
-			       : fail(err, "two sandboxes share a table, and this build "
-					   "compiles their policies differently");
+		return shared->id == id ? 0
+					: fail(err, "two sandboxes share a table, and this build "
+						    "compiles their policies differently");
 	VEC_PUSH(done, (struct restored){ sandbox->table, id });
 	return add_table(kernel, sandbox->table, tables->cells, tables->count * sizeof(union cell),
 			 err);

@@ -9,7 +9,6 @@ import subprocess
 
 import pytest
 
-from conftest import BINARY
 from exporting import command, cursor, exporting, logged, once
 from harness import wait_for
 from logbook import HOSTILE, ROOT, Log

@@ -17,7 +17,8 @@ SPECS = Path(os.environ.get("BAILIFF_SPECS", ROOT.parent / "shared/specs")) / "o
 NIST = "NIST SP 800-53 Rev 5"
 SPELLINGS = re.findall(r'TYPE_(FILE|EXEC|NET|DNS|PROCESS), "(\w+)"',
                        (ROOT / "agent/event/actions.c").read_text())
-ACTIONS = [*((kind.lower(), action) for kind, action in SPELLINGS), ("file", "novel"), ("net", "novel")]
+ACTIONS = [*((kind.lower(), action) for kind, action in SPELLINGS),
+           ("file", "novel"), ("net", "novel")]
 TARGETS = [HOSTILE, b"", b"/", b"1x2x3x4:80", b"[::ffff:192.0.2.1]:0", b"192.0.2.1:99999", b"[",
            b"[2001:db8::1]", b"-99999999999999999999"]
 

@@ -48,7 +48,7 @@ def test_everyday_tools_draw_no_denial_under_the_default_policy(tree, user, comm
 @pytest.mark.any_kernel
 def test_pytest_is_not_flagged_for_caches_beside_read_only_tests():
     top = plant(new_tree(), "root", {"tests": None, "tests/pytest.ini": b"",
-                                     "tests/test_it.py": b"def test_it():\n    assert 1 + 1 == 2\n"})
+                                     "tests/test_it.py": b"def test_it():\n    assert 1 < 2\n"})
     done = run({"extends": "eval", "files": {"read_only": "$WORKDIR/tests"}}, "/usr/bin/python3",
                "-m", "pytest", "-q", "tests", cwd=top, flags=["--fail-on-deny"])
     assert done.returncode == 0 and "1 passed" in done.stdout, done.stderr

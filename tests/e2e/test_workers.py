@@ -83,8 +83,9 @@ def status_of(task):
 def memory_holds(pid, secret):
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            start, end = (int(each, 16) for each in line.split()[0].split("-"))
-            if line.split()[1] == "rw-p" and secret in os.pread(memory.fileno(), end - start, start):
+            span, access = line.split()[:2]
+            start, end = (int(each, 16) for each in span.split("-"))
+            if access == "rw-p" and secret in os.pread(memory.fileno(), end - start, start):
                 return True
     return False
 
