@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * Connecting, sending and binding, by the address that the call names. These programs sit on the
- * root cgroup and follow the calling task, whoever made the socket.
+ * Judges connecting, sending and binding, by the address that the call names. These programs are
+ * attached to the root cgroup, and apply the policy of the calling task, whoever made the socket. A
+ * socket's tag says which sandbox it belongs to, and what has been decided about it.
  */
 #include "bpf/net/net.h"
 
@@ -54,8 +55,8 @@ INLINE void write_address(struct bpf_sock_addr *call, bool ipv6, const struct en
 }
 
 /*
- * What 0.0.0.0 and :: reach depends on the socket's own address. Writing the answer back into the
- * call makes the address that is judged the one that is reached.
+ * Replaces a destination of 0.0.0.0 or :: with the address that it stands for, which depends on the
+ * socket's own address. The call is rewritten too, so it reaches the address that is judged.
  */
 INLINE void settle(struct bpf_sock_addr *call, bool ipv6, struct flow *flow)
 {
@@ -69,7 +70,10 @@ INLINE void settle(struct bpf_sock_addr *call, bool ipv6, struct flow *flow)
 	write_address(call, ipv6, peer);
 }
 
-/* A socket with no address of its own will send from the loopback's first. */
+/*
+ * Returns the enum owner of the socket that the call would reach at `to`. A socket with no address
+ * of its own is taken to send from 127.0.0.1 or ::1.
+ */
 __noinline int owner_for_call(struct bpf_sock_addr *call, __u64 cgroup, const struct flow *flow,
 			      const struct endpoint *to)
 {
@@ -84,7 +88,10 @@ __noinline int owner_for_call(struct bpf_sock_addr *call, __u64 cgroup, const st
 	return owner_of_peer(call, cgroup, from, to);
 }
 
-/* Sends a lookup to the gate, whichever resolver it is for. False if no gate is there. */
+/*
+ * Redirects a DNS lookup to the sandbox's name gate, whichever resolver it was addressed to.
+ * Returns false if no gate is listening.
+ */
 INLINE bool steer(struct bpf_sock_addr *call, bool ipv6, struct tag *tag, const struct flow *flow)
 {
 	__u64 cgroup = tag->cgroup;
@@ -128,9 +135,10 @@ INLINE void remember_peer(struct bpf_sock_addr *call, struct tag *tag, const str
 }
 
 /*
- * For UDP: whether to let the call pass, and leave the verdict to the packet. Connecting sends
- * nothing, and resolvers do it just to sort addresses. On the loopback, only the packet shows whose
- * socket it will reach.
+ * For UDP: returns true to let the call pass, and leave the verdict to the packet hook. Connecting
+ * sends nothing, and resolvers do it just to sort addresses. On the loopback, only the packet shows
+ * whose socket it will reach. In the tag, `watched` has each packet judged, and `asked` lets
+ * answers in once the socket has addressed an allowed peer.
  */
 INLINE bool defer_datagram(struct bpf_sock_addr *call, const struct sandbox *sandbox,
 			   struct tag *tag, struct flow *flow)
@@ -145,7 +153,7 @@ INLINE bool defer_datagram(struct bpf_sock_addr *call, const struct sandbox *san
 			tag->watched = 1;
 		if (flow->action == ACTION_CONNECT)
 			tag->peer.port = 0;
-		/* In audit mode the call and its packet would each be recorded. */
+		/* Defer in audit mode too, or both the call and its packet would be recorded. */
 		return tag->watched && (unsure || sandbox->audit);
 	}
 	tag->asked = 1;
@@ -192,7 +200,10 @@ INLINE int hook_send(struct bpf_sock_addr *call, bool ipv6, enum action action)
 			       ? PROCEED
 			       : fail_with(judge_outbound(sandbox->cgroup, &flow));
 	flow.owner = owner_for_call(call, sandbox->cgroup, &flow, &flow.peer);
-	/* The listener may be someone else's by the time that a SYN is sent again. */
+	/*
+	 * Judge each SYN to the sandbox's own listener, since an outsider may take the port before
+	 * a retransmission.
+	 */
 	tag->watched = flow.owner == OWNER_SELF;
 	error = judge_outbound(sandbox->cgroup, &flow);
 	if (!error)
@@ -224,7 +235,10 @@ int net_send6(struct bpf_sock_addr *call)
 	return hook_send(call, true, ACTION_SEND);
 }
 
-/* Clients drop an answer that does not come from the resolver that they addressed. */
+/*
+ * Reports the resolver that the socket addressed as its peer, in place of the name gate. Clients
+ * drop an answer that comes from any other address.
+ */
 INLINE int hook_source(struct bpf_sock_addr *call, bool ipv6)
 {
 	struct tag *tag = bpf_sk_storage_get(&tags, call->sk, NULL, 0);
@@ -275,8 +289,8 @@ INLINE bool is_ipv6_only(struct bpf_sock_addr *call)
 }
 
 /*
- * SO_REUSEADDR and SO_REUSEPORT would let a sandbox share an outsider's port, take its traffic,
- * and pass for the listener there. It gets what it would have got without them.
+ * Refuses a bind to an outsider's port with EADDRINUSE. Otherwise SO_REUSEADDR and SO_REUSEPORT
+ * would let a sandbox share the port, take its traffic, and pass for the listener there.
  */
 INLINE int hook_bind(struct bpf_sock_addr *call, bool ipv6)
 {

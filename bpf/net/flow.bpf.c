@@ -9,7 +9,10 @@ struct noted {
 	__u16 note; /* enum note */
 };
 
-/* Each packet renews its note. Losing one can only turn an allow into a denial. */
+/*
+ * Notes are facts that one packet leaves for later ones between the same peer and local port. Each
+ * lookup keeps a note from eviction. Losing one can only turn an allow into a denial.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 16384);
@@ -67,7 +70,10 @@ INLINE void rule_key(struct operation *op, const __u8 *key, __u32 size)
 	op_rule(op, 0);
 }
 
-/* Rules on the peer under one of its names. The strongest ruling stays, and then the newest. */
+/*
+ * Rules on the peer under the resolved name at address `resolved`. Of the names tried so far,
+ * `op->name` keeps the one with the strongest ruling, or on a tie the one resolved last.
+ */
 __noinline int weigh_name(struct operation *op, __u64 resolved, __u32 slot)
 {
 	__u64 resolved_at = peek_word(resolved + offsetof(struct resolved_name, resolved_at));
@@ -94,7 +100,10 @@ __noinline int weigh_name(struct operation *op, __u64 resolved, __u32 slot)
 	return 0;
 }
 
-/* Returns whether the slot is in use. */
+/*
+ * Rules on the peer's resolved name number `slot`, unless that has expired. Returns false if there
+ * is no such name.
+ */
 __noinline int weigh_slot(struct operation *op, __u32 slot)
 {
 	struct resolved_name *resolved =
@@ -136,7 +145,10 @@ __noinline int rule_flow(struct operation *op, struct flow *flow)
 #pragma nounroll
 	for (__u32 slot = 0; slot < NAME_SLOTS && weigh_slot(op, slot);)
 		slot++;
-	/* The same peer is the same first use, whichever names it has by now. */
+	/*
+	 * Leave the names out of the fingerprint, which identifies repeats, so that a known peer
+	 * does not count as new when its names change.
+	 */
 	op_reset_fingerprint(op);
 	rule_address(op);
 	flow->slot = op->name.slot;
@@ -187,11 +199,14 @@ __noinline int judge_outbound(__u64 cgroup, struct flow *flow)
 	} else if (op->ruling.rule == RULE_DEFAULT &&
 		   note_exists(cgroup, &flow->peer, flow->local.port, NOTE_CALLER)) {
 		rule_listen(op, flow);
-		/* The datagram that this answers was recorded, and one rule allows both. */
+		/*
+		 * This is a reply to a datagram that was let in, so the listen rule decides both.
+		 * Audit mode has recorded that datagram's denial, and need not record this one.
+		 */
 		if (!op_allowed(op) && is_audited(cgroup))
 			return op_drop(op);
 	} else if (op->ruling.rule == RULE_DEFAULT && flow->owner == OWNER_NOBODY) {
-		/* Programs poll like this until their own server is up. */
+		/* Programs poll a closed local port until their server is up, so deny quietly. */
 		op_set(op, RULE_NO_LISTENER, RULING_QUIET);
 		return op_end(op) ? ECONNREFUSED : 0;
 	}
@@ -209,13 +224,13 @@ __noinline int judge_inbound(__u64 cgroup, struct flow *flow)
 		return deny_unjudged(cgroup, ACTION_ACCEPT) ? EPERM : 0;
 	rule_flow(op, flow);
 	datagram = flow->peer.protocol == KEY_UDP;
-	/* An answer from somewhere that the sandbox may send to. */
+	/* Let in an answer from a peer that the sandbox may send to, without a record. */
 	if (datagram && flow->asked && op_allowed(op))
 		return op_drop(op);
 	if (datagram && is_audited(cgroup) &&
 	    note_exists(cgroup, &flow->peer, flow->local.port, NOTE_AUDITED))
 		return op_drop(op);
-	/* network.deny holds in both directions. */
+	/* The listen rules decide, unless network.deny names the peer: it holds inbound too. */
 	if (op_allowed(op) || op->ruling.rule == RULE_DEFAULT)
 		rule_listen(op, flow);
 	if (op_end(op))

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * The maps of the name gate. The network worker fills `gates` and `resolved_names`, and the agent
- * reads `askers`.
+ * The maps of the name gate, which answers a sandbox's DNS lookups. The network worker fills
+ * `gates` with each gate's ports, and `resolved_names` with the names that an address stands for,
+ * numbered by `slot`. The agent reads `askers` to learn which process sent a lookup.
  */
 #pragma once
 

@@ -24,7 +24,7 @@ struct {
 	__type(value, struct tag);
 } tags SEC(".maps") __weak;
 
-/* Whose socket is at the other end, where that is on this host's loopback. */
+/* Who owns the peer's socket on the loopback. A peer anywhere else is OWNER_OTHER. */
 enum owner {
 	OWNER_OTHER,
 	OWNER_SELF,
@@ -33,12 +33,12 @@ enum owner {
 
 struct flow {
 	struct endpoint local, peer;
-	__u64 name; /* the address of the resolved name that it connected by, or 0 */
+	__u64 name; /* the address of the resolved name that the socket connected by, or 0 */
 	__u8 owner; /* enum owner */
 	__u8 action;
-	__u8 asked;  /* as in the local socket's tag */
+	__u8 asked;  /* the socket has addressed an allowed peer, so answers may come in */
 	__u8 review; /* the connection is open already, so only a denial is recorded */
-	__u32 slot;  /* a verdict sets this to the slot of the peer's name, or to NAME_SLOTS */
+	__u32 slot;  /* set by a verdict: which of the peer's names was used, or NAME_SLOTS */
 };
 
 /* Facts that one packet records for later ones between the same peer and local port. */
@@ -51,10 +51,10 @@ enum note {
 int note_add(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
 int note_exists(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
 
-/* Sets the flow's ends as a connected socket knows them, which is before NAT. */
+/* Fills in the flow's two ends from a connected socket. These are the addresses before NAT. */
 int flow_of_socket(__u64 sock, struct flow *flow);
 
-/* Each returns 0 or the errno. */
+/* Each judges a flow and records the verdict. It returns 0 or the errno. */
 int judge_outbound(__u64 cgroup, struct flow *flow);
 int judge_inbound(__u64 cgroup, struct flow *flow);
 /* Records and denies a flow for a built-in reason. */
@@ -74,7 +74,7 @@ INLINE __u8 key_protocol(__u32 protocol)
 	return protocol == IPPROTO_ICMPV6 ? KEY_ICMP : protocol;
 }
 
-/* A socket is in its maker's cgroup for life, and an accepted one in its listener's. */
+/* A socket stays in the cgroup of the task that made it. An accepted socket has its listener's. */
 INLINE bool socket_made_inside(__u64 sock, __u64 cgroup)
 {
 	return cgroup_is_inside(POINTER(sock, sock, sk_cgrp_data.cgroup), cgroup);
@@ -89,7 +89,10 @@ INLINE bool socket_is_own(void *socket, __u64 cgroup)
 	return socket_made_inside(address_of(socket), cgroup);
 }
 
-/* The socket's tag, blank if it is new. NULL if it is another sandbox's, or there is no memory. */
+/*
+ * Returns the socket's tag, and creates a blank one if it has none. Returns NULL if the tag belongs
+ * to another live sandbox, or if there is no memory.
+ */
 INLINE struct tag *claimable_tag(void *socket, __u64 cgroup)
 {
 	struct tag *tag = bpf_sk_storage_get(&tags, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
@@ -97,14 +100,14 @@ INLINE struct tag *claimable_tag(void *socket, __u64 cgroup)
 	return tag && (tag->cgroup == cgroup || !sandbox_find(tag->cgroup)) ? tag : NULL;
 }
 
-/* Tags a socket that the sandbox is about to use, if it can. */
+/* Tags the socket as this sandbox's. Returns the tag, or NULL as claimable_tag() does. */
 INLINE struct tag *socket_claim(void *socket, __u64 cgroup)
 {
 	struct tag *tag = claimable_tag(socket, cgroup);
 
 	if (!tag || tag->cgroup == cgroup)
 		return tag;
-	/* Nothing else is cleared, since another thread may have claimed it a moment ago. */
+	/* Keep the other fields: another thread may have just claimed the socket and set them. */
 	tag->generation = 0;
 	tag->cgroup = cgroup;
 	return tag;

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * The backstop: packets of a sandbox's sockets, for what no call shows. An outbound packet is seen
- * after NAT, so only those that no rule has allowed already are judged by their address.
+ * Judges the packets of a sandbox's sockets, for traffic that no system call shows. An outbound
+ * packet is seen after NAT, so it is judged by its address only if no rule has allowed it already.
+ * A socket's tag says which sandbox it belongs to, and what has been decided about it.
  */
 #include "bpf/net/net.h"
 
 #define PASS 1
 #define DROP 0
-#define DROP_UNSEEN 2 /* as by a full queue, which a UDP sender is not told of */
+#define DROP_UNSEEN 2 /* drops as a full queue would, so a UDP sender gets no error */
 #define LOOPBACK_INDEX 1
 #define TCP_SYN 0x02
 #define TCP_RST 0x04
@@ -46,7 +47,7 @@ __noinline int packet_read(struct __sk_buff *skb, struct packet *packet)
 		if (bpf_skb_load_bytes(skb, 0, &header, 40) < 0)
 			return 0;
 		protocol = header.bytes[6];
-		/* Nothing but options can come before a routing header. IPsec's come after. */
+		/* Only options headers can precede a routing header. IPsec headers follow it. */
 		packet->options = protocol == IPV6_HOP_OPTIONS || protocol == IPV6_ROUTING ||
 				  protocol == IPV6_END_OPTIONS;
 		__builtin_memcpy(packet->from.address, &header.words[2], 16);
@@ -65,7 +66,7 @@ __noinline int packet_read(struct __sk_buff *skb, struct packet *packet)
 	return 1;
 }
 
-/* The sandbox of a socket that is older than it. */
+/* A socket made before its cgroup was attached has no tag, so find its sandbox by its cgroup. */
 INLINE struct sandbox *sandbox_of_maker(struct bpf_sock *socket)
 {
 	struct host *state = host_state();
@@ -93,7 +94,7 @@ INLINE struct bpf_sock *socket_of(struct __sk_buff *skb)
 enum socket_scope {
 	SCOPE_OUTSIDE,
 	SCOPE_INSIDE,
-	SCOPE_SETTLED, /* a workload's, whose connection this very policy has allowed */
+	SCOPE_SETTLED, /* a workload's socket, already allowed under the current policy */
 };
 
 /*
@@ -109,14 +110,17 @@ __noinline int scope_of_socket(struct __sk_buff *skb)
 	if (!socket)
 		return SCOPE_OUTSIDE;
 	tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
-	/* A socket that outlives its sandbox is closing, or an outsider's now. */
+	/* If the tag's sandbox has ended, the socket is closing or now belongs to an outsider. */
 	sandbox = tag ? sandbox_find(tag->cgroup) : NULL;
 	if (sandbox)
 		return tag->role < SOCKET_GATE && tag->generation == sandbox->generation &&
 				       !tag->cut
 			       ? SCOPE_SETTLED
 			       : SCOPE_INSIDE;
-	/* What was written to a cut connection must not leave once its writer has gone. */
+	/*
+	 * A connection is cut when a new policy denies it. Its queued data must not be sent even
+	 * after the socket is closed and the sandbox has ended.
+	 */
 	if (tag && tag->cut && !POINTER(sock, address_of(socket), sk_socket))
 		return SCOPE_INSIDE;
 	sandbox = sandbox_of_maker(socket);
@@ -158,7 +162,10 @@ __noinline int find_sender(struct __sk_buff *skb, __u64 cgroup, struct flow *flo
 	return 0;
 }
 
-/* Whether the sandbox listens where a connection of unknown origin has its local end. */
+/*
+ * Whether the sandbox listens at the flow's local end. If so, a connection whose direction is
+ * unknown is taken to be inbound.
+ */
 __noinline int has_listener(struct __sk_buff *skb, __u64 cgroup, const struct flow *flow)
 {
 	struct endpoint nowhere = {};
@@ -166,7 +173,11 @@ __noinline int has_listener(struct __sk_buff *skb, __u64 cgroup, const struct fl
 	return flow && owner_at(skb, cgroup, &nowhere, &flow->local) == OWNER_SELF;
 }
 
-/* Judges a connection that was made before an attach or a reload. `flow` is working memory. */
+/*
+ * Judges a connection that was made before an attach or a reload, and stores the result in its tag.
+ * A denied TCP connection is marked `cut`, so its packets are dropped. A datagram socket is marked
+ * `watched`, so its packets are judged one by one. `flow` is working memory.
+ */
 INLINE void review(struct __sk_buff *skb, struct bpf_sock *socket, struct tag *tag,
 		   struct flow *flow)
 {
@@ -199,7 +210,7 @@ INLINE void review(struct __sk_buff *skb, struct bpf_sock *socket, struct tag *t
 	tag->generation = generation;
 }
 
-/* Whether the packet is of the connection that a rule of this policy allowed the socket. */
+/* Whether the flow's peer is the one that the current policy let this socket connect to. */
 INLINE bool is_allowed_peer(const struct tag *tag, const struct flow *flow)
 {
 	struct sandbox *sandbox = sandbox_find(tag->cgroup);
@@ -272,7 +283,11 @@ int net_egress(struct __sk_buff *skb)
 		return packet.reset ? PASS : DROP;
 	if (flow.peer.protocol == KEY_TCP && !packet.opening)
 		return PASS;
-	/* Judged at connect, unless NAT has turned it, perhaps to the sandbox's own listener. */
+	/*
+	 * This SYN was judged at connect(). It needs more checks only if it is for the sandbox's
+	 * own listener (`watched`), or if NAT has changed its destination, perhaps to such a
+	 * listener.
+	 */
 	if (flow.peer.protocol == KEY_TCP && !tag->watched &&
 	    endpoint_equal(&flow.peer, &tag->peer))
 		return PASS;
@@ -289,11 +304,14 @@ int net_egress(struct __sk_buff *skb)
 		note_asker(tag->cgroup, &flow);
 		return PASS;
 	}
-	/* The connection was recorded when it was asked for, and with no listener it is reset. */
+	/*
+	 * connect() has recorded this connection. Let the SYN reach the sandbox's own listener, or
+	 * a closed port, where the kernel answers with a reset.
+	 */
 	if (flow.peer.protocol == KEY_TCP && flow.owner != OWNER_OTHER)
 		return PASS;
 	error = judge_outbound(tag->cgroup, &flow);
-	/* Only a connected socket ever learns that nobody was there. */
+	/* The kernel reports a closed port only to a connected socket, so do the same. */
 	if (error == ECONNREFUSED && socket->state != BPF_TCP_ESTABLISHED)
 		return DROP_UNSEEN;
 	return error ? DROP : PASS;
@@ -326,7 +344,7 @@ int net_ingress(struct __sk_buff *skb)
 		return deny_unjudged(tag->cgroup, ACTION_ACCEPT) ? DROP : PASS;
 	if (is_connection(socket))
 		return tag->cut && !packet.reset ? DROP : PASS;
-	/* Only audit mode has raw sockets, and it recorded them. */
+	/* Only audit mode lets a raw socket be made, and its creation was recorded then. */
 	if (socket->type != SOCK_STREAM && socket->type != SOCK_DGRAM)
 		return PASS;
 	flow = (struct flow){ .local = packet.to, .peer = packet.from, .action = ACTION_ACCEPT };
@@ -344,7 +362,7 @@ int net_ingress(struct __sk_buff *skb)
 		find_sender(skb, tag->cgroup, &flow);
 	if (tag->role == SOCKET_GATE)
 		return flow.owner == OWNER_SELF ? PASS : DROP;
-	/* Its connections start with a copy of this tag. */
+	/* Mark the listener as inbound. Each connection that it accepts inherits this tag. */
 	if (flow.peer.protocol == KEY_TCP) {
 		tag->role = SOCKET_CALLED;
 		tag->cut = 0;

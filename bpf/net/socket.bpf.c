@@ -11,7 +11,10 @@ INLINE bool is_internet(int family)
 	return family == AF_INET || family == AF_INET6;
 }
 
-/* The kinds whose traffic is judged, and routing netlink, which only a capability can write to. */
+/*
+ * Whether a sandbox may make this kind of socket: one whose traffic is judged, or routing netlink,
+ * through which nothing can be changed without a capability.
+ */
 INLINE bool is_governed(int family, int type, int protocol)
 {
 	if (family == AF_UNIX)
@@ -37,7 +40,7 @@ INLINE bool is_optional(int family, int type, int protocol)
 	return is_internet(family) && type == SOCK_STREAM && protocol == IPPROTO_MPTCP;
 }
 
-/* Returns 0 or the errno. */
+/* Judges making a socket of this kind. Returns 0 or the errno. */
 INLINE int judge_kind(__u64 cgroup, int family, int type, int protocol)
 {
 	struct decision decision = {
@@ -62,7 +65,7 @@ int BPF_PROG(socket_create, int family, int type, int protocol, int kernel)
 	return sandbox ? hook_errno(judge_kind(sandbox->cgroup, family, type, protocol)) : 0;
 }
 
-/* Returns whether the socket may be made. */
+/* Tags a new socket as belonging to the caller's sandbox. Returns whether it may be made. */
 SEC("cgroup/sock_create")
 int socket_tag(struct bpf_sock *socket)
 {
@@ -79,8 +82,9 @@ int socket_tag(struct bpf_sock *socket)
 }
 
 /*
- * An fmod_ret program cannot tag a socket. One that runs just before it does, and leaves the
- * socket's address here. Nothing preempts the two, or the method would not be in use.
+ * Where hooks are attached with fmod_ret (`setup.tracing`), they cannot tag a socket. An fentry
+ * program that runs just before the hook prepares the tag, and leaves the socket's address here if
+ * it succeeded. The agent uses fmod_ret only where nothing can preempt the task between the two.
  */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -120,7 +124,7 @@ int BPF_PROG(listen_claim, struct socket *socket)
 	return 0;
 }
 
-/* An outsider's socket that the sandbox listens on comes under network.listen like its own. */
+/* Tags an outsider's socket when the sandbox listens on it, so that network.listen applies. */
 SEC("lsm/socket_listen")
 int BPF_PROG(socket_listen, struct socket *socket)
 {
@@ -133,7 +137,10 @@ int BPF_PROG(socket_listen, struct socket *socket)
 	return deny_unjudged(sandbox->cgroup, ACTION_BIND) ? -EPERM : 0;
 }
 
-/* The packet programs judge every echo, but the kernel tells no ICMPv6 sender of their denial. */
+/*
+ * Fails the send of a denied ICMPv6 echo. The packet programs would drop it anyway, but the kernel
+ * would not report that to the sender.
+ */
 SEC("lsm/socket_sendmsg")
 int BPF_PROG(socket_echo6, struct socket *socket, struct msghdr *message)
 {
@@ -188,7 +195,7 @@ __noinline int judge_unix(__u64 cgroup, __u64 peer, __u32 action, __u32 own)
 	op = op_begin(cgroup, action);
 	if (!op)
 		return deny_unjudged(cgroup, action);
-	/* The socket's own mount is its maker's, which may be of another namespace. */
+	/* Match by dentry alone: the socket's mount may be in another mount namespace. */
 	if (dentry)
 		path_rule_anywhere(op, dentry, ACCESS_UNIX, false);
 	else
@@ -224,7 +231,10 @@ int BPF_PROG(unix_send, struct socket *socket, struct socket *peer)
 	return hook_unix(peer->sk, ACTION_SEND);
 }
 
-/* An outsider's socket is let in if the sandbox could have made the like itself. */
+/*
+ * Judges an outsider's socket that is passed to the sandbox, and returns nonzero to refuse it. It
+ * is let in only if the sandbox could have made and connected such a socket itself.
+ */
 __noinline int judge_received_socket(__u64 cgroup, __u64 sock, __u32 claimable)
 {
 	int family = PEEK(sock, sock, __sk_common.skc_family),
@@ -236,7 +246,10 @@ __noinline int judge_received_socket(__u64 cgroup, __u64 sock, __u32 claimable)
 	if (!is_internet(family))
 		return 0;
 	flow_of_socket(sock, &flow);
-	/* Any other may hold datagrams or connections that nobody judged. */
+	/*
+	 * Accept only a connected TCP socket that can be tagged. Any other may hold datagrams or
+	 * connections that nobody judged.
+	 */
 	if (protocol != IPPROTO_TCP || !flow.peer.port || !claimable)
 		return refuse_flow(cgroup, &flow, RULE_CANNOT_JUDGE, 0);
 	return judge_outbound(cgroup, &flow);
@@ -273,7 +286,7 @@ INLINE bool refuse_socket(__u64 cgroup, struct sock *sock)
 
 	if (socket_made_inside(address, cgroup))
 		return false;
-	/* A server's end of a connection has its listener's name. */
+	/* Judge a Unix socket by its peer's name. A server's end has the name of its listener. */
 	if (family == AF_UNIX)
 		return judge_unix(cgroup, POINTER(unix_sock, address, peer), ACTION_CONNECT, false);
 	if (judge_received_socket(cgroup, address,
