@@ -8,7 +8,7 @@
 
 #define IPC_OBJECT_LIMIT 4096
 
-/* The sandbox that made an object, for as long as the object lives. */
+/* Maps the address of each live System V object to the cgroup id of the sandbox that made it. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 16 * IPC_OBJECT_LIMIT);
@@ -54,7 +54,10 @@ INLINE int hook_free(struct kern_ipc_perm *object)
 	return 0;
 }
 
-/* Calls about the namespace as a whole have no object. */
+/*
+ * Denies the use of an object that the sandbox did not make. A call about the whole namespace, such
+ * as IPC_INFO, has no object and is allowed.
+ */
 INLINE int hook_use(struct kern_ipc_perm *object)
 {
 	struct decision decision = { .action = ACTION_IPC, .rule = RULE_FOREIGN_PROCESS };
@@ -83,7 +86,10 @@ IPC_PROGRAM(ipc_set_make, "sem_alloc_security", hook_make)
 IPC_PROGRAM(ipc_queue_free, "msg_queue_free_security", hook_free)
 IPC_PROGRAM(ipc_memory_free, "shm_free_security", hook_free)
 IPC_PROGRAM(ipc_set_free, "sem_free_security", hook_free)
-/* The kernel turns this one's refusal into EACCES. An owner's control calls do not pass it. */
+/*
+ * The kernel turns a refusal by `ipc_permission` into EACCES. It skips that hook for an owner's
+ * control calls, such as IPC_RMID, so those need the three hooks after it.
+ */
 IPC_PROGRAM(ipc_use, "ipc_permission", hook_use)
 IPC_PROGRAM(ipc_queue_ctl, "msg_queue_msgctl", hook_use)
 IPC_PROGRAM(ipc_memory_ctl, "shm_shmctl", hook_use)
@@ -97,7 +103,10 @@ __noinline int queue_is_own(__u64 cgroup, __u64 dentry)
 	return maker && *maker == cgroup;
 }
 
-/* Outsiders clear the entry, since their queue may lie at the address of one that has gone. */
+/*
+ * Remembers which sandbox made a queue. If an outsider makes it, any entry is removed, since the
+ * new dentry may have the address of one that was freed.
+ */
 SEC("lsm/inode_create")
 int BPF_PROG(queue_make, struct inode *dir, struct dentry *dentry)
 {
@@ -112,7 +121,7 @@ int BPF_PROG(queue_make, struct inode *dir, struct dentry *dentry)
 	return 0;
 }
 
-/* mq_unlink(3) passes no path hook. */
+/* Judges mq_unlink(3), for which the kernel calls no path hook. */
 SEC("lsm/inode_unlink")
 int BPF_PROG(queue_remove, struct inode *dir, struct dentry *dentry)
 {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * Capabilities, and what process.allow names. A root workload keeps its capabilities and is
- * refused their use here: the kernel would refuse one that it lacked before any hook could log it.
+ * Judges capabilities, and the operations that process.allow can permit (weakenings). A root
+ * workload keeps its capabilities, and their use is refused here. If they were dropped, the kernel
+ * would refuse each use before any hook could log it.
  */
 #include <linux/capability.h>
 
@@ -42,7 +43,7 @@ __noinline int weakening_behind(int capability)
 	    (call.number >= CALL_OPEN_TREE && call.number <= CALL_FSPICK) ||
 	    call.number == CALL_MOUNT_SETATTR || call.number == CALL_OPEN_TREE_ATTR)
 		return WEAK_MOUNT;
-	/* Debian's kernels ask this before their hook runs. */
+	/* Debian's kernels ask for CAP_SYS_ADMIN before they call the perf_event_open hook. */
 	return call_is(&call, CALL_PERF_EVENT_OPEN) ? WEAK_PERF : 0;
 }
 
@@ -76,13 +77,13 @@ __noinline int is_probe(int capability)
 	case CAP_SYS_PTRACE: /* a look at another user's entries in /proc */
 		return !call_is(&call, CALL_PTRACE) && !call_is(&call, CALL_PROCESS_VM_READV) &&
 		       !call_is(&call, CALL_PROCESS_VM_WRITEV) && call.number != CALL_PIDFD_GETFD;
-	case CAP_SYS_RESOURCE: /* which limits a new queue is to have */
+	case CAP_SYS_RESOURCE: /* asked only to choose a new queue's limits */
 		return call_is(&call, CALL_MQ_OPEN);
 	case CAP_NET_ADMIN:
 		return asks_for_blank_link(&call);
-	case CAP_PERFMON: /* how strict the verifier is to be */
+	case CAP_PERFMON: /* asked only to choose how strict the verifier is */
 		return call_is(&call, CALL_BPF);
-	case CAP_SYS_ADMIN: /* in place of a narrower one that was just refused */
+	case CAP_SYS_ADMIN: /* asked as a fallback when a narrower capability is refused */
 		return call_is(&call, CALL_BPF) || call_is(&call, CALL_SYSLOG);
 	default:
 		return 0;
@@ -96,7 +97,7 @@ __noinline int judge_capability(const struct sandbox *sandbox, __u64 cred, __u32
 
 	if (!sandbox)
 		return 1;
-	/* In a user namespace of its own making, a capability reaches nothing outside. */
+	/* A capability held in a nested user namespace gives no power outside that namespace. */
 	if (sandbox->weakenings & WEAK_USER_NAMESPACES && PEEK(cred, cred, user_ns, level) > 0)
 		return 0;
 	if (sandbox->capabilities & BIT(capability & 63)) {
@@ -110,7 +111,10 @@ __noinline int judge_capability(const struct sandbox *sandbox, __u64 cred, __u32
 	return decide(sandbox->cgroup, &decision);
 }
 
-/* The maker of a user namespace sets it up from outside: its other namespaces, and its id maps. */
+/*
+ * Whether the owner of a user namespace is using CAP_SYS_ADMIN on it from outside, as it must to
+ * set up the id maps and the other namespaces.
+ */
 INLINE bool sets_up_user_namespace(const struct sandbox *sandbox, __u64 cred, __u64 ns,
 				   int capability)
 {
@@ -135,7 +139,10 @@ int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns,
 	int weakening;
 	bool probe;
 
-	/* setuid() asks even when nothing would change; the hooks below see whether it does. */
+	/*
+	 * setuid() asks for its capability even when no id would change. The task_fix_set* hooks
+	 * below judge the real changes.
+	 */
 	if (!sandbox || options & CAP_OPT_INSETID)
 		return 0;
 	if (setup.tracing && lacks_capability(address_of(cred), address_of(ns), capability))
@@ -144,7 +151,7 @@ int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns,
 	    acting_for_kernel())
 		return 0;
 	weakening = weakening_behind(capability);
-	/* bpf(2) has a hook of its own, which 6.1 reaches only after asking this. */
+	/* Leave bpf(2) to its own hook, which Linux 6.1 calls only after this check. */
 	if (weakening == WEAK_BPF && is_calling_bpf())
 		return 0;
 	if (weakening && decide_weakening(sandbox, weakening))
@@ -161,7 +168,7 @@ int BPF_PROG(capability_use, const struct cred *cred, struct user_namespace *ns,
 	return judge_capability(sandbox, address_of(cred), capability, probe) ? -EPERM : 0;
 }
 
-/* The hook above is not asked about this use of a capability. */
+/* Judges CAP_SYS_RAWIO for a mapping at a low address, where the kernel skips `capable`. */
 SEC("lsm/mmap_addr")
 int BPF_PROG(capability_map, unsigned long address)
 {
@@ -224,7 +231,7 @@ int BPF_PROG(user_namespace)
 	return hook_weakening(WEAK_USER_NAMESPACES);
 }
 
-/* The other mount calls all begin by asking for a capability. */
+/* Judges mount(2). The other mount calls ask for a capability first, and are judged there. */
 SEC("lsm/sb_mount")
 int BPF_PROG(mount_add)
 {
@@ -250,14 +257,17 @@ int BPF_PROG(bpf_call, int command)
 
 	if (!sandbox)
 		return 0;
-	/* The ways to objects that the caller did not make, and so to bailiff's. */
+	/* These commands open existing BPF objects, including bailiff's, so always deny them. */
 	if (command == BPF_OBJ_GET || command == BPF_PROG_GET_FD_BY_ID ||
 	    command == BPF_MAP_GET_FD_BY_ID || command == BPF_LINK_GET_FD_BY_ID)
 		return decide(sandbox->cgroup, &own) ? -EPERM : 0;
 	return decide_weakening(sandbox, WEAK_BPF) ? -EPERM : 0;
 }
 
-/* The kernel tries to load a module for many things that it does not know, and then gives up. */
+/*
+ * The kernel asks for a module whenever it meets something unknown, such as a protocol, and carries
+ * on without it. So these denials are quiet.
+ */
 SEC("lsm/kernel_module_request")
 int BPF_PROG(module_request, char *name)
 {
@@ -304,7 +314,7 @@ int BPF_PROG(key_use)
 	return hook_key();
 }
 
-/* Hosts can open the kernel's log to everyone, and then no capability is asked for. */
+/* Requires CAP_SYSLOG for the kernel's log, even on a host that lets everyone read it. */
 SEC("lsm/syslog")
 int BPF_PROG(kernel_log)
 {

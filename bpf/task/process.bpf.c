@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Reaching other processes, and leaving the cgroup. */
+/* Keeps a workload from acting on processes outside its sandbox, and from leaving its cgroup. */
 #include <linux/capability.h>
 #include <linux/sched.h>
 
@@ -39,8 +39,9 @@ int BPF_PROG(task_signal, struct task_struct *task, void *info, int signal,
 	     const struct cred *sender)
 {
 	/*
-	 * A driver that names a sender runs on whichever task it has interrupted. Newer verifiers
-	 * take a hook's pointers never to be NULL, and drop the code that would run if one were.
+	 * Skip a signal that comes with `sender`: a driver sends it, and the current task is just
+	 * the one that was interrupted. address_of() hides the pointer from newer verifiers, which
+	 * assume that a hook's pointers are never NULL and would drop the code for that case.
 	 */
 	struct sandbox *sandbox = address_of(sender) ? NULL : current_sandbox();
 	struct call call;
@@ -107,7 +108,9 @@ int BPF_PROG(task_sample, struct perf_event *event)
 	__u64 task = POINTER(perf_event, event, hw.target);
 	struct call call;
 
-	/* A fork makes events too, for a child that has no cgroup yet. */
+	/*
+	 * Judge only perf_event_open(2). A fork makes events too, for a child with no cgroup yet.
+	 */
 	call_read(&call);
 	if (!sandbox || !call_is(&call, CALL_PERF_EVENT_OPEN))
 		return 0;

@@ -12,11 +12,17 @@
 
 #include "bpf/core/operation.h"
 
-/* `cred` is 0 where a user namespace makes no difference. A `probe` is recorded as expected. */
+/*
+ * Judges the use of a capability. `cred` may be 0 where a user namespace makes no difference.
+ * `probe` means that the kernel is only testing for the capability, so a denial is quiet.
+ */
 int judge_capability(const struct sandbox *sandbox, __u64 cred, __u32 capability, __u32 probe);
-/* Acting on another task. `flags` are a ruling's. */
+/* Denies an action on a task outside the sandbox. `flags` are RULING_* flags. */
 int judge_reach(__u64 cgroup, __u64 task, __u32 action, __u32 flags, __u32 signal);
-/* For signals about a file, which are sent long after the call. Denies only for want of room. */
+/*
+ * Remembers that this sandbox set up the file's signals, such as SIGIO, so that they can be judged
+ * when they are sent. Denies only if there is no room to remember it.
+ */
 int note_signal_owner(__u64 cgroup, __u64 file);
 
 /* The weakening that this use of a capability amounts to, or 0. */
@@ -37,8 +43,8 @@ INLINE bool lacks_capability(__u64 cred, __u64 ns, int capability)
 }
 
 /*
- * For each call that can make a file send signals. The check is made here because
- * `file_set_fowner`, which sees the owner change, cannot refuse.
+ * Remembers the caller's sandbox, on each call that can make a file send signals, and fails the
+ * call if it cannot. `file_set_fowner` sees the owner change, but that hook cannot refuse.
  */
 INLINE int hook_signal_owner(struct file *file)
 {
@@ -50,8 +56,8 @@ INLINE int hook_signal_owner(struct file *file)
 int queue_is_own(__u64 cgroup, __u64 dentry);
 
 /*
- * Opening or removing a POSIX message queue. It is inline because its callers are at the verifier's
- * limit on the depth of calls.
+ * Denies opening or removing a POSIX message queue that the sandbox did not make. It is inline
+ * because its callers are at the verifier's limit on the depth of calls.
  */
 INLINE int judge_queue(__u64 cgroup, __u64 dentry)
 {

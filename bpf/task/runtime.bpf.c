@@ -10,11 +10,14 @@
 #define ALWAYS ((__u64)-1)
 
 struct runtime {
-	__u64 inode; /* tells the file from a later one at its address */
-	__u64 time;  /* of the exec: one that was inside before the sandbox began is a workload */
+	__u64 inode; /* tells this file from a later one that reuses its address */
+	__u64 time;  /* of the exec; a runtime started before the sandbox is not trusted */
 };
 
-/* By the address of the open file. Losing an entry can only end a trust early. */
+/*
+ * The trusted runtimes, by the address of the struct file that each was executed from. Losing an
+ * entry can only end the trust early.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 4096);
@@ -22,7 +25,7 @@ struct {
 	__type(value, struct runtime);
 } runtimes SEC(".maps");
 
-/* Tasks whose exec is of the runtime's next stage, and not of the workload. */
+/* Tasks that stay trusted across their current exec, since it does not start the workload. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 1024);
@@ -109,13 +112,19 @@ __noinline int is_next_stage(__u64 exec, __u64 cgroup)
 	return is_container_runtime(file) || EQUALS(name_of(file), "systemd-executor");
 }
 
-/* `bailiff attach`, which systemd runs by a name of bailiff's own before each start of a unit. */
+/*
+ * Whether systemd is executing `bailiff attach`, which it runs as ATTACHER_PATH before each start
+ * of a unit.
+ */
 __noinline int is_attacher(__u64 exec)
 {
 	__u64 task = bpf_get_current_task(), parent = POINTER(task_struct, task, real_parent);
 	__u64 own = POINTER(task_struct, task, mm, exe_file);
 
-	/* Process 1 also adopts a container's init, whose image chooses the path. */
+	/*
+	 * A parent of pid 1 is not enough: it also adopts a container's init, whose image chooses
+	 * where the path leads. So the task must be running systemd's own program too.
+	 */
 	return PEEK(task_struct, parent, tgid) == 1 &&
 	       (own == POINTER(task_struct, parent, mm, exe_file) ||
 		EQUALS(name_of(own), "systemd-executor")) &&

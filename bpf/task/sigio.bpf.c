@@ -13,7 +13,7 @@
 
 struct signal_owner {
 	__u64 cgroup;
-	__u64 inode;  /* tells the file from a later one at its address */
+	__u64 inode;  /* tells this file from a later one that reuses its address */
 	__u64 thread; /* the thread that added the entry, or 0 if several have */
 };
 
@@ -46,7 +46,7 @@ __noinline int forget_signal_owner(__u64 file)
 INLINE bool is_open(__u64 file)
 {
 	if (bpf_core_field_exists(((struct file *)0)->f_ref))
-		return PEEK(file, file, f_ref.refcnt.counter) >= 0; /* it counts from -1 */
+		return PEEK(file, file, f_ref.refcnt.counter) >= 0; /* -1 means no references */
 	return PEEK(file___before_6_13, file, f_count.counter) > 0;
 }
 
@@ -58,10 +58,10 @@ INLINE bool has_owner(__u64 file)
 }
 
 /*
- * Whether a closed file can no longer signal. It can until the kernel releases it, which a workload
- * can delay, and the dentry is the last thing that the kernel lets go of. A file with no `fasync`
+ * Whether a closed file can no longer send signals. It can send them until the kernel releases it,
+ * which a workload can delay, and the release drops the dentry last. A file with no `fasync`
  * operation signals only through a lease, which sets FASYNC. If others hold the dentry of a freed
- * file, this answers no until the memory is reused, which is the safe side.
+ * file, this returns false until the memory is reused, which safely keeps the entry.
  */
 INLINE bool is_silent(__u64 file, __u64 inode)
 {
@@ -88,8 +88,9 @@ INLINE bool is_stale(__u64 file)
 }
 
 /*
- * A new file may get this address, and a new entry, between the test and the removal. So the sweep
- * first puts the address in `host.sweeping`, where claim_signals() looks for it.
+ * Removes one entry if it is stale. A new file may get this address, and a new entry, between the
+ * test and the removal. So the sweep first puts the address in `host.sweeping`, where
+ * claim_signals() looks for it.
  */
 static long sweep_owner(void *map, __u64 *key, struct signal_owner *owner, void *context)
 {
@@ -111,7 +112,10 @@ int sweep(void *unused)
 	return 0;
 }
 
-/* Returns whether the file's entry is this sandbox's from now on. */
+/*
+ * Records this sandbox as the sender of the file's signals, and returns whether that succeeded. A
+ * sandbox may have at most `limit` entries.
+ */
 __noinline int claim_signals(__u64 cgroup, __u64 file, __u32 limit)
 {
 	struct signal_owner owner = { cgroup, POINTER(file, file, f_inode),
@@ -153,7 +157,10 @@ __noinline int note_signal_owner(__u64 cgroup, __u64 file)
 	       deny_unjudged(cgroup, ACTION_SIGNAL);
 }
 
-/* O_ASYNC makes a terminal's foreground group its owner. A lease's owner is the caller. */
+/*
+ * Notes the sandbox on each fcntl() that sets up signals. O_ASYNC counts because it makes a
+ * terminal's foreground group the owner. F_SETLEASE does not, since it makes the caller the owner.
+ */
 SEC("lsm/file_fcntl")
 int BPF_PROG(signal_setup, struct file *file, unsigned int command, unsigned long argument)
 {
@@ -194,7 +201,7 @@ int BPF_PROG(signal_io, struct task_struct *task, struct fown_struct *owner, int
 	known = bpf_map_lookup_elem(&signal_owners, &key);
 	if (!known)
 		return 0;
-	/* The sandbox has ended, or was detached, and so has no record to add to. */
+	/* The sandbox has ended or was detached. Still protect outsiders, but record nothing. */
 	if (!sandbox_find(known->cgroup))
 		return task_is_inside(address_of(task), known->cgroup) ? 0 : -EPERM;
 	return judge_reach(known->cgroup, address_of(task), ACTION_SIGNAL, 0,
