@@ -3,7 +3,10 @@
 #include "bpf/core/syscall.h"
 #include "bpf/fs/exec.h"
 
-/* `args.next` is the next string itself, or, if `args.width` is set, a pointer to it. */
+/*
+ * Copies one argument, and returns 1 to end the loop. `args.next` is the address of the string or,
+ * if `args.width` is set, of a pointer to it that is so many bytes wide.
+ */
 static long put_arg(__u32 index, struct operation **context)
 {
 	struct operation *op = *context;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Making, removing and moving names, and changing what a file says about itself. */
+/* Judges creating, removing, renaming and linking files, and changing their attributes. */
 #include <linux/magic.h>
 #include <linux/major.h>
 
@@ -20,9 +20,10 @@ enum move {
 };
 
 /*
- * Whether the workload could have fooled acting_for_kernel(). A new user namespace gives it a full
- * bounding set, and io_uring can go on using those credentials after it has dropped them. Where the
- * workload may mount, an overlay of its own really does act with such credentials.
+ * Whether the workload could have fooled acting_for_kernel(), which recognises the kernel's own
+ * credentials by their full bounding set. A new user namespace gives a workload such credentials,
+ * and io_uring can go on using them after the task has dropped them. A workload that may mount is
+ * exempt, since an overlay that it mounts really does act with such credentials.
  */
 INLINE bool may_pose_as_kernel(const struct sandbox *sandbox)
 {
@@ -44,7 +45,10 @@ INLINE bool change_sets_id(__u64 dentry, __u32 action, __u32 mode)
 	       (action == ACTION_XATTR && before & (S_ISUID | S_ISGID));
 }
 
-/* The rest of a creation's operation. Returns 0 or the errno. */
+/*
+ * Ends the operation for a creation, and returns 0 or the errno. If the name may exist already, a
+ * denial is an unrecorded ESTALE: see file_mknod() below.
+ */
 INLINE int end_creation(struct operation *op, const struct sandbox *sandbox, __u64 dentry,
 			__u32 mode)
 {
@@ -61,8 +65,9 @@ INLINE int end_creation(struct operation *op, const struct sandbox *sandbox, __u
 }
 
 /*
- * With `anywhere` the mount is unknown, and every mount is tried. It is a constant, so that the
- * verifier checks only the branch that a program takes.
+ * Judges a change to one file, and returns 0 or the errno. With `anywhere` the mount is unknown,
+ * and every mount is tried. That flag is a constant, so that the verifier checks only the branch
+ * that a program takes.
  */
 INLINE int change_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 mode,
 		     const bool anywhere)
@@ -117,7 +122,7 @@ __noinline int judge_attribute(__u64 cgroup, __u64 dentry, __u32 action, __u32 m
 	return change_by(cgroup, 0, dentry, action, mode, true);
 }
 
-/* For the hooks that the kernel gives no mount. */
+/* Judges a change of attributes, for the hooks that get a dentry but no mount. */
 INLINE int hook_attribute(const struct dentry *dentry, enum action action)
 {
 	struct sandbox *sandbox = current_sandbox();
@@ -128,7 +133,8 @@ INLINE int hook_attribute(const struct dentry *dentry, enum action action)
 
 /*
  * Rules on the old or the new name of a rename or a link. For a directory it also sets
- * `move_class`.
+ * `move_class`, which stands for the rules beneath that name. A directory may move only between
+ * names of the same class.
  */
 __noinline int rule_move_end(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 type,
 			     __u32 part)
@@ -167,7 +173,7 @@ INLINE int severity(struct ruling ruling)
 	return ruling.rule == RULE_PROTECTED_BENEATH ? 1 : 2;
 }
 
-/* Both ends lie on one mount: the kernel has seen to that. */
+/* Rules on both names of a move. The kernel has already checked that they are on one mount. */
 INLINE void rule_move(struct operation *op, __u64 vfsmount, __u64 from, __u64 to)
 {
 	__u32 type = dentry_type(from), move_class;
@@ -211,13 +217,19 @@ __noinline int judge_move(__u64 cgroup, __u64 vfsmount, __u64 from, __u64 to, __
 	rule_move(op, vfsmount, from, to);
 	if (severity(back) > severity(op->ruling))
 		op->ruling = back;
-	/* The workload could read and write the file by its old name, so it is as good as made. */
+	/*
+	 * The workload could read and write the file by its old name, so treat the file as one that
+	 * the workload created.
+	 */
 	if (op->event.flags & EVENT_MADE && op_allowed(op)) {
 		note_moved(cgroup, from);
 		if (move == MOVE_EXCHANGE)
 			note_moved(cgroup, to);
 	}
-	/* EXDEV makes mv copy instead, and then each file is judged. */
+	/*
+	 * If the rules beneath a directory would change, EXDEV makes mv copy it instead, and then
+	 * each file is judged.
+	 */
 	error = op->ruling.rule == RULE_PROTECTED_BENEATH ? EXDEV : EACCES;
 	return op_end(op) ? error : 0;
 }
@@ -337,7 +349,10 @@ int BPF_PROG(file_chown, const struct path *path)
 	return hook_change(address_of(path->mnt), path->dentry, ACTION_CHOWN, 0);
 }
 
-/* Mode, owner and size come this way too, but have hooks of their own that know the mount. */
+/*
+ * Judges only changes of timestamps. Mode, owner and size reach `inode_setattr` too, but are judged
+ * by the path hooks above, which know the mount.
+ */
 INLINE int hook_times(struct dentry *dentry, struct iattr *change)
 {
 	if (!(change->ia_valid & (ATTR_TIMES_SET | ATTR_TOUCH)))
@@ -369,7 +384,7 @@ INLINE bool names_capabilities(__u64 name)
 	       (__u32)peek_word(name + 2 * WORD) == wanted.words[2];
 }
 
-/* File capabilities do what set-user-id does. */
+/* File capabilities grant privilege as set-user-id does, so they are judged as that bit is. */
 SEC("lsm/inode_setxattr")
 int BPF_PROG(file_set_xattr, void *idmap, struct dentry *dentry, const char *name)
 {
@@ -405,7 +420,7 @@ int BPF_PROG(file_set_flags, struct dentry *dentry)
 	__u32 type = dentry_type(address_of(dentry));
 	struct call call;
 
-	/* An ioctl on one of these was judged a moment ago, with its mount. */
+	/* `file_ioctl` has already judged an ioctl on a regular file or a directory. */
 	call_read(&call);
 	if (call_is(&call, CALL_IOCTL) && (type == S_IFREG || type == S_IFDIR))
 		return 0;

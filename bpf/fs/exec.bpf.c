@@ -16,7 +16,7 @@
 #define USE_LOADER 2
 #define WALK_ATTEMPTS 8
 
-/* Threads whose ELF program has passed, so that the next file they open for exec is its loader. */
+/* Threads whose ELF program was allowed. The next file that each opens for exec is its loader. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 1024);
@@ -24,7 +24,10 @@ struct {
 	__type(value, __u8);
 } loading SEC(".maps");
 
-/* Deleting takes a lock, so it looks first. */
+/*
+ * Removes the thread from `loading`, and returns whether it was there. The lookup comes first
+ * because deleting takes a lock.
+ */
 INLINE bool take_loading(__u64 thread)
 {
 	if (!bpf_map_lookup_elem(&loading, &thread))
@@ -62,9 +65,10 @@ __noinline int rule_code(struct operation *op, __u64 vfsmount, __u64 dentry, __u
 }
 
 /*
- * rule_code() for a program that may sleep. That holds no RCU lock, so if a dentry is renamed
- * during the walk, its former parent can be freed and reused. A dentry that has not moved keeps its
- * parent alive, so a second walk with the same trail shows that the first was sound.
+ * rule_code() for a BPF program that may sleep. Such a program holds no RCU lock, so if a dentry is
+ * renamed during the walk, its former parent can be freed and reused. A dentry that has not moved
+ * keeps its parent alive, so a second walk through the same dentries (the same `trail`) shows that
+ * the first was sound.
  */
 __noinline int rule_code_unlocked(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 access)
 {
@@ -92,7 +96,10 @@ INLINE void put_script(struct operation *op, struct linux_binprm *exec)
 		op_put_string(op, PART_SECOND, POINTER(linux_binprm, exec, filename));
 }
 
-/* Runs for the program, and again for each interpreter, with writers to the file shut out. */
+/*
+ * Judges an exec. The kernel calls this for the program and again for each interpreter, while
+ * nobody can write to the file.
+ */
 SEC("lsm.s/bprm_check_security")
 int BPF_PROG(exec_check, struct linux_binprm *exec)
 {
@@ -123,7 +130,9 @@ int BPF_PROG(exec_check, struct linux_binprm *exec)
 
 	head = address_of(exec) + OFFSET(linux_binprm, buf);
 	if ((__u32)peek_word(head) == NETWORK32(0x7f454c46) && op_allowed(op)) {
-		/* exec_done records it, with arguments that can be trusted. */
+		/*
+		 * An allowed ELF program is recorded by exec_done, which has its final arguments.
+		 */
 		bpf_map_update_elem(&loading, &thread, &yes, BPF_ANY);
 		op_drop(op);
 		return 0;
@@ -138,14 +147,17 @@ int BPF_PROG(exec_check, struct linux_binprm *exec)
 	return op_end(op) ? -EACCES : 0;
 }
 
-/* Too late for an errno, but the program has yet to run its first instruction. */
+/*
+ * Under `on_loss: deny`, kills a program whose exec could not be recorded. It is too late for an
+ * errno, but the program has yet to run its first instruction.
+ */
 INLINE void stop_unrecorded(const struct sandbox *sandbox)
 {
 	if (sandbox->deny_on_loss)
 		bpf_send_signal(9); /* SIGKILL */
 }
 
-/* The point of no return has passed, so this only records. */
+/* Records an exec that has succeeded. This hook runs too late to refuse it. */
 SEC("lsm/bprm_committed_creds")
 int BPF_PROG(exec_done, struct linux_binprm *exec)
 {
@@ -164,7 +176,10 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 		return 0;
 	}
 	rule_code(op, address_of(file->f_path.mnt), address_of(file->f_path.dentry), ACCESS_EXEC);
-	/* The target is the task's own program by now. A memfd has put its name there already. */
+	/*
+	 * The task now runs the target, so one path serves as both target and executable. For a
+	 * memfd, rule_code() has stored the name already.
+	 */
 	if (!op->used) {
 		op_put_text(op, PART_TARGET);
 		op->event.parts[PART_EXE] = op->event.parts[PART_TARGET];
@@ -174,7 +189,7 @@ int BPF_PROG(exec_done, struct linux_binprm *exec)
 		rule_digest(op);
 		op->mute = 1;
 	} else if (!op_allowed(op)) {
-		/* It was allowed under the name that it had a moment ago. */
+		/* exec_check allowed the file, and it has been renamed since. Record an allow. */
 		op_set(op, RULE_CANNOT_JUDGE, RULING_ALLOW);
 	}
 	put_script(op, exec);
@@ -206,8 +221,9 @@ INLINE bool is_anonymous(const struct sandbox *sandbox, __u64 dentry, bool share
 }
 
 /*
- * This cannot hash the file. With `digest_follows`, `file_mmap` will compare the digest later.
- * Without it, a rule that demands a digest denies.
+ * Judges mapping a file as code, for hooks that cannot sleep and so cannot hash it. With
+ * `digest_follows`, `file_mmap` will compare the digest later. Without that flag, a rule that
+ * demands a digest denies.
  */
 __noinline int judge_mapping(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 digest_follows)
 {
@@ -232,12 +248,18 @@ INLINE bool in_exec(void)
 	return BPF_CORE_READ_BITFIELD(task, in_execve); /* NOLINT(*uninitialized.Assign) */
 }
 
-/* An exec that failed leaves its thread in `loading`, and the next program is no loader. */
+/*
+ * Whether an exec is opening the program itself, and not its loader. `loading` alone cannot tell,
+ * since a failed exec leaves its thread there.
+ */
 INLINE bool opening_program(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
-	/* 6.1 sets the flag before it opens the program, whose name alone comes from the caller. */
+	/*
+	 * Linux 6.1 sets `in_execve` before it opens the program. There the program is recognised
+	 * by its name, which is the only one that comes from user space.
+	 */
 	if (bpf_core_field_exists(((struct filename *)0)->uptr) &&
 	    POINTER(task_struct, task, nameidata, name, uptr))
 		return true;
@@ -246,7 +268,8 @@ INLINE bool opening_program(void)
 
 /*
  * Programs and script interpreters are judged by exec_check. An ELF loader is judged when it is
- * mapped, but a denial that late kills the process, so it is judged here first where that is known.
+ * mapped, but a denial that late kills the process. So it is also judged here, when it is opened,
+ * if `loading` shows that the file is a loader.
  */
 __noinline int judge_exec_open(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 {
@@ -284,7 +307,7 @@ int BPF_PROG(file_mmap, struct file *file, unsigned long asked, unsigned long pr
 	code = setup.tracing ? asked & PROT_EXEC || reading_implies_code(file, asked)
 			     : protection & PROT_EXEC;
 	loading_elf = in_exec();
-	/* A loader's data is mapped too, and nothing else asks whether it may be read. */
+	/* During an exec, judge the loader's data mappings too: no other hook checks that read. */
 	sandbox = code || loading_elf ? current_sandbox() : NULL;
 	if (!sandbox ||
 	    (loading_elf &&

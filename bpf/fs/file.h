@@ -16,25 +16,28 @@
 
 #define OPEN_READ 0x1
 #define OPEN_WRITE 0x2
-#define OPEN_CREATED 0x4 /* judged as a creation a moment ago */
+#define OPEN_CREATED 0x4 /* the open created the file, which `path_mknod` has judged */
 #define OPEN_NEW 0x8     /* empty, and made by this open as far as its filesystem tells */
 #define OPEN_SET_ID 0x10 /* it would let the workload choose what a set-id program does */
 
 /* ORed with the mode that judge_change() is given, when an open may create the file. */
 #define BY_OPEN 0x10000
-#define NAME_MAY_EXIST 0x20000 /* it may exist; if not, ESTALE brings a second try */
+#define NAME_MAY_EXIST 0x20000 /* the name may exist, so deny with ESTALE to get a retry */
 #define OPEN_FOLLOWS 0x40000   /* the `file_open` hook follows if the file is created */
 
-/* For a descriptor that is sent in, whose mount may be of another namespace. */
+/* Judges a descriptor that the sandbox receives. Its mount may be in another namespace. */
 int judge_received(__u64 cgroup, __u64 dentry, __u32 how);
-/* The access with which the workload was given this pipe or memfd as a stream, or 0. */
+/* The OPEN_ flags with which the workload got this pipe or memfd as a standard stream, or 0. */
 int stream_access(const struct sandbox *sandbox, __u64 inode);
 /*
  * Where a standard stream is denied as unreachable, names the real reason: it was not opened for
  * this access.
  */
 int rule_stream_reason(struct operation *op, __u64 dentry);
-/* `mode` is what the object will have, with no type if it exists. Returns 0 or the errno. */
+/*
+ * Judges creating, removing or changing a file. `mode` is the mode that the file will have, without
+ * the type bits if it exists already. Returns 0 or the errno.
+ */
 int judge_change(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 mode);
 
 /* The sandbox that made a pseudo-terminal, by the terminal's slave end. */
@@ -56,8 +59,9 @@ INLINE int hook_change(__u64 vfsmount, const struct dentry *dentry, enum action 
 }
 
 /*
- * `path_mknod` also runs for names that turn out to exist. So where it can be, an allowed creation
- * is recorded by `file_open`, which knows. With `on_loss: deny` that would be too late to stop it.
+ * Whether `file_open` records an allowed creation, in place of `path_mknod`, which also runs for
+ * names that turn out to exist. The filesystem must report creations. With `on_loss: deny` the
+ * record must come first, since `file_open` is too late to stop the creation.
  */
 INLINE bool open_records_creation(const struct sandbox *sandbox, __u64 dentry)
 {
@@ -70,14 +74,20 @@ INLINE bool mode_sets_id(__u32 mode)
 	return mode & S_ISUID || (mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP);
 }
 
-/* Such a file gives its powers to whoever runs it later, outside any sandbox. */
+/*
+ * Denies making or changing a set-id program, unless process.allow permits it. Such a file gives
+ * its powers to whoever runs it later, outside any sandbox.
+ */
 INLINE void rule_set_id(struct operation *op, const struct sandbox *sandbox)
 {
 	if (op_allowed(op) && !(sandbox->weakenings & WEAK_SET_ID))
 		op_set(op, RULE_SET_ID, 0);
 }
 
-/* /proc/self/fd opens either end of a pipe, whichever one the workload was given. */
+/*
+ * Whether `how` asks for more access to a standard stream than the workload was given. Through
+ * /proc/self/fd it could otherwise open the other end of a pipe.
+ */
 INLINE bool exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 how)
 {
 	__u32 given = stream_access(sandbox, inode);
@@ -86,8 +96,8 @@ INLINE bool exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 how
 }
 
 /*
- * For what has no path, such as a pipe or a memfd. It is inline because its callers are at the
- * verifier's limit on the depth of calls.
+ * Judges a file with no path, such as a pipe or a memfd: only exceeding a standard stream's access
+ * is denied. It is inline because its callers are at the verifier's limit on the depth of calls.
  */
 INLINE int judge_pathless(const struct sandbox *sandbox, __u64 dentry, __u32 action, __u32 how)
 {

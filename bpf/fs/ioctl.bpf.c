@@ -9,7 +9,7 @@
 #include "bpf/fs/file.h"
 #include "bpf/task/process.h"
 
-/* By type and number alone, since their sizes differ in 32-bit programs. */
+/* Identifies an ioctl by type and number alone, since its size differs in 32-bit programs. */
 #define IOCTL_NAME(type, number) ((type) << 8 | (number))
 #define CLONE_FILE IOCTL_NAME(0x94, 9)
 #define CLONE_RANGE IOCTL_NAME(0x94, 13)
@@ -18,8 +18,9 @@
 #define EXT4_MIGRATE IOCTL_NAME('f', 9)
 
 /*
- * Any ioctl that only passes data in: inode flags, generations, verity, subvolumes, and those that
- * filesystems will add. A clone needs a descriptor that may write already.
+ * Whether an ioctl changes the file. Any that only passes data in is assumed to, which covers inode
+ * flags, generations, verity, subvolumes and future additions. Clones are exempt, since they need a
+ * descriptor that is already open for writing.
  */
 INLINE bool changes_file(__u32 command)
 {
@@ -47,7 +48,7 @@ INLINE bool moves_subvolume(__u32 command)
 	}
 }
 
-/* Firm, since bailiff's own directories may lie in the subvolume. */
+/* Denies even in audit mode, since bailiff's own directories may lie in the subvolume. */
 __noinline int refuse_subvolume(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 {
 	struct operation *op = op_begin(cgroup, ACTION_FLAGS);
@@ -60,8 +61,9 @@ __noinline int refuse_subvolume(__u64 cgroup, __u64 vfsmount, __u64 dentry)
 }
 
 /*
- * A new pseudo-terminal cannot be opened until its maker unlocks it. Outsiders clear the entry,
- * since theirs may lie at the address of one that has gone.
+ * Remembers which sandbox made a pseudo-terminal when its maker unlocks it, since it cannot be
+ * opened before that. For an outsider any entry is removed, since the new terminal may have the
+ * address of one that was freed.
  */
 INLINE void note_terminal(struct file *master, const struct sandbox *sandbox)
 {
@@ -73,7 +75,7 @@ INLINE void note_terminal(struct file *master, const struct sandbox *sandbox)
 		bpf_map_delete_elem(&terminals, &slave);
 }
 
-/* Typing into a terminal, now or by changing what a console's keys will type. */
+/* Whether the ioctl can type into a terminal, now or by changing what a console's keys type. */
 INLINE bool injects(__u32 command)
 {
 	return command == TIOCSTI || command == TIOCLINUX || command == TIOCSETD ||
@@ -120,7 +122,7 @@ int BPF_PROG(file_ioctl, struct file *file, unsigned int command)
 	return hook_ioctl(file, command);
 }
 
-/* Kernels without this hook send 32-bit programs' calls to the other. */
+/* Kernels without this hook send 32-bit programs' calls to `file_ioctl`. */
 SEC("lsm/file_ioctl_compat")
 int BPF_PROG(file_ioctl32, struct file *file, unsigned int command)
 {

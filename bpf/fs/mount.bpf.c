@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* What a sandbox that may mount must still not do: reach bailiff's state, or drop its pins. */
+/* Keeps a sandbox that may mount from reaching bailiff's state or unmounting its bpffs pins. */
 #include <linux/magic.h>
 
 #include "bpf/core/path.h"
@@ -38,8 +38,9 @@ __noinline int judge_layer(__u64 cgroup, __u64 dentry)
 }
 
 /*
- * An overlay shows its layers' files as its own, and changes them where no path hook sees. No hook
- * is told of the layers, but overlayfs asks for each one's statistics while it is being mounted.
+ * Refuses an overlay whose layer is on bpffs or overlaps bailiff's own directories. An overlay
+ * reads and changes its layers' files where no path hook sees them. No hook is told of the layers,
+ * but overlayfs calls statfs on each one while it is being mounted.
  */
 SEC("lsm/sb_statfs")
 int BPF_PROG(mount_layer, struct dentry *dentry)
@@ -61,7 +62,7 @@ INLINE __u64 first_task(void)
 		       child_reaper);
 }
 
-/* Whether unmounting this takes a mount from the host, directly or as a peer. */
+/* Whether unmounting this could remove one of the host's mounts, directly or by propagation. */
 INLINE bool reaches_host(__u64 mount)
 {
 	return PEEK(mount, mount, mnt_parent, mnt_group_id) ||
@@ -109,7 +110,10 @@ __noinline int judge_unmount(__u64 cgroup, __u64 vfsmount)
 	return refuse_if(op, op->search.found);
 }
 
-/* The pins go with their filesystem's last mount, and every sandbox's programs go with them. */
+/*
+ * Refuses to unmount the host's bpffs. Its last unmount would drop the pins, and so detach the
+ * programs that confine every sandbox.
+ */
 SEC("lsm/sb_umount")
 int BPF_PROG(mount_remove, struct vfsmount *mount)
 {
@@ -119,8 +123,8 @@ int BPF_PROG(mount_remove, struct vfsmount *mount)
 }
 
 /*
- * Removing or renaming the host's /sys, from a namespace where nothing is mounted on it, would
- * unmount it in all the others, and bpffs with it.
+ * Refuses to remove or rename the host's /sys. Doing so from a namespace where nothing is mounted
+ * on it would unmount it in all the others, and bpffs with it.
  */
 INLINE int hook_displace(struct dentry *dentry)
 {

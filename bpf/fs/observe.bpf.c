@@ -40,7 +40,7 @@ INLINE bool is_second_check(const struct operation *op, __u64 dentry)
 	       (int)bpf_map_update_elem(&fuse_refusals, &key, &yes, BPF_NOEXIST) == -EEXIST;
 }
 
-/* The flags of the open or exec that the task is in. O_PATH, which no rule governs, if neither. */
+/* The flags of the task's open or exec. In any other call: O_PATH, which no rule governs. */
 __noinline __u32 flags_of_call(void)
 {
 	__u64 flags = O_PATH;
@@ -76,7 +76,7 @@ INLINE enum access access_of(enum action action)
 	return action == ACTION_EXEC ? ACCESS_EXEC : ACCESS_WRITE;
 }
 
-/* The lookup reached the file, whose own mode refused. */
+/* Rules on a file that the lookup reached, but whose own mode refused the access. */
 __noinline int rule_refused_file(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 flags)
 {
 	struct sandbox *sandbox = op ? sandbox_find(op->event.cgroup) : NULL;
@@ -95,7 +95,10 @@ __noinline int rule_refused_file(struct operation *op, __u64 vfsmount, __u64 den
 	return 0;
 }
 
-/* The directory refused to be searched, listed or added to. Returns whether that needs a record. */
+/*
+ * Rules on a lookup that a directory's mode stopped from searching, listing or adding to it.
+ * Returns whether that needs a record.
+ */
 __noinline int rule_refused_directory(struct operation *op, __u64 lookup, __u32 flags)
 {
 	__u64 vfsmount = POINTER(nameidata, lookup, path.mnt);
@@ -173,7 +176,10 @@ int BPF_PROG(observe_mode, void *idmap, struct inode *inode, int capability, __u
 	return 0;
 }
 
-/* For a task that lacks the capability. One that holds it has met the hook `capable`. */
+/*
+ * Records an attempt to mount, chroot or use namespaces by a task that lacks the capability. A task
+ * that holds it is judged by the `capable` hook instead.
+ */
 SEC("observe/ns_capable")
 int BPF_PROG(observe_privilege, struct user_namespace *ns, int capability, __u8 granted)
 {
@@ -195,7 +201,9 @@ int BPF_PROG(observe_privilege, struct user_namespace *ns, int capability, __u8 
 	return 0;
 }
 
-/* The filter of process.deny_syscalls asks for its refusals to be logged, which brings them here.
+/*
+ * Records a call that the seccomp filter of process.deny_syscalls refused. The filter asks for its
+ * refusals to be logged, so the kernel calls audit_seccomp().
  */
 SEC("observe/audit_seccomp")
 int BPF_PROG(observe_filter, unsigned long number, long signal, int action)
@@ -213,7 +221,10 @@ int BPF_PROG(observe_filter, unsigned long number, long signal, int action)
 	return 0;
 }
 
-/* The agent runs this for each sandbox that a skipped run may have been about. */
+/*
+ * Adds to a sandbox's count of lost events. When the kernel has skipped one of these programs, the
+ * agent runs this for each sandbox that may have been affected.
+ */
 SEC("syscall")
 int add_losses(struct losses *losses)
 {

@@ -45,7 +45,11 @@ __noinline int stream_access(const struct sandbox *sandbox, __u64 inode)
 	return given;
 }
 
-/* Streams come from the caller's mount namespace, where no path of the workload's leads. */
+/*
+ * Gives a clearer reason when a standard stream is denied as unreachable: it was not opened for
+ * this access. Streams come from the mount namespace of whoever started the workload, so they may
+ * have no path in the workload's own.
+ */
 __noinline int rule_stream_reason(struct operation *op, __u64 dentry)
 {
 	__u64 inode = POINTER(dentry, dentry, d_inode);
@@ -85,8 +89,9 @@ INLINE __u32 use_of(__u32 type, __u32 action, __u32 how)
 }
 
 /*
- * With `anywhere` the mount is unknown, and every mount is tried. It is a constant, so that the
- * verifier checks only the branch that a program takes.
+ * Judges an open, and returns whether it is denied. With `remember`, an allowed open may be cached,
+ * and a new file noted as the workload's own. With `anywhere` the mount is unknown, and every mount
+ * is tried. Both are constants, so that the verifier checks only the branch that a program takes.
  */
 INLINE int open_by(__u64 cgroup, __u64 vfsmount, __u64 dentry, __u32 action, __u32 how,
 		   const bool anywhere, const bool remember)
@@ -209,7 +214,7 @@ INLINE int hook_open(struct file *file, __u32 flags)
 		action = ACTION_CREATE;
 	else if (type == S_IFDIR)
 		action = ACTION_LIST;
-	/* An overlay opens each file again in its layer, where there is no path to remember. */
+	/* Skip the cache for an internal mount, such as an overlay's layer, which has no path. */
 	if (!mount_is_internal(vfsmount) &&
 	    cache_allows(sandbox, vfsmount, address_of(dentry), use_of(type, action, how)))
 		return 0;
@@ -230,7 +235,7 @@ int BPF_PROG(file_open, struct file *file)
 	return 0;
 }
 
-/* A watch reports the names in a directory, and when a file is used. */
+/* Judges a watch as a read, since it reveals a directory's names and when a file is used. */
 SEC("lsm/path_notify")
 int BPF_PROG(file_watch, const struct path *path)
 {

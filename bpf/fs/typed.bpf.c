@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Paths that the kernel's lookup gave up on, as the workload typed them. */
+/*
+ * Rebuilds the path that a workload passed to a call (the "typed" path), when the kernel's lookup
+ * stopped partway. `lookup` is always the address of the kernel's struct nameidata.
+ */
 #include "bpf/fs/typed.h"
 #include "bpf/core/syscall.h"
 
@@ -124,7 +127,10 @@ __noinline int typed_extend(struct operation *op, __u64 lookup)
 	return op->typed.beneath;
 }
 
-/* The data holds the typed path, and from PATH_ROOM on the variable. */
+/*
+ * Compares one byte of PATH with the typed path's directory, and sets `variable.found` when a whole
+ * entry matches. `op->data` holds the typed path and, from PATH_ROOM on, the PATH variable.
+ */
 static long search_byte(__u32 index, struct operation **context)
 {
 	struct operation *op = *context;
@@ -153,7 +159,10 @@ static long find_last_name(__u32 index, struct operation **context)
 	return !byte;
 }
 
-/* `variable.next` is the next variable itself, or, if `variable.width` is set, a pointer to it. */
+/*
+ * Reads one environment variable, and ends the loop if it is PATH. `variable.next` is the address
+ * of the string or, if `variable.width` is set, of a pointer to it.
+ */
 static long search_variable(__u32 index, struct operation **context)
 {
 	struct operation *op = *context;
@@ -195,7 +204,10 @@ __noinline int is_in_path_of(struct operation *op, __u64 first, __u64 end, __u32
 	return op->variable.found;
 }
 
-/* Some runtimes search the PATH that they pass on, and some the one that they were started with. */
+/*
+ * Checks both the PATH that is passed to execve() and the one that the caller was started with,
+ * since language runtimes differ in which they search.
+ */
 __noinline int typed_is_search(struct operation *op, __u64 lookup)
 {
 	__u64 memory = POINTER(task_struct, bpf_get_current_task(), mm);
