@@ -10,11 +10,14 @@
 #define CONTEXT_VALUE 24
 #define META_OUTPUT 0
 
-/* What the program writes to its output, a byte for each socket that calls for one. */
+/*
+ * The program outputs a byte for each socket whose new value was missing or different, and for each
+ * whose old value has a nonzero byte with no place in the new layout ("homeless").
+ */
 #define REPORT_DIFFERED 'd'
 #define REPORT_HOMELESS 'h'
 
-/* Registers that outlast a call. */
+/* These registers keep their values across a helper call. */
 #define CONTEXT BPF_REG_6
 #define OLD_VALUE BPF_REG_7
 #define NEW_VALUE BPF_REG_8
@@ -45,7 +48,7 @@ static void compute(struct code *code, uint8_t operation, uint8_t to, uint8_t fr
 	emit(code, BPF_ALU64 | operation | BPF_X, to, from, 0, 0);
 }
 
-/* Ends the visit to this socket, with a report unless that is 0. */
+/* Emits code that outputs `report`, unless that is 0, and returns from the program. */
 static void finish(struct code *code, char report)
 {
 	if (report) {
@@ -61,7 +64,7 @@ static void finish(struct code *code, char report)
 	emit(code, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
 }
 
-/* `comparison` is of the register with zero. */
+/* Emits code that finishes with `report`, unless register `tested` passes `comparison` with 0. */
 static void finish_unless(struct code *code, uint8_t tested, uint8_t comparison, char report)
 {
 	size_t jump = code->count;
@@ -83,7 +86,10 @@ static void check_homeless(struct code *code, int size, const int *plan)
 	finish_unless(code, BPF_REG_0, BPF_JEQ, REPORT_HOMELESS);
 }
 
-/* It fails for a socket that is being freed, which the next run will not meet. */
+/*
+ * Emits code that finds or creates the socket's value in the new map. That fails for a socket that
+ * is being freed, so a failure is reported as a difference, which asks for another run.
+ */
 static void get_new_value(struct code *code, int new_map)
 {
 	load(code, BPF_DW, BPF_REG_2, CONTEXT, CONTEXT_SOCKET);

@@ -6,8 +6,10 @@
 
 #include "kernel/layout.h"
 
-/* Loads that program, by a plan from layout_plan(). Returns a descriptor for the next function. */
+/*
+ * Loads that program, by a plan from layout_plan(). Returns a descriptor for socket_copier_run().
+ */
 int socket_copier_open(int old_map, int new_map, const struct map_layout *old, const int *plan,
 		       struct error *err);
-/* Returns 1 if some socket's new value was not already what its old one gives, and otherwise 0. */
+/* Copies each socket's value. Returns 1 if any differed, 0 if none did, or -1 on failure. */
 int socket_copier_run(int copier, struct error *err);

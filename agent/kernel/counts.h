@@ -10,16 +10,16 @@
 #include "base/memory.h"
 #include "bpf/include/abi.h"
 
-/* Pins a `sandboxes` map of any build among those whose counts matter. */
+/* Pins a `sandboxes` map of any build, so that its counts are included in the totals. */
 int counts_keep(int map, struct error *err);
-/* Undoes that. */
+/* Removes the pin that counts_keep() made. */
 void counts_drop(int map);
 
 struct earlier_counts;
 
-/* Opens all those maps but `current`, and unpins the ones that have no sandbox left. */
+/* Opens each map that counts_keep() pinned, except `current`, and unpins the empty ones. */
 int earlier_counts_open(int current, struct earlier_counts **out, struct error *err);
 void earlier_counts_close(struct earlier_counts *counts);
-/* Adds to the sandbox's `produced` and `lost`. */
+/* Adds the earlier maps' counts to the sandbox's `produced` and `lost`. */
 void earlier_counts_add(const struct earlier_counts *counts, struct sandbox *sandbox);
 void earlier_counts_remove(const struct earlier_counts *counts, uint64_t cgroup);

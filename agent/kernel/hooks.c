@@ -29,7 +29,10 @@ static bool may_be_wanted(const char *name)
 	return false;
 }
 
-/* One pass, since a search of all the kernel's types for each hook takes longer than loading. */
+/*
+ * Collects the candidate functions in one pass. Searching all the kernel's types once for each hook
+ * would take longer than loading the programs.
+ */
 int hooks_read(struct hooks **out, struct error *err)
 {
 	struct btf *types = btf__parse_raw(BTF_FILE);

@@ -18,8 +18,8 @@ int hooks_read(struct hooks **out, struct error *err);
 void hooks_free(struct hooks *hooks);
 DEFINE_AUTO(struct hooks, hooks_free)
 
-/* `name` is the LSM hook's. With fmod_ret, this finds the function that calls it. */
+/* Finds the LSM hook `name` or, for fmod_ret, the security_*() function that calls it. */
 struct hook hooks_find(const struct hooks *hooks, enum method method, const char *name);
-/* For a function that is no hook, and that a program observes. */
+/* Finds any such function by its exact name, as for a program that only observes. */
 struct hook hooks_find_function(const struct hooks *hooks, const char *name);
 bool hooks_have_casts(const struct hooks *hooks);

@@ -81,8 +81,8 @@ static int check_cgroup(struct error *err)
 }
 
 /*
- * The file is missing where securityfs is not mounted. A locked-down kernel then shows when the
- * programs fail to load.
+ * Passes if the lockdown file is missing, as it is where securityfs is not mounted. Lockdown is
+ * then noticed only when the programs fail to load.
  */
 static int check_lockdown(struct error *err)
 {

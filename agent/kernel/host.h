@@ -11,7 +11,7 @@ struct requirement {
 	int (*check)(struct error *err);
 };
 
-/* Ends with a row of NULLs. None of them changes anything. */
+/* The list ends with a row of NULLs. No check changes anything on the host. */
 extern const struct requirement host_requirements[];
 
 int host_check(struct error *err);
@@ -19,5 +19,5 @@ int host_check_root(struct error *err);
 
 /* Where the cgroup v2 tree is mounted. The caller frees it. */
 int host_cgroup_root(char **out, struct error *err);
-/* Mounts bpffs, where nobody has. */
+/* Mounts bpffs, unless it is mounted already. */
 int host_mount_bpffs(struct error *err);

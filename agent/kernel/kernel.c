@@ -21,8 +21,8 @@ struct kernel {
 };
 
 /*
- * kernel_set_log_full() reads a sandbox and writes it back. This keeps it from undoing a reload
- * that comes in between.
+ * kernel_set_log_full() reads a sandbox and writes it back. This lock keeps that write from undoing
+ * a reload that comes in between.
  */
 static pthread_mutex_t configuring = PTHREAD_MUTEX_INITIALIZER;
 
@@ -71,7 +71,7 @@ static int add_table(struct kernel *kernel, uint64_t id, const void *cells, size
 		return fail_errno(err, "cannot copy the policy into the kernel");
 	memcpy(memory, cells, size);
 	munmap(memory, size);
-	/* The network worker maps it, and must not be able to change it. */
+	/* The network worker maps the table, and must not be able to change it. */
 	if (bpf_map_freeze(map) < 0)
 		return fail_errno(err, "cannot make the policy read-only in the kernel");
 	if (bpf_map_update_elem(kernel->tables, &id, &map, BPF_NOEXIST) < 0 && errno == E2BIG)
@@ -263,7 +263,7 @@ bool kernel_drop_tables(struct kernel *kernel)
 	list_keys(kernel->tables, &tables);
 	list_keys(kernel->sandboxes, &cgroups);
 	VEC_EACH (cgroup, &cgroups) {
-		/* If a sandbox cannot be read, any table might be its, so none is freed. */
+		/* If a sandbox cannot be read, it might be using any table, so free none. */
 		if (!kernel_find_sandbox(kernel, *cgroup, &sandbox))
 			tables.count = 0;
 		VEC_EACH (table, &tables)

@@ -30,14 +30,14 @@ int kernel_add_sandbox(struct kernel *kernel, const struct sandbox *settings, st
  */
 int kernel_add_table(struct kernel *kernel, const void *table, size_t size, __u64 *id,
 		     struct error *err);
-/* Replaces a live sandbox's table and what else its policy decides. */
+/* Replaces a live sandbox's table, and the other settings that come from its policy. */
 int kernel_configure_sandbox(const struct sandbox *settings, struct error *err);
 /*
  * While `full` is set, a sandbox with `on_loss: deny` is denied every operation that would need a
  * record.
  */
 int kernel_set_log_full(const struct kernel *kernel, uint64_t cgroup, bool full, struct error *err);
-/* Lets the process, and its forks, work unconfined inside a sandbox until they execute. */
+/* Lets the process, and its forks, work unconfined inside a sandbox until they call exec. */
 int kernel_trust_process(pid_t pid, struct error *err);
 /* False if there is no such sandbox. */
 bool kernel_find_sandbox(const struct kernel *kernel, uint64_t cgroup, struct sandbox *out);
@@ -51,15 +51,15 @@ struct cgroup_ids {
 /* The cgroups that the pinned programs confine, whichever build they are. Free `items`. */
 void kernel_list_sandboxes(struct cgroup_ids *out);
 /*
- * Frees a few tables that no sandbox uses, and returns whether more are left. Each one waits for an
- * RCU grace period, which is too slow to do as a sandbox ends.
+ * Frees a few tables that no sandbox uses, and returns whether more are left. Freeing each waits
+ * for an RCU grace period, which is too slow to do as a sandbox ends.
  */
 bool kernel_drop_tables(struct kernel *kernel);
 
 typedef int table_compiler(const struct sandbox *sandbox, struct tables **out, struct error *err);
 /*
- * For an upgrade's new maps: compiles the table of each sandbox that has none. It keeps its old
- * key, by which the log and the events know it.
+ * For an upgrade's new maps: compiles the table of each sandbox that has none. The table is stored
+ * under its old key, since the log and the events refer to it by that key.
  */
 int kernel_restore_tables(int sandboxes, int tables, table_compiler *compile, struct error *err);
 
@@ -69,5 +69,5 @@ void kernel_sweep(void);
 /* Tells the programs which directories are bailiff's own. Keep the descriptors open. */
 int kernel_mark_own_dirs(const struct own_dirs *dirs, struct error *err);
 
-/* How many events have found no room, over all sandboxes. */
+/* How many events were lost for lack of room, over all sandboxes. */
 uint64_t kernel_lost(const struct kernel *kernel);

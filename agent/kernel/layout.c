@@ -11,7 +11,10 @@ struct renaming {
 	const char *old, *new;
 };
 
-/* Since the first release. A field goes by the current name of its map. */
+/*
+ * The maps and fields that have been renamed since the first release. A field's old name starts
+ * with the current name of its map.
+ */
 static const struct renaming renamings[] = {
 	{ "host.skips", "host.skips.judging" },
 	{ "vouched", "prehashed" },
@@ -22,12 +25,12 @@ static const struct renaming renamings[] = {
 
 /* Fields that start again at zero when their map is copied. */
 static const char *const not_copied[] = {
-	/* counts.h adds the old map's to the new one's. */
+	/* Readers add the old map's counts to the new map's: see counts.h. */
 	"sandboxes.produced",
 	"sandboxes.lost",
-	/* It describes the last few moments of the ring buffer. */
+	/* This describes only recent use of the ring buffer. */
 	"sandboxes.ring_usage",
-	"sandboxes.share", /* its earlier name */
+	"sandboxes.share", /* the earlier name of ring_usage */
 	/* A lock, which its holder would release only in the old map. */
 	"host.sweeping",
 };
@@ -107,7 +110,7 @@ static void add_fields(const struct btf *types, uint32_t id, const char *name, u
 static void describe(const struct btf *types, const char *name, uint32_t key, uint32_t value,
 		     struct map_shape *shape)
 {
-	/* The kernel keeps no types for these. */
+	/* The kernel keeps no BTF for the keys and values of these kinds of map. */
 	if (shape->type == BPF_MAP_TYPE_HASH_OF_MAPS || shape->type == BPF_MAP_TYPE_RINGBUF)
 		key = value = 0;
 	if (key && value) {

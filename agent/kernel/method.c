@@ -25,7 +25,10 @@ static char *read_line(int dir, const char *path)
 	return text;
 }
 
-/* Where the filesystem is not mounted, it is read through a mount that nobody else sees. */
+/*
+ * Reads the first line of the file `name` in a filesystem of this `type`. If that fails at the
+ * `usual` mount point, it uses a private mount. Returns NULL if both fail.
+ */
 static char *read_setting(const char *type, const char *usual, const char *name)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", usual, name);
@@ -65,12 +68,18 @@ static char *preemption_model(void)
 		return xstrdup("unknown");
 	if (!strstr(system.version, "PREEMPT_DYNAMIC"))
 		return xstrdup(strstr(system.version, "PREEMPT") ? "full" : "none");
-	/* As in "none (voluntary) full". Lockdown hides it, and then nobody can change it. */
+	/*
+	 * The file marks the current model, as in "none (voluntary) full". Lockdown hides the file,
+	 * but then nobody can change the model that was chosen at boot.
+	 */
 	models = read_setting("debugfs", "/sys/kernel/debug", "sched/preempt");
 	chosen = models ? strchr(models, '(') : NULL;
 	if (chosen)
 		return xmemdup(chosen + 1, strcspn(chosen + 1, ")"));
-	/* Later kernels may take "preempt=voluntary" and offer no such model. */
+	/*
+	 * From Linux 6.13 the boot option proves nothing: a kernel may accept "preempt=voluntary"
+	 * and offer no such model.
+	 */
 	return strverscmp(system.release, "6.13") < 0 ? preemption_at_boot() : xstrdup("unknown");
 }
 

@@ -9,7 +9,10 @@ enum method {
 };
 
 const char *method_name(enum method method);
-/* The sound method for this host. Ask only once the kernel has shown that it loads programs. */
+/*
+ * Chooses a method that lets no call slip past on this host, or fails. Call it only once the kernel
+ * has shown that it loads programs.
+ */
 int method_choose(enum method *out, struct error *err);
 /* Fails if a task can now be preempted in the kernel, which lets calls past fmod_ret. */
 int method_check_preemption(struct error *err);

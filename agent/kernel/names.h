@@ -1,4 +1,7 @@
-/* The maps that the name gate shares with the programs. Each `int` is -1 with errno on failure. */
+/*
+ * The maps that the name gate, which answers a sandbox's DNS lookups, shares with the programs. A
+ * function that returns `int` gives -1 on failure, with the cause in `err` or else in errno.
+ */
 #pragma once
 
 #include "base/memory.h"
@@ -28,11 +31,11 @@ bool kernel_find_resolved(const struct name_maps *maps, const struct resolved_ke
 int kernel_set_resolved(const struct name_maps *maps, const struct resolved_key *key,
 			const struct resolved_name *resolved);
 void kernel_remove_resolved(const struct name_maps *maps, const struct resolved_key *key);
-/* `previous` is NULL for the first. False after the last. */
+/* Gets the key after `previous`, or the first if that is NULL. Returns false after the last. */
 bool kernel_next_resolved(const struct name_maps *maps, const struct resolved_key *previous,
 			  struct resolved_key *out);
 
-/* Returns a descriptor of the very table that the kernel judges by, which is frozen. */
+/* Returns a descriptor of the read-only map that holds this table, and sets its size in cells. */
 int kernel_open_table(const struct name_maps *maps, uint64_t table, uint32_t *cells);
 int kernel_map_table(int fd, uint32_t cells, struct tables *out);
 void kernel_unmap_table(struct tables *tables);

@@ -86,14 +86,14 @@ static bool can_copy(const struct copy *copy)
 						    copy->old.type == BPF_MAP_TYPE_HASH_OF_MAPS);
 }
 
-/* For a map that can be neither shared nor copied. */
+/* Gives up an old map that can be neither shared nor copied. Fails if that would lose state. */
 static int abandon(struct old_maps *maps, const struct copy *copy, const char *name,
 		   struct error *err)
 {
 	AUTO_FREE void *key = xcalloc(copy->old.key.size + 1, 1);
 
 	maps->strands_events |= copy->old.type == BPF_MAP_TYPE_RINGBUF;
-	/* Policies are compiled again, and the digests that are stored with inodes taken again. */
+	/* These may go: tables and digests can be computed again, and lost events are reported. */
 	if (copy->old.type == BPF_MAP_TYPE_RINGBUF || copy->old.type == BPF_MAP_TYPE_HASH_OF_MAPS ||
 	    strcmp(name, "digests") == 0)
 		return 0;
@@ -215,7 +215,10 @@ static int remove_if_gone(const struct copy *copy, const uint8_t *key, enum pass
 typedef int key_visitor(const struct copy *copy, const uint8_t *key, enum pass pass,
 			struct error *err);
 
-/* The kernel starts again after a key that has gone, so the next is fetched before each visit. */
+/*
+ * Visits each key of the map. Given a deleted key, the kernel restarts from the first one, so the
+ * next key is fetched before each visit.
+ */
 static int visit_keys(const struct copy *copy, int map, const struct map_shape *shape,
 		      key_visitor *visit, enum pass pass, struct error *err)
 {
@@ -268,8 +271,8 @@ int old_maps_copy(struct old_maps *maps, struct error *err)
 }
 
 /*
- * Both sets of programs now make the same changes, each in its own map. A write of ours can race
- * with theirs, so a map is done only after a pass that found nothing to write.
+ * Both sets of programs now make the same changes, each in its own map. The agent's copying can
+ * race with their writes, so a map is done only after a pass that found nothing to write.
  */
 int old_maps_catch_up(struct old_maps *maps, struct error *err)
 {

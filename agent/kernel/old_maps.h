@@ -17,7 +17,7 @@ int old_maps_open(struct bpf_object *object, struct old_maps **out, struct error
 void old_maps_close(struct old_maps *maps);
 DEFINE_AUTO(struct old_maps, old_maps_close)
 
-/* Call it once `object` is loaded, and before its programs are attached. */
+/* Makes the first copy. Call it once `object` is loaded, and before its programs are attached. */
 int old_maps_copy(struct old_maps *maps, struct error *err);
 /* Call it while both sets of programs are attached, to copy what has changed in between. */
 int old_maps_catch_up(struct old_maps *maps, struct error *err);

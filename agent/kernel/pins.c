@@ -7,7 +7,10 @@
 
 #define DRAFT PIN_DIR "/" PIN_DRAFT
 
-/* The kernel has no description of what these maps hold, so a number in the name stands for one. */
+/*
+ * The kernel has no BTF for what these maps hold, so from format 2 on, the pin's name ends in the
+ * format's number.
+ */
 char *pin_name(const char *name)
 {
 	static const struct {
@@ -52,7 +55,9 @@ int pins_remove(const char *pattern, struct error *err)
 
 	file_glob(pattern, &paths);
 	VEC_EACH (path, &paths) {
-		/* The kernel detaches a link later if its pin goes last, and at once if this does.
+		/*
+		 * Hold a descriptor while removing the pin. The kernel detaches a link at once if
+		 * its last reference is a descriptor, but only later if it is a pin.
 		 */
 		AUTO_CLOSE __attribute__((unused)) int last = bpf_obj_get(*path);
 

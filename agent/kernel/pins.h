@@ -14,5 +14,5 @@ int pin_open(const char *name, struct error *err);
 /* Replaces in one step whatever is pinned under that name. */
 int pin_replace(int fd, const char *name, struct error *err);
 
-/* Takes a glob of whole paths, which may match empty directories too. */
+/* Removes the pins and empty directories whose full paths match the glob. */
 int pins_remove(const char *pattern, struct error *err);

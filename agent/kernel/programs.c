@@ -14,7 +14,10 @@
 #include "kernel/pins.h"
 
 #define LINK_DIR PIN_DIR "/links"
-/* Where new links gather. They then change places with the old, so LINK_DIR is always whole. */
+/*
+ * New links are pinned in a directory with this prefix, which is then swapped with LINK_DIR in one
+ * step. So LINK_DIR always holds a complete set.
+ */
 #define SPARE_DIR PIN_DIR "/spare"
 #define FMOD_RET_MARK PIN_DIR "/method-fmod_ret"
 

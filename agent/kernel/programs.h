@@ -24,14 +24,17 @@ enum method programs_method(void);
 int programs_check_sound(struct error *err);
 /* Loads, attaches and pins them all, in the place of any others. No sandbox may be running. */
 int programs_install(struct error *err);
-/* Whatever is still in a sandbox is no longer confined afterwards. */
+/* Detaches and unpins everything. A workload that is still running is no longer confined. */
 int programs_remove(struct error *err);
 
 /* The steps of an installation, in order, which upgrade.h takes one at a time. */
 
-/* Pins the links in a new directory. `*spare` gets its path, perhaps on failure too. Free it. */
+/*
+ * Attaches the programs, and pins their links in a new directory. `*spare` gets its path, perhaps
+ * on failure too. The caller frees the path.
+ */
 int programs_attach(const struct object *object, char **spare, struct error *err);
-/* Undoes that. */
+/* Undoes programs_attach(). */
 int programs_detach(const char *spare, struct error *err);
 /* Pins the maps, and the programs that are attached to nothing. */
 int programs_pin(const struct object *object, struct error *err);
@@ -40,7 +43,7 @@ int programs_commit(const char *spare, struct error *err);
 
 /* Runs one of the programs that are attached to nothing, and returns its result. */
 int programs_run(const char *name, void *argument, size_t size, struct error *err);
-/* A descriptor for one of the attached programs. It does not keep that attached. */
+/* Opens an attached program. Holding the descriptor does not keep the program attached. */
 int programs_open_attached(const char *name, struct error *err);
 /* The names of the attached programs. */
 void programs_list(struct strings *names);

@@ -17,5 +17,5 @@ DEFINE_AUTO(struct event_ring, event_ring_close)
 
 /* Readable when events are waiting. */
 int event_ring_fd(const struct event_ring *ring);
-/* Handles a bounded number of them, so that a flood cannot keep the caller from other work. */
+/* Handles a bounded number of events, so that a flood cannot keep the caller from other work. */
 void event_ring_read(struct event_ring *ring);

@@ -13,7 +13,7 @@ void skips_close(struct skips *skips);
 DEFINE_AUTO(struct skips, skips_close)
 
 struct skip_counts skips_total(const struct skips *skips);
-/* Those that the log has no record of yet. */
+/* Counts the skipped calls that the log has no record of yet. */
 struct skip_counts skips_new(const struct skips *skips);
 /*
  * Adds to the count of recorded skips, which is stored in the kernel. It wraps, so a negative

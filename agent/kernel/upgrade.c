@@ -10,9 +10,12 @@
 #include "kernel/programs.h"
 #include "kernel/skips.h"
 
-/* Its name is no build's, so that whichever agent comes next has to finish the upgrade. */
+/* This mark matches no build, so whichever agent starts next has to finish the upgrade. */
 #define UNFINISHED_MARK BUILD_MARK "unfinished"
-/* The first release uses any pinned maps that have its own mark of this kind beside them. */
+/*
+ * The first release reuses the pinned maps if it finds its own layout mark beside them, so an
+ * upgrade removes these marks.
+ */
 #define LAYOUT_MARKS PIN_DIR "/layout-*"
 #define STRANDED_MARK PIN_DIR "/stranded-events"
 
@@ -21,7 +24,7 @@ struct upgrade {
 	struct old_maps *old_maps;
 	struct skips *old_skips;
 	int old_sandboxes;
-	struct strings build_marks, layout_marks; /* as they were */
+	struct strings build_marks, layout_marks; /* from before the upgrade */
 	char *spare;                              /* the directory of the new links */
 };
 
@@ -41,7 +44,7 @@ static int new_map(const struct upgrade *upgrade, const char *name)
 	return bpf_object__find_map_fd_by_name(object_contents(upgrade->object), name);
 }
 
-/* This changes nothing that the old programs or their agent can see. */
+/* Loads the new programs and copies the state. The old programs and their agent see no change. */
 static int prepare(struct upgrade *upgrade, table_compiler *compile, struct error *err)
 {
 	upgrade->old_sandboxes = pin_open("sandboxes", err);
@@ -90,8 +93,9 @@ static void give_back(const struct upgrade *upgrade)
 }
 
 /*
- * The new programs count skipped calls from 0. The old ones' are taken off the number that the log
- * has been told of, so that those it has not been told of still show. A crash can count them twice.
+ * The new programs count skipped calls from 0. So subtract the old programs' total from the count
+ * of recorded skips, and any that are not yet recorded still show. After a crash they may be
+ * counted twice.
  */
 static int carry_skips(const struct upgrade *upgrade, struct error *err)
 {

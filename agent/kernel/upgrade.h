@@ -16,7 +16,6 @@
  */
 int upgrade_programs(table_compiler *compile, struct error *err);
 
-/* Whether an upgrade has left events unread in an old ring buffer, and the log has yet to say so.
- */
+/* Whether an upgrade left events unread in an old ring buffer, and the log has yet to say so. */
 bool upgrade_stranded_events(void);
 void upgrade_note_recorded(void);
