@@ -20,6 +20,6 @@ DEFINE_AUTO(struct hooks, hooks_free)
 
 /* Finds the LSM hook `name` or, for fmod_ret, the security_*() function that calls it. */
 struct hook hooks_find(const struct hooks *hooks, enum method method, const char *name);
-/* Finds any such function by its exact name, as for a program that only observes. */
+/* Finds by its exact name a function that is not a hook, and that a program only observes. */
 struct hook hooks_find_function(const struct hooks *hooks, const char *name);
 bool hooks_have_casts(const struct hooks *hooks);

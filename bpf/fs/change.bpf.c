@@ -21,9 +21,10 @@ enum move {
 
 /*
  * Whether the workload could have fooled acting_for_kernel(), which recognises the kernel's own
- * credentials by their full bounding set. A new user namespace gives a workload such credentials,
- * and io_uring can go on using them after the task has dropped them. A workload that may mount is
- * exempt, since an overlay that it mounts really does act with such credentials.
+ * credentials by CAP_MAC_OVERRIDE in their bounding set. A new user namespace gives a workload a
+ * full set, and io_uring can go on using those credentials after the task has dropped them. A
+ * workload that may mount is exempt, since an overlay that it mounts really does act with such
+ * credentials.
  */
 INLINE bool may_pose_as_kernel(const struct sandbox *sandbox)
 {
