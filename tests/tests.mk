@@ -55,7 +55,7 @@ demo: ## Run a small eval under bailiff, here or in a guest
 test: ## Run the unit, command and guest tests, the last dealt out among the kernels
 	$(Q)scripts/packages.sh build demo guest test
 	$(Q)$(MAKE) --no-print-directory -j$(shell nproc) all $(UNIT_TESTS) $(FUZZERS) \
-		$(GUEST_PROGRAMS) $(BUILD)/released/bailiff $(BUILD)/reshaped/bailiff
+		$(GUEST_PROGRAMS) $(BUILD)/released/bailiff
 	$(Q)rm -rf $(RESULTS)
 	$(Q)$(MAKE) --no-print-directory -k -j2 -O test-launcher test-unit test-cli; status=$$?; \
 		$(MAKE) --no-print-directory test-guest SPREAD=1 || status=1; \

@@ -48,20 +48,19 @@ static const struct {
 
 /* Calls that are allowed only where their argument, under a mask, has a value. */
 static const struct {
-	unsigned roles;
 	const char *name;
-	unsigned argument;
+	unsigned roles, argument;
 	uint32_t mask, value;
 } narrowed[] = {
-	{ NET | EXPORT, "ioctl", 1, ~0u, FIONREAD },
-	{ LOG | EXPORT, "clone", 0, CLONE_THREAD, CLONE_THREAD },
-	{ NET, "bpf", 0, ~0u, BPF_MAP_LOOKUP_ELEM },
-	{ NET, "bpf", 0, ~0u, BPF_MAP_UPDATE_ELEM },
-	{ NET, "bpf", 0, ~0u, BPF_MAP_DELETE_ELEM },
-	{ NET, "bpf", 0, ~0u, BPF_MAP_GET_NEXT_KEY },
-	{ EXPORT, "socket", 0, ~0u, AF_INET },
-	{ EXPORT, "socket", 0, ~0u, AF_INET6 },
-	{ EXPORT, "socket", 0, ~0u, AF_UNIX },
+	{ "ioctl", NET | EXPORT, 1, ~0u, FIONREAD },
+	{ "clone", LOG | EXPORT, 0, CLONE_THREAD, CLONE_THREAD },
+	{ "bpf", NET, 0, ~0u, BPF_MAP_LOOKUP_ELEM },
+	{ "bpf", NET, 0, ~0u, BPF_MAP_UPDATE_ELEM },
+	{ "bpf", NET, 0, ~0u, BPF_MAP_DELETE_ELEM },
+	{ "bpf", NET, 0, ~0u, BPF_MAP_GET_NEXT_KEY },
+	{ "socket", EXPORT, 0, ~0u, AF_INET },
+	{ "socket", EXPORT, 0, ~0u, AF_INET6 },
+	{ "socket", EXPORT, 0, ~0u, AF_UNIX },
 };
 /* clang-format on */
 

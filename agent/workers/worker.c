@@ -117,7 +117,8 @@ uint64_t worker_ask_about(Bailiff__WorkerRequest__KindCase kind, uint64_t cgroup
 
 	request.kind_case = kind;
 	request.count_lost = cgroup; /* the kinds share one union */
-	return worker_ask(&request, &reply, NULL, &ignored) < 0 ? 0 : reply->number;
+	worker_ask(&request, &reply, NULL, &ignored);
+	return reply ? reply->number : 0;
 }
 
 static void on_order(evutil_socket_t channel, short what, void *context)

@@ -211,6 +211,14 @@ def test_a_restart_and_a_build_with_the_same_maps(tree, names):
 @needs_release
 def test_an_upgrade_from_the_first_release(tree, names):
     host = Host(RELEASED, names, tree)
+    host.upgrade(BINARY)
+    host.finish(BINARY)
+
+
+@needs_release
+@pytest.mark.slow
+def test_the_first_release_goes_on_after_a_refused_upgrade(tree, names):
+    host = Host(RELEASED, names, tree)
     first = links()
     said = host.serve(RESHAPED)
     assert "cannot take over" in said and "its rules were not saved" in said
@@ -220,6 +228,7 @@ def test_an_upgrade_from_the_first_release(tree, names):
     host.finish(BINARY)
 
 
+@pytest.mark.slow
 def test_an_upgrade_to_other_maps_and_another_format_of_table(tree, names):
     host = Host(BINARY, names, tree)
     host.upgrade(RESHAPED)
@@ -239,6 +248,7 @@ def killed_at(call, number, *options):
 
 
 @needs_release
+@pytest.mark.slow
 def test_agents_that_crash_in_the_middle_of_an_upgrade(tree, names, capsys):
     def crashed(when):
         status = host.agent.wait(240)

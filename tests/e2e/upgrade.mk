@@ -23,5 +23,7 @@ $(BUILD)/reshaped/bailiff: $(BUILD)/bailiff $(RESHAPED_HEADERS)
 
 # Each takes as long as the main build, so a run of a few other tests does without them.
 ifneq ($(if $(findstring .py,$(ARGS)),$(findstring test_upgrade,$(ARGS)),all),)
-test-guest test-fmod: $(BUILD)/released/bailiff $(BUILD)/reshaped/bailiff
+test-guest test-fmod test-slow: $(BUILD)/released/bailiff
+# ARGS may ask for the slow tests.
+test-slow $(if $(ARGS),test-guest test-fmod): $(BUILD)/reshaped/bailiff
 endif
