@@ -152,6 +152,9 @@ static void record_death(struct export_worker *export)
 	read_messages(export);
 	strings_clear(&export->process.deaths);
 	export->behind = export->permitted.settings->exporters.count;
+	/* A kill comes from outside, and is no sign that the next worker will fail too. */
+	if (export->process.was_killed)
+		export->pause_ms = 0;
 	record_failure(export, why);
 }
 

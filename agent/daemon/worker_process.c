@@ -188,6 +188,7 @@ int worker_stop(struct worker_process *worker, unsigned patience_ms)
 
 static void note_death(struct worker_process *worker, int status)
 {
+	worker->was_killed = status >= 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
 	VEC_PUSH(&worker->deaths,
 		 status < 0 ? xasprintf("the %s worker is stuck in the kernel", worker->name)
 			    : xasprintf("the %s worker ended with status %d", worker->name,

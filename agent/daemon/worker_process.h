@@ -30,6 +30,7 @@ struct worker_process {
 	struct error trouble; /* why the last start failed, or no text */
 	/* A sentence for each death, for the caller to record and clear. */
 	struct strings deaths;
+	bool was_killed; /* the last death was by SIGKILL */
 };
 
 int worker_start(struct worker_process *worker, struct error *err);

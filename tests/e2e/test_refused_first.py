@@ -99,7 +99,7 @@ def test_a_forbidden_call_that_a_mode_stops_has_one_event(workers, user, tree):
 
 def test_an_allowed_call_that_a_mode_stops_has_none(workers, user, tree):
     outcome = try_calls(workers(POLICY, user), tree / "yes")
-    assert [record for record in outcome.events if str(tree) in record["target"]] == []
+    assert [record for record in outcome.events if str(tree) in record.get("target", "")] == []
 
 
 @pytest.mark.any_kernel
