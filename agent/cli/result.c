@@ -63,7 +63,7 @@ static json_t *describe(const struct run_request *request, const struct run_outc
 	return json_pack("{si ss ss ss ss si si ss sb sI sI sI so s{sI sI sI sI sI} so sO sO}",
 			 "version", RESULT_VERSION, "sandbox", summary->name, "sandbox_id",
 			 outcome->sandbox_id, "policy_digest", summary->policy_digest, "mode",
-			 request->policy->audit_mode ? "audit" : "enforce", "status", status,
+			 mode_name(request->policy->audit_mode), "status", status,
 			 "workload_status", outcome->status, "cause", summary->cause, "complete",
 			 whole, "denied", (json_int_t)summary->denied, "quiet",
 			 (json_int_t)summary->quiet, "lost", (json_int_t)summary->lost, "denials",

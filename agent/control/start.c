@@ -108,7 +108,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	namespaces_list(start->pid, &namespace_list);
 	record.origin = (char *)start->origin;
 	record.policy_name = policy->name;
-	record.mode = policy->audit_mode ? "audit" : "enforce";
+	record.mode = (char *)mode_name(policy->audit_mode);
 	record.policy = field_of(json);
 	record.rules = rules;
 	record.labels = pairs_fill(&labels, or_empty(start->labels), &record.n_labels);

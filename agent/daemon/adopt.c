@@ -13,6 +13,7 @@
 #include "event/started.h"
 #include "host/cgroup.h"
 #include "host/process.h"
+#include "policy/policy.h"
 
 /* Any process that is in the network namespace that the sandbox started in, or 0. */
 static pid_t find_networked(const struct entry *entry)
@@ -53,15 +54,11 @@ static char *trusted_path(const struct registry *registry, const Bailiff__Sandbo
 	return xstrdup("");
 }
 
-static const char *mode_of(const struct sandbox *sandbox)
-{
-	return sandbox->audit ? "audit" : "enforce";
-}
-
 /* A reload may change the mode and leave the table. */
 static bool is_in_force(const Bailiff__SandboxStart *start, const struct sandbox *sandbox)
 {
-	return start->table == sandbox->table && strcmp(start->mode, mode_of(sandbox)) == 0;
+	return start->table == sandbox->table &&
+	       strcmp(start->mode, mode_name(sandbox->audit)) == 0;
 }
 
 /*
@@ -120,7 +117,7 @@ static int adopt_logged(struct registry *registry, const Bailiff__Event *logged,
 			err);
 	in_force = *entry->start->start;
 	in_force.table = sandbox.table;
-	in_force.mode = (char *)mode_of(&sandbox);
+	in_force.mode = (char *)mode_name(sandbox.audit);
 	entry_set_policy(entry, &in_force);
 	sandbox_notice_end(entry);
 	pid = entry->cause ? 0 : find_networked(entry);

@@ -74,11 +74,6 @@ static const struct {
 	[ACTION_SIGN] = { TYPE_CHECKPOINT, "sign" },
 };
 
-const char *type_name(enum event_type type)
-{
-	return types[type];
-}
-
 enum event_type type_named(const char *name)
 {
 	enum event_type type = 0;

@@ -27,7 +27,6 @@ enum event_type {
 	TYPE_COUNT,      /* also stands for a type that this build does not know */
 };
 
-const char *type_name(enum event_type type);
 enum event_type type_named(const char *name);
 const char *action_name(enum action action);
 enum action action_named(const char *type, const char *name);

@@ -163,3 +163,8 @@ void remark(struct strings *list, struct origin origin, const char *format, ...)
  * The capabilities that the policy names, plus those that its process.allow entries need to work.
  */
 uint64_t policy_capabilities(const struct policy *policy);
+
+static inline const char *mode_name(bool audit_mode)
+{
+	return audit_mode ? "audit" : "enforce";
+}

@@ -137,7 +137,7 @@ static json_t *describe(const struct policy *policy, bool origins)
 {
 	json_t *root = json_pack("{s:i, s:s*, s:s}", "version", 1, "name",
 				 policy->name && *policy->name ? policy->name : NULL, "mode",
-				 policy->audit_mode ? "audit" : "enforce");
+				 mode_name(policy->audit_mode));
 
 	for (enum rule_kind kind = 0; kind < AUDIT_QUIET; kind++)
 		add_rules(root, policy, kind, origins);
