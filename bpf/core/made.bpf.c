@@ -16,7 +16,7 @@ struct {
 } makers SEC(".maps");
 
 struct expected {
-	__u64 dentry, parent;
+	__u64 dentry, parent; /* with no parent, the dentry is an overlay's that awaits its copy */
 	__u32 size, call;
 };
 
@@ -117,6 +117,51 @@ int BPF_PROG(file_made, struct dentry *dentry, struct inode *inode)
 		bpf_map_delete_elem(&expectations, &thread);
 	}
 	return 0;
+}
+
+/* An overlay's file from a lower layer gets its stored inode only later in the call. */
+__noinline int made_note_moving(__u64 cgroup, __u64 dentry)
+{
+	__u64 inode = POINTER(dentry, dentry, d_inode), thread = bpf_get_current_pid_tgid();
+	struct expected expected = { .dentry = dentry };
+
+	if (stored_inode(inode))
+		return made_note(cgroup, inode);
+	bpf_map_update_elem(&expectations, &thread, &expected, BPF_ANY);
+	return 0;
+}
+
+/*
+ * Overlayfs has made the copy, and now renames or links that. An expectation that a failed call
+ * left behind does no harm: any file that gets here is one that the workload may read and write.
+ */
+INLINE int hook_copy_moves(__u64 copy)
+{
+	struct sandbox *sandbox = current_sandbox();
+	__u64 thread = bpf_get_current_pid_tgid(), inode;
+	struct expected *expected = sandbox ? bpf_map_lookup_elem(&expectations, &thread) : NULL;
+
+	if (!expected || expected->parent)
+		return 0;
+	inode = POINTER(dentry, expected->dentry, d_inode);
+	if (inode != copy && stored_inode(inode) == copy &&
+	    (PEEK(inode, copy, i_mode) & S_IFMT) != S_IFDIR) {
+		made_note(sandbox->cgroup, inode);
+		bpf_map_delete_elem(&expectations, &thread);
+	}
+	return 0;
+}
+
+SEC("lsm/inode_rename")
+int BPF_PROG(copy_renamed, struct inode *old_dir, struct dentry *from)
+{
+	return hook_copy_moves(address_of(from->d_inode));
+}
+
+SEC("lsm/inode_link")
+int BPF_PROG(copy_linked, struct dentry *from)
+{
+	return hook_copy_moves(address_of(from->d_inode));
 }
 
 /*

@@ -10,6 +10,8 @@
 
 int is_made(__u64 cgroup, __u64 inode);
 int made_note(__u64 cgroup, __u64 inode);
+/* As made_note(), for a file that this thread's call is about to rename or link. */
+int made_note_moving(__u64 cgroup, __u64 dentry);
 /* The dentry has no inode yet. Whatever this thread's call now creates there will count as made. */
 int made_expect(__u64 dentry);
 /* For an open for writing: what anyone else writes there is not the sandbox's own. */

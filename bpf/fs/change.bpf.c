@@ -195,7 +195,7 @@ INLINE void rule_move(struct operation *op, __u64 vfsmount, __u64 from, __u64 to
 INLINE void note_moved(__u64 cgroup, __u64 dentry)
 {
 	if (dentry_type(dentry) != S_IFDIR)
-		made_note(cgroup, POINTER(dentry, dentry, d_inode));
+		made_note_moving(cgroup, dentry);
 }
 
 /* Returns 0 or the errno. */

@@ -97,13 +97,15 @@ INLINE bool exceeds_stream(const struct sandbox *sandbox, __u64 inode, __u32 how
 
 /*
  * Judges a file with no path, such as a pipe or a memfd: only exceeding a standard stream's access
- * is denied. It is inline because its callers are at the verifier's limit on the depth of calls.
+ * is denied. A file of an overlay's layer has been judged by its path on the overlay. It is inline
+ * because its callers are at the verifier's limit on the depth of calls.
  */
 INLINE int judge_pathless(const struct sandbox *sandbox, __u64 dentry, __u32 action, __u32 how)
 {
 	struct decision decision = { .action = action, .rule = RULE_STREAM_ACCESS };
 
-	if (!exceeds_stream(sandbox, POINTER(dentry, dentry, d_inode), how))
+	if (!dentry_is_memory(dentry) ||
+	    !exceeds_stream(sandbox, POINTER(dentry, dentry, d_inode), how))
 		return 0;
 	decision.name = POINTER(dentry, dentry, d_sb, s_type, name);
 	return decide(sandbox->cgroup, &decision);
