@@ -15,11 +15,12 @@ LIBRARIES := libbpf libprotobuf-c yaml-0.1 jansson libevent_core libcrypto libzs
 	ldns zlib libsystemd ncursesw libsodium
 # These are slow to load, so the command does not link them.
 EXPORT_LIBRARIES := libcurl libevent_extra
+DIFF_LIBRARIES := libgit2
 WARNINGS := -Wall -Wextra -Werror
 OWN_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBAILIFF_VERSION='"$(VERSION)"' $(WARNINGS) -Wshadow \
 	-Wmissing-prototypes -Iagent -iquote . -isystem $(BUILD)/gen $(CPPFLAGS)
 link_flags = -Wl,--as-needed $(shell pkg-config --libs $(1)) -pthread
-LDLIBS = $(call link_flags,$(LIBRARIES) $(EXPORT_LIBRARIES))
+LDLIBS = $(call link_flags,$(LIBRARIES) $(EXPORT_LIBRARIES) $(DIFF_LIBRARIES))
 # The machine that $(CC) builds for, as in aarch64.
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(MACHINE)))
@@ -42,7 +43,7 @@ objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(SOURCES) $(notdir $(PROTOS)))
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/bailiff $(BUILD)/bailiff-export ## Build build/bailiff, and the program that it runs for export
+all: $(BUILD)/bailiff $(BUILD)/bailiff-export $(BUILD)/bailiff-diff ## Build build/bailiff, and the programs that it runs for export and diff
 
 $(BUILD)/obj/agent.a: $(call objects,obj)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
@@ -59,7 +60,8 @@ define link_as_bailiff
 		-Wl,--build-id=0x$$(readelf -n $(BUILD)/bailiff | sed -n 's/.*Build ID: //p')
 endef
 
-$(BUILD)/bailiff-export: $(BUILD)/obj/agent/export_main.o $(BUILD)/obj/agent.a $(BUILD)/bailiff
+$(BUILD)/bailiff-export $(BUILD)/bailiff-diff: $(BUILD)/bailiff-%: $(BUILD)/obj/agent/%_main.o \
+		$(BUILD)/obj/agent.a $(BUILD)/bailiff
 	$(link_as_bailiff)
 
 # $(1) is a folder under $(BUILD); $(2) is the compiler and its flags.

@@ -1,7 +1,8 @@
 /*
  * The entry point of `bailiff`, which dispatches to a command in cli/ or to a worker in workers/.
- * export_main.c is the entry point of the second program. The main header of each folder says what
- * the folder does, and scripts/check_includes.py lists the folders in order of dependency.
+ * export_main.c and diff_main.c are those of two further programs. The main header of each folder
+ * says what the folder does, and scripts/check_includes.py lists the folders in order of
+ * dependency.
  */
 #include <stdio.h>
 #include <string.h>
@@ -21,6 +22,9 @@
 	ROW(reload_command)                                                                        \
 	ROW(detach_command)                                                                        \
 	ROW(kill_command)                                                                          \
+	ROW(diff_command)                                                                          \
+	ROW(apply_command)                                                                         \
+	ROW(discard_command)                                                                       \
 	ROW(oci_hook_command)                                                                      \
 	ROW(oci_runtime_command)                                                                   \
 	ROW(check_command)                                                                         \

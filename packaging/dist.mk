@@ -8,11 +8,11 @@ $(BUILD)/launchers/%: packaging/dist/launcher.c
 	$(call say,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -D_GNU_SOURCE $(WARNINGS) -static-pie -s -o $@ $< \
-		$(if $(filter %-export,$*),-DFOR_EXPORT)
+		$(if $(filter bailiff-%,$*),-DHELPER='"$*"')
 
 .PHONY: dist test-dist
 
-dist: all $(BUILD)/launchers/bailiff $(BUILD)/launchers/bailiff-export ## Build a tarball that brings its own libraries
+dist: all $(addprefix $(BUILD)/launchers/,bailiff bailiff-export bailiff-diff) ## Build a tarball that brings its own libraries
 	$(Q)rm -rf $(BUILD)/dist
 	$(Q)umask 022 && $(MAKE) --no-print-directory install DESTDIR=$(BUILD)/dist PREFIX=$(DIST_PREFIX)
 	$(Q)mv $(BUILD)/dist$(DIST_PREFIX) $(BUILD)/dist/$(DIST_NAME)

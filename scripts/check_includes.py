@@ -15,6 +15,7 @@ LAYERS = """
     agent/workers
     agent/reports/evidence agent/reports/learn agent/reports/top
     agent/reports/summary
+    agent/workspace
     agent/control
     agent/settings
     agent/host

@@ -26,7 +26,8 @@ packages_of() {
 		echo gcc libc6-dev make pkg-config clang llvm bpftool libbpf-dev libelf-dev \
 			zlib1g-dev libprotobuf-c-dev protobuf-c-compiler libyaml-dev libjansson-dev \
 			libevent-dev libssl-dev libzstd-dev libcap-dev libseccomp-dev libldns-dev \
-			libcurl4-openssl-dev libsystemd-dev libncurses-dev uthash-dev libsodium-dev
+			libcurl4-openssl-dev libsystemd-dev libncurses-dev uthash-dev libsodium-dev \
+			libgit2-dev
 		;;
 	guest)
 		echo python3 qemu-system-x86 "$(virtiofsd_package)" busybox-static e2fsprogs kmod \
@@ -41,7 +42,7 @@ packages_of() {
 			python3-yaml dosfstools exfatprogs exfat-fuse xfsprogs nftables tmux nodejs zsh \
 			mandoc man-db
 		;;
-	slow) echo default-jdk-headless cargo npm golang-go ;;
+	slow) echo default-jdk-headless cargo npm golang-go btrfs-progs ;;
 	ports) echo mmdebstrap qemu-system-arm lld ;;
 	deb) echo dpkg-dev binutils ;;
 	system)

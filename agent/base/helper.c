@@ -40,3 +40,14 @@ int helper_open(const char *name, struct error *err)
 			    path, helper.st_uid);
 	return TAKE_FD(fd);
 }
+
+void helper_execute(const char *name, char **argv, struct error *err)
+{
+	AUTO_CLOSE int program = helper_open(name, err);
+
+	if (program < 0)
+		return;
+	argv[0] = (char *)name;
+	fexecve(program, argv, environ);
+	error_set_errno(err, "cannot run %s", name);
+}

@@ -153,6 +153,12 @@ static int find_start(const struct command *self, struct query *query)
 	return STATUS_YES;
 }
 
+/* An `apply` may come long after its sandbox's end, so the search goes on only if asked to. */
+static bool wants_applies(const struct query *query)
+{
+	return query->filter.types & 1u << TYPE_AGENT;
+}
+
 /*
  * Whether --sandbox selects the event. With --follow, a name moves on to each new sandbox so named.
  */
@@ -171,6 +177,8 @@ static bool is_chosen(struct query *query, const Bailiff__Event *event, struct l
 			choice->ended = event->end;
 			chosen = true;
 		}
+		chosen |= wants_applies(query) && event->applied &&
+			  is(choice->found.id, event->applied->sandbox_id);
 	}
 	return chosen;
 }
@@ -180,7 +188,7 @@ static bool all_have_ended(const struct query *query)
 	VEC_EACH (choice, &query->choices)
 		if (!choice->ended)
 			return false;
-	return query->choices.count && !query->follow;
+	return query->choices.count && !query->follow && !wants_applies(query);
 }
 
 static void print_item(const struct query *query, const struct log_item *item)

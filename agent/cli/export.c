@@ -1,19 +1,13 @@
 /* Executes bailiff-export (export_main.c), which parses the options itself. */
 #include "base/helper.h"
-#include "base/memory.h"
 #include "cli/cli.h"
 
 static int export_main(const struct command *self, int argc, char **argv)
 {
 	struct error err;
-	AUTO_CLOSE int program = helper_open(EXPORT_PROGRAM, &err);
 
 	(void)argc;
-	if (program >= 0) {
-		argv[0] = EXPORT_PROGRAM;
-		fexecve(program, argv, environ);
-		(void)fail_errno(&err, "cannot run " EXPORT_PROGRAM);
-	}
+	helper_execute(EXPORT_PROGRAM, argv, &err);
 	return cli_failure(self, &err);
 }
 

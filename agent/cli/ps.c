@@ -5,12 +5,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/ps_layers.h"
 #include "control/client.h"
 #include "event/render.h"
 
 #define COMMAND_WIDTH 60
 
-static void print_json(const Bailiff__Response *list)
+static int print_json(const Bailiff__Response *list, bool all, struct error *err)
 {
 	AUTO(json_decref_auto) json_t *rows = json_array();
 
@@ -25,7 +26,10 @@ static void print_json(const Bailiff__Response *list)
 		json_object_set_new(row, "totals", totals ? totals_json(totals) : json_null());
 		json_array_append_new(rows, row);
 	}
+	if (all && ps_layers_add(rows, err) < 0)
+		return -1;
 	json_print(rows, stdout);
+	return 0;
 }
 
 static void print_row(const Bailiff__LiveSandbox *sandbox, int name_width)
@@ -73,29 +77,39 @@ static void print_table(const Bailiff__Response *list)
 
 static int ps_main(const struct command *self, int argc, char **argv)
 {
+	static const struct option options[] = { { "all", no_argument, NULL, 'a' },
+						 { "json", no_argument, NULL, 'j' },
+						 CLI_COMMON_OPTIONS };
 	AUTO(response_free_auto) Bailiff__Response *list = NULL;
 	AUTO_CLOSE int agent = -1;
 	struct error err;
-	bool json;
-	int status;
+	bool all = false, json = false;
+	int option, status;
 
-	if (!cli_lone_flag(self, argc, argv, "json", &json, 0, &status))
-		return status;
+	while ((option = cli_option(self, argc, argv, "", options, &status)) != CLI_END) {
+		if (option == CLI_STOP)
+			return status;
+		all |= option == 'a';
+		json |= option == 'j';
+	}
+	if (optind < argc)
+		return cli_usage_error(self, "unexpected \"%s\"", argv[optind]);
 	agent = client_connect_if_needed(cli_state_dir(), &err);
 	if (agent < 0 ? err.code != ENOENT
 		      : client_ask(agent, BAILIFF__REQUEST__KIND_LIST, &list, &err) < 0)
 		return cli_failure(self, &err);
-	if (json)
-		print_json(list);
-	else
+	if (!json)
 		print_table(list);
+	if (json ? print_json(list, all, &err) < 0 : all && ps_layers_print(&err) < 0)
+		return cli_failure(self, &err);
 	return STATUS_YES;
 }
 
 const struct command ps_command = {
 	.name = "ps",
 	.summary = "List the live sandboxes",
-	.usage = "[--json]",
-	.help = "  --json  print an array, with an object for each\n",
+	.usage = "[--all] [--json]",
+	.help = "  --all   list the kept layers too, with their sizes\n"
+		"  --json  print an array, with an object for each\n",
 	.main = ps_main,
 };

@@ -33,6 +33,11 @@ int control_size(const uint8_t header[CONTROL_HEADER_SIZE], size_t *size, struct
 
 static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
 
+char *sandbox_made_up_name(const char *id)
+{
+	return xasprintf("run-%.8s", id);
+}
+
 char *sandbox_name_from(const char *text)
 {
 	char *name = xmemdup(text, strnlen(text, SANDBOX_NAME_LIMIT));

@@ -48,6 +48,8 @@ int control_parse_request(const uint8_t *bytes, size_t size, Bailiff__Request **
 			  struct error *err);
 
 int sandbox_name_check(const char *name, struct error *err);
+/* The name of a sandbox that was given none. The caller frees it. */
+char *sandbox_made_up_name(const char *id);
 /* Makes a valid sandbox name from any text that is not empty. The caller frees it. */
 char *sandbox_name_from(const char *text);
 

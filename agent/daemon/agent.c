@@ -19,6 +19,7 @@
 #include "daemon/attached.h"
 #include "daemon/coverage.h"
 #include "daemon/export_worker.h"
+#include "daemon/layers.h"
 #include "daemon/listing.h"
 #include "daemon/log_worker.h"
 #include "daemon/name_files.h"
@@ -379,6 +380,7 @@ static int start(struct agent *agent, struct error *err)
 	    (registry->count && kernel_recount(err) < 0))
 		return -1;
 	log_worker_go(registry);
+	layers_tidy(registry, NULL);
 	coverage_check(registry);
 	/*
 	 * Skip the self-test on an unsound host, whose frozen sandboxes still need an agent to end

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "daemon/coverage.h"
+#include "daemon/layers.h"
 #include "daemon/log_worker.h"
 #include "daemon/name_files.h"
 #include "daemon/net_worker.h"
@@ -92,6 +93,7 @@ static void try_finish(struct entry *entry)
 		error_print(&err);
 	error_set(&err, 0, "%s", reply ? reply->trouble : "");
 	saved_remove(entry->id);
+	layers_tidy(registry, entry);
 	registry->on_end(registry->context, entry, *err.text ? &err : NULL);
 	registry_forget(entry);
 }

@@ -7,10 +7,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "control/control.h"
 #include "event/fields.h"
 #include "host/cgroup.h"
-
-#define MADE_UP_NAME_DIGITS 8
 
 LIST_HEAD(cgroup_list, entry);
 
@@ -169,7 +168,7 @@ int registry_create(struct registry *registry, const char *name, const char *cgr
 	if (getrandom(random, sizeof(random), 0) < 0)
 		return fail_errno(err, "cannot get random bytes");
 	id = text_hex(random, sizeof(random));
-	made_up = xasprintf("run-%.*s", MADE_UP_NAME_DIGITS, id);
+	made_up = sandbox_made_up_name(id);
 	if (cgroup)
 		path = xstrdup(cgroup);
 	else if (cgroup_make(id, &path, err) < 0)

@@ -7,6 +7,7 @@
 #include "daemon/attached.h"
 #include "daemon/begin.h"
 #include "daemon/ending.h"
+#include "daemon/layers.h"
 #include "daemon/log_worker.h"
 #include "daemon/name_files.h"
 #include "daemon/selftest.h"
@@ -204,6 +205,8 @@ int request_handle(struct connection *connection, const Bailiff__Request *reques
 	case BAILIFF__REQUEST__KIND_ATTACH:
 		server_step(server);
 		return attached_start(server->registry, request->attach, err);
+	case BAILIFF__REQUEST__KIND_RECORD_APPLY:
+		return layers_record_apply(server->registry, request->record_apply, err);
 	case BAILIFF__REQUEST__KIND_RELOAD:
 		return handle_reload(server->registry, request->reload, err);
 	case BAILIFF__REQUEST__KIND_DETACH:

@@ -66,6 +66,7 @@ static const struct {
 	[ACTION_AGENT_RENEW] = { TYPE_AGENT, "renew" },
 	[ACTION_AGENT_RETENTION] = { TYPE_AGENT, "retention" },
 	[ACTION_AGENT_UNCONFINED] = { TYPE_AGENT, "unconfined" },
+	[ACTION_AGENT_APPLY] = { TYPE_AGENT, "apply" },
 	[ACTION_WORKER_DIED] = { TYPE_AGENT, "worker-died" },
 	[ACTION_EXPORT_FAILED] = { TYPE_AGENT, "export-failed" },
 	[ACTION_EXPORT_MISSED] = { TYPE_AGENT, "export-missed" },

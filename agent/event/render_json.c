@@ -223,6 +223,18 @@ static void add_probe(json_t *record, const Bailiff__Probe *probe)
 	json_object_set_new(record, "probe", object);
 }
 
+static void add_applied(json_t *record, const Bailiff__Applied *applied)
+{
+	json_t *object = json_object();
+
+	set_string(object, "sandbox", applied->sandbox);
+	set_string(object, "sandbox_id", applied->sandbox_id);
+	set_number(object, "uid", applied->uid);
+	set_number(object, "changes", applied->changes);
+	set_list(object, "paths", applied->paths, applied->n_paths);
+	json_object_set_new(record, "applied", object);
+}
+
 static json_t *usage_json(Bailiff__Share *const *usage, size_t count)
 {
 	json_t *list = json_array();
@@ -306,6 +318,8 @@ json_t *event_json(const Bailiff__Event *event, const char *log_id)
 		add_agent(object, event->agent);
 	if (event->probe)
 		add_probe(object, event->probe);
+	if (event->applied)
+		add_applied(object, event->applied);
 	if (event->retention)
 		add_retention(object, event->retention);
 	return object;

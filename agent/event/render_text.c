@@ -100,6 +100,10 @@ static void print_subject(const Bailiff__Event *event, FILE *out)
 		print_field(" version=", field_of(event->agent->version), out);
 		print_field(" kernel=", field_of(event->agent->kernel), out);
 	}
+	if (event->applied) {
+		print_field(" sandbox=", field_of(event->applied->sandbox), out);
+		fprintf(out, " changes=%" PRIu64, event->applied->changes);
+	}
 	if (event->probe) {
 		print_field(" trial=", field_of(event->probe->trial), out);
 		print_field(" outcome=", field_of(event->probe->outcome), out);

@@ -92,7 +92,15 @@ struct allowance {
 
 /* Zero means unset. `run` has defaults for memory, tmp and pids, which QUANTITY_NONE lifts. */
 struct limits {
-	uint64_t memory_bytes, tmp_bytes, pids, cpu_thousandths, timeout_ms;
+	uint64_t memory_bytes, tmp_bytes, pids, cpu_thousandths, timeout_ms, disk_bytes;
+};
+
+/* Whether the workload writes its working directory, or a layer over it. */
+enum workspace_kind {
+	WORKSPACE_UNSET, /* as direct */
+	WORKSPACE_DIRECT,
+	WORKSPACE_KEEP,
+	WORKSPACE_DISCARD,
 };
 
 struct policy {
@@ -119,6 +127,7 @@ struct policy {
 	/* The entries that `env_keep` came from. */
 	VEC(struct allowance) env_allowances;
 	struct limits limits;
+	enum workspace_kind workspace;
 
 	struct strings files; /* every file that was read, for origins */
 	struct strings named; /* the files that the request named directly */
@@ -163,6 +172,11 @@ void remark(struct strings *list, struct origin origin, const char *format, ...)
  * The capabilities that the policy names, plus those that its process.allow entries need to work.
  */
 uint64_t policy_capabilities(const struct policy *policy);
+
+static inline bool policy_has_layer(const struct policy *policy)
+{
+	return policy->workspace == WORKSPACE_KEEP || policy->workspace == WORKSPACE_DISCARD;
+}
 
 static inline const char *mode_name(bool audit_mode)
 {

@@ -27,6 +27,11 @@ _bailiff_sandboxes() {
 	_bailiff_names < <("$program" ps 2>/dev/null | awk 'NR > 1 { print $1 }')
 }
 
+_bailiff_layers() {
+	[[ -S /run/bailiff/control ]] || return
+	_bailiff_names < <("$program" ps --all 2>/dev/null | awk 'seen { print $1 } /^LAYER +STATE/ { seen = 1 }')
+}
+
 _bailiff_value() {
 	case $1 in
 	-p | --policy) _bailiff_policies ;;
@@ -35,6 +40,7 @@ _bailiff_value() {
 	--config | --result | --key | --checkpoint | --runtime) _bailiff_paths -f ;;
 	--user) _bailiff_offer -u ;;
 	--unit) _bailiff_names < <(systemctl list-units --plain --no-legend 2>/dev/null | cut -d' ' -f1) ;;
+	--workspace) _bailiff_offer -W "direct keep discard" ;;
 	--format) _bailiff_offer -W "text json ocsf" ;;
 	--type) _bailiff_offer -W "file exec net dns process sandbox agent loss probe" ;;
 	--verdict) _bailiff_offer -W "allowed denied would-deny" ;;
@@ -48,6 +54,8 @@ _bailiff_operand() {
 	run:* | why:1) _bailiff_paths -f ;;
 	why:0) _bailiff_offer -W "read list write exec connect resolve" ;;
 	check:0) _bailiff_policies ;;
+	diff:0 | apply:0 | discard:0) _bailiff_layers ;;
+	apply:*) _bailiff_paths -f ;;
 	verify:0) _bailiff_paths -d ;;
 	reload:0 | detach:0 | kill:0 | probe:0) _bailiff_sandboxes ;;
 	esac

@@ -16,6 +16,11 @@ _bailiff_sandboxes() {
 	compadd -- ${${${(f)"$($program ps 2>/dev/null)"}[2,-1]}%% *}
 }
 
+_bailiff_layers() {
+	[[ -S /run/bailiff/control ]] || return
+	compadd -- $($program ps --all 2>/dev/null | awk 'seen { print $1 } /^LAYER +STATE/ { seen = 1 }')
+}
+
 local -A values=(
 	--policy _bailiff_policies
 	--sandbox _bailiff_sandboxes
@@ -23,6 +28,7 @@ local -A values=(
 	--config _files --result _files --key _files --checkpoint _files --runtime _files
 	--user _users
 	--pid _pids
+	--workspace '(direct keep discard)'
 	--format '(text json ocsf)'
 	--type '_sequence compadd - file exec net dns process sandbox agent loss probe'
 	--verdict '_sequence compadd - allowed denied would-deny'
@@ -52,6 +58,8 @@ case $words[1] in
 run) specs+=('(-):command:_command_names -e' '*::argument:_normal') ;;
 why) specs+=(':action:(read list write exec connect resolve)' ':target:_files') ;;
 check) specs+=(':policy:_bailiff_policies') ;;
+diff | discard) specs+=(':sandbox:_bailiff_layers') ;;
+apply) specs+=(':sandbox:_bailiff_layers' '*:path:_files') ;;
 verify) specs+=(':directory:_files -/') ;;
 reload | detach | kill | probe) specs+=(':sandbox:_bailiff_sandboxes') ;;
 esac

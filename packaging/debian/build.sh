@@ -12,7 +12,7 @@ architecture=$(dpkg --print-architecture)
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
 export SOURCE_DATE_EPOCH
 
-strip --remove-section=.comment "$root/usr/bin/bailiff" "$root/usr/libexec/bailiff/bailiff-export"
+strip --remove-section=.comment "$root/usr/bin/bailiff" "$root"/usr/libexec/bailiff/bailiff-*
 install -D -m 755 packaging/retire.sh "$root/usr/libexec/bailiff/retire"
 rm "$root/usr/share/man/man8/bailiff-oci-runtime.8"
 gzip -9n "$root"/usr/share/man/man?/*
@@ -33,7 +33,7 @@ END
 mkdir -p "$root/DEBIAN"
 echo "Source: bailiff" >"$work/debian/control"
 depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/bailiff/usr/bin/bailiff \
-	debian/bailiff/usr/libexec/bailiff/bailiff-export)
+	debian/bailiff/usr/libexec/bailiff/bailiff-*)
 
 sed "s|@VERSION@|$version|; s|@ARCHITECTURE@|$architecture|; s|@MAINTAINER@|$maintainer|
 	s|@SIZE@|$(du -sk --apparent-size "$root" | cut -f1)|; s#@DEPENDS@#${depends#*=}#" \

@@ -3,8 +3,9 @@
 #
 #   bin/bailiff                      launcher.c
 #   libexec/bailiff/bailiff-export   launcher.c
+#   libexec/bailiff/bailiff-diff     launcher.c
 #   libexec/bailiff/bailiff-loader   glibc's loader
-#   libexec/bailiff/lib/             the two real programs, and every library that they link
+#   libexec/bailiff/lib/             the three real programs, and every library that they link
 #
 # usage: build.sh TREE LAUNCHERS TARBALL
 set -eu
@@ -13,9 +14,9 @@ own=$tree/libexec/bailiff
 notices=$tree/share/doc/bailiff/libraries
 
 mkdir "$own/lib" "$notices"
-mv "$tree/bin/bailiff" "$own/bailiff-export" "$own/lib"
+mv "$tree/bin/bailiff" "$own/bailiff-export" "$own/bailiff-diff" "$own/lib"
 install -m 755 "$launchers/bailiff" "$tree/bin"
-install -m 755 "$launchers/bailiff-export" "$own"
+install -m 755 "$launchers/bailiff-export" "$launchers/bailiff-diff" "$own"
 strip --strip-debug "$own"/lib/*
 install -m 644 LICENSE "$tree/share/doc/bailiff"
 

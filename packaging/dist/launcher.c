@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#ifdef FOR_EXPORT
-#define PROGRAM "bailiff-export"
+#ifdef HELPER
+#define PROGRAM HELPER
 #define FOLDER "."
 #else
 #define PROGRAM "bailiff"

@@ -27,6 +27,12 @@ def test_only_export_loads_libcurl():
     assert "libcurl" not in subprocess.check_output(["ldd", BINARY], text=True)
 
 
+def test_only_diff_loads_libgit2():
+    for program in Path(BINARY), EXPORT, EXPORT.with_name("bailiff-diff"):
+        assert ("libgit2" in subprocess.check_output(["ldd", program], text=True)) == \
+            (program.name == "bailiff-diff")
+
+
 @pytest.mark.parametrize("folder", ["bin", "libexec/bailiff"])
 def test_export_is_found_beside_the_command_or_under_libexec(command, tmp_path, folder):
     done = export_help(command)

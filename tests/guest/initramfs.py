@@ -41,7 +41,7 @@ def _covered_folders(cwd: Path, root: Path | None) -> list[Path]:
 def _closed_paths(cwd: Path) -> list[Path]:
     """What the tests' other users need of the checkout, where a home's mode or a umask hides it."""
     build = CHECKOUT / "build"
-    programs = [build / "bailiff", build / "bailiff-export", *(build / "e2e").glob("*")]
+    programs = [build / "bailiff", *build.glob("bailiff-*"), *(build / "e2e").glob("*")]
     wanted = [path.resolve() for path in (CHECKOUT, cwd, *programs) if path.exists()]
     paths = {each for path in wanted for each in (path, *path.parents)}
     return sorted(path for path in paths if path.stat().st_mode & 0o555 != 0o555)

@@ -74,6 +74,8 @@ void filter_clear(struct filter *filter)
 bool filter_covers(const struct filter *filter, const struct log_item *item)
 {
 	const Bailiff__Event *event = item->event;
+	const char *name = event->applied ? event->applied->sandbox : event->sandbox;
+	const char *id = event->applied ? event->applied->sandbox_id : event->sandbox_id;
 
 	if (event->time < filter->since || (filter->until && event->time >= filter->until))
 		return false;
@@ -81,8 +83,7 @@ bool filter_covers(const struct filter *filter, const struct log_item *item)
 		if (!item->sandbox || !start_has_label(item->sandbox->labelled, *label))
 			return false;
 	VEC_EACH (pattern, &filter->sandboxes)
-		if (*event->sandbox_id && (fnmatch(*pattern, event->sandbox, 0) == 0 ||
-					   strcmp(*pattern, event->sandbox_id) == 0))
+		if (*id && (fnmatch(*pattern, name, 0) == 0 || strcmp(*pattern, id) == 0))
 			return true;
 	return !filter->sandboxes.count;
 }

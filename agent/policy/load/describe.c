@@ -104,6 +104,10 @@ static void add_settings(json_t *root, const struct policy *policy, bool origins
 				     assignment, length,
 				     quoted(assignment + length + 1, FORM_LITERAL));
 	}
+	if (policy->workspace)
+		json_object_set_new(
+			root, "workspace",
+			json_string(workspace_names[policy->workspace - WORKSPACE_DIRECT]));
 	for (const struct limit_key *key = limit_keys; key < limit_keys + LIMIT_KEY_COUNT; key++) {
 		AUTO_FREE char *text = NULL;
 		uint64_t value;

@@ -46,7 +46,7 @@ static void source_clear(struct source *source)
 	close_descriptor(&source->fd);
 }
 
-static void layer_clear(struct layer *layer)
+static void layer_clear(struct policy_layer *layer)
 {
 	document_free_auto(&layer->document);
 	free(layer->parents.items);
@@ -167,9 +167,9 @@ static int find(struct reader *reader, const char *name, const struct source *ch
 
 static int check_top(const struct node *root, struct error *err)
 {
-	static const char *const keys[] = { "version", "name",  "extends", "mode",    "vars",
-					    "files",   "exec",  "network", "process", "env",
-					    "limits",  "audit", NULL };
+	static const char *const keys[] = { "version", "name",  "extends",   "mode",    "vars",
+					    "files",   "exec",  "network",   "process", "env",
+					    "limits",  "audit", "workspace", NULL };
 	const struct node *version = node_get(root, "version");
 
 	if (root->type == NODE_NULL)
@@ -189,7 +189,8 @@ static int check_top(const struct node *root, struct error *err)
 	return version ? 0 : fail_at(err, root->origin, "no version; add \"version: 1\"");
 }
 
-static int parse(struct reader *reader, struct source *source, struct layer *out, struct error *err)
+static int parse(struct reader *reader, struct source *source, struct policy_layer *out,
+		 struct error *err)
 {
 	struct strings *files = &reader->policy->files;
 	size_t room = POLICY_SIZE_LIMIT - reader->size;
@@ -259,7 +260,7 @@ static int add_parent(struct reader *reader, const struct node *name, const stru
 static int add_layer(struct reader *reader, struct source *source, unsigned depth,
 		     struct error *err)
 {
-	AUTO(layer_clear) struct layer layer = { 0 };
+	AUTO(layer_clear) struct policy_layer layer = { 0 };
 	size_t visit = reader->visits.count;
 	const struct document *document;
 	const struct node *parents;
@@ -285,7 +286,7 @@ static int add_layer(struct reader *reader, struct source *source, unsigned dept
 	}
 	reader->visits.items[visit].finished = true;
 	reader->visits.items[visit].layer = reader->layers->count;
-	VEC_PUSH(reader->layers, TAKE_AS(layer, (struct layer){ 0 }));
+	VEC_PUSH(reader->layers, TAKE_AS(layer, (struct policy_layer){ 0 }));
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 
 #define POLICY_DIR SETTINGS_DIR "/policies"
 
-struct layer {
+struct policy_layer {
 	const char *file;
 	struct document *document; /* a map of known keys, with a version that we read */
 	VEC(size_t) parents;       /* the indexes of the layers that it extends */
@@ -15,7 +15,7 @@ struct layer {
 
 /* In the order in which they apply: parents first, and the named policy last. */
 struct layers {
-	struct layer *items;
+	struct policy_layer *items;
 	size_t count, capacity;
 };
 

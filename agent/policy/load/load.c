@@ -39,7 +39,8 @@ static char *file_stem(const char *path)
 }
 
 /* Every layer overwrites the name and the mode, so neither is inherited from a parent. */
-static int read_name_and_mode(struct policy *policy, const struct layer *layer, struct error *err)
+static int read_name_and_mode(struct policy *policy, const struct policy_layer *layer,
+			      struct error *err)
 {
 	static const char *const modes[] = { "enforce", "audit", NULL };
 	const struct node *name = node_get(layer->document->root, "name");

@@ -14,7 +14,7 @@ struct loader {
 
 /* Reads files, exec, network and audit.quiet. */
 int read_rules(struct loader *loader, const struct node *root, struct error *err);
-/* Reads process, env, limits and the rest of audit. */
+/* Reads process, env, limits, workspace and the rest of audit. */
 int read_settings(struct loader *loader, const struct node *root, struct error *err);
 /* UTF-8 text as one printable line. The caller frees it. */
 char *prose_line(const char *text);
@@ -29,8 +29,10 @@ struct limit_key {
 	uint64_t least, most;
 };
 
-#define LIMIT_KEY_COUNT 5
+#define LIMIT_KEY_COUNT 6
 extern const struct limit_key limit_keys[LIMIT_KEY_COUNT];
+/* By enum workspace_kind from WORKSPACE_DIRECT, ending with NULL. */
+extern const char *const workspace_names[];
 /* By enum audit_files, ending with NULL. */
 extern const char *const audit_files_names[];
 /* The key that holds a rule's target where the rule is a map: "path", "address" or "port". */

@@ -1,4 +1,4 @@
-/* Reads what is not a rule: process, env, limits and audit. */
+/* Reads what is not a rule: process, env, limits, workspace and audit. */
 #include "policy/load/settings.h"
 
 #include <ctype.h>
@@ -16,9 +16,12 @@ const struct limit_key limit_keys[LIMIT_KEY_COUNT] = {
 	{ "pids", QUANTITY_COUNT, offsetof(struct limits, pids), 1, 4 << 20 },
 	{ "cpus", QUANTITY_THOUSANDTHS, offsetof(struct limits, cpu_thousandths), 10, 8192000 },
 	{ "tmp", QUANTITY_BYTES, offsetof(struct limits, tmp_bytes), 4 << 10, 1ull << 50 },
+	{ "disk", QUANTITY_BYTES, offsetof(struct limits, disk_bytes), 1 << 20, 1ull << 43 },
 	{ "timeout", QUANTITY_MILLISECONDS, offsetof(struct limits, timeout_ms), 1,
 	  3650 * 86400000ull },
 };
+
+const char *const workspace_names[] = { "direct", "keep", "discard", NULL };
 
 const char *const audit_files_names[] = {
 	[AUDIT_FIRST] = "first", [AUDIT_ALL] = "all", [AUDIT_NONE] = "none", NULL
@@ -241,6 +244,26 @@ static int read_limits(struct loader *loader, const struct node *section, struct
 	return 0;
 }
 
+int workspace_set(struct policy *policy, const char *text, struct error *err)
+{
+	for (int i = 0; workspace_names[i]; i++) {
+		if (strcmp(text, workspace_names[i]) == 0) {
+			policy->workspace = WORKSPACE_DIRECT + i;
+			return 0;
+		}
+	}
+	return fail(err, "unknown workspace " QUOTED "; use direct, keep or discard", text);
+}
+
+static int read_workspace(struct policy *policy, const struct node *node, struct error *err)
+{
+	int choice = node ? node_choose(node, "workspace", workspace_names, err) : 0;
+
+	if (node && choice >= 0)
+		policy->workspace = WORKSPACE_DIRECT + choice;
+	return choice < 0 ? -1 : 0;
+}
+
 static int read_audit(struct policy *policy, const struct node *section, struct error *err)
 {
 	static const char *const on_loss_names[] = { "count", "deny", NULL };
@@ -267,6 +290,7 @@ int read_settings(struct loader *loader, const struct node *root, struct error *
 {
 	if (read_process(loader->policy, node_get(root, "process"), err) < 0 ||
 	    read_env(loader, node_get(root, "env"), err) < 0 ||
+	    read_workspace(loader->policy, node_get(root, "workspace"), err) < 0 ||
 	    read_limits(loader, node_get(root, "limits"), err) < 0)
 		return -1;
 	return read_audit(loader->policy, node_get(root, "audit"), err);

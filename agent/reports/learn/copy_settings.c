@@ -5,6 +5,7 @@
 #include "policy/load/describe.h"
 #include "policy/load/document.h"
 #include "policy/load/recorded_defaults.h"
+#include "policy/load/sections.h"
 #include "policy/load/shipped.h"
 #include "policy/load/vars.h"
 #include "policy/pattern.h"
@@ -172,6 +173,9 @@ void needs_begin(void *context, const struct run *run, json_t *recorded)
 	/* Copy all exemptions: the candidate has them only because it was given this run's. */
 	copy_list(needs, run, "files.exempt", recorded, NULL);
 	copy_map(needs, run, "limits", recorded, inherited);
+	for (const char *const *kind = workspace_names; *kind; kind++)
+		if (is(json_string_value(json_object_get(recorded, "workspace")), *kind))
+			needs->draft.workspace = *kind;
 }
 
 static bool mentions(json_t *sections, const char *name)

@@ -127,6 +127,8 @@ void draft_print(const struct draft *draft, FILE *out)
 
 	fputs("version: 1\n", out);
 	print_parents(&draft->parents, out);
+	if (draft->workspace)
+		fprintf(out, "workspace: %s\n", draft->workspace);
 	for (size_t i = 0; i < COUNT(layout); i++) {
 		const char *key = layout[i].key;
 		json_t *lines = json_object_get(draft->lines, key);

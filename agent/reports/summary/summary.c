@@ -168,7 +168,7 @@ static void add_changes(struct summary *summary, const Bailiff__Event *event)
 	/* A link's source counts too: it can be written under its new name. */
 	add_touch(summary, event->target,
 		  event_is(event, ACTION_CREATE) ? TOUCH_MADE_FIRST : TOUCH_FOUND_FIRST,
-		  event_is(event, ACTION_WRITE) ? TOUCH_OPENED : moved);
+		  event_is(event, ACTION_WRITE) ? TOUCH_OPENED : moved ?: TOUCH_OTHERWISE);
 	add_touch(summary, event->destination, moved ? 0 : TOUCH_MADE_FIRST, moved);
 }
 

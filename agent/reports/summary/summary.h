@@ -38,6 +38,7 @@ enum touch {
 	TOUCH_MADE_FIRST = 1 << 1,  /* the first event would create it if it did not exist */
 	TOUCH_OPENED = 1 << 2,      /* for writing */
 	TOUCH_MOVED = 1 << 3,       /* either end of a rename */
+	TOUCH_OTHERWISE = 1 << 4, /* in some way but these two, such as by a link or an attribute */
 };
 
 struct summary {

@@ -1,0 +1,10 @@
+/*
+ * Works out what overlayfs would show, and lists where that differs from the real directory. It
+ * looks only where the layer has something, so the size of the rest does not matter.
+ */
+#pragma once
+
+#include "workspace/sides.h"
+
+/* Fills `sides->list`, which must be empty. */
+int compare_sides(struct sides *sides, struct error *err);

@@ -1,0 +1,128 @@
+#include "workspace/image.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+
+#define MKFS "/sbin/mkfs.ext4"
+#define ATTACH_TRIES 1000
+
+static int make_filesystem(const char *path, struct error *err)
+{
+	/* The file is all holes, so nothing in it needs to be zeroed. */
+	char *const words[] = { MKFS,
+				"-q",
+				"-b4096",
+				"-i8192",
+				"-m0",
+				"-Osparse_super2,^resize_inode",
+				"-Elazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0",
+				(char *)path,
+				NULL };
+	posix_spawn_file_actions_t streams;
+	pid_t child;
+	int status;
+
+	posix_spawn_file_actions_init(&streams);
+	posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	posix_spawn_file_actions_addopen(&streams, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	errno = posix_spawn(&child, MKFS, &streams, NULL, words, (char *[]){ NULL });
+	posix_spawn_file_actions_destroy(&streams);
+	if (errno)
+		return fail_errno(err, "cannot run " MKFS ", which comes with e2fsprogs");
+	if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || status)
+		return fail(err, MKFS " could not make a filesystem in %s", path);
+	return 0;
+}
+
+int image_create(const struct layer *layer, struct error *err)
+{
+	AUTO_FREE char *path = xasprintf("%s/" LAYER_IMAGE, layer->path);
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd < 0 || ftruncate(fd, (off_t)layer->record->disk_limit) < 0)
+		return fail_errno(err, "cannot make %s", path);
+	return make_filesystem(path, err);
+}
+
+/* Opens the loop device that has the image already, or returns -1. Two would corrupt it. */
+static int find_device(int image)
+{
+	AUTO(strings_clear) struct strings bound = { 0 };
+	struct stat status;
+
+	if (fstat(image, &status) < 0)
+		return -1;
+	file_glob("/sys/block/loop*/loop", &bound);
+	VEC_EACH (place, &bound) {
+		const char *name = *place + strlen("/sys/block/");
+		AUTO_FREE char *path = xasprintf("/dev/%.*s", (int)strcspn(name, "/"), name);
+		AUTO_CLOSE int device = open(path, O_RDONLY | O_CLOEXEC);
+		struct loop_info64 info;
+
+		if (device >= 0 && ioctl(device, LOOP_GET_STATUS64, &info) == 0 &&
+		    info.lo_inode == status.st_ino && info.lo_device == status.st_dev)
+			return TAKE_FD(device);
+	}
+	return -1;
+}
+
+/* The kernel frees the device once it is neither open nor mounted. */
+static int attach_device(int image)
+{
+	struct loop_config config = { .fd = image, .info.lo_flags = LO_FLAGS_AUTOCLEAR };
+	AUTO_CLOSE int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+
+	for (int tries = 0; control >= 0 && tries < ATTACH_TRIES; tries++) {
+		int number = ioctl(control, LOOP_CTL_GET_FREE);
+		AUTO_FREE char *path = xasprintf("/dev/loop%d", number);
+		AUTO_CLOSE int device = number < 0 ? -1 : open(path, O_RDWR | O_CLOEXEC);
+
+		if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0)
+			return TAKE_FD(device);
+		/* Another process may have taken it first. */
+		if (errno != EBUSY)
+			break;
+	}
+	return -1;
+}
+
+static int mount_device(int device)
+{
+	AUTO_FREE char *source = descriptor_path(device);
+	AUTO_CLOSE int context = fsopen("ext4", FSOPEN_CLOEXEC);
+
+	if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", source, 0) < 0 ||
+	    fsconfig(context, FSCONFIG_SET_FLAG, "noinit_itable", NULL, 0) < 0 ||
+	    fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -1;
+	return fsmount(context, FSMOUNT_CLOEXEC, 0);
+}
+
+int image_mount(const struct layer *layer, struct error *err)
+{
+	AUTO_CLOSE int image = openat(layer->dir, LAYER_IMAGE, O_RDWR | O_CLOEXEC);
+	/* Lock through a descriptor of its own, since the device holds on to the other. */
+	AUTO_CLOSE int lock = openat(layer->dir, LAYER_IMAGE, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int device = -1;
+	int mount;
+
+	if (image < 0 || lock < 0 || flock(lock, LOCK_EX) < 0)
+		return fail_errno(err, "cannot open %s/" LAYER_IMAGE, layer->path);
+	device = find_device(image);
+	if (device < 0)
+		device = attach_device(image);
+	if (device < 0)
+		return fail_errno(err, "limits.disk needs a loop device (try `modprobe loop`)");
+	mount = mount_device(device);
+	return mount < 0 ? fail_errno(err, "cannot mount %s/" LAYER_IMAGE, layer->path) : mount;
+}

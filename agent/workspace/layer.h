@@ -1,0 +1,78 @@
+/*
+ * This folder gives a sandbox a private layer over its working directory, and later shows the
+ * layer's changes or carries them over. This header stores layers. mount.h puts one in place with
+ * overlayfs, and image.h bounds its size.
+ *
+ * review.h is where `diff`, `apply` and `discard` start. Root only lists the layer's names
+ * (scan.h). The rest is done with the rights of the workload's user (rights.h): compare.h makes the
+ * list of changes (changes.h), judge.h and conflicts.h mark those that must not be carried over,
+ * patch.h prints them, and apply.h carries them over in steps (steps.h). tree.h has the calls that
+ * cannot leave a directory.
+ *
+ * A layer is a directory in STATE_DIR/layers, named NAME.kept, or ID.temp if it is to be dropped.
+ * schemas/layer.proto has the messages.
+ *
+ *   record          a Layer
+ *   upper, work     overlayfs's own, or else `image`: an ext4 filesystem that holds them
+ *   notes/changes   a Changes, once the sandbox has ended
+ *   notes/applied   an Applied that the log has yet to take
+ *
+ * `notes` belongs to the workload's user, who can reach it only through a descriptor.
+ */
+#pragma once
+
+#include "base/user.h"
+#include "layer.pb-c.h"
+#include "policy/policy.h"
+
+#define LAYER_RECORD "record"
+#define LAYER_NOTES "notes"
+#define LAYER_UPPER "upper"
+
+struct layer {
+	Bailiff__Layer *record; /* NULL if there is no layer */
+	char *path;
+	char *directory; /* the real one */
+	int dir;         /* of `path`; it holds any lock */
+};
+
+#define LAYER_INIT ((struct layer){ .dir = -1 })
+
+struct layers_found {
+	struct layer *items;
+	size_t count, capacity;
+};
+
+/* Closes the layer and leaves it on disk. */
+void layer_close(struct layer *layer);
+void layers_found_clear(struct layers_found *list);
+
+struct layer_request {
+	const char *state_dir, *name, *sandbox_id;
+	const char *directory;
+	const struct policy *policy;
+	const struct user *user;
+};
+
+/* Makes an empty layer, and locks it until it is closed. */
+int layer_create(const struct layer_request *request, struct layer *out, struct error *err);
+/* Finds a layer by its sandbox's name or id. The code is ESRCH if there is none. */
+int layer_open(const char *state_dir, const char *name, struct layer *out, struct error *err);
+/* Opens the kept layers, oldest first, and warns of any that cannot be read. */
+int layer_list(const char *state_dir, struct layers_found *out, struct error *err);
+int layer_save(const struct layer *layer, struct error *err);
+/* Notes a policy that a reload has put in force. A sandbox with no layer is no error. */
+int layer_add_policy(const char *state_dir, const char *name, const struct policy *policy,
+		     struct error *err);
+
+/* Whether the sandbox still has a process. */
+bool layer_is_live(const struct layer *layer);
+/* Waits until no other command is using the layer, and keeps them out until it is closed. */
+int layer_lock(struct layer *layer, struct error *err);
+void layer_unlock(const struct layer *layer);
+/* Removes a layer that is locked. */
+int layer_drop(struct layer *layer, struct error *err);
+/* Removes the layers that were not to be kept, if their sandboxes have ended. */
+void layers_sweep(const char *state_dir);
+/* Whether the sandbox has a layer that is not to be kept, and that no command will drop. */
+bool layer_is_abandoned(const char *state_dir, const char *sandbox_id);

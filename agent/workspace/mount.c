@@ -1,0 +1,194 @@
+#include "workspace/mount.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <mntent.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+
+#include "base/text.h"
+#include "policy/survey/visible_paths.h"
+#include "workspace/image.h"
+#include "workspace/tree.h"
+
+#define WORK "work"
+#define OR_DIRECT "or use --workspace direct"
+
+/* The first form of XFS's geometry, from its xfs_fs.h, and the flag there for ignoring case. */
+struct xfs_geometry {
+	uint64_t sizes[11];
+	uint32_t version, flags, more[4];
+};
+#define XFS_GET_GEOMETRY _IOR('X', 100, struct xfs_geometry)
+#define XFS_IGNORES_CASE (1 << 12)
+
+DEFINE_AUTO(FILE, endmntent)
+
+/* Overlayfs would show what such a mount covers, in place of the mount. */
+static int refuse_mounts_beneath(const char *directory, struct error *err)
+{
+	AUTO(endmntent_auto) FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char line[4 * PATH_LIMIT + 1024];
+	struct mntent mount;
+
+	if (!mounts)
+		return fail_errno(err, "cannot read /proc/self/mounts");
+	while (getmntent_r(mounts, &mount, line, sizeof(line)))
+		if (path_is_within(mount.mnt_dir, directory) && !is(mount.mnt_dir, directory))
+			return fail(err,
+				    "a layer cannot lie over %.600s, since it has a mount beneath "
+				    "it, at %.600s; unmount that, " OR_DIRECT,
+				    directory, mount.mnt_dir);
+	return 0;
+}
+
+static int check_directory(const struct policy *policy, const char *directory,
+			   const char *state_dir, struct error *err)
+{
+	AUTO_FREE char *state = realpath(state_dir, NULL);
+
+	if (path_is_private(policy, directory))
+		return fail(err,
+			    "a layer cannot lie over %s, which the workload gets empty; change to "
+			    "a project's directory",
+			    directory);
+	if (state && (path_is_within(state, directory) || path_is_within(directory, state)))
+		return fail(err,
+			    "a layer cannot lie over %.600s, since that overlaps the state "
+			    "directory %.600s; move it with --state-dir or BAILIFF_STATE_DIR",
+			    directory, state);
+	return refuse_mounts_beneath(directory, err);
+}
+
+char *layer_choose_directory(const struct policy *policy, const char *state_dir, struct error *err)
+{
+	const char *workdir = policy_var(policy, "WORKDIR");
+	AUTO_FREE char *directory = workdir ? realpath(workdir, NULL) : NULL;
+
+	if (!directory) {
+		error_set_errno(err, "cannot find $WORKDIR, which the layer is to lie over");
+		return NULL;
+	}
+	return check_directory(policy, directory, state_dir, err) < 0 ? NULL : TAKE(directory);
+}
+
+/* Overlayfs refuses the other filesystems that ignore case. This one it would hide from the hooks.
+ */
+static bool ignores_case(int dir)
+{
+	struct xfs_geometry geometry;
+	struct statfs filesystem;
+
+	return fstatfs(dir, &filesystem) == 0 && filesystem.f_type == XFS_SUPER_MAGIC &&
+	       (ioctl(dir, XFS_GET_GEOMETRY, &geometry) < 0 || geometry.flags & XFS_IGNORES_CASE);
+}
+
+static int cannot_hold(const struct layer *layer, struct error *err)
+{
+	return fail(err,
+		    "the filesystem of %.*s cannot hold a layer; move the state directory to ext4, "
+		    "XFS or btrfs with --state-dir or BAILIFF_STATE_DIR",
+		    (int)(strrchr(layer->path, '/') - layer->path), layer->path);
+}
+
+/* The top of an overlay has the owner, mode and times of its upper directory. */
+static int make_upper(int store, int real)
+{
+	AUTO_CLOSE int upper = -1;
+	struct stat status;
+
+	if (fstat(real, &status) < 0 || mkdirat(store, WORK, 0700) < 0 ||
+	    mkdirat(store, LAYER_UPPER, 0700) < 0)
+		return -1;
+	upper = tree_open(store, LAYER_UPPER, O_RDONLY | O_DIRECTORY);
+	if (upper < 0 || fchown(upper, status.st_uid, status.st_gid) < 0 ||
+	    tree_copy_attributes(real, upper) < 0 || fchmod(upper, status.st_mode & ALLPERMS) < 0)
+		return -1;
+	return futimens(upper, (struct timespec[]){ status.st_atim, status.st_mtim });
+}
+
+/*
+ * The directories go by descriptors, so that no character of a name can pass for an option. Every
+ * feature that changes the stored form is spelled out, since kernels differ in their defaults.
+ * Without `volatile`, the unmount would wait for the whole of the state directory's filesystem.
+ */
+static int mount_overlay(const struct layer *layer, int store, int lower)
+{
+	AUTO_FREE char *below = descriptor_path(lower), *above = descriptor_path(store);
+	AUTO_FREE char *options =
+		xasprintf("lowerdir=%s,upperdir=%s/" LAYER_UPPER ",workdir=%s/" WORK
+			  ",redirect_dir=on,metacopy=off,index=off,nfs_export=off,xino=auto%s",
+			  below, above, above, layer->record->keep ? "" : ",volatile");
+	struct statvfs real;
+
+	if (fstatvfs(lower, &real) < 0)
+		return -1;
+	return mount("bailiff", below, "overlay",
+		     (real.f_flag & ST_NOSUID ? MS_NOSUID : 0) |
+			     (real.f_flag & ST_NODEV ? MS_NODEV : 0) |
+			     (real.f_flag & ST_NOEXEC ? MS_NOEXEC : 0),
+		     options);
+}
+
+/* The kernel tells only its own log which side it refused, so try again over another directory. */
+static int explain_refusal(const struct layer *layer, int store, struct error *err)
+{
+	AUTO_CLOSE int empty = -1;
+
+	if (errno == ENODEV)
+		return fail(err, "this kernel has no overlayfs; load its module, " OR_DIRECT);
+	if (errno != EINVAL)
+		return fail_errno(err, "cannot put a layer over %s", layer->directory);
+	mkdirat(store, "empty", 0700);
+	empty = tree_open(store, "empty", O_PATH);
+	if (mount_overlay(layer, store, empty) < 0)
+		return cannot_hold(layer, err);
+	return fail(
+		err,
+		"a layer cannot lie over %s, since overlayfs refuses its filesystem, as it does "
+		"one that ignores case or is two overlays deep; copy it elsewhere, " OR_DIRECT,
+		layer->directory);
+}
+
+static int mount_from(const struct layer *layer, struct error *err)
+{
+	AUTO_CLOSE int store = open(layer->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int real = open_no_links(layer->directory, O_RDONLY | O_DIRECTORY);
+
+	if (store < 0 || real < 0 || make_upper(store, real) < 0)
+		return fail_errno(err, "cannot make a layer for %s", layer->directory);
+	if (ignores_case(real))
+		return fail(err,
+			    "a layer cannot lie over %s, whose filesystem ignores case; copy it "
+			    "elsewhere, " OR_DIRECT,
+			    layer->directory);
+	/* Without such attributes overlayfs would mount, and then fail to rename directories. */
+	if (ignores_case(store) || fsetxattr(store, "trusted.bailiff", "", 0, 0) < 0)
+		return cannot_hold(layer, err);
+	return mount_overlay(layer, store, real) < 0 ? explain_refusal(layer, store, err) : 0;
+}
+
+int layer_mount(const struct layer *layer, struct error *err)
+{
+	AUTO_CLOSE int image = -1;
+
+	if (!layer->record->disk_limit)
+		return mount_from(layer, err);
+	/* Overlayfs takes only directories that are in this namespace, but needs no name for long.
+	 */
+	image = image_mount(layer, err);
+	if (image < 0)
+		return -1;
+	if (move_mount(image, "", AT_FDCWD, layer->path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return fail_errno(err, "cannot mount the image on %s", layer->path);
+	if (mount_from(layer, err) < 0)
+		return -1;
+	return umount2(layer->path, MNT_DETACH) < 0
+		       ? fail_errno(err, "cannot unmount %s", layer->path)
+		       : 0;
+}

@@ -1,0 +1,298 @@
+#include "workspace/patch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <git2.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "workspace/patch_file.h"
+#include "workspace/tree.h"
+
+#define JSON_VERSION 1
+
+/* How one change is shown. */
+struct row {
+	const struct file_change *change;
+	const char *held_back; /* why it is only a comment, or NULL */
+	bool unread;           /* not even that shows its contents */
+	bool renamed;          /* it is the new name of a plain rename */
+	bool old_name;         /* it is the old name, which needs no entry of its own */
+	bool has_files;        /* it is a directory that git will make for a file's sake */
+};
+
+static bool is_in_git_dir(const char *path)
+{
+	AUTO_FREE char *framed = xasprintf("/%s/", path);
+
+	return strcasestr(framed, "/.git/");
+}
+
+static bool is_unreadable(int opened)
+{
+	AUTO_CLOSE int fd = opened;
+
+	return fd < 0;
+}
+
+static const char *why_unread(const struct sides *sides, const struct file_change *change)
+{
+	bool old = mode_has_contents(change->now.mode), new = mode_has_contents(change->mode);
+
+	if ((old && change->now.size > PATCH_FILE_LIMIT) ||
+	    (new && change->size > PATCH_FILE_LIMIT))
+		return "it is too large for a patch";
+	if ((old && is_unreadable(tree_open_contents(sides->real, change->path))) ||
+	    (new &&is_unreadable(sides_open_new(sides, change))))
+		return errno == EACCES ? "the workload's user cannot read it"
+				       : "it has just changed";
+	return NULL;
+}
+
+static const char *why_held_back(const struct file_change *change)
+{
+	if (change->forbidden)
+		return "the policy forbids this change";
+	if (change->clashes)
+		return "it has changed in the real directory too, and is compared with that as it "
+		       "is now";
+	return is_in_git_dir(change->path) ? "git applies nothing in .git" : NULL;
+}
+
+static struct row *row_at(const struct map *rows, const char *path)
+{
+	return path ? map_find_text(rows, path) : NULL;
+}
+
+/* One end of a move must not be applied without the other, or the file would be lost. */
+static bool hold_back_moves(struct map *rows)
+{
+	bool more = false;
+	struct row *row;
+
+	MAP_EACH (row, rows) {
+		struct row *left =
+			S_ISDIR(row->change->mode) ? NULL : row_at(rows, row->change->from);
+
+		if (left && !left->held_back != !row->held_back) {
+			(left->held_back ? row : left)->held_back =
+				"the other end of its move is left out";
+			more = true;
+		}
+	}
+	return more;
+}
+
+static void make_rows(const struct sides *sides, struct map *rows)
+{
+	const struct file_change *change;
+	struct row *row;
+
+	MAP_EACH (change, &sides->list.changes)
+		if (!change->made_already)
+			*(struct row *)map_add_text(rows, change->path, sizeof(*row)) =
+				(struct row){ change, .held_back = why_held_back(change) };
+	MAP_EACH (row, rows) {
+		struct row *left = row_at(rows, row->change->from);
+		AUTO_FREE char *parent = tree_parent(row->change->path);
+
+		row->renamed = left && !left->change->mode && !row->change->now.mode;
+		if (row->renamed)
+			left->old_name = true;
+		if (row->change->mode && row_at(rows, parent))
+			row_at(rows, parent)->has_files = true;
+	}
+	MAP_EACH (row, rows) {
+		const char *why =
+			row->renamed || row->old_name ? NULL : why_unread(sides, row->change);
+
+		row->unread = why;
+		row->held_back = row->held_back ?: why;
+	}
+	while (hold_back_moves(rows))
+		;
+}
+
+static const char *type_name(mode_t mode)
+{
+	return !mode           ? "removed"
+	       : S_ISREG(mode) ? "file"
+	       : S_ISDIR(mode) ? "directory"
+	       : S_ISLNK(mode) ? "symlink"
+			       : "other";
+}
+
+static const char *change_name(const struct row *row)
+{
+	return row->renamed            ? "renamed"
+	       : !row->change->mode    ? "removed"
+	       : row->change->now.mode ? "modified"
+				       : "created";
+}
+
+static int put_contents(const struct sides *sides, const struct row *row,
+			struct patch_output *output, struct error *err)
+{
+	if (row->renamed && mode_has_contents(row->change->mode))
+		patch_rename(row->change, output);
+	if (row->renamed || row->old_name || row->unread)
+		return 0;
+	return patch_file(sides, row->change, output, err);
+}
+
+/* Says what `apply` would do that no patch can: git knows only files, links and two modes. */
+static void put_remark(const struct row *row, FILE *out)
+{
+	const struct file_change *change = row->change;
+	AUTO_FREE char *name = patch_quote("", change->path);
+	mode_t mode = change->mode & ALLPERMS, old = mode_carried(change->now.mode) & ALLPERMS;
+	bool same_type = (change->mode & S_IFMT) == (change->now.mode & S_IFMT);
+	bool usual = !(mode & S_IWOTH) && (mode | S_IWGRP) == (mode & S_IXUSR ? 0775 : 0664);
+
+	if (row->held_back)
+		fprintf(out, "# %s is left out: %s\n", name, row->held_back);
+	else if (mode_is_left_out(change->mode))
+		fprintf(out, "# %s is a socket or a device, which is never carried over\n", name);
+	else if (S_ISFIFO(change->mode))
+		fprintf(out, "# %s is a FIFO\n", name);
+	else if (S_ISDIR(change->mode) && !same_type && !row->has_files)
+		fprintf(out, "# %s is a new, empty directory\n", name);
+	else if (change->mode && !S_ISLNK(change->mode) && !change->from &&
+		 (same_type ? mode != old &&
+				      (!usual || S_ISDIR(change->mode) || !((mode ^ old) & S_IXUSR))
+			    : !usual))
+		fprintf(out, "# %s gets the mode %04o\n", name, mode);
+	else if (!change->mode && !mode_has_contents(change->now.mode) && !row->old_name)
+		fprintf(out, "# %s is removed\n", name);
+}
+
+static int print_full(const struct sides *sides, const struct map *rows, FILE *out,
+		      struct error *err)
+{
+	struct patch_output output = { out, .comment = true, .inert = isatty(fileno(out)) };
+	const struct row *row;
+
+	MAP_EACH (row, rows) {
+		put_remark(row, out);
+		if (row->held_back && put_contents(sides, row, &output, err) < 0)
+			return -1;
+	}
+	output.comment = false;
+	MAP_EACH (row, rows)
+		if (!row->held_back && put_contents(sides, row, &output, err) < 0)
+			return -1;
+	return 0;
+}
+
+static void print_stat_row(const struct row *row, const struct line_counts *counts, FILE *out)
+{
+	const struct file_change *change = row->change;
+	mode_t type = change->mode ?: change->now.mode;
+	AUTO_FREE char *path = xasprintf("%s%s", change->path, S_ISDIR(type) ? "/" : "");
+	AUTO_FREE char *name = text_escape(path, strlen(path));
+	AUTO_FREE char *from =
+		row->renamed ? text_escape(change->from, strlen(change->from)) : NULL;
+	AUTO_FREE char *lines = xasprintf("+%zu -%zu", counts->added, counts->deleted);
+	bool remoded = (type & S_IFMT) == (change->now.mode & S_IFMT) && change->mode &&
+		       change->mode != mode_carried(change->now.mode);
+
+	fprintf(out, "%-8s  %-13s  %s", change_name(row),
+		counts->binary                     ? "binary"
+		: counts->added || counts->deleted ? lines
+						   : "",
+		name);
+	if (from)
+		fprintf(out, " (from %s)", from);
+	if (remoded)
+		fprintf(out, " (mode %04o)", change->mode & ALLPERMS);
+	fprintf(out, "%s%s\n", change->clashes ? " (conflict)" : "",
+		change->forbidden ? " (forbidden)" : "");
+}
+
+static json_t *row_json(const struct row *row, const struct line_counts *counts)
+{
+	const struct file_change *change = row->change;
+	json_t *item = json_object();
+	bool counted = !counts->binary && !row->unread;
+
+	json_set_bytes(item, "path", change->path, strlen(change->path));
+	json_object_set_new(item, "change", json_string(change_name(row)));
+	json_object_set_new(item, "state", json_string(type_name(change->mode)));
+	if (row->renamed)
+		json_set_bytes(item, "from", change->from, strlen(change->from));
+	if (change->mode)
+		json_object_set_new(item, "mode", json_sprintf("%04o", change->mode & ALLPERMS));
+	if (S_ISREG(change->mode))
+		json_object_set_new(item, "size", json_integer((json_int_t)change->size));
+	json_object_set_new(item, "added",
+			    counted ? json_integer((json_int_t)counts->added) : json_null());
+	json_object_set_new(item, "deleted",
+			    counted ? json_integer((json_int_t)counts->deleted) : json_null());
+	json_object_set_new(item, "conflict", json_boolean(change->clashes));
+	json_object_set_new(item, "forbidden", json_boolean(change->forbidden));
+	return item;
+}
+
+static void print_json(const struct sides *sides, json_t *changes, FILE *out)
+{
+	const Bailiff__Layer *record = sides->layer->record;
+	AUTO(json_decref_auto)
+	json_t *whole = json_pack("{si ss ss sb sO}", "version", JSON_VERSION, "sandbox",
+				  record->sandbox, "sandbox_id", record->sandbox_id, "live",
+				  sides->live, "changes", changes);
+
+	json_set_bytes(whole, "directory", record->directory.data, record->directory.len);
+	json_print(whole, out);
+}
+
+static int print_list(const struct sides *sides, const struct map *rows, enum patch_form form,
+		      FILE *out, struct error *err)
+{
+	AUTO(json_decref_auto) json_t *changes = json_array();
+	size_t count = 0, added = 0, deleted = 0;
+	const struct row *row;
+
+	MAP_EACH (row, rows) {
+		struct patch_output output = { 0 };
+
+		if (row->old_name)
+			continue;
+		if (put_contents(sides, row, &output, err) < 0)
+			return -1;
+		if (form == PATCH_JSON)
+			json_array_append_new(changes, row_json(row, &output.counts));
+		else
+			print_stat_row(row, &output.counts, out);
+		count++;
+		added += output.counts.added;
+		deleted += output.counts.deleted;
+	}
+	if (form == PATCH_JSON)
+		print_json(sides, changes, out);
+	else
+		fprintf(out, "%zu change%s, %zu line%s added, %zu deleted\n", count, plural(count),
+			added, plural(added), deleted);
+	return 0;
+}
+
+int patch_print(struct sides *sides, enum patch_form form, FILE *out, struct error *err)
+{
+	AUTO(map_clear) struct map rows = { 0 };
+	const struct row *row;
+	size_t held_back = 0;
+
+	if (git_libgit2_init() < 0)
+		return fail(err, "cannot start libgit2");
+	make_rows(sides, &rows);
+	if (form != PATCH_FULL)
+		return print_list(sides, &rows, form, out, err);
+	if (print_full(sides, &rows, out, err) < 0)
+		return -1;
+	MAP_EACH (row, &rows)
+		held_back += row->held_back != NULL;
+	fflush(out);
+	if (held_back)
+		warn("the patch leaves out %zu change%s, which its first lines show as comments",
+		     held_back, plural(held_back));
+	return 0;
+}

@@ -1,0 +1,206 @@
+#include "workspace/plan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/text.h"
+#include "workspace/steps.h"
+#include "workspace/tree.h"
+
+#define STEP(kind) BAILIFF__STEP__KIND__##kind
+#define TO_CHANGE_NAMES (S_IWUSR | S_IXUSR)
+
+struct planner {
+	struct sides *sides;
+	int stage;
+	VEC(const struct file_change *) changes;
+	struct map linked; /* from the inode of a file with several names to its step */
+	struct map modes;  /* from a directory's path to a struct last_mode */
+};
+
+/* A directory whose mode is set only after every name in it. */
+struct last_mode {
+	mode_t meanwhile, last;
+};
+
+static void planner_clear(struct planner *planner)
+{
+	free(planner->changes.items);
+	map_clear(&planner->linked);
+	map_clear(&planner->modes);
+}
+
+static void add_step(struct planner *planner, Bailiff__Step__Kind kind, const char *path,
+		     struct stamp before, struct stamp after)
+{
+	VEC_PUSH(&planner->sides->list.steps, (struct step){ kind, xstrdup(path), before, after });
+}
+
+static struct stamp with_mode(mode_t mode)
+{
+	return (struct stamp){ .mode = mode };
+}
+
+/* Opens up a read-only directory of the user's own, as the workload must have done. */
+static int unlock(struct planner *planner, const char *path, struct error *err)
+{
+	AUTO_CLOSE int fd = -1;
+	struct last_mode *modes;
+	struct stat status;
+
+	if (is(path, ".") || map_find_text(&planner->modes, path))
+		return 0;
+	modes = map_add_text(&planner->modes, path, sizeof(*modes));
+	fd = tree_open(planner->sides->real, path, O_PATH | O_DIRECTORY);
+	if (fd < 0 && tree_is_missing(errno))
+		return 0;
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return fail_errno(err, "cannot examine %.600s", path);
+	modes->meanwhile = modes->last = mode_carried(status.st_mode);
+	if ((status.st_mode & TO_CHANGE_NAMES) != TO_CHANGE_NAMES && status.st_uid == geteuid()) {
+		modes->meanwhile |= TO_CHANGE_NAMES;
+		add_step(planner, STEP(SET_MODE), path, with_mode(modes->last),
+			 with_mode(modes->meanwhile));
+	}
+	return 0;
+}
+
+/* A file that takes another's place keeps that one's ACL and attributes, which no patch shows. */
+static int copy_file(const struct planner *planner, const struct file_change *change, int from,
+		     const struct stat *status, const char *name)
+{
+	AUTO_CLOSE int to =
+		openat(planner->stage, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	AUTO_CLOSE int old = S_ISREG(change->now.mode) && !change->from
+				     ? tree_open_contents(planner->sides->real, change->path)
+				     : -1;
+
+	if (to < 0 || tree_copy_data(from, to) < 0 ||
+	    ((old >= 0 || change->from) && tree_copy_attributes(old >= 0 ? old : from, to) < 0))
+		return -1;
+	/* As after an editor's save, a file becomes the user's if it cannot be given away. */
+	if (fchown(to, status->st_uid, status->st_gid) < 0 && fchown(to, -1, status->st_gid) < 0 &&
+	    errno != EPERM)
+		return -1;
+	if (fchmod(to, change->mode & ACCESSPERMS) < 0)
+		return -1;
+	/* Anything else is new to the real side, so that `make` sees it. */
+	return change->from ? futimens(to, (struct timespec[]){ status->st_atim, status->st_mtim })
+			    : 0;
+}
+
+static int stage_file(struct planner *planner, const struct file_change *change, size_t number)
+{
+	char name[STEP_NAME_SIZE], first_name[STEP_NAME_SIZE];
+	AUTO_CLOSE int from = -1;
+	struct stat status;
+
+	step_name(number, name);
+	if (S_ISFIFO(change->mode))
+		return mkfifoat(planner->stage, name, change->mode & ACCESSPERMS);
+	from = sides_open_new(planner->sides, change);
+	if (from < 0 || fstat(from, &status) < 0)
+		return -1;
+	if (S_ISLNK(change->mode)) {
+		AUTO_FREE char *text = tree_link_text(from);
+
+		return text ? symlinkat(text, planner->stage, name) : -1;
+	}
+	if (status.st_nlink > 1) {
+		const uint64_t key[] = { status.st_dev, status.st_ino };
+		const size_t *first = map_find(&planner->linked, key, sizeof(key));
+
+		if (first)
+			return linkat(planner->stage, step_name(*first, first_name), planner->stage,
+				      name, 0);
+		*(size_t *)map_add(&planner->linked, key, sizeof(key), sizeof(number)) = number;
+	}
+	return copy_file(planner, change, from, &status, name);
+}
+
+static bool is_swap(const struct file_change *change)
+{
+	return change->now.mode && !S_ISDIR(change->now.mode) && change->mode &&
+	       !S_ISDIR(change->mode) && !mode_is_left_out(change->mode);
+}
+
+static void plan_removal(struct planner *planner, const struct file_change *change)
+{
+	if (S_ISDIR(change->now.mode) && !S_ISDIR(change->mode))
+		add_step(planner, STEP(REMOVE_DIR), change->path,
+			 with_mode(mode_carried(change->now.mode) | TO_CHANGE_NAMES), with_mode(0));
+	else if (change->now.mode && !S_ISDIR(change->now.mode) && !is_swap(change))
+		add_step(planner, STEP(TAKE), change->path, change->now, with_mode(0));
+}
+
+static void plan_directory(struct planner *planner, const struct file_change *change)
+{
+	struct last_mode *modes = map_add_text(&planner->modes, change->path, sizeof(*modes));
+
+	modes->last = change->mode;
+	if (S_ISDIR(change->now.mode)) {
+		modes->meanwhile = modes->meanwhile ?: mode_carried(change->now.mode);
+		return;
+	}
+	modes->meanwhile = change->mode | S_IRWXU;
+	add_step(planner, STEP(MAKE_DIR), change->path, with_mode(0), with_mode(modes->meanwhile));
+}
+
+static int plan_file(struct planner *planner, const struct file_change *change, struct error *err)
+{
+	size_t number = planner->sides->list.steps.count;
+	char name[STEP_NAME_SIZE];
+	struct stamp staged;
+
+	if (stage_file(planner, change, number) < 0)
+		return fail_errno(err, "cannot copy %.600s", change->path);
+	if (stamp_take(planner->stage, step_name(number, name), &staged, err) < 0)
+		return -1;
+	add_step(planner, is_swap(change) ? STEP(SWAP) : STEP(PUT), change->path, change->now,
+		 staged);
+	return 0;
+}
+
+/* Deepest first, since a mode may shut the user out. */
+static void plan_last_modes(struct planner *planner)
+{
+	AUTO(strings_clear) struct strings paths = { 0 };
+	const struct last_mode *modes;
+
+	MAP_EACH (modes, &planner->modes)
+		if (modes->last != modes->meanwhile)
+			strings_add(&paths, map_key(modes));
+	strings_sort_unique(&paths);
+	for (size_t i = paths.count; i--;) {
+		modes = map_find_text(&planner->modes, paths.items[i]);
+		add_step(planner, STEP(SET_MODE), paths.items[i], with_mode(modes->meanwhile),
+			 with_mode(modes->last));
+	}
+}
+
+int plan_steps(struct sides *sides, int stage, struct error *err)
+{
+	AUTO(planner_clear) struct planner planner = { .sides = sides, .stage = stage };
+	const struct file_change *change;
+
+	MAP_EACH (change, &sides->list.changes) {
+		AUTO_FREE char *parent = tree_parent(change->path);
+
+		if (!change->chosen || change->made_already)
+			continue;
+		VEC_PUSH(&planner.changes, change);
+		if (unlock(&planner, parent, err) < 0)
+			return -1;
+	}
+	for (size_t i = planner.changes.count; i--;)
+		plan_removal(&planner, planner.changes.items[i]);
+	VEC_EACH (each, &planner.changes) {
+		if (S_ISDIR((*each)->mode))
+			plan_directory(&planner, *each);
+		else if ((*each)->mode && !mode_is_left_out((*each)->mode) &&
+			 plan_file(&planner, *each, err) < 0)
+			return -1;
+	}
+	plan_last_modes(&planner);
+	return 0;
+}
