@@ -46,10 +46,11 @@ static json_t *limit_json(uint64_t value)
 
 static json_t *limits_json(const struct limits *limits)
 {
-	return json_pack("{so so so so so}", "memory_bytes", limit_json(limits->memory_bytes),
-			 "tmp_bytes", limit_json(limits->tmp_bytes), "pids",
-			 limit_json(limits->pids), "millicpus", limit_json(limits->cpu_thousandths),
-			 "timeout_ms", limit_json(limits->timeout_ms));
+	return json_pack("{so so so so so so}", "memory_bytes", limit_json(limits->memory_bytes),
+			 "tmp_bytes", limit_json(limits->tmp_bytes), "disk_bytes",
+			 limit_json(limits->disk_bytes), "pids", limit_json(limits->pids),
+			 "millicpus", limit_json(limits->cpu_thousandths), "timeout_ms",
+			 limit_json(limits->timeout_ms));
 }
 
 static json_t *describe(const struct run_request *request, const struct run_outcome *outcome,
@@ -78,8 +79,9 @@ static json_t *describe(const struct run_request *request, const struct run_outc
 int result_write(struct result_file *file, const struct run_request *request,
 		 const struct run_outcome *outcome, int status, struct error *err)
 {
-	struct changes_source source = { outcome->summary.touched, &file->before, outcome->began_ns,
-					 request->policy, request->tables };
+	struct changes_source source = { outcome->summary.touched, &file->before,
+					 outcome->began_ns,        request->policy,
+					 request->tables,          &request->workspace->view };
 	AUTO(json_decref_auto) json_t *result = NULL;
 	AUTO(user_clear) struct user invoker = { 0 };
 	AUTO_FREE char *draft = xasprintf(".bailiff-result-%s", outcome->sandbox_id);

@@ -22,12 +22,13 @@ enum {
 	OPTION_TIMEOUT,
 	OPTION_MEMORY,
 	OPTION_ENV,
+	OPTION_WORKSPACE,
 };
 
 struct arguments {
 	struct policy_request policy;
 	struct strings labels, env;
-	const char *name, *user, *result, *timeout, *memory;
+	const char *name, *user, *result, *timeout, *memory, *workspace;
 	bool audit_mode, fail_on_deny, probe;
 };
 
@@ -79,6 +80,9 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 	case OPTION_MEMORY:
 		arguments->memory = optarg;
 		return 0;
+	case OPTION_WORKSPACE:
+		arguments->workspace = optarg;
+		return 0;
 	case OPTION_ENV:
 		return env_add(&arguments->env, optarg, err);
 	default:
@@ -106,6 +110,8 @@ static int apply_options(const struct arguments *arguments, struct policy *polic
 		return add_context(err, "--timeout");
 	if (arguments->memory && limit_set(&policy->limits, "memory", arguments->memory, err) < 0)
 		return add_context(err, "--memory");
+	if (arguments->workspace && workspace_set(policy, arguments->workspace, err) < 0)
+		return add_context(err, "--workspace");
 	policy->audit_mode |= arguments->audit_mode;
 	VEC_EACH (entry, &arguments->env)
 		environment_put(&policy->env_set, *entry);
@@ -130,12 +136,14 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	AUTO(user_clear) struct user user = { 0 };
 	AUTO(result_close) struct result_file result = { .dir = -1 };
 	AUTO(run_outcome_clear) struct run_outcome outcome = { 0 };
+	AUTO(workspace_end) struct workspace workspace = WORKSPACE_INIT;
 	struct run_request request;
 	int status, written = 0;
 
 	if ((arguments->result && result_open(arguments->result, &result, err) < 0) ||
 	    policy_options_load(&arguments->policy, &policy, err) < 0 ||
 	    apply_options(arguments, policy, err) < 0 ||
+	    workspace_prepare(&workspace, policy, cli_state_dir(), err) < 0 ||
 	    table_cache_consult(policy, &tables, err) < 0 ||
 	    (arguments->user ? user_lookup(arguments->user, &user, err)
 			     : user_invoker(&user, err)) < 0)
@@ -151,6 +159,7 @@ static int run(const struct arguments *arguments, char **command, struct error *
 		.tables = tables,
 		.user = &user,
 		.labels = &arguments->labels,
+		.workspace = &workspace,
 		.command = command,
 		.record_changes = arguments->result,
 		.before_start = arguments->probe ? probe_before_start : NULL,
@@ -181,6 +190,7 @@ static int run_main(const struct command *self, int argc, char **argv)
 		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 		{ "memory", required_argument, NULL, OPTION_MEMORY },
 		{ "env", required_argument, NULL, OPTION_ENV },
+		{ "workspace", required_argument, NULL, OPTION_WORKSPACE },
 		CLI_COMMON_OPTIONS,
 	};
 	AUTO(arguments_clear) struct arguments arguments = { 0 };
@@ -216,6 +226,7 @@ const struct command run_command = {
 	"  --label NAME=VALUE   record this with it\n"
 	"  --user USER[:GROUP]  run as this user (default: whoever ran sudo)\n"
 	"  --env NAME=VALUE     give the workload this variable, whose value is never recorded\n"
+	"  --workspace KIND     direct (the default), keep or discard\n"
 	"  --timeout DURATION   kill it after this long, such as 90s or 10m\n"
 	"  --memory SIZE        limit its memory, such as 2G or none (default: 80% of the host's)\n"
 	"  --audit              record what would be denied, and allow it\n"

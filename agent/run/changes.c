@@ -58,6 +58,12 @@ static enum presence presence_at_start(const struct changes_source *source, cons
 {
 	enum presence presence = inventory_find(source->before, file->path);
 
+	/* A layer's copy of an old file has a new birth time, but the old file is still there. */
+	if (presence == PRESENCE_UNKNOWN && view_covers(source->view, file->path)) {
+		AUTO_CLOSE int beneath = open_no_links(file->path, O_PATH | O_NOFOLLOW);
+
+		return beneath < 0 ? ABSENT : PRESENT;
+	}
 	if (presence != PRESENCE_UNKNOWN || file->touches & BENEATH_MOVED)
 		return presence;
 	if (file->touches & TOUCH_FOUND_FIRST)
@@ -68,11 +74,25 @@ static enum presence presence_at_start(const struct changes_source *source, cons
 	return PRESENCE_UNKNOWN;
 }
 
+static enum finding compare_in_layer(const struct changes_source *source, const struct file *file)
+{
+	bool copied = is_since(file->status.stx_ctime, source->began_ns);
+
+	if (!copied && !(file->touches & BENEATH_MOVED))
+		return UNCHANGED;
+	return (copied && file->touches & (TOUCH_MOVED | TOUCH_OTHERWISE)) ||
+			       !view_is_as_beneath(source->view, file->path)
+		       ? CHANGED
+		       : UNCHANGED;
+}
+
 /* An event shows only that a change was allowed, so check ctime, which no workload can set back. */
 static enum finding compare(const struct changes_source *source, const struct file *file)
 {
 	json_int_t inode = json_integer_value(json_object_get(source->before->inodes, file->path));
 
+	if (view_covers(source->view, file->path))
+		return compare_in_layer(source, file);
 	if (is_since(file->status.stx_ctime, source->began_ns) ||
 	    (file->touches & BENEATH_MOVED && (uint64_t)inode != file->status.stx_ino))
 		return CHANGED;
@@ -146,7 +166,7 @@ static void describe(const struct changes_source *source, const char *path, unsi
 		     struct changes *out)
 {
 	struct file file = { .path = path, .touches = touches };
-	AUTO_CLOSE int fd = open_no_links(path, O_PATH | O_NOFOLLOW);
+	AUTO_CLOSE int fd = view_open(source->view, path, O_PATH | O_NOFOLLOW);
 
 	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) {
 		enum presence before = presence_at_start(source, &file);
@@ -173,18 +193,22 @@ static bool add_path(json_t *paths, const char *path, unsigned touches)
 }
 
 /* Adds the contents of a renamed directory, whose paths changed with no event of their own. */
-static bool add_beneath(const char *path, json_t *paths)
+static bool add_beneath(const struct view *view, const char *path, json_t *paths)
 {
-	AUTO_CLOSE int fd = open_no_links(path, O_PATH | O_DIRECTORY);
-	char *roots[] = { (char *)path, NULL };
+	AUTO_CLOSE int fd = view_open(view, path, O_PATH | O_DIRECTORY);
+	AUTO_FREE char *link = descriptor_path(fd), *root = xasprintf("%s/.", link);
+	char *roots[] = { root, NULL };
 	AUTO(fts_close_auto) FTS *tree = NULL;
 
 	if (fd < 0 || touches_of(paths, path) & BENEATH_MOVED)
 		return true;
 	tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
-	for (FTSENT *entry; tree && (entry = fts_read(tree));)
-		if (entry->fts_level && !add_path(paths, entry->fts_path, BENEATH_MOVED))
+	for (FTSENT *entry; tree && (entry = fts_read(tree));) {
+		AUTO_FREE char *inner = xasprintf("%s%s", path, entry->fts_path + strlen(root));
+
+		if (entry->fts_level && !add_path(paths, inner, BENEATH_MOVED))
 			return false;
+	}
 	return tree != NULL;
 }
 
@@ -210,7 +234,8 @@ static bool gather(const struct changes_source *source, json_t *paths, struct wa
 			add_path(paths, path, json_integer_value(value));
 	json_object_foreach (source->touched, path, value)
 		if (whole && touches_of(paths, path) & TOUCH_MOVED)
-			whole = wait_check(wait, &ignored) == 0 && add_beneath(path, paths);
+			whole = wait_check(wait, &ignored) == 0 &&
+				add_beneath(source->view, path, paths);
 	/* Files that were beneath a renamed directory have left their old paths. */
 	json_object_foreach (source->before->inodes, path, value)
 		if (lies_beneath_moved(paths, path))
@@ -241,7 +266,7 @@ void changes_find(const struct changes_source *source, struct changes *out)
 		}
 		describe(source, *item, touches_of(paths, *item), out);
 	}
-	digests_fill(&out->digests);
+	digests_fill(&out->digests, source->view);
 }
 
 void changes_clear(struct changes *changes)

@@ -11,6 +11,7 @@ struct changes_source {
 	uint64_t began_ns;
 	const struct policy *policy;
 	const struct tables *tables;
+	const struct view *view;
 };
 
 struct changes {

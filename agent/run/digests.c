@@ -28,9 +28,10 @@ static uint64_t holes_in(int fd, const struct stat *status)
 	return first < status->st_size && stored < status->st_size ? status->st_size - stored : 0;
 }
 
-static int fill(const struct digest_wanted *file, struct budget *budget, struct error *err)
+static int fill(const struct digest_wanted *file, const struct view *view, struct budget *budget,
+		struct error *err)
 {
-	AUTO_CLOSE int fd = open_no_links(file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	AUTO_CLOSE int fd = view_open(view, file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 	AUTO_FREE char *hex = NULL;
 	uint8_t digest[SHA256_SIZE];
 	struct stat status;
@@ -62,7 +63,7 @@ static int by_size(const void *left, const void *right)
 					 : 1;
 }
 
-void digests_fill(struct digests *digests)
+void digests_fill(struct digests *digests, const struct view *view)
 {
 	struct budget budget = { BYTE_BUDGET,
 				 HOLE_BUDGET,
@@ -74,7 +75,7 @@ void digests_fill(struct digests *digests)
 	if (digests->count)
 		qsort(digests->items, digests->count, sizeof(*digests->items), by_size);
 	VEC_EACH (file, digests) {
-		if (fill(file, &budget, &err) == 0)
+		if (fill(file, view, &budget, &err) == 0)
 			continue;
 		if (!digests->missing++) {
 			digests->why = err;

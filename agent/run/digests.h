@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/json.h"
+#include "run/view.h"
 
 struct digest_wanted {
 	char *path;
@@ -19,5 +20,5 @@ struct digests {
 };
 
 /* Hashes the files, smallest first, until a limit is reached. */
-void digests_fill(struct digests *digests);
+void digests_fill(struct digests *digests, const struct view *view);
 void digests_clear(struct digests *digests);

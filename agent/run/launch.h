@@ -9,7 +9,7 @@
 #include "base/user.h"
 #include "bpf/include/abi.h"
 #include "policy/environment.h"
-#include "policy/policy.h"
+#include "workspace/layer.h"
 
 enum run_status {
 	RUN_DENIALS = 123,
@@ -22,6 +22,7 @@ enum run_status {
 struct launch {
 	const struct policy *policy;
 	const struct user *user;
+	const struct layer *layer;
 	char **command;
 	const char *cgroup;
 	uint64_t tmp_bytes;   /* 0 for no limit */

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "policy/load/load.h"
 #include "policy/survey/visible_paths.h"
+#include "workspace/mount.h"
 
 /* The size for "no limit". A tmpfs of size 0 reports no free space, which stops some programs. */
 #define BOUNDLESS (UINT64_C(1) << 50)
@@ -65,8 +66,8 @@ static int mount_empty(uint64_t bytes, uid_t uid, gid_t gid, struct error *err)
 	return 0;
 }
 
-int private_dirs_mount(const struct policy *policy, uint64_t bytes, uid_t uid, gid_t gid,
-		       struct error *err)
+int private_dirs_mount(const struct policy *policy, const struct layer *layer, uint64_t bytes,
+		       uid_t uid, gid_t gid, struct error *err)
 {
 	/* The caller closes every descriptor before the workload starts. */
 	AUTO_FREE int *trees = xcalloc(policy->visible_paths.count, sizeof(*trees));
@@ -74,6 +75,8 @@ int private_dirs_mount(const struct policy *policy, uint64_t bytes, uid_t uid, g
 
 	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
 		return fail_errno(err, "cannot keep the workload's mounts from the host");
+	if (layer->record && layer_mount(layer, err) < 0)
+		return -1;
 	for (size_t i = 0; i < policy->visible_paths.count; i++) {
 		trees[i] = take_tree(policy->visible_paths.items[i], err);
 		if (trees[i] < 0)

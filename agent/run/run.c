@@ -94,6 +94,15 @@ static int create(struct run *run, struct error *err)
 	return limits_apply(run->cgroup, &run->request->policy->limits, &run->outcome->limits, err);
 }
 
+static int create_layer(const struct run *run, struct error *err)
+{
+	const struct run_request *request = run->request;
+	struct layer_request layer = { request->state_dir, request->name, run->outcome->sandbox_id,
+				       .policy = request->policy, .user = request->user };
+
+	return workspace_create(request->workspace, layer, err);
+}
+
 /* Starts a new agent after the last has gone, and tells it that the sandbox is still ours. */
 static int reconnect(struct run *run, struct error *err)
 {
@@ -225,6 +234,7 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 		.own_dirs = { -1, -1 },
 		.launch = { .policy = request->policy,
 			    .user = request->user,
+			    .layer = &request->workspace->layer,
 			    .command = request->command,
 			    .channel = -1 },
 	};
@@ -236,9 +246,11 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 		return -1;
 	run.launch.cgroup = run.cgroup;
 	run.launch.tmp_bytes = outcome->limits.tmp_bytes;
-	if (launch_prepare(&run.launch, err) < 0 || confine(&run, err) < 0 ||
+	if (create_layer(&run, err) < 0 || launch_prepare(&run.launch, err) < 0 ||
+	    confine(&run, err) < 0 ||
 	    (request->before_start &&
-	     request->before_start(request, outcome->sandbox_id, err) < 0)) {
+	     request->before_start(request, outcome->sandbox_id, err) < 0) ||
+	    workspace_start(request->workspace, run.launch.pid, err) < 0) {
 		run.supervisor.status = RUN_FAILURE;
 		/*
 		 * If the agent is not answering, just kill. It will find the sandbox abandoned

@@ -12,6 +12,7 @@
 #include "reports/summary/summary.h"
 #include "run/launch.h"
 #include "run/limits.h"
+#include "run/workspace.h"
 
 struct run_request {
 	const char *state_dir;
@@ -20,6 +21,7 @@ struct run_request {
 	const struct tables *tables;
 	const struct user *user;
 	const struct strings *labels; /* NAME=VALUE */
+	struct workspace *workspace;  /* prepared; the caller ends it */
 	char **command;
 	bool record_changes; /* record writes even if audit.files is none */
 	/* May be NULL. Called once the sandbox is confined; if it fails, the command never starts.

@@ -1,0 +1,79 @@
+#include "run/workspace.h"
+
+#include "base/text.h"
+#include "control/control.h"
+#include "policy/units.h"
+#include "workspace/image.h"
+#include "workspace/mount.h"
+#include "workspace/review.h"
+
+int workspace_prepare(struct workspace *workspace, struct policy *policy, const char *state_dir,
+		      struct error *err)
+{
+	uint64_t limit = policy->limits.disk_bytes;
+
+	if (!policy->workspace && limit && limit != QUANTITY_NONE)
+		return fail(err,
+			    "limits.disk bounds a layer, and this sandbox would have none; set "
+			    "\"workspace\" or --workspace to keep or discard");
+	if (!policy_has_layer(policy)) {
+		policy->limits.disk_bytes = 0;
+		return 0;
+	}
+	workspace->directory = layer_choose_directory(policy, state_dir, err);
+	return workspace->directory ? 0 : -1;
+}
+
+int workspace_create(struct workspace *workspace, struct layer_request request, struct error *err)
+{
+	AUTO_FREE char *made_up = sandbox_made_up_name(request.sandbox_id);
+
+	if (!workspace->directory)
+		return 0;
+	request.directory = workspace->directory;
+	request.name = *request.name ? request.name : made_up;
+	if (layer_create(&request, &workspace->layer, err) < 0)
+		return -1;
+	return workspace->layer.record->disk_limit && image_create(&workspace->layer, err) < 0
+		       ? add_context(err, "limits.disk")
+		       : 0;
+}
+
+int workspace_start(struct workspace *workspace, pid_t pid, struct error *err)
+{
+	return workspace->directory ? view_take(&workspace->view, pid, workspace->directory, err)
+				    : 0;
+}
+
+static void keep(struct layer *layer)
+{
+	struct error err;
+	/* A process that is stuck in the kernel could still write. The next command will seal it.
+	 */
+	int count =
+		layer_is_live(layer) ? fail(&err, "a process is left") : review_seal(layer, &err);
+	const char *name = layer->record->sandbox;
+
+	if (count < 0)
+		warn("the layer of %s is kept, but its changes could not be listed: %s", name,
+		     err.text);
+	else
+		warn("kept %d change%s; see `bailiff diff %s`, then `bailiff apply %s` or `bailiff "
+		     "discard %s`",
+		     count, plural(count), name, name, name);
+}
+
+void workspace_end(struct workspace *workspace)
+{
+	struct layer *layer = &workspace->layer;
+	bool started = workspace->view.directory;
+	struct error err;
+
+	view_clear(&workspace->view);
+	if (layer->record && layer->record->keep && started)
+		keep(layer);
+	else if (layer->record && layer_drop(layer, &err) < 0)
+		error_print(&err);
+	layer_close(layer);
+	free(TAKE(workspace->directory));
+}
