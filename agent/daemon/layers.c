@@ -8,25 +8,27 @@
 
 static void *sweep(void *context)
 {
-	AUTO_FREE char *state_dir = context;
+	AUTO_FREE struct strings *paths = context;
 
-	layers_sweep(state_dir);
+	VEC_EACH (path, paths)
+		layer_sweep(*path);
+	strings_clear(paths);
 	return NULL;
 }
 
+/* If no thread can be had, the next agent finds them. */
 void layers_tidy(const struct registry *registry, const struct entry *ended)
 {
-	const char *state_dir = registry->log.setup.state_dir;
+	struct strings *paths = xcalloc(1, sizeof(*paths));
 	pthread_t thread;
-	char *copy;
 
-	if (ended && !layer_is_abandoned(state_dir, ended->id))
-		return;
-	copy = xstrdup(state_dir);
-	if (pthread_create(&thread, NULL, sweep, copy) == 0)
+	layers_find_temporary(registry->log.setup.state_dir, ended ? ended->id : NULL, paths);
+	if (paths->count && pthread_create(&thread, NULL, sweep, paths) == 0) {
 		pthread_detach(thread);
-	else
-		sweep(copy);
+		return;
+	}
+	strings_clear(paths);
+	free(paths);
 }
 
 /* It is a record of the host's, since a sandbox's own end with a digest of them all. */

@@ -301,32 +301,28 @@ int layer_drop(struct layer *layer, struct error *err)
 	return 0;
 }
 
-void layers_sweep(const char *state_dir)
+void layers_find_temporary(const char *state_dir, const char *sandbox_id, struct strings *paths)
 {
-	AUTO(strings_clear) struct strings paths = { 0 };
+	AUTO_FREE char *path = sandbox_id ? path_of(state_dir, sandbox_id, TEMPORARY) : NULL;
 	struct error err;
 
-	if (find(state_dir, TEMPORARY, &paths, &err) < 0)
+	if (path && access(path, F_OK) == 0)
+		strings_add(paths, path);
+	if (!path && find(state_dir, TEMPORARY, paths, &err) < 0)
 		error_print(&err);
-	VEC_EACH (path, &paths) {
-		AUTO_FREE char *id = xmemdup(basename(*path), strcspn(basename(*path), "."));
-		AUTO_FREE char *cgroup = NULL;
-		AUTO_CLOSE int dir = -1;
-
-		/* A sandbox's cgroup is made before its layer, and removed only after its end. */
-		if (cgroup_path(id, &cgroup, &err) < 0 || cgroup_id(cgroup))
-			continue;
-		dir = open(*path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		if (dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) == 0 &&
-		    tree_remove(AT_FDCWD, *path) < 0)
-			warn("cannot remove the layer %s: %s", *path, strerror(errno));
-	}
 }
 
-bool layer_is_abandoned(const char *state_dir, const char *sandbox_id)
+void layer_sweep(const char *path)
 {
-	AUTO_FREE char *path = path_of(state_dir, sandbox_id, TEMPORARY);
-	AUTO_CLOSE int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FREE char *id = xmemdup(basename(path), strcspn(basename(path), ".")), *cgroup = NULL;
+	AUTO_CLOSE int dir = -1;
+	struct error ignored;
 
-	return dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) == 0;
+	/* A sandbox's cgroup is made before its layer, and removed only after its end. */
+	if (cgroup_path(id, &cgroup, &ignored) < 0 || cgroup_id(cgroup))
+		return;
+	dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (dir >= 0 && TEMP_FAILURE_RETRY(flock(dir, LOCK_EX)) == 0 &&
+	    tree_remove(AT_FDCWD, path) < 0)
+		warn("cannot remove the layer %s: %s", path, strerror(errno));
 }

@@ -72,7 +72,7 @@ int layer_lock(struct layer *layer, struct error *err);
 void layer_unlock(const struct layer *layer);
 /* Removes a layer that is locked. */
 int layer_drop(struct layer *layer, struct error *err);
-/* Removes the layers that were not to be kept, if their sandboxes have ended. */
-void layers_sweep(const char *state_dir);
-/* Whether the sandbox has a layer that is not to be kept, and that no command will drop. */
-bool layer_is_abandoned(const char *state_dir, const char *sandbox_id);
+/* Adds the paths of the layers that are not to be kept: that of one sandbox, or with NULL all. */
+void layers_find_temporary(const char *state_dir, const char *sandbox_id, struct strings *paths);
+/* Removes such a layer if its sandbox has ended. It waits for a `run` that is still reading it. */
+void layer_sweep(const char *path);
