@@ -42,7 +42,7 @@ packages_of() {
 			python3-yaml dosfstools exfatprogs exfat-fuse xfsprogs nftables tmux nodejs zsh \
 			mandoc man-db
 		;;
-	slow) echo default-jdk-headless cargo npm golang-go btrfs-progs ;;
+	slow) echo default-jdk-headless cargo npm golang-go btrfs-progs "lib$(py3versions -d)-testsuite" ;;
 	ports) echo mmdebstrap qemu-system-arm lld ;;
 	deb) echo dpkg-dev binutils ;;
 	system)
