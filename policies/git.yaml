@@ -1,5 +1,6 @@
-# git, in the working directory. Your own ~/.gitconfig, keys and tokens stay out of reach, so a
-# commit takes its author from the environment.
+# git, in the working directory, be that a repository's top, a subdirectory, a linked worktree or a
+# submodule. Your own ~/.gitconfig, keys and tokens stay out of reach, so a commit takes its author
+# from the environment.
 # To clone a repository on this host, extend this with, say, files.read: /srv/git/project.git
 version: 1
 name: git
@@ -8,6 +9,14 @@ extends: eval
 vars:
   # Name your own with --var. No name under .invalid exists, so until then nothing is in reach.
   GIT_HOST: git-host.invalid
+
+exec:
+  # Tools look upwards for their settings, and for programs such as those in node_modules.
+  allow: [$PROJECT, $GIT_DIR/hooks]
+
+files:
+  # Its hooks and configuration stay read-only. The second rule is there so that events name it.
+  write: [$GIT_DIR, $WORKDIR]
 
 network:
   allow: ["$GIT_HOST:443"]

@@ -29,6 +29,8 @@ void list_not_applied(const struct policy *policy, struct strings *list)
 		strings_add(list, "env");
 	if (memcmp(&policy->limits, &none, sizeof(none)) != 0)
 		strings_add(list, "limits");
+	if (policy->home_copy.count)
+		strings_add(list, "home");
 	if (policy_has_layer(policy))
 		strings_add(list, "workspace");
 	if (policy->deny_syscalls.count)

@@ -8,6 +8,7 @@
 #include "event/actions.h"
 #include "policy/lint/inspect.h"
 #include "policy/load/layers.h"
+#include "policy/survey/project.h"
 #include "policy/units.h"
 
 #define ENVIRONMENT_SIZE_LIMIT (4u << 20)
@@ -164,6 +165,28 @@ static bool has_own_quiet_rule(const struct policy *policy)
 	return false;
 }
 
+/* Points to the policy that opens the rest of a repository, if something there was denied. */
+static void note_project(const struct policy *policy, const struct summary *summary)
+{
+	const char *workdir = policy_var(policy, "WORKDIR");
+	AUTO(project_clear) struct project project = { 0 };
+
+	if (!summary->denials.count || !workdir || policy_var(policy, "PROJECT"))
+		return;
+	project_find(workdir, policy_var(policy, "USER_HOME"), &project);
+	VEC_EACH (denial, &summary->denials) {
+		if (is(denial->rule, reason_name(RULE_DEFAULT)) &&
+		    !path_is_within(denial->target, workdir) &&
+		    (path_is_within(denial->target, project.top) ||
+		     path_is_within(denial->target, project.git_dir))) {
+			warn("the repository reaches beyond this directory; add `-p git` to let "
+			     "tools "
+			     "read all of it, and git commit");
+			return;
+		}
+	}
+}
+
 void run_notes_after(const struct policy *policy, const struct run_outcome *outcome)
 {
 	const struct summary *summary = &outcome->summary;
@@ -174,4 +197,6 @@ void run_notes_after(const struct policy *policy, const struct run_outcome *outc
 	if (may_have_needed_network(policy, outcome))
 		note_dropped_proxies(policy);
 	note_limits(outcome);
+	if (policy)
+		note_project(policy, summary);
 }

@@ -37,6 +37,7 @@ void policy_free(struct policy *policy)
 	strings_clear(&policy->vars);
 	strings_clear(&policy->own_dirs);
 	strings_clear(&policy->visible_paths);
+	strings_clear(&policy->home_copy);
 	strings_clear(&policy->deny_syscalls);
 	strings_clear(&policy->env_keep);
 	strings_clear(&policy->env_set);
@@ -60,6 +61,14 @@ const char *policy_var(const struct policy *policy, const char *name)
 			return var + length + 1;
 	}
 	return NULL;
+}
+
+const char *policy_place_in_home(const struct policy *policy, const char *path)
+{
+	const char *home = policy_var(policy, "USER_HOME");
+	const char *rest = home ? path_beneath(path, home) : NULL;
+
+	return rest && *rest ? rest + 1 : strrchr(path, '/') + 1;
 }
 
 const struct rule *policy_rule(const struct policy *policy, unsigned number)

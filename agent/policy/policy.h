@@ -126,6 +126,7 @@ struct policy {
 	struct strings env_set;       /* NAME=VALUE */
 	/* The entries that `env_keep` came from. */
 	VEC(struct allowance) env_allowances;
+	struct strings home_copy; /* absolute and clean paths, sorted */
 	struct limits limits;
 	enum workspace_kind workspace;
 
@@ -143,6 +144,8 @@ void rule_clear(struct rule *rule);
 
 /* The value of a variable, or NULL. */
 const char *policy_var(const struct policy *policy, const char *name);
+/* Where an entry of home.copy goes in the private home: as in $USER_HOME, or else at the top. */
+const char *policy_place_in_home(const struct policy *policy, const char *path);
 /* The rule with this number, or NULL for a built-in reason. */
 const struct rule *policy_rule(const struct policy *policy, unsigned number);
 

@@ -35,8 +35,8 @@ static int set_up(const struct launch *launch, struct error *err)
 
 	if (!directory)
 		return fail_errno(err, "cannot find the current directory");
-	if (private_dirs_mount(launch->policy, launch->layer, launch->tmp_bytes, launch->user->uid,
-			       launch->user->gid, err) < 0)
+	if (private_dirs_mount(launch->policy, launch->layer, launch->tmp_bytes, launch->user,
+			       err) < 0)
 		return -1;
 	/* Enter it again by name, since a private directory may just have been mounted over it. */
 	if (chdir(directory) < 0)

@@ -9,4 +9,4 @@
  * amount if that is 0.
  */
 int private_dirs_mount(const struct policy *policy, const struct layer *layer, uint64_t bytes,
-		       uid_t uid, gid_t gid, struct error *err);
+		       const struct user *user, struct error *err);

@@ -173,10 +173,26 @@ static int mount_from(const struct layer *layer, struct error *err)
 	return mount_overlay(layer, store, real) < 0 ? explain_refusal(layer, store, err) : 0;
 }
 
-int layer_mount(const struct layer *layer, struct error *err)
+/* A commit would otherwise go straight into the real repository, and outlast the layer. */
+static int shield_git_dir(const struct layer *layer, const char *given, struct error *err)
+{
+	AUTO_FREE char *path = given ? realpath(given, NULL) : NULL;
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+
+	if (!path || path_is_within(path, layer->directory))
+		return 0;
+	if (mount(path, path, NULL, MS_BIND | MS_REC, NULL) < 0 ||
+	    mount_setattr(AT_FDCWD, path, AT_RECURSIVE, &read_only, sizeof(read_only)) < 0)
+		return fail_errno(err, "cannot make %s read-only for the layer's sake", path);
+	return 0;
+}
+
+int layer_mount(const struct layer *layer, const struct policy *policy, struct error *err)
 {
 	AUTO_CLOSE int image = -1;
 
+	if (shield_git_dir(layer, policy_var(policy, "GIT_DIR"), err) < 0)
+		return -1;
 	if (!layer->record->disk_limit)
 		return mount_from(layer, err);
 	/* Overlayfs takes only directories that are in this namespace, but needs no name for long.

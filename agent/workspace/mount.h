@@ -9,4 +9,4 @@ char *layer_choose_directory(const struct policy *policy, const char *state_dir,
  * Call it as root, in the workload's own mount namespace. Overlayfs keeps the caller's credentials
  * for its own calls, and by those the BPF programs tell such calls from the workload's.
  */
-int layer_mount(const struct layer *layer, struct error *err);
+int layer_mount(const struct layer *layer, const struct policy *policy, struct error *err);

@@ -104,6 +104,8 @@ static void add_settings(json_t *root, const struct policy *policy, bool origins
 				     assignment, length,
 				     quoted(assignment + length + 1, FORM_LITERAL));
 	}
+	VEC_EACH (path, &policy->home_copy)
+		add_entry(root, "home.copy", quoted(*path, FORM_LITERAL), NULL);
 	if (policy->workspace)
 		json_object_set_new(
 			root, "workspace",

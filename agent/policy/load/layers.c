@@ -169,7 +169,7 @@ static int check_top(const struct node *root, struct error *err)
 {
 	static const char *const keys[] = { "version", "name",  "extends",   "mode",    "vars",
 					    "files",   "exec",  "network",   "process", "env",
-					    "limits",  "audit", "workspace", NULL };
+					    "limits",  "audit", "workspace", "home",    NULL };
 	const struct node *version = node_get(root, "version");
 
 	if (root->type == NODE_NULL)

@@ -82,11 +82,13 @@ static int merge(struct loader *loader, struct layers *layers, struct error *err
 	VEC_EACH (layer, layers)
 		if (read_name_and_mode(policy, layer, err) < 0 ||
 		    read_rules(loader, layer->document->root, err) < 0 ||
-		    read_settings(loader, layer->document->root, err) < 0)
+		    read_settings(loader, layer->document->root, err) < 0 ||
+		    read_home(loader, layer->document->root, err) < 0)
 			return -1;
 	if (policy->named.count > 1)
 		name_combination(policy);
 	strings_sort_unique(&policy->deny_syscalls);
+	strings_sort_unique(&policy->home_copy);
 	strings_sort_unique(&policy->env_keep);
 	strings_sort_unique(&policy->env_set);
 	if (vars_finish(loader->vars, &policy->vars, err) < 0)

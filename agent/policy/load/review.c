@@ -72,8 +72,15 @@ void review_warn(struct policy *policy, struct origin origin, const char *becaus
 
 bool rule_follows_workdir(const struct rule *rule)
 {
-	return rule->targets.count == 1 &&
-	       (strstr(rule->text, "$WORKDIR") || strstr(rule->text, "${WORKDIR}"));
+	static const char *const uses[] = { "$WORKDIR",   "${WORKDIR}", "$PROJECT",
+					    "${PROJECT}", "$GIT_DIR",   "${GIT_DIR}" };
+
+	/* A user's policy may have variables of its own under the last two names. */
+	for (size_t i = 0; rule->targets.count == 1 && i < (rule_is_users(rule) ? 2 : COUNT(uses));
+	     i++)
+		if (strstr(rule->text, uses[i]))
+			return true;
+	return false;
 }
 
 /* Whether the text is in decomposed Unicode (NFD), as macOS writes accents, kana and Hangul. */

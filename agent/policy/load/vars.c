@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/user.h"
 #include "policy/pattern.h"
+#include "policy/survey/project.h"
 #include "policy/survey/walk.h"
 #include "secrets/redact.h"
 
@@ -20,7 +21,7 @@ struct var {
 	char *value;                 /* NULL until the default has been expanded */
 	const struct node *fallback; /* the default */
 	const char *recorded;        /* its value in the run that is replayed or reloaded */
-	bool built_in, given, given_before, known, expanding;
+	bool built_in, given, given_before, declared, known, expanding;
 	bool stored;   /* used outside env.set, so its value reaches the log */
 	char *refusal; /* why it must not be used, or NULL */
 };
@@ -197,7 +198,7 @@ int vars_declare(struct vars *vars, const struct node *defaults, struct error *e
 		if (value->type != NODE_NULL && node_expect_scalar(value, "vars", err) < 0)
 			return -1;
 		var->fallback = value->type == NODE_NULL ? NULL : value;
-		var->known = true;
+		var->declared = var->known = true;
 	}
 	return 0;
 }
@@ -222,9 +223,36 @@ static bool keeps_value(const struct vars *vars, const struct var *var)
 	return var->recorded[0] == '/';
 }
 
+static int evaluate(struct vars *vars, struct var *var, struct origin use, struct error *err);
+
+/* $PROJECT and $GIT_DIR are looked for only once they are used, and a policy may have its own. */
+static int follow_workdir(struct vars *vars, struct var *var, struct origin use, struct error *err)
+{
+	struct var *workdir = lookup(vars, "WORKDIR", strlen("WORKDIR"));
+	const char *root = vars->request->root;
+	AUTO(project_clear) struct project project = { 0 };
+
+	if (var->value || var->declared ||
+	    (!is(var->name, "PROJECT") && !is(var->name, "GIT_DIR")) ||
+	    (var->recorded && (var->given_before || !workdir->given)))
+		return 0;
+	if (evaluate(vars, workdir, use, err) < 0)
+		return -1;
+	/* A container's paths mean nothing here. */
+	if (root && !is(root, "/"))
+		project_none(workdir->value, &project);
+	else
+		project_find(workdir->value, lookup(vars, "USER_HOME", strlen("USER_HOME"))->value,
+			     &project);
+	var->value = xstrdup(is(var->name, "PROJECT") ? project.top : project.git_dir);
+	return 0;
+}
+
 static int evaluate(struct vars *vars, struct var *var, struct origin use, struct error *err)
 {
 	var->known = true;
+	if (follow_workdir(vars, var, use, err) < 0)
+		return -1;
 	if (var->refusal)
 		return fail_at(err, use, "%s", var->refusal);
 	if (!var->value && var->recorded && keeps_value(vars, var))

@@ -76,7 +76,7 @@ static void cover_top(const struct survey *survey, const struct rule *rule,
 
 void cover_credential_links(struct survey *survey)
 {
-	static const char *const names[] = { "WORKDIR", "USER_HOME", "HOME" };
+	static const char *const names[] = { "WORKDIR", "PROJECT", "USER_HOME", "HOME" };
 	AUTO(strings_clear) struct strings tops = { 0 };
 
 	for (size_t i = 0; i < COUNT(names); i++) {

@@ -34,7 +34,8 @@ static json_t *with_variable(const struct run *run, const char *text, enum text_
 		AUTO_FREE char *quoted = vars_quote(escaped, form);
 		size_t length = strlen(quoted);
 
-		if (value[0] != '/' || strstr(value, REDACTED) || length <= longest ||
+		if (value[0] != '/' || strstr(value, REDACTED) ||
+		    length + (best && is(name, "WORKDIR")) <= longest ||
 		    strncmp(text, quoted, length) != 0 || (text[length] && text[length] != '/') ||
 		    strcmp(name, "TMPDIR") == 0 || !*name || name[vars_name_length(name)] ||
 		    (built_in_only && !is_built_in(name)))
@@ -166,6 +167,7 @@ void needs_begin(void *context, const struct run *run, json_t *recorded)
 	note_defaults(needs, run);
 	copy_list(needs, run, "env.keep", recorded, inherited);
 	copy_map(needs, run, "env.set", recorded, inherited);
+	copy_list(needs, run, "home.copy", recorded, inherited);
 	if (needs->extending)
 		return;
 	for (size_t i = 0; i < COUNT(restrictions); i++)

@@ -28,6 +28,7 @@ static const struct {
 	{ "process.deny_syscalls", false },
 	{ "env.keep", false },
 	{ "env.set", false },
+	{ "home.copy", false },
 	{ "limits", false },
 	{ "audit.quiet", true },
 };

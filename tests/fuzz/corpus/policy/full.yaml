@@ -28,7 +28,9 @@ process:
   allow: [{name: memfd-exec, because: a packed binary}]
   deny_syscalls: [keyctl]
 env: {keep: [PATH, "LC_*"], set: {CI: "true"}}
-limits: {memory: 2G, pids: 512, cpus: 1.5, tmp: 1G, timeout: 1h30m}
+workspace: keep
+home: {copy: [.gitconfig, /srv/settings]}
+limits: {memory: 2G, disk: 4G, pids: 512, cpus: 1.5, tmp: 1G, timeout: 1h30m}
 audit:
   files: all
   quiet: [/etc/motd, "192.0.2.53:53"]

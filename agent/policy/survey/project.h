@@ -1,0 +1,16 @@
+/*
+ * Finds the git repository that holds a directory, for $PROJECT and $GIT_DIR. A workload may have
+ * written anything in that directory, so no `.git` there is believed unless its other end agrees.
+ */
+#pragma once
+
+struct project {
+	char *top;     /* of the working tree */
+	char *git_dir; /* for a linked worktree, the one that it shares with the others */
+};
+
+/* `home` may be NULL. */
+void project_find(const char *workdir, const char *home, struct project *out);
+/* What project_find() gives where there is no repository: `workdir` for both. */
+void project_none(const char *workdir, struct project *out);
+void project_clear(struct project *project);
