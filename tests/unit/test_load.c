@@ -54,7 +54,7 @@ static bool can_read(const struct policy *policy, const char *path)
 static void every_key_is_read(void **state)
 {
 	AUTO(policy_free_auto) struct policy *policy = NULL;
-	const struct limits limits = { 2ull << 30, 1 << 30, 512, 1500, 5400000 };
+	const struct limits limits = { 2ull << 30, 1 << 30, 512, 1500, 5400000, 4ull << 30 };
 	AUTO_FREE char *text = NULL;
 	unsigned kinds = 0, digest_rules = 0;
 	struct error err;
@@ -75,6 +75,8 @@ static void every_key_is_read(void **state)
 	assert_string_equal(policy->name, "graded-eval");
 	assert_string_equal(policy_var(policy, "ANSWERS"), "/srv/tasks/answers");
 	assert_memory_equal(&policy->limits, &limits, sizeof(limits));
+	assert_int_equal(policy->workspace, WORKSPACE_KEEP);
+	assert_string_equal(policy_place_in_home(policy, policy->home_copy.items[1]), "settings");
 	assert_int_equal(policy->capabilities, 1u << CAP_NET_BIND_SERVICE);
 	assert_int_equal(policy->weakenings, WEAK_MEMFD_EXEC);
 	assert_int_equal(policy->audit_files, AUDIT_ALL);

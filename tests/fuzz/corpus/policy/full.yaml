@@ -29,7 +29,7 @@ process:
   deny_syscalls: [keyctl]
 env: {keep: [PATH, "LC_*"], set: {CI: "true"}}
 workspace: keep
-home: {copy: [.gitconfig, /srv/settings]}
+home: {copy: [/etc/gitconfig, /srv/settings]}
 limits: {memory: 2G, disk: 4G, pids: 512, cpus: 1.5, tmp: 1G, timeout: 1h30m}
 audit:
   files: all
