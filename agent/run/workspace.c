@@ -1,5 +1,7 @@
 #include "run/workspace.h"
 
+#include <sys/statvfs.h>
+
 #include "base/text.h"
 #include "control/control.h"
 #include "policy/units.h"
@@ -63,12 +65,25 @@ static void keep(struct layer *layer)
 		     count, plural(count), name, name, name);
 }
 
+static void note_if_full(const struct workspace *workspace)
+{
+	uint64_t limit = workspace->layer.record->disk_limit;
+	AUTO_FREE char *size = limit ? quantity_format(QUANTITY_BYTES, limit) : NULL;
+	struct statvfs room;
+
+	if (limit && fstatvfs(workspace->view.top, &room) == 0 &&
+	    (!room.f_ffree || room.f_bavail <= room.f_blocks / 100))
+		warn("the layer is full; limits.disk is %s", size);
+}
+
 void workspace_end(struct workspace *workspace)
 {
 	struct layer *layer = &workspace->layer;
 	bool started = workspace->view.directory;
 	struct error err;
 
+	if (started)
+		note_if_full(workspace);
 	view_clear(&workspace->view);
 	if (layer->record && layer->record->keep && started)
 		keep(layer);

@@ -166,17 +166,34 @@ static void put_remark(const struct row *row, FILE *out)
 		fprintf(out, "# %s is removed\n", name);
 }
 
+/* One commit makes many of these, which nobody can read. */
+static bool is_git_object(const struct file_change *change)
+{
+	AUTO_FREE char *framed = xasprintf("/%s", change->path);
+
+	return strstr(framed, "/.git/objects/") && !change->clashes && !change->forbidden &&
+	       (!change->mode || S_ISDIR(change->mode) || change->mode == (S_IFREG | 0444));
+}
+
 static int print_full(const struct sides *sides, const struct map *rows, FILE *out,
 		      struct error *err)
 {
 	struct patch_output output = { out, .comment = true, .inert = isatty(fileno(out)) };
 	const struct row *row;
+	size_t objects = 0;
 
 	MAP_EACH (row, rows) {
+		if (is_git_object(row->change)) {
+			objects++;
+			continue;
+		}
 		put_remark(row, out);
 		if (row->held_back && put_contents(sides, row, &output, err) < 0)
 			return -1;
 	}
+	if (objects)
+		fprintf(out, "# Also left out: %zu change%s in .git/objects, which --stat lists\n",
+			objects, plural(objects));
 	output.comment = false;
 	MAP_EACH (row, rows)
 		if (!row->held_back && put_contents(sides, row, &output, err) < 0)

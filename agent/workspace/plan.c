@@ -126,9 +126,12 @@ static bool is_swap(const struct file_change *change)
 
 static void plan_removal(struct planner *planner, const struct file_change *change)
 {
+	const struct last_mode *modes = map_find_text(&planner->modes, change->path);
+
 	if (S_ISDIR(change->now.mode) && !S_ISDIR(change->mode))
 		add_step(planner, STEP(REMOVE_DIR), change->path,
-			 with_mode(mode_carried(change->now.mode) | TO_CHANGE_NAMES), with_mode(0));
+			 with_mode(modes ? modes->meanwhile : mode_carried(change->now.mode)),
+			 with_mode(0));
 	else if (change->now.mode && !S_ISDIR(change->now.mode) && !is_swap(change))
 		add_step(planner, STEP(TAKE), change->path, change->now, with_mode(0));
 }

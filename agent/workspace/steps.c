@@ -121,6 +121,27 @@ static bool is_as_planned(const struct scene *scene)
 	}
 }
 
+static int fail_changed(const struct scene *scene, struct error *err)
+{
+	error_set(err, EBUSY, "%.600s has changed in the real directory too", scene->step->path);
+	return -1;
+}
+
+/* The user may have saved the file between the look at it and the step. */
+static int check_moved_out(const struct scene *scene, struct error *err)
+{
+	struct stamp moved;
+
+	if (!scene->real.mode ||
+	    (scene->step->kind != STEP(TAKE) && scene->step->kind != STEP(SWAP)))
+		return 0;
+	if (stamp_take(scene->stage, scene->staged, &moved, err) < 0)
+		return -1;
+	/* If the real directory is an overlay itself, the move may have changed the number. */
+	moved.inode = scene->real.inode;
+	return stamp_is_same(&moved, &scene->real) ? 0 : fail_changed(scene, err);
+}
+
 int step_take(const struct sides *sides, int stage, size_t number, struct error *err)
 {
 	AUTO(scene_clear) struct scene scene = { .dir = -1 };
@@ -131,13 +152,10 @@ int step_take(const struct sides *sides, int stage, size_t number, struct error 
 		return 0;
 	if (look(sides, &scene, err) < 0)
 		return -1;
-	if (!is_as_planned(&scene)) {
-		error_set(err, EBUSY, "%.600s has changed in the real directory too",
-			  scene.step->path);
-		return -1;
-	}
+	if (!is_as_planned(&scene))
+		return fail_changed(&scene, err);
 	if (go(&scene) == 0)
-		return 0;
+		return check_moved_out(&scene, err);
 	if (errno == EINVAL)
 		return fail(err, "this filesystem cannot swap files safely; carry the changes over "
 				 "with `bailiff diff` and `git apply`");
