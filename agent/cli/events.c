@@ -221,6 +221,8 @@ static void print_item(const struct query *query, const struct log_item *item)
 	record = event_json(event, item->log_id);
 	if (query->format == FORMAT_OCSF)
 		ocsf = ocsf_json(record, event->time, item);
+	else if (item->sandbox)
+		event_json_add_labels(record, item->sandbox->labelled);
 	json_print(ocsf ? ocsf : record, stdout);
 }
 

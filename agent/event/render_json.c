@@ -154,6 +154,12 @@ static void add_start(json_t *object, const Bailiff__SandboxStart *start)
 	set_string(object, "host", start->host);
 }
 
+void event_json_add_labels(json_t *record, const Bailiff__SandboxStart *start)
+{
+	if (start->n_labels)
+		set_pairs(record, "labels", start->labels, start->n_labels);
+}
+
 json_t *totals_json(const Bailiff__Totals *totals)
 {
 	json_t *sums = json_object();

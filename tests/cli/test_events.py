@@ -85,7 +85,7 @@ def test_keys(events):
         "sandbox": "build", "sandbox_id": "a1", "sandbox_seq": 3, "type": "file", "action": "read",
         "target": "/etc/shadow", "verdict": "denied", "rule": "default", "count": 3,
         "policy_digest": start["policy_digest"], "pid": 4100, "ppid": 4099, "uid": 1000,
-        "exe": "/usr/bin/make",
+        "exe": "/usr/bin/make", "labels": {"team": "evals"},
     }
     assert (agent["host"], agent["hooks"]) == ("host.test", ["file_open"])
     assert start["policy"]["exec"] == {"allow": ["/usr/bin"]}

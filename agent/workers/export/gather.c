@@ -109,6 +109,8 @@ static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, 
 	item.host = gatherer->ahead.host;
 	if (gatherer->settings->ocsf)
 		ocsf = ocsf_json(record, event->time, &item);
+	if (!ocsf && item.sandbox)
+		event_json_add_labels(record, item.sandbox->labelled);
 	parcel.body = ocsf ? ocsf : record;
 	gatherer->type->encode(&parcel, out);
 	VEC_PUSH(&gatherer->batch.ends, ftello(out));
