@@ -373,6 +373,7 @@ struct upid {
 };
 
 struct pid {
+	unsigned int level;
 	struct hlist_head tasks[4];
 	struct upid numbers[];
 };

@@ -174,6 +174,7 @@ int attach_cgroup(const struct attach_request *request, struct policy **out, str
 	start.uid = request->uid ? *request->uid : start.uid;
 	start.gid = request->gid ? *request->gid : start.gid;
 	start_settings(policy, pid == getpid() ? 0 : pid, &start.settings);
+	start.settings.pod = request->pod;
 	if (send_attach(request, &start, err) < 0)
 		return -1;
 	tag_open_sockets(&pids, cgroup_id(request->cgroup));

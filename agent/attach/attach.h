@@ -1,11 +1,12 @@
 /*
  * This folder confines workloads that something else started. This header attaches a policy to a
  * cgroup, and replaces a live sandbox's policy. containers.h does that from a container runtime's
- * hook, using the documents in oci.h. persist.h does it at every start of a systemd service,
- * through unit.h.
+ * hook, using the documents in oci.h, and pod.h for Kubernetes. persist.h does it at every start of
+ * a systemd service, through unit.h.
  */
 #pragma once
 
+#include "bpf/include/abi.h"
 #include "host/resolver_files.h"
 #include "policy/load/load.h"
 
@@ -25,6 +26,7 @@ struct attach_request {
 	const struct strings *command, *environment;
 	const uid_t *uid;
 	const gid_t *gid;
+	struct pod pod;
 };
 
 /* Loads the policy for an attached workload, which has no private directories. */

@@ -4,10 +4,13 @@
 
 #include "attach/attach.h"
 #include "attach/engine_labels.h"
+#include "attach/pod.h"
+#include "base/text.h"
 #include "control/client.h"
 #include "control/start.h"
 #include "host/cgroup.h"
 #include "host/process.h"
+#include "policy/load/cluster_names.h"
 
 #define DEFAULT_CONTAINER_POLICY "container"
 
@@ -15,14 +18,15 @@ static int choose_policy(const struct container *container,
 			 const struct container_settings *settings, struct policy_request *request,
 			 struct error *err)
 {
+	const char *wanted = container_annotation(container, POLICY_ANNOTATION);
 	const char **name = &request->name;
 
 	if (!*name)
 		*name = settings->policy ? settings->policy : DEFAULT_CONTAINER_POLICY;
-	if (!container->policy || strcmp(container->policy, *name) == 0)
+	if (!wanted || strcmp(wanted, *name) == 0)
 		return 0;
 	VEC_EACH (choice, &settings->choices)
-		if (strcmp(*choice, container->policy) == 0) {
+		if (strcmp(*choice, wanted) == 0) {
 			*name = *choice;
 			request->more = (struct strings){ 0 };
 			return 0;
@@ -30,7 +34,51 @@ static int choose_policy(const struct container *container,
 	return fail(err,
 		    "the annotation " POLICY_ANNOTATION " asks for " QUOTED ", which is not among "
 		    "containers.choices in the host's agent.yaml",
-		    container->policy);
+		    wanted);
+}
+
+static int check_policy(const char *name, struct error *err)
+{
+	char *domain[] = { POD_DOMAIN "=default.svc.cluster.local" };
+	struct strings vars = { domain, COUNT(domain), 0 };
+	struct policy_request request = { .name = name, .recorded_vars = &vars };
+	AUTO(policy_free_auto) struct policy *policy = NULL;
+	AUTO(tables_free_auto) struct tables *tables = NULL;
+
+	if (attach_load_policy(&request, &policy, err) < 0 ||
+	    tables_compile(policy, &tables, err) < 0)
+		return -1;
+	policy_print_warnings(policy);
+	return 0;
+}
+
+int container_check_policies(const struct container_settings *settings, struct error *err)
+{
+	/* As the hook does, so that a name is never taken for a file here. */
+	if (chdir("/") < 0)
+		return fail_errno(err, "cannot enter /");
+	if (check_policy(settings->policy ?: DEFAULT_CONTAINER_POLICY, err) < 0)
+		return -1;
+	VEC_EACH (choice, &settings->choices)
+		if (!is(settings->policy, *choice) && check_policy(*choice, err) < 0)
+			return -1;
+	return 0;
+}
+
+/* `vars` must outlive the request. */
+static void join_pod(const struct container *container, struct attach_request *request,
+		     struct strings *vars)
+{
+	AUTO_FREE char *domain = pod_domain(container, request->names->resolv_conf);
+
+	if (domain)
+		VEC_PUSH(vars, xasprintf(POD_DOMAIN "=%s", domain));
+	request->policy.recorded_vars = vars;
+	/* The pause container runs the node's own program, which no pod's policy need allow. */
+	if (is(container_annotation(container, CRI_KIND), "sandbox")) {
+		request->policy.name = DEFAULT_CONTAINER_POLICY;
+		request->policy.more = request->policy.vars = (struct strings){ 0 };
+	}
 }
 
 /* Checks that the container has not started, so that its process is still the runtime's. */
@@ -94,7 +142,7 @@ int container_confine(const struct container *container, const struct container_
 	AUTO_CLOSE int resolv_conf = open_own_file(container, container->resolv_conf, RESOLV_CONF);
 	AUTO_CLOSE int hosts = open_own_file(container, container->hosts, "/etc/hosts");
 	AUTO(name_config_clear) struct name_config names = { 0 };
-	AUTO(strings_clear) struct strings labels = { 0 };
+	AUTO(strings_clear) struct strings labels = { 0 }, vars = { 0 };
 	AUTO(policy_free_auto) struct policy *loaded = NULL;
 	AUTO_FREE char *cgroup = NULL, *name = sandbox_name_from(container->id);
 	struct attach_request request = {
@@ -120,6 +168,11 @@ int container_confine(const struct container *container, const struct container_
 	    name_config_read(resolv_conf, hosts, &names, err) < 0)
 		return -1;
 	request.cgroup = cgroup;
-	engine_labels_find(container, &labels);
+	if (pod_find(container, cgroup, &request.pod)) {
+		join_pod(container, &request, &vars);
+		engine_labels_find_in_pod(container, &labels);
+	} else {
+		engine_labels_find(container, &labels);
+	}
 	return attach_cgroup(&request, &loaded, err);
 }

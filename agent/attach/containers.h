@@ -13,3 +13,5 @@ int container_confine(const struct container *container, const struct container_
  * hook. The code is ESRCH if the container has no sandbox.
  */
 int container_before_start(const char *id, const char *state_dir, struct error *err);
+/* Loads and compiles each policy that a container can get. It changes the current directory. */
+int container_check_policies(const struct container_settings *settings, struct error *err);

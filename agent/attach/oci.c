@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "attach/programs.h"
 #include "base/text.h"
 
 /* A number with fewer digits than this always fits in jansson's integers. */
@@ -91,8 +92,7 @@ int container_read_state(const char *text, size_t size, struct container *out, s
 		return -1;
 	out->id = copy_of(json_object_get(state, "id"));
 	out->bundle = copy_of(json_object_get(state, "bundle"));
-	out->policy =
-		copy_of(json_object_get(json_object_get(state, "annotations"), POLICY_ANNOTATION));
+	out->annotations = json_incref(json_object_get(state, "annotations"));
 	if (!out->id || !*out->id || !out->bundle || out->bundle[0] != '/' || pid < 1 ||
 	    pid > INT_MAX)
 		return fail(err, "it lacks the container's id, pid or bundle");
@@ -174,13 +174,18 @@ void container_clear(struct container *container)
 {
 	free(container->id);
 	free(container->bundle);
-	free(container->policy);
+	json_decref(container->annotations);
 	free(container->root);
 	free(container->resolv_conf);
 	free(container->hosts);
 	free(container->hostname);
 	strings_clear(&container->command);
 	strings_clear(&container->environment);
+}
+
+const char *container_annotation(const struct container *container, const char *name)
+{
+	return json_string_value(json_object_get(container->annotations, name));
 }
 
 /* Returns a member, setting it to `empty` if missing or null. NULL if it has another type. */
@@ -203,6 +208,29 @@ static bool is_our_hook(const json_t *hook)
 	return program && verb && strcmp(program, "bailiff") == 0 && strcmp(verb, "oci-hook") == 0;
 }
 
+/*
+ * A pod's containers share these files, also after a restart. One that wrote them would choose
+ * what the next one's allowed names stand for.
+ */
+static int protect_name_files(json_t *config, struct error *err)
+{
+	json_t *mount;
+	size_t i;
+
+	if (!json_object_get(json_object_get(config, "annotations"), CRI_KIND))
+		return 0;
+	json_array_foreach (json_object_get(config, "mounts"), i, mount) {
+		const char *path = json_string_value(json_object_get(mount, "destination"));
+
+		/* The last option wins. */
+		if ((is(path, "/etc/resolv.conf") || is(path, "/etc/hosts")) &&
+		    json_array_append_new(member(mount, "options", json_array()),
+					  json_string("ro")) < 0)
+			return fail(err, "the options of its mount at %s are not a list", path);
+	}
+	return 0;
+}
+
 int config_add_hook(const char *text, size_t size, const struct strings *hook, char **out,
 		    struct error *err)
 {
@@ -215,7 +243,7 @@ int config_add_hook(const char *text, size_t size, const struct strings *hook, c
 		return fail_errno(err, "cannot get random bytes");
 	mark = text_hex(random, sizeof(random));
 	config = parse(text, size, mark, err);
-	if (!config)
+	if (!config || protect_name_files(config, err) < 0)
 		return -1;
 	hooks = member(member(config, "hooks", json_object()), "createRuntime", json_array());
 	if (!hooks)

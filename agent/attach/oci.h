@@ -5,14 +5,21 @@
 
 #include "base/json.h"
 
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define OCI_SIZE_LIMIT (16u << 20)
 #define POLICY_ANNOTATION "bailiff.policy"
+/* What containerd tells of a container in a Kubernetes pod. It calls the pod a sandbox. */
+#define CRI_POD_UID "io.kubernetes.cri.sandbox-uid"
+#define CRI_POD_ID "io.kubernetes.cri.sandbox-id"
+#define CRI_POD "io.kubernetes.cri.sandbox-name"
+#define CRI_NAMESPACE "io.kubernetes.cri.sandbox-namespace"
+#define CRI_CONTAINER "io.kubernetes.cri.container-name"
+#define CRI_IMAGE "io.kubernetes.cri.image-name"
+#define CRI_KIND "io.kubernetes.cri.container-type"
 
 struct container {
 	/* From the state that a hook is given. */
 	char *id, *bundle;
-	char *policy; /* what its annotation asks for, or NULL */
+	json_t *annotations; /* or NULL */
 	pid_t pid;
 
 	/* From the bundle's config.json. */
@@ -28,8 +35,13 @@ int container_read_state(const char *text, size_t size, struct container *out, s
 /* Call it after container_read_state(). */
 int container_read_config(const char *text, size_t size, struct container *out, struct error *err);
 void container_clear(struct container *container);
+/* Returns NULL if there is none. */
+const char *container_annotation(const struct container *container, const char *name);
 
-/* config.json with `hook`, a program and its arguments, as its last createRuntime hook. */
+/*
+ * config.json with `hook`, a program and its arguments, as its last createRuntime hook. In a pod,
+ * /etc/resolv.conf and /etc/hosts become read-only.
+ */
 int config_add_hook(const char *text, size_t size, const struct strings *hook, char **out,
 		    struct error *err);
 

@@ -1,14 +1,10 @@
 #include "base/accounts.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/output.h"
 #include "base/portable.h"
 
 #define GETENT "/usr/bin/getent"
@@ -17,23 +13,8 @@
 static FILE *ask_host(const char *database, const char *key)
 {
 	char *const words[] = { "getent", "--", (char *)database, (char *)key, NULL };
-	char *const environment[] = { NULL };
-	AUTO_CLOSE int answer = portable_in_use() ? memfd_create("getent", MFD_CLOEXEC) : -1;
-	posix_spawn_file_actions_t actions;
-	pid_t child;
-	int code;
 
-	if (answer < 0 || posix_spawn_file_actions_init(&actions))
-		return NULL;
-	code = posix_spawn_file_actions_adddup2(&actions, answer, STDOUT_FILENO)
-		       ?: posix_spawn(&child, GETENT, &actions, NULL, words, environment);
-	posix_spawn_file_actions_destroy(&actions);
-	if (code)
-		return NULL;
-	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-	return lseek(answer, 0, SEEK_END) > 0 && lseek(answer, 0, SEEK_SET) == 0
-		       ? fdopen(TAKE_FD(answer), "r")
-		       : NULL;
+	return portable_in_use() ? output_of(GETENT, words) : NULL;
 }
 
 /* getent would take such a name as "4294967296" or "+0" for a number, and give root. */

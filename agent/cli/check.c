@@ -1,15 +1,18 @@
 #include <openssl/sha.h>
 #include <string.h>
 
+#include "attach/containers.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/policy_options.h"
 #include "policy/compile/tables.h"
 #include "policy/lint/inspect.h"
 #include "policy/load/describe.h"
+#include "settings/settings.h"
 
 struct options {
 	struct policy_request request;
+	const char *config;
 	bool strict, print, json;
 };
 
@@ -94,6 +97,20 @@ static int check(const struct command *self, const struct options *options)
 	return valid ? STATUS_YES : STATUS_NO;
 }
 
+static int check_settings(const struct command *self, const struct options *options)
+{
+	AUTO(settings_clear) struct settings settings = { 0 };
+	AUTO_FREE char *file = text_inert(options->config);
+	struct error err = { 0 };
+
+	if (settings_load(options->config, &settings, &err) < 0)
+		return err.code ? cli_failure(self, &err) : report_invalid(options, &err);
+	if (container_check_policies(&settings.containers, &err) < 0)
+		return report_invalid(options, &err);
+	printf("%s: valid, as are its policies for containers\n", file);
+	return STATUS_YES;
+}
+
 static int check_main(const struct command *self, int argc, char **argv)
 {
 	static const struct option table[] = {
@@ -101,6 +118,7 @@ static int check_main(const struct command *self, int argc, char **argv)
 		{ "strict", no_argument, NULL, 's' },
 		{ "print", no_argument, NULL, 'P' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "config", required_argument, NULL, 'c' },
 		CLI_COMMON_OPTIONS,
 	};
 	AUTO(options_clear)
@@ -114,7 +132,15 @@ static int check_main(const struct command *self, int argc, char **argv)
 		options.strict |= option == 's';
 		options.print |= option == 'P';
 		options.json |= option == 'j';
+		if (option == 'c')
+			options.config = optarg;
 	}
+	if (options.config &&
+	    (optind < argc || options.request.name || options.request.vars.count ||
+	     options.strict || options.print || options.json))
+		return cli_usage_error(self, "--config takes no policy and no other option");
+	if (options.config)
+		return check_settings(self, &options);
 	if (argc - optind != (options.request.name ? 0 : 1))
 		return cli_usage_error(self, "give one policy: a file, or a name such as eval");
 	if (!options.request.name)
@@ -125,10 +151,11 @@ static int check_main(const struct command *self, int argc, char **argv)
 const struct command check_command = {
 	.name = "check",
 	.summary = "Validate a policy, and warn about weak grants",
-	.usage = "POLICY [--var NAME=VALUE]... [--strict] [--print] [--json]",
+	.usage = "POLICY [--var NAME=VALUE]... [--strict] [--print] [--json] | --config FILE",
 	.help = VAR_HELP
 	"  --strict             fail on warnings too\n"
 	"  --print              show the effective policy, with each rule's origin\n"
-	"  --json               report as one JSON object\n",
+	"  --json               report as one JSON object\n"
+	"  --config FILE        check these settings instead, and their policies for containers\n",
 	.main = check_main,
 };

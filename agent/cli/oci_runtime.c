@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "attach/containers.h"
+#include "attach/programs.h"
 #include "base/file.h"
 #include "base/portable.h"
 #include "base/text.h"
@@ -95,26 +96,6 @@ static int check_verb(const struct runtime_call *call, struct error *err)
 		    call->verb);
 }
 
-/*
- * Returns the path of a program, or NULL. Podman calls `kill` and `delete` with no PATH, and they
- * must find the runtime that `create` did. Docker's PATH has bailiff itself as runc.
- */
-static char *find_runtime(const char *name)
-{
-	AUTO_FREE char *folders = xasprintf("%s:" SYSTEM_PATH, getenv("PATH") ?: "");
-
-	if (strchr(name, '/'))
-		return xstrdup(name);
-	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-		AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
-
-		if (*folder == '/' && access(path, X_OK) == 0 && !same_file(path, own_command()))
-			return TAKE(path);
-	}
-	errno = ENOENT;
-	return NULL;
-}
-
 static int wrap(char **words, struct wrapper *wrapper, const struct runtime_call *call,
 		struct error *err)
 {
@@ -138,7 +119,7 @@ static int wrap(char **words, struct wrapper *wrapper, const struct runtime_call
 	    container_before_start(call->id, wrapper->state_dir, err) < 0 && err->code != ESRCH)
 		warn("the container's first lookups may fail: %s", err->text);
 	runtime = runtime ? runtime : settings.containers.runtime;
-	program = runtime ? find_runtime(runtime) : find_runtime("runc") ?: find_runtime("crun");
+	program = runtime ? find_program(runtime) : find_program("runc") ?: find_program("crun");
 	if (program) {
 		words[-1] = program;
 		execv(program, words - 1);

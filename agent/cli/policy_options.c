@@ -46,12 +46,6 @@ void policy_options_clear(struct policy_request *request)
 	strings_clear(&request->vars);
 }
 
-void policy_print_warnings(const struct policy *policy)
-{
-	for (size_t i = 0; i < policy->warnings.count; i++)
-		warn("warning: %s", policy->warnings.items[i]);
-}
-
 void policy_print_not_applied(const struct policy *policy)
 {
 	AUTO(strings_clear) struct strings keys = { 0 };

@@ -27,8 +27,6 @@ bool policy_option(int option, struct policy_request *request);
 int policy_options_load(const struct policy_request *request, struct policy **out,
 			struct error *err);
 void policy_options_clear(struct policy_request *request);
-/* Prints the policy's warnings on stderr. */
-void policy_print_warnings(const struct policy *policy);
 /* Prints a note on stderr for each key of the policy that only `run` can apply. */
 void policy_print_not_applied(const struct policy *policy);
 /* Checks and adds the value of a --label. */

@@ -138,6 +138,7 @@ const char *reason_name(unsigned rule)
 		[RULE_CAPABILITY] = "process.capabilities",
 		[RULE_CASE_INSENSITIVE] = "case-insensitive",
 		[RULE_SET_ID] = "set-id",
+		[RULE_KUBELET] = "kubelet",
 	};
 
 	return rule < COUNT(names) && names[rule] ? names[rule] : "unknown";
@@ -219,4 +220,10 @@ uint64_t policy_capabilities(const struct policy *policy)
 		if (policy->weakenings & implied[i].weakening)
 			capabilities |= 1ull << implied[i].capability;
 	return capabilities;
+}
+
+void policy_print_warnings(const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->warnings.count; i++)
+		warn("warning: %s", policy->warnings.items[i]);
 }

@@ -170,6 +170,7 @@ void origin_prefix(struct error *err, struct origin origin);
 #define fail_at(err, origin, ...) (error_set(err, 0, __VA_ARGS__), add_origin(err, origin))
 /* Adds a warning or a note to `list`. */
 void remark(struct strings *list, struct origin origin, const char *format, ...) PRINTF(3);
+void policy_print_warnings(const struct policy *policy);
 
 /*
  * The capabilities that the policy names, plus those that its process.allow entries need to work.

@@ -33,6 +33,12 @@ struct stream {
 	__u8 padding[2];
 };
 
+/* A container's Kubernetes pod, whose sockets all count as the container's own. Else zeroes. */
+struct pod {
+	__u64 cgroup;
+	struct endpoint addresses[2]; /* its IPv4 and its IPv6 one, with no port */
+};
+
 /* A value of the `sandboxes` map, whose key is the cgroup's id. */
 struct sandbox {
 	__u64 cgroup;
@@ -63,9 +69,10 @@ struct sandbox {
 		__u64 mark, end;
 		__u32 earlier, later;
 	} ring_usage;
+	struct pod pod;
 };
 
-_Static_assert(sizeof(struct sandbox) == 152, "sandboxes are shared with the kernel");
+_Static_assert(sizeof(struct sandbox) == 200, "sandboxes are shared with the kernel");
 
 /*
  * How often the kernel skipped an attached program, because another task was preempted inside it.

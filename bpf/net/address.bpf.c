@@ -127,7 +127,8 @@ INLINE bool steer(struct bpf_sock_addr *call, bool ipv6, struct tag *tag, const 
 INLINE bool defer_datagram(struct bpf_sock_addr *call, const struct sandbox *sandbox,
 			   struct tag *tag, struct flow *flow)
 {
-	bool unsure = flow->action == ACTION_CONNECT || endpoint_is_loopback(&flow->peer);
+	bool unsure =
+		flow->action == ACTION_CONNECT || is_own_address(sandbox->cgroup, &flow->peer);
 	__u32 generation = *(volatile __u32 *)&sandbox->generation;
 
 	if (!unsure && tag->asked)

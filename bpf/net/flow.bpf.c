@@ -33,6 +33,28 @@ __noinline int note_add(__u64 cgroup, const struct endpoint *peer, __u32 port, _
 	return 0;
 }
 
+__noinline int note_remove(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note)
+{
+	if (peer)
+		bpf_map_delete_elem(&notes, &(struct noted){ cgroup, *peer, port, note });
+	return 0;
+}
+
+__noinline int is_own_address(__u64 cgroup, const struct endpoint *to)
+{
+	struct sandbox *sandbox;
+	struct endpoint address;
+
+	if (!to || endpoint_is_loopback(to))
+		return to != NULL;
+	sandbox = sandbox_find(cgroup);
+	address = *to;
+	address.port = 0;
+	return sandbox && !endpoint_is_unspecified(to) &&
+	       (endpoint_equal(&address, &sandbox->pod.addresses[0]) ||
+		endpoint_equal(&address, &sandbox->pod.addresses[1]));
+}
+
 __noinline int flow_of_socket(__u64 sock, struct flow *flow)
 {
 	struct sock_common *common = (void *)sock;
@@ -226,6 +248,8 @@ __noinline int judge_inbound(__u64 cgroup, struct flow *flow)
 	/* The listen rules decide, unless network.deny names the peer: it holds inbound too. */
 	if (op_allowed(op) || op->ruling.rule == RULE_DEFAULT)
 		rule_listen(op, flow);
+	if (!op_allowed(op) && note_exists(cgroup, &flow->peer, flow->local.port, NOTE_KUBELET))
+		op_set(op, RULE_KUBELET, RULING_ALLOW);
 	if (op_end(op))
 		return EPERM;
 	/*

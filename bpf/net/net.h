@@ -4,7 +4,8 @@
  * sent, and tags them as its own. address.bpf.c judges the address in a connect, a send or a bind,
  * and sends lookups to the name gate, whose maps are in gate.h. packet.bpf.c judges what no call
  * shows: incoming traffic, and connections that are older than the policy. Each describes the
- * traffic as a struct flow, and flow.bpf.c gives the verdict on that.
+ * traffic as a struct flow, and flow.bpf.c gives the verdict on that. kubelet.bpf.c recognises
+ * the probes of a Kubernetes pod.
  */
 #pragma once
 
@@ -41,15 +42,34 @@ struct flow {
 	__u32 slot;  /* set by a verdict: which of the peer's names was used, or NAME_SLOTS */
 };
 
+struct packet {
+	struct endpoint from, to;
+	__u32 sequence; /* TCP's */
+	__u8 opening;   /* a TCP SYN */
+	__u8 options; /* IPv4 options or IPv6 extension headers, which can name further addresses */
+	__u8 reset;
+	__u8 padding;
+};
+
+/* Returns whether the headers could be read. */
+int packet_read(struct __sk_buff *skb, struct packet *packet);
+
 /* Facts that one packet records for later ones between the same peer and local port. */
 enum note {
 	NOTE_CALLER,  /* the peer's datagram was let in, so it may be answered */
 	NOTE_SENDER,  /* the "peer" is the sandbox's own, and may close before its packet arrives */
 	NOTE_AUDITED, /* only audit mode let a datagram go to the peer */
+	NOTE_KUBELET, /* the last connection from the peer was the kubelet's */
 };
 
 int note_add(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
 int note_exists(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
+int note_remove(__u64 cgroup, const struct endpoint *peer, __u32 port, __u32 note);
+
+/* Takes a SYN that an outsider's socket sends. */
+int kubelet_note_probe(struct __sk_buff *skb, __u64 sock);
+/* Takes a SYN that a sandbox receives, and adds or removes NOTE_KUBELET. */
+int kubelet_find_probe(struct __sk_buff *skb, __u64 cgroup, const struct flow *flow);
 
 /* Fills in the flow's two ends from a connected socket. These are the addresses before NAT. */
 int flow_of_socket(__u64 sock, struct flow *flow);
@@ -87,13 +107,24 @@ INLINE bool socket_made_inside(__u64 sock, __u64 cgroup)
 	return cgroup_is_inside(POINTER(sock, sock, sk_cgrp_data.cgroup), cgroup);
 }
 
+/* The cgroup whose sockets the sandbox may reach with no rule. */
+INLINE __u64 own_sockets(__u64 cgroup)
+{
+	struct sandbox *sandbox = sandbox_find(cgroup);
+
+	return sandbox && sandbox->pod.cgroup ? sandbox->pod.cgroup : cgroup;
+}
+
+/* Whether the address is the loopback's, or that of the sandbox's pod. */
+int is_own_address(__u64 cgroup, const struct endpoint *to);
+
 INLINE bool socket_is_own(void *socket, __u64 cgroup)
 {
 	struct tag *tag = bpf_sk_storage_get(&tags, socket, NULL, 0);
 
 	if (tag && tag->role == SOCKET_GATE)
 		return tag->cgroup == cgroup;
-	return socket_made_inside(address_of(socket), cgroup);
+	return socket_made_inside(address_of(socket), own_sockets(cgroup));
 }
 
 /*
@@ -177,7 +208,7 @@ INLINE enum owner owner_of_peer(void *context, __u64 cgroup, struct endpoint fro
 	enum owner owner;
 
 	/* The loopback's broadcast address reaches every socket on a port. */
-	if (!endpoint_is_loopback(to) || to->address[3] == NETWORK32(0x7fffffff))
+	if (!is_own_address(cgroup, to) || to->address[3] == NETWORK32(0x7fffffff))
 		return OWNER_OTHER;
 	owner = owner_at(context, cgroup, &from, to);
 	if (owner != OWNER_NOBODY || to->protocol != KEY_TCP || !from.port)

@@ -21,15 +21,6 @@
 #define TRACKING_STATE 7
 #define TRACKING_REPLY 3
 
-struct packet {
-	struct endpoint from, to;
-	__u8 opening; /* a TCP SYN */
-	__u8 options; /* IPv4 options or IPv6 extension headers, which can name further addresses */
-	__u8 reset;
-	__u8 padding;
-};
-
-/* Returns whether the headers could be read. */
 __noinline int packet_read(struct __sk_buff *skb, struct packet *packet)
 {
 	union {
@@ -64,6 +55,7 @@ __noinline int packet_read(struct __sk_buff *skb, struct packet *packet)
 		return 0;
 	packet->from.port = header.halves[0];
 	packet->to.port = header.halves[1];
+	packet->sequence = header.words[1];
 	packet->opening =
 		protocol == IPPROTO_TCP && (header.bytes[13] & (TCP_SYN | TCP_ACK)) == TCP_SYN;
 	packet->reset = protocol == IPPROTO_TCP && header.bytes[13] & TCP_RST;
@@ -145,7 +137,7 @@ __noinline int passes_for_outsider(struct __sk_buff *skb, __u64 cgroup, const st
 	if (flow->peer.protocol == KEY_UDP &&
 	    owner_at(skb, cgroup, &flow->peer, &flow->local) == OWNER_OTHER)
 		return 1;
-	return note_add(cgroup, &flow->local, flow->peer.port, NOTE_SENDER);
+	return note_add(own_sockets(cgroup), &flow->local, flow->peer.port, NOTE_SENDER);
 }
 
 __noinline int find_receiver(struct __sk_buff *skb, __u64 cgroup, struct flow *flow)
@@ -161,7 +153,7 @@ __noinline int find_sender(struct __sk_buff *skb, __u64 cgroup, struct flow *flo
 		return 0;
 	flow->owner = owner_at(skb, cgroup, &flow->local, &flow->peer);
 	if (flow->owner == OWNER_NOBODY &&
-	    note_exists(cgroup, &flow->peer, flow->local.port, NOTE_SENDER))
+	    note_exists(own_sockets(cgroup), &flow->peer, flow->local.port, NOTE_SENDER))
 		flow->owner = OWNER_SELF;
 	return 0;
 }
@@ -323,8 +315,12 @@ int net_egress(struct __sk_buff *skb)
 	struct tag *tag;
 	int error, readable;
 
-	if (scope == SCOPE_OUTSIDE)
+	if (scope == SCOPE_OUTSIDE) {
+		socket = skb->sk;
+		if (socket && socket->state == BPF_TCP_SYN_SENT)
+			kubelet_note_probe(skb, address_of(socket));
 		return PASS;
+	}
 	readable = packet_read(skb, &packet);
 	if (scope == SCOPE_SETTLED && readable && packet.to.protocol == KEY_TCP &&
 	    !packet.options && !packet.opening)
@@ -450,6 +446,7 @@ int net_ingress(struct __sk_buff *skb)
 	if (flow.peer.protocol == KEY_TCP) {
 		tag->role = SOCKET_CALLED;
 		tag->cut = 0;
+		kubelet_find_probe(skb, tag->cgroup, &flow);
 	}
 	if (flow.owner == OWNER_SELF ||
 	    (flow.peer.protocol == KEY_UDP && is_allowed_peer(tag, &flow.peer)))

@@ -214,7 +214,7 @@ INLINE int hook_unix(struct sock *peer, enum action action)
 	if (!sandbox || !peer)
 		return 0;
 	return judge_unix(sandbox->cgroup, address_of(peer), action,
-			  socket_made_inside(address_of(peer), sandbox->cgroup))
+			  socket_made_inside(address_of(peer), own_sockets(sandbox->cgroup)))
 		       ? -EPERM
 		       : 0;
 }

@@ -243,3 +243,24 @@ def test_pipes_are_read_but_not_for_ever(bailiff, tmp_path):
     result = bailiff("check", "./fifo")
     assert result.returncode == 2
     assert "did not end" in result.stderr
+
+
+@pytest.mark.parametrize("domain", ["cluster.test", "*.svc.a.test", "a.svc.b:80", "a.svc", "a b"])
+def test_a_pods_domain_must_be_one(check, domain):
+    done = check(V, "--var", f"POD_DOMAIN={domain}")
+    assert done.returncode and "as in default.svc.cluster.local" in done.stderr
+
+
+@pytest.mark.parametrize("settings, policy, status, said", [
+    ("containers: {choices: [POLICY]}", "network: {allow: db.$POD_DOMAIN}", 0, "s.yaml: valid"),
+    ("containers: {choices: [POLICY]}", "network: {lisen: 1}", 1, 'p.yaml:2:11: unknown key'),
+    ("containers: {policy: POLICY}", "extends: eval", 1, "$WORKDIR is empty"),
+    ("containers: {policy: absent}", "", 1, 'no policy "absent"'),
+    ("retain_sise: 1G", "", 1, 's.yaml:1:1: unknown key "retain_sise"'),
+])
+def test_settings_and_their_policies(bailiff, tmp_path, settings, policy, status, said):
+    (tmp_path / "p.yaml").write_text(V + policy)
+    (tmp_path / "s.yaml").write_text(settings.replace("POLICY", str(tmp_path / "p.yaml")))
+    done = bailiff("check", "--config", "s.yaml")
+    assert done.returncode == status and said in done.stdout + done.stderr, done.stderr
+    assert bailiff("check", "--config", "s.yaml", "eval").returncode == 2

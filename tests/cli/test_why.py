@@ -171,3 +171,28 @@ def test_names(bailiff, tmp_path, action, target, allowed):
     (tmp_path / "names.yaml").write_text(NAMES)
     done = bailiff("why", "-p", tmp_path / "names.yaml", action, target)
     assert done.returncode == (0 if allowed else 1), done.stdout + done.stderr
+
+
+SERVICES = """version: 1
+network:
+  allow: ["db:5432", "udp://Cache:53", "api.prod.svc", "*.test.svc:80", "a.b", "whole.", localhost,
+          {address: "**.svc:443", except: "vault"}]
+  deny: [admin.test.svc]
+"""
+
+
+@pytest.mark.parametrize("target, allowed", [
+    ("db.mine.svc.cluster.test:5432", True), ("db.mine.svc.cluster.test:5433", False),
+    ("db.other.svc.cluster.test:5432", False), ("udp://cache.mine.svc.cluster.test:53", True),
+    ("api.prod.svc.cluster.test:1", True), ("api.prod.svc.example.com:1", False),
+    ("web.test.svc.cluster.test:80", True), ("admin.test.svc.cluster.test:80", False),
+    ("a.b.svc.cluster.test:1", False), ("a.b.mine.svc.cluster.test:1", False),
+    ("whole.mine.svc.cluster.test:1", False), ("localhost.mine.svc.cluster.test:1", False),
+    ("vault.other.svc.cluster.test:443", True), ("vault.mine.svc.cluster.test:443", False),
+])
+def test_a_pods_short_names(bailiff, tmp_path, target, allowed):
+    (tmp_path / "p.yaml").write_text(SERVICES)
+    done = bailiff("why", "-p", "p.yaml", "--var", "POD_DOMAIN=mine.svc.cluster.test", "connect",
+                   target)
+    assert done.returncode == (0 if allowed else 1), done.stdout + done.stderr
+    assert bailiff("why", "-p", "p.yaml", "connect", target).returncode == 1

@@ -20,6 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	engine_labels_of_docker(record, &labels);
 	engine_labels_of_podman(record, "a", &labels);
+	engine_labels_of_pod(record, &labels);
 	if (container_read_state(text, size, &container, &err) == 0)
 		container_read_config(text, size, &container, &err);
 	if (config_add_hook(text, size, &hook, &once, &err) < 0)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "policy/load/cluster_names.h"
 #include "policy/load/exempt.h"
 #include "policy/load/layers.h"
 #include "policy/load/links.h"
@@ -75,16 +76,21 @@ static void name_combination(struct policy *policy)
 static int merge(struct loader *loader, struct layers *layers, struct error *err)
 {
 	struct policy *policy = loader->policy;
+	const char *domain;
 
 	VEC_EACH (layer, layers)
 		if (vars_declare(loader->vars, node_get(layer->document->root, "vars"), err) < 0)
 			return -1;
+	if (vars_optional(loader->vars, POD_DOMAIN, &domain, err) < 0)
+		return -1;
 	VEC_EACH (layer, layers)
 		if (read_name_and_mode(policy, layer, err) < 0 ||
 		    read_rules(loader, layer->document->root, err) < 0 ||
 		    read_settings(loader, layer->document->root, err) < 0 ||
 		    read_home(loader, layer->document->root, err) < 0)
 			return -1;
+	if (domain && cluster_names_complete(policy, domain, err) < 0)
+		return -1;
 	if (policy->named.count > 1)
 		name_combination(policy);
 	strings_sort_unique(&policy->deny_syscalls);

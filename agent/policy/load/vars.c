@@ -350,6 +350,19 @@ int vars_expand(struct vars *vars, const struct node *node, enum text_form form,
 	return 0;
 }
 
+int vars_optional(struct vars *vars, const char *name, const char **out, struct error *err)
+{
+	struct var *var = lookup(vars, name, strlen(name));
+
+	var->known = var->stored = true;
+	if (!var->value && var->recorded)
+		var->value = xstrdup(var->recorded);
+	if (var->fallback && evaluate(vars, var, var->fallback->origin, err) < 0)
+		return -1;
+	*out = var->value;
+	return 0;
+}
+
 int vars_finish(struct vars *vars, struct strings *out, struct error *err)
 {
 	for (size_t i = vars->uses.count; i-- > 0;)

@@ -22,6 +22,11 @@ int vars_declare(struct vars *vars, const struct node *defaults, struct error *e
 /* The text of a scalar, with variables filled in. Declare every layer's defaults first. */
 int vars_expand(struct vars *vars, const struct node *node, enum text_form form, char **out,
 		struct error *err);
+/*
+ * The value of a variable that any policy may be given, or NULL if it has none. A recorded value
+ * wins over the policy's default. Call it before any text is expanded.
+ */
+int vars_optional(struct vars *vars, const char *name, const char **out, struct error *err);
 /* Refuses a --var that the policy knows nothing of, and lists the values in `out`. */
 int vars_finish(struct vars *vars, struct strings *out, struct error *err);
 /*
