@@ -3,7 +3,7 @@
 set -eu
 
 usage() {
-	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test slow deb system ports lint)"
+	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test slow deb image system ports lint)"
 }
 
 die() {
@@ -45,6 +45,7 @@ packages_of() {
 	slow) echo default-jdk-headless cargo npm golang-go btrfs-progs "lib$(py3versions -d)-testsuite" ;;
 	ports) echo mmdebstrap qemu-system-arm lld ;;
 	deb) echo dpkg-dev binutils ;;
+	image) echo python3 binutils busybox-static ;;
 	system)
 		echo lintian dbus-daemon libassuan0 libdevmapper1.02.1 libglib2.0-0 libgpg-error0 \
 			mmdebstrap

@@ -1,7 +1,8 @@
 # The installed product, in a guest that has systemd as process 1. Included by the Makefile.
-# ARGS go to pytest, and APPEND to the kernel. in_system takes tests, variables and kernel arguments.
+# ARGS go to pytest, and APPEND to the kernel. in_system takes tests, variables, kernel arguments
+# and the launcher's options.
 CLONE := $(BUILD)/clone
-in_system = $(GUEST) run --kernel $(or $(KERNEL),6.12) --timeout 7200 --out $(RESULTS)/system \
+in_system = $(GUEST) run --kernel $(or $(KERNEL),6.12) --timeout 7200 --out $(RESULTS)/system $(4) \
 	--append "$(or $(APPEND),preempt=full) GUEST_INIT=tests/system/boot.sh $(3)" -- \
 	/run/guest/busybox sh -c 'until [ -S /run/systemd/private ]; do sleep 1; done; exec "$$@"' sh \
 	env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 DEB="$(abspath $(DEB_FILE))" $(2) /usr/bin/python3 -m pytest -v \

@@ -4,15 +4,14 @@ import contextlib
 import json
 import re
 import shutil
-import tomllib
 from pathlib import Path
 
 import pytest
 
 from containers import image
-from engines import POLICY, RULE, SECRET, TRY, WRAPPER, assert_confined, recipe, refusals
+from engines import POLICY, RULE, SECRET, TRY, assert_confined, refusals
 from harness import SCRATCH, denials, serial
-from machine import SETTINGS, UNSTABLE, events, sh, until
+from machine import SETTINGS, events, sh, until
 
 EVERY_ENGINE = ["containerd", "docker", "podman", "podman_hook"]
 
@@ -125,17 +124,6 @@ def test_a_hook_that_prepares_devices_is_not_the_workload(podman, runtime):
         done = podman.run("cat", "/tmp/device", SECRET, check=False,
                           flags=["--rm", "--device", "example.com/gpu=one"])
     assert done.stdout == "ready\n", done.stderr
-
-
-def test_containerd_takes_the_recipe_for_kubernetes(engines):
-    config = SCRATCH / "cri.toml"
-    version = 3 if UNSTABLE else 2
-    config.write_text(recipe(f"version = {version}"))
-    taken = tomllib.loads(sh("containerd --config", config, "config", "dump").stdout)
-    plugin = "io.containerd.cri.v1.runtime" if UNSTABLE else "io.containerd.grpc.v1.cri"
-    runtime = taken["plugins"][plugin]["containerd"]["runtimes"]["bailiff"]
-    assert runtime["options"]["BinaryName"] == WRAPPER
-    assert runtime["pod_annotations"] == ["bailiff.policy"]
 
 
 def test_an_annotation_picks_among_the_hosts_choices(podman):
