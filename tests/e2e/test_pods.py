@@ -1,7 +1,9 @@
 """Containers that are laid out as a kubelet lays out a pod. tests/kubernetes has a real one."""
 
 import contextlib
+import errno
 import json
+import shlex
 import shutil
 import subprocess
 import uuid
@@ -21,8 +23,8 @@ def shell(script):
 
 
 def crun(*words, **options):
-    return subprocess.run([BINARY, "oci-runtime", "--runtime", "crun", "--root", "/run/crun",
-                           *map(str, words)], stdin=subprocess.DEVNULL, timeout=300, **options)
+    return subprocess.run([BINARY, "oci-runtime", "--runtime=crun", *map(str, words)],
+                          stdin=subprocess.DEVNULL, timeout=300, **options)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -57,11 +59,11 @@ def output(folder):
 
 
 @contextlib.contextmanager
-def serving(folder):
+def serving(folder, port="8080"):
     crun("run", "-d", "-b", folder, folder.name, check=True, stdout=subprocess.DEVNULL,
          stderr=subprocess.DEVNULL)
     try:
-        wait_for(lambda: "8080" in subprocess.getoutput("ss -N pod -ltn"))
+        wait_for(lambda: port in subprocess.getoutput("ss -N pod -ltun"))
         yield folder.name
     finally:
         crun("delete", "-f", folder.name, check=True)
@@ -96,6 +98,35 @@ def test_another_pod_does_not_even_in_the_same_network(server, forged):
                                                                             CALL_ALL)
     assert [line.rpartition(": ")[2] for line in output(folder)] == ["Operation not permitted"] * 4
     assert verdicts(folder.name) == [("denied", "default")] * 4
+
+
+ECHO = """
+from socket import *
+local, udp = socket(AF_UNIX), socket(type=SOCK_DGRAM)
+local.bind("\\0echo"); local.listen(); udp.bind(("", 8125))
+while True: udp.sendto(*udp.recvfrom(9))
+"""
+ASK = f"""
+from socket import *
+local, udp = socket(AF_UNIX), socket(type=SOCK_DGRAM)
+print(local.connect_ex("\\0echo"))
+for host in "127.0.0.1", "{POD}":
+    try: udp.sendto(b"back", (host, 8125)); print(udp.recv(9).decode())
+    except OSError as error: print(error.errno)
+"""
+
+
+def test_datagrams_and_unix_sockets_stay_within_a_pod():
+    def python(uid, program):
+        return member(uid, f"exec /usr/bin/python3 -IS -c {shlex.quote(program)}",
+                      mounts=[(path, path) for path in ("/usr", "/lib", "/lib64")])
+
+    uid = str(uuid.uuid4())
+    with serving(python(uid, ECHO), "8125"):
+        assert output(python(uid, ASK)) == ["0", "back", "back"]
+        assert output(other := python(str(uuid.uuid4()), ASK)) == [str(errno.EPERM)] * 3
+    assert [record["target"] for record in denials(events(other.name))] == [
+        "@echo", "127.0.0.1:8125", f"{POD}:8125"]
 
 
 def test_only_the_kubelet_calls_a_pod_without_a_rule(server):
