@@ -198,7 +198,8 @@ static int start_agent(const char *state_dir, struct error *err)
 	int ends[2];
 	pid_t child;
 
-	if (host_check(err) < 0 || cgroup_make(AGENT_CGROUP, &cgroup, err) < 0)
+	if (host_check(programs_state() == PINS_OURS, err) < 0 ||
+	    cgroup_make(AGENT_CGROUP, &cgroup, err) < 0)
 		return -1;
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail_errno(err, "cannot make a pipe");

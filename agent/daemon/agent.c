@@ -360,7 +360,8 @@ static int start(struct agent *agent, struct error *err)
 	struct registry *registry = &agent->registry;
 	AUTO_CLOSE int starting = -1;
 
-	if (settings_load(agent->options->config, &agent->settings, err) < 0 || host_check(err) < 0)
+	if (settings_load(agent->options->config, &agent->settings, err) < 0 ||
+	    host_check(programs_state() == PINS_OURS, err) < 0)
 		return -1;
 	if (!agent->options->on_demand) {
 		starting = control_lock(START_LOCK, START_WAIT_MS, err);

@@ -98,10 +98,10 @@ const struct requirement host_requirements[] = {
 	{ NULL, NULL },
 };
 
-int host_check(struct error *err)
+int host_check(bool loaded, struct error *err)
 {
 	for (const struct requirement *row = host_requirements; row->name; row++)
-		if (row->check(err) < 0)
+		if (!(loaded && row->check == check_features) && row->check(err) < 0)
 			return -1;
 	return 0;
 }

@@ -14,7 +14,8 @@ struct requirement {
 /* The list ends with a row of NULLs. No check changes anything on the host. */
 extern const struct requirement host_requirements[];
 
-int host_check(struct error *err);
+/* With `loaded`, this build's programs are in the kernel, so its BTF need not be searched again. */
+int host_check(bool loaded, struct error *err);
 int host_check_root(struct error *err);
 /* What the kernel's command line lacks, or NULL if a reboot would mend nothing. Free it. */
 char *host_boot_options(void);

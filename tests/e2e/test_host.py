@@ -9,6 +9,7 @@ import pytest
 
 from harness import BINARY, HAS_LSM, SCRATCH, bailiff, run
 from hosts import assert_refuses, on_host
+from test_agent import stop_agent
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -75,6 +76,14 @@ def test_doctor_proves_a_denial_whatever_the_kernel_calls_itself():
     assert done.returncode == 0
     assert ("reboot" in done.stdout) != HAS_LSM
     assert "ok    a forbidden file and connection are denied" in done.stdout
+
+
+def test_an_agent_that_loads_nothing_does_not_read_the_kernels_types():
+    assert bailiff("doctor").returncode == 0
+    stop_agent()
+    done = on_host("mount -t tmpfs none /sys/kernel/btf", "run", "-p", "base", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (0, "ran\n"), done.stderr
+    stop_agent()
 
 
 def test_doctor_notices_a_program_that_is_gone():
