@@ -49,7 +49,10 @@ static const struct {
 			"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/etc", "/boot",
 			"/sys", "/proc/sys", "/proc/sysrq-trigger", "/run/systemd", "/run/udev",
 			"/var/spool/cron", "/var/lib/dpkg", "/var/lib/rpm", "/var/lib/docker",
-			"/var/lib/containers"),
+			"/var/lib/containers",
+			/* /etc/resolv.conf may lead here, and every sandbox's lookups follow it. */
+			"/run/resolvconf", "/run/NetworkManager", "/run/netconfig", "/run/connman",
+			"/mnt/wsl/resolv.conf"),
 		.in_home = LIST(
 			".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".gitconfig",
 			"bin", ".local/bin", ".local/lib", ".cargo/bin", ".cargo/config.toml",

@@ -1,6 +1,7 @@
 #include "policy/lint/inspect.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include "policy/load/review.h"
 #include "policy/pattern.h"
 #include "policy/survey/visible_paths.h"
+#include "policy/survey/walk.h"
 #include "secrets/words.h"
 
 #define HTTP_PORT 80
@@ -20,6 +22,7 @@ enum topic {
 	TOPIC_SOCKET = 1 << 1,
 	TOPIC_METADATA = 1 << 2,
 	TOPIC_WRITTEN_CODE = 1 << 3,
+	TOPIC_RESOLVERS = 1 << 4,
 };
 
 struct inspection {
@@ -160,6 +163,35 @@ static void find_sockets(struct inspection *inspection)
 	}
 }
 
+static void try_resolv_conf(struct inspection *inspection, const char *path)
+{
+	const struct rule *rule =
+		blame(inspection, tables_judge_path(inspection->tables, path, false, ACCESS_WRITE),
+		      TOPIC_RESOLVERS);
+
+	if (rule && !rule_follows_workdir(rule) && !rule_writes_widely(inspection->policy, rule) &&
+	    !path_is_private(inspection->policy, path))
+		warn_rule(inspection->policy, rule, "add that path to files.read_only",
+			  "lets a workload change %.300s, which /etc/resolv.conf leads to, and so "
+			  "choose the resolvers of the host and of other sandboxes",
+			  path);
+}
+
+/* The file is often a link, and no list has every place that it may lead. */
+static void find_resolv_conf(struct inspection *inspection)
+{
+	AUTO_CLOSE int root = open(inspection->policy->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO(walk_clear) struct walk walk = { 0 };
+	struct error ignored;
+
+	if (root < 0 || walk_path(root, "/etc/resolv.conf", NULL, &walk, &ignored) < 0)
+		return;
+	if (walk.path)
+		try_resolv_conf(inspection, walk.path);
+	VEC_EACH (link, &walk.links)
+		try_resolv_conf(inspection, *link);
+}
+
 static void try_metadata(struct inspection *inspection, const char *target)
 {
 	struct address block, service;
@@ -283,6 +315,7 @@ void policy_inspect(struct policy *policy, const struct tables *tables)
 	try_examples(&inspection, "/home/USER");
 	try_workdir(&inspection);
 	find_sockets(&inspection);
+	find_resolv_conf(&inspection);
 	VEC_EACH (rule, &policy->rules)
 		inspect_rule(&inspection, rule);
 	VEC_EACH (allowance, &policy->env_allowances) {

@@ -96,14 +96,38 @@ static bool is_decomposed(const char *text)
 	return false;
 }
 
+/* Whether what follows a pattern's literal prefix takes in everything beneath that. */
+static bool is_whole(const char *rest)
+{
+	static const char *const everything[] = { "", "**", "/**", "/*", "**/*", "/**/*", NULL };
+
+	return is_listed(rest, everything);
+}
+
+static bool is_shared(const char *path, const char *rest, const char *home)
+{
+	return !*path || (is_whole(rest) && hazard_at(HAZARD_SHARED, path, home));
+}
+
+bool rule_writes_widely(const struct policy *policy, const struct rule *rule)
+{
+	const char *rest, *home = policy_var(policy, "USER_HOME");
+
+	VEC_EACH (target, &rule->targets) {
+		AUTO_FREE char *path = pattern_literal_prefix(*target, &rest);
+
+		if (hazard_at(HAZARD_SYSTEM, path, home) || is_shared(path, rest, home))
+			return true;
+	}
+	return false;
+}
+
 static void review_path(struct policy *policy, const struct rule *rule, const char *pattern)
 {
 	static const char *const multi_call[] = { "busybox", "toybox", "coreutils", NULL };
-	static const char *const everything[] = { "", "**", "/**", "/*", "**/*", "/**/*", NULL };
 	const char *rest, *home = policy_var(policy, "USER_HOME");
 	AUTO_FREE char *path = pattern_literal_prefix(pattern, &rest);
 	const char *name = *path && !*rest ? strrchr(path, '/') + 1 : "";
-	bool whole = is_listed(rest, everything);
 
 	if ((rule->kind == EXEC_ALLOW || rule->kind == EXEC_DENY) && is_listed(name, multi_call))
 		warn_rule(policy, rule, "use a program that has a file of its own",
@@ -125,14 +149,13 @@ static void review_path(struct policy *policy, const struct rule *rule, const ch
 	if (rule->kind == FILES_WRITE && hazard_at(HAZARD_SYSTEM, path, home))
 		warn_rule(policy, rule, "write under $WORKDIR or $TMPDIR instead",
 			  "lets a workload change files that the host relies on");
-	else if (rule->kind == FILES_WRITE &&
-		 (!*path || (whole && hazard_at(HAZARD_SHARED, path, home))))
+	else if (rule->kind == FILES_WRITE && is_shared(path, rest, home))
 		warn_rule(policy, rule, "name a directory of the job's own",
 			  "lets a workload change shared files, which other jobs or the host rely "
 			  "on");
 	if ((rule->kind == FILES_READ || rule->kind == EXEC_ALLOW ||
 	     rule->kind == EXEC_LIBRARIES) &&
-	    whole && strlen(path) <= 1)
+	    is_whole(rest) && strlen(path) <= 1)
 		warn_rule(policy, rule, "name the directories that the job needs",
 			  "lets a workload read every file that is not denied");
 }

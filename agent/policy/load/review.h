@@ -15,5 +15,7 @@ void review_warn(struct policy *policy, struct origin origin, const char *becaus
 		    (rule)->text, ##__VA_ARGS__)
 /* Whether the rule uses $WORKDIR, so that `check` cannot know which path it will cover. */
 bool rule_follows_workdir(const struct rule *rule);
+/* Whether a files.write rule names system or shared files, which policy_review() warns of. */
+bool rule_writes_widely(const struct policy *policy, const struct rule *rule);
 /* What makes a weakening or a capability dangerous, or NULL for a narrow capability. */
 const char *allowance_consequence(const struct allowance *allowance);
