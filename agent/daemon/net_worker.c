@@ -51,6 +51,7 @@ static int send_gate(struct entry *entry, const char *hosts, Bailiff__Reply **re
 		(ProtobufCBinaryData){ sizeof(digest),
 				       SHA256(whole->policy.data, whole->policy.len, digest) };
 	gate.hosts = field_of(hosts);
+	gate.keep_hosts = !hosts;
 	gate.deny_on_loss = entry->deny_on_loss;
 	order.kind_case = BAILIFF__ORDER__KIND_OPEN_GATE;
 	order.open_gate = &gate;

@@ -8,7 +8,8 @@ import pytest
 
 from attached import CGROUPS, remove_cgroup
 from containers import bundle
-from harness import BINARY, SCRATCH, bailiff, serial, wait_for, write_policy
+from harness import BINARY, SCRATCH, bailiff, denials, events, serial, wait_for, write_policy
+from network import Server
 from resolvers import Dnsmasq
 from test_agent import stop_agent
 
@@ -16,7 +17,7 @@ from test_agent import stop_agent
 FIRST, SECOND, ROGUE = "127.0.7.1", "127.0.7.2", "127.0.7.3"
 ANSWERS = {FIRST: "203.0.113.1", SECOND: "203.0.113.2", ROGUE: "203.0.113.3"}
 LOOK = "busybox nslookup -type=a api.test 192.0.2.53 | busybox grep -o '203.0.113.*'"
-NETWORK = {"allow": ["api.test:443"]}
+NETWORK = {"allow": ["api.test:443", "db.test:443"]}
 HOST_FILE = Path("/etc/resolv.conf")
 
 
@@ -39,9 +40,9 @@ def crun(*words, **options):
 
 
 @contextlib.contextmanager
-def created(file, script="sleep 900"):
+def created(file, script="sleep 900", place="/etc/resolv.conf"):
     """Yields a container that has not started, and a function that runs a script in it."""
-    folder = bundle("sh", "-c", script, mounts=[(file, "/etc/resolv.conf")], network=False)
+    folder = bundle("sh", "-c", script, mounts=[(file, place)], network=False)
     with open(folder / "log", "w") as log:
         crun("create", "-b", folder, folder.name, stdout=log, stderr=log, check=True)
     try:
@@ -78,6 +79,39 @@ def test_a_containers_file_is_followed_until_the_workload_writes_it():
         assert ROGUE in file.read_text() and inside(LOOK) == ANSWERS[SECOND]
         restart_agent()
         assert inside(LOOK) == ANSWERS[SECOND]
+
+
+@pytest.mark.any_kernel
+def test_an_address_that_leaves_the_hosts_file_is_closed():
+    gone, renamed, kept = servers = [Server(f"203.0.113.{last}", 443) for last in (11, 12, 13)]
+    file = engines_file(f"{gone.host} api.test\n{renamed.host} api.test\n"
+                        f"{kept.host} db.test api.test\n")
+    dial = "; ".join(f"nc {server.host} 443 -e echo open 2>&1" for server in servers)
+
+    def reached():
+        before = [server.received()[0] for server in servers]
+        said = inside(dial)
+        found = [server for server, count in zip(servers, before) if server.received()[0] > count]
+        assert said.count("Operation not permitted") == len(servers) - len(found), said
+        return found
+
+    with created(file, place="/etc/hosts") as (folder, inside):
+        crun("start", folder.name, check=True)
+        restart_agent()
+        assert reached() == servers
+        file.write_text(f"{renamed.host} other.test\n{kept.host} api.test\n")
+        wait_for(lambda: reached() == [kept])
+        assert {record["target"] for record in denials(events(folder.name))} == \
+            {gone.target, renamed.target}
+        file.write_text(f"{gone.host} api.test\n")
+        wait_for(lambda: reached() == [gone])
+        stop_agent()
+        file.write_text("")
+        assert bailiff("ps").returncode == 0
+        wait_for(lambda: not reached())
+    for server in servers:
+        server.dial().close()
+        server.close()
 
 
 @pytest.mark.slow
@@ -139,3 +173,20 @@ def test_a_workload_cannot_link_the_hosts_file_to_one_that_it_may_not_write():
         wait_for(lambda: witness(LOOK) == ANSWERS[SECOND])
         assert linker(LOOK) == ANSWERS[FIRST]
     replace_host_file(FIRST)
+
+
+@pytest.mark.any_kernel
+def test_check_warns_of_a_grant_on_the_way_to_the_hosts_file():
+    (link := SCRATCH / "on-the-way").symlink_to(real := engines_file())
+    HOST_FILE.unlink()
+    HOST_FILE.symlink_to(link)
+    try:
+        for path in real, link:
+            grant = {"write": f"{SCRATCH}/{path.name[:3]}*"}
+            done = bailiff("check", "--strict", write_policy({"files": grant}))
+            assert done.returncode == 1
+            assert f"change {path}, which /etc/resolv.conf leads to" in done.stderr
+        mended = write_policy({"files": {"write": f"{SCRATCH}/res*", "read_only": real}})
+        assert bailiff("check", "--strict", mended).returncode == 0
+    finally:
+        replace_host_file(FIRST)

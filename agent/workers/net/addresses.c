@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "host/resolver_files.h"
 #include "policy/names.h"
 
 /* One address of a sandbox. Its names are stored only in the kernel, one in each slot. */
@@ -143,6 +144,66 @@ int resolved_addresses_add(struct resolved_addresses *addresses, const struct en
 		return -1;
 	count_slot(addresses, entry, key.slot, resolved.expires);
 	return 0;
+}
+
+struct listed {
+	const struct resolved_addresses *addresses;
+	struct map slots; /* a set of struct resolved_key */
+};
+
+static void note_listed(void *context, const char *name, const struct endpoint *address)
+{
+	struct listed *listed = context;
+	const struct address_entry *entry = map_find(&listed->addresses->by_address,
+						     address->address, sizeof(address->address));
+	uint8_t wanted[NAME_KEY_ROOM];
+	struct resolved_name stored;
+	size_t size;
+
+	if (!entry)
+		return;
+	size = name_key(name, endpoint_is_local(address), wanted);
+	for (struct resolved_key key = entry->key; key.slot-- > 0;)
+		if (kernel_find_resolved(listed->addresses->pool->maps, &key, &stored) &&
+		    stored.size == size && memcmp(stored.key, wanted, size) == 0)
+			map_add(&listed->slots, &key, sizeof(key), 0);
+}
+
+/* Slots may have no holes, so a name is ended by its time. False if the kernel refuses that. */
+static bool expire_unlisted(const struct name_maps *maps, struct address_entry *entry,
+			    const struct map *listed)
+{
+	struct resolved_name stored;
+
+	entry->expires = 0;
+	for (struct resolved_key key = entry->key; key.slot-- > 0;) {
+		if (!kernel_find_resolved(maps, &key, &stored))
+			continue;
+		if (stored.expires == FOREVER && !map_find(listed, &key, sizeof(key))) {
+			stored.expires = 0;
+			if (kernel_set_resolved(maps, &key, &stored) < 0)
+				return false;
+		}
+		if (stored.expires > entry->expires)
+			entry->expires = stored.expires;
+	}
+	return true;
+}
+
+void resolved_addresses_revoke_unlisted(struct resolved_addresses *addresses, const char *hosts)
+{
+	struct listed listed = { addresses, { 0 } };
+	struct address_entry *entry;
+
+	if (!addresses->count)
+		return;
+	hosts_parse(hosts, note_listed, &listed);
+	MAP_EACH (entry, &addresses->by_address)
+		if (entry->expires == FOREVER &&
+		    !expire_unlisted(addresses->pool->maps, entry, &listed.slots))
+			entry->expires = 0;
+	forget_until(addresses, 0, true);
+	map_clear(&listed.slots);
 }
 
 static struct resolved_addresses *find_sandbox(struct address_pool *pool, uint64_t cgroup)

@@ -35,6 +35,8 @@ void resolved_addresses_clear(struct resolved_addresses *addresses, bool revoke)
  */
 int resolved_addresses_add(struct resolved_addresses *addresses, const struct endpoint *address,
 			   const char *name, uint64_t lifetime_ms);
+/* Ends each name that came from /etc/hosts and that this text no longer gives for its address. */
+void resolved_addresses_revoke_unlisted(struct resolved_addresses *addresses, const char *hosts);
 
 /* Takes over the entries that are in the kernel, and removes those that belong to no sandbox. */
 void address_pool_adopt(struct address_pool *pool);

@@ -344,6 +344,7 @@ static void use_policy(struct gate *gate, const Bailiff__Gate *order, int table)
 
 static int apply_hosts(struct gate *gate, const char *hosts, struct error *err)
 {
+	resolved_addresses_revoke_unlisted(&gate->addresses, hosts);
 	if (*hosts && !map_table(gate))
 		return fail_errno(err, "cannot read the sandbox's policy back from the kernel");
 	gate->hosts_left_out = false;
@@ -372,7 +373,7 @@ int gate_open(struct gates *gates, const Bailiff__Gate *order, int table, Bailif
 	reply->n_resolvers = gate->config.resolvers.count;
 	reply->search = gate->config.search.items;
 	reply->n_search = gate->config.search.count;
-	return apply_hosts(gate, hosts, err);
+	return order->keep_hosts ? 0 : apply_hosts(gate, hosts, err);
 }
 
 void gate_close(struct gates *gates, uint64_t cgroup)
