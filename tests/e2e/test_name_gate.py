@@ -1,18 +1,22 @@
 """The name gate against a resolver and a workload that misbehave."""
 
 import itertools
+import select
+import socket
 import struct
+from datetime import datetime, timedelta
 from errno import EPERM
 from pathlib import Path
 
 import pytest
 
-from harness import assert_denied, assert_works, wait_for
-from network import Server
+from harness import assert_denied, assert_works
+from network import Server, bound, far_host
 from resolvers import (CNAME, FORMERR, NOTIMP, NXDOMAIN, OPT, SERVFAIL, TXT, Scripted, address,
                        configured, query, record, wire)
 
-RESOLVER, GRACE = "203.0.113.54", 3
+RESOLVER, MUTE, GRACE = "203.0.113.54", "203.0.113.57", 3
+PATIENCE = timedelta(seconds=3)
 POLICY = {"network": {"allow": ["*.ok.test", "udp://*.ok.test"]}}
 SETTINGS = Path("/etc/bailiff/agent.yaml")
 ASK = """
@@ -190,20 +194,34 @@ def test_the_next_resolver_is_tried(neighbour, resolver):
     assert b"next" in neighbour.silent.received()[1]
 
 
-def test_waiting_lookups_hold_up_no_neighbour_and_no_event(box, neighbour, resolver):
+def test_waiting_lookups_hold_up_no_neighbour_and_no_event(box, workers, resolver):
+    """A lookup waits for only so long, so the neighbour's has no other resolver to try first."""
     resolver.answers["quick.ok.test"] = lambda: [address("quick.ok.test", "203.0.113.46")]
-    resolver.queries.clear()
-    box.begin(ASK + """
+    waiter = workers(POLICY, prefix=configured(f"nameserver {MUTE}\n"))
+    upstream = set()
+
+    def hear():
+        message, source = mute.recvfrom(512)
+        upstream.add((source, message[:2]))
+
+    with bound(MUTE, 53, socket.SOCK_DGRAM, far_host()) as mute:
+        mute.settimeout(20)
+        waiter.begin(ASK + """
     s.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
     for _ in range(140):
         s.sendto(bytes.fromhex(message), (resolver, 53))
     result = [s.recv(512)[3] & 15 for _ in range(140)]
-    """, resolver=RESOLVER, message=query("slow.ok.test").hex())
-    wait_for(lambda: len(resolver.queries) >= 128)
-    quick = ask(neighbour, query("quick.ok.test"))
-    assert quick.code == 0
-    outcome = box.end()
-    assert outcome.result == [SERVFAIL] * 140
-    assert len({seen[:2] for seen in resolver.queries if b"slow" in seen}) <= 128
+    """, resolver=MUTE, message=query("slow.ok.test").hex())
+        while len(upstream) < 128:
+            hear()
+        quick = ask(box, query("quick.ok.test"))
+        outcome = waiter.end()
+        while select.select([mute], [], [], 0)[0]:
+            hear()
+    assert quick.code == 0 and outcome.result == [SERVFAIL] * 140
+    slow = [record for record in outcome.events if record["type"] == "dns"]
     answered = next(record["seq"] for record in quick.events if record["type"] == "dns")
-    assert answered < max(record["seq"] for record in outcome.events if record["type"] == "dns")
+    assert answered < max(record["seq"] for record in slow)
+    # On a slow machine the first give up before the last arrive, and rightly make room for them.
+    times = [datetime.fromisoformat(record["time"]) for record in slow]
+    assert len(upstream) <= 128 + sum(max(times) - time >= PATIENCE for time in times)
