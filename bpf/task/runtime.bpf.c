@@ -227,7 +227,10 @@ int BPF_PROG(runtime_exec, struct linux_binprm *exec)
 	return 0;
 }
 
-/* systemd 255 executes this outside the unit's cgroup, which it then joins. */
+/*
+ * systemd 255 executes this outside the unit's cgroup, which it then joins. So do later versions
+ * where glibc cannot spawn into a cgroup, as before 2.39.
+ */
 INLINE bool is_executor(__u64 task, __u64 file)
 {
 	return PEEK(task_struct, task, real_parent, tgid) == 1 &&

@@ -5,14 +5,15 @@ import json
 import os
 import signal
 import urllib.request
+from errno import ENOSYS
 from pathlib import Path
 
 import pytest
 
 from ci_server import CI_HOST, ci_server
 from harness import SCRATCH, denials
-from machine import (CHECKOUT, SECRET, UNITS, Prowler, assert_main_job, denied, events, live, sh,
-                     show, until, write_unit)
+from machine import (CHECKOUT, SECRET, UNITS, UNSTABLE, Prowler, assert_main_job, denied, events,
+                     live, sh, show, until, write_unit)
 
 pytestmark = pytest.mark.usefixtures("installed")
 
@@ -131,6 +132,30 @@ def test_a_restart_that_keeps_the_cgroup_keeps_the_sandbox(prowlers):
     assert live()[prowler.unit]["sandbox_id"] == first
     assert set(denied(prowler.unit)) == {str(SECRET)}
     sh(f"rm {UNITS}/alias.service; bailiff kill {prowler.unit}")
+
+
+@pytest.mark.skipif(not UNSTABLE, reason="systemd 252 has no executor")
+def test_persist_where_the_executor_starts_outside_the_cgroup(prowlers):
+    """As under systemd 255, and under later ones with a glibc older than 2.39."""
+    old_libc, preload = SCRATCH / "old-libc.so", Path("/etc/ld.so.preload")
+    old_libc.with_suffix(".c").write_text(
+        f"int posix_spawnattr_setcgroup_np(void *how, int cgroup) {{ return {ENOSYS}; }}")
+    sh("gcc -shared -fPIC -o", old_libc, old_libc.with_suffix(".c"))
+    prowler = prowlers()
+    prowler.attach("--persist")
+    preload.write_text(str(old_libc))
+    try:
+        sh("systemctl daemon-reexec; systemctl daemon-reload")
+        preload.unlink()
+        sh("systemctl log-level debug")
+        sh(f"systemctl start {prowler.unit} || systemctl status -n0 {prowler.unit}")
+    finally:
+        preload.unlink(missing_ok=True)
+        sh("systemctl log-level info; systemctl daemon-reexec")
+    assert prowler.outcomes(0) == {"denied"} and prowler.noted("before") == ["denied"]
+    assert set(denied(prowler.unit)) == {str(SECRET)}
+    until(lambda: "without CLONE_INTO_CGROUP" in sh("journalctl -u", prowler.unit).stdout, 30)
+    sh("bailiff detach", prowler.unit)
 
 
 def test_a_start_that_cannot_be_confined_fails(prowlers):
