@@ -5,19 +5,21 @@ import json
 import socket
 import socketserver
 import threading
+from errno import EPERM
 from pathlib import Path
 
 import pytest
 
 from engines import PORT, refusals
 from harness import SCRATCH, denials, serial
-from machine import UNSTABLE, events, sh, write_unit
+from machine import UNSTABLE, events, sh, until, write_unit
 from resolvers import Dnsmasq
 
 RESOLVER, ROGUE, SITE, LISTED, FORBIDDEN = (f"198.51.100.{number}" for number in range(1, 6))
 RESOLV_CONF = Path("/etc/resolv.conf")
 ENGINES = pytest.mark.parametrize("engine", ["docker", "podman", "podman_hook"], indirect=True)
 REDIRECT = f"echo nameserver {ROGUE} >/etc/resolv.conf"
+RESOLVED = "/run/systemd/resolve/io.systemd.Resolve"
 SERVE = ["nc", "-ll", "-p", str(PORT), "-e", "echo", "db"]
 
 
@@ -28,18 +30,24 @@ class SayAddress(socketserver.BaseRequestHandler):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def rogue(installed):
-    """Starts the sites and resolvers. The rogue one gives the forbidden site for any name."""
+def resolver(installed):
+    """Starts the sites, and the host's resolver."""
     for address in (RESOLVER, ROGUE, SITE, LISTED, FORBIDDEN):
         sh(f"ip address add {address} dev lo")
     RESOLV_CONF.write_text(f"nameserver {RESOLVER}\n")
-    with socketserver.TCPServer(("", PORT), SayAddress) as sites, \
-            contextlib.closing(Dnsmasq([RESOLVER], f"--address=/test/{SITE}", "--local=/#/")), \
-            contextlib.closing(Dnsmasq([ROGUE], f"--address=/#/{FORBIDDEN}")) as resolver:
+    with socketserver.TCPServer(("", PORT), SayAddress) as sites, contextlib.closing(
+            Dnsmasq([RESOLVER], f"--address=/test/{SITE}", "--local=/#/")) as started:
         threading.Thread(target=sites.serve_forever, daemon=True).start()
-        yield resolver
+        yield started
         sites.shutdown()
     RESOLV_CONF.write_text("")
+
+
+@pytest.fixture(scope="module")
+def rogue(resolver):
+    """Gives the forbidden site for any name."""
+    with contextlib.closing(Dnsmasq([ROGUE], f"--address=/#/{FORBIDDEN}")) as started:
+        yield started
 
 
 def calls(*names):
@@ -120,7 +128,7 @@ def test_a_step_of_a_build_looks_names_up(docker):
         f"{SITE}\n"
 
 
-def test_with_nss_resolve_lookups_still_go_through_the_gate(unpacked):
+def test_with_nss_resolve_lookups_still_go_through_the_gate(unpacked, resolver):
     switch = Path("/etc/nsswitch.conf")
     earlier = switch.read_text()
     (policy := SCRATCH / "resolved.yaml").write_text(
@@ -133,8 +141,8 @@ def test_with_nss_resolve_lookups_still_go_through_the_gate(unpacked):
     module.unlink()
     module.write_bytes(code)
     # It uses no resolver until some link but the loopback has an address.
-    sh("ip link add up0 type veth; ip address add 198.51.100.99/32 dev up0; ip link set up0 up; "
-       "ip link set veth0 up || true")
+    sh("ip link add up0 type veth peer name up1; ip address add 198.51.100.99/32 dev up0; "
+       "ip link set up0 up; ip link set up1 up")
     write_unit("resolved", """
         [Service]
         Type=notify
@@ -144,16 +152,23 @@ def test_with_nss_resolve_lookups_still_go_through_the_gate(unpacked):
     switch.write_text("passwd: files\ngroup: files\nhosts: files resolve [!UNAVAIL=return] dns\n")
     RESOLV_CONF.unlink()
     RESOLV_CONF.symlink_to("/run/systemd/resolve/stub-resolv.conf")
-    script = "for name in api other; do getent ahostsv4 $name.test | head -n 1; done"
+    script = ("for name in api unlisted; do getent ahostsv4 $name.test | head -n 1; done; "
+              "/usr/bin/python3 -ISc 'import socket; "
+              f"print(socket.socket(socket.AF_UNIX).connect_ex(\"{RESOLVED}\"))'")
     try:
-        assert sh(script).stdout.count(SITE) == 2
+        until(lambda: SITE in sh("getent ahostsv4 ready.test", check=False).stdout, 30)
         done = sh(f"bailiff run --name resolved -p {policy} -- sh -c", script, cwd=work)
+        assert "unlisted.test" not in resolver.asked()
+        control = sh(script)
     finally:
         switch.write_text(earlier)
         RESOLV_CONF.unlink()
         RESOLV_CONF.write_text(f"nameserver {RESOLVER}\n")
         sh("systemctl stop resolved")
-    assert done.stdout.count(SITE) == 1 and "io.systemd" not in done.stderr, done.stderr
+    assert [line.split()[0] for line in control.stdout.splitlines()] == [SITE, SITE, "0"]
+    assert [line.split()[0] for line in done.stdout.splitlines()] == [SITE, str(EPERM)]
+    assert "unlisted.test" in resolver.asked() and "io.systemd" not in done.stderr, done.stderr
     records = events("--sandbox", "resolved")
-    assert {record["target"] for record in denials(records)} == {"other.test"}
-    assert any(record.get("target", "").endswith("io.systemd.Resolve") for record in records)
+    assert {record["target"] for record in denials(records)} == {"unlisted.test"}
+    assert any(record["target"] == RESOLVED and record["exe"].endswith("getent")
+               for record in denials(records, quiet=True))
