@@ -60,6 +60,16 @@ static int check_file(const struct tables *tables, const char *file, struct erro
 	return check_protected(tables, file, err) < 0 ? -1 : check_protected(tables, shadow, err);
 }
 
+int persist_check_program(struct error *err)
+{
+	/* The launcher's exec of the loader would be judged as the workload's. */
+	if (portable_in_use())
+		return fail(err,
+			    "--persist does not work from the tarball; install the package, or "
+			    "use `make install`");
+	return 0;
+}
+
 int persist_check(const char *unit, const struct policy_request *request, struct policy **out,
 		  struct error *err)
 {
@@ -67,11 +77,6 @@ int persist_check(const char *unit, const struct policy_request *request, struct
 	AUTO(tables_free_auto) struct tables *tables = NULL;
 	AUTO(policy_free_auto) struct policy *policy = NULL;
 
-	/* The launcher's exec of the loader would be judged as the workload's. */
-	if (portable_in_use())
-		return fail(err,
-			    "--persist does not work from the tarball; install the package, or "
-			    "use `make install`");
 	if (!program)
 		return fail_errno(err, "cannot find bailiff's own program");
 	if (attach_load_policy(request, &policy, err) < 0 ||

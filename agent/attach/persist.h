@@ -3,6 +3,8 @@
 
 #include "attach/attach.h"
 
+/* Fails if this installation of bailiff cannot serve as the drop-in's command. */
+int persist_check_program(struct error *err);
 /* Loads the policy as each start will. Refuses it if the workload could rewrite it in between. */
 int persist_check(const char *unit, const struct policy_request *request, struct policy **out,
 		  struct error *err);

@@ -105,7 +105,8 @@ static int find_unit(const struct arguments *arguments, char **unit, char **cgro
 	}
 	if (arguments->persist && strcmp(strrchr(given, '.'), ".service") != 0)
 		return fail(err, "--persist needs a service, and %s is not one", given);
-	if (unit_cgroup(given, unit, cgroup, err) < 0)
+	if ((arguments->persist && persist_check_program(err) < 0) ||
+	    unit_cgroup(given, unit, cgroup, err) < 0)
 		return -1;
 	if (!*cgroup && !arguments->persist)
 		return fail(err,

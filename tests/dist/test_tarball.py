@@ -152,6 +152,12 @@ class TestDebian11:
         done = debian.run(BAILIFF, "run", f"--user={user}", "--", "true")
         assert done.returncode == 125 and "there is no" in done.stderr
 
+    def test_persist_is_refused_and_leaves_nothing(self, debian):
+        done = debian.run(BAILIFF, "attach", "-p", "base", "--unit", "worker", "--persist")
+        assert done.returncode == 2
+        assert "does not work from the tarball; install the package" in done.stderr
+        assert not [*debian.root.glob("etc/bailiff/*"), *debian.root.glob("etc/**/worker.*")]
+
     def test_the_runtime_knows_its_name(self, debian):
         assert "Stand in for runc" in debian.run(f"{BAILIFF}-oci-runtime", "--help").stdout
 
