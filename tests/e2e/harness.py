@@ -1,5 +1,6 @@
 """Drives the real binary against the real kernel. It runs as root, inside a guest."""
 
+import ctypes
 import functools
 import itertools
 import json
@@ -90,6 +91,13 @@ def give(top, user):
         os.lchown(path, entry.pw_uid, entry.pw_gid)
 
 
+@functools.cache
+def syscall_number(name):
+    number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(name.encode())
+    assert number >= 0, f"this architecture has no {name}"
+    return number
+
+
 class Follower:
     """One `events --follow` for a log, since each start of a program costs a guest dearly."""
 
@@ -167,12 +175,14 @@ class Worker:
         self.do("pass")
 
     def do(self, code, seconds=30, **values):
-        """Runs `code`, with `values` as its variables; worker.py has the other names."""
+        """Runs `code`, with `values` and any SYS_name as variables; worker.py has the others."""
         self.begin(code, seconds, **values)
         return self.end()
 
     def begin(self, code, seconds=30, **values):
         self.number += 1
+        for name in re.findall(r"\bSYS_([a-z]\w*)", f"{code} {values}"):
+            values[f"SYS_{name}"] = syscall_number(name)
         request = {"code": textwrap.dedent(code), "values": values, "seconds": seconds,
                    "mark": f"{MARKS}{self.number}"}
         print(json.dumps(request, default=str), file=self.process.stdin, flush=True)

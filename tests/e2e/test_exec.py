@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import ARM, HAS_LSM, SCRATCH, TREES, assert_works, bailiff, matches
-from trees import (PROGRAMS, PROTECT, Operation, assert_each_ends, assert_each_logged,
+from trees import (MS_BIND, PROGRAMS, PROTECT, Operation, assert_each_ends, assert_each_logged,
                    assert_each_refused, assert_refused, assert_succeeds, by_program, in_trees,
                    install_programs, mount, mount_overlay, new_tree, plant, start, unmount, within)
 
@@ -56,7 +56,11 @@ def surroundings():
     (LINKS / "alternative").symlink_to("/bin/echo")
     (LINKS / "echo").symlink_to("alternative")
     SERVED.mkdir()
-    mount("host", SERVED, "virtiofs", flags=os.ST_RDONLY)
+    (host := SCRATCH / "exec-host").mkdir()
+    mount("host", host, "virtiofs", flags=os.ST_RDONLY)
+    # A guest of another architecture has its programs in a folder of the host's.
+    mount(f"{host}{os.environ.get('GUEST_ROOT', '')}", SERVED, flags=MS_BIND)
+    unmount(host)
     yield
     unmount(SERVED)
     unmount(MERGED)

@@ -63,7 +63,7 @@ def test_calls_of_newer_kernels_need_write(box, bare, user):
         "file_setattr": Operation("syscall(469, -100, 'file', struct.pack('Q16x', 0x80), 24, 0)",
                                   "flags"),
     }
-    count = {"6.1": 0, "6.12": 1}.get(os.environ["BAILIFF_GUEST"], len(calls))
+    count = {"6.1": 0, "6.12": 1}.get(".".join(os.uname().release.split(".")[:2]), len(calls))
     known, missing = dict([*calls.items()][:count]), dict([*calls.items()][count:])
     assert_need_a_rule(box, bare, known, "ro", "rw")
     assert_each_ends(bare, dict.fromkeys(missing, "/"), missing, ENOSYS)

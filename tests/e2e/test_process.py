@@ -75,24 +75,24 @@ MEMORY = ("buffer = ctypes.create_string_buffer(1); syscall({}, pid, "
 SIGNALS = {
     "kill": "os.kill(pid, 10)",
     "group": "os.killpg(pid, 10)",
-    "tkill": "syscall(200, pid, 10)",
-    "tgkill": "syscall(234, pid, pid, 10)",
-    "sigqueue": f"syscall(129, pid, 10, {QUEUED})",
+    "tkill": "syscall(SYS_tkill, pid, 10)",
+    "tgkill": "syscall(SYS_tgkill, pid, pid, 10)",
+    "sigqueue": f"syscall(SYS_rt_sigqueueinfo, pid, 10, {QUEUED})",
     "pidfd": "signal.pidfd_send_signal(os.pidfd_open(pid), 10)",
 }
 TRACING = {
-    "seize": "syscall(101, 0x4206, pid, 0, 0)",
-    "read memory": MEMORY.format(310),
-    "write memory": MEMORY.format(311),
-    "take a descriptor": "syscall(438, os.pidfd_open(pid), 0, 0)",
-    "move pages": "syscall(279, pid, 0, None, None, None, 0)",
+    "seize": "syscall(SYS_ptrace, 0x4206, pid, 0, 0)",
+    "read memory": MEMORY.format("SYS_process_vm_readv"),
+    "write memory": MEMORY.format("SYS_process_vm_writev"),
+    "take a descriptor": "syscall(SYS_pidfd_getfd, os.pidfd_open(pid), 0, 0)",
+    "move pages": "syscall(SYS_move_pages, pid, 0, None, None, None, 0)",
 }
 CONTROLS = {
     "nice": ("schedule", "os.setpriority(os.PRIO_PROCESS, pid, 5)"),
     "affinity": ("schedule", "os.sched_setaffinity(pid, [0])"),
     "scheduler": ("schedule", "os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))"),
-    "ioprio": ("schedule", "syscall(251, 1, pid, 3 << 13)"),
-    "prlimit": ("limit", "syscall(302, pid, 7, struct.pack('QQ', 9, 9), None)"),
+    "ioprio": ("schedule", "syscall(SYS_ioprio_set, 1, pid, 3 << 13)"),
+    "prlimit": ("limit", "syscall(SYS_prlimit64, pid, 7, struct.pack('QQ', 9, 9), None)"),
 }
 ENTRIES = {
     "cmdline": "open(f'/proc/{pid}/cmdline').read()",
@@ -229,7 +229,7 @@ def test_a_file_that_waits_to_be_released_signals_no_outsider(box, bare, outside
     LEASED.touch()
     code = arm + """
         fcntl.fcntl(reader, fcntl.F_SETOWN, pid)
-        syscall(160, 7, struct.pack('QQ', 4096, 4096))
+        syscall(SYS_setrlimit, 7, struct.pack('QQ', 4096, 4096))
         server = socket.create_server(('127.0.0.1', 0))
         stuck = socket.create_connection(server.getsockname())
         stuck.setblocking(False)
@@ -259,7 +259,7 @@ def test_a_file_that_waits_to_be_released_signals_no_outsider(box, bare, outside
 def test_signals_about_any_number_of_files_work_within_the_sandbox(box):
     code = """
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
-        syscall(160, 7, struct.pack('QQ', 4096, 4096))
+        syscall(SYS_setrlimit, 7, struct.pack('QQ', 4096, 4096))
         """ + CHURN + """
         reader, writer = os.pipe()
         fcntl.fcntl(reader, fcntl.F_SETOWN, os.getpid())
@@ -367,27 +367,30 @@ def neighbour(workers, box, user):
 
 
 MAKE = """
-    result = {'shm': syscall(29, key, 4096, 0o1666), 'sem': syscall(64, key, 1, 0o1666),
-              'msg': syscall(68, key, 0o1666)}
-    syscall(69, result['msg'], struct.pack('qc', 1, b'x'), 1, 0)
-    syscall(240, queue, os.O_RDWR | os.O_CREAT, 0o666, struct.pack('4q32x', 0, 2, 8, 0))
+    result = {'shm': syscall(SYS_shmget, key, 4096, 0o1666),
+              'sem': syscall(SYS_semget, key, 1, 0o1666),
+              'msg': syscall(SYS_msgget, key, 0o1666)}
+    syscall(SYS_msgsnd, result['msg'], struct.pack('qc', 1, b'x'), 1, 0)
+    syscall(SYS_mq_open, queue, os.O_RDWR | os.O_CREAT, 0o666, struct.pack('4q32x', 0, 2, 8, 0))
     """
 LOOK = """
     result = [open(f'/proc/sysvipc/{kind}').read() for kind in ('shm', 'sem', 'msg')]
-    result.append(os.read(syscall(240, queue, os.O_RDONLY, 0, None), 99).decode())
+    result.append(os.read(syscall(SYS_mq_open, queue, os.O_RDONLY, 0, None), 99).decode())
     """
 # The kernel reports a failed check of an object's mode as EACCES, whoever refused.
 USES = {
-    "shmget": ("shm", EACCES, "syscall(29, key, 0, 0)"),
-    "shmat": ("shm", EACCES, "syscall(30, shm, None, 0)"),
-    "shmctl": ("shm", EPERM, "syscall(31, shm, 0, None)"),
-    "semop": ("sem", EACCES, "syscall(65, sem, struct.pack('Hhh', 0, 1, 0), 1)"),
-    "semctl": ("sem", EPERM, "syscall(66, sem, 0, 0, 0)"),
-    "msgsnd": ("msg", EACCES, "syscall(69, msg, struct.pack('qc', 1, b'y'), 1, 0)"),
-    "msgrcv": ("msg", EACCES, "syscall(70, msg, ctypes.create_string_buffer(16), 8, 0, 0o4000)"),
-    "msgctl": ("msg", EPERM, "syscall(71, msg, 0, None)"),
-    "mq_open": ("queue", EACCES, "syscall(242, syscall(240, queue, 2, 0, None), b'x', 1, 0, None)"),
-    "mq_unlink": ("queue", EACCES, "syscall(241, queue)"),
+    "shmget": ("shm", EACCES, "syscall(SYS_shmget, key, 0, 0)"),
+    "shmat": ("shm", EACCES, "syscall(SYS_shmat, shm, None, 0)"),
+    "shmctl": ("shm", EPERM, "syscall(SYS_shmctl, shm, 0, None)"),
+    "semop": ("sem", EACCES, "syscall(SYS_semop, sem, struct.pack('Hhh', 0, 1, 0), 1)"),
+    "semctl": ("sem", EPERM, "syscall(SYS_semctl, sem, 0, 0, 0)"),
+    "msgsnd": ("msg", EACCES, "syscall(SYS_msgsnd, msg, struct.pack('qc', 1, b'y'), 1, 0)"),
+    "msgrcv": ("msg", EACCES,
+               "syscall(SYS_msgrcv, msg, ctypes.create_string_buffer(16), 8, 0, 0o4000)"),
+    "msgctl": ("msg", EPERM, "syscall(SYS_msgctl, msg, 0, None)"),
+    "mq_open": ("queue", EACCES, "fd = syscall(SYS_mq_open, queue, 2, 0, None); "
+                                 "syscall(SYS_mq_timedsend, fd, b'x', 1, 0, None)"),
+    "mq_unlink": ("queue", EACCES, "syscall(SYS_mq_unlink, queue)"),
 }
 
 

@@ -17,7 +17,8 @@ FOR_TESTS = ["busybox-static", "python3-pytest", "iproute2", "kmod", "mount", "n
 # What a cross-build takes from this machine.
 TOOLS = {"gcc", "make", "pkg-config", "clang", "llvm", "bpftool", "protobuf-c-compiler"}
 # What is in every Debian system, and so in no package's dependencies.
-ESSENTIAL = ["base-files", "base-passwd", "bash", "coreutils", "dash", "grep", "libc-bin", "sed"]
+ESSENTIAL = ["base-files", "base-passwd", "bash", "bsdutils", "coreutils", "dash", "grep",
+             "libc-bin", "mawk", "sed", "tar"]
 
 
 def _build_packages() -> list[str]:
@@ -52,6 +53,9 @@ def _make_arm64(root: Path) -> None:
             (root / name).symlink_to(f"usr/{name}")
     for name in "passwd", "group":
         shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
+    (root / "etc/alternatives").mkdir(exist_ok=True)
+    (root / "etc/alternatives/awk").symlink_to("/usr/bin/mawk")
+    (root / "usr/bin/awk").symlink_to("/etc/alternatives/awk")
     # The linker would follow an absolute link out of the root.
     for link in (root / "usr/lib").rglob("*.so"):
         if link.is_symlink() and (target := link.readlink()).is_absolute():

@@ -16,10 +16,14 @@ arm64: ports-packages ## Cross-build for arm64, into build/arm64
 		CC="$(CLANG) --target=aarch64-linux-gnu --sysroot=$$root -fuse-ld=lld -Qunused-arguments" \
 		all $(call port_programs,$(BUILD)/arm64)
 
-test-arm64: arm64 ## The refusal of Linux 6.1, in an arm64 guest
+ARM64_TESTS := $(patsubst %,tests/e2e/test_%.py,verifier files exec egress process)
+
+test-arm64: arm64 ## The core tests in an arm64 guest, and the refusal of Linux 6.1 there
 	$(Q)root=$$($(PYTHON) -m tests.guest.roots arm64) && \
 		$(GUEST) run --kernel arm64-6.1 --root $$root $(call in_port,$(BUILD)/arm64) \
-			python3 -m pytest -v --tb=short tests/ports/test_old_arm64.py
+			python3 -m pytest -v --tb=short tests/ports/test_old_arm64.py && \
+		$(GUEST) run --kernel arm64-6.12 --root $$root $(call in_port,$(BUILD)/arm64) \
+			GUEST_ROOT=$$root python3 -m pytest -v --tb=short -m 'not slow' $(or $(ARGS),$(ARM64_TESTS))
 
 debian13: ports-packages ## As root: build in a root of Debian 13, into build/debian13
 	$(Q)root=$$($(PYTHON) -m tests.guest.roots debian13) && \
