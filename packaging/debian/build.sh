@@ -32,11 +32,16 @@ END
 
 mkdir -p "$root/DEBIAN"
 echo "Source: bailiff" >"$work/debian/control"
-depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/bailiff/usr/bin/bailiff \
-	debian/bailiff/usr/libexec/bailiff/bailiff-*)
+# Each release of Debian has another libgit2. Only `diff` needs it, so it must not bar the rest.
+libraries=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/bailiff/usr/bin/bailiff \
+	debian/bailiff/usr/libexec/bailiff/bailiff-export \
+	-dRecommends debian/bailiff/usr/libexec/bailiff/bailiff-diff)
+depends=$(echo "$libraries" | sed -n 's/^shlibs:Depends=//p')
+recommends=$(echo "$libraries" | sed -n 's/^shlibs:Recommends=//p')
 
 sed "s|@VERSION@|$version|; s|@ARCHITECTURE@|$architecture|; s|@MAINTAINER@|$maintainer|
-	s|@SIZE@|$(du -sk --apparent-size "$root" | cut -f1)|; s#@DEPENDS@#${depends#*=}#" \
+	s|@SIZE@|$(du -sk --apparent-size "$root" | cut -f1)|; s#@DEPENDS@#$depends#
+	s#@RECOMMENDS@#$recommends#" \
 	"$here/control.in" >"$root/DEBIAN/control"
 install -m 755 "$here/postinst" "$here/prerm" "$here/postrm" "$root/DEBIAN"
 echo /etc/bailiff/agent.yaml >"$root/DEBIAN/conffiles"

@@ -188,6 +188,7 @@ class TestDebian11:
                 agent.terminate()
                 collector.stop()
         assert debian.run(BAILIFF, "export", "--help").returncode == 0
+        assert debian.run(BAILIFF, "diff", "--help").returncode == 0
 
 
 class TestNoLibraries:
