@@ -15,7 +15,10 @@ def top(tmp_path_factory):
     subprocess.run(["sh", "-ec", f"""
         for top in lib main; do git init -q $top; {GIT} -C $top commit -q --allow-empty -m 1; done
         cd main; {GIT} submodule -q add ../lib vendor; git worktree add -q ../topic
-        mkdir -p a/b vendor/c ../topic/d ../plain"""], cwd=top, check=True)
+        mkdir -p a/b vendor/c ../topic/d ../plain; git worktree add -q .git/inner
+        cd ..; git clone -q --bare lib p.git; cd p.git
+        for tree in one fix/two ../outer; do git worktree add -q $tree; done; mkdir one/e
+        """], cwd=top, check=True)
     return top
 
 
@@ -88,7 +91,12 @@ def test_a_policy_keeps_a_variable_of_its_own(found, top, tmp_path):
     ("topic", "exec", "main/.git/hooks/pre-commit", True),
     ("main/vendor", "write", "main/.git/modules/vendor/index", True),
     ("main/vendor", "write", "main/.git/modules/vendor/config", False),
-    ("main/vendor", "write", "main/.git/index", False)])
+    ("main/vendor", "write", "main/.git/index", False),
+    ("main/a", "write", "main/.git/inner/f", False), ("outer", "write", "p.git/fix/two/f", False),
+    ("outer", "write", "p.git/refs/heads/x", True), ("p.git/one", "write", "p.git/later/f", False),
+    ("p.git/one", "read", "p.git/fix/two/f", False), ("p.git/one/e", "write", "p.git/one/f", False),
+    ("p.git/one/e", "read", "p.git/one/f", True), ("p.git/one", "write", "p.git/config", False),
+    ("p.git/one", "write", "p.git/packed-refs.lock", True)])
 def test_what_the_git_policy_opens(bailiff, tmp_path, top, start, action, target, allowed):
     # Without a rule on it, the workload would have its private /tmp in that place.
     (tmp_path / "p.yaml").write_text(f"version: 1\nfiles: {{list: {top}}}")

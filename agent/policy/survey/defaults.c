@@ -115,6 +115,7 @@ int defaults_add(struct policy *policy, const struct policy_request *request, st
 
 	if (survey_begin(&survey, policy, !request->root, err) < 0)
 		return -1;
+	narrow_git_dir(&survey);
 	cover_credential_links(&survey);
 	protect_start_up_files(&survey);
 	if (protect_repositories(&survey, err) < 0)
