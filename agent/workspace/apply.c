@@ -119,23 +119,36 @@ static int take_steps(struct sides *sides, int stage, struct error *err)
 	return close_plan(sides, stage, err);
 }
 
-/* Returns the stage of a stored plan. If the user has removed it, that gives -1 and no error. */
+/* Opens the stage, if one is stored. If the user has removed it, that gives -1 and no error. */
 static int open_stage(const struct sides *sides, int *stage, struct error *err)
 {
+	struct stamp top;
+
+	if (!sides->list.stage)
+		return 0;
 	*stage = tree_open(sides->real, sides->list.stage, O_RDONLY | O_DIRECTORY);
-	return *stage < 0 && !tree_is_missing(errno)
-		       ? fail_errno(err, "cannot open %.600s", sides->list.stage)
-		       : 0;
+	if (*stage >= 0)
+		return 0;
+	if (!tree_is_missing(errno))
+		return fail_errno(err, "cannot open %.600s", sides->list.stage);
+	if (stamp_take(sides->real, ".", &top, err) < 0)
+		return -1;
+	if (sides->list.top_inode && top.inode != sides->list.top_inode)
+		return fail(err,
+			    "%.600s is not the directory in which an `apply` was cut short; mount "
+			    "that, or move it back",
+			    sides->layer->directory);
+	return 0;
 }
 
 int apply_resume(struct sides *sides, struct error *err)
 {
 	AUTO_CLOSE int stage = -1;
 
-	if (!sides->list.steps.count)
-		return clear_stage(sides, err);
 	if (open_stage(sides, &stage, err) < 0)
 		return -1;
+	if (!sides->list.steps.count)
+		return clear_stage(sides, err);
 	umask(0);
 	/* With no stage, a new plan will find the files that were carried over equal already. */
 	return stage < 0 ? undo(sides, stage, err) : take_steps(sides, stage, err);
@@ -145,10 +158,10 @@ int apply_abandon(struct sides *sides, struct error *err)
 {
 	AUTO_CLOSE int stage = -1;
 
-	if (!sides->list.steps.count)
-		return clear_stage(sides, err);
+	if (open_stage(sides, &stage, err) < 0)
+		return -1;
 	umask(0);
-	return open_stage(sides, &stage, err) < 0 ? -1 : undo(sides, stage, err);
+	return sides->list.steps.count ? undo(sides, stage, err) : clear_stage(sides, err);
 }
 
 static const char *objection(const struct file_change *change, bool overwrite)
@@ -215,8 +228,12 @@ static int make_stage(struct sides *sides, struct error *err)
 {
 	struct change_list *list = &sides->list;
 	AUTO_CLOSE int parent = -1;
+	struct stamp top;
 	int stage = -1;
 
+	if (stamp_take(sides->real, ".", &top, err) < 0)
+		return -1;
+	list->top_inode = top.inode;
 	list->stage = place_stage(sides);
 	if (change_list_store(sides->notes, list, err) < 0)
 		return -1;

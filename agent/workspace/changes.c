@@ -94,6 +94,7 @@ int change_list_take(const Bailiff__Changes *stored, struct change_list *out, st
 	for (size_t i = 0; sound && i < stored->n_changes; i++)
 		sound = take_change(stored->changes[i], out);
 	out->stage = path_of(stored->stage, &sound);
+	out->top_inode = stored->top_inode;
 	for (size_t i = 0; sound && i < stored->n_steps; i++) {
 		const Bailiff__Step *step = stored->steps[i];
 		char *path = path_of(step->path, &sound);
@@ -185,6 +186,7 @@ int change_list_store(int notes, const struct change_list *list, struct error *e
 	stored->chosen = xcalloc(map_count(&list->changes) + 1, sizeof(*stored->chosen));
 	stored->steps = xcalloc(list->steps.count + 1, sizeof(*stored->steps));
 	stored->stage = copy_path(list->stage);
+	stored->top_inode = list->top_inode;
 	MAP_EACH (change, &list->changes) {
 		stored->changes[stored->n_changes++] = store_change(change);
 		if (change->chosen && list->steps.count)

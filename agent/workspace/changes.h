@@ -35,6 +35,7 @@ struct file_change {
 	bool made_already; /* the real file is as the layer has it */
 	bool clashes;      /* both sides have changed it, while the sandbox ran or since */
 	bool chosen;
+	bool secret; /* showing it would read a real file that the policy denies */
 };
 
 struct step {
@@ -46,6 +47,7 @@ struct step {
 struct change_list {
 	struct map changes; /* by path; a directory comes before what is in it */
 	char *stage;
+	uint64_t top_inode;
 	VEC(struct step) steps;
 };
 

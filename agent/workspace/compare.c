@@ -14,6 +14,7 @@ struct place {
 	struct stamp real;              /* what the real side has at `path` */
 	bool conflict;                  /* the real side has replaced it, or a directory above */
 	bool stirred;                   /* the real side has added or removed a name there */
+	bool moved_in; /* `real`, or a directory above, may have come from elsewhere */
 };
 
 /* Whether a file's time is after the sandbox began. Some filesystems keep only whole seconds. */
@@ -43,6 +44,20 @@ static bool real_side_changed(const struct sides *sides, const struct place *par
 	return is_late(sides, real->changed);
 }
 
+/*
+ * Renaming a directory moves its ctime and its new parent's, but that of nothing in it. Adding a
+ * name to each looks the same, so only the layer's copy of this very directory rules a move out. In
+ * one that was born late, every name is late itself.
+ */
+static bool may_have_moved_in(const struct sides *sides, const struct place *parent,
+			      const struct upper_file *upper, const struct stamp *real)
+{
+	return S_ISDIR(real->mode) && is_late(sides, real->changed) &&
+	       is_late(sides, parent->real.changed) &&
+	       !(real->born && is_late(sides, real->born)) &&
+	       !(upper && upper->original_inode == real->inode);
+}
+
 /* Adds the change, with its own copy of `from`, unless the two sides are equal there. */
 static int add(struct sides *sides, const struct file_change *found, struct error *err)
 {
@@ -50,14 +65,14 @@ static int add(struct sides *sides, const struct file_change *found, struct erro
 	struct file_change *change;
 	const char *path;
 
-	if (same)
+	if (same < 0 || (same && !found->from))
 		return same < 0 ? -1 : 0;
-	change = change_add(&sides->list, found->path);
+	change = change_add(same ? &sides->even_moves : &sides->list, found->path);
 	path = change->path;
 	*change = *found;
 	change->path = path;
 	change->from = found->from ? xstrdup(found->from) : NULL;
-	change->has_digest = !sides->live && S_ISREG(change->before.mode) &&
+	change->has_digest = !same && !sides->live && S_ISREG(change->before.mode) &&
 			     change->before.size <= DIGEST_SIZE_LIMIT &&
 			     sides_digest(sides, path, change->before_sha256);
 	return 0;
@@ -104,7 +119,10 @@ static int compare_name(struct sides *sides, const struct place *parent, const c
 	if (upper && lower && upper->original != ORIGINAL_NONE)
 		place.conflict |= !S_ISDIR(source.mode) ||
 				  (upper->original_inode && upper->original_inode != source.inode);
-	change.conflict = place.conflict || real_side_changed(sides, parent, upper, &change);
+	place.moved_in =
+		parent->moved_in || may_have_moved_in(sides, parent, upper, &change.before);
+	change.conflict = place.conflict || (place.moved_in && change.before.mode) ||
+			  real_side_changed(sides, parent, upper, &change);
 	if (add(sides, &change, err) < 0)
 		return -1;
 	if (!S_ISDIR(change.mode) && !S_ISDIR(change.before.mode))
@@ -154,5 +172,7 @@ int compare_sides(struct sides *sides, struct error *err)
 	if (stamp_take(sides->real, ".", &top.real, err) < 0)
 		return -1;
 	top.stirred = is_late(sides, top.real.changed);
+	top.moved_in = top.upper && top.upper->original_inode &&
+		       top.upper->original_inode != top.real.inode;
 	return compare_directory(sides, &top, err);
 }

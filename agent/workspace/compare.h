@@ -6,5 +6,5 @@
 
 #include "workspace/sides.h"
 
-/* Fills `sides->list`, which must be empty. */
+/* Fills `sides->list` and `sides->even_moves`, which must be empty. */
 int compare_sides(struct sides *sides, struct error *err);

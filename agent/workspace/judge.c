@@ -81,37 +81,77 @@ static bool is_allowed(const struct court *court, const struct file_change *chan
 	       may_make(court, change);
 }
 
-static int judge_by(struct sides *sides, const Bailiff__Rules *rules, struct error *err)
+static void note_moves(struct court *court, const struct change_list *list)
 {
-	AUTO(policy_free_auto) struct policy *policy = NULL;
-	AUTO(tables_free_auto) struct tables *tables = NULL;
-	struct court court = { .sides = sides };
-	struct file_change *change;
+	const struct file_change *change;
 
-	if (rules_to_policy(rules, &policy, err) < 0 || tables_compile(policy, &tables, err) < 0)
-		return add_context(err, "the layer's policy");
-	court.tables = tables;
-	MAP_EACH (change, &sides->list.changes) {
-		if (change->from && may_move(&court, change)) {
-			note_end(&court, '<', change->from);
-			note_end(&court, '>', change->path);
+	MAP_EACH (change, &list->changes) {
+		if (change->from && may_move(court, change)) {
+			note_end(court, '<', change->from);
+			note_end(court, '>', change->path);
 		}
 	}
-	MAP_EACH (change, &sides->list.changes)
-		change->forbidden = change->forbidden && !is_allowed(&court, change);
-	map_clear(&court.moved);
+}
+
+static void clear_allowed(struct court *court)
+{
+	struct file_change *change;
+
+	note_moves(court, &court->sides->list);
+	note_moves(court, &court->sides->even_moves);
+	MAP_EACH (change, &court->sides->list.changes)
+		change->forbidden = change->forbidden && !is_allowed(court, change);
+	map_clear(&court->moved);
+}
+
+/* Calls `judge` for each policy that has been in force. */
+static int ask_policies(const struct sides *sides, void (*judge)(struct court *), struct error *err)
+{
+	const Bailiff__Layer *record = sides->layer->record;
+
+	for (size_t i = 0; map_count(&sides->list.changes) && i < record->n_policies; i++) {
+		AUTO(policy_free_auto) struct policy *policy = NULL;
+		AUTO(tables_free_auto) struct tables *tables = NULL;
+
+		if (rules_to_policy(record->policies[i], &policy, err) < 0 ||
+		    tables_compile(policy, &tables, err) < 0)
+			return add_context(err, "the layer's policy");
+		judge(&(struct court){ .sides = sides, .tables = tables });
+	}
 	return 0;
 }
 
 int judge_changes(struct sides *sides, struct error *err)
 {
-	const Bailiff__Layer *record = sides->layer->record;
 	struct file_change *change;
 
 	MAP_EACH (change, &sides->list.changes)
 		change->forbidden = true;
-	for (size_t i = 0; map_count(&sides->list.changes) && i < record->n_policies; i++)
-		if (judge_by(sides, record->policies[i], err) < 0)
-			return -1;
-	return 0;
+	return ask_policies(sides, clear_allowed, err);
+}
+
+/* The sandbox has made no real file, so `unless: made` opens none. */
+static bool is_denied(const struct court *court, const char *path, mode_t mode)
+{
+	return path && mode_has_contents(mode) &&
+	       !(rule_on(court, path, mode, ACCESS_READ).flags & RULING_ALLOW);
+}
+
+static void clear_readable(struct court *court)
+{
+	struct file_change *change;
+
+	MAP_EACH (change, &court->sides->list.changes)
+		change->secret =
+			change->secret && (is_denied(court, change->path, change->now.mode) ||
+					   is_denied(court, change->from, change->mode));
+}
+
+int judge_secrets(struct sides *sides, struct error *err)
+{
+	struct file_change *change;
+
+	MAP_EACH (change, &sides->list.changes)
+		change->secret = true;
+	return ask_policies(sides, clear_readable, err);
 }

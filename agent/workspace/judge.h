@@ -7,3 +7,5 @@
 #include "workspace/sides.h"
 
 int judge_changes(struct sides *sides, struct error *err);
+/* Sets `secret`, by the real files as conflicts_find() has just found them. */
+int judge_secrets(struct sides *sides, struct error *err);

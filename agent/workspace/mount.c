@@ -12,8 +12,10 @@
 #include <sys/xattr.h>
 
 #include "base/text.h"
+#include "policy/survey/project.h"
 #include "policy/survey/visible_paths.h"
 #include "workspace/image.h"
+#include "workspace/scan.h"
 #include "workspace/tree.h"
 
 #define WORK "work"
@@ -155,6 +157,18 @@ static int explain_refusal(const struct layer *layer, int store, struct error *e
 		layer->directory);
 }
 
+static int mark_top(int store, int real)
+{
+	AUTO_CLOSE int upper = tree_open(store, LAYER_UPPER, O_RDONLY | O_DIRECTORY);
+	AUTO_FREE char *number = NULL;
+	struct stat status;
+
+	if (upper < 0 || fstat(real, &status) < 0)
+		return -1;
+	number = xasprintf("%ju", (uintmax_t)status.st_ino);
+	return fsetxattr(upper, TOP_INODE_MARK, number, strlen(number), 0);
+}
+
 static int mount_from(const struct layer *layer, struct error *err)
 {
 	AUTO_CLOSE int store = open(layer->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -168,7 +182,7 @@ static int mount_from(const struct layer *layer, struct error *err)
 			    "elsewhere, " OR_DIRECT,
 			    layer->directory);
 	/* Without such attributes overlayfs would mount, and then fail to rename directories. */
-	if (ignores_case(store) || fsetxattr(store, "trusted.bailiff", "", 0, 0) < 0)
+	if (ignores_case(store) || mark_top(store, real) < 0)
 		return cannot_hold(layer, err);
 	return mount_overlay(layer, store, real) < 0 ? explain_refusal(layer, store, err) : 0;
 }
@@ -187,11 +201,27 @@ static int shield_git_dir(const struct layer *layer, const char *given, struct e
 	return 0;
 }
 
+/* Whatever the policy opens now, since a reload may open more. A submodule has several. */
+static int shield_repositories(const struct layer *layer, const struct policy *policy,
+			       struct error *err)
+{
+	const char *named = policy_var(policy, "GIT_DIR");
+	AUTO_FREE char *dir = xstrdup(layer->directory);
+
+	for (; *dir; *strrchr(dir, '/') = '\0') {
+		AUTO_FREE char *git_dir = project_git_dir_at(dir);
+
+		if (git_dir && !is(named, git_dir) && shield_git_dir(layer, git_dir, err) < 0)
+			return -1;
+	}
+	return shield_git_dir(layer, named, err);
+}
+
 int layer_mount(const struct layer *layer, const struct policy *policy, struct error *err)
 {
 	AUTO_CLOSE int image = -1;
 
-	if (shield_git_dir(layer, policy_var(policy, "GIT_DIR"), err) < 0)
+	if (shield_repositories(layer, policy, err) < 0)
 		return -1;
 	if (!layer->record->disk_limit)
 		return mount_from(layer, err);

@@ -10,6 +10,9 @@
 #include "workspace/tree.h"
 
 #define JSON_VERSION 1
+#define HEX_DIGITS "0123456789abcdef"
+#define OBJECTS "/.git/objects/"
+#define PACK "pack/pack-"
 
 /* How one change is shown. */
 struct row {
@@ -39,6 +42,8 @@ static const char *why_unread(const struct sides *sides, const struct file_chang
 {
 	bool old = mode_has_contents(change->now.mode), new = mode_has_contents(change->mode);
 
+	if (change->secret)
+		return "the policy does not let the real file be read";
 	if ((old && change->now.size > PATCH_FILE_LIMIT) ||
 	    (new && change->size > PATCH_FILE_LIMIT))
 		return "it is too large for a patch";
@@ -157,22 +162,61 @@ static void put_remark(const struct row *row, FILE *out)
 		fprintf(out, "# %s is a FIFO\n", name);
 	else if (S_ISDIR(change->mode) && !same_type && !row->has_files)
 		fprintf(out, "# %s is a new, empty directory\n", name);
-	else if (change->mode && !S_ISLNK(change->mode) && !change->from &&
-		 (same_type ? mode != old &&
-				      (!usual || S_ISDIR(change->mode) || !((mode ^ old) & S_IXUSR))
-			    : !usual))
+	else if (change->mode && !S_ISLNK(change->mode) &&
+		 (change->from ? change->mode != mode_carried(change->source.mode)
+		  : same_type  ? mode != old && (!usual || S_ISDIR(change->mode) ||
+                                                !((mode ^ old) & S_IXUSR))
+			       : !usual))
 		fprintf(out, "# %s gets the mode %04o\n", name, mode);
 	else if (!change->mode && !mode_has_contents(change->now.mode) && !row->old_name)
 		fprintf(out, "# %s is removed\n", name);
 }
 
-/* One commit makes many of these, which nobody can read. */
-static bool is_git_object(const struct file_change *change)
+/* Returns what follows the rest of an object's id, of which `skipped` digits came earlier. */
+static const char *after_id(const char *text, size_t skipped)
 {
-	AUTO_FREE char *framed = xasprintf("/%s", change->path);
+	size_t length = strspn(text, HEX_DIGITS);
 
-	return strstr(framed, "/.git/objects/") && !change->clashes && !change->forbidden &&
-	       (!change->mode || S_ISDIR(change->mode) || change->mode == (S_IFREG | 0444));
+	return skipped + length == 40 || skipped + length == 64 ? text + length : NULL;
+}
+
+/* Whether it is a loose object, a directory of those, or part of a pack. */
+static bool is_git_object(const char *path, mode_t mode)
+{
+	static const char *const endings[] = { ".pack", ".idx", ".rev", ".bitmap", ".mtimes" };
+	AUTO_FREE char *framed = xasprintf("/%s", path);
+	const char *name = strstr(framed, OBJECTS), *ending;
+
+	if (!name)
+		return false;
+	name += strlen(OBJECTS);
+	if (strspn(name, HEX_DIGITS) == 2)
+		return S_ISDIR(mode) ? !name[2] : name[2] == '/' && is(after_id(name + 3, 2), "");
+	ending = starts_with(name, PACK) ? after_id(name + strlen(PACK), 0) : NULL;
+	for (size_t i = 0; i < COUNT(endings); i++)
+		if (S_ISREG(mode) && is(ending, endings[i]))
+			return true;
+	return false;
+}
+
+/* One commit makes many objects and one `git gc` removes many, which nobody can read. */
+static bool is_only_counted(const struct file_change *change)
+{
+	bool as_git_makes_it =
+		change->mode == (S_IFREG | 0444) || (change->mode | S_IWGRP) == (S_IFDIR | 0775);
+
+	return !change->clashes && !change->forbidden &&
+	       (!change->mode || (as_git_makes_it && !change->now.mode && !change->from)) &&
+	       is_git_object(change->path, change->mode ?: change->now.mode);
+}
+
+static void put_object_count(const char *verb, size_t count, FILE *out)
+{
+	if (count)
+		fprintf(out,
+			"# Also left out: `apply` %s %zu path%s in .git/objects, which --stat "
+			"lists\n",
+			verb, count, plural(count));
 }
 
 static int print_full(const struct sides *sides, const struct map *rows, FILE *out,
@@ -180,20 +224,20 @@ static int print_full(const struct sides *sides, const struct map *rows, FILE *o
 {
 	struct patch_output output = { out, .comment = true, .inert = isatty(fileno(out)) };
 	const struct row *row;
-	size_t objects = 0;
+	size_t created = 0, removed = 0;
 
 	MAP_EACH (row, rows) {
-		if (is_git_object(row->change)) {
-			objects++;
+		if (is_only_counted(row->change)) {
+			created += row->change->mode != 0;
+			removed += !row->change->mode;
 			continue;
 		}
 		put_remark(row, out);
 		if (row->held_back && put_contents(sides, row, &output, err) < 0)
 			return -1;
 	}
-	if (objects)
-		fprintf(out, "# Also left out: %zu change%s in .git/objects, which --stat lists\n",
-			objects, plural(objects));
+	put_object_count("creates", created, out);
+	put_object_count("removes", removed, out);
 	output.comment = false;
 	MAP_EACH (row, rows)
 		if (!row->held_back && put_contents(sides, row, &output, err) < 0)

@@ -16,6 +16,7 @@ struct planner {
 	VEC(const struct file_change *) changes;
 	struct map linked; /* from the inode of a file with several names to its step */
 	struct map modes;  /* from a directory's path to a struct last_mode */
+	struct map paths;  /* from the inode of a real file that is changed to its path */
 };
 
 /* A directory whose mode is set only after every name in it. */
@@ -28,6 +29,7 @@ static void planner_clear(struct planner *planner)
 	free(planner->changes.items);
 	map_clear(&planner->linked);
 	map_clear(&planner->modes);
+	map_clear(&planner->paths);
 }
 
 static void add_step(struct planner *planner, Bailiff__Step__Kind kind, const char *path,
@@ -65,24 +67,42 @@ static int unlock(struct planner *planner, const char *path, struct error *err)
 	return 0;
 }
 
-/* A file that takes another's place keeps that one's ACL and attributes, which no patch shows. */
+/*
+ * A file has the ACL and attributes of the real one that it was, or else of the one whose place it
+ * takes. It never has the layer's, which no patch shows. Returns that file's path, or NULL.
+ */
+static const char *model_of(const struct planner *planner, const struct file_change *change)
+{
+	const struct upper_file *upper = map_find_text(&planner->sides->scan->files, change->path);
+	uint64_t inode = upper ? upper->original_inode : 0;
+	const char **original = map_find(&planner->paths, &inode, sizeof(inode));
+
+	if (change->from)
+		return change->from;
+	return original ? *original : S_ISREG(change->now.mode) ? change->path : NULL;
+}
+
+/* As after an editor's save, a file becomes the user's if it cannot be given away. */
+static int give(int fd, const struct stat *like)
+{
+	return fchown(fd, like->st_uid, like->st_gid) < 0 && fchown(fd, -1, like->st_gid) < 0 &&
+			       errno != EPERM
+		       ? -1
+		       : 0;
+}
+
 static int copy_file(const struct planner *planner, const struct file_change *change, int from,
 		     const struct stat *status, const char *name)
 {
 	AUTO_CLOSE int to =
 		openat(planner->stage, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	AUTO_CLOSE int old = S_ISREG(change->now.mode) && !change->from
-				     ? tree_open_contents(planner->sides->real, change->path)
-				     : -1;
+	const char *model = model_of(planner, change);
+	AUTO_CLOSE int old =
+		to >= 0 && model ? tree_open_contents(planner->sides->real, model) : -1;
 
 	if (to < 0 || tree_copy_data(from, to) < 0 ||
-	    ((old >= 0 || change->from) && tree_copy_attributes(old >= 0 ? old : from, to) < 0))
-		return -1;
-	/* As after an editor's save, a file becomes the user's if it cannot be given away. */
-	if (fchown(to, status->st_uid, status->st_gid) < 0 && fchown(to, -1, status->st_gid) < 0 &&
-	    errno != EPERM)
-		return -1;
-	if (fchmod(to, change->mode & ACCESSPERMS) < 0)
+	    (old >= 0 && tree_copy_attributes(old, to) < 0) || give(to, status) < 0 ||
+	    fchmod(to, change->mode & ACCESSPERMS) < 0)
 		return -1;
 	/* Anything else is new to the real side, so that `make` sees it. */
 	return change->from ? futimens(to, (struct timespec[]){ status->st_atim, status->st_mtim })
@@ -124,29 +144,61 @@ static bool is_swap(const struct file_change *change)
 	       !S_ISDIR(change->mode) && !mode_is_left_out(change->mode);
 }
 
-static void plan_removal(struct planner *planner, const struct file_change *change)
+/* Gives the next step a stand-in for a real directory. Returns 1, or 0 if that has gone. */
+static int stage_stand_in(const struct planner *planner, const char *path, mode_t mode,
+			  struct error *err)
 {
-	const struct last_mode *modes = map_find_text(&planner->modes, change->path);
+	AUTO_CLOSE int real = tree_open(planner->sides->real, path, O_RDONLY | O_DIRECTORY),
+		       copy = -1;
+	char name[STEP_NAME_SIZE];
+	struct stat status;
 
-	if (S_ISDIR(change->now.mode) && !S_ISDIR(change->mode))
-		add_step(planner, STEP(REMOVE_DIR), change->path,
-			 with_mode(modes ? modes->meanwhile : mode_carried(change->now.mode)),
-			 with_mode(0));
-	else if (change->now.mode && !S_ISDIR(change->now.mode) && !is_swap(change))
-		add_step(planner, STEP(TAKE), change->path, change->now, with_mode(0));
+	if (real < 0 && tree_is_missing(errno))
+		return 0;
+	step_stand_in_name(planner->sides->list.steps.count, name);
+	if (real < 0 || fstat(real, &status) < 0 || mkdirat(planner->stage, name, 0700) < 0 ||
+	    (copy = tree_open(planner->stage, name, O_RDONLY | O_DIRECTORY)) < 0 ||
+	    tree_copy_attributes(real, copy) < 0 || give(copy, &status) < 0 ||
+	    fchmod(copy, (mode & ~S_IFMT) | S_IRWXU | (status.st_mode & S_ISGID)) < 0)
+		return fail_errno(err, "cannot copy %.600s", path);
+	return 1;
 }
 
-static void plan_directory(struct planner *planner, const struct file_change *change)
+static int plan_removal(struct planner *planner, const struct file_change *change,
+			struct error *err)
+{
+	const struct last_mode *modes = map_find_text(&planner->modes, change->path);
+	mode_t mode = modes ? modes->meanwhile : mode_carried(change->now.mode);
+
+	if (S_ISDIR(change->now.mode) && !S_ISDIR(change->mode)) {
+		if (stage_stand_in(planner, change->path, mode, err) < 0)
+			return -1;
+		add_step(planner, STEP(REMOVE_DIR), change->path, with_mode(mode), with_mode(0));
+	} else if (change->now.mode && !S_ISDIR(change->now.mode) && !is_swap(change)) {
+		add_step(planner, STEP(TAKE), change->path, change->now, with_mode(0));
+	}
+	return 0;
+}
+
+/* A new directory is made in its place, where it inherits what the workload's did. */
+static int plan_directory(struct planner *planner, const struct file_change *change,
+			  struct error *err)
 {
 	struct last_mode *modes = map_add_text(&planner->modes, change->path, sizeof(*modes));
+	int renamed;
 
 	modes->last = change->mode;
 	if (S_ISDIR(change->now.mode)) {
 		modes->meanwhile = modes->meanwhile ?: mode_carried(change->now.mode);
-		return;
+		return 0;
 	}
 	modes->meanwhile = change->mode | S_IRWXU;
-	add_step(planner, STEP(MAKE_DIR), change->path, with_mode(0), with_mode(modes->meanwhile));
+	renamed = change->from ? stage_stand_in(planner, change->from, change->mode, err) : 0;
+	if (renamed < 0)
+		return -1;
+	add_step(planner, STEP(MAKE_DIR), change->path, renamed ? change->source : with_mode(0),
+		 with_mode(modes->meanwhile));
+	return 0;
 }
 
 static int plan_file(struct planner *planner, const struct file_change *change, struct error *err)
@@ -189,6 +241,10 @@ int plan_steps(struct sides *sides, int stage, struct error *err)
 	MAP_EACH (change, &sides->list.changes) {
 		AUTO_FREE char *parent = tree_parent(change->path);
 
+		if (S_ISREG(change->now.mode))
+			*(const char **)map_add(&planner.paths, &change->now.inode,
+						sizeof(change->now.inode), sizeof(char *)) =
+				change->path;
 		if (!change->chosen || change->made_already)
 			continue;
 		VEC_PUSH(&planner.changes, change);
@@ -196,12 +252,13 @@ int plan_steps(struct sides *sides, int stage, struct error *err)
 			return -1;
 	}
 	for (size_t i = planner.changes.count; i--;)
-		plan_removal(&planner, planner.changes.items[i]);
+		if (plan_removal(&planner, planner.changes.items[i], err) < 0)
+			return -1;
 	VEC_EACH (each, &planner.changes) {
-		if (S_ISDIR((*each)->mode))
-			plan_directory(&planner, *each);
-		else if ((*each)->mode && !mode_is_left_out((*each)->mode) &&
-			 plan_file(&planner, *each, err) < 0)
+		mode_t mode = (*each)->mode;
+
+		if (mode && !mode_is_left_out(mode) &&
+		    (S_ISDIR(mode) ? plan_directory : plan_file)(&planner, *each, err) < 0)
 			return -1;
 	}
 	plan_last_modes(&planner);

@@ -69,6 +69,7 @@ static int do_job(void *context, struct error *err)
 	sides->real = real;
 	result = find_changes(sides, err) < 0 ? -1 : visit->job(sides, visit->context, err);
 	change_list_clear(&sides->list);
+	change_list_clear(&sides->even_moves);
 	return result;
 }
 
@@ -136,7 +137,9 @@ static int show_changes(struct sides *sides, const void *context, struct error *
 			    "a `bailiff apply` of this layer was cut short; run it again to "
 			    "finish it, or take it back with `bailiff discard %s`",
 			    sides->layer->record->sandbox);
-	return conflicts_find(sides, err) < 0 ? -1 : showing->show(sides, showing->context, err);
+	if (conflicts_find(sides, err) < 0 || judge_secrets(sides, err) < 0)
+		return -1;
+	return showing->show(sides, showing->context, err);
 }
 
 int review_show(struct layer *layer, int (*show)(struct sides *, const void *, struct error *),
@@ -244,9 +247,13 @@ static int has_stage(void *context, struct error *err)
 {
 	AUTO(change_list_clear) struct change_list list = { 0 };
 	const struct sides *sides = context;
-	AUTO_CLOSE int real = open_no_links(sides->layer->directory, O_PATH | O_DIRECTORY);
 
-	return real >= 0 && change_list_load(sides->notes, &list, err) == 0 && list.stage;
+	if (change_list_load(sides->notes, &list, err) == 0)
+		return list.stage != NULL;
+	/* A damaged layer can still be dropped, which leaves any stage as it is. */
+	if (err->code != ENOENT)
+		warn("%s, so an `apply` that was cut short is not taken back", err->text);
+	return 0;
 }
 
 int review_discard(struct layer *layer, const char *state_dir, struct error *err)
@@ -256,11 +263,12 @@ int review_discard(struct layer *layer, const char *state_dir, struct error *err
 	int staged;
 
 	if (lock_ended(layer, err) < 0 || visit_begin(layer, false, &visit, err) < 0 ||
-	    (staged = rights_run(&rights, has_stage, &visit.sides, err)) < 0 ||
-	    (staged && as_user(&visit, abandon, NULL, err) < 0) ||
-	    record_applied(&visit, state_dir, err) < 0)
+	    (staged = rights_run(&rights, has_stage, &visit.sides, err)) < 0)
 		return -1;
-	return layer_drop(layer, err);
+	if (staged && as_user(&visit, abandon, NULL, err) < 0)
+		return add_context(err, "%s stays, since an `apply` has yet to be taken back",
+				   layer->path);
+	return record_applied(&visit, state_dir, err) < 0 ? -1 : layer_drop(layer, err);
 }
 
 int review_size(const struct layer *layer, uint64_t *out, struct error *err)

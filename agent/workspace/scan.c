@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "workspace/image.h"
 #include "workspace/tree.h"
 
@@ -61,6 +62,11 @@ static void read_marks(const struct walk *walk, int fd, const char *name, struct
 	file->opaque = lgetxattr(place, MARK("opaque"), value, 1) == 1 && value[0] == 'y';
 	size = lgetxattr(place, MARK("redirect"), value, sizeof(value));
 	file->redirect = size > 0 ? xmemdup(value, size) : NULL;
+	if (is(name, ".") &&
+	    (size = lgetxattr(place, TOP_INODE_MARK, value, sizeof(value) - 1)) > 0) {
+		value[size] = '\0';
+		file->original_inode = strtoull(value, NULL, 10);
+	}
 }
 
 static void count_size(struct walk *walk, const struct stat *status)

@@ -9,6 +9,9 @@
 #include "base/map.h"
 #include "workspace/layer.h"
 
+/* On the upper directory: the real one's inode number in decimal, which overlayfs does not note. */
+#define TOP_INODE_MARK "trusted.bailiff.inode"
+
 /* What has become of the real file that overlayfs copied into the layer. */
 enum original {
 	ORIGINAL_NONE,    /* the workload made this file */

@@ -10,6 +10,7 @@ struct sides {
 	int real, notes; /* directories */
 	bool live;
 	struct change_list list;
+	struct change_list even_moves; /* files that moved onto their equals, which is no change */
 };
 
 /* Opens the layer's version of a regular file or a link. -1 with errno set. */

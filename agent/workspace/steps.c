@@ -6,14 +6,16 @@
 #include "workspace/tree.h"
 
 #define STEP(kind) BAILIFF__STEP__KIND__##kind
+/* After the stage's name, for the directory of old files that could not be put back. */
+#define SAVED_SUFFIX ".old"
 
 struct scene {
 	const struct step *step;
 	int stage, dir;
 	const char *name; /* in `dir` */
-	char staged[STEP_NAME_SIZE];
+	char staged[STEP_NAME_SIZE], stand_in[STEP_NAME_SIZE];
 	struct stamp real;
-	bool taken;
+	bool taken, in_stage;
 };
 
 static void scene_clear(struct scene *scene)
@@ -27,6 +29,17 @@ char *step_name(size_t number, char name[STEP_NAME_SIZE])
 	return name;
 }
 
+char *step_stand_in_name(size_t number, char name[STEP_NAME_SIZE])
+{
+	snprintf(name, STEP_NAME_SIZE, "%zu.dir", number);
+	return name;
+}
+
+static bool is_on_file(const struct step *step)
+{
+	return step->kind == STEP(TAKE) || step->kind == STEP(PUT) || step->kind == STEP(SWAP);
+}
+
 /* A step on a directory has no file, so it leaves an empty one in the stage once it is taken. */
 static int find_if_taken(const struct sides *sides, int stage, size_t number, struct scene *scene,
 			 struct error *err)
@@ -37,6 +50,8 @@ static int find_if_taken(const struct sides *sides, int stage, size_t number, st
 	*scene = (struct scene){ step, stage, .dir = -1, basename(step->path), .taken = false };
 	if (stamp_take(stage, step_name(number, scene->staged), &staged, err) < 0)
 		return -1;
+	step_stand_in_name(number, scene->stand_in);
+	scene->in_stage = staged.mode;
 	scene->taken = step->kind == STEP(PUT)    ? !staged.mode
 		       : step->kind == STEP(SWAP) ? staged.inode != step->after.inode
 						  : staged.mode != 0;
@@ -55,10 +70,29 @@ static int set_mode(const struct scene *scene, mode_t mode)
 {
 	AUTO_CLOSE int fd = tree_open(scene->dir, scene->name, O_PATH | O_DIRECTORY);
 	AUTO_FREE char *path = descriptor_path(fd);
+	struct stat status;
 
-	return fd < 0 ? -1
-		      : chmod(path,
-			      (mode & (ACCESSPERMS | S_ISVTX)) | (scene->real.mode & S_ISGID));
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return -1;
+	return mode_carried(status.st_mode) == mode
+		       ? 0
+		       : chmod(path, (mode & (ACCESSPERMS | S_ISVTX)) | (status.st_mode & S_ISGID));
+}
+
+static int make_directory(const struct scene *scene, mode_t mode)
+{
+	return mkdirat(scene->dir, scene->name, mode & ~S_IFMT);
+}
+
+/* One in which the user has put a new file stays, for that file's sake. */
+static int remove_directory(const struct scene *scene)
+{
+	return unlinkat(scene->dir, scene->name, AT_REMOVEDIR) < 0 && errno != ENOTEMPTY ? -1 : 0;
+}
+
+static int move_stand_in(const struct scene *scene)
+{
+	return renameat2(scene->stage, scene->stand_in, scene->dir, scene->name, RENAME_NOREPLACE);
 }
 
 static int move_out(const struct scene *scene, unsigned flags)
@@ -75,16 +109,13 @@ static int change_directory(const struct scene *scene)
 {
 	const struct step *step = scene->step;
 
-	if (step->kind == STEP(MAKE_DIR))
-		return S_ISDIR(scene->real.mode)
-			       ? 0
-			       : mkdirat(scene->dir, scene->name, step->after.mode & ~S_IFMT);
-	if (!S_ISDIR(scene->real.mode))
+	if (step->kind == STEP(MAKE_DIR) && !S_ISDIR(scene->real.mode))
+		return step->before.mode ? move_stand_in(scene)
+					 : make_directory(scene, step->after.mode);
+	if (step->kind == STEP(MAKE_DIR) || !S_ISDIR(scene->real.mode))
 		return 0;
-	if (step->kind == STEP(SET_MODE))
-		return set_mode(scene, step->after.mode);
-	/* One in which the user has put a new file stays, for that file's sake. */
-	return unlinkat(scene->dir, scene->name, AT_REMOVEDIR) < 0 && errno != ENOTEMPTY ? -1 : 0;
+	return step->kind == STEP(SET_MODE) ? set_mode(scene, step->after.mode)
+					    : remove_directory(scene);
 }
 
 static int go(const struct scene *scene)
@@ -162,37 +193,77 @@ int step_take(const struct sides *sides, int stage, size_t number, struct error 
 	return fail_errno(err, "cannot change %.600s", scene.step->path);
 }
 
+/* Each of these looks at the directory itself, since the step may or may not have been taken. */
 static int restore_directory(const struct scene *scene)
 {
 	const struct step *step = scene->step;
 
-	if (step->kind == STEP(REMOVE_DIR))
-		return scene->real.mode
-			       ? 0
-			       : mkdirat(scene->dir, scene->name, step->before.mode & ~S_IFMT);
-	if (!S_ISDIR(scene->real.mode))
-		return 0;
+	if (step->kind == STEP(MAKE_DIR))
+		return S_ISDIR(scene->real.mode) ? remove_directory(scene) : 0;
 	if (step->kind == STEP(SET_MODE))
+		return mode_carried(scene->real.mode) == step->after.mode
+			       ? set_mode(scene, step->before.mode)
+			       : 0;
+	if (scene->real.mode || scene->dir < 0)
+		return 0;
+	if (move_stand_in(scene) == 0)
 		return set_mode(scene, step->before.mode);
-	return unlinkat(scene->dir, scene->name, AT_REMOVEDIR) < 0 && errno != ENOTEMPTY ? -1 : 0;
+	return errno == ENOENT ? make_directory(scene, step->before.mode) : -1;
 }
 
-static int go_back(const struct scene *scene)
+/* Makes the directories on the way to `path`, and opens the last. */
+static int make_way(int top, const char *path)
 {
-	bool untouched = stamp_is_same(&scene->real, &scene->step->after);
+	AUTO_FREE char *names = tree_parent(path);
+	AUTO_CLOSE int dir = tree_open(top, ".", O_PATH | O_DIRECTORY);
 
-	switch (scene->step->kind) {
-	case STEP(TAKE):
-		/* The layer removes the old file, and the user has put another in its place. */
-		return scene->real.mode ? 0 : move_in(scene);
-	case STEP(PUT):
-		return untouched ? move_out(scene, RENAME_NOREPLACE) : 0;
-	case STEP(SWAP):
-		return untouched ? move_out(scene, RENAME_EXCHANGE) : 0;
-	default:
-		/* The mark goes first: without it the step is taken again, which does no harm. */
-		return unlinkat(scene->stage, scene->staged, 0) < 0 ? -1 : restore_directory(scene);
+	for (char *rest = names, *name; dir >= 0 && (name = strsep(&rest, "/"));) {
+		if (mkdirat(dir, name, 0700) < 0 && errno != EEXIST)
+			return -1;
+		close(TAKE_AS(dir, tree_open(dir, name, O_PATH | O_DIRECTORY)));
 	}
+	return TAKE_AS(dir, -1);
+}
+
+/* The stage is about to be removed, and has the only copy. */
+static int save_old_file(const struct sides *sides, const struct scene *scene)
+{
+	AUTO_FREE char *path =
+		xasprintf("%s" SAVED_SUFFIX "/%s", sides->list.stage, scene->step->path);
+	AUTO_CLOSE int dir = make_way(sides->real, path);
+
+	if (dir < 0 ||
+	    renameat2(scene->stage, scene->staged, dir, scene->name, RENAME_NOREPLACE) < 0)
+		return -1;
+	warn("%s has changed since `apply` began, and stays; its old version is %s",
+	     scene->step->path, path);
+	return 0;
+}
+
+static int restore_file(const struct sides *sides, const struct scene *scene)
+{
+	bool untouched = scene->real.mode && stamp_is_same(&scene->real, &scene->step->after);
+
+	if (scene->step->kind == STEP(PUT)) {
+		if (scene->real.mode && !untouched)
+			warn("%s has changed since `apply` began, and stays", scene->step->path);
+		return untouched ? move_out(scene, RENAME_NOREPLACE) : 0;
+	}
+	if (!scene->in_stage)
+		return 0;
+	if (untouched)
+		return move_out(scene, RENAME_EXCHANGE);
+	return scene->real.mode || scene->dir < 0 ? save_old_file(sides, scene) : move_in(scene);
+}
+
+static int go_back(const struct sides *sides, const struct scene *scene)
+{
+	if (is_on_file(scene->step))
+		return restore_file(sides, scene);
+	/* The mark goes first: without it the step is taken again, which does no harm. */
+	if (scene->taken && unlinkat(scene->stage, scene->staged, 0) < 0)
+		return -1;
+	return restore_directory(scene);
 }
 
 int step_undo(const struct sides *sides, int stage, size_t number, struct error *err)
@@ -201,10 +272,13 @@ int step_undo(const struct sides *sides, int stage, size_t number, struct error 
 
 	if (find_if_taken(sides, stage, number, &scene, err) < 0)
 		return -1;
-	if (!scene.taken)
+	/* A step on a directory may have been cut short just before its mark. */
+	if (!scene.taken && is_on_file(scene.step))
 		return 0;
+	/* What is out of reach, as by the fault that is being undone, was so for the step too. */
 	if (look(sides, &scene, err) < 0)
-		return -1;
-	return go_back(&scene) < 0 ? fail_errno(err, "cannot put %.600s back", scene.step->path)
-				   : 0;
+		return scene.taken ? -1 : 0;
+	return go_back(sides, &scene) < 0
+		       ? fail_errno(err, "cannot put %.600s back", scene.step->path)
+		       : 0;
 }

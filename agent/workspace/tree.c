@@ -187,14 +187,25 @@ int tree_copy_data(int from, int to)
 	return errno == ENXIO ? ftruncate(to, size) : -1;
 }
 
+static int remove_attribute(int fd, const char *name)
+{
+	return fremovexattr(fd, name) < 0 && errno != ENODATA && errno != ENOTSUP ? -1 : 0;
+}
+
 int tree_copy_attributes(int from, int to)
 {
 	AUTO_FREE char *names = xcalloc(XATTR_LIST_MAX + XATTR_SIZE_MAX, 1);
 	char *value = names + XATTR_LIST_MAX;
 	ssize_t length = flistxattr(from, names, XATTR_LIST_MAX);
 
+	if (length < 0 && errno != ENOTSUP)
+		return -1;
+	/* It may have inherited these from the directory that it was made in. */
+	if (remove_attribute(to, "system.posix_acl_access") < 0 ||
+	    remove_attribute(to, "system.posix_acl_default") < 0)
+		return -1;
 	if (length < 0)
-		return errno == ENOTSUP ? 0 : -1;
+		return 0;
 	for (const char *name = names; name < names + length; name += strlen(name) + 1) {
 		ssize_t size;
 

@@ -38,7 +38,8 @@ bool tree_path_is_sound(const char *path);
 
 /* Copies a regular file's contents, and keeps its holes. */
 int tree_copy_data(int from, int to);
-/* Copies ACLs and the user's extended attributes, and never a file capability. */
+/* Copies the user's extended attributes and the ACLs, or their lack, and never a file capability.
+ */
 int tree_copy_attributes(int from, int to);
 /* For two regular files or two links: 1 if their contents are equal, and 0 if not. */
 int tree_same_contents(int one, int other);

@@ -57,6 +57,10 @@ def contents(top):
     return found
 
 
+def texts(top):
+    return {path: data for path, (_, _, data) in contents(top).items() if data is not None}
+
+
 def as_user(user, *command, **options):
     entry = pwd.getpwnam(user)
     return subprocess.run(command, user=entry.pw_uid, group=entry.pw_gid, extra_groups=[],
@@ -76,6 +80,12 @@ def succeeds(*args, **options):
     done = bailiff(*args, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def cut_short(name, fault, call="renameat2"):
+    done = bailiff("apply", name, prefix=["strace", "-fo/dev/null", f"-etrace={call}",
+                                          f"-einject={call}:{fault}"])
+    assert done.returncode != 0, done.stderr
 
 
 def changes(name):

@@ -2,11 +2,12 @@
 
 import os
 import subprocess
+from errno import EACCES, EROFS
 
 import pytest
 
-from harness import give, run, snapshot
-from layers import in_layer, project
+from harness import Worker, assert_denied, give, run, snapshot, write_policy
+from layers import as_user, in_layer, project, succeeds
 from trees import new_tree
 
 pytestmark = pytest.mark.any_kernel
@@ -24,6 +25,8 @@ def top():
         git -c protocol.file.allow=always submodule -q add ../lib sub
         git add .; {GIT} commit -qm 1; git worktree add -q ../topic; mkdir .git/hooks
         printf '#!/bin/sh\\necho hook' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
+        cd ..; git clone -q --bare --template= lib p.git
+        for tree in one two; do git -C p.git worktree add -q $tree; done
         """], cwd=top, check=True)
     give(top, "nobody")
     return top
@@ -34,7 +37,7 @@ def under(policy, directory, script, *flags):
 
 
 @pytest.mark.parametrize("start, said", [("main/pkg", "hook\n"), ("topic", "hook\n"),
-                                         ("main/sub", "")])
+                                         ("main/sub", ""), ("p.git/one", "")])
 def test_git_commits(top, start, said):
     done = under({"extends": "git"}, top / start, COMMIT)
     assert (done.returncode, done.stderr) == (0, said) and done.stdout.endswith("committed\n")
@@ -46,12 +49,35 @@ def test_eval_stays_narrow_and_points_to_git(top):
     assert under({"extends": "git"}, top / "main/pkg", "cat ../settings").stdout == "top\n"
 
 
-def test_no_commit_gets_past_a_layer(top):
+def test_a_tree_in_the_git_directory_is_not_opened_with_it(top):
+    box, bare = Worker({"extends": "git"}, "nobody", cwd=top / "p.git/one"), Worker(None, "nobody")
+    as_user("nobody", "git", "worktree", "add", "-q", "later", cwd=top / "p.git")
+    for other in top / "p.git/two", top / "p.git/later":
+        assert_denied(box, bare, "os.mkdir(path)", EACCES, {"target": other / "new"}, other,
+                      path=other / "new")
+    assert box.close() == bare.close() == 0
+    done = under({"extends": "git"}, top / "p.git/one", "git tag t; git gc -q; git tag -d t",
+                 "--fail-on-deny")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("start", ["topic", "p.git/two"])
+def test_no_commit_gets_past_a_layer(top, start):
     before = snapshot(top)
-    done = in_layer(top / "topic", f"git log -1 --format=tformat:ok; {COMMIT}",
+    done = in_layer(top / start, f"git log -1 --format=tformat:ok; {COMMIT}",
                     kind="discard", policy={"extends": "git"}, status=128)
     assert done.stdout.startswith("ok\n") and "Read-only file system" in done.stderr
     assert snapshot(top) == before
+
+
+@pytest.mark.parametrize("start", ["main/pkg", "main/sub"])
+def test_no_later_policy_gets_past_a_layer(top, start):
+    box = Worker({"extends": "eval", "workspace": "discard"}, "nobody", cwd=top / start)
+    succeeds("reload", box.name, "-p", write_policy({"extends": "git", "files": {"write": [top]}}))
+    before = snapshot(top)
+    for place in "main/.git", "main/.git/modules/sub":
+        assert box.do("os.mkdir(path)", path=top / place / "new").errno == EROFS
+    assert box.close() == 0 and snapshot(top) == before
 
 
 def test_chosen_files_are_copied_into_the_home_with_the_users_rights():

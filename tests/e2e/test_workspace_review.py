@@ -2,18 +2,16 @@
 
 import os
 import pty
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import BINARY, HERE, PYTHON, Worker, assert_works, bailiff, events, snapshot
-from layers import ODD, WORK, as_user, changes, contents, in_layer, kept, project, succeeds
+from layers import (ODD, WORK, as_user, changes, contents, cut_short, in_layer, kept, project,
+                    succeeds, texts)
 from trees import disk_tree
-
-
-def texts(top):
-    return {path: data for path, (_, _, data) in contents(top).items() if data is not None}
 
 
 def on_terminal(*args):
@@ -145,7 +143,7 @@ def test_a_change_on_both_sides_stops_it():
         (top / name).write_text(text)
     os.utime(top / "after", ns=(times.st_atime_ns, times.st_mtime_ns))
     assert {path for path, item in changes(box.name).items() if item["conflict"]} == \
-        {"during", "removed", "after", "both", "tree/new", "swapped/f"}
+        {"during", "removed", "after", "both", "tree", "tree/f", "tree/new", "swapped/f"}
     before, done = snapshot(top), bailiff("apply", box.name)
     assert done.returncode == 1 and "after: it has changed" in done.stderr
     assert snapshot(top) == before
@@ -153,13 +151,7 @@ def test_a_change_on_both_sides_stops_it():
     succeeds("apply", box.name, "--overwrite", "both")
     assert texts(top) == {**dict.fromkeys(["during", "after", "tree/new", "swapped/f"], b"user"),
                           **dict.fromkeys(["restored", "agreed", "other"], b"base+"),
-                          "both": b"+", "aside/f": b"base"}
-
-
-def cut_short(name, fault, call="renameat2"):
-    done = bailiff("apply", name, prefix=["strace", "-fo/dev/null", f"-etrace={call}",
-                                          f"-einject={call}:{fault}"])
-    assert done.returncode != 0, done.stderr
+                          "both": b"+", "aside/f": b"base", "tree/f": b"base"}
 
 
 @pytest.mark.parametrize("then", ["apply", pytest.param("discard", marks=pytest.mark.slow)])
@@ -176,6 +168,10 @@ def test_an_apply_that_was_killed_is_finished_or_taken_back(then):
     (top / "blob").write_text("user")
     assert "cut short" in bailiff("diff", name).stderr
     succeeds(then, name)
+    if then == "discard":
+        saved, = top.glob(".bailiff-apply-*.old")
+        assert contents(saved) == {"blob": before["blob"]}
+        shutil.rmtree(saved)
     assert contents(top) == {**(contents(direct) if then == "apply" else before),
                              "blob": ("-rw-r--r--", 65534, b"user")}
     assert len(events(name, "--type", "agent")) == (then == "apply")

@@ -97,8 +97,7 @@ static bool has_working_tree(const char *dir, const char *top)
 	       leads_to(dir, found.worktrees.items[found.worktrees.count - 1], top);
 }
 
-/* The git directory of the working tree `top`, or NULL if its `.git` is not to be believed. */
-static char *git_dir_of(const char *top)
+char *project_git_dir_at(const char *top)
 {
 	AUTO_FREE char *dot_git = path_from(top, ".git"), *line = line_of(top, ".git");
 	AUTO_FREE char *named = starts_with(line, POINTER) ? path_from(top, line + strlen(POINTER))
@@ -137,7 +136,7 @@ static bool find_above(const char *workdir, const char *home, struct project *ou
 			continue;
 		if ((entry.st_uid && entry.st_uid != start.st_uid) || is_too_wide(top, &here, home))
 			return false;
-		out->git_dir = git_dir_of(top);
+		out->git_dir = project_git_dir_at(top);
 		out->top = out->git_dir ? TAKE(top) : NULL;
 		return out->top;
 	}

@@ -14,3 +14,5 @@ void project_find(const char *workdir, const char *home, struct project *out);
 /* What project_find() gives where there is no repository: `workdir` for both. */
 void project_none(const char *workdir, struct project *out);
 void project_clear(struct project *project);
+/* The git directory of the working tree `top`, or NULL if it has no `.git` to be believed. */
+char *project_git_dir_at(const char *top);
