@@ -482,7 +482,7 @@ struct unix_sock {
 
 struct pt_regs {
 #if defined(__TARGET_ARCH_x86)
-	unsigned long bx, cx, dx, si, di, orig_ax;
+	unsigned long ax, bx, cx, dx, si, di, orig_ax;
 #else
 	__u64 regs[31];
 	__u64 orig_x0;

@@ -14,6 +14,8 @@
 #include "control.pb-c.h"
 
 #define CONTROL_SOCKET RUN_DIR "/control"
+/* With a sandbox's id after it: where its first process takes the commands of `exec`. */
+#define EXEC_SOCKET_PREFIX RUN_DIR "/exec-"
 /* Held by the agent for as long as it lives. */
 #define AGENT_LOCK RUN_DIR "/agent.lock"
 /* Held by a command while it starts or removes an agent. */

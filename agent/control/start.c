@@ -70,15 +70,21 @@ static void add_typed_secrets(const struct strings *command, struct strings *sec
 				strings_add(secrets, *value);
 }
 
+void start_command_secrets(const struct strings *command, const struct strings *environment,
+			   struct strings *secrets)
+{
+	add_typed_secrets(command, secrets);
+	secret_values_add(environment, secrets);
+}
+
 static void list_secrets(const struct start *start, struct strings *secrets)
 {
 	AUTO(strings_clear) struct strings environment = { 0 };
 
 	if (strcmp(start->origin, ORIGIN_RUN) == 0 && start->command) {
 		environment_list(start->policy, &environment);
-		add_typed_secrets(start->command, secrets);
+		start_command_secrets(start->command, &environment, secrets);
 	}
-	secret_values_add(&environment, secrets);
 	secret_values_add(or_empty(start->environment), secrets);
 	secret_values_add(or_empty(start->labels), secrets);
 	secret_values_add(&start->policy->vars, secrets);

@@ -30,6 +30,10 @@ struct start {
 int start_send(int agent, const struct start *start, const Bailiff__Request *request,
 	       Bailiff__StartRequest **slot, Bailiff__Response **out, struct error *err);
 
+/* Adds the values to mask for a command that this process launches with these variables. */
+void start_command_secrets(const struct strings *command, const struct strings *environment,
+			   struct strings *secrets);
+
 /*
  * Fills in the kernel's settings for a sandbox. Its standard streams are those of `pid`, if not 0.
  */

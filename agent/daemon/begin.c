@@ -82,6 +82,24 @@ int sandbox_begin(struct entry *entry, const Bailiff__StartRequest *request,
 	return -1;
 }
 
+int sandbox_admit_command(struct entry *entry, const Bailiff__CommandRequest *request,
+			  struct error *err)
+{
+	size_t known = entry->secrets.count;
+
+	for (size_t i = 0; i < request->n_secrets; i++)
+		VEC_PUSH(&entry->secrets, field_text(request->secrets[i]));
+	strings_sort_unique(&entry->secrets);
+	if (entry->secrets.count > known) {
+		log_worker_track(entry);
+		if (saved_update(entry, err) < 0)
+			return -1;
+	}
+	return request->lists_changes
+		       ? kernel_list_changes(entry->registry->kernel, entry->cgroup, err)
+		       : 0;
+}
+
 /* Returns the start record with the new policy's fields, and everything else unchanged. */
 static Bailiff__SandboxStart with_policy(Bailiff__SandboxStart start,
 					 const Bailiff__SandboxStart *given)

@@ -8,3 +8,6 @@ int sandbox_begin(struct entry *entry, const Bailiff__StartRequest *request,
 		  struct log_position *position, struct error *err);
 /* Either the whole of the new policy takes effect, or the old one stays. */
 int sandbox_reload(struct entry *entry, const Bailiff__StartRequest *request, struct error *err);
+/* Takes up what a command of `exec` needs of the record: its secrets, and its writes. */
+int sandbox_admit_command(struct entry *entry, const Bailiff__CommandRequest *request,
+			  struct error *err);

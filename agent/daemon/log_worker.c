@@ -179,6 +179,19 @@ int log_worker_probe(struct entry *entry, const Bailiff__ProbeRequest *request,
 	return worker_order(&entry->registry->log, &order, -1, false, out, err);
 }
 
+int log_worker_collect(struct entry *entry, struct log_position *position, struct error *err)
+{
+	AUTO_MESSAGE Bailiff__Reply *reply = NULL;
+	Bailiff__Order order = BAILIFF__ORDER__INIT;
+
+	order.kind_case = BAILIFF__ORDER__KIND_COLLECT;
+	order.collect = entry->id;
+	if (worker_order(&entry->registry->log, &order, -1, true, &reply, err) < 0)
+		return -1;
+	*position = (struct log_position){ reply->segment, reply->offset };
+	return 0;
+}
+
 int log_worker_end(struct entry *entry, Bailiff__Reply **out, struct error *err)
 {
 	Bailiff__SandboxEnd end = BAILIFF__SANDBOX_END__INIT;

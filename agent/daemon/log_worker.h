@@ -31,6 +31,8 @@ bool log_worker_note(struct registry *registry, enum action action, const char *
 		     const char *detail);
 int log_worker_probe(struct entry *entry, const Bailiff__ProbeRequest *request,
 		     Bailiff__Reply **out, struct error *err);
+/* Has the sandbox's events and losses so far stored. `position` gets the log's end. */
+int log_worker_collect(struct entry *entry, struct log_position *position, struct error *err);
 /* Asks for the end record. `Reply` in schemas/workers.proto explains `again` and `trouble`. */
 int log_worker_end(struct entry *entry, Bailiff__Reply **out, struct error *err);
 /* Fetches the log's view of the live sandbox `id`, or with "" of all of them, without policies. */

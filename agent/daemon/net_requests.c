@@ -55,6 +55,7 @@ static int find_asker(const struct registry *registry, const Bailiff__AskerReque
 		actor.pid = asker.pid;
 		actor.ppid = asker.ppid;
 		actor.uid = asker.uid;
+		actor.command_id = asker.command;
 		actor.exe = (ProtobufCBinaryData){ size > 0 ? size : 0, (uint8_t *)exe };
 		reply.actor = &actor;
 	}

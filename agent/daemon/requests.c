@@ -39,6 +39,7 @@ static int handle_create(struct connection *connection, const char *name,
 		return -1;
 	own(connection, entry);
 	response->sandbox_id = entry->id;
+	response->name = entry->name;
 	response->cgroup = field_of(entry->path);
 	return 0;
 }
@@ -156,6 +157,45 @@ static int handle_probe(struct registry *registry, const Bailiff__ProbeRequest *
 	return 0;
 }
 
+static int tell_log_end(struct entry *entry, Bailiff__Response *response, struct error *err)
+{
+	struct log_position position;
+
+	if (log_worker_collect(entry, &position, err) < 0)
+		return -1;
+	response->segment = position.segment;
+	response->offset = position.offset;
+	return 0;
+}
+
+/*
+ * A sandbox leaves the kernel only once it is ending and empty. So if it is not ending now, when
+ * the command's process is in it already, that process stays confined for life.
+ */
+static int handle_command(struct registry *registry, const Bailiff__CommandRequest *request,
+			  Bailiff__Response *response, struct error *err)
+{
+	struct entry *entry = find_live(registry, request->sandbox_id, err);
+
+	if (!entry || sandbox_admit_command(entry, request, err) < 0)
+		return -1;
+	if (entry->listed)
+		response->policy_digest = entry->listed->policy_digest;
+	return tell_log_end(entry, response, err);
+}
+
+static int handle_collect(struct connection *connection, const Bailiff__CollectRequest *request,
+			  Bailiff__Response *response, struct error *err)
+{
+	struct entry *entry = registry_find(connection->server->registry, request->sandbox_id);
+
+	if (entry && (entry->cause || request->ending)) {
+		connection->awaited = entry;
+		return LATER;
+	}
+	return entry ? tell_log_end(entry, response, err) : 0;
+}
+
 bool request_is_quick(const Bailiff__Request *request)
 {
 	switch (request->kind_case) {
@@ -220,6 +260,10 @@ int request_handle(struct connection *connection, const Bailiff__Request *reques
 		return handle_refresh(server->registry, request->refresh_names, response, err);
 	case BAILIFF__REQUEST__KIND_PROBE:
 		return handle_probe(server->registry, request->probe, response, err);
+	case BAILIFF__REQUEST__KIND_COMMAND:
+		return handle_command(server->registry, request->command, response, err);
+	case BAILIFF__REQUEST__KIND_COLLECT:
+		return handle_collect(connection, request->collect, response, err);
 	case BAILIFF__REQUEST__KIND_SELFTEST:
 		return selftest(server->registry->kernel, err);
 	default:

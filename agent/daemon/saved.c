@@ -157,7 +157,8 @@ int saved_compile(const struct sandbox *sandbox, struct tables **out, struct err
 			   cgroup ? cgroup : "a cgroup that has gone");
 }
 
-static const char *const prefixes[] = { PREFIX, HOSTS_PREFIX };
+/* The agent also removes a sandbox's socket, since its `run` may have been killed. */
+static const char *const prefixes[] = { PREFIX, HOSTS_PREFIX, EXEC_SOCKET_PREFIX };
 
 void saved_remove(const char *id)
 {

@@ -277,6 +277,8 @@ static void add_actor(json_t *object, const Bailiff__Actor *actor)
 	set_number(object, "ppid", actor->ppid);
 	set_number(object, "uid", actor->uid);
 	set_bytes(object, "exe", actor->exe);
+	if (actor->command_id)
+		set_number(object, "command_id", actor->command_id);
 }
 
 json_t *event_json(const Bailiff__Event *event, const char *log_id)

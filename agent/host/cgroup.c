@@ -160,7 +160,12 @@ int cgroup_kill_all(struct error *err)
 
 pid_t cgroup_fork(const char *path, uint64_t flags, struct error *err)
 {
-	AUTO_CLOSE int cgroup = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return cgroup_fork_at(AT_FDCWD, path, flags, err);
+}
+
+pid_t cgroup_fork_at(int dir, const char *path, uint64_t flags, struct error *err)
+{
+	AUTO_CLOSE int cgroup = openat(dir, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct clone_args args = {
 		.flags = flags | CLONE_INTO_CGROUP,
 		.exit_signal = SIGCHLD,

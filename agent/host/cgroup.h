@@ -49,6 +49,7 @@ void cgroup_children(const char *path, struct strings *paths);
 
 /* Like fork(), but the child is born in the cgroup. `flags` are further CLONE_* ones. */
 pid_t cgroup_fork(const char *path, uint64_t flags, struct error *err);
+pid_t cgroup_fork_at(int dir, const char *path, uint64_t flags, struct error *err);
 
 /* Kills every process in and beneath a cgroup, without waiting. A missing cgroup is no error. */
 int cgroup_kill(const char *path, struct error *err);

@@ -159,6 +159,20 @@ int kernel_set_log_full(const struct kernel *kernel, uint64_t cgroup, bool full,
 	return result;
 }
 
+int kernel_list_changes(const struct kernel *kernel, uint64_t cgroup, struct error *err)
+{
+	struct sandbox sandbox;
+	int result = 0;
+
+	pthread_mutex_lock(&configuring);
+	if (kernel_find_sandbox(kernel, cgroup, &sandbox) && !sandbox.lists_changes) {
+		sandbox.lists_changes = true;
+		result = configure(&sandbox, err);
+	}
+	pthread_mutex_unlock(&configuring);
+	return result;
+}
+
 int kernel_trust_process(pid_t pid, enum runtime_role role, struct error *err)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d", pid);

@@ -39,6 +39,8 @@ int kernel_configure_sandbox(const struct sandbox *settings, struct error *err);
  * record.
  */
 int kernel_set_log_full(const struct kernel *kernel, uint64_t cgroup, bool full, struct error *err);
+/* From now on the sandbox records writes, even where its audit.files is none. */
+int kernel_list_changes(const struct kernel *kernel, uint64_t cgroup, struct error *err);
 /* Lets the process, and its forks, work unconfined inside a sandbox until they call exec. */
 int kernel_trust_process(pid_t pid, enum runtime_role role, struct error *err);
 /* Takes the next cgroup in which a container has started with no sandbox, if there is one. */

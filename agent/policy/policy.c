@@ -171,6 +171,12 @@ const char *weakening_name(uint32_t bit)
 		return "case-insensitive";
 	case WEAK_SET_ID:
 		return "set-id";
+	case WEAK_IO_URING:
+		return "io_uring";
+	case WEAK_USERFAULTFD:
+		return "userfaultfd";
+	case WEAK_OBSOLETE_CALLS:
+		return "obsolete-calls";
 	default:
 		return NULL;
 	}

@@ -18,6 +18,10 @@
 #define PATH_MASK (PATH_ROOM - 1)
 #define DATA_ROOM (PART_COUNT * PATH_ROOM)
 
+/* For which access a /proc/PID is an outsider's. Tracing it is refused in either case. */
+#define FOREIGN_TO_ALL 1
+#define FOREIGN_TO_WRITES 2
+
 /* See path_cache.h. */
 struct path_hash {
 	__u64 sums[2];
@@ -57,10 +61,10 @@ struct operation {
 	/* Each of these belongs to one loop. This one builds a path, in walk.bpf.c. */
 	struct {
 		__u64 mount, mount_root, dentry, root_mount, root;
-		__u64 process; /* the owner of a /proc/PID on the way, or 0 */
-		__u64 trail;   /* see trail_through() */
-		__u32 fault;   /* enum reason, or 0 */
-		__u16 foreign;
+		__u64 process;  /* the owner of a /proc/PID on the way, or 0 */
+		__u64 trail;    /* see trail_through() */
+		__u32 fault;    /* enum reason, or 0 */
+		__u16 foreign;  /* FOREIGN_ flags */
 		__u16 caseless; /* a directory on the way ignores case */
 	} walk;
 	/* Searches the tree of mounts, or the parents of a dentry. */

@@ -127,7 +127,7 @@ __noinline int path_rule(struct operation *op, __u64 vfsmount, __u64 dentry, __u
 	if (op_asks_if_made(op) && is_made(op->event.cgroup, POINTER(dentry, dentry, d_inode)))
 		rule_as_made(op, access == ACCESS_UNIX ? 0 : access);
 	magic = PEEK(dentry, dentry, d_sb, s_magic);
-	if (op->walk.foreign)
+	if (op->walk.foreign & FOREIGN_TO_ALL || (op->walk.foreign && access == ACCESS_WRITE))
 		op_set(op, RULE_FOREIGN_PROCESS,
 		       RULING_QUIET | (task_is_bailiff(op->walk.process) ? RULING_FIRM : 0));
 	else if (access == ACCESS_WRITE &&

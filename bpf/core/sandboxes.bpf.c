@@ -77,6 +77,25 @@ __noinline int task_is_bailiff(__u64 task)
 	       name.word;
 }
 
+/* They are all forks of the first, and so share the struct file that it was executed from. */
+__noinline int task_is_launcher(__u64 task, __u64 cgroup)
+{
+	struct sandbox *sandbox = sandbox_find(cgroup);
+	__u64 program = POINTER(task_struct, task, mm, exe_file);
+
+	if (!sandbox || !sandbox->first_pid)
+		return 0;
+#pragma unroll
+	for (int generation = 0; generation < 3; generation++) {
+		if (POINTER(task_struct, task, mm, exe_file) != program)
+			return 0;
+		if ((__u32)PEEK(task_struct, task, tgid) == sandbox->first_pid)
+			return 1;
+		task = POINTER(task_struct, task, real_parent);
+	}
+	return 0;
+}
+
 /* access(2) acts with a copy of the caller's own credentials. */
 INLINE bool is_checking_access(void)
 {
@@ -162,6 +181,7 @@ int configure(struct sandbox *wanted)
 	sandbox->capabilities = wanted->capabilities;
 	sandbox->weakenings = wanted->weakenings;
 	sandbox->audit_reads = wanted->audit_reads;
+	sandbox->lists_changes |= wanted->lists_changes;
 	sandbox->audit_writes = sandbox->lists_changes && wanted->audit_writes == AUDIT_NONE
 					? AUDIT_FIRST
 					: wanted->audit_writes;

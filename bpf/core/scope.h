@@ -164,6 +164,21 @@ INLINE struct sandbox *current_sandbox(void)
 	return sandbox;
 }
 
+/*
+ * The id of the `bailiff exec` that the current task descends from, or 0. Each has a cgroup of its
+ * own beneath the sandbox's, whose id it takes.
+ */
+INLINE __u64 current_command(const struct sandbox *sandbox)
+{
+	__u64 own;
+
+	if (!sandbox || !sandbox->first_pid)
+		return 0;
+	/* On Linux 6.1 the packet programs may not call bpf_get_current_cgroup_id(). */
+	own = PEEK(cgroup, POINTER(task_struct, bpf_get_current_task(), cgroups, dfl_cgrp), kn, id);
+	return own != sandbox->cgroup ? own : 0;
+}
+
 /* Whether the cgroup at address `own` is the one with this id, or beneath it. */
 int cgroup_is_inside(__u64 own, __u64 cgroup);
 
@@ -183,6 +198,11 @@ INLINE bool task_is_inside(__u64 task, __u64 cgroup)
  * gains nothing but protection from sandboxes in audit mode.
  */
 int task_is_bailiff(__u64 task);
+/*
+ * Whether `task` is one of bailiff's own in the sandbox's PID namespace: the first process, a
+ * command's monitor, or a command that has yet to be executed.
+ */
+int task_is_launcher(__u64 task, __u64 cgroup);
 /* Whether the kernel acts in this task with credentials of its own, as overlayfs does. */
 int acting_for_kernel(void);
 

@@ -41,6 +41,7 @@ struct call {
 #define CALL_CREAT 85, 8
 #define CALL_OPENAT 257, 295
 #define CALL_SENDTO 44, 369
+#define CALL_USERFAULTFD 323, 374
 #elif defined(__TARGET_ARCH_arm64)
 #define CALL_EXECVE 221, 11
 #define CALL_EXECVEAT 281, 387
@@ -69,9 +70,12 @@ struct call {
 #define CALL_CREAT NO_CALL, 8
 #define CALL_OPENAT 56, 322
 #define CALL_SENDTO 206, 290
+#define CALL_USERFAULTFD 282, 388
 #else
 #error "add this architecture's system call numbers"
 #endif
+#define CALL_IO_URING_SETUP 425
+#define CALL_IO_URING_REGISTER 427
 #define CALL_OPEN_TREE 428
 #define CALL_FSCONFIG 431
 #define CALL_FSPICK 433
@@ -99,6 +103,18 @@ INLINE void call_read(struct call *call)
 	call->args[0] = regs->orig_x0;
 	call->args[1] = regs->regs[1];
 	call->args[2] = regs->regs[2];
+#endif
+}
+
+/* What the call is about to return. */
+INLINE int call_result(void)
+{
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+
+#if defined(__TARGET_ARCH_x86)
+	return PEEK(pt_regs, regs, ax);
+#else
+	return regs->regs[0];
 #endif
 }
 

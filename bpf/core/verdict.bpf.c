@@ -154,11 +154,14 @@ INLINE enum verdict verdict_of(const struct sandbox *sandbox, __u16 flags)
 
 static __noinline void record(struct operation *op, struct sandbox *sandbox)
 {
-	__u64 hash = op->fingerprint.sum, used;
+	__u64 hash = op->fingerprint.sum, command, used;
 	bool once = op->event.verdict == VERDICT_ALLOWED && op->record == AUDIT_FIRST &&
 		    op->fingerprint.position <= FINGERPRINT_BYTES;
 	__u8 yes = 1;
 
+	/* A change is new to each command, whose result lists the files that it changed. */
+	if (op->event.action >= ACTION_WRITE && op->event.action <= ACTION_FLAGS)
+		hash += current_command(sandbox) * setup.keys.trail;
 	if (once && bpf_map_lookup_elem(&seen, &hash))
 		return;
 	if (!op->event.parts[PART_TARGET].size && !(op->event.flags & EVENT_ENDPOINT))
@@ -167,7 +170,13 @@ static __noinline void record(struct operation *op, struct sandbox *sandbox)
 	op->event.rule = op->ruling.rule;
 	if (op->ruling.flags & RULING_QUIET)
 		op->event.flags |= EVENT_QUIET;
+	command = op->event.pid ? current_command(sandbox) : 0;
 	used = MASKED(op->used, DATA_ROOM - 1);
+	if (command) {
+		op->event.flags |= EVENT_COMMAND;
+		*(__u64 *)&op->data[used] = command;
+		used += sizeof(command);
+	}
 	if (!emit(sandbox, &op->event, sizeof(op->event) + used)) {
 		op->cache.wanted = false;
 		if (sandbox->deny_on_loss)

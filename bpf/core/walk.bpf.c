@@ -19,7 +19,8 @@
 
 /*
  * Whether this is the /proc/PID of a process in the sandbox. For any other process, it sets
- * `walk.foreign`.
+ * `walk.foreign`. bailiff's own in the sandbox's PID namespace count as both, since tools expect to
+ * read about every process that they can list.
  */
 INLINE bool is_own_process_dir(struct operation *op, __u64 dentry)
 {
@@ -36,7 +37,11 @@ INLINE bool is_own_process_dir(struct operation *op, __u64 dentry)
 	op->walk.process = link ? link - OFFSET(task_struct, pid_links) : 0;
 	if (link && task_is_inside(op->walk.process, op->event.cgroup))
 		return 1;
-	op->walk.foreign = 1;
+	if (link && task_is_launcher(op->walk.process, op->event.cgroup)) {
+		op->walk.foreign |= FOREIGN_TO_WRITES;
+		return 1;
+	}
+	op->walk.foreign |= FOREIGN_TO_ALL;
 	return 0;
 }
 

@@ -251,14 +251,24 @@ int BPF_PROG(observe_privilege, struct user_namespace *ns, int capability, __u8 
 }
 
 /*
- * Returns the sandbox if the seccomp filter of its process.deny_syscalls refused the call. The
- * filter asks for its refusals to be logged, so the kernel calls audit_seccomp().
+ * Returns the sandbox if one of its seccomp filters refused the call: that of
+ * process.deny_syscalls, or the one that gives ENOSYS for what process.allow does not name. They
+ * ask for their refusals to be logged, so the kernel calls audit_seccomp().
  */
 INLINE struct sandbox *refused_by_filter(int action)
 {
 	struct sandbox *sandbox = action == SECCOMP_RET_ERRNO ? current_sandbox() : NULL;
 
-	return sandbox && sandbox->filtered && !sandbox->since ? sandbox : NULL;
+	if (!sandbox || sandbox->since)
+		return NULL;
+	return sandbox->filtered || call_result() == -ENOSYS ? sandbox : NULL;
+}
+
+INLINE enum weakening weakening_of_call(const struct call *call)
+{
+	if (call->number >= CALL_IO_URING_SETUP && call->number <= CALL_IO_URING_REGISTER)
+		return WEAK_IO_URING;
+	return call_is(call, CALL_USERFAULTFD) ? WEAK_USERFAULTFD : WEAK_OBSOLETE_CALLS;
 }
 
 SEC("observe/audit_seccomp")
@@ -280,12 +290,19 @@ int BPF_PROG(observe_filter, unsigned long number, long signal, int action)
 	struct call call;
 
 	note_observed(OBSERVER_FILTER);
-	if (sandbox) {
-		call_read(&call);
+	if (!sandbox)
+		return 0;
+	call_read(&call);
+	if (call_result() == -ENOSYS) {
+		/* Programs test for these calls, and do without them. */
+		decision.action = ACTION_WEAKENING;
+		decision.flags |= RULING_QUIET;
+		decision.numbers[0] = weakening_of_call(&call);
+	} else {
 		decision.numbers[0] = number;
 		decision.numbers[1] = call.compat;
-		decide(sandbox->cgroup, &decision);
 	}
+	decide(sandbox->cgroup, &decision);
 	return 0;
 }
 

@@ -215,8 +215,11 @@ INLINE int hook_open(struct file *file, __u32 flags)
 		action = ACTION_CREATE;
 	else if (type == S_IFDIR)
 		action = ACTION_LIST;
-	/* Skip the cache for an internal mount, such as an overlay's layer, which has no path. */
-	if (!mount_is_internal(vfsmount) &&
+	/*
+	 * Skip the cache for an internal mount, such as an overlay's layer, which has no path; and
+	 * for a command's write, which needs a record of its own.
+	 */
+	if (!mount_is_internal(vfsmount) && !(how & OPEN_WRITE && current_command(sandbox)) &&
 	    cache_allows(sandbox, vfsmount, address_of(dentry), use_of(type, action, how)))
 		return 0;
 	return judge_open(sandbox->cgroup, vfsmount, address_of(dentry), action, how) ? -EACCES : 0;

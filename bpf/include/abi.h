@@ -70,9 +70,11 @@ struct sandbox {
 		__u32 earlier, later;
 	} ring_usage;
 	struct pod pod;
+	__u32 first_pid; /* under `run`, the host's number for process 1 of its PID namespace */
+	__u32 padding3;
 };
 
-_Static_assert(sizeof(struct sandbox) == 200, "sandboxes are shared with the kernel");
+_Static_assert(sizeof(struct sandbox) == 208, "sandboxes are shared with the kernel");
 
 /*
  * How often the kernel skipped an attached program, because another task was preempted inside it.
@@ -240,6 +242,7 @@ enum part {
 #define EVENT_DIGEST 0x10
 #define EVENT_DIGEST_UNSURE 0x20
 #define EVENT_REFUSED_FIRST 0x40 /* the kernel refused it before any hook ran */
+#define EVENT_COMMAND 0x2000     /* its last 8 bytes, after the parts, are a command's id */
 #define EVENT_MADE 0x4000        /* a rule with `unless: made` left the target out */
 #define EVENT_DIRECTORY 0x8000   /* the target was judged as one */
 

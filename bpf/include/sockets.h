@@ -56,6 +56,8 @@ struct asker_key {
 
 struct asker {
 	__u32 pid, ppid, uid;
+	__u32 padding;
+	__u64 command; /* see current_command() */
 };
 
 /* What the agent can ask about a container's resolv.conf or hosts. */

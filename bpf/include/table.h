@@ -181,7 +181,13 @@ enum weakening {
 	WEAK_KEYRINGS = 1 << 9,
 	WEAK_CASE_INSENSITIVE = 1 << 10,
 	WEAK_SET_ID = 1 << 11,
+	WEAK_IO_URING = 1 << 12,
+	WEAK_USERFAULTFD = 1 << 13,
+	WEAK_OBSOLETE_CALLS = 1 << 14,
 };
+
+/* Those that a seccomp filter withholds, which a sandbox of `run` gets when it starts. */
+#define WEAK_FILTERED (WEAK_IO_URING | WEAK_USERFAULTFD | WEAK_OBSOLETE_CALLS)
 
 enum audit_files {
 	AUDIT_FIRST,

@@ -282,7 +282,7 @@ __noinline int note_asker(__u64 cgroup, const struct flow *flow)
 {
 	__u64 task = bpf_get_current_task();
 	struct asker_key key = { .cgroup = cgroup };
-	struct asker asker;
+	struct asker asker = { .command = current_command(sandbox_find(cgroup)) };
 
 	if (!flow || !task_is_inside(task, cgroup))
 		return 0;

@@ -19,8 +19,15 @@ __noinline int judge_reach(__u64 cgroup, __u64 task, __u32 action, __u32 flags, 
 		.numbers = { PEEK(task_struct, task, tgid), signal },
 	};
 
-	if (task_is_inside(task, cgroup))
-		return 0;
+	if (task_is_inside(task, cgroup)) {
+		/* Until it is executed, a command has the first process's memory and descriptors.
+		 */
+		if (task == bpf_get_current_task() || !task_is_launcher(task, cgroup))
+			return 0;
+		/* `kill -1` reaches it too. */
+		if (action == ACTION_SIGNAL)
+			decision.flags |= RULING_QUIET;
+	}
 	if (task_is_bailiff(task))
 		decision.flags |= RULING_FIRM;
 	return decide(cgroup, &decision);

@@ -38,10 +38,7 @@ static void list_rules(void *context, const struct run *run, json_t *recorded)
 			add_use(replay, policy, xstrdup(rule->text), rule->origin,
 				rule->kind == AUDIT_QUIET || rule->kind == FILES_EXEMPT);
 	replay->rules = replay->uses.count;
-	/*
-	 * Count case-insensitive and set-id as used, since an allowed event does not show their
-	 * use.
-	 */
+	/* Some count as used, since no allowed event shows their use. */
 	VEC_EACH (allowance, &policy->allowances)
 		add_use(replay, policy,
 			xasprintf("%s: %s",
@@ -49,7 +46,8 @@ static void list_rules(void *context, const struct run *run, json_t *recorded)
 								   : RULE_CAPABILITY),
 				  allowance->name),
 			allowance->origin,
-			allowance->weakening & (WEAK_CASE_INSENSITIVE | WEAK_SET_ID));
+			allowance->weakening &
+				(WEAK_CASE_INSENSITIVE | WEAK_SET_ID | WEAK_FILTERED));
 }
 
 static void mark_rule(struct replay *replay, size_t number)

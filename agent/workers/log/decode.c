@@ -184,6 +184,8 @@ static bool is_whole(const struct raw_event *event, size_t size)
 	if (size < sizeof(*event) || event->action >= ACTION_KERNEL_COUNT ||
 	    event->verdict < VERDICT_ALLOWED || event->verdict > VERDICT_WOULD_DENY)
 		return false;
+	if (event->flags & EVENT_COMMAND)
+		size -= sizeof(uint64_t);
 	for (int part = 0; part < PART_COUNT; part++)
 		if (sizeof(*event) + event->parts[part].offset + event->parts[part].size > size)
 			return false;
@@ -224,6 +226,9 @@ bool event_decode(const struct raw_event *event, size_t size, const Bailiff__Eve
 		out->actor.ppid = event->ppid;
 		out->actor.uid = event->uid;
 		out->actor.exe = part_of(event, PART_EXE);
+		if (event->flags & EVENT_COMMAND)
+			memcpy(&out->actor.command_id,
+			       (const char *)event + size - sizeof(uint64_t), sizeof(uint64_t));
 		record->actor = &out->actor;
 	}
 	if (event->action == ACTION_EXEC || event->flags & EVENT_DIGEST)

@@ -78,7 +78,8 @@ static uint64_t hash_of(uint64_t hash, const Bailiff__Event *record)
 	for (size_t i = 0; i < record->n_addresses; i++)
 		hash = mix_field(hash, field_of(record->addresses[i]));
 	if (record->actor)
-		hash = mix_field(mix(hash, record->actor->uid), record->actor->exe);
+		hash = mix_field(mix(mix(hash, record->actor->uid), record->actor->command_id),
+				 record->actor->exe);
 	if (!exec)
 		return hash;
 	for (size_t i = 0; i < exec->n_args; i++)

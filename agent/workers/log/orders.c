@@ -161,6 +161,25 @@ static int append_probe(struct recorder *recorder, const Bailiff__ProbeRequest *
 					: fail(err, "the sandbox's start is not in the log");
 }
 
+/* Does not wait for the disk: readers see the records as soon as they are written. */
+static int collect(struct recorder *recorder, const char *id, struct log_position *position,
+		   struct error *err)
+{
+	struct tracked *sandbox = recorder_find(recorder, id);
+	uint64_t lost;
+
+	if (!sandbox || !sandbox->live)
+		return fail(err, "the sandbox's start is not in the log");
+	intake_collect(recorder);
+	lost = worker_ask_about(BAILIFF__WORKER_REQUEST__KIND_COUNT_LOST, sandbox->cgroup);
+	if (recorder_report_losses(sandbox, lost, err) < 0 || log_flush(recorder->log, err) < 0)
+		return -1;
+	if (recorder->failing)
+		return fail(err, "the log cannot be written; is its disk full?");
+	*position = log_writer_position(recorder->log);
+	return 0;
+}
+
 static void go(struct log_worker *worker)
 {
 	worker->recorder.paused = false;
@@ -199,6 +218,9 @@ static int on_order(void *context, Bailiff__Order *order, int *fd, Bailiff__Repl
 		return append_records(recorder, order->append, reply, err);
 	case BAILIFF__ORDER__KIND_PROBE:
 		result = append_probe(recorder, order->probe, &position, err);
+		break;
+	case BAILIFF__ORDER__KIND_COLLECT:
+		result = collect(recorder, order->collect, &position, err);
 		break;
 	case BAILIFF__ORDER__KIND_END:
 		return end_sandbox(recorder, order->end, reply, err);
