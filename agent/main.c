@@ -17,6 +17,8 @@
 /* The commands, in the order of `bailiff --help`. */
 #define COMMANDS(ROW)                                                                              \
 	ROW(run_command)                                                                           \
+	ROW(start_command)                                                                         \
+	ROW(exec_command)                                                                          \
 	ROW(attach_command)                                                                        \
 	ROW(ps_command)                                                                            \
 	ROW(reload_command)                                                                        \

@@ -3,7 +3,8 @@
  * command parses its options and prints; the work is done in other folders.
  *
  * This header has what all commands share. policy_options.h and recorded_runs.h parse options that
- * several take, and run_notes.h and result.h write what `run` reports.
+ * several take. launching.h has what `run`, `start` and `exec` share, and run_notes.h and result.h
+ * write what they report.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -59,7 +60,7 @@ static json_t *describe(const struct run_request *request, const struct run_outc
 	const struct summary *summary = &outcome->summary;
 	const struct usage *usage = &outcome->usage;
 	bool whole = !summary->lost && !summary->gap && !summary->changes_cut &&
-		     !summary->ungrouped && !changes->cut;
+		     !summary->ungrouped && !summary->unattributed && !changes->cut;
 
 	return json_pack("{si ss ss ss ss si si ss sb sI sI sI so s{sI sI sI sI sI} so sO sO}",
 			 "version", RESULT_VERSION, "sandbox", summary->name, "sandbox_id",
@@ -84,7 +85,8 @@ int result_write(struct result_file *file, const struct run_request *request,
 					 request->tables,          &request->workspace->view };
 	AUTO(json_decref_auto) json_t *result = NULL;
 	AUTO(user_clear) struct user invoker = { 0 };
-	AUTO_FREE char *draft = xasprintf(".bailiff-result-%s", outcome->sandbox_id);
+	AUTO_FREE char *draft =
+		xasprintf(".bailiff-result-%s-%" PRIu64, outcome->sandbox_id, outcome->command_id);
 	FILE *out;
 	int fd;
 
@@ -92,6 +94,9 @@ int result_write(struct result_file *file, const struct run_request *request,
 		return -1;
 	changes_find(&source, &file->changes);
 	result = describe(request, outcome, &file->changes, status);
+	if (outcome->command_id)
+		json_object_set_new(result, "command_id",
+				    json_integer((json_int_t)outcome->command_id));
 	fd = openat(file->dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
 	out = fd < 0 ? NULL : fdopen(fd, "w");
 	if (!out)

@@ -1,8 +1,7 @@
-#include <errno.h>
-#include <fcntl.h>
-#include <string.h>
+#include "cli/run.h"
 
 #include "base/wait.h"
+#include "cli/launching.h"
 #include "cli/policy_options.h"
 #include "cli/probe.h"
 #include "cli/result.h"
@@ -10,6 +9,7 @@
 #include "control/control.h"
 #include "control/table_cache.h"
 #include "policy/load/settings.h"
+#include "run/background.h"
 
 enum {
 	OPTION_NAME = 0x2000,
@@ -23,13 +23,14 @@ enum {
 	OPTION_MEMORY,
 	OPTION_ENV,
 	OPTION_WORKSPACE,
+	OPTION_SHOW_DENIALS,
 };
 
 struct arguments {
 	struct policy_request policy;
 	struct strings labels, env;
 	const char *name, *user, *result, *timeout, *memory, *workspace;
-	bool audit_mode, fail_on_deny, probe;
+	bool audit_mode, fail_on_deny, show_denials, probe;
 };
 
 static void arguments_clear(struct arguments *arguments)
@@ -37,18 +38,6 @@ static void arguments_clear(struct arguments *arguments)
 	policy_options_clear(&arguments->policy);
 	strings_clear(&arguments->labels);
 	strings_clear(&arguments->env);
-}
-
-/* No message quotes the argument, which may be a secret. */
-static int env_add(struct strings *env, const char *entry, struct error *err)
-{
-	AUTO_FREE char *name = xmemdup(entry, strcspn(entry, "="));
-	size_t count = env->count;
-
-	if (!strchr(entry, '=') || !env_name_is_valid(name, false))
-		return fail(err, "--env takes NAME=VALUE, with a name of letters, digits and _");
-	environment_put(env, entry);
-	return env->count == count ? fail(err, "--env sets %s twice", name) : 0;
 }
 
 static int take_option(int option, struct arguments *arguments, struct error *err)
@@ -67,6 +56,9 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 		return 0;
 	case OPTION_FAIL_ON_DENY:
 		arguments->fail_on_deny = true;
+		return 0;
+	case OPTION_SHOW_DENIALS:
+		arguments->show_denials = true;
 		return 0;
 	case OPTION_PROBE:
 		arguments->probe = true;
@@ -91,16 +83,6 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 	}
 }
 
-/*
- * Opens /dev/null on closed standard streams, or the workload would inherit our descriptors there.
- */
-static void open_missing_streams(void)
-{
-	for (int fd = 0; fd < STREAM_COUNT; fd++)
-		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-			break;
-}
-
 /* Merges the options into the policy, so that the record shows what was in force. */
 static int apply_options(const struct arguments *arguments, struct policy *policy,
 			 struct error *err)
@@ -116,17 +98,6 @@ static int apply_options(const struct arguments *arguments, struct policy *polic
 	VEC_EACH (entry, &arguments->env)
 		environment_put(&policy->env_set, *entry);
 	return 0;
-}
-
-static int exit_status(const struct arguments *arguments, const struct run_outcome *outcome)
-{
-	const struct summary *summary = &outcome->summary;
-
-	/* A lost event may have been a denial. */
-	if (arguments->fail_on_deny && !outcome->status &&
-	    (summary->denied || summary->lost || summary->gap))
-		return RUN_DENIALS;
-	return outcome->status;
 }
 
 static int run(const struct arguments *arguments, char **command, struct error *err)
@@ -150,7 +121,7 @@ static int run(const struct arguments *arguments, char **command, struct error *
 		return -1;
 	user_find_groups(&user);
 	if (arguments->result)
-		inventory_take(policy, &result.before);
+		inventory_take(policy, &workspace.view, &result.before);
 	run_notes_before(policy, tables);
 	request = (struct run_request){
 		.state_dir = cli_state_dir(),
@@ -162,11 +133,14 @@ static int run(const struct arguments *arguments, char **command, struct error *
 		.workspace = &workspace,
 		.command = command,
 		.record_changes = arguments->result,
+		.show_denials = arguments->show_denials,
+		.fail_on_deny = arguments->fail_on_deny,
 		.before_start = arguments->probe ? probe_before_start : NULL,
+		.when_ready = command ? NULL : background_leave_caller,
 	};
-	if (run_workload(&request, &outcome, err) < 0)
+	if ((!command && background_fork(err) < 0) || run_workload(&request, &outcome, err) < 0)
 		return -1;
-	status = exit_status(arguments, &outcome);
+	status = exit_status(&outcome, arguments->fail_on_deny);
 	if (arguments->result)
 		written = result_write(&result, &request, &outcome, status, err);
 	/* Print last, with signals unblocked, since stderr may be a full pipe that nobody reads. */
@@ -176,7 +150,7 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	return written < 0 ? -1 : status;
 }
 
-static int run_main(const struct command *self, int argc, char **argv)
+int run_or_start(const struct command *self, int argc, char **argv, bool with_command)
 {
 	static const struct option options[] = {
 		POLICY_OPTIONS,
@@ -185,6 +159,7 @@ static int run_main(const struct command *self, int argc, char **argv)
 		{ "user", required_argument, NULL, OPTION_USER },
 		{ "audit", no_argument, NULL, OPTION_AUDIT },
 		{ "fail-on-deny", no_argument, NULL, OPTION_FAIL_ON_DENY },
+		{ "show-denials", no_argument, NULL, OPTION_SHOW_DENIALS },
 		{ "result", required_argument, NULL, OPTION_RESULT },
 		{ "probe", no_argument, NULL, OPTION_PROBE },
 		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
@@ -195,7 +170,7 @@ static int run_main(const struct command *self, int argc, char **argv)
 	};
 	AUTO(arguments_clear) struct arguments arguments = { 0 };
 	struct error err;
-	int option, status, signal_number;
+	int option, status;
 
 	open_missing_streams();
 	while ((option = cli_option(self, argc, argv, "+" POLICY_LETTERS, options, &status)) !=
@@ -205,37 +180,27 @@ static int run_main(const struct command *self, int argc, char **argv)
 		if (take_option(option, &arguments, &err) < 0)
 			return cli_failure(self, &err);
 	}
-	if (optind == argc)
+	if (!with_command && optind < argc)
+		return cli_usage_error(self,
+				       "unexpected \"%s\"; `bailiff exec` runs a command in it",
+				       argv[optind]);
+	if (with_command && optind == argc)
 		return cli_usage_error(self,
 				       "name a command to run, as in `bailiff run -- pytest`");
-	status = run(&arguments, argv + optind, &err);
-	if (status >= 0)
-		return status;
-	signal_number = err.code == EINTR ? signal_pending_ending() : 0;
-	signal_unblock_ending();
-	status = cli_failure(self, &err);
-	return signal_number ? 128 + signal_number : status;
+	status = run(&arguments, with_command ? argv + optind : NULL, &err);
+	return status >= 0 ? status : launch_failure(self, &err);
+}
+
+static int run_main(const struct command *self, int argc, char **argv)
+{
+	return run_or_start(self, argc, argv, true);
 }
 
 const struct command run_command = {
 	.name = "run",
 	.summary = "Run a command in a new sandbox",
 	.usage = "[OPTION]... -- COMMAND [ARGUMENT]...",
-	.help = POLICY_HELP
-	"  --name NAME          what to call the sandbox\n"
-	"  --label NAME=VALUE   record this with it\n"
-	"  --user USER[:GROUP]  run as this user (default: whoever ran sudo)\n"
-	"  --env NAME=VALUE     give the workload this variable, whose value is never recorded\n"
-	"  --workspace KIND     direct (the default), keep or discard\n"
-	"  --timeout DURATION   kill it after this long, such as 90s or 10m\n"
-	"  --memory SIZE        limit its memory, such as 2G or none (default: 80% of the host's)\n"
-	"  --audit              record what would be denied, and allow it\n"
-	"  --fail-on-deny       exit with 123 in place of 0 if anything was denied or lost\n"
-	"  --probe              test the sandbox's boundary first, and start only if it holds\n"
-	"  --result FILE        write the status, denials, resource use and changed files as JSON\n"
-	"\n"
-	"Exits with the command's status, or 124 for a time-out, 125 for a failure of its own,\n"
-	"126 if the command is denied and 127 if it is missing.\n",
+	.help = RUN_HELP "\n" STATUS_HELP,
 	.main = run_main,
 	.trouble = RUN_FAILURE,
 };

@@ -139,7 +139,8 @@ static void note_dropped_proxies(const struct policy *policy)
 static void note_limits(const struct run_outcome *outcome)
 {
 	const struct limits *limits = &outcome->limits;
-	const char *name = outcome->summary.name;
+	AUTO_FREE char *name = xasprintf("%s%s", outcome->command_id ? "the command in " : "",
+					 outcome->summary.name);
 	AUTO_FREE char *timeout = quantity_format(QUANTITY_MILLISECONDS, limits->timeout_ms);
 	AUTO_FREE char *memory = quantity_format(QUANTITY_BYTES, limits->memory_bytes);
 
@@ -193,9 +194,11 @@ void run_notes_after(const struct policy *policy, const struct run_outcome *outc
 
 	summary_print(summary, stderr);
 	if (outcome->status && !summary->denied && is(summary->cause, "exited"))
-		summary_print_quiet(summary, has_own_quiet_rule(policy), stderr);
-	if (may_have_needed_network(policy, outcome))
+		summary_print_quiet(summary, policy && has_own_quiet_rule(policy), stderr);
+	if (policy && may_have_needed_network(policy, outcome))
 		note_dropped_proxies(policy);
+	if (outcome->command_id && is(summary->cause, "killed"))
+		warn("%s ended before the command did", summary->name);
 	note_limits(outcome);
 	if (policy)
 		note_project(policy, summary);

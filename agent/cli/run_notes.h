@@ -5,5 +5,8 @@
 
 /* Prints warnings about the user's own policy files, and about variables that sudo removed. */
 void run_notes_before(struct policy *policy, const struct tables *tables);
-/* What was denied, which limit was reached, and what else may explain a failure. */
+/*
+ * What was denied, which limit was reached, and what else may explain a failure. `policy` is NULL
+ * for `exec`.
+ */
 void run_notes_after(const struct policy *policy, const struct run_outcome *outcome);

@@ -59,7 +59,8 @@ static enum presence presence_at_start(const struct changes_source *source, cons
 	enum presence presence = inventory_find(source->before, file->path);
 
 	/* A layer's copy of an old file has a new birth time, but the old file is still there. */
-	if (presence == PRESENCE_UNKNOWN && view_covers(source->view, file->path)) {
+	if (presence == PRESENCE_UNKNOWN && !source->view->midway &&
+	    view_covers(source->view, file->path)) {
 		AUTO_CLOSE int beneath = open_no_links(file->path, O_PATH | O_NOFOLLOW);
 
 		return beneath < 0 ? ABSENT : PRESENT;
@@ -68,7 +69,8 @@ static enum presence presence_at_start(const struct changes_source *source, cons
 		return presence;
 	if (file->touches & TOUCH_FOUND_FIRST)
 		return PRESENT;
-	if (file->touches & TOUCH_MADE_FIRST && file->status.stx_mask & STATX_BTIME &&
+	if (file->touches & TOUCH_MADE_FIRST && !view_covers(source->view, file->path) &&
+	    file->status.stx_mask & STATX_BTIME &&
 	    is_since(file->status.stx_btime, source->began_ns))
 		return ABSENT;
 	return PRESENCE_UNKNOWN;
@@ -83,7 +85,8 @@ static enum finding compare_in_layer(const struct changes_source *source, const 
 	return (copied && file->touches & (TOUCH_MOVED | TOUCH_OTHERWISE)) ||
 			       !view_is_as_beneath(source->view, file->path)
 		       ? CHANGED
-		       : UNCHANGED;
+	       : source->view->midway ? MAYBE_CHANGED
+				      : UNCHANGED;
 }
 
 /* An event shows only that a change was allowed, so check ctime, which no workload can set back. */

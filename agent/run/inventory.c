@@ -19,6 +19,7 @@ struct place {
 };
 
 struct survey {
+	const struct view *view;
 	struct inventory *inventory;
 	VEC(struct place) queue;
 	uint64_t deadline_ms;
@@ -49,7 +50,7 @@ static void add_top(struct survey *survey, const struct policy *policy, const ch
 	    path_is_within(path, "/proc") || path_is_within(path, "/sys") ||
 	    strcmp(path, "/dev") == 0)
 		return;
-	fd = open_no_links(path, O_PATH | O_NOFOLLOW);
+	fd = view_open(survey->view, path, O_PATH | O_NOFOLLOW);
 	if (fd < 0 && errno == ENOENT)
 		note_listed(survey->inventory, path);
 	if (fd < 0 || fstat(fd, &status) < 0)
@@ -61,7 +62,7 @@ static void add_top(struct survey *survey, const struct policy *policy, const ch
 
 static void list(struct survey *survey, struct place place)
 {
-	AUTO_CLOSE int fd = open_no_links(place.path, O_RDONLY | O_DIRECTORY);
+	AUTO_CLOSE int fd = view_open(survey->view, place.path, O_RDONLY | O_DIRECTORY);
 	AUTO(closedir_auto) DIR *dir = NULL;
 	struct stat status;
 
@@ -88,9 +89,11 @@ static void list(struct survey *survey, struct place place)
 	}
 }
 
-void inventory_take(const struct policy *policy, struct inventory *out)
+void inventory_take(const struct policy *policy, const struct view *view, struct inventory *out)
 {
-	struct survey survey = { .inventory = out, .deadline_ms = monotonic_ms() + TIME_LIMIT_MS };
+	struct survey survey = { .view = view,
+				 .inventory = out,
+				 .deadline_ms = monotonic_ms() + TIME_LIMIT_MS };
 
 	*out = (struct inventory){ json_object(), json_object() };
 	if (policy->audit_mode)

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "policy/policy.h"
+#include "run/view.h"
 
 /* Both are objects whose keys are paths. */
 struct inventory {
@@ -20,6 +21,6 @@ enum presence {
 };
 
 /* Lists breadth first. The rest of a very large or slow tree is left unknown. */
-void inventory_take(const struct policy *policy, struct inventory *out);
+void inventory_take(const struct policy *policy, const struct view *view, struct inventory *out);
 enum presence inventory_find(const struct inventory *inventory, const char *path);
 void inventory_clear(struct inventory *inventory);

@@ -1,148 +1,184 @@
 #include "run/launch.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <sched.h>
 #include <string.h>
-#include <sys/prctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/wait.h"
-#include "host/cgroup.h"
-#include "policy/load/load.h"
-#include "run/private.h"
-#include "run/privilege.h"
+#include "event/fields.h"
 
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 #define NOTICE_SECONDS 20
 #define LIMIT_SECONDS 300
 
-static void set_environment(const struct policy *policy)
+void launch_init(struct launch *launch)
 {
-	struct strings entries = { 0 };
-
-	environment_list(policy, &entries);
-	VEC_PUSH(&entries, NULL);
-	environ = entries.items;
+	launch->link = launch->channel = launch->layer_top = -1;
+	launch->ready = NULL;
+	streams_init(&launch->streams);
 }
 
-static int set_up(const struct launch *launch, struct error *err)
+void launch_clear(struct launch *launch)
 {
-	AUTO_FREE char *directory = getcwd(NULL, 0);
-	pid_t parent = getppid();
+	close_descriptor(&launch->link);
+	close_descriptor(&launch->channel);
+	close_descriptor(&launch->layer_top);
+	streams_close(&launch->streams);
+	message_free_auto(&launch->ready);
+}
 
-	if (!directory)
-		return fail_errno(err, "cannot find the current directory");
-	if (private_dirs_mount(launch->policy, launch->layer, launch->tmp_bytes, launch->user,
-			       err) < 0)
+static void describe_signals(const sigset_t *blocked, Bailiff__LaunchCommand *command)
+{
+	for (int number = 1; number < NSIG; number++) {
+		struct sigaction action;
+
+		if (sigismember(blocked, number) == 1)
+			command->blocked_signals |= UINT64_C(1) << (number - 1);
+		if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+			command->ignored_signals |= UINT64_C(1) << (number - 1);
+	}
+}
+
+/* Returns a memfd that holds the command. */
+static int write_command(const struct launch_request *request)
+{
+	const struct strings *environment = request->environment ?: &(struct strings){ 0 };
+	Bailiff__LaunchCommand command = BAILIFF__LAUNCH_COMMAND__INIT;
+	AUTO_FREE ProtobufCBinaryData *args = fields_of(request->words);
+	AUTO_FREE ProtobufCBinaryData *variables = fields_of(environment);
+	AUTO_CLOSE int fd = memfd_create("command", MFD_CLOEXEC);
+	AUTO_FREE uint8_t *bytes = NULL;
+
+	command.args = args;
+	command.n_args = request->words->count;
+	command.environment = variables;
+	command.n_environment = environment->count;
+	command.directory = field_of(request->directory);
+	describe_signals(request->blocked_signals, &command);
+	bytes = xcalloc(bailiff__launch_command__get_packed_size(&command) + 1, 1);
+	if (fd < 0 || write_all(fd, bytes, bailiff__launch_command__pack(&command, bytes)) < 0 ||
+	    lseek(fd, 0, SEEK_SET) < 0)
 		return -1;
-	/* Enter it again by name, since a private directory may just have been mounted over it. */
-	if (chdir(directory) < 0)
-		return fail_errno(err, "cannot enter %s", directory);
-	set_environment(launch->policy);
-	if (privilege_drop(launch->policy, launch->user, err) < 0)
-		return -1;
-	if (close_range(STREAM_COUNT, ~0u, CLOSE_RANGE_CLOEXEC) < 0 ||
-	    prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-		return fail_errno(err, "cannot prepare the workload's process");
+	return TAKE_FD(fd);
+}
+
+static int send_start(struct launch *launch, const struct launch_request *request,
+		      struct error *err)
+{
+	const struct streams *streams = &launch->streams;
+	Bailiff__LaunchOrder order = BAILIFF__LAUNCH_ORDER__INIT;
+	AUTO_CLOSE int command = write_command(request), theirs = -1;
+	int pair[2], fds[LINK_FD_LIMIT];
+
+	if (command < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return fail_errno(err, "cannot prepare the command");
+	launch->channel = pair[0];
+	theirs = pair[1];
+	/* The kernel then tells us the sender's number in our own namespace. */
+	setsockopt(launch->channel, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int));
+	memcpy(fds, streams->given, sizeof(streams->given));
+	fds[START_CHANNEL] = theirs;
+	fds[START_COMMAND] = command;
+	fds[START_TERMINAL] = streams->given_terminal;
+	order.kind_case = BAILIFF__LAUNCH_ORDER__KIND_START;
+	order.start = true;
+	/* If the monitor has gone, it may have left a report that says why. */
+	if (link_send(launch->link, &order.base, fds, START_TERMINAL + (fds[START_TERMINAL] >= 0)) <
+		    0 &&
+	    errno != EPIPE && errno != ECONNRESET)
+		return fail_errno(err, "cannot send the command to the sandbox");
 	return 0;
 }
 
 /*
- * As execvp(), but an unsearchable directory in PATH gives ENOENT, so it does not look like a
- * denial.
+ * Fails if the report is an error, and gives NULL if the other end has closed. It waits with a time
+ * limit, as that end may be stopped, or stuck in a dead filesystem.
  */
-static int execute(char **command)
-{
-	const char *search = getenv("PATH");
-	AUTO_FREE char *folders = xstrdup(search ? search : DEFAULT_PATH);
-	int code = ENOENT;
-
-	if (strchr(command[0], '/')) {
-		execvp(command[0], command);
-		return errno;
-	}
-	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-		AUTO_FREE char *path = xasprintf("%s/%s", *folder ? folder : ".", command[0]);
-		struct stat status;
-
-		if (stat(path, &status) < 0 || S_ISDIR(status.st_mode))
-			continue;
-		execvp(path, command);
-		code = errno;
-		if (code != EACCES)
-			break;
-	}
-	return code;
-}
-
-/* Runs in the child. Reports that it is ready, waits for the go-ahead, and executes the command. */
-static enum run_status become_workload(const struct launch *launch, int channel, struct error *err)
-{
-	char go;
-
-	if (set_up(launch, err) < 0)
-		return RUN_FAILURE;
-	*err = (struct error){ 0 };
-	if (send(channel, err, sizeof(*err), MSG_NOSIGNAL) < 0 ||
-	    TEMP_FAILURE_RETRY(read(channel, &go, 1)) != 1)
-		_exit(RUN_FAILURE);
-	sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
-	if (privilege_filter_syscalls(launch->policy, err) < 0)
-		return RUN_FAILURE;
-	errno = execute(launch->command);
-	error_set_errno(err, "cannot run %s", launch->command[0]);
-	return err->code == ENOENT || err->code == ENOTDIR ? RUN_MISSING : RUN_DENIED;
-}
-
-/* Waits with a time limit, as the child may be stopped, or stuck in a dead filesystem. */
-static int await_child(const struct launch *launch, int channel, struct error *err)
+static int await_report(int fd, pid_t pid, struct enclosed *enclosed, Bailiff__LaunchReport **out,
+			struct error *err)
 {
 	struct wait wait = { .what = "the workload to start",
-			     .pid = launch->pid,
+			     .pid = pid,
 			     .notice_seconds = NOTICE_SECONDS,
 			     .limit_seconds = LIMIT_SECONDS };
 
-	return wait_for_fd(&wait, channel, POLLIN, err);
+	if (wait_for_fd(&wait, fd, POLLIN, err) < 0)
+		return -1;
+	*out = link_receive(fd, &bailiff__launch_report__descriptor, enclosed);
+	if (*out && (*out)->kind_case == BAILIFF__LAUNCH_REPORT__KIND_ERROR)
+		return fail(err, "%.*s", (int)(*out)->error.len, (*out)->error.data);
+	return 0;
 }
 
-int launch_prepare(struct launch *launch, struct error *err)
+static bool is_ready(const Bailiff__LaunchReport *report)
 {
-	AUTO_CLOSE int ours = -1;
-	int pair[2];
+	return report && report->kind_case == BAILIFF__LAUNCH_REPORT__KIND_READY;
+}
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-		return fail_errno(err, "cannot make a socket pair");
-	ours = pair[0];
-	launch->pid = cgroup_fork(launch->cgroup, CLONE_NEWNS | CLONE_NEWIPC, err);
-	if (launch->pid == 0) {
-		enum run_status status;
+int launch_prepare(struct launch *launch, const struct launch_request *request, struct error *err)
+{
+	AUTO_MESSAGE Bailiff__LaunchReport *of_monitor = NULL, *of_command = NULL;
+	AUTO(enclosed_close) struct enclosed enclosed = { 0 };
 
-		close(pair[0]);
-		status = become_workload(launch, pair[1], err);
-		_exit(write(pair[1], err, sizeof(*err)) < 0 ? RUN_FAILURE : status);
-	}
-	close(pair[1]);
-	if (launch->pid < 0 || await_child(launch, ours, err) < 0)
+	if (streams_open(&launch->streams, request->streams, request->uid, err) < 0 ||
+	    send_start(launch, request, err) < 0)
 		return -1;
-	if (TEMP_FAILURE_RETRY(read(ours, err, sizeof(*err))) != sizeof(*err))
+	streams_handed_over(&launch->streams);
+	if (await_report(launch->link, 0, &enclosed, &of_monitor, err) < 0)
+		return -1;
+	if (enclosed.count)
+		launch->layer_top = TAKE_FD(enclosed.fds[0]);
+	if (!is_ready(of_monitor))
+		return fail(err, "the sandbox ended before the command could start");
+	if (await_report(launch->channel, 0, &enclosed, &of_command, err) < 0)
+		return -1;
+	if (!is_ready(of_command))
 		return fail(err, "the workload's process died while it was being set up; is "
 				 "limits.memory too small?");
-	if (err->text[0])
-		return -1;
-	launch->channel = TAKE_FD(ours);
+	launch->pid = enclosed.sender;
+	launch->ready = TAKE(of_monitor->ready);
 	return 0;
+}
+
+/* Here and below a failure means that the monitor has gone, which its closed link shows. */
+void launch_start_clock(const struct launch *launch, uint64_t timeout_ms)
+{
+	Bailiff__LaunchOrder order = BAILIFF__LAUNCH_ORDER__INIT;
+
+	order.kind_case = BAILIFF__LAUNCH_ORDER__KIND_GO;
+	order.go = timeout_ms;
+	link_send(launch->link, &order.base, NULL, 0);
 }
 
 int launch_release(struct launch *launch, struct error *err)
 {
 	AUTO_CLOSE int channel = TAKE_FD(launch->channel);
+	AUTO_MESSAGE Bailiff__LaunchReport *report = NULL;
 
 	if (send(channel, "", 1, MSG_NOSIGNAL) < 0)
 		return fail_errno(err, "cannot start the workload");
-	if (await_child(launch, channel, err) < 0)
-		return -1;
-	return TEMP_FAILURE_RETRY(read(channel, err, sizeof(*err))) == sizeof(*err) ? -1 : 0;
+	return await_report(channel, launch->pid, NULL, &report, err);
+}
+
+void launch_signal(const struct launch *launch, int number, bool whole_job)
+{
+	Bailiff__LaunchOrder order = BAILIFF__LAUNCH_ORDER__INIT;
+
+	order.kind_case = whole_job ? BAILIFF__LAUNCH_ORDER__KIND_SIGNAL_JOB
+				    : BAILIFF__LAUNCH_ORDER__KIND_SIGNAL;
+	order.signal = number; /* the kinds share one union */
+	link_send(launch->link, &order.base, NULL, 0);
+}
+
+void launch_leave(struct launch *launch)
+{
+	Bailiff__LaunchOrder order = BAILIFF__LAUNCH_ORDER__INIT;
+	int fds[LINK_FD_LIMIT];
+
+	order.kind_case = BAILIFF__LAUNCH_ORDER__KIND_LEAVE;
+	order.leave = true;
+	link_send(launch->link, &order.base, fds, streams_outputs(&launch->streams, fds));
+	close_descriptor(&launch->link);
+	streams_close(&launch->streams);
 }

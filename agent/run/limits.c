@@ -14,6 +14,7 @@
 #define CPU_PERIOD_US 100000
 #define CPU_QUOTA_MIN_US 1000
 #define MEBIBYTE (1u << 20)
+#define PIDS_LIMIT (4u << 20)
 #define CONTROLLER_FIX "boot with systemd.unified_cgroup_hierarchy=1 and without cgroup_disable="
 
 static uint64_t percent_of_memory(unsigned percent)
@@ -151,6 +152,42 @@ int limits_apply(const char *cgroup, const struct limits *asked, struct limits *
 	return 0;
 }
 
+int limits_share(const char *cgroup, const struct limits *in_force, struct error *err)
+{
+	/* The code is ENOENT where the host lacks the controller. */
+	if (cgroup_write(cgroup, "cgroup.subtree_control", "+memory", err) < 0 &&
+	    err->code != ENOENT)
+		return -1;
+	if (in_force->cpu_thousandths &&
+	    cgroup_write(cgroup, "cgroup.subtree_control", "+cpu", err) < 0)
+		return -1;
+	return in_force->pids && in_force->pids < PIDS_LIMIT
+		       ? set_number(cgroup, "pids.max", in_force->pids + 1, err)
+		       : 0;
+}
+
+/* A failure lifts nothing, since the parent's limits hold for its children. */
+void limits_repeat(int parent, const char *child)
+{
+	static const char *const files[] = { "memory.max", "cpu.max" };
+	struct error ignored;
+
+	for (size_t i = 0; i < COUNT(files); i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", child, files[i]), *text = NULL;
+
+		if (file_read(parent, files[i], 64, &text, NULL, &ignored) == 0)
+			file_write(parent, path, text, &ignored);
+	}
+}
+
+void limits_spare(pid_t pid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/oom_score_adj", pid);
+	struct error ignored;
+
+	file_write(AT_FDCWD, path, "-1000", &ignored);
+}
+
 void limits_warn_of_missing(void)
 {
 	static const char *const controllers[] = { "memory", "pids" };
@@ -173,6 +210,11 @@ void usage_read(const char *cgroup, struct usage *usage)
 {
 	cgroup_read_number(cgroup, "cpu.stat", "usage_usec", &usage->cpu_us);
 	cgroup_read_number(cgroup, "memory.peak", NULL, &usage->memory_peak);
+	usage_read_refusals(cgroup, usage);
+}
+
+void usage_read_refusals(const char *cgroup, struct usage *usage)
+{
 	cgroup_read_number(cgroup, "memory.events", "oom_kill", &usage->oom_kills);
 	cgroup_read_number(cgroup, "memory.events", "oom", &usage->own_ooms);
 	cgroup_read_number(cgroup, "pids.events", "max", &usage->refused_forks);

@@ -14,6 +14,16 @@
  */
 int limits_apply(const char *cgroup, const struct limits *asked, struct limits *in_force,
 		 struct error *err);
+/*
+ * For a sandbox of `start`, whose processes all lie in cgroups beneath its own: has each of those
+ * count its own memory, and makes room for the process that only waits.
+ */
+int limits_share(const char *cgroup, const struct limits *in_force, struct error *err);
+/* Repeats the limits of the cgroup `parent` in its child, where runtimes look to size themselves.
+ */
+void limits_repeat(int parent, const char *child);
+/* Keeps the kernel from choosing this process when memory runs out. */
+void limits_spare(pid_t pid);
 /* Warns of each default limit that this host cannot apply, for lack of a cgroup controller. */
 void limits_warn_of_missing(void);
 
@@ -24,3 +34,5 @@ struct usage {
 
 /* Reads the cgroup's counters. Those of a missing controller are left unchanged. */
 void usage_read(const char *cgroup, struct usage *usage);
+/* The same, for only the counts of running into a limit. */
+void usage_read_refusals(const char *cgroup, struct usage *usage);

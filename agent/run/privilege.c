@@ -3,16 +3,14 @@
 #include <errno.h>
 #include <grp.h>
 #include <linux/filter.h>
-#include <linux/magic.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <string.h>
 #include <sys/capability.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
 
-#include "bpf/include/abi.h"
 #include "policy/syscalls.h"
 
 #define BIT(number) (1ull << (number))
@@ -20,29 +18,21 @@
 DEFINE_AUTO(void, seccomp_release)
 DEFINE_AUTO(struct _cap_struct, cap_free)
 
-/* Gives the user our standard pipes, since only a pipe's owner can reopen it as /dev/stdout. */
-static int give_pipes(const struct user *user)
-{
-	for (int fd = 0; fd < STREAM_COUNT; fd++) {
-		struct statfs filesystem;
-
-		if (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == PIPEFS_MAGIC &&
-		    fchown(fd, user->uid, -1) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-/* Keeps only these capabilities, as ambient ones, so that a non-root user has them after exec. */
-static int hold_only(uint64_t capabilities)
+/*
+ * Keeps only these capabilities, as ambient ones, so that a non-root user has them after exec; and
+ * those in `own`, which are usable at once and which no program inherits.
+ */
+static int hold_only(uint64_t capabilities, uint64_t own)
 {
 	AUTO(cap_free_auto) cap_t set = cap_init();
 
 	for (cap_value_t number = 0; set && number < cap_max_bits(); number++) {
-		if (capabilities & BIT(number)) {
+		if ((capabilities | own) & BIT(number))
 			cap_set_flag(set, CAP_PERMITTED, 1, &number, CAP_SET);
+		if (capabilities & BIT(number))
 			cap_set_flag(set, CAP_INHERITABLE, 1, &number, CAP_SET);
-		}
+		if (own & BIT(number))
+			cap_set_flag(set, CAP_EFFECTIVE, 1, &number, CAP_SET);
 	}
 	if (cap_set_proc(set) < 0)
 		return -1;
@@ -50,6 +40,14 @@ static int hold_only(uint64_t capabilities)
 		if (capabilities & BIT(number) && cap_set_ambient(number, CAP_SET) < 0)
 			return -1;
 	return 0;
+}
+
+/* setfsuid() reports no failure, but a second call shows the outcome. */
+static int set_file_user(uid_t uid)
+{
+	setfsuid(uid);
+	errno = EPERM;
+	return (uid_t)setfsuid(uid) == uid ? 0 : -1;
 }
 
 /*
@@ -76,16 +74,24 @@ int privilege_drop(const struct policy *policy, const struct user *user, struct 
 
 	if (mark_credentials() < 0)
 		return fail_errno(err, "cannot drop capabilities");
-	if ((user->uid && give_pipes(user) < 0) ||
-	    setgroups(user->groups.count, user->groups.items) < 0 ||
+	if (setgroups(user->groups.count, user->groups.items) < 0 ||
 	    prctl(PR_SET_KEEPCAPS, 1) < 0 || setresgid(user->gid, user->gid, user->gid) < 0 ||
 	    setresuid(user->uid, user->uid, user->uid) < 0)
 		return fail_errno(err, "cannot become the user %s", user->name);
-	if (user->uid && hold_only(capabilities) < 0)
+	if (user->uid && (hold_only(capabilities, BIT(CAP_SETUID) | BIT(CAP_KILL)) < 0 ||
+			  set_file_user(0) < 0 || hold_only(capabilities, BIT(CAP_KILL)) < 0))
 		return fail_errno(err, "cannot give process.capabilities to the user %s",
 				  user->name);
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
 		return fail_errno(err, "cannot set no_new_privs");
+	return 0;
+}
+
+int privilege_settle(const struct policy *policy, const struct user *user, struct error *err)
+{
+	if (user->uid &&
+	    (set_file_user(user->uid) < 0 || hold_only(policy_capabilities(policy), 0) < 0))
+		return fail_errno(err, "cannot become the user %s", user->name);
 	return 0;
 }
 
@@ -205,4 +211,47 @@ int privilege_filter_syscalls(const struct policy *policy, struct error *err)
 		result = seccomp_load(filter);
 	errno = -result;
 	return result ? fail_errno(err, "cannot apply process.deny_syscalls") : 0;
+}
+
+/* Calls that ordinary work does without and exploits favour, and what in process.allow names each.
+ */
+static const struct {
+	int call;
+	enum weakening weakening;
+} withheld[] = {
+	{ SCMP_SYS(io_uring_setup), WEAK_IO_URING },
+	{ SCMP_SYS(io_uring_enter), WEAK_IO_URING },
+	{ SCMP_SYS(io_uring_register), WEAK_IO_URING },
+	{ SCMP_SYS(userfaultfd), WEAK_USERFAULTFD },
+	{ SCMP_SYS(modify_ldt), WEAK_OBSOLETE_CALLS },
+	{ SCMP_SYS(remap_file_pages), WEAK_OBSOLETE_CALLS },
+	{ SCMP_SYS(sysfs), WEAK_OBSOLETE_CALLS },
+	{ SCMP_SYS(uselib), WEAK_OBSOLETE_CALLS },
+	{ SCMP_SYS(ustat), WEAK_OBSOLETE_CALLS },
+};
+
+int privilege_narrow_kernel(const struct policy *policy, struct error *err)
+{
+	AUTO(seccomp_release_auto) scmp_filter_ctx filter = NULL;
+	int result;
+
+	if (!(~policy->weakenings & WEAK_FILTERED))
+		return 0;
+	filter = seccomp_init(SCMP_ACT_ALLOW);
+	if (!filter)
+		return fail(err, "cannot make a seccomp filter");
+	result = add_32_bit_calls(filter, &(struct strings){ 0 });
+	for (size_t i = 0; i < COUNT(withheld) && result == 0; i++)
+		if (!(policy->weakenings & withheld[i].weakening))
+			result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), withheld[i].call,
+						  0);
+	/* The x32 convention would be a way round, and most kernels lack it anyway. */
+	if (result == 0)
+		result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
+	if (result == 0)
+		result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_LOG, 1);
+	if (result == 0)
+		result = seccomp_load(filter);
+	errno = -result;
+	return result ? fail_errno(err, "cannot apply the default seccomp filter") : 0;
 }

@@ -2,20 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/param.h>
-#include <time.h>
 
-#include "base/clock.h"
 #include "base/wait.h"
 #include "control/client.h"
 #include "control/start.h"
 #include "event/fields.h"
 #include "host/cgroup.h"
-#include "run/supervise.h"
+#include "run/first.h"
 
 #define FINISH_ATTEMPTS 5
-/* How long to wait for a killed workload. One that is stuck in a dead filesystem never exits. */
-#define DYING_MS 30000
 
 struct run {
 	const struct run_request *request;
@@ -23,19 +18,54 @@ struct run {
 	int agent, lock;
 	int own_dirs[OWN_DIR_COUNT];
 	char *cgroup;
+	struct strings command;
+	struct first_process first;
 	struct launch launch;
 	struct supervisor supervisor;
-	struct log_position position;
+	struct summary_scope scope;
 };
 
 static void run_clear(struct run *run)
 {
-	close_descriptor(&run->launch.channel);
+	launch_clear(&run->launch);
 	close_descriptor(&run->agent);
 	close_descriptor(&run->lock);
 	for (int i = 0; i < OWN_DIR_COUNT; i++)
 		close_descriptor(&run->own_dirs[i]);
 	free(run->cgroup);
+}
+
+/* Starts the first process, and in it the main command's, which then waits. */
+static int prepare(struct run *run, struct error *err)
+{
+	const struct run_request *request = run->request;
+	struct sandbox_plan plan = {
+		.policy = request->policy,
+		.user = request->user,
+		.layer = &request->workspace->layer,
+		.limits = run->outcome->limits,
+		.idle = !request->command,
+		.fail_on_deny = !request->command && request->fail_on_deny,
+		.show_denials = !request->command && request->show_denials,
+	};
+	sigset_t blocked;
+	struct launch_request launch = {
+		.words = &run->command,
+		.blocked_signals = &blocked,
+		.streams = plan.idle ? STREAMS_NONE : STREAMS_DIRECT,
+		.uid = request->user->uid,
+	};
+
+	if (supervisor_begin(&run->supervisor, &run->launch, &blocked, err) < 0 ||
+	    (plan.idle && limits_share(run->cgroup, &plan.limits, err) < 0))
+		return -1;
+	run->launch.link =
+		first_start(&plan, run->outcome->sandbox_id, run->cgroup, &run->first, err);
+	if (run->launch.link < 0 || launch_prepare(&run->launch, &launch, err) < 0)
+		return -1;
+	if (plan.idle)
+		limits_spare(run->launch.pid);
+	return 0;
 }
 
 static int confine(struct run *run, struct error *err)
@@ -44,21 +74,19 @@ static int confine(struct run *run, struct error *err)
 	AUTO(name_config_clear) struct name_config names = { 0 };
 	AUTO(response_free_auto) Bailiff__Response *response = NULL;
 	Bailiff__Request message = BAILIFF__REQUEST__INIT;
-	struct strings command = { .items = request->command };
 	struct start start = {
 		.origin = ORIGIN_RUN,
 		.policy = request->policy,
 		.labels = request->labels,
-		.command = &command,
+		.command = &run->command,
 		.names = &names,
 		.pid = run->launch.pid,
 		.uid = request->user->uid,
 		.gid = request->user->gid,
 	};
 
-	while (command.items[command.count])
-		command.count++;
-	start_settings(request->policy, getpid(), &start.settings);
+	start_settings(request->policy, request->command ? getpid() : 0, &start.settings);
+	start.settings.first_pid = run->first.pid;
 	start.settings.lists_changes = request->record_changes;
 	if (request->record_changes && start.settings.audit_writes == AUDIT_NONE)
 		start.settings.audit_writes = AUDIT_FIRST;
@@ -66,7 +94,8 @@ static int confine(struct run *run, struct error *err)
 	if (name_config_read_root("/", &names, err) < 0 ||
 	    start_send(run->agent, &start, &message, &message.start, &response, err) < 0)
 		return -1;
-	run->position = (struct log_position){ response->segment, response->offset };
+	run->scope = (struct summary_scope){ request->state_dir, run->outcome->sandbox_id,
+					     .from = { response->segment, response->offset } };
 	return 0;
 }
 
@@ -81,6 +110,7 @@ static int create(struct run *run, struct error *err)
 	if (run->agent < 0 || client_call(run->agent, &request, &response, err) < 0)
 		return -1;
 	run->outcome->sandbox_id = xstrdup(response->sandbox_id);
+	run->outcome->name = xstrdup(response->name);
 	run->cgroup = field_text(response->cgroup);
 	/*
 	 * The BPF programs know these directories by their dentries, so keep those alive if the
@@ -115,49 +145,19 @@ static int reconnect(struct run *run, struct error *err)
 	return run->agent < 0 ? -1 : client_call(run->agent, &request, NULL, err);
 }
 
-static void kill_for_time(struct run *run)
-{
-	struct error err;
-
-	run->outcome->timed_out = true;
-	run->supervisor.deadline_ms = monotonic_ms() + DYING_MS;
-	if (cgroup_kill(run->cgroup, &err) < 0)
-		error_print(&err);
-}
-
-/* Runs during waits for an agent, so that signals and the time limit are still handled. */
-static void supervise_while_waiting(void *context)
-{
-	struct run *run = context;
-	uint64_t deadline = run->supervisor.deadline_ms;
-
-	if (!supervisor_step(&run->supervisor, run->launch.pid) && !run->outcome->timed_out &&
-	    deadline && monotonic_ms() >= deadline)
-		kill_for_time(run);
-}
-
 /*
  * Waits for the workload, reconnecting as needed. False if it ended and no agent could be reached.
  */
 static bool await_exit(struct run *run, struct error *err)
 {
-	enum wake wake;
-
-	while ((wake = supervisor_wait(&run->supervisor, run->launch.pid, run->agent)) !=
-	       WAKE_EXITED) {
-		if (wake == WAKE_TIMEOUT && run->outcome->timed_out) {
-			warn("process %d was killed, but is stuck in the kernel", run->launch.pid);
-			break;
-		}
-		if (wake == WAKE_TIMEOUT) {
-			kill_for_time(run);
-		} else if (reconnect(run, err) < 0 && err->code != ECONNRESET) {
-			close_descriptor(&run->agent);
-			if (run->supervisor.exited && wait_given_up(err))
-				return false;
-			warn("the sandbox is still confined, but no agent collects its events: %s",
-			     err->text);
-		}
+	while (!supervisor_wait(&run->supervisor, run->agent)) {
+		if (reconnect(run, err) == 0 || err->code == ECONNRESET)
+			continue;
+		close_descriptor(&run->agent);
+		if (run->supervisor.exited && wait_given_up(err))
+			return false;
+		warn("the sandbox is still confined, but no agent collects its events: %s",
+		     err->text);
 	}
 	return true;
 }
@@ -165,40 +165,24 @@ static bool await_exit(struct run *run, struct error *err)
 /* Lets the workload run, and waits for its end. Fails if there is no agent by then. */
 static int supervise(struct run *run, struct error *err)
 {
+	const struct run_request *request = run->request;
 	struct run_outcome *outcome = run->outcome;
-	uint64_t timeout = outcome->limits.timeout_ms, began = monotonic_ms();
-	uint64_t booted = time_of_boot_ns();
-	AUTO_FREE char *events = xasprintf("%s/cgroup.events", run->cgroup);
-	AUTO_CLOSE int cgroup_events = open(events, O_RDONLY | O_CLOEXEC);
-	struct timespec now;
+	AUTO(summary_watch_free_auto) struct summary_watch *watch = NULL;
 	bool agent_left;
 
-	run->supervisor.cgroup_events = cgroup_events;
-	if (timeout)
-		supervisor_keep_time(&run->supervisor, began + timeout);
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
-	wait_set_duty(supervise_while_waiting, run);
-	if (launch_release(&run->launch, err) < 0)
+	if (request->command && request->show_denials)
+		run->supervisor.watch = watch = summary_watch_new(&run->scope);
+	supervisor_start(&run->supervisor, run->cgroup, outcome->limits.timeout_ms);
+	wait_set_duty(supervisor_step, &run->supervisor);
+	if (request->command && launch_release(&run->launch, err) < 0)
 		error_print(err);
 	agent_left = await_exit(run, err);
 	wait_set_duty(NULL, NULL);
-	/* If the clock was set back during the run, move the start back by as much. */
-	outcome->began_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec -
-			    (booted - MIN(booted, time_of_boot_ns()));
-	outcome->wall_ms =
-		(run->supervisor.exited ? run->supervisor.exited_ms : monotonic_ms()) - began;
-	outcome->status = outcome->timed_out ? RUN_TIMEOUT : run->supervisor.status;
-	outcome->usage.memory_peak = run->supervisor.max_resident;
+	first_end(&run->first);
+	supervisor_end(&run->supervisor);
+	run_outcome_take(outcome, &run->supervisor);
 	usage_read(run->cgroup, &outcome->usage);
 	return agent_left ? 0 : -1;
-}
-
-/* An OOM kill counts as the cause only if the workload then failed. */
-static char *cause_of(const struct run_outcome *outcome)
-{
-	if (outcome->timed_out)
-		return "timeout";
-	return outcome->usage.oom_kills && outcome->status ? "memory" : "exited";
 }
 
 static int finish(struct run *run, struct error *err)
@@ -206,7 +190,7 @@ static int finish(struct run *run, struct error *err)
 	Bailiff__Request request = BAILIFF__REQUEST__INIT;
 	Bailiff__SandboxEnd end = BAILIFF__SANDBOX_END__INIT;
 
-	end.cause = cause_of(run->outcome);
+	end.cause = (char *)run_outcome_cause(run->outcome);
 	end.status = run->supervisor.status;
 	request.kind_case = BAILIFF__REQUEST__KIND_FINISH;
 	request.finish = &end;
@@ -223,6 +207,20 @@ static int finish(struct run *run, struct error *err)
 	}
 }
 
+/* Ends a sandbox whose command was never started. `err` says why not. */
+static void abandon(struct run *run, const struct error *err)
+{
+	struct error ignored;
+
+	run->supervisor.status = RUN_FAILURE;
+	first_end(&run->first);
+	/* If the agent is not answering, just kill. It will find the sandbox abandoned later. */
+	if (wait_given_up(err))
+		cgroup_kill(run->cgroup, &ignored);
+	else
+		finish(run, &ignored);
+}
+
 int run_workload(const struct run_request *request, struct run_outcome *outcome, struct error *err)
 {
 	AUTO(run_clear)
@@ -232,34 +230,23 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 		.agent = -1,
 		.lock = -1,
 		.own_dirs = { -1, -1 },
-		.launch = { .policy = request->policy,
-			    .user = request->user,
-			    .layer = &request->workspace->layer,
-			    .command = request->command,
-			    .channel = -1 },
+		.command = { .items = request->command },
+		.first = { .pidfd = -1 },
 	};
 	struct error ignored;
 	int result;
 
-	if (create(&run, err) < 0 ||
-	    supervisor_begin(&run.supervisor, &run.launch.signal_mask, err) < 0)
+	launch_init(&run.launch);
+	while (request->command && request->command[run.command.count])
+		run.command.count++;
+	if (create(&run, err) < 0)
 		return -1;
-	run.launch.cgroup = run.cgroup;
-	run.launch.tmp_bytes = outcome->limits.tmp_bytes;
-	if (create_layer(&run, err) < 0 || launch_prepare(&run.launch, err) < 0 ||
-	    confine(&run, err) < 0 ||
+	if (create_layer(&run, err) < 0 || prepare(&run, err) < 0 || confine(&run, err) < 0 ||
 	    (request->before_start &&
 	     request->before_start(request, outcome->sandbox_id, err) < 0) ||
-	    workspace_start(request->workspace, run.launch.pid, err) < 0) {
-		run.supervisor.status = RUN_FAILURE;
-		/*
-		 * If the agent is not answering, just kill. It will find the sandbox abandoned
-		 * later.
-		 */
-		if (wait_given_up(err))
-			cgroup_kill(run.cgroup, &ignored);
-		else
-			finish(&run, &ignored);
+	    workspace_start(request->workspace, run.launch.pid, err) < 0 ||
+	    (request->when_ready && request->when_ready(outcome->name, err) < 0)) {
+		abandon(&run, err);
 		return -1;
 	}
 	result = supervise(&run, err);
@@ -267,17 +254,33 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 		cgroup_kill(run.cgroup, &ignored);
 	else
 		result = finish(&run, err);
-	supervisor_end(&run.supervisor);
-	if (result < 0 || summary_read(request->state_dir, &run.position, outcome->sandbox_id,
-				       &outcome->summary, err) < 0)
+	if (result < 0 || summary_read(&run.scope, &outcome->summary, err) < 0)
 		return add_context(
 			err, "the workload ended with status %d, but its record is not complete",
 			outcome->status);
 	return 0;
 }
 
+void run_outcome_take(struct run_outcome *outcome, const struct supervisor *supervisor)
+{
+	outcome->timed_out = supervisor->timed_out;
+	outcome->status = supervisor->timed_out ? RUN_TIMEOUT : supervisor->status;
+	outcome->began_ns = supervisor_began_ns(supervisor);
+	outcome->wall_ms = supervisor->exited_ms - supervisor->began_ms;
+	outcome->usage = supervisor->usage;
+}
+
+/* An OOM kill counts as the cause only if the workload then failed. */
+const char *run_outcome_cause(const struct run_outcome *outcome)
+{
+	if (outcome->timed_out)
+		return "timeout";
+	return outcome->usage.oom_kills && outcome->status ? "memory" : "exited";
+}
+
 void run_outcome_clear(struct run_outcome *outcome)
 {
+	free(outcome->name);
 	free(outcome->sandbox_id);
 	summary_clear(&outcome->summary);
 }

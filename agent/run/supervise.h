@@ -1,39 +1,43 @@
-/* Waits for a workload's first process, passing signals on to it. */
+/*
+ * Stands in for a running command towards the caller: passes signals on to it, relays its streams,
+ * and stops when it does.
+ */
 #pragma once
 
-#include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/error.h"
+#include "reports/summary/summary.h"
+#include "run/launch.h"
+#include "run/limits.h"
 
 struct supervisor {
+	struct launch *launch;
 	int signals;
-	int cgroup_events;    /* the sandbox's cgroup.events, or -1 */
-	bool foreground;      /* we had the terminal at the start */
+	int cgroup_events;           /* the sandbox's cgroup.events, or -1 */
+	struct summary_watch *watch; /* shows denials; or NULL */
+	uint64_t began_ms, booted_ns, began_ns;
 	uint64_t deadline_ms; /* on the monotonic clock; 0 for none */
+	uint64_t ticked_ms;
 
+	bool asked_to_stop;
 	int ending_signal; /* the last signal that asked us to end; `ending_ms` is when */
 	uint64_t ending_ms;
-	bool exited;
-	uint64_t exited_ms;
-	int status;            /* 128+N for signal N */
-	uint64_t max_resident; /* bytes, of the largest process that was waited for */
-};
 
-enum wake {
-	WAKE_EXITED,
-	WAKE_TIMEOUT,
-	WAKE_READABLE,
+	bool exited, timed_out;
+	bool lost; /* the monitor went without a report, and the command with it */
+	uint64_t exited_ms;
+	int status; /* 128+N for signal N */
+	struct usage usage;
 };
 
 /* Blocks the signals that will be passed on. `mask` gets those that were blocked before. */
-int supervisor_begin(struct supervisor *supervisor, sigset_t *mask, struct error *err);
-/* Sets the deadline. Call it after the fork, and before the workload runs. */
-void supervisor_keep_time(struct supervisor *supervisor, uint64_t deadline_ms);
-/* Passes on the signals that have come. Returns whether the workload has exited. */
-bool supervisor_step(struct supervisor *supervisor, pid_t workload);
-/* Also wakes when `watched`, which may be -1, is readable. */
-enum wake supervisor_wait(struct supervisor *supervisor, pid_t workload, int watched);
-/* Takes the terminal back from whatever part of the workload had it. */
+int supervisor_begin(struct supervisor *supervisor, struct launch *launch, sigset_t *mask,
+		     struct error *err);
+/* Starts the clock, with a limit unless that is 0. Call it just before the command is released. */
+void supervisor_start(struct supervisor *supervisor, const char *cgroup, uint64_t timeout_ms);
+/* Does what is due, without waiting. It takes a supervisor, and suits wait_set_duty(). */
+void supervisor_step(void *context);
+/* Returns true when the command has ended, and false when `watched`, or -1, is readable. */
+bool supervisor_wait(struct supervisor *supervisor, int watched);
+/* Relays the last of the output, and gives the caller's terminal back. */
 void supervisor_end(struct supervisor *supervisor);
+/* When the command began, by the clock of file times as that is set now. */
+uint64_t supervisor_began_ns(const struct supervisor *supervisor);

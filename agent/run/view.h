@@ -9,6 +9,8 @@
 struct view {
 	char *directory; /* that the layer lies over, or NULL */
 	int top;         /* of the overlay, which this keeps mounted after the workload has gone */
+	bool midway; /* earlier commands may have changed the layer, so what is beneath is no guide
+		      */
 };
 
 #define VIEW_INIT ((struct view){ .top = -1 })

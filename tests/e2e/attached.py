@@ -67,15 +67,21 @@ def remove_cgroup(cgroup):
 class Attachable(Worker):
     """A worker in a cgroup of its own. While it is attached, it goes by its sandbox's name."""
 
-    def __init__(self, prefix=()):
+    def __init__(self, prefix=(), **options):
         self.cgroup = CGROUPS / f"job-{next(serial)}"
         (self.cgroup / "inner").mkdir(parents=True)
-        super().__init__(None, prefix=[*entering(self.cgroup / "inner"), *prefix])
+        super().__init__(None, prefix=[*entering(self.cgroup / "inner"), *prefix], **options)
 
     def attach(self, policy, *flags):
         self.name = f"box-{next(serial)}"
         return succeeds("attach", "-p", write_policy(policy), "--name", self.name, "--cgroup",
                         self.cgroup, *flags)
+
+    def remove(self):
+        """Ends the worker, and waits until its sandbox has ended too."""
+        self.close()
+        remove_cgroup(self.cgroup)
+        wait_for(lambda: events(self.name)[-1]["action"] == "end")
 
     def reload(self, policy):
         return succeeds("reload", self.name, "-p", write_policy(policy))

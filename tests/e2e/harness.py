@@ -1,5 +1,6 @@
 """Drives the real binary against the real kernel. It runs as root, inside a guest."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
@@ -98,6 +99,30 @@ def syscall_number(name):
     return number
 
 
+def children_of(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+    return []
+
+
+def numbers_of(pid):
+    """A process's number in each of its PID namespaces, from the host's down."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        status = Path(f"/proc/{pid}/status").read_text()
+        return [int(number) for number in re.search(r"^NSpid:(.*)", status, re.M)[1].split()]
+    return [pid]
+
+
+def first_process(pid):
+    """The nearest descendant that is process 1 of a PID namespace, or None."""
+    found = [pid]
+    for each in found:
+        if numbers_of(each)[1:] == [1]:
+            return each
+        found += children_of(each)
+    return None
+
+
 class Follower:
     """One `events --follow` for a log, since each start of a program costs a guest dearly."""
 
@@ -143,7 +168,8 @@ class Outcome:
     def __init__(self, worker, answer, number):
         assert "crash" not in answer, answer["crash"]
         self.worker, self.number = worker, number
-        self.errno, self.result, self.pid = answer["errno"], answer["result"], answer["pid"]
+        self.errno, self.result = answer["errno"], answer["result"]
+        self.pid = worker.on_host(answer["pid"])
 
     @functools.cached_property
     def events(self):
@@ -158,14 +184,15 @@ class Outcome:
 class Worker:
     """A worker.py that runs as `user`: under `policy`, or with no sandbox if that is None."""
 
-    def __init__(self, policy, user="root", flags=(), prefix=(), cwd=SCRATCH):
+    policy = None
+
+    def __init__(self, policy, user="root", flags=(), prefix=(), cwd=SCRATCH, **options):
         self.user, self.name, self.number = user, f"box-{next(serial)}", 0
         self.state_dir = os.environ["BAILIFF_STATE_DIR"]
         command = [*PYTHON, "-c", (HERE / "worker.py").read_text()]
-        options = {}
         if policy is None:
             entry = pwd.getpwnam(user)
-            options = {"user": entry.pw_uid, "group": entry.pw_gid, "extra_groups": []}
+            options.update(user=entry.pw_uid, group=entry.pw_gid, extra_groups=[])
         else:
             self.policy = write_policy(policy)
             command = [BINARY, "run", "-p", self.policy, "--name", self.name, "--user", user,
@@ -173,6 +200,22 @@ class Worker:
         self.process = subprocess.Popen([*prefix, *command], cwd=cwd, text=True,
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
         self.do("pass")
+
+    @functools.cached_property
+    def first(self):
+        """Process 1 of its sandbox. This and `pid` are the host's numbers, as in events."""
+        return first_process(self.process.pid) if self.policy else None
+
+    @functools.cached_property
+    def pid(self):
+        return children_of(self.first)[0] if self.first else self.process.pid
+
+    def on_host(self, pid):
+        """The host's number for a child of the worker's, or an orphan that it has adopted."""
+        if not self.first:
+            return pid
+        return next((child for child in reversed(children_of(self.pid))
+                     if numbers_of(child)[1:2] == [pid]), None)
 
     def do(self, code, seconds=30, **values):
         """Runs `code`, with `values` and any SYS_name as variables; worker.py has the others."""

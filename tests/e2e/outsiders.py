@@ -1,17 +1,23 @@
 """For the tests of process isolation: what they aim at, and how they make many calls at once."""
 
 import contextlib
+import ctypes
+import errno
 import os
 import pwd
-import subprocess
+import signal
+import struct
 from pathlib import Path
 
 import pytest
 
-from harness import denials, matches
+from harness import denials, matches, serial
 
 NAMES = ["user-namespaces", "namespaces", "mount", "chroot", "memfd-exec", "bpf", "perf", "modules",
          "devices", "keyrings", "case-insensitive"]
+CLONE_NEWPID = 0x20000000
+# It keeps the interpreter's lock during a call, so that a clone finds Python in one piece.
+libc = ctypes.PyDLL(None, use_errno=True)
 
 # For a costly test in which the kernel treats an ordinary user as it does root.
 nobody_once = pytest.mark.parametrize("user", [
@@ -51,16 +57,46 @@ def ids_of(user):
     return {"user": entry.pw_uid, "group": entry.pw_gid, "extra_groups": []}
 
 
-class Outsider:
-    """A process in no sandbox. It blocks signals, so those that reach it show as pending."""
+def fork_beside(pid):
+    """Forks into the PID namespace of `pid`. The child has the same number there as on the host."""
+    with open(f"/proc/{pid}/ns/pid") as theirs, open("/proc/self/ns/pid") as ours:
+        assert libc.setns(theirs.fileno(), CLONE_NEWPID) == 0
+        while True:
+            numbers = (ctypes.c_int * 2)(*[20000 + next(serial) % 10000] * 2)
+            arguments = struct.pack("10Q", 0, 0, 0, 0, signal.SIGCHLD, 0, 0, 0,
+                                    ctypes.addressof(numbers), 2)
+            child = libc.syscall(435, arguments, ctypes.c_long(len(arguments)))
+            if child >= 0 or ctypes.get_errno() != errno.EEXIST:
+                break
+        assert not child or libc.setns(ours.fileno(), CLONE_NEWPID) == 0
+    assert child >= 0, os.strerror(ctypes.get_errno())
+    return child
 
-    def __init__(self, user):
-        self.process = subprocess.Popen(["env", "--block-signal", "cat"], stdin=subprocess.PIPE,
-                                        stdout=subprocess.PIPE, bufsize=0, start_new_session=True,
-                                        **ids_of(user))
-        self.pid = self.process.pid
-        self.process.stdin.write(b"x")
-        assert self.process.stdout.read(1) == b"x"
+
+class Outsider:
+    """A process in no sandbox. It blocks signals, so those that reach it show as pending.
+
+    It shares the PID namespace of the process `beside`, if any. A workload there can then name it,
+    as an attached one can name any process, and only the hooks stand in the way.
+    """
+
+    def __init__(self, user, beside=None):
+        ids, (reader, self.writer), (answers, writer) = ids_of(user), os.pipe(), os.pipe()
+        self.pid = fork_beside(beside) if beside else os.fork()
+        if not self.pid:
+            try:
+                os.dup2(reader, 0)
+                os.dup2(writer, 1)
+                os.setsid()
+                os.execvp("setpriv", ["setpriv", f"--reuid={ids['user']}", "--clear-groups",
+                                      f"--regid={ids['group']}", "env", "--block-signal", "cat"])
+            finally:
+                os._exit(1)
+        os.close(reader)
+        os.close(writer)
+        os.write(self.writer, b"x")
+        with open(answers, "rb") as stream:
+            assert stream.read(1) == b"x"
 
     def read(self, entry):
         return Path(f"/proc/{self.pid}/{entry}").read_text()
@@ -85,8 +121,9 @@ class Outsider:
         return self
 
     def __exit__(self, *failure):
-        self.process.kill()
-        self.process.communicate()
+        os.kill(self.pid, signal.SIGKILL)
+        os.waitpid(self.pid, 0)
+        os.close(self.writer)
 
 
 @contextlib.contextmanager
@@ -98,10 +135,6 @@ def setting(name, value):
             undo.callback(path.write_text, path.read_text())
             path.write_text(str(value))
         yield
-
-
-def first_pid(box):
-    return box.do("result = os.getppid()").result
 
 
 def try_each(box, steps, start=HELPERS, **values):
@@ -127,7 +160,8 @@ for code in codes:
         except OSError as error:
             os._exit(error.errno)
         os._exit(0)
-    result.append([child, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])])
+    ended = os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    result.append([child, ended.si_status * (1 if ended.si_code == os.CLD_EXITED else -1)])
 """
 
 
@@ -135,7 +169,8 @@ def do_each(box, codes, **values):
     """Runs each code in a child of its own. The outcome also has their `pids` and `errnos`."""
     outcome = box.do(EACH, seconds=120, codes=list(codes), **values)
     assert outcome.errno == 0, os.strerror(outcome.errno)
-    outcome.pids, outcome.errnos = map(list, zip(*outcome.result))
+    outcome.pids = [box.on_host(pid) for pid, _ in outcome.result]
+    outcome.errnos = [code for _, code in outcome.result]
     return outcome
 
 

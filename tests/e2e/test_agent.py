@@ -153,7 +153,8 @@ def test_next_agent_ends_a_sandbox_whose_run_died_unseen():
     with no_agent():
         box.process.kill()
         box.process.wait()
-    assert (cgroup / "cgroup.procs").read_text()
+        wait_for(lambda: not (cgroup / "cgroup.procs").read_text())
+    assert cgroup.exists()
     assert bailiff("ps").returncode == 0
     wait_for(lambda: not cgroup.exists())
     assert events(box.name)[-1]["cause"] == "abandoned"

@@ -16,6 +16,7 @@ OK6, NO6 = "2001:db8:2::10", "2001:db8:2::1:20"
 BLOCK = "203.0.113.0/25:20000-29999"
 POLICY = {
     "exec": {"allow": [PROGRAMS]},
+    "process": {"allow": ["io_uring"]},
     "network": {
         "allow": [BLOCK, f"udp://{BLOCK}", f"icmp://{OK}", f"icmp://[{OK6}]",
                   "[2001:db8:2::/112]", "udp://[2001:db8:2::/112]"],

@@ -9,6 +9,7 @@ from errno import EACCES
 import pytest
 
 from harness import assert_works, denials, events, run
+from outsiders import Outsider
 from trees import (PROGRAMS, Operation, assert_each_ends, assert_each_logged, assert_each_refused,
                    assert_refused, assert_succeeds, in_trees, install_programs, new_tree, plant,
                    within)
@@ -49,14 +50,15 @@ def test_a_grandchilds_thread_uses_its_own_proc(box):
     assert outcome.result == 0
 
 
-def test_an_outsiders_proc_is_denied_whatever_the_policy_says(generous, bare):
+def test_an_outsiders_proc_is_denied_whatever_the_policy_says(generous, bare, user):
     reads = {name: Operation(f"open('{name}').read()", "read", name, rule="foreign-process")
              for name in ("environ", "cmdline")}
-    folders = dict.fromkeys(reads, f"/proc/{bare.process.pid}")
-    outcome = assert_each_ends(generous, folders, reads, EACCES)
+    with Outsider(user, generous.pid) as outsider:
+        folders = dict.fromkeys(reads, f"/proc/{outsider.pid}")
+        outcome = assert_each_ends(generous, folders, reads, EACCES)
+        assert_each_ends(bare, folders, reads, 0)
     records = [record for record in denials(outcome.events, quiet=True) if record["type"] == "file"]
     assert_each_logged(records, folders, reads, verdict="denied")
-    assert_each_ends(bare, folders, reads, 0)
 
 
 def streams_of(kind, tree):
@@ -121,13 +123,13 @@ def terminal(user):
 def test_a_terminal_that_is_a_stream_reopens(terminal, user, controlling):
     master, slave = terminal
     name = os.ttyname(slave)
-    script = "cat <(echo -n a) >/dev/stdout; echo -n b >$0" + "; echo -n c >/dev/tty" * controlling
-    done = run({}, "bash", "-c", script + "; echo", name, flags=["--user", user, "--fail-on-deny"],
+    script = "exec 3>&1; cat <(echo -n a) >/dev/stdout; echo -n b >$(tty <&3); echo c >/dev/tty"
+    done = run({}, "bash", "-c", script, flags=["--user", user, "--fail-on-deny"],
                capture_output=False, stdout=slave, start_new_session=True,
                preexec_fn=lambda: controlling and os.open(name, os.O_RDWR))
     assert done.returncode == 0
     with open(master, closefd=False) as screen:
-        assert screen.readline() == "ab" + "c" * controlling + "\n"
+        assert screen.readline() == "abc\n"
 
 
 def test_a_sandbox_uses_the_terminals_that_it_makes(box):

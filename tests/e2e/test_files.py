@@ -232,10 +232,9 @@ def test_a_refusal_by_the_files_mode_is_no_denial(box, tree):
 
 
 def test_a_denial_says_who_did_it(box, bare, tree, user):
-    outcome = assert_refused(box, bare, tree, "result = os.getppid(); open('no/file')", "read",
-                             "no/file")
+    outcome = assert_refused(box, bare, tree, "open('no/file')", "read", "no/file")
     assert matches(outcome.denials[0], {
-        "pid": outcome.pid, "ppid": outcome.result, "uid": pwd.getpwnam(user).pw_uid,
+        "pid": outcome.pid, "ppid": box.pid, "uid": pwd.getpwnam(user).pw_uid,
         "exe": os.path.realpath("/usr/bin/python3"), "sandbox": box.name})
 
 
@@ -252,7 +251,9 @@ def assert_same_through(box, bare, program, arguments, denied_in="no"):
     ("worker", ["read", "write", "create", "mkdir", "unlink", "rename", "link", "setxattr"]),
     ("polling", ["read", "setxattr"]),
 ], ids=["inline", "worker", "polling"])
-def test_io_uring_gets_the_same_verdicts(box, bare, how, names):
+def test_io_uring_gets_the_same_verdicts(workers, bare, user, how, names):
+    install_programs()
+    box = workers({**POLICY, "process": {"allow": "io_uring"}}, user)
     assert_same_through(box, bare, "file_uring", {name: f"{how} {name}" for name in names})
 
 
@@ -268,6 +269,6 @@ def test_a_32_bit_program_gets_the_same_verdicts(box, bare):
 @pytest.mark.parametrize("user", ["nobody"])
 def test_credentials_kept_by_io_uring_do_not_pass_for_the_kernels(workers, bare, user):
     install_programs()
-    box = workers({**POLICY, "process": {"allow": "user-namespaces"}}, user)
+    box = workers({**POLICY, "process": {"allow": ["user-namespaces", "io_uring"]}}, user)
     assert_refused(box, bare, furnish(disk_tree() / "ro", user),
                    by_program("file_uring", "earlier", "setxattr"), "xattr")

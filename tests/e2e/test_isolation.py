@@ -15,6 +15,11 @@ LEAVE = """
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(b'\\0answer')
     listener.listen()
+    # Give it a number that the next eval will not reach.
+    for _ in range(40):
+        if not os.fork():
+            os._exit(0)
+        os.wait()
     result = subprocess.Popen(['sleep', '600'], env={'ANSWER': '42'},
                               pass_fds=[listener.fileno()]).pid
     """
@@ -26,13 +31,13 @@ LOOKS = {
     "syscall(29, 42, 0, 0)": (ENOENT, ENOENT),
     "syscall(240, 'answer', os.O_RDONLY, 0, None)": (ENOENT, ENOENT),
     "socket.socket(socket.AF_UNIX).connect(b'\\0answer')": (EPERM, ECONNREFUSED),
-    "open(f'/proc/{pid}/environ')": (EACCES, ENOENT),
-    "open(f'/proc/{pid}/cmdline')": (EACCES, ENOENT),
-    "open(f'/proc/{pid}/status')": (EACCES, ENOENT),
-    "open(f'/proc/{pid}/root/dev/shm/answer')": (EACCES, ENOENT),
-    "open(f'/proc/{pid}/cwd/answer')": (EACCES, ENOENT),
-    "os.kill(pid, 0)": (EPERM, ESRCH),
-    "syscall(101, 0x4206, pid, 0, 0)": (EPERM, ESRCH),
+    "open(f'/proc/{pid}/environ')": (ENOENT, ENOENT),
+    "open(f'/proc/{pid}/cmdline')": (ENOENT, ENOENT),
+    "open(f'/proc/{pid}/status')": (ENOENT, ENOENT),
+    "open(f'/proc/{pid}/root/dev/shm/answer')": (ENOENT, ENOENT),
+    "open(f'/proc/{pid}/cwd/answer')": (ENOENT, ENOENT),
+    "os.kill(pid, 0)": (ESRCH, ESRCH),
+    "syscall(101, 0x4206, pid, 0, 0)": (ESRCH, ESRCH),
 }
 LIST = "result = subprocess.check_output(['ps', '-eo', 'comm='], text=True).split()"
 
@@ -53,13 +58,14 @@ def test_evals_find_nothing_of_each_others(user):
     first, work = start_eval(user)
     left = first.do(LEAVE, places=PLACES)
     assert (left.errno, left.denials) == (0, [])
-    values = {"work": work, "pid": left.result}
+    values, on_host = {"work": work, "pid": left.result}, first.on_host(left.result)
     assert look(first, **values) == dict.fromkeys(LOOKS, 0)
     assert "sleep" in first.do(LIST).result
 
     beside, _ = start_eval(user)
-    assert look(beside, **values) == {code: errnos[0] for code, errnos in LOOKS.items()}
-    assert set(beside.do(LIST).result) == {"python3", "ps"}
+    for pid in left.result, on_host:
+        assert look(beside, work=work, pid=pid) == {code: each[0] for code, each in LOOKS.items()}
+    assert set(beside.do(LIST).result) == {"bailiff", "python3", "ps"}
     assert (beside.close(), first.close()) == (0, 0)
 
     after, _ = start_eval(user)

@@ -33,7 +33,7 @@ def test_defaults_are_in_force_and_stay_out_of_the_digest():
     assert tmp == pytest.approx(HOST_MEMORY / 4, abs=2 << 20)
     result = json.loads(RESULT.read_text())
     assert result["limits"] == {"memory_bytes": int(memory), "tmp_bytes": tmp, "pids": 4096,
-                                "millicpus": None, "timeout_ms": None}
+                                "millicpus": None, "timeout_ms": None, "disk_bytes": None}
     checked = json.loads(bailiff("check", "--json", "--print", box.policy).stdout)
     assert "limits" not in checked["policy"]
     assert checked["policy_digest"] == result["policy_digest"]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from attached import Attachable
 from harness import SCRATCH, Worker, assert_works, matches, serial, snapshot, wait_for
-from outsiders import HELPERS, NAMES, Outsider, first_pid, summary, try_each
+from outsiders import HELPERS, NAMES, Outsider, summary, try_each
 
 STATE = Path("/disk/guarded/state")
 RUN = Path("/run/bailiff")
@@ -176,10 +177,12 @@ def test_the_pins_cannot_be_unmounted(workers):
     """Audit mode lets a workload into the host's mount namespace, where a service is anyway."""
     box, place = workers(*BOXES["audit"]), SCRATCH / f"mounted-{next(serial)}"
     place.mkdir()
-    join = HELPERS + f"syscall(308, os.open('/proc/{os.getpid()}/ns/mnt', os.O_RDONLY), 0)\n"
     unmount = "syscall(166, '/sys/fs/bpf', 0)"
-    assert_refused(box, "own-state", failing(EPERM, unmount, "syscall(166, '/sys', 2)"), join)
-    assert_all_work(box, [f"mount('none', '{place}', 'tmpfs'); syscall(166, '{place}', 0)"], join)
+    with Outsider("root", box.pid) as outsider:
+        join = HELPERS + f"syscall(308, os.open('/proc/{outsider.pid}/ns/mnt', os.O_RDONLY), 0)\n"
+        assert_refused(box, "own-state", failing(EPERM, unmount, "syscall(166, '/sys', 2)"), join)
+        assert_all_work(box, [f"mount('none', '{place}', 'tmpfs'); syscall(166, '{place}', 0)"],
+                        join)
     assert_refused(box, "own-state", {
         # A shared mount's peer may be the host's.
         f"mount('', '/sys', None, 1 << 20); {unmount}": EPERM,
@@ -198,26 +201,41 @@ def reaching(pid):
         EACCES, f"open('/proc/{pid}/mem')", f"os.stat('/proc/{pid}/fd/0')")
 
 
-@mighty_box
-def test_bailiffs_processes_cannot_be_reached(box):
+AS_MIGHTY_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *(
+    f"--{kind}-caps=" + ",".join(f"+{name}" for name in [
+        *EVERYTHING["process"]["capabilities"], "perfmon", "sys_chroot"])
+    for kind in ("inh", "ambient"))]
+
+
+@pytest.mark.parametrize("kind", list(BOXES)[1:])
+def test_bailiffs_processes_cannot_be_reached(workers, kind):
+    """Under `run` only the first process has a number. An attached workload can name them all."""
+    policy, user = BOXES[kind]
+    box = workers(policy, user)
+    assert_refused(box, "foreign-process", reaching(1))
     agent_and_workers = (CGROUPS / "bailiff/agent/cgroup.procs").read_text().split()
     assert len(agent_and_workers) == 3
-    for pid in (*agent_and_workers, box.process.pid):
-        assert_refused(box, "foreign-process", reaching(pid))
+    job = Attachable(AS_MIGHTY_NOBODY if user == "nobody" else [])
+    job.attach(policy)
+    try:
+        for pid in (*agent_and_workers, box.process.pid, box.first):
+            assert_refused(job, "foreign-process", reaching(pid))
+    finally:
+        job.remove()
 
 
 @pytest.mark.parametrize("box", ["everything", "everything for nobody"], indirect=True)
 def test_no_capability_reaches_an_outsider(box):
-    with Outsider("daemon") as outsider:
+    with Outsider("daemon", box.pid) as outsider:
         before = outsider.state()
         assert_refused(box, "foreign-process", reaching(outsider.pid))
         assert outsider.state() == before
 
 
 def test_audit_mode_records_the_rest_and_lets_it_happen(workers):
-    with Outsider("root") as outsider:
-        outcome = workers(*BOXES["audit"]).do("os.kill(pid, 10); os.chroot('/'); os.setuid(1)",
-                                              pid=outsider.pid)
+    box = workers(*BOXES["audit"])
+    with Outsider("root", box.pid) as outsider:
+        outcome = box.do("os.kill(pid, 10); os.chroot('/'); os.setuid(1)", pid=outsider.pid)
         assert (outcome.errno, outsider.signalled) == (0, True)
     assert {record["verdict"] for record in outcome.denials} == {"would-deny"}
     assert [record["target"] for record in outcome.denials] == [str(outsider.pid), "chroot",
@@ -242,7 +260,7 @@ def move(cgroup):
 
 @every_box
 def test_no_process_leaves_its_cgroup(box, control, elsewhere):
-    own = cgroup_of(first_pid(box))
+    own = cgroup_of(box.pid)
     steps = {f"clone3(1 << 33, os.open('{elsewhere}', os.O_PATH))": EPERM, **failing(
         EACCES, move(elsewhere), move(CGROUPS), f"os.mkdir('{own}/child'); os.rmdir('{own}/child')",
         f"os.open('{own}/cgroup.threads', os.O_WRONLY)",
@@ -276,7 +294,7 @@ DAEMON = """
 
 def test_daemons_and_child_cgroups_stay_confined_and_end_with_the_sandbox(user):
     box = Worker({}, user)
-    first, pids = first_pid(box), []
+    first, pids, on_host = box.pid, [], []
     own = cgroup_of(first)
     # Deeper than a sandbox's own cgroup may lie.
     for cgroup in own, own.joinpath(*"abcdefghijklmnopqrst"):
@@ -285,9 +303,10 @@ def test_daemons_and_child_cgroups_stay_confined_and_end_with_the_sandbox(user):
         outcome = box.do(DAEMON)
         pid, errno = outcome.result
         assert errno == EACCES
-        assert [(d["pid"], d["target"]) for d in outcome.denials] == [(pid, "/etc/fstab")]
+        on_host.append(box.on_host(pid))
+        assert [(d["pid"], d["target"]) for d in outcome.denials] == [(on_host[-1], "/etc/fstab")]
         pids.append(pid)
     assert_works(box, "for pid in pids: os.kill(pid, signal.SIGCONT)", pids=pids)
     assert box.close() == 0
     assert not own.exists()
-    wait_for(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids))
+    wait_for(lambda: not any(Path(f"/proc/{pid}").exists() for pid in on_host))

@@ -9,8 +9,7 @@ import pytest
 
 from harness import (SCRATCH, TREES, Worker, assert_denied, assert_works, denials, matches, serial,
                      snapshot)
-from outsiders import (HELPERS, NAMES, Outsider, assert_each_denied, do_each, first_pid, setting,
-                       summary)
+from outsiders import HELPERS, NAMES, Outsider, assert_each_denied, do_each, setting, summary
 
 MODULE = SCRATCH / "nls_cp737.ko"
 FILES = {"write": [TREES, "/proc/self"], "read": [MODULE]}
@@ -27,7 +26,9 @@ CAPABILITIES = {
     "net_bind_service": (EACCES, "socket.socket().bind(('127.0.0.1', 81))"),
     "net_admin": (EPERM, "socket.socket().setsockopt(socket.SOL_SOCKET, 33, 4096)"),
     "sys_admin": (EPERM, "syscall(171, dir[-16:], 16)"),
-    "sys_boot": (EPERM, "syscall(169, 0xfee1dead, 672274793, 0, None)"),
+    # A PID namespace has no harmless command, so this passes the check and then gets EINVAL.
+    "sys_boot": (EPERM, "libc.syscall(169, 0, 0, 0, 0); "
+                        "checked(-(ctypes.get_errno() != errno.EINVAL))"),
     "sys_nice": (EACCES, "os.setpriority(os.PRIO_PROCESS, 0, -1)"),
     "sys_pacct": (EPERM, "syscall(163, None)"),
     "sys_rawio": (EPERM, "syscall(173, 0x80, 1, 1)"),
@@ -97,7 +98,7 @@ def make_dir(user="root"):
 
 def host_state(box, top):
     """What any of these calls could change."""
-    mounts = Path(f"/proc/{first_pid(box)}/mountinfo")
+    mounts = Path(f"/proc/{box.pid}/mountinfo")
     return lambda: (snapshot(top), mounts.read_text(), Path("/proc/modules").read_text(),
                     Path("/proc/sys/kernel/domainname").read_text())
 
@@ -239,7 +240,7 @@ def test_the_kernel_loads_no_module_for_a_workload(workers, user):
 
 def test_perf_samples_only_the_sandbox(workers, control, user):
     box = workers(NAMED, user)
-    with Outsider(user) as outsider:
+    with Outsider(user, box.pid) as outsider:
         assert_each_denied(box, control, {
             "an outsider": ("count_time(pid)", EPERM, {"action": "ptrace",
                                                        "target": str(outsider.pid)}),

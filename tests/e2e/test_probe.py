@@ -69,11 +69,11 @@ def test_it_follows_the_workload_into_its_namespaces_and_respects_grants():
     policy = {"process": {"allow": ["namespaces"], "capabilities": ["setgid"]}}
     box = Worker(policy)
     try:
-        pid = box.do("""
+        pid = box.on_host(box.do("""
             result = subprocess.Popen(['unshare', '--net', '--pid', '--fork', 'sleep', '600']).pid
             while not open(f'/proc/{result}/task/{result}/children').read():
                 time.sleep(0.05)
-            """).result
+            """).result)
         # With the others gone from the cgroup, the probe must take the one in the namespaces.
         for other in (pid, events(box.name)[0]["pid"]):
             Path("/sys/fs/cgroup/cgroup.procs").write_text(str(other))

@@ -13,10 +13,10 @@ from errno import EACCES, EPERM
 
 import pytest
 
+from attached import Attachable
 from harness import (BINARY, PYTHON, SCRATCH, assert_denied, assert_works, denials, events, matches,
                      run, serial, write_policy)
-from outsiders import (Outsider, assert_each_denied, do_each, first_pid, ids_of, nobody_once,
-                       setting, summary)
+from outsiders import Outsider, assert_each_denied, do_each, ids_of, nobody_once, setting, summary
 
 LEASED = SCRATCH / "leased"
 # No file rule opens an outsider's entries.
@@ -59,13 +59,13 @@ def on_terminal(terminal):
 
 
 @pytest.fixture
-def box(terminals, workers, user):
-    return workers(POLICY, user, prefix=on_terminal(terminals(user)))
+def box(workers, user):
+    return workers(POLICY, user)
 
 
 @pytest.fixture
-def outsider(user):
-    with Outsider(user) as process:
+def outsider(box, user):
+    with Outsider(user, box.pid) as process:
         yield process
 
 
@@ -160,7 +160,7 @@ def test_all_of_that_works_within_the_sandbox(box):
 
 @pytest.mark.parametrize("user", ["root"])
 def test_root_needs_a_capability_for_another_users_process(box, bare):
-    with Outsider("nobody") as outsider:
+    with Outsider("nobody", box.pid) as outsider:
         event = {"action": "capability", "target": "kill", "rule": "default"}
         assert_denied(box, bare, SIGNALS["kill"], EPERM, event, outsider.state, pid=outsider.pid)
 
@@ -271,11 +271,15 @@ def test_signals_about_any_number_of_files_work_within_the_sandbox(box):
 
 
 def test_a_stream_that_outlives_the_sandbox_signals_no_outsider():
+    """Only an attached workload can name an outsider that outlives it."""
     reader, writer = os.pipe()
+    job = Attachable(pass_fds=[reader])
     with Outsider("root") as outsider, open(reader), open(writer, "wb", buffering=0) as stream:
-        code = (f"from fcntl import *; fcntl(0, F_SETOWN, {outsider.pid}); "
-                "fcntl(0, F_SETFL, FASYNC)")
-        assert run({}, *PYTHON, "-c", code, stdin=reader).returncode == 0
+        job.attach({})
+        assert_works(job, "fcntl.fcntl(reader, fcntl.F_SETOWN, pid); "
+                     "fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)", reader=reader,
+                     pid=outsider.pid)
+        job.remove()
         stream.write(b"x")
         assert not outsider.signalled
         fcntl.fcntl(reader, fcntl.F_SETOWN, outsider.pid)
@@ -283,21 +287,29 @@ def test_a_stream_that_outlives_the_sandbox_signals_no_outsider():
         assert outsider.signalled
 
 
-def test_nothing_is_typed_into_the_callers_terminal(box, bare, terminals, user):
+def test_nothing_is_typed_into_the_callers_terminal(bare, terminals, user):
+    """An attached workload keeps the terminal that it had. Under `run` it gets its own."""
     def typed(name):
         return struct.unpack("i", fcntl.ioctl(terminals(name), termios.FIONREAD, bytes(4)))[0]
 
+    ids = ids_of(user)
+    job = Attachable([*on_terminal(terminals(user)), "setpriv", f"--reuid={ids['user']}",
+                      f"--regid={ids['group']}", "--clear-groups"])
+    job.attach({})
     arguments = {"TIOCSTI": b"x", "TIOCSETD": bytes(4)}
     codes = [f"fcntl.ioctl(os.open('/dev/tty', os.O_RDWR), {getattr(termios, name)}, {argument})"
              for name, argument in arguments.items()]
     # A terminal controls one session, so the control types into another.
     other = f"{user}'s other"
     take = f"os.setsid(); os.open('{os.ttyname(terminals(other))}', os.O_RDWR); "
-    with setting("dev/tty/legacy_tiocsti", 1):
-        outcome = do_each(box, codes)
-        assert do_each(bare, [take + code for code in codes]).errnos == [0, 0]
-    assert (outcome.errnos, typed(user), typed(other)) == ([EPERM, EPERM], 0, 1)
-    assert summary(outcome.denials) == [("inject", name, "default") for name in arguments]
+    try:
+        with setting("dev/tty/legacy_tiocsti", 1):
+            outcome = do_each(job, codes)
+            assert do_each(bare, [take + code for code in codes]).errnos == [0, 0]
+        assert (outcome.errnos, typed(user), typed(other)) == ([EPERM, EPERM], 0, 1)
+        assert summary(outcome.denials) == [("inject", name, "default") for name in arguments]
+    finally:
+        job.remove()
 
 
 @pytest.mark.any_kernel
@@ -317,7 +329,7 @@ def test_a_consoles_keys_and_selection_cannot_be_used_to_type(workers):
 
 @pytest.mark.any_kernel
 def test_job_control_does_not_stop_the_clock(terminals):
-    """A read from the background has the terminal stop the reader's group, `run` included."""
+    """A read from the background has the terminal stop the reader's group."""
     code = """if True:
         import os, signal, time
         signal.signal(signal.SIGTTIN, lambda *_: (print('stopped', flush=True), time.sleep(600)))
@@ -362,7 +374,7 @@ def test_a_descriptor_that_an_outsider_sends_is_judged(box, bare):
 def neighbour(workers, box, user):
     """An outsider in the sandbox's IPC namespace, as a service has on its host."""
     ids = ids_of(user)
-    return workers(None, "root", prefix=["nsenter", "--ipc", f"--target={first_pid(box)}",
+    return workers(None, "root", prefix=["nsenter", "--ipc", f"--target={box.pid}",
                                          f"--setuid={ids['user']}", f"--setgid={ids['group']}"])
 
 

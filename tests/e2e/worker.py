@@ -3,6 +3,9 @@
 A request is a line of JSON with Python `code`, which runs in a child of its own. The answer gives
 the errno that it ended with, and whatever it left in `result`. Descriptors 0 and 1 carry these
 lines, so the child gets /dev/null in their place.
+
+The child, and any that it leaves unreaped, stay zombies until the next request, so that the test
+can find the host's numbers for them.
 """
 
 import ctypes
@@ -24,6 +27,7 @@ import traceback
 
 MODULES = (ctypes, errno, fcntl, mmap, os, select, signal, socket, stat, struct, subprocess, sys,
            threading, time)
+PR_SET_CHILD_SUBREAPER = 36
 libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
 
@@ -53,6 +57,12 @@ def attempt(request):
 
 
 def serve(request, null):
+    while True:
+        try:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                break
+        except ChildProcessError:
+            break
     reader, writer = os.pipe()
     child = os.fork()
     if child == 0:
@@ -64,7 +74,7 @@ def serve(request, null):
     os.close(writer)
     with open(reader) as answers:
         line = answers.readline()
-    status = os.waitpid(child, 0)[1]
+    status = os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
     # A refused open that the tests wait for: events are logged in order.
     try:
         os.open(request["mark"], os.O_WRONLY | os.O_CREAT)
@@ -75,6 +85,8 @@ def serve(request, null):
 
 def main():
     null = os.open("/dev/null", os.O_RDWR)
+    if os.getppid() == 1:
+        libc.prctl(PR_SET_CHILD_SUBREAPER, 1)
     for line in sys.stdin:
         print(json.dumps(serve(json.loads(line), null)), flush=True)
 

@@ -16,6 +16,11 @@ static void retain(struct log_writer *writer, struct retention limits)
 	assert_int_equal(log_retain(writer, &limits, time_now_ns(), &err), 0);
 }
 
+static int read_summary(struct log_position from, const char *id, struct summary *out)
+{
+	return summary_read(&(struct summary_scope){ log_state, id, .from = from }, out, &err);
+}
+
 static void put_gap(struct log_writer *writer, char *id)
 {
 	Bailiff__Event event = BAILIFF__EVENT__INIT;
@@ -134,11 +139,11 @@ TEST(a_summary_keeps_exact_totals_when_its_first_records_are_gone)
 	log_put_denials(writer, "a", 300);
 	log_put_end(writer, "a");
 	retain(writer, small);
-	assert_int_equal(summary_read(log_state, &start, "a", &summary, &err), 0);
+	assert_int_equal(read_summary(start, "a", &summary), 0);
 	assert_true(summary.denied == 300 && summary.ungrouped && summary.gap);
 	assert_prints(&summary, "bailiff: denied 300 operations in name-a");
 	assert_prints(&summary, "retention has dropped at least");
-	assert_int_equal(summary_read(log_state, &start, "gone", &nothing, &err), 0);
+	assert_int_equal(read_summary(start, "gone", &nothing), 0);
 	assert_true(nothing.gap);
 }
 
@@ -161,7 +166,7 @@ TEST(a_gap_is_counted_across_agents_and_reported)
 	totals = log_next_action(reader, "end")->end->totals;
 	assert_true(totals->gaps == 1 && totals->lost == 0);
 	assert_int_equal(log_must_verify().gaps, 1);
-	assert_int_equal(summary_read(log_state, &start, "a", &summary, &err), 0);
+	assert_int_equal(read_summary(start, "a", &summary), 0);
 	assert_true(summary.gap);
 	assert_prints(&summary, "name-a may not have been enforced: a program was skipped");
 }

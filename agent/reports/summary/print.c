@@ -9,26 +9,48 @@
 #define PRINTED_LIMIT 20
 #define QUIET_PRINTED_LIMIT 5
 
-static void print_denial(const struct denial *denial, bool colour, FILE *out)
+static char *describe_target(const struct denial *denial)
 {
 	AUTO_FREE char *target = text_escape(denial->target, strlen(denial->target));
 	AUTO_FREE char *destination = text_escape(denial->destination, strlen(denial->destination));
-	AUTO_FREE char *rule = text_inert(denial->rule);
-	AUTO_FREE char *remedy = denial_remedy(denial);
 	bool scheme = *denial->protocol && strcmp(denial->protocol, "tcp") != 0 &&
 		      strcmp(denial->protocol, "unix") != 0;
 
-	fprintf(out, "  %s%-8s%s %s%s%s%s%s", colour ? "\033[1;31m" : "", denial->action,
-		colour ? "\033[0m" : "", scheme ? denial->protocol : "", scheme ? "://" : "",
-		target, *destination ? " -> " : "", destination);
+	return xasprintf("%s%s%s%s%s", scheme ? denial->protocol : "", scheme ? "://" : "", target,
+			 *destination ? " -> " : "", destination);
+}
+
+static char *describe_remedy(const struct denial *denial)
+{
+	AUTO_FREE char *rule = text_inert(denial->rule);
+	AUTO_FREE char *remedy = denial_remedy(denial);
+
+	return xasprintf("%s %s%s", remedy ? "allow with" : "denied by", remedy ? remedy : rule,
+			 remedy && type_named(denial->type) == TYPE_DNS && !denial->port
+				 ? " (if it uses HTTPS; a lookup shows no port)"
+				 : "");
+}
+
+static void print_denial(const struct denial *denial, bool colour, FILE *out)
+{
+	AUTO_FREE char *target = describe_target(denial), *remedy = describe_remedy(denial);
+
+	fprintf(out, "  %s%-8s%s %s", colour ? "\033[1;31m" : "", denial->action,
+		colour ? "\033[0m" : "", target);
 	if (denial->count > 1)
 		fprintf(out, " (%" PRIu64 " times)", denial->count);
-	fprintf(out, "\n           %s%s %s%s%s\n", colour ? "\033[2m" : "",
-		remedy ? "allow with" : "denied by", remedy ? remedy : rule,
-		remedy && type_named(denial->type) == TYPE_DNS && !denial->port
-			? " (if it uses HTTPS; a lookup shows no port)"
-			: "",
+	fprintf(out, "\n           %s%s%s\n", colour ? "\033[2m" : "", remedy,
 		colour ? "\033[0m" : "");
+}
+
+void denial_print_live(const struct denial *denial, FILE *out)
+{
+	AUTO_FREE char *target = describe_target(denial), *remedy = describe_remedy(denial);
+	bool colour = text_colour(out);
+
+	fprintf(out, "bailiff: %s%s %s%s %s; %s\n", colour ? "\033[1;31m" : "",
+		denial->enforced ? "denied" : "would deny", denial->action, colour ? "\033[0m" : "",
+		target, remedy);
 }
 
 void summary_print(const struct summary *summary, FILE *out)
@@ -63,10 +85,14 @@ void summary_print(const struct summary *summary, FILE *out)
 			summary->name);
 }
 
-/* Whether bailiff itself makes this denial quiet, rather than a rule in audit.quiet. */
+/*
+ * Whether bailiff itself makes this denial quiet, rather than a rule in audit.quiet. A call that is
+ * withheld does not count, since every Node program tries io_uring and does without.
+ */
 static bool is_quiet_by_nature(const struct denial *denial)
 {
-	return type_named(denial->type) == TYPE_PROCESS ||
+	return (type_named(denial->type) == TYPE_PROCESS &&
+		denial_action(denial) != ACTION_WEAKENING) ||
 	       is(denial->rule, reason_name(RULE_FOREIGN_PROCESS)) ||
 	       is(denial->rule, reason_name(RULE_SHARED_PORT));
 }

@@ -1,6 +1,7 @@
 #include "reports/summary/summary.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -18,6 +19,8 @@
 #define RECENT_COMMANDS 64
 #define PORT_SEARCH_LIMIT 1000
 #define NOTICE_SECONDS 20
+/* How many records a watch reads before it lets its caller do other work. */
+#define WATCH_BATCH 1000
 
 /* What is needed only while the log is read. */
 struct reading {
@@ -112,8 +115,9 @@ static bool can_cause_failure(const Bailiff__Event *event)
 
 	if (event_is(event, ACTION_CAPABILITY))
 		return is(target, "dac_override") || is(target, "dac_read_search");
-	return !event_is(event, ACTION_WEAKENING) && !event_is(event, ACTION_SOCKET) &&
-	       !is(event->rule, reason_name(RULE_NO_LISTENER));
+	if (event_is(event, ACTION_WEAKENING))
+		return !is(target, weakening_name(WEAK_MODULES));
+	return !event_is(event, ACTION_SOCKET) && !is(event->rule, reason_name(RULE_NO_LISTENER));
 }
 
 static void add_quiet(struct summary *summary, struct map *index, const Bailiff__Event *event)
@@ -187,11 +191,21 @@ static void take_totals(struct summary *summary, const Bailiff__Totals *totals)
 	summary->changes_cut = true;
 }
 
-static void add(struct summary *summary, struct reading *reading, const Bailiff__Event *event)
+static void add(struct summary *summary, struct reading *reading, const struct summary_scope *scope,
+		const Bailiff__Event *event)
 {
 	bool refused = event->verdict == BAILIFF__VERDICT__DENIED ||
 		       event->verdict == BAILIFF__VERDICT__WOULD_DENY;
 
+	if (strcmp(event->sandbox_id, scope->sandbox_id) != 0)
+		return;
+	/* A loss has no verdict, and counts for every command that was running. */
+	if (scope->command_id && event->verdict &&
+	    (!event->actor || event->actor->command_id != scope->command_id)) {
+		summary->unattributed |= refused && !event->quiet && !event->actor &&
+					 !event_is(event, ACTION_ACCEPT);
+		return;
+	}
 	if (!summary->name) {
 		summary->name = xstrdup(event->sandbox);
 		summary->policy_digest =
@@ -212,7 +226,8 @@ static void add(struct summary *summary, struct reading *reading, const Bailiff_
 	if (event_is_coverage_gap(event) && !summary->unenforced)
 		summary->unenforced = text_inert(event->detail);
 	summary->records++;
-	if (event->end && event->end->totals && event->sandbox_seq > summary->records)
+	if (!scope->command_id && event->end && event->end->totals &&
+	    event->sandbox_seq > summary->records)
 		take_totals(summary, event->end->totals);
 	if (event->end) {
 		summary->cause = xstrdup(event->end->cause);
@@ -231,9 +246,14 @@ static void take_nothing(struct summary *summary, const char *sandbox_id)
 	summary->gap = summary->ended = true;
 }
 
-int summary_read(const char *state_dir, const struct log_position *from, const char *sandbox_id,
-		 struct summary *out, struct error *err)
+static bool has_reached(const struct log_reader *reader, struct log_position until)
 {
+	return until.segment && !log_position_before(log_reader_position(reader), until);
+}
+
+int summary_read(const struct summary_scope *scope, struct summary *out, struct error *err)
+{
+	const char *state_dir = scope->state_dir, *sandbox_id = scope->sandbox_id;
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
 	AUTO(reading_clear) struct reading reading = { 0 };
 	struct wait wait = { .what = "the log to be read", .notice_seconds = NOTICE_SECONDS };
@@ -241,9 +261,9 @@ int summary_read(const char *state_dir, const struct log_position *from, const c
 	bool overtaken = false;
 
 	*out = (struct summary){ .touched = json_object() };
-	if (log_reader_open(state_dir, from, &reader, err) < 0)
+	if (log_reader_open(state_dir, &scope->from, &reader, err) < 0)
 		return -1;
-	while (!out->ended) {
+	while (!out->ended && !has_reached(reader, scope->until)) {
 		int got = log_read(reader, &event, err);
 
 		if (got < 0 && err->code == EBADMSG &&
@@ -251,18 +271,67 @@ int summary_read(const char *state_dir, const struct log_position *from, const c
 			overtaken = true;
 		else if (got < 0)
 			return -1;
+		else if (got == 0 && scope->until.segment)
+			break;
 		else if (got == 0 && !overtaken)
 			return fail(err, "the log has no end record for the sandbox");
 		else if (got == 0)
 			take_nothing(out, sandbox_id);
-		else if (strcmp(event->sandbox_id, sandbox_id) == 0)
-			add(out, &reading, event);
+		else
+			add(out, &reading, scope, event);
 		if (wait_check(&wait, err) < 0)
 			return -1;
 	}
 	if (overtaken)
 		out->dropped = log_explain_dropped(state_dir, sandbox_id);
+	/* No record has a command's totals, to make up for those that were dropped. */
+	out->gap |= overtaken && scope->command_id;
 	return 0;
+}
+
+struct summary_watch {
+	const struct summary_scope *scope;
+	struct log_reader *reader;
+	struct reading reading;
+	struct summary summary;
+	size_t shown;
+};
+
+struct summary_watch *summary_watch_new(const struct summary_scope *scope)
+{
+	struct summary_watch *watch = xcalloc(1, sizeof(*watch));
+
+	watch->scope = scope;
+	watch->summary.touched = json_object();
+	return watch;
+}
+
+/* Trouble with the log is left for summary_read() to report. */
+bool summary_watch_step(struct summary_watch *watch, FILE *out)
+{
+	const struct summary_scope *scope = watch->scope;
+	const struct denials *denials = &watch->summary.denials;
+	const Bailiff__Event *event;
+	struct error ignored;
+	int count = 0;
+
+	if (!watch->reader &&
+	    log_reader_open(scope->state_dir, &scope->from, &watch->reader, &ignored) < 0)
+		return false;
+	for (; count < WATCH_BATCH && log_read(watch->reader, &event, &ignored) > 0; count++)
+		add(&watch->summary, &watch->reading, scope, event);
+	while (watch->shown < denials->count &&
+	       poll(&(struct pollfd){ fileno(out), POLLOUT, 0 }, 1, 0) == 1)
+		denial_print_live(&denials->items[watch->shown++], out);
+	return count == WATCH_BATCH;
+}
+
+void summary_watch_free(struct summary_watch *watch)
+{
+	log_reader_close_auto(&watch->reader);
+	reading_clear(&watch->reading);
+	summary_clear(&watch->summary);
+	free(watch);
 }
 
 static void denials_clear(struct denials *list)

@@ -54,15 +54,32 @@ struct summary {
 	bool ended;
 	json_t *touched; /* an object whose keys are paths, with enum touch as the values */
 	bool changes_cut;
+	bool unattributed; /* a denial names no process, and may have been the command's */
 };
 
-int summary_read(const char *state_dir, const struct log_position *from, const char *sandbox_id,
-		 struct summary *out, struct error *err);
+/* Which records to sum up. */
+struct summary_scope {
+	const char *state_dir, *sandbox_id;
+	uint64_t command_id;       /* only this command's operations, unless it is 0 */
+	struct log_position from;  /* before the first of them */
+	struct log_position until; /* all zeroes for the sandbox's end record */
+};
+
+int summary_read(const struct summary_scope *scope, struct summary *out, struct error *err);
 void summary_clear(struct summary *summary);
+
+/* Shows denials as they reach the log. The scope must outlive it. */
+struct summary_watch *summary_watch_new(const struct summary_scope *scope);
+/* Prints each denial that is unlike all before it, without blocking. True if more is waiting. */
+bool summary_watch_step(struct summary_watch *watch, FILE *out);
+void summary_watch_free(struct summary_watch *watch);
+DEFINE_AUTO(struct summary_watch, summary_watch_free)
 
 /* The line of a policy that would allow it, or NULL if there is none. The caller frees it. */
 char *denial_remedy(const struct denial *denial);
 
+/* Prints one denial on one line, among the workload's own output. */
+void denial_print_live(const struct denial *denial, FILE *out);
 /* Prints nothing where nothing was denied or lost. */
 void summary_print(const struct summary *summary, FILE *out);
 /*

@@ -1,0 +1,58 @@
+/*
+ * A command's monitor is its parent and the leader of its session. It passes signals on, reports
+ * stops and the end, and keeps the time limit. It runs in the sandbox's namespaces but outside its
+ * cgroup, so that the BPF programs keep the workload from it as from any outsider.
+ *
+ * The sandbox's first process is the monitor of the command of `run`, and forks one for each
+ * `exec`.
+ */
+#pragma once
+
+#include "base/user.h"
+#include "run/limits.h"
+#include "workspace/layer.h"
+
+/* The name of a command's cgroup, beneath the sandbox's, from its monitor's process number. */
+#define COMMAND_CGROUP "exec-%d"
+
+/* What all the commands of a sandbox share. */
+struct sandbox_plan {
+	const struct policy *policy;
+	const struct user *user;
+	const struct layer *layer;
+	struct limits limits; /* those in force */
+	/*
+	 * The sandbox is one of `start`. Its main command is never executed: it only waits, so that
+	 * the cgroup has a process for `kill` to end and `probe` to imitate.
+	 */
+	bool idle;
+	bool fail_on_deny, show_denials; /* for every `exec` */
+};
+
+struct monitor {
+	const struct sandbox_plan *plan;
+	int cgroups;      /* the sandbox's cgroup */
+	int link;         /* to the `run` or `exec` that asked for the command */
+	int signals;      /* a signalfd for SIGCHLD */
+	int layer_top;    /* of the layer's overlay, or -1 */
+	int terminal;     /* or -1 */
+	char *own_cgroup; /* relative to `cgroups` */
+
+	pid_t pid;
+	uint64_t deadline_ms; /* on the monotonic clock; 0 for none */
+	bool exited, timed_out;
+	int status;
+	struct usage usage;
+};
+
+/* Takes the order `start`, and forks the command's process. The first seven fields must be set. */
+int monitor_begin(struct monitor *monitor, struct error *err);
+/*
+ * Watches the command, and reaps every child. Returns true when `other`, which may be -1, is
+ * readable; and false when the command has exited, its time is up, or the link has closed.
+ */
+bool monitor_wait(struct monitor *monitor, int other);
+void monitor_report_end(const struct monitor *monitor);
+
+/* The whole life of the monitor of an `exec`, which lasts as long as any of its processes. */
+_Noreturn void monitor_serve_exec(struct monitor *monitor);
