@@ -194,7 +194,7 @@ class Auditd(Bare):
 
 class Bailiff(Bare):
     name, denies = "bailiff", ["secret", "env"]
-    rows = PLAIN | LOGGED | {"start", "cold", "memory", "rules", "sandboxes"}
+    rows = PLAIN | LOGGED | {"start", "command", "cold", "memory", "rules", "sandboxes"}
     MARKS = {"deny": b" denied ", "exec": b" exec ", "connect": b" connect "}
 
     def __init__(self, ground):

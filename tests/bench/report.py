@@ -110,6 +110,8 @@ class Report:
             self.own_row("The same, with a policy to compile", "start_new", number),
             self.own_row("`run -- true`, after the agent has left", "start_agent", number),
             self.own_row("`run -- true`, with no agent and nothing loaded", "cold", number),
+            self.own_row("`exec -- true`, in a sandbox of `start`", "command", number,
+                         *self.fixed(10_000_000)),
             self.own_row("The idle agent and its workers, PSS", "idle", size),
             self.own_row("The same, with an OTLP exporter", "idle_exporting", size, "40 MiB",
                          40 * MIB),

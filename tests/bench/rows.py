@@ -21,7 +21,7 @@ JOBS = {"python": f"{sys.executable} -B -m pytest -q -p no:cacheprovider checks.
 JOB_ENVIRONMENT = "PYTHONHASHSEED=0 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 TMPDIR=$PWD/tmp"
 # The order in which they run.
 ROWS = ["cold", "memory", "open", "outsider", "deny", "exec", "connect", "python", "c", "start",
-        "rules", "sandboxes"]
+        "command", "rules", "sandboxes"]
 
 
 class Rows:
@@ -102,11 +102,11 @@ class Rows:
     def c(self):
         return self.job("c")
 
-    def starts(self, count):
+    def starts(self, count, starter=None):
         with Worker(self.ground.worker, cwd=self.ground.project) as worker:
             worker.ask("ready")
-            return self.meter.whole(
-                lambda: worker.ask("run", count, *self.enforcer.starter(), TRUE)) / count
+            words = starter or self.enforcer.starter()
+            return self.meter.whole(lambda: worker.ask("run", count, *words, TRUE)) / count
 
     def start(self):
         call(*self.enforcer.starter(), TRUE, cwd=self.ground.project)
@@ -115,6 +115,16 @@ class Rows:
             fresh = self.ground.folder(self.ground.disk)
             figures["start_new"] = self.meter.whole(
                 lambda: call(*self.enforcer.starter(), TRUE, cwd=fresh))
+        return figures
+
+    def command(self):
+        command, project = self.enforcer.command, self.ground.project
+        name = self.enforcer.new_name()
+        starter = command("exec", name, "--")
+        call(*command("start", "--name", name), cwd=project)
+        call(*starter, TRUE)
+        figures = {"command": self.starts(STARTS * self.meter.scale, starter)}
+        call(*command("kill", name))
         return figures
 
     def cold(self):
