@@ -36,7 +36,7 @@ _bailiff_value() {
 	case $1 in
 	-p | --policy) _bailiff_policies ;;
 	--sandbox) _bailiff_sandboxes ;;
-	--state-dir | --out | --cursors | --cgroup) _bailiff_paths -d ;;
+	--state-dir | --out | --cursors | --cgroup | --cwd) _bailiff_paths -d ;;
 	--config | --result | --key | --checkpoint | --runtime) _bailiff_paths -f ;;
 	--user) _bailiff_offer -u ;;
 	--unit) _bailiff_names < <(systemctl list-units --plain --no-legend 2>/dev/null | cut -d' ' -f1) ;;
@@ -50,8 +50,9 @@ _bailiff_value() {
 
 _bailiff_operand() {
 	case $1:$2 in
-	run:0) _bailiff_offer -c ;;
-	run:* | why:1) _bailiff_paths -f ;;
+	run:0 | exec:1) _bailiff_offer -c ;;
+	exec:0) _bailiff_sandboxes ;;
+	run:* | exec:* | why:1) _bailiff_paths -f ;;
 	why:0) _bailiff_offer -W "read list write exec connect resolve" ;;
 	check:0) _bailiff_policies ;;
 	diff:0 | apply:0 | discard:0) _bailiff_layers ;;
@@ -80,7 +81,7 @@ _bailiff() {
 			command=$word help=$("$program" "$word" --help 2>/dev/null | grep '^  -')
 		else
 			operands=$((operands + 1))
-			[[ $command == run ]] && ended=1
+			[[ $command == run || $command:$operands == exec:2 ]] && ended=1
 		fi
 	done
 

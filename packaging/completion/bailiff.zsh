@@ -24,7 +24,7 @@ _bailiff_layers() {
 local -A values=(
 	--policy _bailiff_policies
 	--sandbox _bailiff_sandboxes
-	--out '_files -/' --cursors '_files -/' --cgroup '_files -/'
+	--out '_files -/' --cursors '_files -/' --cgroup '_files -/' --cwd '_files -/'
 	--config _files --result _files --key _files --checkpoint _files --runtime _files
 	--user _users
 	--pid _pids
@@ -56,6 +56,7 @@ done
 
 case $words[1] in
 run) specs+=('(-):command:_command_names -e' '*::argument:_normal') ;;
+exec) specs+=(':sandbox:_bailiff_sandboxes' '(-):command:_command_names -e' '*::argument:_normal') ;;
 why) specs+=(':action:(read list write exec connect resolve)' ':target:_files') ;;
 check) specs+=(':policy:_bailiff_policies') ;;
 diff | discard) specs+=(':sandbox:_bailiff_layers') ;;

@@ -162,7 +162,7 @@ def test_values_are_completed(offers):
     assert offers("run -p ") >= POLICIES | {"bailiff-policy.5"}
     assert offers("check --strict pyt") == offers("--state-dir x why --policy=pyt") == {"python"}
     assert offers("why --var A=b -p eval re") == {"read", "resolve"}
-    assert "mandoc" in offers("run --audit -- mando")
+    assert "mandoc" in offers("run --audit -- mando") & offers("exec box --cwd a -- mando")
     for command, option in (("events", "--type"), ("events", "--verdict"), ("top", "--sort")):
         line = re.search(rf"^  {option} \S+ +(.*)", output(BINARY, command, "--help"), re.M)[1]
         assert offers(f"{command} {option} ") == \

@@ -18,6 +18,21 @@ def test_bad_values_are_refused_and_no_secret_is_echoed(bailiff, flags, words):
     assert done.returncode == 125 and words in done.stderr and "hunter2" not in done.stderr
 
 
+@pytest.mark.parametrize("line, words", [
+    ("start -- true", "`bailiff exec` runs a command"),
+    ("start -p missing.yaml", "missing.yaml"),
+    ("exec box", "name a sandbox and a command"),
+    ("exec -- sh true", "name a sandbox and a command"),
+    ("exec --timeout soon box -- true", '--timeout: "soon" is not a duration'),
+    ("exec box --env hunter2 -- true", "--env takes NAME=VALUE"),
+    ("exec box --cwd a --cwd b -- true", "--cwd is given twice"),
+])
+def test_start_and_exec_refuse_bad_usage(bailiff, line, words):
+    done = bailiff(*line.split())
+    assert (done.returncode, done.stdout) == (125, "")
+    assert words in done.stderr and "hunter2" not in done.stderr
+
+
 def test_an_earlier_result_does_not_outlast_a_bad_policy(bailiff, tmp_path):
     (tmp_path / "out.json").write_text("{}")
     done = bailiff("run", "-p", "missing.yaml", "--result", "out.json", "--", "true")
