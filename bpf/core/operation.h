@@ -18,9 +18,9 @@
 #define PATH_MASK (PATH_ROOM - 1)
 #define DATA_ROOM (PART_COUNT * PATH_ROOM)
 
-/* For which access a /proc/PID is an outsider's. Tracing it is refused in either case. */
+/* A /proc/PID is an outsider's: wholly, or but for what `ps` reads there. */
 #define FOREIGN_TO_ALL 1
-#define FOREIGN_TO_WRITES 2
+#define FOREIGN_BUT_LISTED 2
 
 /* See path_cache.h. */
 struct path_hash {

@@ -100,6 +100,36 @@ INLINE void rule_caseless(struct operation *op)
 		op_set(op, RULE_CASE_INSENSITIVE, 0);
 }
 
+union short_name {
+	char text[8];
+	__u64 word;
+};
+
+#define SHORT_NAME(literal) ((union short_name){ literal }.word)
+
+/*
+ * Whether this is one of the entries of a /proc/PID that `ps` reads. The hook on tracing does not
+ * guard all the rest: newer kernels let CAP_PERFMON read `environ` and `maps` without asking it.
+ */
+__noinline int is_listing_entry(__u64 dentry)
+{
+	__u64 name = 0;
+
+	if (PEEK(dentry, dentry, d_name.len) >= sizeof(name))
+		return 0;
+	bpf_probe_read_kernel_str(&name, sizeof(name), PEEK(dentry, dentry, d_name.name));
+	return name == SHORT_NAME("stat") || name == SHORT_NAME("statm") ||
+	       name == SHORT_NAME("status") || name == SHORT_NAME("cmdline") ||
+	       name == SHORT_NAME("comm") || name == SHORT_NAME("cgroup");
+}
+
+INLINE bool is_foreign(const struct operation *op, __u64 dentry, __u32 access, bool directory)
+{
+	if (op->walk.foreign != FOREIGN_BUT_LISTED)
+		return op->walk.foreign;
+	return access == ACCESS_WRITE || !(directory || is_listing_entry(dentry));
+}
+
 __noinline int path_rule(struct operation *op, __u64 vfsmount, __u64 dentry, __u32 access,
 			 __u32 directory)
 {
@@ -127,7 +157,7 @@ __noinline int path_rule(struct operation *op, __u64 vfsmount, __u64 dentry, __u
 	if (op_asks_if_made(op) && is_made(op->event.cgroup, POINTER(dentry, dentry, d_inode)))
 		rule_as_made(op, access == ACCESS_UNIX ? 0 : access);
 	magic = PEEK(dentry, dentry, d_sb, s_magic);
-	if (op->walk.foreign & FOREIGN_TO_ALL || (op->walk.foreign && access == ACCESS_WRITE))
+	if (is_foreign(op, dentry, access, directory))
 		op_set(op, RULE_FOREIGN_PROCESS,
 		       RULING_QUIET | (task_is_bailiff(op->walk.process) ? RULING_FIRM : 0));
 	else if (access == ACCESS_WRITE &&

@@ -35,12 +35,12 @@ INLINE bool is_own_process_dir(struct operation *op, __u64 dentry)
 		return 0;
 	link = POINTER(pid, pid, tasks[PIDTYPE_PID].first);
 	op->walk.process = link ? link - OFFSET(task_struct, pid_links) : 0;
-	if (link && task_is_inside(op->walk.process, op->event.cgroup))
-		return 1;
 	if (link && task_is_launcher(op->walk.process, op->event.cgroup)) {
-		op->walk.foreign |= FOREIGN_TO_WRITES;
+		op->walk.foreign |= FOREIGN_BUT_LISTED;
 		return 1;
 	}
+	if (link && task_is_inside(op->walk.process, op->event.cgroup))
+		return 1;
 	op->walk.foreign |= FOREIGN_TO_ALL;
 	return 0;
 }
