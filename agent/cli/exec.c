@@ -1,5 +1,9 @@
 #include "run/exec.h"
 
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/file.h"
 #include "base/text.h"
 #include "base/wait.h"
 #include "cli/launching.h"
@@ -10,6 +14,7 @@
 #include "policy/load/load.h"
 #include "policy/load/settings.h"
 #include "policy/survey/visible_paths.h"
+#include "policy/survey/walk.h"
 
 enum {
 	OPTION_CWD = 0x2000,
@@ -77,6 +82,34 @@ static int load_policy(const struct exec_sandbox *sandbox, struct policy **polic
 	return table_cache_consult(*policy, tables, err);
 }
 
+/* The sandbox outlives the command, so it could forge a result that it may write, or redirect it.
+ */
+static int check_out_of_reach(const char *path, const struct exec_sandbox *sandbox,
+			      const struct policy *policy, const struct tables *tables,
+			      struct error *err)
+{
+	AUTO_FREE char *whole = absolute_path(path);
+	AUTO(layer_close) struct layer layer = LAYER_INIT;
+	AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+	AUTO(walk_clear) struct walk walk = { 0 };
+
+	if ((layer_open(sandbox->state_dir, sandbox->record->sandbox_id, &layer, err) < 0 &&
+	     err->code != ESRCH) ||
+	    walk_path(root, whole, NULL, &walk, err) < 0)
+		return -1;
+	if (walk.path)
+		strings_add(&walk.links, walk.path);
+	VEC_EACH (place, &walk.links)
+		if (!path_is_private(policy, *place) &&
+		    !(layer.record && path_is_within(*place, layer.directory)) &&
+		    tables_judge_path(tables, *place, false, ACCESS_WRITE).flags & RULING_ALLOW)
+			return fail(err,
+				    "--result %s could be forged, since the sandbox may write %s; "
+				    "name a file outside its reach, as in /tmp",
+				    path, *place);
+	return 0;
+}
+
 static int exec(struct arguments *arguments, struct error *err)
 {
 	AUTO(exec_sandbox_clear)
@@ -87,9 +120,16 @@ static int exec(struct arguments *arguments, struct error *err)
 	AUTO(run_outcome_clear) struct run_outcome outcome = { 0 };
 	int status, written = 0;
 
-	if ((arguments->result && result_open(arguments->result, &result, err) < 0) ||
-	    exec_find(arguments->name, &sandbox, err) < 0 ||
-	    (arguments->result && load_policy(&sandbox, &policy, &tables, err) < 0))
+	if (exec_find(arguments->name, &sandbox, err) < 0) {
+		/* This removes an earlier command's result, which must not pass for this one's. */
+		if (arguments->result && err->code == ESRCH)
+			result_open(arguments->result, &result, &(struct error){ 0 });
+		return -1;
+	}
+	if (arguments->result &&
+	    (load_policy(&sandbox, &policy, &tables, err) < 0 ||
+	     check_out_of_reach(arguments->result, &sandbox, policy, tables, err) < 0 ||
+	     result_open(arguments->result, &result, err) < 0))
 		return -1;
 	arguments->request.policy = policy;
 	arguments->request.before = policy ? &result.before : NULL;

@@ -140,6 +140,7 @@ static bool take_order(struct monitor *monitor)
 
 	if (!order)
 		return false;
+	monitor->released |= order->kind_case == BAILIFF__LAUNCH_ORDER__KIND_GO;
 	if (order->kind_case == BAILIFF__LAUNCH_ORDER__KIND_GO && order->go)
 		monitor->deadline_ms = monotonic_ms() + order->go;
 	else if (order->kind_case == BAILIFF__LAUNCH_ORDER__KIND_SIGNAL)
@@ -216,7 +217,7 @@ bool monitor_wait(struct monitor *monitor, int other)
 	struct pollfd fds[] = {
 		{ monitor->signals, POLLIN, 0 },
 		{ monitor->link, POLLIN, 0 },
-		{ other, POLLIN, 0 },
+		{ -1, POLLIN, 0 },
 	};
 
 	monitor->status = 128 + SIGKILL;
@@ -227,6 +228,9 @@ bool monitor_wait(struct monitor *monitor, int other)
 		monitor->timed_out = !monitor->exited && !left;
 		if (monitor->exited || monitor->timed_out)
 			return false;
+		/* Until then the sandbox may yet fail its probe, and its clock has not started. */
+		if (monitor->released)
+			fds[2].fd = other;
 		if (poll(fds, COUNT(fds), more ? 0 : left) <= 0)
 			continue;
 		if (fds[1].revents && !take_order(monitor))

@@ -40,7 +40,7 @@ struct monitor {
 
 	pid_t pid;
 	uint64_t deadline_ms; /* on the monotonic clock; 0 for none */
-	bool exited, timed_out;
+	bool released, exited, timed_out;
 	int status;
 	struct usage usage;
 };
@@ -49,7 +49,8 @@ struct monitor {
 int monitor_begin(struct monitor *monitor, struct error *err);
 /*
  * Watches the command, and reaps every child. Returns true when `other`, which may be -1, is
- * readable; and false when the command has exited, its time is up, or the link has closed.
+ * readable after the command's release; and false when the command has exited, its time is up, or
+ * the link has closed.
  */
 bool monitor_wait(struct monitor *monitor, int other);
 void monitor_report_end(const struct monitor *monitor);

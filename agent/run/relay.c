@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/memory.h"
 
@@ -12,7 +14,7 @@ void relay_init(struct relay *relay, int from, int to)
 {
 	relay->from = from;
 	relay->to = to;
-	relay->lends = false;
+	relay->lends = 0;
 	relay->left = SIZE_MAX;
 	relay->sent = relay->size = 0;
 }
@@ -28,9 +30,12 @@ static size_t unread(int fd)
 /* Takes out of `from` what was on loan, but for the last `kept` bytes. */
 static void settle_loan(struct relay *relay, size_t kept)
 {
-	size_t due = MIN(relay->size - MIN(kept, relay->size), unread(relay->from));
+	size_t due = relay->size - MIN(kept, relay->size);
 	ssize_t size;
 
+	/* Another reader may have taken some meanwhile, and a read of more would block. */
+	if (relay->lends != S_IFREG)
+		due = MIN(due, unread(relay->from));
 	while (due && (size = read(relay->from, relay->bytes, MIN(due, sizeof(relay->bytes)))) > 0)
 		due -= size;
 	relay->size = 0;
@@ -80,6 +85,20 @@ void relay_send(struct relay *relay)
 		relay->sent += size;
 }
 
+/* Copies what waits in `from`, and leaves it there too. */
+static ssize_t copy_ahead(struct relay *relay)
+{
+	ssize_t size;
+
+	if (relay->lends == S_IFIFO)
+		return tee(relay->from, relay->to, INT_MAX, SPLICE_F_NONBLOCK);
+	size = relay->lends == S_IFSOCK ? recv(relay->from, relay->bytes, sizeof(relay->bytes),
+					       MSG_PEEK | MSG_DONTWAIT)
+					: pread(relay->from, relay->bytes, sizeof(relay->bytes),
+						lseek(relay->from, 0, SEEK_CUR));
+	return size > 0 ? write(relay->to, relay->bytes, size) : size;
+}
+
 /* `to` has room for one buffer, so it becomes writable just when all on loan has been read. */
 static void lend(struct relay *relay, short revents)
 {
@@ -90,7 +109,7 @@ static void lend(struct relay *relay, short revents)
 		return;
 	}
 	settle_loan(relay, 0);
-	size = tee(relay->from, relay->to, INT_MAX, SPLICE_F_NONBLOCK);
+	size = copy_ahead(relay);
 	if (has_moved(relay, size))
 		relay->size = size;
 }

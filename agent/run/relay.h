@@ -4,17 +4,17 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdbool.h>
-#include <stddef.h>
+#include <sys/types.h>
 
 /* It owns both descriptors, and closes both when either side ends. */
 struct relay {
 	int from, to;
 	/*
-	 * Both are pipes, and bytes leave `from` only once they have been read from `to`. What the
-	 * command does not read then stays for whoever reads next, as if it had had the pipe
-	 * itself.
+	 * If not 0, the type of `from`, such as S_IFIFO. Bytes then leave it only once they have
+	 * been read from the pipe `to`. What the command does not read stays for whoever reads
+	 * next, as if it had had `from` itself.
 	 */
-	bool lends;
+	mode_t lends;
 	size_t left;          /* how much more it may read */
 	size_t sent, size;    /* of `bytes`, or of what is on loan */
 	char bytes[PIPE_BUF]; /* a write of this much cannot block once poll() has allowed it */

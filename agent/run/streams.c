@@ -68,7 +68,8 @@ static int open_relay(struct relay *relay, int fd, const struct stat *status)
 	}
 	fcntl(ends[1], F_SETFL, O_NONBLOCK);
 	relay_init(relay, duplicate(fd), ends[1]);
-	relay->lends = S_ISFIFO(status->st_mode) && fcntl(ends[1], F_SETPIPE_SZ, 1) > 0;
+	if (!S_ISCHR(status->st_mode) && fcntl(ends[1], F_SETPIPE_SZ, 1) > 0)
+		relay->lends = status->st_mode & S_IFMT;
 	return ends[0];
 }
 

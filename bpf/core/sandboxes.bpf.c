@@ -77,6 +77,19 @@ __noinline int task_is_bailiff(__u64 task)
 	       name.word;
 }
 
+/* `run` may itself be in a PID namespace, so this is the task's number in the one above its own. */
+INLINE __u32 number_above(__u64 task)
+{
+	__u64 pid = POINTER(task_struct, task, group_leader, thread_pid);
+	__u64 level = PEEK(pid, pid, level);
+
+	return level ? PEEK(upid,
+			    pid + OFFSET(pid, numbers) +
+				    (level - 1) * bpf_core_type_size(struct upid),
+			    nr)
+		     : 0;
+}
+
 /* They are all forks of the first, and so share the struct file that it was executed from. */
 __noinline int task_is_launcher(__u64 task, __u64 cgroup)
 {
@@ -89,7 +102,7 @@ __noinline int task_is_launcher(__u64 task, __u64 cgroup)
 	for (int generation = 0; generation < 3; generation++) {
 		if (POINTER(task_struct, task, mm, exe_file) != program)
 			return 0;
-		if ((__u32)PEEK(task_struct, task, tgid) == sandbox->first_pid)
+		if (number_above(task) == sandbox->first_pid)
 			return 1;
 		task = POINTER(task_struct, task, real_parent);
 	}

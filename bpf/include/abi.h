@@ -70,7 +70,7 @@ struct sandbox {
 		__u32 earlier, later;
 	} ring_usage;
 	struct pod pod;
-	__u32 first_pid; /* under `run`, the host's number for process 1 of its PID namespace */
+	__u32 first_pid; /* under `run`, the number that `run` knows its process 1 by */
 	__u32 padding3;
 };
 

@@ -19,15 +19,10 @@ __noinline int judge_reach(__u64 cgroup, __u64 task, __u32 action, __u32 flags, 
 		.numbers = { PEEK(task_struct, task, tgid), signal },
 	};
 
-	if (task_is_inside(task, cgroup)) {
-		/* Until it is executed, a command has the first process's memory and descriptors.
-		 */
-		if (task == bpf_get_current_task() || !task_is_launcher(task, cgroup))
-			return 0;
-		/* `kill -1` reaches it too. */
-		if (action == ACTION_SIGNAL)
-			decision.flags |= RULING_QUIET;
-	}
+	/* Until it is executed, a command has the first process's memory and descriptors. */
+	if (task_is_inside(task, cgroup) &&
+	    (task == bpf_get_current_task() || !task_is_launcher(task, cgroup)))
+		return 0;
 	if (task_is_bailiff(task))
 		decision.flags |= RULING_FIRM;
 	return decide(cgroup, &decision);
@@ -58,10 +53,13 @@ int BPF_PROG(task_signal, struct task_struct *task, void *info, int signal,
 		return 0;
 	/*
 	 * These denials are expected: signal 0 only tests for a process, and `kill 0` is meant for
-	 * the caller's own children, even if outsiders share its process group.
+	 * the caller's own children, even if outsiders share its process group. In a sandbox with
+	 * its own process numbers, so is `kill -1`, which also reaches bailiff's processes there.
 	 */
 	call_read(&call);
-	quiet = !signal || (call_is(&call, CALL_KILL) && (int)call.args[0] == 0);
+	quiet = !signal ||
+		(call_is(&call, CALL_KILL) &&
+		 ((int)call.args[0] == 0 || ((int)call.args[0] == -1 && sandbox->first_pid)));
 	return judge_reach(sandbox->cgroup, address_of(task), ACTION_SIGNAL,
 			   quiet ? RULING_QUIET : 0, signal)
 		       ? -EPERM

@@ -143,6 +143,41 @@ def test_streams_behave_as_the_callers_own(box):
 
 
 @any_kernel
+@pytest.mark.parametrize("kind", ["socket", "unlinked file"])
+def test_input_that_a_command_does_not_read_stays(box, kind):
+    text = "".join(f"{number}\n" for number in range(3000))
+    if kind == "socket":
+        ours, stream = (end.detach() for end in socket.socketpair())
+    else:
+        stream = os.open(f"/proc/self/fd/{(ours := os.memfd_create('input'))}", os.O_RDONLY)
+    os.write(ours, text.encode())
+    os.close(ours)
+    assert [box.exec(script, stdin=stream).stdout for script in ("true", "read a; echo $a", "cat")
+            ] == ["", "0\n", text[2:]]
+    os.close(stream)
+
+
+@any_kernel
+def test_a_result_that_the_sandbox_could_forge_or_redirect_is_refused(box):
+    (elsewhere := SCRATCH / f"elsewhere-{next(serial)}").mkdir()
+    (elsewhere / "out.json").write_text("mine")
+    assert box.exec(f"ln -s {elsewhere} results").returncode == 0
+    for path in box.work / "out.json", box.work / "results/out.json":
+        done = box.exec("touch ran", "--result", path)
+        assert done.returncode == 125 and "could be forged" in done.stderr
+    assert (elsewhere / "out.json").read_text() == "mine" and not (box.work / "ran").exists()
+    assert box.exec("echo forged >/tmp/out.json", "--result", "/tmp/out.json").returncode == 0
+    assert json.loads(Path("/tmp/out.json").read_text())["status"] == 0
+    with Box("--workspace", "discard") as layered:
+        assert layered.exec("true", "--result", layered.work / "out.json").returncode == 0
+
+
+@any_kernel
+def test_killing_all_is_no_denial_of_note(box):
+    assert box.exec("kill -TERM -1; true", "--fail-on-deny").returncode == 0
+
+
+@any_kernel
 def test_a_command_cannot_turn_its_streams_against_the_caller(box):
     reader, writer = os.pipe()
     memory = os.open(f"/proc/self/fd/{os.memfd_create('input')}", os.O_RDONLY)
@@ -238,7 +273,8 @@ REACH = """if True:
     for pid in [int(name) for name in os.listdir("/proc") if name.isdigit()]:
         if open(f"/proc/{pid}/comm").read() == "bailiff\\n":
             print(refusal(os.kill, pid, 19), refusal(libc.ptrace, 0x4206, pid, 0, 0),
-                  refusal(open, f"/proc/{pid}/environ"), refusal(os.readlink, f"/proc/{pid}/fd/0"))
+                  refusal(open, f"/proc/{pid}/environ"), refusal(os.readlink, f"/proc/{pid}/fd/0"),
+                  refusal(open, f"/proc/{pid}/oom_score_adj", "w"))
     os.kill(-1, 9)
     """
 
@@ -247,8 +283,18 @@ def test_no_command_reaches_bailiffs_processes_even_in_audit_mode():
     """They are the first process, the one that waits, and the command's monitor."""
     with Box("--audit", user="root") as box:
         done = bailiff("exec", box.name, "--", *PYTHON, "-c", REACH)
-        assert done.stdout == f"{EPERM} {EPERM} {EACCES} {EACCES}\n" * 3, done.stderr
+        assert done.stdout == f"{EPERM} {EPERM} {EACCES} {EACCES} {EACCES}\n" * 3, done.stderr
         assert box.exec("true").returncode == 0
+
+
+@any_kernel
+def test_nor_where_run_is_itself_in_a_pid_namespace(box):
+    name = f"nested-{next(serial)}"
+    script = f'"$0" start --audit --user root --name {name} >/dev/null && "$0" exec {name} -- "$@"'
+    done = subprocess.run(["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, BINARY,
+                           *PYTHON, "-c", REACH], cwd=box.work, capture_output=True, text=True,
+                          timeout=120)
+    assert done.stdout == f"{EPERM} {EPERM} {EACCES} {EACCES} {EACCES}\n" * 3, done.stderr
 
 
 @any_kernel

@@ -70,6 +70,12 @@ void summary_print(const struct summary *summary, FILE *out)
 	if (unlisted)
 		fprintf(out, "  and %" PRIu64 " more: bailiff events --denied --sandbox %s\n",
 			unlisted, summary->name);
+	if (summary->unattributed)
+		fprintf(out,
+			"bailiff: meanwhile something was denied that no one command can be named "
+			"for: "
+			"bailiff events --denied --sandbox %s\n",
+			summary->name);
 	if (summary->lost)
 		fprintf(out,
 			"bailiff: %" PRIu64 " events of %s were lost, and may have been denials\n",
