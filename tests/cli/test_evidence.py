@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import jsonschema
@@ -182,8 +183,10 @@ def test_memory_hardly_grows_with_the_sandboxes(tmp_path, own_folders, count, by
             host.start(f"job#{number:028}", **granting("files", "write", folder))
             host.end(f"job#{number:028}")
         host.seal()
-        peaks.append([spend(BINARY, "evidence", "--state-dir", host.state, "--out", out)["peak"],
-                      spend(BINARY, "verify", out)["peak"]])
+        # Random addresses alone move a peak by hundreds of kilobytes.
+        fixed = [shutil.which("setarch"), "-R", BINARY]
+        peaks.append([spend(*fixed, "evidence", "--state-dir", host.state, "--out", out)["peak"],
+                      spend(*fixed, "verify", out)["peak"]])
         assert len(json.loads((out / "manifest.json").read_text())["sandboxes"]) == sandboxes
     growth = [(many - few) // count for few, many in zip(*peaks)]
     assert max(growth) < bytes_each, peaks
