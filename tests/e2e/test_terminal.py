@@ -9,6 +9,7 @@ import signal
 import struct
 import termios
 import time
+from pathlib import Path
 
 import pytest
 
@@ -159,7 +160,7 @@ def test_ctrl_c_also_ends_the_script_that_started_it(shell):
 def test_a_program_that_stops_itself_is_a_stopped_job_and_still_times_out(shell):
     assert b"Stopped" in shell.do("$box sh -c 'kill -STOP $$; echo resumed'")
     assert shell.do("fg").endswith(b"resumed\r\n")
-    result = SCRATCH / f"stopped-{next(serial)}.json"
+    result = Path("/tmp", f"stopped-{next(serial)}.json")
     assert b"Stopped" in shell.do(f"$box --timeout 3s --result {result} sh -c 'kill -TSTP $$'")
     shell.expect(b"time limit of 3s")
     assert '"timeout"' in result.read_text()
