@@ -237,7 +237,8 @@ int exec_run(struct exec_sandbox *sandbox, struct exec_request *request,
 	outcome->limits.timeout_ms = request->timeout_ms;
 	scope = (struct summary_scope){ sandbox->state_dir, outcome->sandbox_id,
 					outcome->command_id,
-					.from = { admitted->segment, admitted->offset } };
+					.from = { admitted->segment, admitted->offset },
+					.skips_changes = !request->before };
 	supervise(sandbox, request, &scope, &supervisor, outcome);
 	run_outcome_take(outcome, &supervisor);
 	if (read_back(sandbox, supervisor.lost, &scope, summary, err) < 0)

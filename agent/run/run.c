@@ -135,7 +135,8 @@ static int confine(struct run *run, struct error *err)
 	    start_send(run->agent, &start, &message, &message.start, &response, err) < 0)
 		return -1;
 	run->scope = (struct summary_scope){ request->state_dir, run->outcome->sandbox_id,
-					     .from = { response->segment, response->offset } };
+					     .from = { response->segment, response->offset },
+					     .skips_changes = !request->record_changes };
 	return 0;
 }
 

@@ -224,7 +224,7 @@ static void add(struct summary *summary, struct reading *reading, const struct s
 		json_array_append_new(summary->trips, event_json(event, NULL));
 	if (event->exec)
 		add_command(reading, event->exec);
-	if (event->verdict != BAILIFF__VERDICT__DENIED)
+	if (!scope->skips_changes && event->verdict != BAILIFF__VERDICT__DENIED)
 		add_changes(summary, event);
 	if (event_type(event) == TYPE_LOSS) {
 		summary->lost += event->count;

@@ -65,6 +65,7 @@ struct summary_scope {
 	uint64_t command_id;       /* only this command's operations, unless it is 0 */
 	struct log_position from;  /* before the first of them */
 	struct log_position until; /* all zeroes for the sandbox's end record */
+	bool skips_changes;        /* leave `touched` empty, which saves most of the work */
 };
 
 int summary_read(const struct summary_scope *scope, struct summary *out, struct error *err);
