@@ -98,7 +98,7 @@ def in_guest(options):
     out = options.build / "bench"
     status = subprocess.call(
         [sys.executable, "-m", "tests.guest", "run", "--count", "--kernel", options.kernel,
-         "--timeout", "3600", "--out", out, "--", sys.executable, "-m", "tests.bench", "inside",
+         "--timeout", "14400", "--out", out, "--", sys.executable, "-m", "tests.bench", "inside",
          "--build", options.build, "--rows", ",".join(options.rows),
          "--enforcers", ",".join(options.enforcers)], cwd=CHECKOUT)
     require(status == 0, "the guest's run failed")
