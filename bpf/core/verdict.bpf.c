@@ -155,12 +155,13 @@ INLINE void put_actor(struct operation *op)
 
 /*
  * Once the ring buffer is a quarter full, no sandbox may fill more than half of the room that the
- * others have left in it, so one that floods it cannot crowd the others out. Races between CPUs
- * only make the estimate less exact.
+ * others have left in it, so one that floods it cannot crowd the others out. A few floods in turn
+ * would still halve that room to nothing. So the last quarter is kept back, and a sandbox may have
+ * only a sixteenth of what is left there. Races between CPUs only make the estimate less exact.
  */
 INLINE bool has_ring_room(struct sandbox *sandbox, __u32 size)
 {
-	__u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA), read;
+	__u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA), read, own;
 
 	if (waiting < RING_BYTES / 4)
 		return true;
@@ -171,7 +172,8 @@ INLINE bool has_ring_room(struct sandbox *sandbox, __u32 size)
 		sandbox->ring_usage.later = 0;
 		sandbox->ring_usage.mark = sandbox->ring_usage.end;
 	}
-	if (waiting + sandbox->ring_usage.earlier + sandbox->ring_usage.later + size > RING_BYTES)
+	own = sandbox->ring_usage.earlier + sandbox->ring_usage.later + size;
+	if (waiting + own > RING_BYTES / 4 * 3 && waiting + 16 * own > RING_BYTES)
 		return false;
 	sandbox->ring_usage.later += size;
 	sandbox->ring_usage.end = read + waiting + size;
