@@ -22,12 +22,13 @@ LLHTTP_SOURCES := $(wildcard $(SYSROOT)/usr/share/llhttp/*.c)
 LLHTTP_FLAGS := $(if $(LLHTTP_SOURCES),-isystem $(SYSROOT)/usr/share/include/llhttp -DLLHTTP_STRICT_MODE=1)
 GATEWAY_LIBRARIES := libssl libnghttp2 $(if $(LLHTTP_SOURCES),,libllhttp)
 TOP_LIBRARIES := ncursesw
+CONSOLE_LIBRARIES := sqlite3
 WARNINGS := -Wall -Wextra -Werror
 OWN_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBAILIFF_VERSION='"$(VERSION)"' $(WARNINGS) -Wshadow \
 	-Wmissing-prototypes -Iagent -iquote . -isystem $(BUILD)/gen $(LLHTTP_FLAGS) $(CPPFLAGS)
 link_flags = -Wl,--as-needed $(shell pkg-config --libs $(1)) -pthread
 LDLIBS = $(call link_flags,$(LIBRARIES) $(EXPORT_LIBRARIES) $(DIFF_LIBRARIES) $(TOP_LIBRARIES) \
-	$(GATEWAY_LIBRARIES))
+	$(GATEWAY_LIBRARIES) $(CONSOLE_LIBRARIES))
 # The machine that $(CC) builds for, as in aarch64.
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(MACHINE)))
@@ -43,7 +44,9 @@ BPF_SOURCES := bpf/core/sandboxes.bpf.c \
 SKELETONS := $(patsubst %,$(BUILD)/gen/%.skel.h,casting probing preemption)
 PROTOS := $(patsubst schemas/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard schemas/*.proto))
 POLICIES := $(sort $(wildcard policies/*.yaml))
-GENERATED := $(PROTOS) $(BUILD)/gen/shipped.inc
+CONSOLE_FOLDERS := agent/reports/console/pages agent/reports/console/sign-in
+CONSOLE_FILES := $(sort $(wildcard $(foreach kind,html css js svg,$(CONSOLE_FOLDERS:%=%/*.$(kind)))))
+GENERATED := $(PROTOS) $(BUILD)/gen/shipped.inc $(BUILD)/gen/console.inc
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(SOURCES) $(notdir $(PROTOS)) \
 	$(addprefix llhttp/,$(notdir $(LLHTTP_SOURCES))))
 
@@ -51,7 +54,7 @@ objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(SOURCES) $(notdir $(PROTOS)) \
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-HELPER_PROGRAMS := $(addprefix $(BUILD)/bailiff-,export diff top launcher gateway)
+HELPER_PROGRAMS := $(addprefix $(BUILD)/bailiff-,export diff top launcher gateway console)
 all: $(BUILD)/bailiff $(HELPER_PROGRAMS) ## Build build/bailiff, and the programs that it runs
 
 $(BUILD)/obj/agent.a: $(call objects,obj)
@@ -97,14 +100,21 @@ $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: schemas/%.proto
 	$(Q)mkdir -p $(@D)
 	$(Q)$(PROTOC_C) -Ischemas --c_out=$(@D) $<
 
-# Rows of { name, text }, for agent/policy/load/shipped.c.
-$(BUILD)/gen/shipped.inc: $(POLICIES) policies
+# Writes a row of { name, text } for each of the files $(1). $(2) gives the name of $$file.
+define text_rows
 	$(Q)mkdir -p $(@D)
-	$(Q)for policy in $(POLICIES); do \
-		printf '{ "%s", ""\n' "$$(basename $$policy .yaml)"; \
-		od -An -v -to1 $$policy | sed 's/ /\\/g; s/.*/"&"/'; \
+	$(Q)for file in $(1); do \
+		printf '{ "%s", ""\n' "$(2)"; \
+		od -An -v -to1 $$file | sed 's/ /\\/g; s/.*/"&"/'; \
 		echo '},'; \
 	done > $@
+endef
+
+$(BUILD)/gen/shipped.inc: $(POLICIES) policies
+	$(call text_rows,$(POLICIES),$$(basename $$file .yaml))
+
+$(BUILD)/gen/console.inc: $(CONSOLE_FILES) $(CONSOLE_FOLDERS)
+	$(call text_rows,$(CONSOLE_FILES),$${file##*/console/})
 
 # $(1) names an object of BPF programs, $(2) is its sources, and $(3) is a flag.
 define programs

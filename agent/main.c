@@ -36,6 +36,7 @@
 	ROW(replay_command)                                                                        \
 	ROW(events_command)                                                                        \
 	ROW(top_command)                                                                           \
+	ROW(serve_command)                                                                         \
 	ROW(export_command)                                                                        \
 	ROW(probe_command)                                                                         \
 	ROW(approve_command)                                                                       \

@@ -12,7 +12,7 @@ $(BUILD)/launchers/%: packaging/dist/launcher.c
 
 .PHONY: dist test-dist
 
-dist: all $(addprefix $(BUILD)/launchers/,bailiff bailiff-export bailiff-diff bailiff-top bailiff-gateway) ## Build a tarball that brings its own libraries
+dist: all $(addprefix $(BUILD)/launchers/,bailiff bailiff-export bailiff-diff bailiff-top bailiff-gateway bailiff-console) ## Build a tarball that brings its own libraries
 	$(Q)rm -rf $(BUILD)/dist
 	$(Q)umask 022 && $(MAKE) --no-print-directory install DESTDIR=$(BUILD)/dist PREFIX=$(DIST_PREFIX)
 	$(Q)mv $(BUILD)/dist$(DIST_PREFIX) $(BUILD)/dist/$(DIST_NAME)

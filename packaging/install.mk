@@ -40,6 +40,7 @@ install: all ## Install under PREFIX (/usr/local), within DESTDIR if that is set
 	$(Q)install -D -m 755 $(BUILD)/bailiff-diff "$(DESTDIR)$(HELPERS)/bailiff-diff"
 	$(Q)install -D -m 755 $(BUILD)/bailiff-top "$(DESTDIR)$(HELPERS)/bailiff-top"
 	$(Q)install -D -m 755 $(BUILD)/bailiff-gateway "$(DESTDIR)$(HELPERS)/bailiff-gateway"
+	$(Q)install -D -m 755 $(BUILD)/bailiff-console "$(DESTDIR)$(HELPERS)/bailiff-console"
 	$(Q)install -D -m 755 -t "$(DESTDIR)$(HELPERS)/ci" \
 		$(addprefix packaging/ci/,gitlab-executor github-runner github-step)
 	$(Q)install -d "$(DESTDIR)$(HELPERS)/runtimes"

@@ -36,7 +36,7 @@ packages_of() {
 			zlib1g-dev libprotobuf-c-dev protobuf-c-compiler libyaml-dev libjansson-dev \
 			libevent-dev libssl-dev libzstd-dev libcap-dev libseccomp-dev libldns-dev \
 			libcurl4-openssl-dev libsystemd-dev libncurses-dev uthash-dev libsodium-dev \
-			libgit2-dev libnghttp2-dev "$(llhttp_package)"
+			libgit2-dev libsqlite3-dev libnghttp2-dev "$(llhttp_package)"
 		;;
 	guest)
 		echo python3 qemu-system-x86 "$(virtiofsd_package)" busybox-static e2fsprogs kmod \

@@ -7,6 +7,7 @@
 #define DIFF_PROGRAM "bailiff-diff"
 #define TOP_PROGRAM "bailiff-top"
 #define GATEWAY_PROGRAM "bailiff-gateway"
+#define CONSOLE_PROGRAM "bailiff-console"
 
 /*
  * Finds the program beside this one, as in the build directory, or else in ../libexec/bailiff, as

@@ -72,3 +72,17 @@ void json_print(const json_t *value, FILE *out)
 	fwrite(plain, 1, end - plain, out);
 	fputc('\n', out);
 }
+
+char *json_line(const json_t *value)
+{
+	char *line = NULL;
+	size_t size;
+	FILE *out = open_memstream(&line, &size);
+
+	if (!out)
+		abort();
+	json_print(value, out);
+	if (fclose(out) != 0 || !line)
+		abort();
+	return line;
+}

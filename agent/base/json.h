@@ -16,3 +16,5 @@ json_t *json_base64(const void *bytes, size_t size);
 void json_set_bytes(json_t *object, const char *key, const void *bytes, size_t size);
 /* One line with its newline, inert on a terminal: active characters come out as \u escapes. */
 void json_print(const json_t *value, FILE *out);
+/* What json_print() would print. The caller frees it. */
+char *json_line(const json_t *value) NEVER_NULL;

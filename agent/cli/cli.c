@@ -38,10 +38,10 @@ int cli_usage_error(const struct command *command, const char *format, ...)
 /* Whether an option may be repeated. These add to a list, in every command that has them. */
 static bool may_repeat(const char *name)
 {
-	static const char *const lists[] = { "checkpoint", "control", "env",    "expect-host",
-					     "key",        "label",   "pin",    "policy",
-					     "sandbox",    "tool",    "type",   "var",
-					     "verdict",    "subject", "witness" };
+	static const char *const lists[] = { "checkpoint", "control", "env",     "expect-host",
+					     "key",        "label",   "pin",     "policy",
+					     "sandbox",    "tool",    "type",    "var",
+					     "verdict",    "subject", "witness", "allow-host" };
 
 	for (size_t i = 0; i < COUNT(lists); i++)
 		if (strcmp(name, lists[i]) == 0)

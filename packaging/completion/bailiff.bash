@@ -37,7 +37,7 @@ _bailiff_value() {
 	-p | --policy) _bailiff_policies ;;
 	--sandbox) _bailiff_sandboxes ;;
 	--state-dir | --cursors | --cgroup | --cwd) _bailiff_paths -d ;;
-	--config | --out | --subject | --witness | --result | --key | --checkpoint | --runtime) _bailiff_paths -f ;;
+	--config | --out | --subject | --witness | --result | --key | --checkpoint | --runtime | --token-file) _bailiff_paths -f ;;
 	--user) _bailiff_offer -u ;;
 	--unit) _bailiff_names < <(systemctl list-units --plain --no-legend 2>/dev/null | cut -d' ' -f1) ;;
 	--workspace) _bailiff_offer -W "direct keep discard" ;;

@@ -25,7 +25,7 @@ local -A values=(
 	--policy _bailiff_policies
 	--sandbox _bailiff_sandboxes
 	--out _files --subject _files --witness _files --cursors '_files -/' --cgroup '_files -/' --cwd '_files -/'
-	--config _files --result _files --key _files --checkpoint _files --runtime _files
+	--config _files --result _files --key _files --checkpoint _files --runtime _files --token-file _files
 	--user _users
 	--pid _pids
 	--workspace '(direct keep discard)'

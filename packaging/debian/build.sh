@@ -38,6 +38,7 @@ libraries=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 debian/bailiff/usr/bin/
 	debian/bailiff/usr/libexec/bailiff/bailiff-launcher \
 	debian/bailiff/usr/libexec/bailiff/bailiff-top \
 	debian/bailiff/usr/libexec/bailiff/bailiff-gateway \
+	debian/bailiff/usr/libexec/bailiff/bailiff-console \
 	-dRecommends debian/bailiff/usr/libexec/bailiff/bailiff-diff)
 depends=$(echo "$libraries" | sed -n 's/^shlibs:Depends=//p')
 recommends=$(echo "$libraries" | sed -n 's/^shlibs:Recommends=//p')

@@ -6,6 +6,7 @@
 #   libexec/bailiff/bailiff-diff     launcher.c
 #   libexec/bailiff/bailiff-top      launcher.c
 #   libexec/bailiff/bailiff-gateway  launcher.c
+#   libexec/bailiff/bailiff-console  launcher.c
 #   libexec/bailiff/bailiff-loader   glibc's loader
 #   libexec/bailiff/lib/             the real programs, and every library that they link
 #
@@ -20,7 +21,7 @@ rm "$own/bailiff-launcher"
 mkdir "$own/lib" "$notices"
 mv "$tree/bin/bailiff" "$own/lib"
 install -m 755 "$launchers/bailiff" "$tree/bin"
-for name in export diff top gateway; do
+for name in export diff top gateway console; do
 	mv "$own/bailiff-$name" "$own/lib"
 	install -m 755 "$launchers/bailiff-$name" "$own"
 done

@@ -7,7 +7,7 @@ import pytest
 
 V = "version: 1\n"
 LISTS = {"--checkpoint", "--control", "--env", "--key", "--label", "--pin", "--policy", "--sandbox",
-         "--subject", "--tool", "--type", "--var", "--verdict", "--witness"}
+         "--subject", "--tool", "--type", "--var", "--verdict", "--witness", "--allow-host"}
 VALUES = {"--since": "1h", "--until": "1h", "--format": "json", "--timeout": "1s",
           "--sort": "name"}
 
@@ -22,7 +22,7 @@ def test_no_option_with_one_value_takes_a_second(bailiff):
     for command in re.findall(r"^  ([a-z-]+)  ", bailiff("--help").stdout, re.MULTILINE):
         text = bailiff(command, "--help").stdout
         options = set(re.findall(r"(--[a-z-]+) (?:[A-Z]|\w+\|)", text)) | {"--state-dir"}
-        hosts = {"--state-dir", "--expect-host"} if command == "evidence" else set()
+        hosts = {"--state-dir", "--expect-host"} if command in ("evidence", "serve") else set()
         for option in options - LISTS - hosts:
             if f"[{option}" not in text and f"  {option}" not in text and option != "--state-dir":
                 continue

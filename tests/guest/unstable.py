@@ -19,7 +19,8 @@ FOR_TESTS = ["python3-pytest", "busybox-static", "dnsmasq-base", "iproute2", "km
              "openssl", "ca-certificates", "curl", "git", "gcc", "libc6-dev", "make", "mount"]
 LIBRARIES = ["libbpf1", "libcap2", "libcurl4t64", "libevent-core-2.1-7t64", "libjansson4",
              "libevent-extra-2.1-7t64", "libldns3t64", "libncursesw6", "libprotobuf-c1",
-             "libseccomp2", "libsodium23", "libyaml-0-2", "libnghttp2-14", "e2fsprogs"]
+             "libseccomp2", "libsodium23", "libyaml-0-2", "libnghttp2-14", "libsqlite3-0",
+             "e2fsprogs"]
 
 
 def _make(root: Path) -> None:
