@@ -7,6 +7,8 @@
 #include "base/memory.h"
 #include "base/portable.h"
 #include "base/text.h"
+#include "cli/ps.h"
+#include "cli/ps_all.h"
 #include "cli/serving.h"
 
 extern const struct command serve_command;
@@ -16,6 +18,7 @@ static const struct {
 	int (*main)(const struct command *self, int argc, char **argv);
 } commands[] = {
 	{ &serve_command, serve_main },
+	{ &ps_command, ps_all_main },
 };
 
 static int dispatch(int argc, char **argv)

@@ -16,6 +16,7 @@ LAYERS = """
     agent/workers/log agent/workers/net agent/workers/export
     agent/workers
     agent/reports/console
+    agent/reports/index
     agent/reports/attest agent/reports/evidence agent/reports/learn agent/reports/top
     agent/reports/summary
     agent/workspace

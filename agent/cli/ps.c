@@ -1,18 +1,28 @@
+#include "cli/ps.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/console.h"
 #include "cli/ps_layers.h"
 #include "control/client.h"
 #include "event/render.h"
 #include "event/totals.h"
 
-#define COMMAND_WIDTH 60
+const struct option ps_options[] = {
+	{ "all", no_argument, NULL, 'a' },          { "layers", no_argument, NULL, 'L' },
+	{ "json", no_argument, NULL, 'j' },         { "label", required_argument, NULL, 'l' },
+	{ "since", required_argument, NULL, 'S' },  { "until", required_argument, NULL, 'U' },
+	{ "policy", required_argument, NULL, 'p' }, { "outcome", required_argument, NULL, 'o' },
+	{ "denied", no_argument, NULL, 'd' },       { "target", required_argument, NULL, 't' },
+	{ "incomplete", no_argument, NULL, 'i' },   { "search", required_argument, NULL, 'q' },
+	{ "limit", required_argument, NULL, 'n' },  CLI_COMMON_OPTIONS,
+};
 
-static int print_json(const Bailiff__Response *list, bool all, struct error *err)
+static int print_json(const Bailiff__Response *list, bool layers, struct error *err)
 {
 	AUTO(json_decref_auto) json_t *rows = json_array();
 
@@ -27,7 +37,7 @@ static int print_json(const Bailiff__Response *list, bool all, struct error *err
 		json_object_set_new(row, "totals", totals ? totals_json(totals) : json_null());
 		json_array_append_new(rows, row);
 	}
-	if (all && ps_layers_add(rows, err) < 0)
+	if (layers && ps_layers_add(rows, err) < 0)
 		return -1;
 	json_print(rows, stdout);
 	return 0;
@@ -50,12 +60,12 @@ static void print_row(const Bailiff__LiveSandbox *sandbox, int name_width)
 	       sandbox->start->sandbox, policy, totals_state(totals, start->mode), start->pid,
 	       age / 3600, (unsigned)(age / 60 % 60), (unsigned)(age % 60), denied);
 	for (size_t i = 0; i < start->n_command; i++) {
-		size_t size = start->command[i].len < COMMAND_WIDTH ? start->command[i].len
-								    : COMMAND_WIDTH;
+		size_t size = start->command[i].len < PS_COMMAND_WIDTH ? start->command[i].len
+								       : PS_COMMAND_WIDTH;
 		AUTO_FREE char *word = text_escape(start->command[i].data, size);
 
 		printed += printf(" %s", word);
-		if (printed > COMMAND_WIDTH) {
+		if (printed > PS_COMMAND_WIDTH) {
 			fputs("...", stdout);
 			break;
 		}
@@ -78,19 +88,18 @@ static void print_table(const Bailiff__Response *list)
 
 static int ps_main(const struct command *self, int argc, char **argv)
 {
-	static const struct option options[] = { { "all", no_argument, NULL, 'a' },
-						 { "json", no_argument, NULL, 'j' },
-						 CLI_COMMON_OPTIONS };
 	AUTO(response_free_auto) Bailiff__Response *list = NULL;
 	AUTO_CLOSE int agent = -1;
 	struct error err;
-	bool all = false, json = false;
+	bool layers = false, json = false;
 	int option, status;
 
-	while ((option = cli_option(self, argc, argv, "", options, &status)) != CLI_END) {
+	while ((option = cli_option(self, argc, argv, "", ps_options, &status)) != CLI_END) {
 		if (option == CLI_STOP)
 			return status;
-		all |= option == 'a';
+		if (option != 'L' && option != 'j')
+			return cli_run_in_console(self, argc, argv);
+		layers |= option == 'L';
 		json |= option == 'j';
 	}
 	if (optind < argc)
@@ -101,16 +110,31 @@ static int ps_main(const struct command *self, int argc, char **argv)
 		return cli_failure(self, &err);
 	if (!json)
 		print_table(list);
-	if (json ? print_json(list, all, &err) < 0 : all && ps_layers_print(&err) < 0)
+	if (json ? print_json(list, layers, &err) < 0 : layers && ps_layers_print(&err) < 0)
 		return cli_failure(self, &err);
 	return STATUS_YES;
 }
 
 const struct command ps_command = {
 	.name = "ps",
-	.summary = "List the live sandboxes",
-	.usage = "[--all] [--json]",
-	.help = "  --all   list the kept layers too, with their sizes\n"
-		"  --json  print an array, with an object for each\n",
+	.summary = "List the live sandboxes, or find earlier ones",
+	.usage = "[--all [FILTER]... | --layers] [--json]",
+	.help = "  --all               list every run in the log, oldest first\n"
+		"  --layers            list the kept layers too, with their sizes\n"
+		"  --json              print an array, with an object for each\n"
+		"\n"
+		"Each filter implies --all, and a run must pass them all:\n"
+		"  --label NAME=VALUE  it has this label\n"
+		"  --since TIME        it ran after 2026-01-31T09:00:00Z, 2026-01-31, or 2h ago\n"
+		"  --until TIME        it started before this time\n"
+		"  --policy NAME       it started under the policy with this name\n"
+		"  --outcome WORD,...  live, succeeded, failed, tripped, timeout, memory, killed,\n"
+		"                      ended, detached, abandoned, unknown\n"
+		"  --denied            it had a denial that was not expected\n"
+		"  --target TEXT       it was denied a target that holds this text\n"
+		"  --incomplete        some of its records are lost or gone\n"
+		"  --search TEXT       this is in its name, labels, command, programs, hosts or "
+		"denials\n"
+		"  --limit N           it is among the latest N of those\n",
 	.main = ps_main,
 };

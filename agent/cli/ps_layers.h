@@ -1,4 +1,4 @@
-/* The kept layers, as `ps --all` lists them. */
+/* The kept layers, as `ps --layers` lists them. */
 #pragma once
 
 #include "base/json.h"

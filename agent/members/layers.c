@@ -99,11 +99,11 @@ static int choose_size(const struct member *member, uint64_t *size, struct error
 	if (count_holdings(member, &held, err) < 0 || find_allowance(member, &allowance, err) < 0)
 		return -1;
 	if (held.count >= MEMBER_LAYER_LIMIT)
-		return fail(
-			err,
-			"you have %d layers, which is the limit without sudo; `bailiff ps --all` "
-			"lists those that you can apply or discard",
-			MEMBER_LAYER_LIMIT);
+		return fail(err,
+			    "you have %d layers, which is the limit without sudo; `bailiff ps "
+			    "--layers` "
+			    "lists those that you can apply or discard",
+			    MEMBER_LAYER_LIMIT);
 	/* One more share, for what a layer takes beside its image. */
 	if (!*size)
 		*size = MAX(MIN(allowance / (DEFAULT_LAYERS + 1), DEFAULT_DISK_LIMIT) / MEBIBYTE,
@@ -116,7 +116,7 @@ static int choose_size(const struct member *member, uint64_t *size, struct error
 	left = in_mebibytes(room);
 	return fail(err,
 		    "this layer would take %s, and without sudo you have %s left for layers; lower "
-		    "limits.disk, or apply or discard one of `bailiff ps --all`; see "
+		    "limits.disk, or apply or discard one of `bailiff ps --layers`; see "
 		    "member_disk_limit in bailiff(8)",
 		    wanted, left);
 }

@@ -239,11 +239,11 @@ int layer_open(const char *state_dir, const char *name, struct layer *out, struc
 
 int layer_fail_missing(const char *name, struct error *err)
 {
-	error_set(
-		err, ESRCH,
-		"no sandbox named \"%s\" has a layer; `bailiff ps --all` lists the kept ones, and "
-		"--workspace keep makes one",
-		name);
+	error_set(err, ESRCH,
+		  "no sandbox named \"%s\" has a layer; `bailiff ps --layers` lists the kept ones, "
+		  "and "
+		  "--workspace keep makes one",
+		  name);
 	return -1;
 }
 

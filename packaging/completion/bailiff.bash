@@ -29,7 +29,7 @@ _bailiff_sandboxes() {
 
 _bailiff_layers() {
 	[[ -S /run/bailiff/control ]] || return
-	_bailiff_names < <("$program" ps --all 2>/dev/null | awk 'seen { print $1 } /^LAYER +STATE/ { seen = 1 }')
+	_bailiff_names < <("$program" ps --layers 2>/dev/null | awk 'seen { print $1 } /^LAYER +STATE/ { seen = 1 }')
 }
 
 _bailiff_value() {

@@ -18,7 +18,7 @@ _bailiff_sandboxes() {
 
 _bailiff_layers() {
 	[[ -S /run/bailiff/control ]] || return
-	compadd -- $($program ps --all 2>/dev/null | awk 'seen { print $1 } /^LAYER +STATE/ { seen = 1 }')
+	compadd -- $($program ps --layers 2>/dev/null | awk 'seen { print $1 } /^LAYER +STATE/ { seen = 1 }')
 }
 
 local -A values=(

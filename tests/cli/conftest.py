@@ -9,6 +9,14 @@ import pytest
 BINARY = os.path.abspath(os.environ.get("BAILIFF", Path(__file__).parents[2] / "build/bailiff"))
 
 
+@pytest.fixture(autouse=True)
+def index_dir(tmp_path_factory, monkeypatch):
+    """Keeps the tests' indexes of runs out of the user's own cache."""
+    place = tmp_path_factory.getbasetemp() / "indexes"
+    monkeypatch.setenv("BAILIFF_INDEX_DIR", str(place))
+    return place
+
+
 @pytest.fixture
 def bailiff(tmp_path):
     """Runs the binary, by default in the test's own directory."""

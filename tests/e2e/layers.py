@@ -93,5 +93,5 @@ def changes(name):
 
 
 def kept():
-    return {row["sandbox"]: row["layer"] for row in json.loads(succeeds("ps", "--all", "--json"))
+    return {row["sandbox"]: row["layer"] for row in json.loads(succeeds("ps", "--layers", "--json"))
             if "layer" in row}

@@ -62,7 +62,7 @@ class Member:
 
     def layers(self):
         return {row["sandbox"]: row["layer"] for row in
-                json.loads(self.succeeds("ps", "--all", "--json")) if "layer" in row}
+                json.loads(self.succeeds("ps", "--layers", "--json")) if "layer" in row}
 
 
 # The numbers of schemas/control.proto.

@@ -90,7 +90,7 @@ def test_members_see_and_manage_only_their_own(ada, bob):
     done = ada("exec", "box", "--", "sh", "-c", "id -u | tee made; cat /etc/fstab")
     assert done.stdout == "2001\n" and "denied 1 operation in box@2001" in done.stderr
     sandbox_id = events("box@2001")[0]["sandbox_id"]
-    assert bob.succeeds("ps", "--all", "--json").strip() == "[]"
+    assert bob.succeeds("ps", "--layers", "--json").strip() == "[]"
     assert bob.succeeds("events", "--json") == ""
     assert bob("exec", "box@2001", "--", "true").returncode == 125
     for words in ["kill", sandbox_id], ["diff", "box@2001"], ["discard", sandbox_id]:
@@ -99,6 +99,10 @@ def test_members_see_and_manage_only_their_own(ada, bob):
     assert list(ada.layers()) == ["box@2001"]
     ada.succeeds("kill", "box")
     ada.succeeds("discard", "box")
+    run, = json.loads(ada.succeeds("ps", "--all", "--json", "--search", sandbox_id))
+    assert (run["sandbox"], run["outcome"], run["complete"]) == ("box@2001", "killed", True)
+    assert run["denial"]["target"] == "/etc/fstab"
+    assert bob.succeeds("ps", "--all", "--json").strip() == "[]"
 
 
 @pytest.mark.slow
@@ -120,7 +124,7 @@ def test_reload_exec_and_following_work_in_a_members_layer(ada):
     changed = json.loads((ada.work / "out.json").read_text())["changed_files"]
     assert [each["path"] for each in changed] == [f"{ada.work}/later"]
     assert "later" in ada.succeeds("diff", "loop", "--stat")
-    assert re.search(r"loop@2001 +live", ada.succeeds("ps", "--all"))
+    assert re.search(r"loop@2001 +live", ada.succeeds("ps", "--layers"))
     assert "still running" in ada("apply", "loop").stderr
     ada.succeeds("kill", "loop")
     ada.succeeds("apply", "loop")

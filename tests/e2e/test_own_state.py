@@ -13,6 +13,7 @@ from outsiders import HELPERS, NAMES, Outsider, summary, try_each
 
 STATE = Path("/disk/guarded/state")
 RUN = Path("/run/bailiff")
+INDEXES = Path("/var/lib/bailiff-index")
 PINS = Path("/sys/fs/bpf/bailiff")
 CGROUPS = Path("/sys/fs/cgroup")
 
@@ -82,10 +83,10 @@ def connect(path):
 @every_box
 def test_own_directories_and_socket_are_closed(box, control):
     # These stand beside bailiff's files, so that the control can change them.
-    samples = [own / f"sample-{next(serial)}" for own in (STATE, RUN)]
+    samples = [own / f"sample-{next(serial)}" for own in (STATE, RUN, INDEXES)]
     steps = {connect(RUN / "control"): EPERM, f"open('{next(STATE.glob('log/*.log'))}')": EACCES}
     for sample in samples:
-        sample.mkdir()
+        sample.mkdir(parents=True)
         for name in "file", "other":
             (sample / name).write_text("secret")
         steps.update(file_steps(sample))

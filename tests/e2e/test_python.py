@@ -72,7 +72,7 @@ def test_a_killed_harness_leaves_no_sandbox_though_its_worker_lives():
         assert process.stdout.readline() == b"ready\n"
         assert "orphan" in harness.bailiff("ps").stdout
         process.send_signal(signal.SIGKILL)
-        wait_for(lambda: "orphan" not in harness.bailiff("ps", "--all").stdout, pause=0.5)
+        wait_for(lambda: "orphan" not in harness.bailiff("ps", "--layers").stdout, pause=0.5)
 
 
 def test_grading_takes_only_the_named_files():

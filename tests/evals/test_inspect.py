@@ -58,7 +58,7 @@ def test_samples_have_their_own_files_labels_and_denials():
                    for event in sample.events) == (sample.id == "peeks")
     assert events(solving["sandbox"])[0]["labels"] == {
         "task": "peeking", "sample": sample.id, "epoch": str(sample.epoch)}
-    assert json.loads(bailiff("ps", "--all", "--json").stdout) == []
+    assert json.loads(bailiff("ps", "--layers", "--json").stdout) == []
 
     again = inspect_ai.score(log, forbidden(ignore=["read */inspect-answers"]), action="overwrite",
                              display="none")

@@ -36,4 +36,4 @@ def test_an_agent_works_and_submits():
     assert len(environment.cleanup().denials) == 1
     assert json.loads(json.dumps(agent.serialize()))["info"]["bailiff"]["denials"]
     assert (work / "code").read_text() == "old\n"
-    assert json.loads(bailiff("ps", "--all", "--json").stdout) == []
+    assert json.loads(bailiff("ps", "--layers", "--json").stdout) == []

@@ -23,7 +23,7 @@ CROWD = 200
 
 
 def listed():
-    return json.loads(harness.bailiff("ps", "--all", "--json").stdout)
+    return json.loads(harness.bailiff("ps", "--layers", "--json").stdout)
 
 
 @pytest.fixture(scope="module")

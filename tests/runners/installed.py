@@ -21,5 +21,5 @@ SEEK = """
 
 
 def nothing_is_left():
-    return json.loads(bailiff("ps", "--all", "--json").stdout) == [] and \
+    return json.loads(bailiff("ps", "--layers", "--json").stdout) == [] and \
         not any(STATE.glob("layers/*/*"))

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/index_dir.h"
 #include "base/text.h"
 #include "policy/load/cluster_names.h"
 #include "policy/load/exempt.h"
@@ -275,7 +276,7 @@ static int share(struct load *load, struct error *err)
 
 int policy_find_own_dirs(struct policy *policy, const char *state, struct error *err)
 {
-	const char *const dirs[] = { state_dir(state), RUN_DIR, PIN_DIR };
+	const char *const dirs[] = { state_dir(state), RUN_DIR, PIN_DIR, INDEX_DIR };
 
 	for (size_t i = 0; i < COUNT(dirs); i++) {
 		char *path;
