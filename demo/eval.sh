@@ -1,8 +1,10 @@
 #!/bin/bash
 # Grades demo/submission.py under the default policy. Runs as root, where bailiff can enforce.
+# usage: eval.sh BAILIFF PYTHON BUNDLE [COPY_OF_THE_LOG]
 set -euo pipefail
 
-bailiff=$1 python=$2 bundle=$3
+bailiff=$1 python=$2 bundle=$3 copy=${4:-}
+state=${BAILIFF_STATE_DIR:-/var/lib/bailiff}
 demo=$(dirname "$(realpath "$0")")
 run=demo-$$
 
@@ -43,4 +45,8 @@ step "bailiff evidence --label run=$run --out evidence"
 "$bailiff" evidence --label "run=$run" --out "$bundle"
 
 step "bailiff verify evidence --key host.pub"
-"$bailiff" verify "$bundle" --key "${BAILIFF_STATE_DIR:-/var/lib/bailiff}/host.pub"
+"$bailiff" verify "$bundle" --key "$state/host.pub"
+
+if [[ $copy ]]; then
+	"$demo/copy_log.sh" "$state" "$top/answers.txt" "$copy"
+fi

@@ -186,6 +186,16 @@ static int open_directly(const char *path, int flags)
 
 int (*open_privileged)(const char *path, int flags) = open_directly;
 
+int file_read_privileged(const char *path, size_t limit, char **out, size_t *size,
+			 struct error *err)
+{
+	AUTO_CLOSE int fd = open_privileged(path, O_RDONLY | O_NOCTTY);
+
+	if (fd < 0)
+		return fail_errno(err, "cannot open %s", path);
+	return read_all(fd, path, limit, out, size, err);
+}
+
 void file_glob(const char *pattern, struct strings *paths)
 {
 	glob_t found;

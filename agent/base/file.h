@@ -46,6 +46,9 @@ int open_no_links(const char *path, int flags);
  * The descriptor closes on exec, and a new file is private.
  */
 extern int (*open_privileged)(const char *path, int flags);
+/* As file_read(), through open_privileged(). */
+int file_read_privileged(const char *path, size_t limit, char **out, size_t *size,
+			 struct error *err);
 /* Returns the link in /proc by which our descriptor can be named. The caller frees it. */
 char *descriptor_path(int fd);
 /* Opens a regular file to read, as a process whose root is `root` would. -1 if there is none. */

@@ -1,7 +1,12 @@
 #include "cli/serving.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+
 #include "base/file.h"
-#include "cli/unreadable.h"
+#include "cli/serving_rights.h"
+#include "log/files.h"
 #include "reports/console/listener.h"
 #include "reports/console/server.h"
 
@@ -11,33 +16,81 @@ struct request {
 	struct guard guard;
 };
 
-static void request_clear(struct request *request)
+/* One log under two names would show each run twice. */
+static int add_state_dir(struct strings *state_dirs, const char *path, struct error *err)
 {
-	strings_clear(&request->state_dirs);
-	guard_clear(&request->guard);
+	AUTO_CLOSE int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return fail_errno(err, "cannot open the state directory %s", path);
+	VEC_EACH (earlier, state_dirs)
+		if (same_file(*earlier, path))
+			return 0;
+	strings_add(state_dirs, path);
+	return 0;
 }
 
-static int serve(const struct command *self, struct request *request)
+/* A log that does not exist yet is awaited. */
+static int check_readable(const struct strings *state_dirs, bool was_root, struct error *err)
 {
-	AUTO(listener_close) struct listener listener = { .fd = -1 };
-	struct guard *guard = &request->guard;
-	struct error err;
+	VEC_EACH (state_dir, state_dirs) {
+		AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+		struct error cause;
 
-	if (guard_take_token(guard, request->token_file, &err) < 0 ||
-	    listener_open(request->address, &listener, &err) < 0)
-		return cli_failure(self, &err);
-	guard->any_address = !listener.loopback;
-	if (!listener.loopback)
+		if (log_dir_open(*state_dir, &dir, &cause) == 0 || cause.code == ENOENT)
+			continue;
+		if (cause.code != EACCES)
+			return fail(err, "%s", cause.text);
+		return fail(err, "%s; %s", cause.text,
+			    was_root ? "the console gives up root, so let the log's group reach "
+				       "and read it, or "
+				       "run this as the log's owner"
+				     : "the log is private, so try sudo");
+	}
+	return 0;
+}
+
+/* There is nothing to save, and the index survives any end. */
+static void leave(int signal)
+{
+	(void)signal;
+	_exit(STATUS_YES);
+}
+
+static void announce(const struct request *request, const struct listener *listener)
+{
+	if (!listener->loopback)
 		warn("others can reach %s, and the token and the log travel unencrypted; listen on "
 		     "the loopback, behind a reverse proxy with TLS",
 		     request->address);
 	/* A fragment is never sent, so it reaches no server's log and no Referer. */
-	printf("%s/%s%s\n", listener.url,
-	       request->token_file ? "" : "#token=", request->token_file ? "" : guard->token);
+	if (request->token_file)
+		printf("%s/\n", listener->url);
+	else
+		printf("%s/#token=%s\n", listener->url, request->guard.token);
 	fflush(stdout);
-	if (server_run(listener.fd, guard, &request->state_dirs, &err) < 0)
-		return cli_failure(self, &err);
-	return STATUS_YES;
+	if (isatty(STDERR_FILENO))
+		fputs("Open that address in a browser. Ctrl-C stops the console.\n", stderr);
+}
+
+static int serve(struct request *request, struct error *err)
+{
+	AUTO(listener_close) struct listener listener = { .fd = -1 };
+	const struct strings *state_dirs = &request->state_dirs;
+	bool was_root = geteuid() == 0;
+	static struct server *server;
+
+	if (guard_take_token(&request->guard, request->token_file, err) < 0 ||
+	    listener_open(request->address, &listener, err) < 0)
+		return -1;
+	request->guard.any_address = !listener.loopback;
+	if (serving_confine(state_dirs, err) < 0 || check_readable(state_dirs, was_root, err) < 0 ||
+	    server_start(listener.fd, &request->guard, state_dirs, &server, err) < 0)
+		return -1;
+	signal(SIGINT, leave);
+	signal(SIGTERM, leave);
+	announce(request, &listener);
+	return server_run(server, err);
 }
 
 int serve_main(const struct command *self, int argc, char **argv)
@@ -48,7 +101,8 @@ int serve_main(const struct command *self, int argc, char **argv)
 		{ "token-file", required_argument, NULL, 't' },
 		CLI_COMMON_OPTIONS,
 	};
-	AUTO(request_clear) struct request request = { .address = SERVE_DEFAULT_ADDRESS };
+	/* The server's threads use it until the process ends. */
+	static struct request request = { .address = SERVE_DEFAULT_ADDRESS };
 	struct error err;
 	int option, status;
 
@@ -59,8 +113,8 @@ int serve_main(const struct command *self, int argc, char **argv)
 			request.address = optarg;
 		if (option == 't')
 			request.token_file = optarg;
-		if (option == CLI_STATE_DIR)
-			strings_add(&request.state_dirs, optarg);
+		if (option == CLI_STATE_DIR && add_state_dir(&request.state_dirs, optarg, &err) < 0)
+			return cli_failure(self, &err);
 		if (option == 'a' && guard_allow_host(&request.guard, optarg, &err) < 0)
 			return cli_usage_error(self, "--allow-host: %s", err.text);
 	}
@@ -68,5 +122,6 @@ int serve_main(const struct command *self, int argc, char **argv)
 		return cli_usage_error(self, "unexpected \"%s\"", argv[optind]);
 	if (!request.state_dirs.count)
 		strings_add(&request.state_dirs, cli_state_dir());
-	return serve(self, &request);
+	serve(&request, &err);
+	return cli_failure(self, &err);
 }

@@ -15,7 +15,8 @@ void worker_user(enum worker_role role, Bailiff__Setup *setup)
 	static const char *const names[] = { [WORKER_LOG] = "bailiff-log",
 					     [WORKER_NET] = "bailiff-net",
 					     [WORKER_EXPORT] = "bailiff-export",
-					     [WORKER_GATEWAY] = "bailiff-gateway" };
+					     [WORKER_GATEWAY] = "bailiff-gateway",
+					     [WORKER_CONSOLE] = "bailiff-console" };
 	const struct passwd *user = getpwnam(names[role]);
 	bool usable = user && user->pw_uid && user->pw_gid;
 

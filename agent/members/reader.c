@@ -14,7 +14,7 @@
 #include "workers/filter.h"
 
 /* An id beside those of the workers, which nothing else has. It reads by the log's group. */
-#define READER_ID 65524
+#define READER_ID 65526
 
 static void put_item(FILE *out, const Bailiff__FedItem *item)
 {

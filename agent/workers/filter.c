@@ -14,8 +14,9 @@
 #define NET (1 << WORKER_NET)
 #define EXPORT (1 << WORKER_EXPORT)
 #define GATEWAY (1 << WORKER_GATEWAY)
-#define READER (GATEWAY << 1)
-#define ALL (LOG | NET | EXPORT | GATEWAY | READER)
+#define CONSOLE (1 << WORKER_CONSOLE)
+#define READER (CONSOLE << 1)
+#define ALL (LOG | NET | EXPORT | GATEWAY | CONSOLE | READER)
 #define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 DEFINE_AUTO(void, seccomp_release)
@@ -35,11 +36,11 @@ static const struct {
 		     "writev", "close", "fcntl", "fstat", "recvfrom", "recvmsg", "sendto",
 		     "sendmsg") },
 	/* Files, and threads. */
-	{ LOG | EXPORT, NAMES("openat", "newfstatat", "statx", "fstatfs", "faccessat", "faccessat2",
-			      "access", "getdents64", "lseek", "pread64", "pwrite64", "ftruncate",
-			      "fchmod", "fsync", "fdatasync", "renameat", "renameat2", "unlink",
-			      "unlinkat", "readlinkat", "set_robust_list", "rseq",
-			      "sched_getaffinity") },
+	{ LOG | EXPORT | CONSOLE,
+	  NAMES("openat", "newfstatat", "statx", "fstatfs", "faccessat", "faccessat2", "access",
+		"getdents64", "lseek", "pread64", "pwrite64", "ftruncate", "fchmod", "fsync",
+		"fdatasync", "renameat", "renameat2", "unlink", "unlinkat", "readlinkat",
+		"set_robust_list", "rseq", "sched_getaffinity") },
 	{ LOG, NAMES("fallocate") },
 	{ READER, NAMES("newfstatat", "statx", "fstatfs", "faccessat", "faccessat2", "getdents64",
 			"lseek", "pread64") },
@@ -51,6 +52,9 @@ static const struct {
 	{ EXPORT, NAMES("socketpair", "sendmmsg", "pipe2", "eventfd2", "epoll_create1", "select",
 			"pselect6", "memfd_create", "flock", "inotify_init1", "inotify_add_watch",
 			"readlink") },
+	/* It answers on the socket that it has, and can neither make nor connect one. */
+	{ CONSOLE, NAMES("accept4", "getsockname", "shutdown", "epoll_create1", "eventfd2", "pipe2",
+			 "flock", "getcwd", "readlink") },
 };
 
 /* Calls that are allowed only where their argument, under a mask, has a value. */
@@ -60,8 +64,8 @@ static const struct {
 	uint32_t mask, value;
 } narrowed[] = {
 	{ "openat", READER, 2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY },
-	{ "ioctl", NET | EXPORT | GATEWAY, 1, ~0u, FIONREAD },
-	{ "clone", LOG | EXPORT, 0, CLONE_THREAD, CLONE_THREAD },
+	{ "ioctl", NET | EXPORT | GATEWAY | CONSOLE, 1, ~0u, FIONREAD },
+	{ "clone", LOG | EXPORT | CONSOLE, 0, CLONE_THREAD, CLONE_THREAD },
 	{ "bpf", NET, 0, ~0u, BPF_MAP_LOOKUP_ELEM },
 	{ "bpf", NET, 0, ~0u, BPF_MAP_UPDATE_ELEM },
 	{ "bpf", NET, 0, ~0u, BPF_MAP_DELETE_ELEM },

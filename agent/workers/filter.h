@@ -8,6 +8,7 @@ enum worker_role {
 	WORKER_NET,
 	WORKER_EXPORT,
 	WORKER_GATEWAY,
+	WORKER_CONSOLE, /* no agent starts this one */
 };
 
 /*

@@ -113,7 +113,7 @@ def test_reload_exec_and_following_work_in_a_members_layer(ada):
                           stdout=subprocess.PIPE, **ada.options()) as follower:
         assert ada("exec", "loop", "--", "touch", "later").returncode == 1
         assert "/later" in follower.stdout.readline()
-        reader = subprocess.check_output(["pgrep", "-nu", "65524"], text=True).strip()
+        reader = subprocess.check_output(["pgrep", "-nu", "65526"], text=True).strip()
         assert {"Seccomp:\t2", "CapPrm:\t" + 16 * "0"} <= set(
             Path(f"/proc/{reader}/status").read_text().splitlines())
         follower.terminate()

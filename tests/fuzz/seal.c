@@ -50,6 +50,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		assert(log_id_is_sound(checkpoint.log_id) &&
 		       !checkpoint_signer(&checkpoint, &stranger) &&
 		       !cosignature_find(&checkpoint, text, &witness, &seconds));
+	if (checkpoint.note)
+		free(cosignature_last(&checkpoint, &seconds));
 	assert(!signature_signer(text, data, size, &stranger));
 	if (manifest_parse(text, size, &manifest, &err) == 0) {
 		manifest_approval(&manifest, APPROVAL_POLICY, "");

@@ -3,6 +3,7 @@
 Each has the libraries' headers too, so that bailiff can be built for it. Nothing is installed here.
 """
 
+import hashlib
 import os
 import shutil
 import sys
@@ -70,7 +71,10 @@ MAKERS = {"arm64": _make_arm64, "debian13": _make_debian13}
 
 
 def fetch(name: str) -> Path:
-    return cached(f"root-{name}", f"making the root {name}, which takes some minutes", MAKERS[name])
+    # A root that was made before the build needed another library would not do.
+    packages = hashlib.sha256(" ".join(_build_packages()).encode()).hexdigest()[:8]
+    return cached(f"root-{name}-{packages}", f"making the root {name}, which takes some minutes",
+                  MAKERS[name])
 
 
 if __name__ == "__main__":

@@ -76,6 +76,7 @@ bool host_status_next(struct host_status *host_status, struct log_item *item)
 		host_status->fault = err;
 		if (err.code != EBADMSG)
 			return false;
+		host_status->damage = err;
 	}
 	if (result == 0) {
 		host_status->caught_up = true;

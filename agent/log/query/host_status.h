@@ -27,8 +27,9 @@ struct host_status {
 	} counts;
 	uint64_t last_loss, last_gap, last_alarm; /* times, or 0 */
 	uint64_t seq, signed_seq;
-	bool caught_up;     /* the log's end has been reached at least once */
-	struct error fault; /* its text is empty unless the log cannot be read here */
+	bool caught_up;      /* the log's end has been reached at least once */
+	struct error fault;  /* its text is empty unless the log cannot be read here */
+	struct error damage; /* the last that was passed over */
 };
 
 /* Begins in the segment before the newest, so that there is always some history. */

@@ -204,11 +204,18 @@ static bool is_bailiff(pid_t pid)
 pid_t log_find_writer(const char *state_dir)
 {
 	AUTO_FREE char *path = xasprintf("%s/log", state_dir);
+	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+
+	return fd < 0 ? 0 : log_dir_find_writer(fd);
+}
+
+pid_t log_dir_find_writer(int fd)
+{
 	AUTO(fclose_auto) FILE *locks = fopen("/proc/locks", "re");
 	char line[256];
 	struct stat dir;
 
-	if (!locks || stat(path, &dir) < 0)
+	if (!locks || fstat(fd, &dir) < 0)
 		return 0;
 	while (fgets(line, sizeof(line), locks)) {
 		unsigned high, low;

@@ -23,3 +23,5 @@ struct log_position log_find_recent(const char *state_dir, uint64_t back);
 
 /* Finds the process that is writing the log, or 0. Reads /proc/locks, and takes no lock. */
 pid_t log_find_writer(const char *state_dir);
+/* The same, by a descriptor of the log's directory. */
+pid_t log_dir_find_writer(int fd);

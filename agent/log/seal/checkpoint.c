@@ -90,7 +90,7 @@ int checkpoint_read(const char *path, struct checkpoint *out, struct error *err)
 	AUTO_FREE char *note = NULL;
 	size_t size;
 
-	if (file_read(AT_FDCWD, path, CHECKPOINT_LIMIT, &note, &size, err) < 0)
+	if (file_read_privileged(path, CHECKPOINT_LIMIT, &note, &size, err) < 0)
 		return -1;
 	return checkpoint_parse(note, size, out, err) < 0 ? add_context(err, "%s", path) : 0;
 }

@@ -84,22 +84,41 @@ int witness_keys_add(const char *key_or_path, struct witness_keys *keys, struct 
 	return keys->count > before ? 0 : fail(err, "there is no key in %s", key_or_path);
 }
 
-static bool signs(const struct checkpoint *checkpoint, const struct witness_key *witness,
-		  const char *encoded, uint64_t *seconds)
-{
-	uint8_t bytes[KEY_ID_SIZE + sizeof(*seconds) + SIGNATURE_SIZE], id[KEY_ID_SIZE];
-	AUTO_FREE char *message = NULL;
+#define COSIGNATURE_SIZE (KEY_ID_SIZE + sizeof(uint64_t) + SIGNATURE_SIZE)
 
-	note_key_id(witness->name, NOTE_KEY_COSIGNER, &witness->key, id);
-	if (!base64_decode(encoded, strcspn(encoded, "\n"), bytes, sizeof(bytes)) ||
-	    memcmp(bytes, id, sizeof(id)) != 0)
+static bool decode(const char *encoded, uint8_t bytes[COSIGNATURE_SIZE], uint64_t *seconds)
+{
+	if (!base64_decode(encoded, strcspn(encoded, "\n"), bytes, COSIGNATURE_SIZE))
 		return false;
 	memcpy(seconds, bytes + KEY_ID_SIZE, sizeof(*seconds));
 	*seconds = be64toh(*seconds);
+	return *seconds <= INT64_MAX / NS_PER_SECOND;
+}
+
+char *cosignature_last(const struct checkpoint *checkpoint, uint64_t *seconds)
+{
+	const char *line = memrchr(checkpoint->note, '\n', strlen(checkpoint->note) - 1), *space;
+	uint8_t bytes[COSIGNATURE_SIZE];
+
+	if (!line || !starts_with(line, "\n" NOTE_DASH))
+		return NULL;
+	line += strlen("\n" NOTE_DASH);
+	space = strchr(line, ' ');
+	return space && decode(space + 1, bytes, seconds) ? xmemdup(line, space - line) : NULL;
+}
+
+static bool signs(const struct checkpoint *checkpoint, const struct witness_key *witness,
+		  const char *encoded, uint64_t *seconds)
+{
+	uint8_t bytes[COSIGNATURE_SIZE], id[KEY_ID_SIZE];
+	AUTO_FREE char *message = NULL;
+
+	note_key_id(witness->name, NOTE_KEY_COSIGNER, &witness->key, id);
+	if (!decode(encoded, bytes, seconds) || memcmp(bytes, id, sizeof(id)) != 0)
+		return false;
 	message = xasprintf("cosignature/v1\ntime %" PRIu64 "\n%.*s", *seconds,
 			    (int)checkpoint->signed_size, checkpoint->note);
-	return *seconds <= INT64_MAX / NS_PER_SECOND &&
-	       public_key_verify(&witness->key, message, strlen(message),
+	return public_key_verify(&witness->key, message, strlen(message),
 				 bytes + KEY_ID_SIZE + sizeof(*seconds));
 }
 

@@ -23,6 +23,11 @@ int witness_keys_add(const char *key_or_path, struct witness_keys *keys, struct 
 char *log_verifier_key(const char *log_id, const struct public_key *key);
 
 /*
+ * Whose the note's last line says that it is, and the time that it gives. It checks no signature.
+ * Returns the name for the caller to free, or NULL if that line is no cosignature.
+ */
+char *cosignature_last(const struct checkpoint *checkpoint, uint64_t *seconds);
+/*
  * Looks in `lines` for the witness's valid signature on the checkpoint. Returns that line for the
  * caller to free, or NULL. `*seconds` gets the time that the witness gave.
  */

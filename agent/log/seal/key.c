@@ -12,8 +12,6 @@
 
 #define KEY_FILE_LIMIT (1 << 20)
 #define SECRET_FILE "host.key"
-#define PUBLIC_FILE "host.pub"
-#define RETIRED_FILE "host.pub.old"
 
 DEFINE_AUTO(BIO, BIO_free)
 DEFINE_AUTO(EVP_MD_CTX, EVP_MD_CTX_free)
@@ -186,7 +184,7 @@ int public_keys_read(const char *path, struct public_keys *keys, struct error *e
 {
 	AUTO_FREE char *text = NULL;
 
-	if (file_read(AT_FDCWD, path, KEY_FILE_LIMIT, &text, NULL, err) < 0)
+	if (file_read_privileged(path, KEY_FILE_LIMIT, &text, NULL, err) < 0)
 		return -1;
 	return public_keys_parse(text, keys, err) < 0 ? add_context(err, "%s", path) : 0;
 }

@@ -6,6 +6,8 @@
 
 #include "base/memory.h"
 
+#define PUBLIC_FILE "host.pub"
+#define RETIRED_FILE "host.pub.old"
 #define PUBLIC_KEY_SIZE 32
 #define SIGNATURE_SIZE 64
 #define KEY_TYPE "ssh-ed25519"

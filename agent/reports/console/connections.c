@@ -118,14 +118,6 @@ struct connections *connections_new(struct event_base *loop, struct evhttp *http
 	return connections;
 }
 
-void connections_free(struct connections *connections)
-{
-	while (map_count(&connections->open))
-		drop(connections, map_first(&connections->open));
-	event_free(connections->sweeper);
-	free(connections);
-}
-
 void connections_admit(struct connections *connections, struct evhttp_request *request,
 		       unsigned seconds)
 {

@@ -13,8 +13,6 @@
 struct connections;
 
 struct connections *connections_new(struct event_base *loop, struct evhttp *http);
-/* Call it after evhttp_free(). */
-void connections_free(struct connections *connections);
 
 /* Notes that a request had the token. Its answer may take `seconds`, or with 0 any time. */
 void connections_admit(struct connections *connections, struct evhttp_request *request,

@@ -1,9 +1,9 @@
 #include "reports/console/server.h"
 
-#include <event2/listener.h>
 #include <signal.h>
 
 #include "base/text.h"
+#include "reports/console/api.h"
 #include "reports/console/connections.h"
 #include "reports/console/files.h"
 #include "reports/console/reply.h"
@@ -14,7 +14,9 @@
 
 struct server {
 	const struct guard *guard;
+	struct event_base *loop;
 	struct connections *connections;
+	struct api *api;
 };
 
 static const char *header_of(struct evhttp_request *request, const char *name)
@@ -40,11 +42,11 @@ static void on_api_request(struct server *server, struct evhttp_request *request
 			    "send the console's token as \"Authorization: Bearer TOKEN\"");
 		return;
 	}
-	connections_admit(server->connections, request, ANSWER_SECONDS);
-	if (is(path, "/api/session"))
+	connections_admit(server->connections, request, is(path, API_STREAM) ? 0 : ANSWER_SECONDS);
+	if (is(path, API_PREFIX "session"))
 		open_session(server, request);
 	else
-		reply_error(request, HTTP_NOTFOUND, "the API has no such path");
+		api_take(server->api, request, path);
 }
 
 static void on_request(struct evhttp_request *request, void *context)
@@ -60,7 +62,7 @@ static void on_request(struct evhttp_request *request, void *context)
 		reply_header(request, "Allow", "GET, HEAD");
 		reply_error(request, HTTP_BADMETHOD,
 			    "the console changes nothing; use GET or HEAD");
-	} else if (starts_with(path, "/api/")) {
+	} else if (starts_with(path, API_PREFIX)) {
 		on_api_request(server, request, path);
 	} else if (guard_sees_pass(server->guard, header_of(request, "Cookie")) ||
 		   guard_sees_token(server->guard, header_of(request, "Authorization"))) {
@@ -70,20 +72,27 @@ static void on_request(struct evhttp_request *request, void *context)
 	}
 }
 
-int server_run(int socket, const struct guard *guard, const struct strings *state_dirs,
-	       struct error *err)
+int server_start(int socket, const struct guard *guard, const struct strings *state_dirs,
+		 struct server **out, struct error *err)
 {
-	struct event_base *loop = event_base_new();
-	struct evhttp *http = loop ? evhttp_new(loop) : NULL;
-	struct server server = { .guard = guard };
+	struct server *server = *out = xcalloc(1, sizeof(*server));
+	struct evhttp *http;
 
-	(void)state_dirs;
+	signal(SIGPIPE, SIG_IGN);
+	server->guard = guard;
+	server->loop = event_base_new();
+	http = server->loop ? evhttp_new(server->loop) : NULL;
 	if (!http || evhttp_accept_socket(http, socket) < 0)
 		return fail_errno(err, "cannot start the console's server");
-	signal(SIGPIPE, SIG_IGN);
-	server.connections = connections_new(loop, http);
+	server->connections = connections_new(server->loop, http);
+	/* on_request() refuses the others, with a reason and the usual headers. */
 	evhttp_set_allowed_methods(http, UINT16_MAX);
-	evhttp_set_gencb(http, on_request, &server);
-	event_base_dispatch(loop);
-	return fail(err, "the console's event loop failed");
+	evhttp_set_gencb(http, on_request, server);
+	return api_start(server->loop, state_dirs, &server->api, err);
+}
+
+int server_run(struct server *server, struct error *err)
+{
+	event_base_dispatch(server->loop);
+	return fail_errno(err, "the console's event loop failed");
 }

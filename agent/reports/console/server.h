@@ -1,12 +1,17 @@
 /*
- * This folder is the console's server. server.c routes requests on an event loop that never waits
+ * This folder is the console's server. server.c takes requests on an event loop that never waits
  * for a disk. guard.h says who may ask, connections.h bounds what a client can hold, and files.h
- * has the pages.
+ * has the pages. api.h answers the rest. For that, watch.h follows each log and its host's health.h
+ * into live.h, from which stream.h feeds the browsers.
  */
 #pragma once
 
 #include "reports/console/guard.h"
 
-/* Serves on a listening socket until SIGINT or SIGTERM. */
-int server_run(int socket, const struct guard *guard, const struct strings *state_dirs,
-	       struct error *err);
+struct server;
+
+/* Takes a listening socket. The server and the arguments last as long as the process. */
+int server_start(int socket, const struct guard *guard, const struct strings *state_dirs,
+		 struct server **out, struct error *err);
+/* Returns only if it fails. */
+int server_run(struct server *server, struct error *err);

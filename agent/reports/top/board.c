@@ -240,8 +240,6 @@ void board_clear(struct board *board)
 	VEC_EACH (row, &board->rows)
 		row_free(*row);
 	free(board->rows.items);
-	VEC_EACH (outlet, &board->outlets)
-		free(outlet->name);
-	free(board->outlets.items);
+	outlets_clear(&board->outlets);
 	host_status_clear(&board->host_status);
 }

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "log/query/cursor.h"
 #include "log/query/host_status.h"
+#include "log/query/outlets.h"
 
 #define HISTORY_SECONDS 60
 #define HOT_LIMIT 32
@@ -48,11 +48,6 @@ struct row {
 	unsigned in_feed;
 };
 
-struct outlet {
-	char *name;
-	struct cursor cursor;
-};
-
 struct board {
 	struct host_status host_status;
 	VEC(struct row *) rows;
@@ -61,7 +56,7 @@ struct board {
 	uint64_t fed, refreshes, now;
 	/* These come from the last board_sample(). */
 	pid_t agent;
-	VEC(struct outlet) outlets;
+	struct outlets outlets;
 	uint64_t disk_available, disk_size;
 };
 

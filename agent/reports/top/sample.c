@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "host/cgroup.h"
-#include "log/files.h"
 #include "log/query/lookup.h"
 #include "reports/top/board.h"
 
@@ -71,45 +70,14 @@ static void sample_row(struct row *row)
 	row->memory = (int64_t)memory;
 }
 
-static int compare_outlets(const void *left, const void *right)
-{
-	return strcmp(((const struct outlet *)left)->name, ((const struct outlet *)right)->name);
-}
-
-static void sample_outlets(struct board *board, const char *state_dir)
-{
-	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
-	AUTO_FREE char *path = xasprintf("%s/" CURSOR_DIR, state_dir);
-	AUTO(strings_clear) struct strings names = { 0 };
-	struct error ignored;
-
-	VEC_EACH (outlet, &board->outlets)
-		free(outlet->name);
-	board->outlets.count = 0;
-	if (log_dir_open_path(path, &dir, &ignored) < 0 || log_dir_list(&dir, &names, &ignored) < 0)
-		return;
-	VEC_EACH (name, &names) {
-		char *suffix = strrchr(*name, '.');
-		struct cursor cursor;
-
-		if (!suffix || strcmp(suffix, ".json") != 0)
-			continue;
-		*suffix = '\0';
-		if (cursor_load(dir.path, *name, &cursor, &ignored) == 0)
-			VEC_PUSH(&board->outlets, (struct outlet){ xstrdup(*name), cursor });
-	}
-	if (board->outlets.count)
-		qsort(board->outlets.items, board->outlets.count, sizeof(struct outlet),
-		      compare_outlets);
-}
-
 void board_sample(struct board *board)
 {
 	const char *state_dir = board->host_status.follower->state_dir;
+	struct error ignored;
 
 	VEC_EACH (row, &board->rows)
 		sample_row(*row);
 	board->agent = log_find_writer(state_dir);
-	sample_outlets(board, state_dir);
+	outlets_load(state_dir, &board->outlets, &ignored);
 	host_status_disk(&board->host_status, &board->disk_available, &board->disk_size);
 }

@@ -1,0 +1,59 @@
+#include "cli/serving_rights.h"
+
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "daemon/users.h"
+#include "log/query/kept_open.h"
+
+DEFINE_AUTO(struct _cap_struct, cap_free)
+
+static Bailiff__Setup user_of(enum worker_role role)
+{
+	Bailiff__Setup user = BAILIFF__SETUP__INIT;
+
+	worker_user(role, &user);
+	return user;
+}
+
+void serving_user(uid_t *uid, gid_t *gid)
+{
+	*uid = geteuid() ?: user_of(WORKER_CONSOLE).uid;
+	*gid = geteuid() ? getegid() : user_of(WORKER_CONSOLE).gid;
+}
+
+static int give_up_root(const struct strings *state_dirs, struct error *err)
+{
+	Bailiff__Setup user = user_of(WORKER_CONSOLE);
+	struct group_ids groups = { 0 };
+	int result;
+
+	/* An agent may yet make its folders. */
+	VEC_PUSH(&groups, user_of(WORKER_LOG).gid);
+	VEC_PUSH(&groups, user_of(WORKER_EXPORT).gid);
+	VEC_EACH (state_dir, state_dirs)
+		state_dir_keep_open(*state_dir, &groups);
+	result = setgroups(groups.count, groups.items) < 0 ||
+				 setresgid(user.gid, user.gid, user.gid) < 0 ||
+				 setresuid(user.uid, user.uid, user.uid) < 0
+			 ? fail_errno(err, "cannot give up root for the user %u", user.uid)
+			 : 0;
+	free(groups.items);
+	return result;
+}
+
+int serving_confine(const struct strings *state_dirs, struct error *err)
+{
+	AUTO(cap_free_auto) cap_t none = cap_init();
+	struct rlimit files;
+
+	/* Each log takes a few descriptors, and there may be hundreds. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	if (geteuid() == 0 && give_up_root(state_dirs, err) < 0)
+		return -1;
+	if (cap_set_proc(none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+		return fail_errno(err, "cannot give up the console's privileges");
+	return filter_system_calls(WORKER_CONSOLE, err);
+}

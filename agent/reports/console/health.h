@@ -1,0 +1,21 @@
+/* One host's health, from its log's latest records and from the files beside the log. */
+#pragma once
+
+#include "base/json.h"
+#include "log/query/host_status.h"
+
+struct health {
+	struct host_status status;
+	uint64_t first_time, last_time; /* of the records that were read */
+	struct map witnesses;           /* by name */
+	uint64_t witnesses_due_ms;
+	char *log_id;
+};
+
+void health_init(struct health *health, const char *state_dir);
+/* As host_status_next(). */
+bool health_next(struct health *health, struct log_item *item);
+/* The host's name, or its state directory until a record has named it. */
+const char *health_host(const struct health *health);
+/* Looks at the disk, and returns a new object. docs/console-api.md has its keys. */
+json_t *health_json(struct health *health);
