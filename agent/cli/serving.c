@@ -9,6 +9,7 @@
 #include "log/files.h"
 #include "reports/console/listener.h"
 #include "reports/console/server.h"
+#include "reports/index/index.h"
 
 struct request {
 	const char *address, *token_file;
@@ -43,8 +44,7 @@ static int check_readable(const struct strings *state_dirs, bool was_root, struc
 			return fail(err, "%s", cause.text);
 		return fail(err, "%s; %s", cause.text,
 			    was_root ? "the console gives up root, so let the log's group reach "
-				       "and read it, or "
-				       "run this as the log's owner"
+				       "and read it, or run this as the log's owner"
 				     : "the log is private, so try sudo");
 	}
 	return 0;
@@ -78,14 +78,19 @@ static int serve(struct request *request, struct error *err)
 	AUTO(listener_close) struct listener listener = { .fd = -1 };
 	const struct strings *state_dirs = &request->state_dirs;
 	bool was_root = geteuid() == 0;
-	static struct server *server;
+	AUTO_FREE char *index_path = NULL;
+	struct server *server;
+	uid_t uid;
+	gid_t gid;
 
 	if (guard_take_token(&request->guard, request->token_file, err) < 0 ||
 	    listener_open(request->address, &listener, err) < 0)
 		return -1;
 	request->guard.any_address = !listener.loopback;
-	if (serving_confine(state_dirs, err) < 0 || check_readable(state_dirs, was_root, err) < 0 ||
-	    server_start(listener.fd, &request->guard, state_dirs, &server, err) < 0)
+	serving_user(&uid, &gid);
+	if (run_index_place(state_dirs, uid, gid, &index_path, err) < 0 ||
+	    serving_confine(state_dirs, err) < 0 || check_readable(state_dirs, was_root, err) < 0 ||
+	    server_start(listener.fd, &request->guard, state_dirs, index_path, &server, err) < 0)
 		return -1;
 	signal(SIGINT, leave);
 	signal(SIGTERM, leave);

@@ -54,7 +54,7 @@ static const struct {
 			"readlink") },
 	/* It answers on the socket that it has, and can neither make nor connect one. */
 	{ CONSOLE, NAMES("accept4", "getsockname", "shutdown", "epoll_create1", "eventfd2", "pipe2",
-			 "flock", "getcwd", "readlink") },
+			 "flock", "getcwd", "readlink", "mkdir", "mkdirat", "mknodat") },
 };
 
 /* Calls that are allowed only where their argument, under a mask, has a value. */

@@ -268,7 +268,7 @@ def test_in_place_of_root_it_follows_a_private_log_through_its_group(tmp_path):
 def test_a_log_that_only_root_can_read_is_refused_with_the_remedy(bailiff, tmp_path):
     (Log(tmp_path).state / "log").chmod(0o700)
     done = bailiff("serve", "--listen=127.0.0.1:0", "--state-dir", tmp_path,
-                   env={"BAILIFF_CACHE_DIR": tmp_path / "cache"})
+                   env={"BAILIFF_INDEX_DIR": tmp_path / "cache"})
     assert (done.returncode, done.stdout) == (2, "") and "the log's group" in done.stderr
 
 

@@ -50,13 +50,17 @@ void reply_json(struct evhttp_request *request, int status, const json_t *value)
 {
 	AUTO_FREE char *line = json_line(value);
 
-	reply_bytes(request, status, "application/json", line, strlen(line));
+	reply_bytes(request, status, JSON_TYPE, line, strlen(line));
+}
+
+json_t *error_json(const char *text)
+{
+	return json_pack("{s:o}", "error", json_text(text, strlen(text)));
 }
 
 void reply_error(struct evhttp_request *request, int status, const char *text)
 {
-	AUTO(json_decref_auto)
-	json_t *answer = json_pack("{s:o}", "error", json_text(text, strlen(text)));
+	AUTO(json_decref_auto) json_t *answer = error_json(text);
 
 	reply_json(request, status, answer);
 }

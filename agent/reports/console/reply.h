@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 
+#define JSON_TYPE "application/json"
 #define HTTP_UNAUTHORIZED 401
 #define HTTP_MISDIRECTED 421
 /* What every content security policy here has. */
@@ -20,3 +21,6 @@ void reply_bytes(struct evhttp_request *request, int status, const char *type, c
 		 size_t size);
 void reply_json(struct evhttp_request *request, int status, const json_t *value);
 void reply_error(struct evhttp_request *request, int status, const char *text);
+
+/* The body of reply_error(), as a new object. */
+json_t *error_json(const char *text);

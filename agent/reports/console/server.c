@@ -6,9 +6,9 @@
 #include "reports/console/api.h"
 #include "reports/console/connections.h"
 #include "reports/console/files.h"
+#include "reports/console/pool.h"
 #include "reports/console/reply.h"
 
-#define ANSWER_SECONDS 60
 /* With Strict, a link that is followed from a chat would come without the cookie. */
 #define COOKIE_FLAGS "; Path=/; HttpOnly; SameSite=Lax"
 
@@ -73,7 +73,7 @@ static void on_request(struct evhttp_request *request, void *context)
 }
 
 int server_start(int socket, const struct guard *guard, const struct strings *state_dirs,
-		 struct server **out, struct error *err)
+		 const char *index_path, struct server **out, struct error *err)
 {
 	struct server *server = *out = xcalloc(1, sizeof(*server));
 	struct evhttp *http;
@@ -88,7 +88,7 @@ int server_start(int socket, const struct guard *guard, const struct strings *st
 	/* on_request() refuses the others, with a reason and the usual headers. */
 	evhttp_set_allowed_methods(http, UINT16_MAX);
 	evhttp_set_gencb(http, on_request, server);
-	return api_start(server->loop, state_dirs, &server->api, err);
+	return api_start(server->loop, state_dirs, index_path, &server->api, err);
 }
 
 int server_run(struct server *server, struct error *err)

@@ -1,8 +1,11 @@
 /*
  * This folder is the console's server. server.c takes requests on an event loop that never waits
- * for a disk. guard.h says who may ask, connections.h bounds what a client can hold, and files.h
- * has the pages. api.h answers the rest. For that, watch.h follows each log and its host's health.h
- * into live.h, from which stream.h feeds the browsers.
+ * for a disk. guard.h says who may ask, connections.h bounds what a client can hold, files.h has
+ * the pages, and api.h routes the rest.
+ *
+ * Threads do the reading. watch.h follows each log and its host's health.h into live.h, from which
+ * stream.h feeds the browsers. indexer.h keeps the index up to date, and pool.h works out
+ * answers.h.
  */
 #pragma once
 
@@ -12,6 +15,6 @@ struct server;
 
 /* Takes a listening socket. The server and the arguments last as long as the process. */
 int server_start(int socket, const struct guard *guard, const struct strings *state_dirs,
-		 struct server **out, struct error *err);
+		 const char *index_path, struct server **out, struct error *err);
 /* Returns only if it fails. */
 int server_run(struct server *server, struct error *err);

@@ -48,8 +48,9 @@ class Stream:
 
 
 class Console:
-    def __init__(self, process):
-        self.process, self.url = process, process.stdout.readline().strip()
+    def __init__(self, process, index_dir):
+        self.process, self.index_dir = process, index_dir
+        self.url = process.stdout.readline().strip()
         assert self.url, process.stderr.read()
         parts = urlsplit(self.url)
         self.port, self.token = parts.port, parts.fragment.removeprefix("token=")
@@ -98,16 +99,19 @@ class Console:
 
 
 @contextlib.contextmanager
-def started(command, **options):
+def started(command, index_dir=None, prepare=None, **options):
     """The index goes where the console's own user can reach it, which pytest's folders are not."""
-    with tempfile.TemporaryDirectory() as cache:
-        os.chmod(cache, 0o755)
-        if "user" in options:
-            os.chown(cache, options["user"], -1)
+    with tempfile.TemporaryDirectory() as fresh:
+        os.chmod(fresh, 0o755)
+        os.chown(fresh, options.get("user", -1), -1)
+        index_dir = index_dir or fresh
+        if prepare:
+            prepare(index_dir)
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-                              env={**os.environ, "BAILIFF_CACHE_DIR": cache}, **options) as process:
+                              env={**os.environ, "BAILIFF_INDEX_DIR": index_dir},
+                              **options) as process:
             try:
-                yield Console(process)
+                yield Console(process, index_dir)
                 assert process.poll() is None, process.stderr.read()
             finally:
                 process.terminate()
