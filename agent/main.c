@@ -34,6 +34,7 @@
 	ROW(why_command)                                                                           \
 	ROW(learn_command)                                                                         \
 	ROW(replay_command)                                                                        \
+	ROW(show_command)                                                                          \
 	ROW(events_command)                                                                        \
 	ROW(top_command)                                                                           \
 	ROW(serve_command)                                                                         \

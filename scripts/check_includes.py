@@ -17,6 +17,7 @@ LAYERS = """
     agent/workers
     agent/reports/console
     agent/reports/index
+    agent/reports/show
     agent/reports/attest agent/reports/evidence agent/reports/learn agent/reports/top
     agent/reports/summary
     agent/workspace

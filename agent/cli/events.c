@@ -7,7 +7,6 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "cli/unreadable.h"
-#include "control/client.h"
 #include "control/member.h"
 #include "event/actions.h"
 #include "event/render.h"
@@ -264,20 +263,17 @@ static bool print_events(const struct command *self, struct query *query, struct
 	return fflush(stdout) == 0 && !ferror(stdout);
 }
 
-/* A member who may not read the log gets its own sandboxes' records from the launcher. */
 static int read_as_member(struct query *query, struct error *err)
 {
-	AUTO_FREE char *log = xasprintf("%s/log", cli_state_dir());
-	AUTO_CLOSE int launcher = -1;
+	int result = cli_read_as_member(err);
 
-	if (access(log, R_OK) == 0 || errno != EACCES || !acting_as_member())
-		return 0;
-	launcher = client_connect_if_needed(cli_state_dir(), err);
+	if (result <= 0)
+		return result;
 	VEC_EACH (choice, &query->choices) {
 		VEC_PUSH(&query->full_names, sandbox_name_of_member(choice->name, getuid()));
 		choice->name = query->full_names.items[query->full_names.count - 1];
 	}
-	return launcher < 0 ? -1 : 0;
+	return 0;
 }
 
 static int events_main(const struct command *self, int argc, char **argv)

@@ -9,8 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-
-#define RESULT_VERSION 1
+#include "event/started.h"
 
 int result_open(const char *path, struct result_file *out, struct error *err)
 {
@@ -40,41 +39,15 @@ void result_close(struct result_file *file)
 	changes_clear(&file->changes);
 }
 
-static json_t *limit_json(uint64_t value)
-{
-	return value ? json_integer((json_int_t)value) : json_null();
-}
-
-static json_t *limits_json(const struct limits *limits)
-{
-	return json_pack("{so so so so so so}", "memory_bytes", limit_json(limits->memory_bytes),
-			 "tmp_bytes", limit_json(limits->tmp_bytes), "disk_bytes",
-			 limit_json(limits->disk_bytes), "pids", limit_json(limits->pids),
-			 "millicpus", limit_json(limits->cpu_thousandths), "timeout_ms",
-			 limit_json(limits->timeout_ms));
-}
-
 json_t *result_of_outcome(const struct run_outcome *outcome, int status)
 {
-	const struct summary *summary = &outcome->summary;
-	const struct usage *usage = &outcome->usage;
-	bool whole =
-		!summary->lost && !summary->gap && !summary->ungrouped && !summary->unattributed;
-	json_t *result = json_pack(
-		"{si ss ss ss si si ss sb sI sI sI so s{sI sI sI sI sI} so}", "version",
-		RESULT_VERSION, "sandbox", summary->name, "sandbox_id", outcome->sandbox_id,
-		"policy_digest", summary->policy_digest, "status", status, "workload_status",
-		outcome->status, "cause", summary->cause, "complete", whole, "denied",
-		(json_int_t)summary->denied, "quiet", (json_int_t)summary->quiet, "lost",
-		(json_int_t)summary->lost, "denials", summary_denials_json(summary), "resources",
-		"wall_ms", (json_int_t)outcome->wall_ms, "cpu_ms",
-		(json_int_t)(usage->cpu_us / 1000), "memory_peak_bytes",
-		(json_int_t)usage->memory_peak, "oom_kills", (json_int_t)usage->oom_kills,
-		"refused_forks", (json_int_t)usage->refused_forks, "limits",
-		limits_json(&outcome->limits));
+	const Bailiff__Resources resources = usage_record(&outcome->usage);
+	const Bailiff__RecordedLimits limits = limits_record(&outcome->limits);
+	const struct summary_ending ending = { status, outcome->status, outcome->wall_ms,
+					       &resources };
+	json_t *result =
+		summary_result_json(&outcome->summary, outcome->sandbox_id, &ending, &limits);
 
-	if (json_array_size(summary->trips))
-		json_object_set(result, "trips", summary->trips);
 	if (outcome->command_id)
 		json_object_set_new(result, "command_id",
 				    json_integer((json_int_t)outcome->command_id));

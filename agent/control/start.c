@@ -9,6 +9,7 @@
 #include "control/rules.h"
 #include "control/tool_records.h"
 #include "event/fields.h"
+#include "event/started.h"
 #include "host/process.h"
 #include "policy/environment.h"
 #include "policy/load/describe.h"
@@ -154,6 +155,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 		policy->proxy.written ? realpath(policy->proxy.origin.file, NULL) : NULL;
 	bool launching = strcmp(start->origin, ORIGIN_RUN) == 0 && start->command;
 	AUTO(strings_clear) struct strings exposed = { 0 };
+	Bailiff__RecordedLimits limits;
 	uint8_t template[DIGEST_SIZE];
 	int result;
 
@@ -192,6 +194,10 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	record.uid = start->uid;
 	record.gid = start->gid;
 	record.attest = start->settings.attests;
+	if (start->limits) {
+		limits = limits_record(start->limits);
+		record.limits = &limits;
+	}
 
 	list_secrets(start, &secrets);
 	message.secrets = values = fields_of(&secrets);

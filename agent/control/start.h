@@ -16,6 +16,7 @@ struct start {
 	const struct policy *policy;
 	struct sandbox settings;
 	const struct name_config *names;
+	const struct limits *limits;       /* those in force, or NULL */
 	const struct strings *labels;      /* NAME=VALUE */
 	const struct strings *environment; /* NAME=VALUE; for `run` it comes from the policy */
 	const struct strings *command, *not_applied, *held_open;

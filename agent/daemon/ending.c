@@ -17,6 +17,7 @@
 #include "daemon/trust_folder.h"
 #include "event/fields.h"
 #include "host/cgroup.h"
+#include "host/usage.h"
 #include "kernel/trips.h"
 
 static void set_cause(struct entry *entry, const char *cause, int status)
@@ -99,6 +100,19 @@ static bool awaits_files(const struct entry *entry)
 	       monotonic_ms() - entry->ending_ms < FILES_PATIENCE_SECONDS * UINT64_C(1000);
 }
 
+/* An attached cgroup's counters also cover the time before the sandbox. */
+static int record_end(struct entry *entry, Bailiff__Reply **reply, struct error *err)
+{
+	struct usage usage = { 0 };
+	Bailiff__Resources resources;
+
+	if (entry->attached || has_gone(entry))
+		return log_worker_end(entry, NULL, reply, err);
+	usage_read(entry->path, &usage);
+	resources = usage_record(&usage);
+	return log_worker_end(entry, &resources, reply, err);
+}
+
 static void try_finish(struct entry *entry)
 {
 	struct registry *registry = entry->registry;
@@ -119,7 +133,7 @@ static void try_finish(struct entry *entry)
 		 * If the end record cannot be written, tell whoever is waiting. A later step tries
 		 * again.
 		 */
-		if (trips_record(entry, &err) < 0 || log_worker_end(entry, &reply, &err) < 0) {
+		if (trips_record(entry, &err) < 0 || record_end(entry, &reply, &err) < 0) {
 			registry->on_end(registry->context, entry, &err);
 			return;
 		}

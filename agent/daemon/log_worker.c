@@ -226,7 +226,8 @@ int log_worker_collect(struct entry *entry, struct log_position *position, struc
 	return 0;
 }
 
-int log_worker_end(struct entry *entry, Bailiff__Reply **out, struct error *err)
+int log_worker_end(struct entry *entry, Bailiff__Resources *resources, Bailiff__Reply **out,
+		   struct error *err)
 {
 	Bailiff__SandboxEnd end = BAILIFF__SANDBOX_END__INIT;
 	Bailiff__Ending ending = BAILIFF__ENDING__INIT;
@@ -235,6 +236,7 @@ int log_worker_end(struct entry *entry, Bailiff__Reply **out, struct error *err)
 	end.cause = entry->cause;
 	end.status = entry->status;
 	end.caller = entry->ender;
+	end.resources = resources;
 	ending.id = entry->id;
 	ending.end = &end;
 	order.kind_case = BAILIFF__ORDER__KIND_END;

@@ -40,7 +40,8 @@ int log_worker_trip(struct entry *entry, const struct trip *trip, bool audit, st
 /* Has the sandbox's events and losses so far stored. `position` gets the log's end. */
 int log_worker_collect(struct entry *entry, struct log_position *position, struct error *err);
 /* Asks for the end record. `Reply` in schemas/workers.proto explains `again` and `trouble`. */
-int log_worker_end(struct entry *entry, Bailiff__Reply **out, struct error *err);
+int log_worker_end(struct entry *entry, Bailiff__Resources *resources, Bailiff__Reply **out,
+		   struct error *err);
 /* Fetches the log's view of the live sandbox `id`, or with "" of all of them, without policies. */
 int log_worker_list(struct registry *registry, const char *id, Bailiff__Reply **out,
 		    struct error *err);

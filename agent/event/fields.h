@@ -16,6 +16,8 @@
 /* In the end record of a sandbox that a tripwire ended. */
 #define CAUSE_RULE "rule"
 #define STATUS_RULE 123
+/* What `run` exits with when the cause is "timeout". */
+#define STATUS_TIMEOUT 124
 
 /* The roles in a record of files. */
 #define ROLE_INPUT "input"

@@ -19,6 +19,10 @@ void event_print_json(const Bailiff__Event *event, const char *log_id,
 		      const Bailiff__SandboxStart *labelled, FILE *out);
 /* Returns the totals as a new object, without the per-rule counts. */
 json_t *totals_json(const Bailiff__Totals *totals);
+/* A limit that is not in force is null. */
+json_t *limits_json(const Bailiff__RecordedLimits *limits);
+/* With NULL, each value is null. */
+json_t *resources_json(const Bailiff__Resources *resources);
 /* One line, with everything that a workload or a user chose escaped. */
 void event_print_text(const Bailiff__Event *event, FILE *out, bool colour);
 /* allowed, denied or would-deny; "" for a lifecycle record; "unknown" for a later version's. */

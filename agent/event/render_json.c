@@ -177,6 +177,28 @@ static void add_accepted(json_t *record, const Bailiff__Accepted *accepted)
 	json_object_set_new(record, "accepted", object);
 }
 
+static json_t *limit_json(uint64_t value)
+{
+	return value ? number(value) : json_null();
+}
+
+json_t *limits_json(const Bailiff__RecordedLimits *limits)
+{
+	return json_pack("{so so so so so so}", "memory_bytes", limit_json(limits->memory_bytes),
+			 "tmp_bytes", limit_json(limits->tmp_bytes), "disk_bytes",
+			 limit_json(limits->disk_bytes), "pids", limit_json(limits->pids),
+			 "millicpus", limit_json(limits->millicpus), "timeout_ms",
+			 limit_json(limits->timeout_ms));
+}
+
+json_t *resources_json(const Bailiff__Resources *used)
+{
+	return json_pack("{so? so? so? so?}", "cpu_ms", used ? number(used->cpu_ms) : NULL,
+			 "memory_peak_bytes", used ? number(used->memory_peak_bytes) : NULL,
+			 "oom_kills", used ? number(used->oom_kills) : NULL, "refused_forks",
+			 used ? number(used->refused_forks) : NULL);
+}
+
 static void add_start(json_t *object, const Bailiff__SandboxStart *start)
 {
 	set_string(object, "policy_name", start->policy_name);
@@ -218,6 +240,8 @@ static void add_start(json_t *object, const Bailiff__SandboxStart *start)
 			   time_format(start->boot_time, 3, (char[TIME_TEXT_SIZE]){ 0 }));
 	add_caller(object, start->caller);
 	set_flag(object, "attest", start->attest);
+	if (start->limits)
+		json_object_set_new(object, "limits", limits_json(start->limits));
 }
 
 void event_json_add_labels(json_t *record, const Bailiff__SandboxStart *start)
@@ -266,6 +290,8 @@ static void add_end(json_t *object, const Bailiff__SandboxEnd *end)
 		add_totals(object, end->totals);
 	set_hex(object, "records_digest", end->records_digest);
 	add_caller(object, end->caller);
+	if (end->resources)
+		json_object_set_new(object, "resources", resources_json(end->resources));
 }
 
 static void add_agent(json_t *object, const Bailiff__AgentInfo *agent)

@@ -41,6 +41,19 @@ const char *start_origin(const Bailiff__SandboxStart *start)
 	return *start->origin ? start->origin : "run";
 }
 
+Bailiff__RecordedLimits limits_record(const struct limits *limits)
+{
+	Bailiff__RecordedLimits record = BAILIFF__RECORDED_LIMITS__INIT;
+
+	record.memory_bytes = limits->memory_bytes;
+	record.tmp_bytes = limits->tmp_bytes;
+	record.disk_bytes = limits->disk_bytes;
+	record.pids = limits->pids;
+	record.millicpus = limits->cpu_thousandths;
+	record.timeout_ms = limits->timeout_ms;
+	return record;
+}
+
 char *pair_text(const Bailiff__Pair *pair)
 {
 	AUTO_FREE char *value = field_text(pair->value);

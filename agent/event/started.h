@@ -12,6 +12,7 @@ Bailiff__Event *record_with_labels(const Bailiff__Event *record, Bailiff__Pair *
 				   size_t count);
 /* Returns how the sandbox began. Old logs have no origin, which means "run". */
 const char *start_origin(const Bailiff__SandboxStart *start);
+Bailiff__RecordedLimits limits_record(const struct limits *limits);
 /* NAME=VALUE, for the caller to free. */
 char *pair_text(const Bailiff__Pair *pair);
 

@@ -123,6 +123,7 @@ static int start_first(struct member_sandbox *sandbox, const struct member *memb
 	    (plan.idle && limits_share(sandbox->cgroup, &plan.limits, err) < 0))
 		return -1;
 	plan.limits.disk_bytes = sandbox->workspace.size;
+	sandbox->limits = plan.limits;
 	shared =
 		mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (shared == MAP_FAILED)
@@ -230,6 +231,7 @@ static int confine(struct member_sandbox *sandbox, const struct member *member, 
 		.labels = &vetted.labels,
 		.command = &vetted.command,
 		.secrets = &vetted.secrets,
+		.limits = &sandbox->limits,
 		.gathered = request,
 		/*
 		 * The agent puts the name gate in this process's network. The member could end any

@@ -15,6 +15,7 @@ struct member_sandbox {
 	struct policy *policy;    /* NULL until it is launched, which is tried only once */
 	Bailiff__Response *trust; /* its authority and stand-ins, or NULL */
 	struct workspace workspace;
+	struct limits limits; /* those in force */
 	struct first_process first;
 	bool started;
 	bool *confined; /* shared with its commands' processes until they are executed; or NULL */

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "base/user.h"
+#include "event/fields.h"
 #include "policy/policy.h"
 #include "run/link.h"
 
 enum run_status {
 	RUN_DENIALS = 123,
-	RUN_TIMEOUT = 124,
+	RUN_TIMEOUT = STATUS_TIMEOUT,
 	RUN_FAILURE = 125,
 	RUN_DENIED = 126,
 	RUN_MISSING = 127,

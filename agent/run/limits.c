@@ -202,17 +202,3 @@ void limits_warn_of_missing(void)
 			     "limits.%s; " CONTROLLER_FIX,
 			     controllers[i], controllers[i]);
 }
-
-void usage_read(const char *cgroup, struct usage *usage)
-{
-	cgroup_read_number(cgroup, "cpu.stat", "usage_usec", &usage->cpu_us);
-	cgroup_read_number(cgroup, "memory.peak", NULL, &usage->memory_peak);
-	usage_read_refusals(cgroup, usage);
-}
-
-void usage_read_refusals(const char *cgroup, struct usage *usage)
-{
-	cgroup_read_number(cgroup, "memory.events", "oom_kill", &usage->oom_kills);
-	cgroup_read_number(cgroup, "memory.events", "oom", &usage->own_ooms);
-	cgroup_read_number(cgroup, "pids.events", "max", &usage->refused_forks);
-}

@@ -1,6 +1,7 @@
-/* A sandbox's limits: the policy's or the defaults, and the caller's. Also what it has used. */
+/* A sandbox's limits: the policy's or the defaults, and the caller's. */
 #pragma once
 
+#include "host/usage.h"
 #include "policy/policy.h"
 
 #define DEFAULT_PIDS 4096
@@ -26,13 +27,3 @@ void limits_repeat(int parent, const char *child);
 void limits_spare(pid_t pid);
 /* Warns of each default limit that this host cannot apply, for lack of a cgroup controller. */
 void limits_warn_of_missing(void);
-
-struct usage {
-	uint64_t cpu_us, memory_peak, oom_kills, refused_forks;
-	uint64_t own_ooms; /* how often the sandbox hit its own memory limit, not the host's */
-};
-
-/* Reads the cgroup's counters. Those of a missing controller are left unchanged. */
-void usage_read(const char *cgroup, struct usage *usage);
-/* The same, for only the counts of running into a limit. */
-void usage_read_refusals(const char *cgroup, struct usage *usage);

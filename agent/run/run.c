@@ -118,6 +118,7 @@ static int confine(struct run *run, struct error *err)
 		.labels = request->labels,
 		.command = &run->command,
 		.names = &names,
+		.limits = &run->outcome->limits,
 		.pid = run->launch.pid,
 		.uid = request->user->uid,
 		.gid = request->user->gid,

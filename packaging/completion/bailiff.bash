@@ -59,7 +59,7 @@ _bailiff_operand() {
 	diff:0 | apply:0 | discard:0) _bailiff_layers ;;
 	apply:*) _bailiff_paths -f ;;
 	verify:0) _bailiff_paths -f ;;
-	reload:0 | label:0 | detach:0 | kill:0 | accept:0 | probe:0) _bailiff_sandboxes ;;
+	show:0 | reload:0 | label:0 | detach:0 | kill:0 | accept:0 | probe:0) _bailiff_sandboxes ;;
 	esac
 }
 

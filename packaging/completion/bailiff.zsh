@@ -64,7 +64,7 @@ diff | discard) specs+=(':sandbox:_bailiff_layers') ;;
 apply) specs+=(':sandbox:_bailiff_layers' '*:path:_files') ;;
 attest) specs+=(':sandbox:') ;;
 verify) specs+=(':path:_files') ;;
-reload | detach | kill | accept | probe) specs+=(':sandbox:_bailiff_sandboxes') ;;
+show | reload | detach | kill | accept | probe) specs+=(':sandbox:_bailiff_sandboxes') ;;
 label) specs+=(':sandbox:_bailiff_sandboxes' '*:label:') ;;
 esac
 _arguments -S $specs

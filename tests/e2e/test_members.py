@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import events, wait_for, write_policy
+from harness import bailiff, events, wait_for, write_policy
 from member_fixtures import KEEP, SETTINGS, roots_alone
 from member_fixtures import ada, agent, bob, group, state_dir  # noqa: F401
 from members import PROGRAM
@@ -83,6 +83,41 @@ def test_a_member_has_a_gateway_and_only_its_own_files_for_it(ada):
             assert done.returncode == 125 and "Permission denied" in done.stderr, done.stderr
         assert [(each.headers["x-api-key"], each.headers["api-key"]) for each in site.requests] == [
             ("env-key-5678", "file-key-1234")]
+
+
+@pytest.mark.parametrize("as_root", [False, True])
+def test_show_agrees_with_the_result_file_and_keeps_members_apart(ada, bob, as_root):
+    def caller(*args):
+        return bailiff(*args, cwd=ada.work) if as_root else ada(*args)
+
+    name = f"shown-{as_root:d}"
+    ada.write({"old": ""})
+    caller("run", "--name", name, "--result", "result.json", "--timeout", "100",
+           *["--user", ada.uid] * as_root, "--", "sh", "-c",
+           f"rm old; (echo > {name}; cat /etc/shadow; true); exit 3")
+    result = json.loads((ada.work / "result.json").read_text())
+    shown = json.loads(caller("show", "--json", name).stdout)
+    for key, value in result.items():
+        if key == "resources":
+            assert shown[key].keys() == value.keys()
+            assert all(shown[key][each] >= value[each] for each in value)
+        elif isinstance(value, list):
+            # The log has no file's size, mode or digest.
+            ours = sorted(shown[key], key=lambda item: item.get("path"))
+            assert len(ours) == len(value)
+            for one, theirs in zip(ours, value):
+                assert all(one[each] == theirs[each]
+                           for each in theirs.keys() - {"size", "mode", "sha256"})
+        else:
+            assert shown[key] == value, key
+    assert (result["status"], len(result["changed_files"]), result["denied"]) == (3, 2, 1)
+    assert [(each["depth"], each["kind"], os.path.basename(each["exe"]), len(each["denials"]))
+            for each in shown["processes"]] == [
+        (0, "exec", "dash", 0), (1, "exec", "rm", 0), (1, "fork", "dash", 0), (2, "exec", "cat", 1)]
+    assert (shown["verification"]["state"] == "unchecked") != as_root
+    for wanted in shown["sandbox"], shown["sandbox_id"]:
+        done = bob("show", wanted)
+        assert (done.returncode, done.stdout) == (1, "")
 
 
 def test_members_see_and_manage_only_their_own(ada, bob):

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "event/fields.h"
 #include "event/started.h"
 #include "policy/address.h"
 #include "policy/compile/tables.h"
@@ -127,20 +128,55 @@ static void add_rule(enum rule_kind kind, json_t *entry, struct policy *paths, s
 	}
 }
 
-static void add_named(json_t *document, const char *key, struct grants *out)
+char *grant_used_by(const Bailiff__Event *event)
+{
+	enum event_type type = event_type(event);
+
+	if (type == TYPE_PROCESS) {
+		AUTO_FREE char *target = field_text(event->target);
+
+		return xasprintf("process.%s: %s",
+				 event_is(event, ACTION_WEAKENING) ? "allow" : "capabilities",
+				 target);
+	}
+	/* A request rule is used by a request, not by the lookup or the connection before it. */
+	return type == TYPE_HTTP || !rule_is_of_kind(event->rule, NETWORK_REQUESTS)
+		       ? xstrdup(event->rule)
+		       : NULL;
+}
+
+static const char *name_of(json_t *entry)
+{
+	return json_string_value(json_is_object(entry) ? json_object_get(entry, "name") : entry);
+}
+
+void grants_list_named(json_t *document, struct strings *out)
+{
+	static const char *const keys[] = { "process.allow", "process.capabilities" };
+	const char *name;
+	json_t *entry;
+	size_t index;
+
+	json_object_foreach (recorded_get(document, "secrets"), name, entry)
+		VEC_PUSH(out, xasprintf("secrets: %s", name));
+	for (size_t i = 0; i < COUNT(keys); i++)
+		json_array_foreach (recorded_get(document, keys[i]), index, entry)
+			if (name_of(entry))
+				VEC_PUSH(out, xasprintf("%s: %s", keys[i], name_of(entry)));
+}
+
+static void judge_named(json_t *document, const char *key, struct grants *out)
 {
 	json_t *entry;
 	size_t index;
 
 	json_array_foreach (recorded_get(document, key), index, entry) {
-		const char *name = json_string_value(
-			json_is_object(entry) ? json_object_get(entry, "name") : entry);
+		const char *name = name_of(entry);
 		AUTO_FREE char *full = xasprintf("cap_%s", name ? name : "");
 		cap_value_t number;
 
 		if (!name)
 			continue;
-		VEC_PUSH(&out->named, xasprintf("%s: %s", key, name));
 		if (strcmp(key, "process.allow") == 0) {
 			out->facts |= FACT(WEAKENING);
 			if (strcmp(name, "mount") == 0 || strcmp(name, "chroot") == 0)
@@ -326,7 +362,6 @@ void grants_read(const Bailiff__SandboxStart *start, struct grants *out)
 	AUTO(policy_free_auto) struct policy *paths = xcalloc(1, sizeof(*paths));
 	AUTO(tables_free_auto) struct tables *tables = NULL;
 	struct error ignored;
-	const char *name;
 	json_t *entry;
 	size_t index;
 
@@ -335,10 +370,9 @@ void grants_read(const Bailiff__SandboxStart *start, struct grants *out)
 		json_array_foreach (recorded_get(document, rule_kind_name(granting[i])), index,
 				    entry)
 			add_rule(granting[i], entry, paths, out);
-	json_object_foreach (recorded_get(document, "secrets"), name, entry)
-		VEC_PUSH(&out->named, xasprintf("secrets: %s", name));
-	add_named(document, "process.allow", out);
-	add_named(document, "process.capabilities", out);
+	grants_list_named(document, &out->named);
+	judge_named(document, "process.allow", out);
+	judge_named(document, "process.capabilities", out);
 	out->facts |= recorded_is(document, "audit.files", "none") ? FACT(USE_UNRECORDED) : 0;
 	out->facts |= recorded_is(document, "audit.on_loss", "deny") ? FACT(FAIL_CLOSED) : 0;
 	if (recorded_is(document, "workspace", "keep") ||

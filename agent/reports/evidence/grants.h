@@ -17,3 +17,7 @@ void grants_read(const Bailiff__SandboxStart *start, struct grants *out);
 void grants_clear(struct grants *grants);
 /* Whether the rule, as events name it, allows something. */
 bool rule_is_grant(const char *rule);
+/* Adds the grants of a recorded policy that no event has as its rule: `named` above. */
+void grants_list_named(json_t *document, struct strings *out);
+/* The grant that an allowed operation uses, besides any secrets; or NULL. The caller frees it. */
+char *grant_used_by(const Bailiff__Event *event);

@@ -9,6 +9,7 @@
 #include "log/query/dropped.h"
 #include "log/store/log_usage.h"
 #include "reports/evidence/assess.h"
+#include "reports/evidence/grants.h"
 
 #define DENIALS_OF_A_RUN 25
 
@@ -255,21 +256,14 @@ static fact_set observe_request(struct assessment *assessment, struct open_sandb
 }
 
 static void observe_use(struct assessment *assessment, struct open_sandbox *sandbox,
-			const Bailiff__Event *event, const char *target)
+			const Bailiff__Event *event)
 {
-	AUTO_FREE char *named =
-		event_type(event) != TYPE_PROCESS
-			? NULL
-			: xasprintf("process.%s: %s",
-				    event_is(event, ACTION_WEAKENING) ? "allow" : "capabilities",
-				    target);
+	AUTO_FREE char *grant = grant_used_by(event);
 
 	sandbox->counts.allowed += event->count;
 	timeline_add(&assessment->timeline, event->time, SERIES_ALLOWED, event->count);
-	/* A request rule is used by a request, and not by the lookup or the connection before it.
-	 */
-	if (event_type(event) == TYPE_HTTP || !rule_is_of_kind(event->rule, NETWORK_REQUESTS))
-		credit(assessment, sandbox, event, named ? named : event->rule);
+	if (grant)
+		credit(assessment, sandbox, event, grant);
 }
 
 /* Like denials of many runs are one row. A run makes only a few of each rank. */
@@ -345,7 +339,7 @@ static fact_set observe_decision(struct assessment *assessment, struct open_sand
 	if (*event->tool)
 		facts |= FACT(TOOLS);
 	if (event->verdict == BAILIFF__VERDICT__ALLOWED)
-		observe_use(assessment, sandbox, event, target);
+		observe_use(assessment, sandbox, event);
 	else
 		facts |= observe_refusal(assessment, sandbox, event, target);
 	if (event->verdict != BAILIFF__VERDICT__DENIED)

@@ -9,7 +9,7 @@
 #define PRINTED_LIMIT 20
 #define QUIET_PRINTED_LIMIT 5
 
-static char *describe_target(const struct denial *denial)
+char *denial_describe_target(const struct denial *denial)
 {
 	AUTO_FREE char *target = text_escape(denial->target, strlen(denial->target));
 	AUTO_FREE char *destination = text_escape(denial->destination, strlen(denial->destination));
@@ -56,7 +56,7 @@ char *denial_place(const struct denial *denial, bool has_remedy)
 			 strchr(denial->tool, ',') ? "any of these tools'" : "the tool's if");
 }
 
-static char *describe_remedy(const struct denial *denial)
+char *denial_describe_remedy(const struct denial *denial)
 {
 	AUTO_FREE char *rule = text_inert(denial->rule);
 	AUTO_FREE char *remedy = denial_remedy(denial);
@@ -71,7 +71,8 @@ static char *describe_remedy(const struct denial *denial)
 
 static void print_denial(const struct denial *denial, bool colour, FILE *out)
 {
-	AUTO_FREE char *target = describe_target(denial), *remedy = describe_remedy(denial);
+	AUTO_FREE char *target = denial_describe_target(denial),
+		       *remedy = denial_describe_remedy(denial);
 
 	fprintf(out, "  %s%-8s%s %s", colour ? "\033[1;31m" : "", denial->action,
 		colour ? "\033[0m" : "", target);
@@ -83,7 +84,8 @@ static void print_denial(const struct denial *denial, bool colour, FILE *out)
 
 void denial_print_live(const struct denial *denial, FILE *out)
 {
-	AUTO_FREE char *target = describe_target(denial), *remedy = describe_remedy(denial);
+	AUTO_FREE char *target = denial_describe_target(denial),
+		       *remedy = denial_describe_remedy(denial);
 	bool colour = text_colour(out);
 
 	fprintf(out, "bailiff: %s%s %s%s %s; %s\n", colour ? "\033[1;31m" : "",
@@ -96,7 +98,7 @@ static char *inert_value(const json_t *object, const char *key)
 	return text_inert(json_string_value(json_object_get(object, key)) ?: "");
 }
 
-static void print_trip(const struct summary *summary, const json_t *record, FILE *out)
+char *summary_describe_trip(const json_t *record)
 {
 	const json_t *trip = json_object_get(record, "trip");
 	AUTO_FREE char *then = inert_value(trip, "then"), *action = inert_value(trip, "action");
@@ -104,12 +106,11 @@ static void print_trip(const struct summary *summary, const json_t *record, FILE
 	AUTO_FREE char *tool = inert_value(record, "ruled_by");
 	bool enforced = json_is_true(json_object_get(trip, "enforced"));
 
-	fprintf(out, "bailiff: %s %s %s at %s %s, by %s%s%s\n", summary->name,
-		enforced ? "was" : "would have been",
-		is(then, "kill")     ? "killed"
-		: is(then, "freeze") ? "frozen"
-				     : "taken offline",
-		action, target, rule, *tool ? " of the tool " : "", tool);
+	return xasprintf("%s %s at %s %s, by %s%s%s", enforced ? "was" : "would have been",
+			 is(then, "kill")     ? "killed"
+			 : is(then, "freeze") ? "frozen"
+					      : "taken offline",
+			 action, target, rule, *tool ? " of the tool " : "", tool);
 }
 
 void summary_print(const struct summary *summary, FILE *out)
@@ -129,8 +130,11 @@ void summary_print(const struct summary *summary, FILE *out)
 	if (unlisted)
 		fprintf(out, "  and %" PRIu64 " more: bailiff events --denied --sandbox %s\n",
 			unlisted, summary->name);
-	for (size_t i = 0; i < json_array_size(summary->trips); i++)
-		print_trip(summary, json_array_get(summary->trips, i), out);
+	for (size_t i = 0; i < json_array_size(summary->trips); i++) {
+		AUTO_FREE char *trip = summary_describe_trip(json_array_get(summary->trips, i));
+
+		fprintf(out, "bailiff: %s %s\n", summary->name, trip);
+	}
 	if (summary->unattributed)
 		fprintf(out,
 			"bailiff: meanwhile something was denied that no one command can be named "

@@ -28,6 +28,8 @@ struct reading {
 	struct map index;
 	char *commands[RECENT_COMMANDS];
 	size_t started;
+	size_t limit, spare; /* of the denials; `spare` is further room for those of a deny rule */
+	ssize_t place;       /* of the last record among them, or -1 */
 };
 
 static void reading_clear(struct reading *reading)
@@ -37,8 +39,7 @@ static void reading_clear(struct reading *reading)
 		free(reading->commands[i]);
 }
 
-/* Shows the host name in place of the address, since that is what the user asked for. */
-static char *target_of(const Bailiff__Event *event)
+char *event_named_target(const Bailiff__Event *event)
 {
 	AUTO_FREE char *target = field_text(event->target);
 	const char *port = strcmp(event->protocol, "icmp") ? strrchr(target, ':') : NULL;
@@ -48,14 +49,15 @@ static char *target_of(const Bailiff__Event *event)
 	return xasprintf("%.*s%s", (int)event->name.len, event->name.data, port ? port : "");
 }
 
-/* Adds a denial to its group in `list`. False if it needs a new group and the list is full. */
-static bool group(struct denials *list, struct map *index, size_t limit,
-		  const Bailiff__Event *event)
+/* Adds a denial to its group in `list`, and returns its place: -1 if it is new and finds no room.
+ */
+static ssize_t group(struct denials *list, struct map *index, size_t limit,
+		     const Bailiff__Event *event)
 {
 	const char *protocol = event_type(event) == TYPE_DNS || event_type(event) == TYPE_HTTP
 				       ? ""
 				       : event->protocol;
-	AUTO_FREE char *target = target_of(event);
+	AUTO_FREE char *target = event_named_target(event);
 	AUTO_FREE char *destination = field_text(event->destination);
 	AUTO_FREE char *key = NULL;
 	const size_t *known;
@@ -69,8 +71,9 @@ static bool group(struct denials *list, struct map *index, size_t limit,
 	known = map_find_text(index, key);
 	if (known && *known < list->count) {
 		list->items[*known].count += event->count;
-	} else if (list->count == limit) {
-		return false;
+		return (ssize_t)*known;
+	} else if (list->count >= limit) {
+		return -1;
 	} else {
 		struct denial denial = {
 			.type = xstrdup(event->type),
@@ -88,18 +91,20 @@ static bool group(struct denials *list, struct map *index, size_t limit,
 		*(size_t *)map_add_text(index, key, sizeof(size_t)) = list->count;
 		VEC_PUSH(list, denial);
 	}
-	return true;
+	return (ssize_t)list->count - 1;
 }
 
 static void add_denial(struct summary *summary, struct reading *reading,
 		       const Bailiff__Event *event)
 {
 	size_t known = summary->denials.count;
+	size_t spare = is(event->rule, reason_name(RULE_DEFAULT)) ? 0 : reading->spare;
 
 	summary->denied += event->count;
 	*(event->verdict == BAILIFF__VERDICT__DENIED ? &summary->enforced : &summary->audited) =
 		true;
-	if (!group(&summary->denials, &reading->index, SUMMARY_LIMIT, event))
+	reading->place = group(&summary->denials, &reading->index, reading->limit + spare, event);
+	if (reading->place < 0)
 		summary->ungrouped += event->count;
 	if (known < summary->denials.count && known < PORT_SEARCH_LIMIT &&
 	    event_type(event) == TYPE_DNS) {
@@ -262,7 +267,7 @@ int summary_read(const struct summary_scope *scope, struct summary *out, struct 
 {
 	const char *state_dir = scope->state_dir, *sandbox_id = scope->sandbox_id;
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
-	AUTO(reading_clear) struct reading reading = { 0 };
+	AUTO(reading_clear) struct reading reading = { .limit = SUMMARY_LIMIT };
 	struct wait wait = { .what = "the log to be read", .notice_seconds = NOTICE_SECONDS };
 	const Bailiff__Event *event;
 	bool overtaken = false;
@@ -296,6 +301,38 @@ int summary_read(const struct summary_scope *scope, struct summary *out, struct 
 	return 0;
 }
 
+struct summary_builder {
+	struct summary *summary;
+	struct summary_scope scope;
+	struct reading reading;
+};
+
+struct summary_builder *summary_builder_new(struct summary *out, const char *sandbox_id,
+					    size_t limit)
+{
+	struct summary_builder *builder = xcalloc(1, sizeof(*builder));
+
+	*out = (struct summary){ .trips = json_array() };
+	builder->summary = out;
+	builder->scope = (struct summary_scope){ .sandbox_id = sandbox_id, .skips_changes = true };
+	builder->reading.limit = limit;
+	builder->reading.spare = limit / 10;
+	return builder;
+}
+
+ssize_t summary_builder_add(struct summary_builder *builder, const Bailiff__Event *event)
+{
+	builder->reading.place = -1;
+	add(builder->summary, &builder->reading, &builder->scope, event);
+	return builder->reading.place;
+}
+
+void summary_builder_free(struct summary_builder *builder)
+{
+	reading_clear(&builder->reading);
+	free(builder);
+}
+
 struct summary_watch {
 	const struct summary_scope *scope;
 	struct log_reader *reader;
@@ -309,6 +346,7 @@ struct summary_watch *summary_watch_new(const struct summary_scope *scope)
 	struct summary_watch *watch = xcalloc(1, sizeof(*watch));
 
 	watch->scope = scope;
+	watch->reading.limit = SUMMARY_LIMIT;
 	watch->summary.touched = json_object();
 	watch->summary.trips = json_array();
 	return watch;

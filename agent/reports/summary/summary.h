@@ -1,7 +1,8 @@
 /*
  * This folder sums up one sandbox's records, for the end of `run`: its denials, grouped, and the
- * paths that it changed. summary.c reads the log, print.c writes text and JSON, remedy.c suggests
- * the rule that would allow a denial, and ports.h guesses the port for a denied lookup.
+ * paths that it changed. summary.c reads the log, print.c and result.c write text and JSON,
+ * remedy.c suggests the rule that would allow a denial, and ports.h guesses the port for a denied
+ * lookup.
  */
 #pragma once
 
@@ -71,6 +72,17 @@ struct summary_scope {
 int summary_read(const struct summary_scope *scope, struct summary *out, struct error *err);
 void summary_clear(struct summary *summary);
 
+/*
+ * For a caller that reads the sandbox's records itself. `out` gets no `touched`, and lists up to
+ * `limit` denials, and a tenth more of those that a rule forbids by name.
+ */
+struct summary_builder *summary_builder_new(struct summary *out, const char *sandbox_id,
+					    size_t limit);
+/* Returns the place among the summary's denials where the record was counted, or -1. */
+ssize_t summary_builder_add(struct summary_builder *builder, const Bailiff__Event *event);
+void summary_builder_free(struct summary_builder *builder);
+DEFINE_AUTO(struct summary_builder, summary_builder_free)
+
 /* Shows denials as they reach the log. The scope must outlive it. */
 struct summary_watch *summary_watch_new(const struct summary_scope *scope);
 /* Prints each denial that is unlike all before it, without blocking. True if more is waiting. */
@@ -83,6 +95,13 @@ char *denial_remedy(const struct denial *denial);
 /* Says whose rule or remedy it is, as " in ...", or "" where no tool binds. The caller frees it. */
 char *denial_place(const struct denial *denial, bool has_remedy);
 
+/* The target, but with a connection's host name in place of its address. The caller frees it. */
+char *event_named_target(const Bailiff__Event *event);
+/* These three are safe to print, and for the caller to free. A trip's starts as in "was killed". */
+char *summary_describe_trip(const json_t *record);
+char *denial_describe_target(const struct denial *denial);
+char *denial_describe_remedy(const struct denial *denial);
+
 /* Prints one denial on one line, among the workload's own output. */
 void denial_print_live(const struct denial *denial, FILE *out);
 /* Prints nothing where nothing was denied or lost. */
@@ -93,3 +112,14 @@ void summary_print(const struct summary *summary, FILE *out);
  */
 void summary_print_quiet(const struct summary *summary, bool by_rule, FILE *out);
 json_t *summary_denials_json(const struct summary *summary);
+
+struct summary_ending {
+	int status, workload_status; /* -1 if unknown */
+	uint64_t wall_ms;
+	const Bailiff__Resources *resources; /* NULL if unknown */
+};
+
+/* A result file's keys, but for the mode and the files. Either of the last two may be NULL. */
+json_t *summary_result_json(const struct summary *summary, const char *sandbox_id,
+			    const struct summary_ending *ending,
+			    const Bailiff__RecordedLimits *limits);

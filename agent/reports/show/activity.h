@@ -1,0 +1,16 @@
+/* What a sandbox reached, asked for and changed, and which of its grants it used. */
+#pragma once
+
+#include "base/json.h"
+#include "event.pb-c.h"
+
+/* Each list has up to `limit` entries, and counts the operations that found no room. */
+struct activity *activity_new(size_t limit);
+void activity_free(struct activity *activity);
+
+/* For the start record and each reload. */
+void activity_take_policy(struct activity *activity, const Bailiff__SandboxStart *start);
+/* Adds a decision. Returns whether it is the first of a connection or a request. */
+bool activity_add(struct activity *activity, const Bailiff__Event *event, uint64_t process);
+/* Sets the lists' keys in `run`, and in `left_out`. */
+void activity_finish(struct activity *activity, json_t *run, json_t *left_out);
