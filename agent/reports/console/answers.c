@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "reports/console/reply.h"
+#include "reports/show/show.h"
 
 #define ANY_HOST "-"
 
@@ -83,4 +84,59 @@ int answer_groups(const struct sources *sources, const struct question *question
 int answer_new(const struct sources *sources, const struct question *question, json_t **out)
 {
 	return ask_index(sources, run_index_news, &question->parameters, out);
+}
+
+static bool has_text(const json_t *run, const char *key, const char *text)
+{
+	return is(json_string_value(json_object_get(run, key)), text);
+}
+
+/* For a run that the index does not have yet, so that a link to it works from its first moment. */
+static int search_logs(const struct sources *sources, const char *host, const char *id,
+		       json_t **out, struct error *err)
+{
+	int result = 0;
+
+	VEC_EACH (state_dir, sources->state_dirs) {
+		AUTO(json_decref_auto) json_t *run = NULL;
+		struct error fault;
+		int found =
+			show_page_json(*state_dir, id, (struct log_position){ 0 }, &run, &fault);
+
+		if (found > 0 && has_text(run, "sandbox_id", id) &&
+		    (!host || has_text(run, "host", host))) {
+			*out = TAKE(run);
+			return 1;
+		}
+		if (found < 0 && fault.code != ENOENT) {
+			*err = fault;
+			result = -1;
+		}
+	}
+	return result;
+}
+
+int answer_run(const struct sources *sources, const struct question *question, json_t **out)
+{
+	const char *host = is(question->names.items[1], ANY_HOST) ? NULL : question->names.items[1];
+	const char *id = question->names.items[2];
+	struct run_place place;
+	struct error err;
+	int found;
+
+	if (question->parameters.count)
+		return refusal(HTTP_BADREQUEST, "this path takes no parameter", out);
+	if (indexer_progress(sources->indexer).ready &&
+	    run_index_locate(sources->index, host, id, &place, &err) == 0)
+		found = show_page_json(sources->state_dirs->items[place.log], id, place.first, out,
+				       &err);
+	else
+		found = search_logs(sources, host, id, out, &err);
+	if (found < 0)
+		return refusal(HTTP_INTERNAL, err.text, out);
+	return found ? HTTP_OK
+		     : refusal(HTTP_NOTFOUND,
+			       "no run has that id; retention may have dropped it, or its log may "
+			       "not be among this console's",
+			       out);
 }

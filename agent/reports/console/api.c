@@ -23,10 +23,9 @@ static const struct route {
 	answerer *answer;
 	enum pool_kind pool;
 } routes[] = {
-	{ "now", 0, answer_now, POOL_NOW },
-	{ "runs", 0, answer_runs, POOL_LISTS },
-	{ "groups", 0, answer_groups, POOL_LISTS },
-	{ "new", 0, answer_new, POOL_LISTS },
+	{ "now", 0, answer_now, POOL_NOW },         { "runs", 0, answer_runs, POOL_LISTS },
+	{ "groups", 0, answer_groups, POOL_LISTS }, { "new", 0, answer_new, POOL_LISTS },
+	{ "runs", 2, answer_run, POOL_RUN },
 };
 
 struct api {
