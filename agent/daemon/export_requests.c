@@ -19,7 +19,8 @@ static int flags_for(const struct export_settings *settings, const char *path)
 		if (is(path, exporter->path))
 			return EXPORT_FILE_FLAGS;
 		if (is(path, exporter->ca_file) || is(path, exporter->cert_file) ||
-		    is(path, exporter->key_file) || is(path, exporter->headers_file))
+		    is(path, exporter->key_file) || is(path, exporter->headers_file) ||
+		    is(path, exporter->url_file) || is(path, exporter->secret_file))
 			return O_RDONLY;
 	}
 	VEC_EACH (witness, &settings->witnesses)

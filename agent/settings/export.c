@@ -12,6 +12,11 @@
 #define DEFAULT_LINGER_MS 300000
 #define EXPORTER_LIMIT 16
 #define DEFAULT_INTERVAL_MS 10000
+#define WEBHOOK_INTERVAL_MS 60000
+#define WEBHOOK_INTERVAL_SHORTEST_MS 1000
+#define WEBHOOK_INTERVAL_LONGEST_MS 3600000
+#define CONSOLE_URL_LIMIT 200
+#define URL_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-._~%:/[]"
 #define WITNESS_LIMIT 16
 #define NAME_LIMIT 64
 #define DIGITS "0123456789"
@@ -48,6 +53,19 @@ static int read_path(const struct node *map, const char *key, char **out, struct
 	return 0;
 }
 
+/* As read_path(), but does not quote the value, which may be the secret itself by mistake. */
+static int read_secret_path(const struct node *map, const char *key, char **out, struct error *err)
+{
+	if (read_text(map, key, out, err) < 0)
+		return -1;
+	if (*out && **out != '/')
+		return fail_at(
+			err, node_get(map, key)->origin,
+			"\"%s\" must name the file that holds it; write the whole path, from /",
+			key);
+	return 0;
+}
+
 /* Reads a key with two choices, and sets `*out` if the value is `other`. */
 static int read_choice(const struct node *map, const char *key, const char *usual,
 		       const char *other, bool *out, struct error *err)
@@ -81,14 +99,18 @@ static int read_filter(const struct node *map, struct filter *out, struct error 
 	return 0;
 }
 
-/* Errors do not quote the URL, since it may hold a password. */
-static int check_url(const struct node *map, const char *url, struct error *err)
+bool export_url_is_valid(const char *url)
 {
-	const char *host = NULL;
+	return (starts_with(url, "http://") || starts_with(url, "https://")) &&
+	       !strchr("/?#:", strchr(url, '/')[2]) && !strpbrk(url, " \t\r\n");
+}
 
-	if (url && (starts_with(url, "http://") || starts_with(url, "https://")))
-		host = strchr(url, '/') + 2;
-	if (!host || strchr("/?#:", *host) || strpbrk(url, " \t\r\n"))
+/* Errors do not quote the URL, since it may hold a password. */
+static int read_url(const struct node *map, char **out, struct error *err)
+{
+	if (read_text(map, "url", out, err) < 0)
+		return -1;
+	if (!*out || !export_url_is_valid(*out))
 		return fail_at(err, node_get(map, "url")->origin,
 			       "\"url\" must be http://HOST... or https://HOST..., with no spaces");
 	return 0;
@@ -97,8 +119,7 @@ static int check_url(const struct node *map, const char *url, struct error *err)
 static int read_http(const struct node *map, struct exporter_settings *out, struct error *err)
 {
 	out->timeout_ms = DEFAULT_TIMEOUT_MS;
-	if (read_text(map, "url", &out->url, err) < 0 || check_url(map, out->url, err) < 0 ||
-	    read_text(map, "proxy", &out->proxy, err) < 0 ||
+	if (read_text(map, "proxy", &out->proxy, err) < 0 ||
 	    read_path(map, "ca_file", &out->ca_file, err) < 0 ||
 	    read_path(map, "cert_file", &out->cert_file, err) < 0 ||
 	    read_path(map, "key_file", &out->key_file, err) < 0 ||
@@ -108,7 +129,7 @@ static int read_http(const struct node *map, struct exporter_settings *out, stru
 		return -1;
 	if (out->key_file && !out->cert_file)
 		return fail_at(err, map->origin, "\"key_file\" needs a \"cert_file\"");
-	if ((out->ca_file || out->cert_file) && strncmp(out->url, "https", 5) != 0)
+	if ((out->ca_file || out->cert_file) && out->url && strncmp(out->url, "https", 5) != 0)
 		return fail_at(err, node_get(map, "url")->origin,
 			       "certificates have no effect over http://; use https://");
 	return 0;
@@ -124,7 +145,7 @@ static int read_otlp(const struct node *map, struct exporter_settings *out, stru
 		return fail_at(
 			err, map->origin,
 			"an otlp exporter needs a \"url\", such as https://example.com:4318");
-	if (read_http(map, out, err) < 0)
+	if (read_url(map, &out->url, err) < 0 || read_http(map, out, err) < 0)
 		return -1;
 	out->content_type = "application/x-protobuf";
 	rest = strchr(out->url, '/') + 2;
@@ -136,15 +157,65 @@ static int read_otlp(const struct node *map, struct exporter_settings *out, stru
 	return 0;
 }
 
+/* A query is refused since the console's own address has its token there. */
+static int read_console_url(const struct node *map, char **out, struct error *err)
+{
+	size_t length;
+
+	if (read_text(map, "console_url", out, err) < 0)
+		return -1;
+	if (!*out)
+		return 0;
+	length = strspn(*out, URL_CHARACTERS);
+	if (!export_url_is_valid(*out) || (*out)[length] || length > CONSOLE_URL_LIMIT)
+		return fail_at(err, node_get(map, "console_url")->origin,
+			       "\"console_url\" must be an address such as "
+			       "https://console.example.com, with no token, query or login");
+	while ((*out)[length - 1] == '/')
+		(*out)[--length] = '\0';
+	return 0;
+}
+
+static int read_webhook(const struct node *map, struct exporter_settings *out, struct error *err)
+{
+	if (!node_get(map, "url") == !node_get(map, "url_file"))
+		return fail_at(err, map->origin,
+			       "a webhook needs either a \"url\" or a \"url_file\"");
+	out->interval_ms = WEBHOOK_INTERVAL_MS;
+	if ((node_get(map, "url") && read_url(map, &out->url, err) < 0) ||
+	    read_http(map, out, err) < 0 ||
+	    read_secret_path(map, "url_file", &out->url_file, err) < 0 ||
+	    read_secret_path(map, "secret_file", &out->secret_file, err) < 0 ||
+	    read_console_url(map, &out->console_url, err) < 0 ||
+	    read_duration(map, "interval", &out->interval_ms, err) < 0)
+		return -1;
+	/* An http:// one, as of a relay on this host, is sent in the clear and is no secret. */
+	if (out->slack && out->url && starts_with(out->url, "https"))
+		return fail_at(
+			err, node_get(map, "url")->origin,
+			"a Slack URL is a secret, and any user may read the settings; put it "
+			"in a file of mode 600, and name that as \"url_file\"");
+	if (out->interval_ms < WEBHOOK_INTERVAL_SHORTEST_MS ||
+	    out->interval_ms > WEBHOOK_INTERVAL_LONGEST_MS)
+		return fail_at(err, node_get(map, "interval")->origin,
+			       "\"interval\" must be from 1s to 1h");
+	out->content_type = "application/json";
+	out->uncompressed = true;
+	return 0;
+}
+
 static int read_exporter(const struct node *name, const struct node *map,
 			 struct exporter_settings *out, struct error *err)
 {
-	static const char *const kinds[] = { "otlp", "file", "journald", NULL };
-	static const char *const keys[][12] = {
+	static const char *const kinds[] = { "otlp", "file", "journald", "webhook", NULL };
+	static const char *const keys[][15] = {
 		[SINK_OTLP] = { "type", "format", "filter", "url", "proxy", "ca_file", "cert_file",
 				"key_file", "headers_file", "compression", "timeout" },
 		[SINK_FILE] = { "type", "format", "filter", "path" },
 		[SINK_JOURNALD] = { "type", "format", "filter" },
+		[SINK_WEBHOOK] = { "type", "format", "filter", "url", "url_file", "secret_file",
+				   "console_url", "interval", "proxy", "ca_file", "cert_file",
+				   "key_file", "headers_file", "timeout" },
 	};
 	size_t length = strspn(name->text, DIGITS "abcdefghijklmnopqrstuvwxyz_-");
 	int kind;
@@ -157,17 +228,22 @@ static int read_exporter(const struct node *name, const struct node *map,
 			       name->text, NAME_LIMIT);
 	out->name = xstrdup(name->text);
 	if (!node_get(map, "type"))
-		return fail_at(err, name->origin, "\"%s\" needs a \"type\": otlp, file or journald",
+		return fail_at(err, name->origin,
+			       "\"%s\" needs a \"type\": otlp, file, journald or webhook",
 			       out->name);
 	kind = node_choose(node_get(map, "type"), "type", kinds, err);
 	if (kind < 0 || node_expect_map(map, out->name, keys[kind], err) < 0 ||
-	    read_choice(map, "format", "json", "ocsf", &out->ocsf, err) < 0 ||
+	    (kind == SINK_WEBHOOK
+		     ? read_choice(map, "format", "json", "slack", &out->slack, err)
+		     : read_choice(map, "format", "json", "ocsf", &out->ocsf, err)) < 0 ||
 	    read_filter(node_get(map, "filter"), &out->filter, err) < 0 ||
 	    read_path(map, "path", &out->path, err) < 0)
 		return -1;
 	out->kind = kind;
 	if (kind == SINK_FILE && !out->path)
 		return fail_at(err, name->origin, "\"%s\" needs a \"path\"", out->name);
+	if (kind == SINK_WEBHOOK)
+		return read_webhook(map, out, err);
 	return kind == SINK_OTLP ? read_otlp(map, out, err) : 0;
 }
 
@@ -210,7 +286,8 @@ static int read_witness(const struct node *map, struct witness_settings *out, st
 			err, map->origin,
 			"a witness needs the \"url\" and the \"key\" that its operator gives");
 	out->interval_ms = DEFAULT_INTERVAL_MS;
-	if (node_expect_scalar(key, "key", err) < 0 || read_http(map, &out->post, err) < 0 ||
+	if (node_expect_scalar(key, "key", err) < 0 || read_url(map, &out->post.url, err) < 0 ||
+	    read_http(map, &out->post, err) < 0 ||
 	    read_duration(map, "interval", &out->interval_ms, err) < 0)
 		return -1;
 	if (witness_key_parse(key->text, &out->key, err) < 0)
@@ -292,9 +369,10 @@ int export_settings_read(const struct node *root, struct export_settings *out, s
 
 static void exporter_clear(struct exporter_settings *exporter)
 {
-	char *const texts[] = { exporter->name,     exporter->path,        exporter->url,
-				exporter->proxy,    exporter->ca_file,     exporter->cert_file,
-				exporter->key_file, exporter->headers_file };
+	char *const texts[] = { exporter->name,        exporter->path,         exporter->url,
+				exporter->proxy,       exporter->ca_file,      exporter->cert_file,
+				exporter->key_file,    exporter->headers_file, exporter->url_file,
+				exporter->secret_file, exporter->console_url };
 
 	for (size_t i = 0; i < COUNT(texts); i++)
 		free(texts[i]);

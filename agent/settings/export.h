@@ -16,6 +16,7 @@ enum sink_kind {
 	SINK_OTLP,
 	SINK_FILE,
 	SINK_JOURNALD,
+	SINK_WEBHOOK,
 };
 
 struct exporter_settings {
@@ -24,11 +25,15 @@ struct exporter_settings {
 	bool ocsf;
 	struct filter filter;
 	char *path; /* for a file exporter */
-	/* For an OTLP exporter. All but `url` may be NULL. */
+	/* For an OTLP exporter or a webhook. All may be NULL, but `url` only with a `url_file`. */
 	char *url, *proxy, *ca_file, *cert_file, *key_file, *headers_file;
 	bool uncompressed;
 	uint64_t timeout_ms;
 	const char *content_type;
+	/* For a webhook. The texts may be NULL. */
+	char *url_file, *secret_file, *console_url;
+	bool slack;
+	uint64_t interval_ms;
 };
 
 struct witness_settings {
@@ -53,6 +58,8 @@ struct export_settings {
 /* Reads EXPORT_SETTINGS_KEYS from `root`. Call export_settings_clear() even if this fails. */
 int export_settings_read(const struct node *root, struct export_settings *out, struct error *err);
 void export_settings_clear(struct export_settings *settings);
+
+bool export_url_is_valid(const char *url);
 
 /* Returns a socket that listens on the address for metrics. */
 int export_listen(const struct export_settings *settings, struct error *err);

@@ -181,7 +181,7 @@ def test_a_link_is_not_followed(log):
 
 @pytest.mark.parametrize("text, message", [
     ("exporters: {a: {}}", ':1:13: "a" needs a "type"'),
-    ("exporters: {a: {type: syslog}}", "use otlp, file or journald"),
+    ("exporters: {a: {type: syslog}}", "use otlp, file, journald or webhook"),
     ("exporters: {../a: {type: journald}}", "cannot name an exporter"),
     ("exporters: {a: {type: file}}", 'needs a "path"'),
     ("exporters: {a: {type: file, path: out}}", "write the whole path"),

@@ -4,6 +4,7 @@ import gzip
 import http.client
 import http.server
 import itertools
+import json
 import os
 import socket
 import subprocess
@@ -68,6 +69,9 @@ class Request:
     def __init__(self, handler):
         self.time, self.path, self.headers = time.time(), handler.path, handler.headers
         self.raw = handler.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers["Content-Type"] == "application/json":
+            self.bodies = [json.loads(self.raw)]
+            return
         zipped = self.headers["Content-Encoding"] == "gzip"
         message = otlp().ExportLogsServiceRequest.FromString(
             gzip.decompress(self.raw) if zipped else self.raw)
@@ -122,8 +126,8 @@ class Server(http.server.ThreadingHTTPServer):
             super().handle_error(*args)
 
 
-class Collector:
-    """An OTLP receiver on loopback. It plays `script`, then answers each request with `usual`.
+class Receiver:
+    """A receiver on loopback. It plays `script`, then answers each request with `usual`.
 
     A reply may be a function of the request.
     """
@@ -131,7 +135,6 @@ class Collector:
     OK = (200, {}, b"")
 
     def __init__(self, *script, tls=None):
-        otlp()
         self.script, self.usual, self.tls = list(script), self.OK, tls
         self.requests, self.bodies, self.connections = [], [], []
         self.port, self.server = free_port(), None
@@ -159,6 +162,14 @@ class Collector:
                 pass
 
     __enter__, __exit__ = start, stop
+
+
+class Collector(Receiver):
+    """A receiver of OTLP."""
+
+    def __init__(self, *script, tls=None):
+        otlp()
+        super().__init__(*script, tls=tls)
 
     def events(self, log_id=None):
         """The log's records, in order and without repeats. A repeat must equal the original."""

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import BINARY, SCRATCH, Worker, bailiff, events, serial, wait_for
-from monitoring import Collector, Terminal, free_port, get, scrape, tool
+from monitoring import Collector, Receiver, Terminal, free_port, get, scrape, tool
 from test_agent import worker_pid
 
 pytestmark = pytest.mark.any_kernel
@@ -67,6 +67,25 @@ def private_kib(pid):
 def notices():
     return [record for record in events(None, "--type", "agent")
             if record["action"].startswith("export-")]
+
+
+def test_a_trip_reaches_slack_by_files_that_only_root_can_read():
+    url, secret = SCRATCH / "slack-url", SCRATCH / "webhook-secret"
+    chat = {"type": "webhook", "format": "slack", "url_file": url, "secret_file": secret,
+            "console_url": "https://console.example.com", "filter": {"sandbox": "tripper"}}
+    with Receiver((500, {}, b"no /SeCrEt here")) as receiver:
+        for path, text in (url, f"{receiver.url}/SeCrEt"), (secret, "whsec_" + "A" * 32):
+            path.write_text(text)
+            path.chmod(0o600)
+        with agent_with(exporters={"chat": chat}) as agent:
+            assert bailiff("run", "--name", "tripper", "--on-deny", "kill", "-p", "base", "--",
+                           "cat", "/etc/fstab").returncode == 123
+            wait_for(lambda: "TRIPPED, then kill: read /etc/fstab" in str(receiver.bodies))
+    [start, *_] = events("tripper")
+    assert f"/run/{start['sandbox_id']}|" in str(receiver.bodies)
+    assert receiver.requests[-1].headers["webhook-signature"].startswith("v1,")
+    said = agent.stderr.read()
+    assert "chat: HTTP 500" in said and "SeCrEt" not in said + str(events(None, "--type", "agent"))
 
 
 @pytest.mark.slow

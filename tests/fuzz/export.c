@@ -1,8 +1,9 @@
-/* What an exporter reads besides the log: its cursor, its headers and a collector's answer. */
+/* What an exporter reads besides the log: its cursor, its headers and secrets, and an answer. */
 #include <string.h>
 
 #include "log/query/cursor.h"
 #include "workers/export/otlp.h"
+#include "workers/export/webhook.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -10,9 +11,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const long statuses[] = { 200, 400, 503 };
 	AUTO(strings_clear) struct strings headers = { 0 };
+	AUTO_FREE char *secret = xmemdup(data, size);
+	AUTO_FREE char *signature = NULL;
 	struct cursor cursor;
 	struct error err;
 
+	webhook_sign("secrets", &(struct strings){ .items = &secret, .count = 1 }, "", &signature,
+		     &err);
 	cursor_parse(data, size, &cursor, &err);
 	http_parse_headers("headers", (const char *)data, size, &headers, &err);
 	VEC_EACH (header, &headers)

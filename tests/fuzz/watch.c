@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "reports/top/view.h"
 #include "workers/export/gather.h"
+#include "workers/export/slack.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -41,7 +42,8 @@ static void write_log(const uint8_t *data, size_t size)
 static void encode(const struct sink_type *type, bool ocsf)
 {
 	struct exporter_settings settings = { .name = "out", .ocsf = ocsf };
-	AUTO(gatherer_clear) struct gatherer gatherer = { .settings = &settings, .type = type };
+	AUTO(gatherer_clear)
+	struct gatherer gatherer = { .settings = &settings, .type = type, .limit = BATCH_RECORDS };
 	struct error err;
 
 	if (gatherer_resume(&gatherer, state, &(struct cursor){ 0 }, &err) == 0)
@@ -49,6 +51,33 @@ static void encode(const struct sink_type *type, bool ocsf)
 	if (type != &otlp_sink && gatherer.batch.size &&
 	    memchr(gatherer.batch.bytes, '\033', gatherer.batch.size))
 		abort();
+}
+
+/* Whatever the log holds, a message keeps to Slack's limits and its text has no markup. */
+static void group_for_slack(void)
+{
+	struct exporter_settings settings = { .name = "out", .kind = SINK_WEBHOOK };
+	AUTO(gatherer_clear) struct gatherer gatherer = { .settings = &settings };
+	struct message_origin origin = { gatherer.ahead.log_id, gatherer.ahead.host, "http://a" };
+	AUTO(json_decref_auto) json_t *message = NULL;
+	AUTO(json_decref_auto) json_t *slack = NULL;
+	struct error err;
+	json_t *block;
+	size_t i;
+
+	if (gatherer_resume(&gatherer, state, &(struct cursor){ 0 }, &err) == 0)
+		gatherer_fill(&gatherer, &err);
+	message = webhook_message_json(&gatherer.batch.message, &origin, false);
+	slack = slack_json(message);
+	if (!message || !slack)
+		abort();
+	json_array_foreach (json_object_get(slack, "blocks"), i, block) {
+		const char *text =
+			json_string_value(json_object_get(json_object_get(block, "text"), "text"));
+
+		if (i >= 50 || (text && (strlen(text) > 3000 || strpbrk(text, "<>&@\033"))))
+			abort();
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -61,6 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	encode(&otlp_sink, false);
 	encode(&file_sink, true);
 	encode(&journald_sink, false);
+	group_for_slack();
 	board_init(&board, state);
 	board_refresh(&board);
 	view_draw(&view, &board, (int)(size % 31), &page);

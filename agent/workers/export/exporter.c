@@ -20,6 +20,12 @@
 #define PACE_MS 200
 /* After this many refusals in a row, the fault is probably the collector's, so back off. */
 #define REFUSAL_RUN 5
+/* How long a webhook waits for the rest of a burst. Slack also takes only a message a second. */
+#define BURST_MS 1000
+/* How long a message that is due may wait for the end of the log to be reached. */
+#define CATCH_UP_MS 2000
+/* A new webhook begins this far back, and does not retell the whole log to a chat channel. */
+#define WEBHOOK_PAST_NS (3600 * NS_PER_SECOND)
 
 struct exporter {
 	const struct exporter_place *place;
@@ -28,6 +34,7 @@ struct exporter {
 	pthread_t thread;
 	int cursor_lock;
 	uint64_t backoff_ms;
+	uint64_t sent_ms;  /* when the last batch was delivered, or 0 */
 	uint64_t refusals; /* batches refused whole since the last delivery */
 	bool unsaved;      /* the last try to save the cursor failed */
 	/* The thread works on `own`, and shows it to others as `shown`. */
@@ -111,17 +118,54 @@ static void note_failure(struct exporter *exporter, const struct error *err)
 
 static int resume(struct exporter *exporter, struct error *err)
 {
+	const struct exporter_settings *settings = exporter->gatherer.settings;
 	const char *dir = exporter->place->cursor_dir, *name = exporter->own.name;
 	struct cursor *cursor = &exporter->own.cursor;
 
 	if (exporter->cursor_lock < 0 && (exporter->cursor_lock = cursor_lock(dir, name, err)) < 0)
 		return -1;
-	if (cursor_load(dir, name, cursor, err) < 0 && err->code != ENOENT) {
-		if (err->code != EBADMSG && err->code != EFBIG)
+	if (cursor_load(dir, name, cursor, err) < 0) {
+		if (err->code == EBADMSG || err->code == EFBIG)
+			warn("%s: %s; starting again from the oldest record", name, err->text);
+		else if (err->code != ENOENT)
 			return -1;
-		warn("%s: %s; starting again from the oldest record", name, err->text);
+		else if (settings->kind == SINK_WEBHOOK && !settings->filter.since)
+			exporter->gatherer.since = time_now_ns() - WEBHOOK_PAST_NS;
 	}
 	return gatherer_resume(&exporter->gatherer, exporter->place->state_dir, cursor, err);
+}
+
+/* Adds to a webhook's message until it is due, so that a flood makes one message an interval. */
+static int hold_message(struct exporter *exporter, int result, struct error *err)
+{
+	struct gatherer *gatherer = &exporter->gatherer;
+	uint64_t began = monotonic_ms(), sent = exporter->sent_ms;
+
+	exporter->own.behind = true;
+	show(exporter);
+	for (; result >= 0; result = gatherer_extend(gatherer, err)) {
+		bool full = gatherer_is_full(gatherer), hurried = full || pause_for(exporter, 0);
+		bool urgent = hurried || gatherer->batch.message.counts.trips;
+		uint64_t pause = urgent ? BURST_MS : gatherer->settings->interval_ms;
+		uint64_t due = MAX(sent ? sent + pause : 0, began + (hurried ? 0 : BURST_MS));
+		bool more = result > 0 && !full;
+
+		if (monotonic_ms() >= due + (more ? CATCH_UP_MS : 0))
+			break;
+		if (!more)
+			poll(NULL, 0, PACE_MS);
+	}
+	return result;
+}
+
+static int gather(struct exporter *exporter, struct error *err)
+{
+	struct gatherer *gatherer = &exporter->gatherer;
+	int result = gatherer_fill(gatherer, err);
+
+	if (gatherer->settings->kind == SINK_WEBHOOK && gatherer->batch.count)
+		return hold_message(exporter, result, err);
+	return result;
 }
 
 /* Returns false if it is time to finish and the batch has not gone. */
@@ -144,8 +188,10 @@ static bool deliver(struct exporter *exporter, struct delivery *delivery)
 		 */
 		if ((!reader || log_reader_sync(reader, &delivery->err) == 0) &&
 		    gatherer->type->send(&exporter->sink, &gatherer->batch, delivery) == 0 &&
-		    !delivery->retry)
+		    !delivery->retry) {
+			exporter->sent_ms = monotonic_ms();
 			return true;
+		}
 		note_failure(exporter, &delivery->err);
 		save(exporter);
 		if (!back_off(exporter, delivery->retry_after_ms))
@@ -171,7 +217,7 @@ static void report_losses(struct exporter *exporter, const struct delivery *deli
 	if (delivery->refused) {
 		refused = xasprintf("%" PRIu64 " of the %zu sent from records %" PRIu64
 				    " to %" PRIu64 " were refused: %s",
-				    delivery->refused, gatherer->batch.ends.count,
+				    delivery->refused, gatherer->batch.count,
 				    gatherer->first_seq ? gatherer->first_seq : gatherer->ahead.seq,
 				    gatherer->ahead.seq, delivery->err.text);
 		link_notice(gatherer->substantial ? exporter->place->link : -1,
@@ -189,14 +235,14 @@ static void commit(struct exporter *exporter, const struct delivery *delivery, b
 	struct cursor *cursor = &exporter->own.cursor, before = *cursor;
 
 	*cursor = gatherer->ahead;
-	cursor->sent = before.sent + gatherer->batch.ends.count - delivery->refused;
+	cursor->sent = before.sent + gatherer->batch.count - delivery->refused;
 	cursor->refused = before.refused + delivery->refused;
 	cursor->missed = before.missed + gatherer->hole.count;
 	cursor->failures = before.failures;
 	cursor->waiting_since = 0;
-	set_error(cursor, gatherer->batch.ends.count ? delivery->err.text
-			  : before.waiting_since     ? ""
-						     : before.error);
+	set_error(cursor, gatherer->batch.count  ? delivery->err.text
+			  : before.waiting_since ? ""
+						 : before.error);
 	exporter->own.behind = !at_end;
 	if (before.waiting_since || exporter->unsaved ||
 	    memcmp(&before.position, &cursor->position, sizeof(before.position)) != 0)
@@ -224,7 +270,7 @@ static bool halve(struct exporter *exporter)
 	const struct cursor *cursor = &exporter->own.cursor;
 	struct error err;
 
-	gatherer->limit = MIN(gatherer->batch.ends.count, gatherer->limit) / 2;
+	gatherer->limit = MIN(gatherer->batch.count, gatherer->limit) / 2;
 	while (gatherer_resume(gatherer, exporter->place->state_dir, cursor, &err) < 0) {
 		note_failure(exporter, &err);
 		if (!back_off(exporter, 0))
@@ -250,8 +296,8 @@ static bool step(struct exporter *exporter)
 	bool finishing = pause_for(exporter, 0);
 	struct delivery delivery = { 0 };
 	struct error err;
-	int result = gatherer_fill(gatherer, &err);
-	size_t count = gatherer->batch.ends.count;
+	int result = gather(exporter, &err);
+	size_t count = gatherer->batch.count;
 	bool unreadable = result < 0 && err.code != EBADMSG;
 
 	if (result < 0 && !unreadable) {
@@ -306,7 +352,10 @@ int exporter_start(const struct exporter_settings *settings, const struct export
 		   struct exporter **out, struct error *err)
 {
 	static const struct sink_type *const types[] = {
-		[SINK_OTLP] = &otlp_sink, [SINK_FILE] = &file_sink, [SINK_JOURNALD] = &journald_sink
+		[SINK_OTLP] = &otlp_sink,
+		[SINK_FILE] = &file_sink,
+		[SINK_JOURNALD] = &journald_sink,
+		[SINK_WEBHOOK] = &webhook_sink,
 	};
 	AUTO_FREE struct exporter *exporter = xcalloc(1, sizeof(*exporter));
 

@@ -88,8 +88,12 @@ static json_t *labels_of(const json_t *record)
 	return labels;
 }
 
-/* Encodes a record into the batch. Takes `extra`, an optional object of further keys. */
-static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, FILE *out)
+static bool is_webhook(const struct gatherer *gatherer)
+{
+	return gatherer->settings->kind == SINK_WEBHOOK;
+}
+
+static void encode(struct gatherer *gatherer, struct log_item item, json_t *extra, FILE *out)
 {
 	const Bailiff__Event *event = item.event;
 	AUTO(json_decref_auto) json_t *record = event_json(event, item.log_id);
@@ -100,7 +104,7 @@ static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, 
 	if (!event->seq)
 		json_object_del(record, "seq");
 	if (extra)
-		json_object_update_new(record, extra);
+		json_object_update(record, extra);
 	if (event_is_hole(event))
 		parcel.urgency = URGENCY_LOSS;
 	else if (event->verdict > BAILIFF__VERDICT__ALLOWED && !event->quiet)
@@ -116,6 +120,31 @@ static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, 
 	VEC_PUSH(&gatherer->batch.ends, ftello(out));
 }
 
+/* Puts a record into the batch. Takes `extra`, an optional object of further keys. */
+static void add(struct gatherer *gatherer, struct log_item item, json_t *extra, FILE *out)
+{
+	if (is_webhook(gatherer))
+		webhook_message_add(&gatherer->batch.message, &item);
+	else
+		encode(gatherer, item, extra, out);
+	gatherer->batch.count++;
+	json_decref(extra);
+}
+
+/* People read a webhook, so unless its filter asks for more it gets only what calls for them. */
+static bool webhook_wants(const struct filter *filter, const struct log_item *item)
+{
+	const Bailiff__Event *event = item->event;
+
+	if (event->trip)
+		return filter_covers(filter, item);
+	if (event_is(event, ACTION_AGENT_ALARM) || event_is(event, ACTION_AGENT_UNCONFINED))
+		return event->time >= filter->since &&
+		       (!filter->until || event->time < filter->until);
+	return !event->quiet && filter_matches(filter, item) &&
+	       (filter->types || filter->verdicts || event->verdict > BAILIFF__VERDICT__ALLOWED);
+}
+
 /*
  * Adds a record if it passes the filter. Losses, gaps and export notices bypass type and verdict.
  */
@@ -126,8 +155,13 @@ static void add_event(struct gatherer *gatherer, const struct log_item *item, FI
 	bool notice = action_is_export_notice(event_action(event));
 	bool loss = event_is_hole(event) && (!*event->sandbox_id || filter_covers(filter, item));
 
-	if (!notice && !loss && !filter_matches(filter, item))
+	if (event->time < gatherer->since)
 		return;
+	if (!notice && !loss &&
+	    !(is_webhook(gatherer) ? webhook_wants(filter, item) : filter_matches(filter, item)))
+		return;
+	/* The past is over, so a clock that is set back later hides nothing. */
+	gatherer->since = 0;
 	add(gatherer, *item, NULL, out);
 	gatherer->substantial |= !notice;
 	if (!gatherer->first_seq)
@@ -180,18 +214,24 @@ static void add_hole(struct gatherer *gatherer, struct log_item item, FILE *out)
 	gatherer->substantial = true;
 }
 
+bool gatherer_is_full(const struct gatherer *gatherer)
+{
+	const struct batch *batch = &gatherer->batch;
+
+	if (gatherer->hole.count)
+		return true;
+	if (is_webhook(gatherer))
+		return webhook_message_is_full(&batch->message);
+	return batch->count >= gatherer->limit ||
+	       (batch->count && batch->ends.items[batch->count - 1] >= BATCH_BYTES);
+}
+
 static int fill(struct gatherer *gatherer, FILE *out, struct error *err)
 {
-	for (size_t frames = 0; frames < BATCH_FRAMES && !gatherer->hole.count &&
-				gatherer->batch.ends.count < gatherer->limit;
-	     frames++) {
-		size_t count = gatherer->batch.ends.count;
+	for (size_t frames = 0; frames < BATCH_FRAMES && !gatherer_is_full(gatherer); frames++) {
 		struct log_item item;
-		int result;
+		int result = follower_next(gatherer->follower, &item, err);
 
-		if (count && gatherer->batch.ends.items[count - 1] >= BATCH_BYTES)
-			break;
-		result = follower_next(gatherer->follower, &item, err);
 		if (result <= 0)
 			return result;
 		if (item.header && !gatherer->oldest_seq)
@@ -201,7 +241,7 @@ static int fill(struct gatherer *gatherer, FILE *out, struct error *err)
 		advance(&gatherer->ahead, gatherer->follower, &item);
 		if (item.event)
 			add_event(gatherer, &item, out);
-		else if (item.checkpoint)
+		else if (item.checkpoint && !is_webhook(gatherer))
 			add_checkpoint(gatherer, item, out);
 	}
 	return 1;
@@ -214,7 +254,8 @@ int gatherer_fill(struct gatherer *gatherer, struct error *err)
 	int result;
 
 	free(TAKE(batch->bytes));
-	batch->ends.count = 0;
+	webhook_message_clear(&batch->message);
+	batch->count = batch->ends.count = 0;
 	batch->log_id = gatherer->ahead.log_id;
 	batch->host = gatherer->ahead.host;
 	gatherer->first_seq = 0;
@@ -229,8 +270,14 @@ int gatherer_fill(struct gatherer *gatherer, struct error *err)
 	return result;
 }
 
+int gatherer_extend(struct gatherer *gatherer, struct error *err)
+{
+	return fill(gatherer, NULL, err);
+}
+
 void gatherer_clear(struct gatherer *gatherer)
 {
+	webhook_message_clear(&gatherer->batch.message);
 	follower_free(TAKE(gatherer->follower));
 	free(TAKE(gatherer->batch.bytes));
 	free(TAKE(gatherer->batch.ends.items));

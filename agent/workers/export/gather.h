@@ -18,6 +18,7 @@ struct gatherer {
 	struct cursor ahead; /* the cursor as it will be once the batch is dealt with */
 	struct batch batch;
 	size_t limit;        /* the most records in a batch */
+	uint64_t since;      /* older records are passed over; or 0 */
 	uint64_t oldest_seq; /* where the first segment that was read begins */
 	uint64_t first_seq;  /* of the batch's first record */
 	bool substantial;    /* the batch has more than checkpoints and export notices */
@@ -32,6 +33,9 @@ int gatherer_resume(struct gatherer *gatherer, const char *state_dir, const stru
  * error, in which case the batch is still valid.
  */
 int gatherer_fill(struct gatherer *gatherer, struct error *err);
+/* As gatherer_fill(), but adds to a webhook's message. */
+int gatherer_extend(struct gatherer *gatherer, struct error *err);
+bool gatherer_is_full(const struct gatherer *gatherer);
 void gatherer_clear(struct gatherer *gatherer);
 
 /* Describes the missing records in a sentence. The caller frees it. */

@@ -11,7 +11,10 @@
 
 #include "base/file.h"
 #include "base/portable.h"
+#include "base/text.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define SPACES " \t\r"
 #define HEADERS_SIZE_LIMIT 65536
 #define CERTIFICATES_SIZE_LIMIT (4 << 20)
 #define RETRY_AFTER_LIMIT_SECONDS 3600
@@ -66,6 +69,32 @@ static int read_file(const char *path, size_t limit, char **out, size_t *size, s
 		      : read_all(fd, path, limit, out, size, err);
 }
 
+static size_t mark_length(const char *text)
+{
+	return starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+}
+
+int http_read_lines(const char *path, struct strings *out, struct error *err)
+{
+	AUTO_FREE char *text = NULL;
+	size_t size;
+
+	if (read_file(path, HEADERS_SIZE_LIMIT, &text, &size, err) < 0)
+		return -1;
+	if (strlen(text) != size)
+		return fail(err, "%s is not plain text; save it as UTF-8", path);
+	for (char *rest = text + mark_length(text), *line; (line = strsep(&rest, "\r\n"));) {
+		size_t length;
+
+		line += strspn(line, SPACES);
+		for (length = strlen(line); length && strchr(SPACES, line[length - 1]);)
+			length--;
+		if (length && *line != '#')
+			VEC_PUSH(out, xmemdup(line, length));
+	}
+	return 0;
+}
+
 /* Passes the files' contents, as the worker cannot open them. Rereading picks up renewed ones. */
 static int set_certificates(struct http *http, struct error *err)
 {
@@ -111,7 +140,8 @@ static int list_headers(const struct exporter_settings *settings, struct strings
 		return 0;
 	if (read_file(path, HEADERS_SIZE_LIMIT, &text, &size, err) < 0)
 		return -1;
-	return http_parse_headers(path, text, size, out, err);
+	return http_parse_headers(path, text + mark_length(text), size - mark_length(text), out,
+				  err);
 }
 
 static size_t on_body(const char *bytes, size_t unit, size_t count, void *context)
@@ -127,21 +157,22 @@ static size_t on_body(const char *bytes, size_t unit, size_t count, void *contex
 	return size;
 }
 
-static bool configure(struct http *http)
+static bool configure(struct http *http, const char *url)
 {
 	const struct exporter_settings *settings = http->settings;
 	const struct {
 		CURLoption option;
 		const char *value;
 	} texts[] = {
-		{ CURLOPT_URL, settings->url },
+		{ CURLOPT_URL, url },
 		/* Ignore proxy variables, which come from whoever happened to start the agent. */
 		{ CURLOPT_PROXY, settings->proxy ? settings->proxy : "" },
 		{ CURLOPT_NOPROXY, "" },
 		{ CURLOPT_CAINFO, settings->ca_file ? NULL : portable_authorities() },
 		{ CURLOPT_USERAGENT, "bailiff/" BAILIFF_VERSION },
 		{ CURLOPT_ACCEPT_ENCODING, "gzip" },
-		{ CURLOPT_ERRORBUFFER, http->fault },
+		/* libcurl's details name the host, which may be the secret part of a URL. */
+		{ CURLOPT_ERRORBUFFER, settings->url_file ? NULL : http->fault },
 	};
 
 	for (size_t i = 0; i < COUNT(texts); i++)
@@ -159,12 +190,22 @@ static bool configure(struct http *http)
 
 int http_open(const struct exporter_settings *settings, struct http **out, struct error *err)
 {
+	AUTO(strings_clear) struct strings lines = { 0 };
+	const char *url = settings->url;
 	struct http *http;
 
+	if (settings->url_file) {
+		if (http_read_lines(settings->url_file, &lines, err) < 0)
+			return -1;
+		if (lines.count != 1 || !export_url_is_valid(lines.items[0]))
+			return fail(err, "%s must hold one line: an http:// or https:// URL",
+				    settings->url_file);
+		url = lines.items[0];
+	}
 	http = xcalloc(1, sizeof(*http));
 	http->settings = settings;
 	http->handle = curl_easy_init();
-	if (!http->handle || !configure(http)) {
+	if (!http->handle || !configure(http, url)) {
 		http_close(http);
 		return fail(err, "this libcurl does not take the exporter's settings");
 	}
@@ -195,8 +236,8 @@ static uint8_t *gzip(const void *bytes, size_t *size)
 	return packed;
 }
 
-int http_post(struct http *http, const void *body, size_t size, struct http_response *out,
-	      struct error *err)
+int http_post(struct http *http, const void *body, size_t size, const struct strings *extra,
+	      struct http_response *out, struct error *err)
 {
 	AUTO(strings_clear) struct strings lines = { 0 };
 	AUTO_FREE uint8_t *packed = http->settings->uncompressed ? NULL : gzip(body, &size);
@@ -206,6 +247,8 @@ int http_post(struct http *http, const void *body, size_t size, struct http_resp
 
 	if (list_headers(http->settings, &lines, err) < 0 || set_certificates(http, err) < 0)
 		return -1;
+	for (size_t i = 0; extra && i < extra->count; i++)
+		strings_add(&lines, extra->items[i]);
 	VEC_EACH (line, &lines)
 		if (!(headers = curl_slist_append(headers, *line)))
 			abort();

@@ -17,9 +17,13 @@ struct http_response {
 
 int http_open(const struct exporter_settings *settings, struct http **out, struct error *err);
 void http_close(struct http *http);
-/* Posts the body, compressed as the settings say. It fails where no status came. */
-int http_post(struct http *http, const void *body, size_t size, struct http_response *out,
-	      struct error *err);
+/* Posts the body, compressed as the settings say. `extra` has headers, or is NULL. It fails where
+ * no status came. */
+int http_post(struct http *http, const void *body, size_t size, const struct strings *extra,
+	      struct http_response *out, struct error *err);
+
+/* Reads a small file that the settings name, without blank lines, # comments and outer spaces. */
+int http_read_lines(const char *path, struct strings *out, struct error *err);
 
 /* Lines of "Name: value", with blank ones and # comments. Errors give the line, never its text. */
 int http_parse_headers(const char *path, const char *text, size_t size, struct strings *out,

@@ -229,7 +229,7 @@ static int send_batch(struct sink *sink, const struct batch *batch, struct deliv
 	if (!http && http_open(sink->settings, &http, &out->err) < 0)
 		return -1;
 	sink->connection = http;
-	result = http_post(http, request, size, &response, &out->err);
+	result = http_post(http, request, size, NULL, &response, &out->err);
 	if (result == 0)
 		otlp_judge(&response, batch->ends.count, out);
 	else /* close, so that the next attempt reads the certificates again */

@@ -3,8 +3,9 @@
  * the agent's worker, talking over link.h, or alone as `bailiff export`.
  *
  * process.c starts a thread for each destination (exporter.h). That reads batches with gather.h and
- * hands them to a sink (sink.h): otlp.c, file.c or journald.c. ocsf.h converts records to OCSF.
- * endpoint.h serves what metrics.h prints.
+ * hands them to a sink (sink.h): otlp.c, file.c, journald.c or webhook.c. ocsf.h converts records
+ * to OCSF, and slack.h a webhook's message to Slack's form. endpoint.h serves what metrics.h
+ * prints.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "settings/export.h"
+#include "workers/export/webhook_message.h"
 
 enum urgency {
 	URGENCY_ROUTINE,
@@ -19,9 +20,11 @@ struct parcel {
 };
 
 struct batch {
+	size_t count;
 	char *bytes; /* the encoded records, end to end */
 	size_t size;
 	VEC(size_t) ends;
+	struct webhook_message message; /* a webhook has this in place of encoded records */
 	const char *log_id, *host;
 };
 
@@ -40,10 +43,10 @@ struct sink {
 };
 
 struct sink_type {
-	void (*encode)(const struct parcel *parcel, FILE *out);
+	void (*encode)(const struct parcel *parcel, FILE *out); /* NULL for a webhook */
 	/* Returning -1, with `out->err` set, also asks for a retry. */
 	int (*send)(struct sink *sink, const struct batch *batch, struct delivery *out);
 	void (*close)(struct sink *sink); /* or NULL */
 };
 
-extern const struct sink_type otlp_sink, file_sink, journald_sink;
+extern const struct sink_type otlp_sink, file_sink, journald_sink, webhook_sink;

@@ -137,7 +137,7 @@ static int submit(struct witness *witness, struct error *err)
 	if (!witness->http && http_open(&witness->settings->post, &witness->http, err) < 0)
 		return -1;
 	body = xasprintf("old %" PRIu64 "\n%s\n%s", extension->from, proof, extension->latest.note);
-	result = http_post(witness->http, body, strlen(body), &response, err);
+	result = http_post(witness->http, body, strlen(body), NULL, &response, err);
 	answer = xmemdup(response.body, MIN(response.size, ANSWER_LIMIT));
 	free(response.body);
 	return result < 0 ? -1 : take_answer(witness, response.status, answer, err);
