@@ -239,6 +239,15 @@ def test_a_flood_hides_neither_a_late_denial_nor_its_ancestors(log):
                           "See      bailiff show --all job"]
 
 
+def test_a_flood_of_its_own_files_hides_no_change_elsewhere(log):
+    for number in range(10001):
+        log.allowed("create", f"/tmp/work/{number}")
+    log.allowed("write", "/etc/motd")
+    log.finish()
+    text = log.show()
+    assert "Changed  modified  /etc/motd" in text and "files, 1 other operation" in text
+
+
 def test_all_leaves_nothing_out(log):
     for number in range(60):
         log.ran(200 + number, 199 + number if number else 100, CAT, "x" * 200)

@@ -14,6 +14,7 @@
 #include "log/query/reader.h"
 #include "log/query/verify.h"
 #include "log/store/writer.h"
+#include "reports/show/show.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -57,10 +58,30 @@ static void check_printing(const Bailiff__Event *event, const char *log_id)
 	check_line(lines + first, size - first);
 }
 
+/* Lists of three are soon full. */
+static void check_show(const char *state, const char *sandbox_id)
+{
+	AUTO(shown_clear) struct shown shown = { 0 };
+	AUTO_FREE char *lines = NULL;
+	struct error err;
+	size_t size = 0;
+	FILE *out;
+
+	if (show_read(state, sandbox_id, 1, 3, &shown, &err) <= 0)
+		return;
+	out = open_memstream(&lines, &size);
+	show_print(&shown, (struct screen){ .rows = 24, .columns = 80 }, out);
+	json_print(shown.json, out);
+	fclose(out);
+	for (const char *line = lines; *line; line = strchr(line, '\n') + 1)
+		check_line(line, strcspn(line, "\n") + 1);
+}
+
 /* Returns whether there was no error. */
 static bool read_log(const char *state, const struct log_position *from)
 {
 	AUTO(log_reader_close_auto) struct log_reader *reader = NULL;
+	AUTO_FREE char *sandbox_id = NULL;
 	const Bailiff__Event *event;
 	struct error err;
 	bool sound = true;
@@ -72,7 +93,11 @@ static bool read_log(const char *state, const struct log_position *from)
 		sound &= result > 0;
 		if (result > 0)
 			check_printing(event, log_reader_id(reader));
+		if (result > 0 && !sandbox_id && *event->sandbox_id)
+			sandbox_id = xstrdup(event->sandbox_id);
 	}
+	if (sandbox_id && !from)
+		check_show(state, sandbox_id);
 	return sound && result == 0;
 }
 

@@ -34,6 +34,7 @@ struct list {
 struct activity {
 	size_t limit;
 	struct list connections, requests, secrets, files, grants;
+	char *workdir;         /* or NULL */
 	struct policy visible; /* only its visible paths are set */
 	bool has_private_dirs, files_unrecorded;
 };
@@ -63,6 +64,7 @@ void activity_free(struct activity *activity)
 	list_clear(&activity->files);
 	list_clear(&activity->grants);
 	strings_clear(&activity->visible.visible_paths);
+	free(activity->workdir);
 	free(activity);
 }
 
@@ -75,6 +77,12 @@ static struct row *count_in(struct list *list, size_t limit, const char *key, ui
 
 	*(row ? &row->count : &list->left_out) += count;
 	return row;
+}
+
+/* A flood of the routine leaves some room for what is not. */
+static size_t room_for(const struct activity *activity, bool routine)
+{
+	return activity->limit + (routine ? 0 : activity->limit / 10);
 }
 
 static void add_grant(struct activity *activity, const char *rule)
@@ -101,6 +109,9 @@ void activity_take_policy(struct activity *activity, const Bailiff__SandboxStart
 
 	activity->has_private_dirs = is(start_origin(start), "run");
 	activity->files_unrecorded |= recorded_is(document, "audit.files", "none");
+	for (size_t i = 0; i < start->n_vars && !activity->workdir; i++)
+		if (is(start->vars[i]->key, "WORKDIR"))
+			activity->workdir = field_text(start->vars[i]->value);
 	if (!activity->visible.visible_paths.count)
 		strings_add_fields(&activity->visible.visible_paths, start->kept, start->n_kept);
 	/* These come first, since they matter most and a long policy may fill the list. */
@@ -139,7 +150,8 @@ static bool add_connection(struct activity *activity, const Bailiff__Event *even
 	if (event_is(event, ACTION_ACCEPT) && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
 	key = xasprintf("%s %s %d %s", event->action, event->protocol, event->verdict, target);
-	row = count_in(&activity->connections, activity->limit, key, event->count);
+	row = count_in(&activity->connections, room_for(activity, event_type(event) == TYPE_DNS),
+		       key, event->count);
 	if (!row || row->json)
 		return false;
 	row->json = describe(event, target, process);
@@ -202,8 +214,10 @@ static void add_change(struct activity *activity, const Bailiff__Event *event,
 		       ProtobufCBinaryData field, enum change change, uint64_t process)
 {
 	AUTO_FREE char *path = field_text(field);
+	bool routine = activity->workdir && path_is_within(path, activity->workdir);
 	struct row *row = is_hosts_file(activity, path)
-				  ? count_in(&activity->files, activity->limit, path, event->count)
+				  ? count_in(&activity->files, room_for(activity, routine), path,
+					     event->count)
 				  : NULL;
 
 	if (!row)

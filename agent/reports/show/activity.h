@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "event.pb-c.h"
 
-/* Each list has up to `limit` entries, and counts the operations that found no room. */
+/* Each list has about `limit` entries, and counts the operations that found no room. */
 struct activity *activity_new(size_t limit);
 void activity_free(struct activity *activity);
 
