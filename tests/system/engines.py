@@ -1,4 +1,4 @@
-"""Podman, Docker and containerd, set up as docs/runners.md says, with systemd's cgroups."""
+"""Podman, Docker and containerd, set up as docs/containers.md says, with systemd's cgroups."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from containers import image, image_tar
 from harness import SCRATCH, denials, serial
 from machine import CHECKOUT, UNITS, events, sh, write_unit
 
-MANUAL = (CHECKOUT / "docs/runners.md").read_text()
+MANUAL = (CHECKOUT / "docs/containers.md").read_text()
 WRAPPER = "/usr/bin/bailiff-oci-runtime"
 POLICY = Path("/etc/bailiff/policies/container.yaml")
 SECRET, RULE = "/srv/data/secret", "files.deny: /data/secret"
