@@ -1,18 +1,79 @@
 /*
- * biglog STATE_DIR RECORDS [EACH]: writes a sealed log as the agent does, of sandboxes under `eval`
- * that run four at a time and have EACH records, or 1,000. They are called run-0, run-1 and so on.
+ * biglog STATE_DIR RECORDS [EACH [varied]]: writes a sealed log as the agent does, of sandboxes
+ * under `eval` that run four at a time and have EACH records, or 1,000. They are called run-0,
+ * run-1 and so on. Varied ones differ as an eval's do, and the one in the middle starts a program
+ * of its own.
  */
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "event/fields.h"
 #include "log/store/writer.h"
 #include "policy/load/describe.h"
 #include "policy/load/load.h"
 
 #define AT_ONCE 4
+#define TASKS 500
+/* Varied runs are many, and short enough for a busy host to have this many in each checkpoint. */
+#define VARIED_PER_SYNC 20
 
-static long sandbox_records = 1000;
+static long sandbox_records = 1000, odd_one;
+static bool varied;
+
+static uint64_t scramble(long sandbox)
+{
+	return (sandbox + 1) * 0x9e3779b97f4a7c15;
+}
+
+/* Gives the run its own working directory, sample and command, and one of the tasks. */
+static Bailiff__SandboxStart *vary_start(const Bailiff__SandboxStart *common, long sandbox)
+{
+	static char task[32], sample[32], dir[64];
+	static Bailiff__Pair pairs[4], *list[] = { pairs, pairs + 1, pairs + 2, pairs + 3 };
+	static ProtobufCBinaryData command[6];
+	static Bailiff__SandboxStart start;
+	char *const keys[] = { "suite", "task", "sample", "WORKDIR" },
+		    *const values[] = { "bench", task, sample, dir },
+		    *const words[] = { "python3", "-m", "pytest", "-q", "--rootdir", dir };
+
+	snprintf(task, sizeof(task), "task-%ld", sandbox % TASKS);
+	snprintf(sample, sizeof(sample), "%016lx", scramble(sandbox));
+	snprintf(dir, sizeof(dir), "/srv/jobs/%s/work", sample);
+	for (size_t i = 0; i < COUNT(pairs); i++) {
+		bailiff__pair__init(&pairs[i]);
+		pairs[i].key = keys[i];
+		pairs[i].value = field_of(values[i]);
+	}
+	for (size_t i = 0; i < COUNT(command); i++)
+		command[i] = field_of(words[i]);
+	start = *common;
+	start.labels = list;
+	start.n_labels = 3;
+	start.vars = list + 3;
+	start.command = command;
+	start.n_command = COUNT(command);
+	start.host = "bench.test";
+	return &start;
+}
+
+/* A third of the runs are denied a path of their own, one of their task's, and a common one. */
+static void vary_work(Bailiff__Event *event, long sandbox, int step, char *target, size_t size)
+{
+	if (sandbox == odd_one && step == 20)
+		snprintf(target, size, "/usr/bin/nc");
+	if (sandbox % 3 == 0 && step < 4) {
+		if (step == 1)
+			snprintf(target, size, "/srv/jobs/%016lx/answers.json", scramble(sandbox));
+		else if (step == 2)
+			snprintf(target, size, "/etc/tasks/task-%ld.conf", sandbox % TASKS);
+		else
+			snprintf(target, size, "/home/user/.netrc");
+		event->verdict = BAILIFF__VERDICT__DENIED;
+		event->rule = "default";
+	}
+	event->target = field_of(target);
+}
 
 static void describe_work(Bailiff__Event *event, long sandbox, int step, char *target, size_t size)
 {
@@ -58,7 +119,7 @@ static int append(struct log_writer *log, Bailiff__SandboxStart *start, long san
 	char id[40], name[32], target[128];
 	uint8_t digest[DIGEST_SIZE] = { 0 };
 
-	snprintf(id, sizeof(id), "%032lx", sandbox);
+	snprintf(id, sizeof(id), "%016lx%016lx", varied ? scramble(sandbox) : 0, sandbox);
 	snprintf(name, sizeof(name), "run-%ld", sandbox);
 	event.sandbox_id = id;
 	event.type = "sandbox";
@@ -66,13 +127,15 @@ static int append(struct log_writer *log, Bailiff__SandboxStart *start, long san
 		event.action = "start";
 		event.sandbox = name;
 		event.policy_digest = (ProtobufCBinaryData){ sizeof(digest), digest };
-		event.start = start;
+		event.start = varied ? vary_start(start, sandbox) : start;
 	} else if (step == sandbox_records - 1) {
 		end.cause = "exited";
 		event.action = "end";
 		event.end = &end;
 	} else {
 		describe_work(&event, sandbox, step, target, sizeof(target));
+		if (varied)
+			vary_work(&event, sandbox, step, target, sizeof(target));
 		event.time = time_now_ns();
 		event.count = 1;
 		return log_append_decision(log, &event, err);
@@ -109,22 +172,24 @@ static int write_log(const char *state_dir, long records, struct error *err)
 		for (int i = 0; i < sandbox_records * AT_ONCE; i++)
 			if (append(log, &start, first + i % AT_ONCE, i / AT_ONCE, err) < 0)
 				return -1;
-		if (log_sync(log, err) < 0)
+		if ((varied && first % VARIED_PER_SYNC ? log_flush : log_sync)(log, err) < 0)
 			return -1;
 	}
-	return 0;
+	return log_sync(log, err);
 }
 
 int main(int argc, char **argv)
 {
 	struct error err;
 
-	if (argc == 4)
+	if (argc >= 4)
 		sandbox_records = strtol(argv[3], NULL, 10);
-	if (argc < 3 || argc > 4 || sandbox_records < 2) {
-		warn("usage: biglog STATE_DIR RECORDS [EACH]");
+	varied = argc == 5 && is(argv[4], "varied");
+	if (argc < 3 || argc > 4 + varied || sandbox_records < 2) {
+		warn("usage: biglog STATE_DIR RECORDS [EACH [varied]]");
 		return 2;
 	}
+	odd_one = strtol(argv[2], NULL, 10) / sandbox_records / 2;
 	if (write_log(argv[1], strtol(argv[2], NULL, 10), &err) == 0)
 		return 0;
 	error_print(&err);

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import rules
+from . import console, rules
 from .meter import BenchError, call, require
 from .report import MIB, size, table, verdict
 
@@ -122,7 +122,8 @@ def text(results, targets):
     head = ["CPU time and peak memory", f"{few:,} records", f"{many:,} records", "Target", ""]
     seconds = results["compile"]
     judged = f", against a target of 1 s: {verdict(seconds, 1)}" if targets else ""
-    return (f"{table(head, rows, [1, 2], targets)}\n10,000 rules load and compile in "
+    served = f"{console.text(results['console'], targets)}\n" if "console" in results else ""
+    return (f"{table(head, rows, [1, 2], targets)}\n{served}10,000 rules load and compile in "
             f"{seconds:.2f} s{judged}.\n\nOne core of: {results['cpu']}.\n")
 
 
@@ -148,6 +149,7 @@ def main():
                                              ["json"])["json"]["seconds"]
     results = {"version": 1, "cpu": processor(), "baseline": baseline,
                "compile": compile_time(options.build / "bailiff", work),
+               "console": console.measure(options.build, work, options.records),
                "logs": {count: read_log(options.build, work, count)
                         for count in (options.records // 10, options.records)}}
     (work / "native.json").write_text(json.dumps(results, indent=1) + "\n")

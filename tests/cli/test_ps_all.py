@@ -332,3 +332,39 @@ def test_no_policy_opens_roots_index(bailiff, tmp_path):
     (tmp_path / "p.yaml").write_text("version: 1\nfiles: {write: /}")
     answer = bailiff("why", "-p", "p.yaml", "--json", "read", "/var/lib/bailiff-index/0/a.db")
     assert json.loads(answer.stdout)["rule"] == "own-state"
+
+
+FIRSTS = ("SELECT key, value, text, sandbox_id, f.runs, c.runs, began FROM firsts f, cohorts c,"
+          " traits t, runs r WHERE (c.id, t.id, r.id) = (cohort, trait, run) ORDER BY 1, 2, 3")
+
+
+def test_what_came_first_is_the_same_however_the_index_was_kept(log, ps, index_dir):
+    """Runs overlap and are labelled late, while listings and retention come in between."""
+    chance, facts = random.Random(23), {}
+    for step in range(400):
+        name = chance.choice([f"r{step}", *log.live]) if len(log.live) < 4 else min(log.live)
+        if name not in facts:
+            log.start(name)
+            facts[name] = {"began": log.now, "labels": {"": ""}, "denied": set()}
+        elif (roll := chance.random()) < 0.3:
+            log.end(name)
+        elif roll < 0.5 and len(facts[name]["labels"]) == 1:
+            facts[name]["labels"]["task"] = task = chance.choice("xyz")
+            log.start(name, action="reload", labels={"task": task})
+        else:
+            facts[name]["denied"].add(log.decide(name, "/" + chance.choice("abcdefgh")).target)
+        if step % 50 == 49:
+            log.rotate()
+            ps.runs()
+            log.drop(log.number - 4)
+    kept = {name: facts[name] for name in ps.runs()}
+    cohorts = collections.defaultdict(list)
+    for name, run in kept.items():
+        for key, value in run["labels"].items():
+            cohorts[key.encode(), value.encode()].append(name)
+    expected = [(*label, target, having[0].encode(), len(having), len(names),
+                 kept[names[0]]["began"])
+                for label, names in cohorts.items()
+                for target in set().union(*(kept[name]["denied"] for name in names))
+                for having in [[name for name in names if target in kept[name]["denied"]]]]
+    assert 10 < len(kept) < len(facts) and alter(index_dir, FIRSTS) == sorted(expected)

@@ -22,6 +22,7 @@ def install():
     subprocess.run(["groupadd", "-f", "bailiff"], check=True)
     gid = grp.getgrnam("bailiff").gr_gid
     for source, path in [(BINARY, PROGRAM), (BINARY + "-launcher", LAUNCHER),
+                         (BINARY + "-console", LAUNCHER.with_name("bailiff-console")),
                          (BINARY + "-diff", LAUNCHER.with_name("bailiff-diff"))]:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)

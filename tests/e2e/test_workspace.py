@@ -227,7 +227,9 @@ def test_each_sandbox_sees_only_its_own_and_only_a_kept_layer_stays(state_dir):
         box.close()
     wait_for(lambda: os.listdir(state_dir / "layers") == [f"{boxes[0].name}.kept"])
     assert kept()[boxes[0].name]["directory"] == str(top)
-    assert f"{boxes[0].name}  kept" in succeeds("ps", "--layers")
+    assert f"{boxes[0].name}  kept" in succeeds("ps", "--all")
+    run, = (row for row in json.loads(succeeds("ps", "--all", "--json")) if "layer" in row)
+    assert (run["sandbox"], run["layer"]["directory"]) == (boxes[0].name, str(top))
     again = bailiff("run", "--name", boxes[0].name, *DISCARD, "--", "true", cwd=top)
     assert again.returncode == 125 and "has a kept layer" in again.stderr
     assert set(changes(boxes[0].name)) == {"f", boxes[0].name}

@@ -122,6 +122,15 @@ static void contains(sqlite3_context *context, int count, sqlite3_value **args)
 	sqlite3_result_int(context, found);
 }
 
+static void has_bit(sqlite3_context *context, int count, sqlite3_value **args)
+{
+	const uint8_t *bits = sqlite3_value_blob(args[0]);
+	uint64_t size = sqlite3_value_bytes(args[0]), place = sqlite3_value_int64(args[1]);
+
+	(void)count;
+	sqlite3_result_int(context, place / 8 < size && bits[place / 8] & 1u << place % 8);
+}
+
 static ino_t inode_of(const struct db *db, size_t file)
 {
 	AUTO_FREE char *path = xasprintf("%s%s", db->path, suffixes[file]);
@@ -204,6 +213,8 @@ static void open_file(struct db *db)
 		sqlite3_busy_timeout(db->sqlite, BUSY_MS);
 		succeeded(db, sqlite3_create_function(db->sqlite, "contains", 2, SQLITE_UTF8, NULL,
 						      contains, NULL, NULL));
+		succeeded(db, sqlite3_create_function(db->sqlite, "has_bit", 2, SQLITE_UTF8, NULL,
+						      has_bit, NULL, NULL));
 	}
 	execute(db, "PRAGMA cache_size = -6000");
 	if (db->path)

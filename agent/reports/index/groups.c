@@ -79,6 +79,7 @@ int run_index_groups(struct run_index *index, const struct strings *params, json
 		if (!search.by && !strchr(*label, '='))
 			search.by = *label;
 	db = answer_begin(index);
+	search_begin(db, &search);
 	groups = json_array();
 	total = search.by ? add_groups(db, &search, groups) : 0;
 	answer = json_pack("{so? so so so so}", "by",

@@ -206,6 +206,7 @@ int run_index_news(struct run_index *index, const struct strings *params, json_t
 			 params, &search, err) < 0)
 		return -1;
 	news.db = answer_begin(index);
+	search_begin(news.db, &search);
 	gather(&news);
 	weigh(&news);
 	total = rank_runs(&news);

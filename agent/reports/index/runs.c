@@ -67,6 +67,7 @@ static int find_runs(struct run_index *index, const struct strings *params,
 	order = xasprintf("ORDER BY %s %s, r.id %s", search.order->sql, way,
 			  search.order == orders ? way : "DESC");
 	db = answer_begin(index);
+	search_begin(db, &search);
 	rows = search_rows(db, &search, "SELECT r.id FROM runs r WHERE TRUE", NULL, order);
 	for (; db_next(db, rows); total++)
 		if (search_page_has(&search, total))

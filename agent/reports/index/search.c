@@ -9,13 +9,14 @@
 
 #define USUAL_PAGE 50
 #define LABEL_LIMIT 16
-#define WITH_TRAIT "SELECT run FROM sightings WHERE trait IN (SELECT id FROM traits WHERE "
 
 const char *const trait_names[] = { "program", "host", "denial", NULL };
 
 void search_clear(struct search *search)
 {
 	free(search->labels.items);
+	free(search->matched.bits);
+	free(search->targeted.bits);
 }
 
 bool search_descends(const struct search *search)
@@ -152,81 +153,4 @@ int search_parse(const struct search_form *form, const struct strings *params, s
 		}
 	}
 	return 0;
-}
-
-struct statement {
-	FILE *sql;
-	struct db_values values;
-};
-
-static void add_with(struct statement *statement, const char *sql, const struct db_values *values)
-{
-	fputs(sql, statement->sql);
-	VEC_EACH (value, values)
-		VEC_PUSH(&statement->values, *value);
-}
-
-#define ADD(statement, sql, ...) add_with(statement, sql, DB_VALUES(__VA_ARGS__))
-
-static void add_label_filter(struct statement *statement, const char *label)
-{
-	size_t length = strcspn(label, "=");
-
-	ADD(statement,
-	    " AND +r.id IN (SELECT run FROM members WHERE cohort IN"
-	    " (SELECT id FROM cohorts WHERE key = ?",
-	    db_bytes((ProtobufCBinaryData){ length, (uint8_t *)label }));
-	if (label[length])
-		ADD(statement, " AND value = ?", db_string(label + length + 1));
-	fputs("))", statement->sql);
-}
-
-static void add_filters(struct statement *statement, const struct search *search)
-{
-	if (search->denied)
-		fputs(" AND r.denials", statement->sql);
-	if (search->incomplete)
-		fputs(" AND r.flaws", statement->sql);
-	if (search->since)
-		ADD(statement, " AND (r.ended < ?) IS NOT TRUE", db_number(search->since));
-	if (search->until != UINT64_MAX)
-		ADD(statement, " AND r.started < ?", db_number(search->until));
-	if (search->policy)
-		ADD(statement, " AND r.policy = ?", db_string(search->policy));
-	if (search->host)
-		ADD(statement, " AND r.log IN (SELECT id FROM logs WHERE host = ?)",
-		    db_string(search->host));
-	for (size_t i = 0; search->outcomes && run_outcomes[i]; i++)
-		if (!(search->outcomes & 1u << i))
-			ADD(statement, " AND r.outcome != ?", db_word(run_outcomes[i]));
-	VEC_EACH (label, &search->labels)
-		add_label_filter(statement, *label);
-	if (search->target)
-		ADD(statement, " AND +r.id IN (" WITH_TRAIT "kind >= ? AND contains(text, ?)))",
-		    db_number(TRAIT_TARGET), db_string(search->target));
-	if (search->text)
-		ADD(statement,
-		    " AND (r.log IN (SELECT id FROM logs WHERE contains(host, ?))"
-		    " OR r.id IN (SELECT run FROM words WHERE contains(text, ?))"
-		    " OR r.id IN (" WITH_TRAIT "contains(text, ?))))",
-		    db_string(search->text), db_string(search->text), db_string(search->text));
-}
-
-sqlite3_stmt *search_rows(struct db *db, const struct search *search, const char *before,
-			  const struct db_value *value, const char *after)
-{
-	AUTO_FREE char *sql = NULL;
-	size_t size;
-	struct statement statement = { .sql = open_memstream(&sql, &size) };
-	sqlite3_stmt *rows;
-
-	fputs(before, statement.sql);
-	if (value)
-		VEC_PUSH(&statement.values, *value);
-	add_filters(&statement, search);
-	fprintf(statement.sql, " %s", after);
-	fclose(statement.sql);
-	rows = db_rows_with(db, sql, &statement.values);
-	free(statement.values.items);
-	return rows;
 }

@@ -16,6 +16,12 @@ struct search_form {
 	bool takes_by, takes_kind, unlimited;
 };
 
+/* A bit for each run's id. */
+struct run_set {
+	uint8_t *bits;
+	size_t size;
+};
+
 /* It points into the parameters. */
 struct search {
 	const char *text, *target, *host, *policy, *by;
@@ -29,6 +35,7 @@ struct search {
 		ORDER_ASCENDING,
 		ORDER_DESCENDING
 	} direction;
+	struct run_set matched, targeted; /* by the labels and the text; by the target */
 };
 
 /* The words for the kinds of traits that are compared, then NULL. */
@@ -48,6 +55,8 @@ static inline bool search_page_has(const struct search *search, uint64_t place)
 	return place >= search->offset && place - search->offset < search->limit;
 }
 
+/* Call it once, in the transaction, before search_rows(). */
+void search_begin(struct db *db, struct search *search);
 /*
  * Gives the rows of "BEFORE AND FILTERS AFTER", where the runs are called `r`. `value` is for a
  * parameter in BEFORE, or NULL.
