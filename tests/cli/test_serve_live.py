@@ -128,16 +128,24 @@ def test_a_client_that_stops_reading_delays_nobody_and_is_told_to_reset(log, con
             received = received[-16:] + stalled.recv(1 << 20)
 
 
-def test_a_log_that_is_replaced_by_a_longer_copy_is_not_sent_again(log, console):
+@pytest.mark.parametrize("rolled_back", [False, True])
+def test_of_a_log_that_is_replaced_only_what_is_new_is_sent(log, console, rolled_back):
     box = log.start("box")
+    log.add(box, type="loss", action="lost", count=3)
+    size = log.path().stat().st_size
     stream = console.stream()
     log.decide(box, "/old")
     stream.until("denial")
     shutil.copytree(log.state / "log", log.state / "copy")
+    if rolled_back:
+        os.truncate(log.state / "copy" / log.path().name, size)
+        log.seq -= 1
     (log.state / "log").rename(log.state / "before")
     (log.state / "copy").rename(log.state / "log")
     log.decide(box, "/new")
     assert targets([stream.take()]) == ["/new"]
+    log.end(box)
+    assert console.host(lambda host: host["records"] == log.seq)["lost"] == 3
 
 
 def test_hosts_are_merged_by_time_and_one_log_counts_once(log, tmp_path):
@@ -178,6 +186,7 @@ def test_health_has_losses_gaps_the_disk_and_the_agent(log, console):
     assert all(word in warnings_of(host) for word in ("lost", "gap", "No agent"))
     lock = os.open(log.state / "log", os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
+    log.agent()
     assert "No agent" not in warnings_of(console.host(lambda host: host["agent_running"]))
     os.close(lock)
     assert console.stream().take(hosts=True)[1]["hosts"][0]["lost"] == 12

@@ -13,6 +13,7 @@
 #define LOW_DISK_PERCENT 5
 /* Each look verifies a signature for every day that a witness has been in use. */
 #define WITNESSES_EVERY_MS 15000
+#define AGENT_EVERY_MS 5000
 #define WITNESS_SUBJECT "witness "
 
 struct witness {
@@ -52,6 +53,12 @@ bool health_next(struct health *health, struct log_item *item)
 	if (item->header && !is(health->log_id, item->log_id)) {
 		free(TAKE_AS(health->log_id, xstrdup(item->log_id)));
 		health->witnesses_due_ms = 0;
+	}
+	/* The log's directory was replaced, and is being read from its start. */
+	if (item->header &&
+	    item->header->number <= TAKE_AS(health->segment, item->header->number)) {
+		health->status.counts = (struct host_status_counts){ 0 };
+		health->first_time = 0;
 	}
 	if (!item->event)
 		return true;
@@ -203,6 +210,20 @@ static json_t *witnesses_json(struct health *health, struct findings *findings)
 	return list;
 }
 
+/* Reading /proc/locks holds up the machine's file locks for a moment, so it is done seldom. */
+static bool agent_is_running(struct health *health)
+{
+	const struct log_reader *reader = health->status.follower->reader;
+
+	if (monotonic_ms() >= health->agent_due_ms ||
+	    (!health->agent_running && health->agent_seq != health->status.seq)) {
+		health->agent_running = reader && log_dir_find_writer(log_reader_dir(reader));
+		health->agent_due_ms = monotonic_ms() + AGENT_EVERY_MS;
+		health->agent_seq = health->status.seq;
+	}
+	return health->agent_running;
+}
+
 static const char *state_of(const struct findings *findings)
 {
 	if (json_array_size(findings->problems))
@@ -214,7 +235,7 @@ json_t *health_json(struct health *health)
 {
 	const struct host_status *status = &health->status;
 	const struct follower *follower = status->follower;
-	bool agent = follower->reader && log_dir_find_writer(log_reader_dir(follower->reader));
+	bool agent = agent_is_running(health);
 	struct findings findings = { json_array(), json_array() };
 	json_t *host = json_pack(
 		"{s:o,s:o,s:b,s:b,s:I,s:I,s:I,s:o,s:o,s:I,s:o,s:I,s:o,s:o}", "host",

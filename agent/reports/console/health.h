@@ -10,6 +10,10 @@ struct health {
 	struct map witnesses;           /* by name */
 	uint64_t witnesses_due_ms;
 	char *log_id;
+	uint64_t segment;
+	bool agent_running;
+	uint64_t agent_due_ms,
+		agent_seq; /* when to look again; the newest record at the last look */
 };
 
 void health_init(struct health *health, const char *state_dir);

@@ -1,5 +1,7 @@
 #include "reports/console/watch.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "event/actions.h"
@@ -32,7 +34,7 @@ struct watch {
 	unsigned sent;
 	/* The last record. A log's directory that is replaced by a longer copy is read again. */
 	char *log_id;
-	uint64_t seq;
+	uint64_t seq, latest_time;
 };
 
 static json_t *with_host(const struct watch *watch, json_t *object)
@@ -104,12 +106,14 @@ static void take_denial(struct watch *watch, const struct log_item *item)
 	post_record(watch, "denial", item);
 }
 
+/* A log that was restored from a backup uses its numbers again, but at later times. */
 static bool is_new(struct watch *watch, const struct log_item *item)
 {
 	if (!is(watch->log_id, item->log_id))
 		free(TAKE_AS(watch->log_id, xstrdup(item->log_id)));
-	else if (item->event->seq <= watch->seq)
+	else if (item->event->seq <= watch->seq && item->event->time <= watch->latest_time)
 		return false;
+	watch->latest_time = MAX(watch->latest_time, item->event->time);
 	watch->seq = item->event->seq;
 	return true;
 }
