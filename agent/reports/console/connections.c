@@ -49,13 +49,14 @@ static bool is_open(const struct connection *connection)
 
 static void drop(struct connections *connections, struct connection *connection)
 {
-	AUTO_CLOSE int fd = bufferevent_getfd(connection->socket);
+	int fd = bufferevent_getfd(connection->socket);
 
 	if (is_open(connection))
 		bufferevent_trigger_event(connection->socket, BEV_EVENT_EOF, 0);
 	evbuffer_remove_cb(bufferevent_get_input(connection->socket), count_input, connection);
 	/* libevent would close it only in a later turn of its loop, and accepts many in one. */
 	bufferevent_setfd(connection->socket, -1);
+	close(fd);
 	bufferevent_decref(connection->socket);
 	map_remove(&connections->open, connection);
 }
