@@ -158,6 +158,40 @@ static uint64_t kernel_time_ns(uint64_t time)
 	return (time >> 30) * NS_PER_SECOND + (time & ((1 << 30) - 1));
 }
 
+/* Whether something had changed the file since the run began, as the run opened it to write. */
+static bool was_changed_first(const struct list *list, int fd, const struct first_write *first)
+{
+	/* Overlayfs gives its copy a new change time. */
+	return kernel_time_ns(filesystem_of(fd) == OVERLAYFS_SUPER_MAGIC
+				      ? first->modified
+				      : first->changed) >= list->from->began_ns;
+}
+
+/*
+ * For an input that the run changed where it lies. False if its state shows no change but the
+ * run's. One that the run has replaced, moved or removed can show nothing.
+ */
+static bool may_hide_change(struct list *list, const char *path, const uint8_t before[SHA256_SIZE])
+{
+	const struct baseline_file *old = map_find_text(list->from->baseline, path);
+	unsigned uses = uses_of(list->from->uses, path);
+	struct stamp now = stamp_of_path(path);
+	uint8_t digest[SHA256_SIZE];
+	struct first_write first;
+	AUTO_CLOSE int fd = -1;
+
+	if (uses & USE_NAMED || uses_above(list->from->uses, path) & USE_MOVED ||
+	    stamp_is_untouched(&old->stamp, &now))
+		return false;
+	if (now.inode != old->stamp.inode)
+		return true;
+	if (!(uses & USE_OPENED))
+		return !digest_if_untouched(path, &now, &list->wait, digest) ||
+		       memcmp(digest, before, SHA256_SIZE) != 0;
+	fd = view_open(list->view, path, O_PATH | O_NOFOLLOW);
+	return fd < 0 || !find_first_write(list, fd, &first) || was_changed_first(list, fd, &first);
+}
+
 /* Whether the run's only use of an old file was to empty it and write it again. */
 static bool was_overwritten(const struct list *list, const char *path)
 {
@@ -185,6 +219,8 @@ static void add_input(struct list *list, const char *path)
 	doubt = list->from->uses->remounted
 			? "the run used mount or chroot, so the path may have led elsewhere"
 			: digest_at_start(list, path, digest);
+	if (!doubt && changed && may_hide_change(list, path, digest))
+		doubt = "the run changed it, and something else may have too";
 	add_item(list, path, ROLE_INPUT, digest, doubt)->changed = changed;
 }
 
@@ -203,9 +239,6 @@ static bool was_replaced(const struct list *list, const char *path, const struct
 static const char *judge_edit(struct list *list, const char *path, int fd,
 			      const struct first_write *first, const uint8_t digest[SHA256_SIZE])
 {
-	/* Overlayfs gives its copy a new change time. */
-	uint64_t earlier =
-		filesystem_of(fd) == OVERLAYFS_SUPER_MAGIC ? first->modified : first->changed;
 	uint8_t before[SHA256_SIZE];
 	const char *unknown;
 	struct stat status;
@@ -213,8 +246,7 @@ static const char *judge_edit(struct list *list, const char *path, int fd,
 	if (!policy_allows(list->from->run, path, ACCESS_READ))
 		return "it has older contents, which the policy does not let be read";
 	unknown = digest_at_start(list, path, before);
-	if (kernel_time_ns(earlier) >= list->from->began_ns ||
-	    (unknown && view_covers(list->view, path)))
+	if (was_changed_first(list, fd, first) || (unknown && view_covers(list->view, path)))
 		return "it was changed or moved during the run, before the run opened it to write";
 	if (fstat(fd, &status) < 0)
 		return "it could not be examined";

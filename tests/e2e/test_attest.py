@@ -113,7 +113,7 @@ def test_only_what_the_run_alone_wrote_is_a_subject(top, workspace):
                if entry.get("annotations", {}).get("changed")}
     sure = ["edited", "appended", "opened", "moved", "linked", "gone", "dir/inner"]
     assert changed >= {*sure, "tampered"} and "kept" not in changed
-    assert inputs.pop("tampered") == (sha256("tampered") if direct else None)
+    assert inputs.pop("tampered") is None
     assert inputs == {**{name: sha256(name) for name in ["kept", *sure]}, **dict.fromkeys(
         ["swapped", "planted", "replaced-input", "away/inner", *["held"] * direct])}
     if not direct:
@@ -185,6 +185,24 @@ def test_a_started_sandbox_is_recorded_before_kill_returns(top):
     assert answer["statement"]["predicate"]["inputs"] == [
         {"name": "build.sh", "digest": {"sha256": sha256(script)},
          "annotations": {"changed": True}}, {"name": "kept", "digest": {"sha256": sha256("kept")}}]
+
+
+@pytest.mark.slow
+def test_the_runs_own_change_of_mode_hides_no_other(top):
+    box = Worker(POLICY, "nobody", ["--attest"], cwd=top)
+    (top / "tampered").write_text("outsider")
+    assert box.do('for name in "tampered", "kept": open(name).read(); os.chmod(name, 0o700)'
+                  ).errno == 0
+    assert box.close() == 0
+    assert digests(gate(box.name, top)["statement"]["predicate"]["inputs"]) == {
+        "tampered": None, "kept": sha256("kept")}
+
+
+@pytest.mark.any_kernel
+def test_a_shipped_policy_alone_will_do(top):
+    done = run(None, "sh", "-c", "cat kept >out", cwd=top, flags=["--attest"])
+    assert (done.returncode, done.stderr) == (0, "")
+    assert gate(done.name, top, "--subject", "out")["passed"]
 
 
 @pytest.mark.any_kernel
