@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "control/table_cache.h"
 #include "event/render.h"
 #include "probe/probe.h"
 
@@ -65,18 +66,34 @@ static void print_table(const struct trials *trials)
 int probe_before_start(const struct run_request *run, const char *sandbox_id, struct error *err)
 {
 	AUTO(trials_clear) struct trials trials = { 0 };
+	AUTO(tables_free_auto) struct tables *tables = NULL;
 	struct probe_request request = { run->state_dir, sandbox_id, run->policy, run->tables };
+	bool asked = run->probing == BAILIFF__PROBING__ALWAYS;
 
-	if (probe_sandbox(&request, &trials, err) < 0)
-		return add_context(err,
-				   "the command was not started, since the probe did not finish");
+	if (!run->tables && table_cache_consult(run->policy, &tables, err) < 0)
+		return -1;
+	request.tables = run->tables ?: tables;
+	if (probe_sandbox(&request, &trials, err) < 0) {
+		/* A workload that got the prober's number would have its denials taken for those.
+		 */
+		if (asked || trials.unended)
+			return add_context(
+				err, "the command was not started, since the probe did not finish");
+		if (err->code != ESRCH)
+			warn("the sandbox was not probed: %s", err->text);
+		return 0;
+	}
 	for (size_t i = 0; i < trials.count; i++)
 		if (strcmp(trial_outcome(&trials.items[i]), "failed") == 0)
 			print_trial(&trials.items[i], stderr);
-	if (count(&trials, "failed"))
+	if (count(&trials, "failed") && asked)
 		return fail(err, "the command was not started, since its sandbox failed the probe");
-	warn("probed the sandbox: %zu trials passed, %zu skipped", count(&trials, "passed"),
-	     count(&trials, "skipped"));
+	if (count(&trials, "failed"))
+		warn("the sandbox failed its probe, so its boundary is in doubt; with --probe the "
+		     "command would not start");
+	else if (asked)
+		warn("probed the sandbox: %zu trials passed, %zu skipped", count(&trials, "passed"),
+		     count(&trials, "skipped"));
 	return 0;
 }
 

@@ -21,6 +21,7 @@ enum {
 	OPTION_FAIL_ON_DENY,
 	OPTION_RESULT,
 	OPTION_PROBE,
+	OPTION_NO_PROBE,
 	OPTION_TIMEOUT,
 	OPTION_MEMORY,
 	OPTION_ENV,
@@ -36,7 +37,8 @@ struct arguments {
 	struct strings labels, env;
 	bool attest;
 	const char *name, *user, *result, *timeout, *memory, *workspace, *on_deny;
-	bool audit_mode, fail_on_deny, show_denials, probe, hold;
+	bool audit_mode, fail_on_deny, show_denials, hold;
+	Bailiff__Probing probing;
 };
 
 static void arguments_clear(struct arguments *arguments)
@@ -67,7 +69,10 @@ static int take_option(int option, struct arguments *arguments, struct error *er
 		arguments->show_denials = true;
 		return 0;
 	case OPTION_PROBE:
-		arguments->probe = true;
+		arguments->probing = BAILIFF__PROBING__ALWAYS;
+		return 0;
+	case OPTION_NO_PROBE:
+		arguments->probing = BAILIFF__PROBING__NEVER;
 		return 0;
 	case OPTION_HOLD:
 		arguments->hold = true;
@@ -137,7 +142,7 @@ static int run(const struct arguments *arguments, char **command, struct error *
 	    policy_options_load(&arguments->policy, &policy, err) < 0 ||
 	    apply_options(arguments, policy, err) < 0 ||
 	    workspace_prepare(&workspace, policy, cli_state_dir(), err) < 0 ||
-	    ((arguments->result || arguments->probe || run_notes_need_tables(policy)) &&
+	    ((arguments->result || arguments->attest || run_notes_need_tables(policy)) &&
 	     table_cache_consult(policy, &tables, err) < 0) ||
 	    table_cache_check_tools(policy, err) < 0 ||
 	    (arguments->user ? user_lookup(arguments->user, &user, err)
@@ -162,7 +167,8 @@ static int run(const struct arguments *arguments, char **command, struct error *
 		.attest = arguments->attest,
 		.show_denials = arguments->show_denials,
 		.fail_on_deny = arguments->fail_on_deny,
-		.before_start = arguments->probe ? probe_before_start : NULL,
+		.probing = arguments->probing,
+		.probe = probe_before_start,
 		.held = arguments->hold,
 	};
 	if (!command)
@@ -196,6 +202,7 @@ int run_or_start(const struct command *self, int argc, char **argv, bool with_co
 		{ "show-denials", no_argument, NULL, OPTION_SHOW_DENIALS },
 		{ "result", required_argument, NULL, OPTION_RESULT },
 		{ "probe", no_argument, NULL, OPTION_PROBE },
+		{ "no-probe", no_argument, NULL, OPTION_NO_PROBE },
 		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 		{ "memory", required_argument, NULL, OPTION_MEMORY },
 		{ "env", required_argument, NULL, OPTION_ENV },
@@ -204,7 +211,7 @@ int run_or_start(const struct command *self, int argc, char **argv, bool with_co
 		{ "attest", no_argument, NULL, OPTION_ATTEST },
 		CLI_COMMON_OPTIONS,
 	};
-	AUTO(arguments_clear) struct arguments arguments = { 0 };
+	AUTO(arguments_clear) struct arguments arguments = { .probing = BAILIFF__PROBING__IF_DUE };
 	struct error err;
 	int option, status;
 

@@ -18,6 +18,7 @@
 	"  --on-deny ACTION     at the first denial: continue (the default), kill or freeze\n"     \
 	"  --show-denials       print each new denial as it happens\n"                             \
 	"  --probe              test the sandbox's boundary first, and start only if it holds\n"   \
+	"  --no-probe           do not test it, even if it is the first under its policy\n"        \
 	"  --attest             record the digests of its inputs and outputs, for `attest`\n"      \
 	"  --result FILE        write the status, denials, resource use and changed files as "     \
 	"JSON\n"

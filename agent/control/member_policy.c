@@ -23,8 +23,10 @@ static Bailiff__MemberPolicy__Entry **rule_entries(const struct policy *policy, 
 {
 	Bailiff__MemberPolicy__Entry **out = xcalloc(policy->rules.count + 1, sizeof(*out));
 
-	VEC_EACH (rule, &policy->rules)
-		out[(*count)++] = new_entry(rule->text, rule->because);
+	VEC_EACH (rule, &policy->rules) {
+		out[*count] = new_entry(rule->text, rule->because);
+		out[(*count)++]->written = xstrdup(rule->written ?: "");
+	}
 	return out;
 }
 
@@ -70,6 +72,7 @@ Bailiff__MemberPolicy *member_policy_describe(const struct policy *policy)
 	out->audit_files = policy->audit_files;
 	out->deny_on_loss = policy->deny_on_loss;
 	out->workspace = policy->workspace;
+	out->variable_limits = policy->variable_limits;
 	out->rules = rules_of_policy(policy);
 	out->rule_names = rule_entries(policy, &out->n_rule_names);
 	out->allowances = allowance_entries(policy, &out->n_allowances);

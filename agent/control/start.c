@@ -204,6 +204,7 @@ int start_send(int agent, const struct start *start, const Bailiff__Request *req
 	message.n_secrets = secrets.count;
 	message.unstored_vars = texts(&policy->unstored_vars, &message.n_unstored_vars);
 	message.record = &record;
+	message.probing = start->probing;
 	message.hosts = field_of(start->names->hosts);
 	message.resolv_conf = field_of(start->names->resolv_conf);
 	message.follow_host = start->names->follow_host;

@@ -25,6 +25,7 @@ struct start {
 	const char *java_options;      /* from a service's own configuration, or NULL */
 	/* From a member, whose gateway's credentials this process must not gather as root. */
 	const Bailiff__StartRequest *gathered;
+	Bailiff__Probing probing;
 	pid_t pid; /* a process of the workload, for its namespaces */
 	uid_t uid;
 	gid_t gid;

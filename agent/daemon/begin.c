@@ -160,6 +160,7 @@ static Bailiff__SandboxStart with_policy(Bailiff__SandboxStart start,
 	start.mode = given->mode;
 	start.policy = given->policy;
 	start.template_digest = given->template_digest;
+	start.probed_in = "";
 	start.caller = given->caller;
 	start.rules = given->rules;
 	start.n_rules = given->n_rules;
@@ -199,6 +200,8 @@ static int reload(struct entry *entry, const Bailiff__StartRequest *request, str
 		return -1;
 	}
 	entry_set_policy(entry, &merged);
+	entry->reloaded = true;
+	entry->probing = false;
 	entry->deny_on_loss = settings.deny_on_loss;
 	/* A gateway that cannot take the new rules is stopped, so the old ones serve no request. */
 	if (gateway_commit(entry, &later) < 0)

@@ -18,6 +18,7 @@ struct connection {
 	struct entry *owned;
 	const struct entry *awaited; /* the last request is answered when this sandbox ends */
 	Bailiff__Request *queued;    /* a request that waits for server_work(), or is in it */
+	uint64_t queued_ms;          /* since when, on the monotonic clock */
 	bool listing;                /* it waits for the list of sandboxes */
 	bool hung_up;                /* while `queued` was set */
 	LIST_ENTRY(connection) link;

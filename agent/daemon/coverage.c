@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "daemon/log_worker.h"
+#include "daemon/probes.h"
 #include "daemon/saved.h"
 #include "event/fields.h"
 #include "host/cgroup.h"
@@ -67,6 +68,7 @@ static bool report_gap(struct registry *registry, const char *cause)
 	size_t count = 0;
 
 	freeze(registry);
+	probes_forget(registry);
 	warn("%s; the enforcing sandboxes are frozen", cause);
 	gaps[count++] = agent_record(ACTION_AGENT_GAP, NULL, 0, cause);
 	TAILQ_FOREACH (entry, &registry->entries, in_order)

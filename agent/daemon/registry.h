@@ -62,6 +62,9 @@ struct entry {
 
 	struct gateway *gateway; /* NULL unless one of its policies has needed one */
 
+	bool probing;  /* its `run` has yet to give the results that probes.h waits for */
+	bool reloaded; /* under this agent */
+
 	bool wired;     /* it has tripwires, or has had */
 	uint32_t trips; /* the kernel's bits that trips.h has acted on */
 	struct trip *unrecorded_trips[TRIP_BITS];
@@ -92,6 +95,7 @@ struct registry {
 	pthread_mutex_t lock;
 	TAILQ_HEAD(, entry) entries;
 	struct map by_cgroup; /* from cgroup to a list of its sandboxes, newest first */
+	struct map probes;    /* of probes.h */
 	size_t count, ending;
 	int watcher;                /* an inotify descriptor, or -1 */
 	int name_watcher;           /* another, for the mounted files */

@@ -14,6 +14,7 @@
 #include "daemon/layers.h"
 #include "daemon/log_worker.h"
 #include "daemon/name_files.h"
+#include "daemon/probes.h"
 #include "daemon/selftest.h"
 #include "daemon/trips.h"
 #include "event/fields.h"
@@ -52,12 +53,15 @@ static int handle_create(struct connection *connection, const char *name,
 static int handle_start(struct connection *connection, Bailiff__StartRequest *request,
 			Bailiff__Response *response, struct error *err)
 {
+	struct entry *entry = connection->owned;
 	struct log_position position;
 
-	if (!connection->owned)
+	if (!entry)
 		return fail(err, "the sandbox was ended before it started");
-	if (sandbox_begin(connection->owned, request, &position, err) < 0)
+	response->probe_due = probes_plan(entry->registry, request);
+	if (sandbox_begin(entry, request, &position, err) < 0)
 		return -1;
+	probes_begin(entry, response->probe_due, position);
 	response->segment = position.segment;
 	response->offset = position.offset;
 	return 0;
@@ -194,9 +198,14 @@ static int handle_probe(struct registry *registry, const Bailiff__ProbeRequest *
 	response->missing = !entry;
 	if (!entry)
 		return 0;
+	/* Its trials were planned by the first policy, and would fail under another. */
+	if (request->before_start && entry->reloaded && request->n_records &&
+	    event_is(request->records[0], ACTION_PROBE_RESULT))
+		return fail(err, "the policy was replaced meanwhile");
 	if (log_worker_probe(entry, request, &reply, err) < 0 ||
 	    trips_follow_probe(entry, request, err) < 0)
 		return -1;
+	probes_take(entry, request);
 	response->segment = reply->segment;
 	response->offset = reply->offset;
 	return 0;

@@ -7,8 +7,10 @@
 #include <string.h>
 #include <sys/un.h>
 
+#include "base/clock.h"
 #include "daemon/ending.h"
 #include "daemon/listing.h"
+#include "daemon/probes.h"
 #include "daemon/requests.h"
 
 #define STEP_MAX_US 100000
@@ -116,17 +118,34 @@ static void on_readable(struct bufferevent *stream, void *context)
 			answer(connection, request);
 		} else {
 			connection->queued = TAKE(request);
+			connection->queued_ms = monotonic_ms();
 			STAILQ_INSERT_TAIL(&connection->server->queue, connection, in_queue);
 		}
 	}
 }
 
-static void answer_next(struct server *server)
+static bool awaits_probe(const struct connection *connection)
+{
+	return connection->queued->kind_case == BAILIFF__REQUEST__KIND_START && connection->owned &&
+	       !connection->owned->cause &&
+	       probes_under_way(connection->server->registry, connection->queued->start) &&
+	       monotonic_ms() - connection->queued_ms < PROBE_PATIENCE_MS;
+}
+
+static struct connection *next_in_queue(const struct server *server)
 {
 	struct connection *connection = STAILQ_FIRST(&server->queue);
+
+	while (connection && awaits_probe(connection))
+		connection = STAILQ_NEXT(connection, in_queue);
+	return connection;
+}
+
+static void answer_queued(struct connection *connection)
+{
 	Bailiff__Request *request = connection->queued;
 
-	STAILQ_REMOVE_HEAD(&server->queue, in_queue);
+	STAILQ_REMOVE(&connection->server->queue, connection, connection, in_queue);
 	/* A command that was interrupted while it waited, such as `detach`, must not take effect.
 	 */
 	if (!connection->hung_up)
@@ -139,15 +158,17 @@ static void answer_next(struct server *server)
 
 bool server_work(struct server *server)
 {
-	bool any = server->step_due || server->list_due || !STAILQ_EMPTY(&server->queue);
+	bool any = server->step_due || server->list_due;
+	struct connection *next;
 
 	if (server->step_due)
 		step(server);
 	if (server->list_due)
 		listing_from_log(server);
-	if (!STAILQ_EMPTY(&server->queue))
-		answer_next(server);
-	return any;
+	next = next_in_queue(server);
+	if (next)
+		answer_queued(next);
+	return any || next;
 }
 
 static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
@@ -216,6 +237,7 @@ void server_close(struct server *server)
 		send_owed(LIST_FIRST(&server->connections));
 		connection_free(LIST_FIRST(&server->connections));
 	}
+	probes_forget(server->registry);
 	event_free(server->step);
 	free(server);
 }

@@ -242,6 +242,8 @@ static void add_start(json_t *object, const Bailiff__SandboxStart *start)
 	set_flag(object, "attest", start->attest);
 	if (start->limits)
 		json_object_set_new(object, "limits", limits_json(start->limits));
+	set_string(object, "probed_in", start->probed_in);
+	set_hex(object, "live_digest", start->live_digest);
 }
 
 void event_json_add_labels(json_t *record, const Bailiff__SandboxStart *start)
@@ -307,11 +309,12 @@ static void add_agent(json_t *object, const Bailiff__AgentInfo *agent)
 }
 
 /* Nested in its own object, so that its verdict is not mistaken for one on the workload. */
-static void add_probe(json_t *record, const Bailiff__Probe *probe)
+static json_t *probe_json(const Bailiff__Probe *probe)
 {
 	json_t *object = json_object();
 
-	set_number(object, "pid", probe->pid);
+	if (probe->pid || !*probe->trial)
+		set_number(object, "pid", probe->pid);
 	set_string(object, "operation", probe->operation);
 	set_string(object, "verdict", verdict_name(probe->verdict));
 	set_string(object, "trial", probe->trial);
@@ -322,7 +325,21 @@ static void add_probe(json_t *record, const Bailiff__Probe *probe)
 	if (probe->event_seq)
 		set_number(object, "event_seq", probe->event_seq);
 	set_string(object, "outcome", probe->outcome);
-	json_object_set_new(record, "probe", object);
+	return object;
+}
+
+static void add_shared_probe(json_t *record, const Bailiff__SharedProbe *shared)
+{
+	json_t *object = json_object(), *results = json_array();
+
+	for (size_t i = 0; i < shared->n_results; i++)
+		json_array_append_new(results, probe_json(shared->results[i]));
+	set_string(object, "sandbox", shared->sandbox);
+	set_string(object, "sandbox_id", shared->sandbox_id);
+	set_hex(object, "template_digest", shared->template_digest);
+	set_string(object, "time", time_format(shared->time, 9, (char[TIME_TEXT_SIZE]){ 0 }));
+	json_object_set_new(object, "results", results);
+	json_object_set_new(record, "shared_probe", object);
 }
 
 static void add_trip(json_t *record, const Bailiff__Trip *trip)
@@ -417,7 +434,9 @@ void event_json_add_parts(json_t *object, const Bailiff__Event *event)
 	if (event->agent)
 		add_agent(object, event->agent);
 	if (event->probe)
-		add_probe(object, event->probe);
+		json_object_set_new(object, "probe", probe_json(event->probe));
+	if (event->shared_probe)
+		add_shared_probe(object, event->shared_probe);
 	if (event->trip)
 		add_trip(object, event->trip);
 	if (event->applied)

@@ -1,5 +1,6 @@
 #include "event/started.h"
 
+#include "base/digest.h"
 #include "event/fields.h"
 
 bool start_has_label(const Bailiff__SandboxStart *start, const char *label)
@@ -52,6 +53,31 @@ Bailiff__RecordedLimits limits_record(const struct limits *limits)
 	record.millicpus = limits->cpu_thousandths;
 	record.timeout_ms = limits->timeout_ms;
 	return record;
+}
+
+bool event_is_approval(const Bailiff__Event *event)
+{
+	return event_is(event, ACTION_AGENT_APPROVE) || event_is(event, ACTION_AGENT_WITHDRAW);
+}
+
+static int by_text(const void *one, const void *other)
+{
+	return strcmp(*(const char *const *)one, *(const char *const *)other);
+}
+
+void live_digest(const char **ids, size_t count, uint8_t out[DIGEST_SIZE])
+{
+	AUTO_FREE char *text = NULL;
+	size_t size;
+	FILE *stream = open_memstream(&text, &size);
+
+	qsort(ids, count, sizeof(*ids), by_text);
+	for (size_t i = 0; i < count; i++) {
+		fputs(ids[i], stream);
+		fputc('\n', stream);
+	}
+	fclose(stream);
+	sha256_pair(text, size, "", 0, out);
 }
 
 char *pair_text(const Bailiff__Pair *pair)

@@ -13,6 +13,10 @@ Bailiff__Event *record_with_labels(const Bailiff__Event *record, Bailiff__Pair *
 /* Returns how the sandbox began. Old logs have no origin, which means "run". */
 const char *start_origin(const Bailiff__SandboxStart *start);
 Bailiff__RecordedLimits limits_record(const struct limits *limits);
+/* Whether the record gives an approval or withdraws one. */
+bool event_is_approval(const Bailiff__Event *event);
+/* A start's `live_digest`, of these ids. It sorts them. */
+void live_digest(const char **ids, size_t count, uint8_t out[DIGEST_SIZE]);
 /* NAME=VALUE, for the caller to free. */
 char *pair_text(const Bailiff__Pair *pair);
 

@@ -112,6 +112,7 @@ static bool name_rules(const Bailiff__MemberPolicy__Tool *given, struct policy *
 		AUTO_FREE char *kind = xasprintf("%s: ", rule_kind_name(rule->kind));
 
 		free(TAKE_AS(rule->text, xstrdup(entry->text)));
+		rule->written = *entry->written ? xstrdup(entry->written) : NULL;
 		if (!starts_with(rule->text, kind) || !utf8_valid(rule->text, strlen(rule->text)) ||
 		    !take_because(entry, &rule->because) || !is_sound(rule))
 			return false;
@@ -254,6 +255,7 @@ static bool take_settings(const Bailiff__MemberPolicy *given, struct policy *pol
 	policy->audit_files = given->audit_files;
 	policy->deny_on_loss = given->deny_on_loss;
 	policy->workspace = given->workspace;
+	policy->variable_limits = given->variable_limits;
 	return take_limits(given, &policy->limits) && TAKE_LIST(deny_syscalls, syscall_exists) &&
 	       TAKE_LIST(env_keep, is_line) && TAKE_LIST(env_set, is_assignment) &&
 	       TAKE_LIST(home_copy, is_absolute) && TAKE_LIST(vars, is_assignment) &&

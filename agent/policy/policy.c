@@ -11,6 +11,7 @@ void rule_clear(struct rule *rule)
 {
 	free(TAKE(rule->text));
 	free(TAKE(rule->because));
+	free(TAKE(rule->written));
 	strings_clear(&rule->targets);
 	strings_clear(&rule->excepts);
 }

@@ -66,6 +66,9 @@ struct rule {
 	/* How events name the rule, such as "files.write: $WORKDIR". Valid UTF-8. */
 	char *text;
 	char *because; /* or NULL */
+	/* For the template: its exceptions as written, and its targets if `text` is cut; or NULL.
+	 */
+	char *written;
 	/*
 	 * The rule covers what any of `targets` covers and none of `excepts` does. Each is a path
 	 * pattern (pattern.h), an address (address.h) or a request (requests.h), by kind, with
@@ -175,6 +178,8 @@ struct policy {
 	VEC(struct allowance) env_allowances;
 	struct strings home_copy; /* absolute and clean paths, sorted */
 	struct limits limits;
+	uint32_t
+		variable_limits; /* a bit for each of limit_keys that was written with a variable */
 	enum workspace_kind workspace;
 
 	VEC(struct policy_tool) tools;

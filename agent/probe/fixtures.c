@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "policy/survey/visible_paths.h"
 
 #define FILE_NAME "fixture"
 /* No kernel can start this, so an exec that is allowed ends in ENOEXEC and nothing ever runs. */
@@ -19,7 +20,8 @@
 static const char *const parents[PLACE_COUNT] = { "/tmp",     "/var/tmp", "/dev/shm", "/run",
 						  "/var/lib", "/var",     "/dev",     "" };
 
-int fixtures_init(struct fixtures *fixtures, int root, struct error *err)
+int fixtures_init(struct fixtures *fixtures, int root, const struct policy *policy,
+		  struct error *err)
 {
 	AUTO_FREE char *hex = NULL;
 	uint8_t random[8];
@@ -27,7 +29,9 @@ int fixtures_init(struct fixtures *fixtures, int root, struct error *err)
 	if (getrandom(random, sizeof(random), 0) != sizeof(random))
 		return fail_errno(err, "cannot get random bytes");
 	hex = text_hex(random, sizeof(random));
-	*fixtures = (struct fixtures){ .root = root, .name = xasprintf("bailiff-probe-%s", hex) };
+	*fixtures = (struct fixtures){ .root = root,
+				       .policy = policy,
+				       .name = xasprintf("bailiff-probe-%s", hex) };
 	return 0;
 }
 
@@ -57,6 +61,15 @@ static void make(const struct fixtures *fixtures, const char *parent, struct pla
 	place->runnable = place->made && !(filesystem.f_flag & ST_NOEXEC);
 }
 
+/* A fixture there would change a directory's times, or leave it in a layer. */
+static bool is_in_workspace(const struct policy *policy, const char *parent)
+{
+	const char *workdir = policy_var(policy, "WORKDIR");
+
+	return workdir && path_is_within(*parent ? parent : "/", workdir) &&
+	       !path_is_private(policy, parent);
+}
+
 char *fixtures_find(struct fixtures *fixtures, const struct tables *tables, enum access access,
 		    bool allowed)
 {
@@ -67,6 +80,8 @@ char *fixtures_find(struct fixtures *fixtures, const struct tables *tables, enum
 
 		/* A digest rule allows only one particular file, which the fixture is not. */
 		if (((ruling.flags & RULING_ALLOW) != 0) != allowed || (allowed && ruling.detail))
+			continue;
+		if (is_in_workspace(fixtures->policy, parents[i]))
 			continue;
 		if (!place->tried)
 			make(fixtures, parents[i], place);

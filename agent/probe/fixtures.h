@@ -7,6 +7,7 @@
 
 struct fixtures {
 	int root; /* the sandbox's root directory; not ours to close */
+	const struct policy *policy;
 	char *name;
 	struct place {
 		bool tried, made, runnable;
@@ -14,7 +15,8 @@ struct fixtures {
 	} places[PLACE_COUNT];
 };
 
-int fixtures_init(struct fixtures *fixtures, int root, struct error *err);
+int fixtures_init(struct fixtures *fixtures, int root, const struct policy *policy,
+		  struct error *err);
 /* Returns the sandbox's path for a fixture that the policy allows, or denies; or NULL. */
 char *fixtures_find(struct fixtures *fixtures, const struct tables *tables, enum access access,
 		    bool allowed);

@@ -1,13 +1,17 @@
 #include "probe/probe.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #include "base/clock.h"
+#include "base/wait.h"
 #include "control/client.h"
 #include "event/fields.h"
 #include "log/query/reader.h"
 #include "policy/load/load.h"
 #include "probe/session.h"
+
+#define END_ATTEMPTS 5
 
 /* Each call connects afresh, so that a probe outlasts an agent. */
 static int record_all(const struct probe_request *probe, Bailiff__Event **records, size_t count,
@@ -20,6 +24,7 @@ static int record_all(const struct probe_request *probe, Bailiff__Event **record
 	body.sandbox = (char *)probe->sandbox;
 	body.records = records;
 	body.n_records = count;
+	body.before_start = probe->policy != NULL;
 	request.kind_case = BAILIFF__REQUEST__KIND_PROBE;
 	request.probe = &body;
 	agent = client_call_about(probe->state_dir, probe->sandbox, &request, out, err);
@@ -92,20 +97,36 @@ static int record_results(const struct probe_request *request, const struct tria
 	return record_all(request, list, trials->count, NULL, err);
 }
 
+static int mark_end(const struct probe_request *request, pid_t pid, struct trials *trials,
+		    struct error *err)
+{
+	int result, attempts = 0;
+
+	do
+		result = mark(request, ACTION_PROBE_END, pid, NULL, err);
+	while (result < 0 && err->code == ECONNRESET && ++attempts < END_ATTEMPTS);
+	trials->unended = result < 0 && err->code != ESRCH;
+	return result;
+}
+
 static int try_inside(const struct probe_request *request, struct session *session,
 		      struct trials *trials, struct error *err)
 {
 	AUTO(response_free_auto) Bailiff__Response *began = NULL;
 	struct error ignored;
 
-	if (mark(request, ACTION_PROBE_START, session->prober.pid, &began, err) < 0)
-		return -1;
-	if (session_enter(session, trials, err) < 0) {
-		kill(session->prober.pid, SIGKILL);
-		mark(request, ACTION_PROBE_END, session->prober.pid, NULL, &ignored);
+	if (mark(request, ACTION_PROBE_START, session->prober.pid, &began, err) < 0) {
+		/* It may have been recorded all the same, and a workload is about to start. */
+		if (trials->before_start)
+			mark_end(request, session->prober.pid, trials, &ignored);
 		return -1;
 	}
-	if (mark(request, ACTION_PROBE_END, session->prober.pid, NULL, err) < 0)
+	if (session_enter(session, trials, err) < 0) {
+		kill(session->prober.pid, SIGKILL);
+		mark_end(request, session->prober.pid, trials, &ignored);
+		return -1;
+	}
+	if (mark_end(request, session->prober.pid, trials, err) < 0)
 		return -1;
 	return find_events(request, began, trials, err);
 }
@@ -156,6 +177,7 @@ int probe_sandbox(const struct probe_request *request, struct trials *trials, st
 {
 	AUTO(response_free_auto) Bailiff__Response *found = NULL;
 	struct probe_request by_id = *request;
+	struct error ignored;
 	sigset_t all, before;
 	int result, agent = client_describe(request->state_dir, request->sandbox, &found, err);
 
@@ -168,6 +190,9 @@ int probe_sandbox(const struct probe_request *request, struct trials *trials, st
 	sigprocmask(SIG_BLOCK, &all, &before);
 	signal(SIGCHLD, SIG_DFL);
 	result = probe_found(&by_id, found->sandboxes[0]->start->start, trials, err);
+	/* Other launches may be waiting for the results. */
+	if (result < 0 && request->policy && !wait_given_up(err))
+		record_all(&by_id, NULL, 0, NULL, &ignored);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return result;
 }

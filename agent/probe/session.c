@@ -55,7 +55,7 @@ static void be_prober(int channel, const struct trials *trials)
 	 * This opens our environment to the tool's trial. It would open our memory to a workload
 	 * too, so a live sandbox's trial is of the workload's own first process.
 	 */
-	if (trials->before_start)
+	if (trials->before_start && trials->has_tool)
 		prctl(PR_SET_DUMPABLE, 1);
 	trials_run_outside(trials, answer.errors);
 	say(channel, &answer);
@@ -78,10 +78,12 @@ static int hear(const struct child *child, struct answer *answer, struct error *
 	return errno ? fail_errno(err, "cannot take on the workload's view and identity") : 0;
 }
 
-static int start(const struct subject *subject, void (*life)(int, const struct trials *),
+static int start(const struct session *session, void (*life)(int, const struct trials *),
 		 const struct trials *trials, struct child *child, struct answer *answer,
 		 struct error *err)
 {
+	const struct subject *subject = &session->subject;
+	char *password = session->policy->proxy.password;
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -89,7 +91,10 @@ static int start(const struct subject *subject, void (*life)(int, const struct t
 	child->channel = pair[0];
 	child->pid = subject_fork(subject, err);
 	if (child->pid == 0) {
+		/* The workload's user will be able to read our memory. */
 		environment_erase();
+		if (password)
+			explicit_bzero(password, strlen(password));
 		if (subject_imitate(subject, pair[1]) < 0)
 			say(pair[1], &(struct answer){ .failure = errno });
 		/*
@@ -111,16 +116,18 @@ int session_prepare(struct session *session, const struct trial_setting *given,
 	struct answer answer;
 
 	setting.fixtures = &session->fixtures;
-	if (fixtures_init(&session->fixtures, session->subject.root, err) < 0 ||
+	session->policy = given->policy;
+	trials->has_tool = given->tool;
+	if (fixtures_init(&session->fixtures, session->subject.root, given->policy, err) < 0 ||
 	    decoy_place(setting.policy, setting.cgroup, &session->decoy, err) < 0 ||
-	    start(&session->subject, be_outsider, trials, &session->outsider, &answer, err) < 0)
+	    start(session, be_outsider, trials, &session->outsider, &answer, err) < 0)
 		return -1;
 	trials->outsider = answer.outsider;
 	trials->outsider.host_pid = session->outsider.pid;
 	trials->outsider.decoy = session->decoy.address;
 	setting.request = session->decoy.request;
 	trials_plan(trials, &setting);
-	if (start(&session->subject, be_prober, trials, &session->prober, &answer, err) < 0)
+	if (start(session, be_prober, trials, &session->prober, &answer, err) < 0)
 		return -1;
 	trials->outsider.insider = answer.outsider.insider;
 	trials->outsider.insider_host_pid = session->prober.pid;
@@ -141,7 +148,7 @@ int session_prepare_tool(struct session *session, const struct trial_setting *se
 	trials_aim_tool(trials, trials->before_start                 ? trials->outsider.insider
 				: subject->pid == setting->first_pid ? subject->inner_pid
 								     : 0);
-	if (start(subject, be_prober, trials, &session->prober, &answer, err) < 0)
+	if (start(session, be_prober, trials, &session->prober, &answer, err) < 0)
 		return -1;
 	trials_take_control(trials, answer.errors);
 	return 0;

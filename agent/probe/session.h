@@ -19,6 +19,7 @@ struct session {
 	struct fixtures fixtures;
 	struct decoy decoy;
 	struct child outsider, prober, insider;
+	const struct policy *policy;
 	uint64_t cgroup;
 	uint32_t tool; /* that is to bind the prober, or 0 */
 };

@@ -26,7 +26,9 @@ struct trials {
 	struct outsider outsider;
 	/* Which of two rounds the functions below concern: the tool's trials, or all the others. */
 	bool as_tool;
+	bool has_tool;     /* there is to be such a round */
 	bool before_start; /* no workload runs yet */
+	bool unended;      /* the log may still take a process's events for the probe's */
 };
 
 struct trial_setting {

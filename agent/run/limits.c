@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "host/cgroup.h"
 #include "kernel/host.h"
 #include "policy/units.h"
@@ -175,6 +176,37 @@ void limits_repeat(int parent, const char *child)
 		if (file_read(parent, files[i], 64, &text, NULL, &ignored) == 0)
 			file_write(parent, path, text, &ignored);
 	}
+}
+
+void limits_lift(const char *cgroup, struct lifted_limits *lifted)
+{
+	static const char *const files[] = { "memory.max", "memory.high", "pids.max", "cpu.max" };
+	struct error ignored;
+
+	for (size_t i = 0; i < COUNT(files); i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", cgroup, files[i]), *text = NULL;
+
+		if (file_read(AT_FDCWD, path, 64, &text, NULL, &ignored) < 0 ||
+		    starts_with(text, "max") || file_write(AT_FDCWD, path, "max", &ignored) < 0)
+			continue;
+		VEC_PUSH(&lifted->files, TAKE(path));
+		VEC_PUSH(&lifted->values, TAKE(text));
+	}
+}
+
+/* A cgroup that has gone has no process left to limit. */
+int limits_restore(struct lifted_limits *lifted, struct error *err)
+{
+	int result = 0;
+
+	for (size_t i = 0; i < lifted->files.count && result == 0; i++)
+		if (file_write(AT_FDCWD, lifted->files.items[i], lifted->values.items[i], err) <
+			    0 &&
+		    err->code != ENOENT)
+			result = add_context(err, "cannot put the sandbox's limits back");
+	strings_clear(&lifted->files);
+	strings_clear(&lifted->values);
+	return result;
 }
 
 void limits_spare(pid_t pid)

@@ -23,6 +23,15 @@ int limits_share(const char *cgroup, const struct limits *in_force, struct error
 /* Repeats the limits of the cgroup `parent` in its child, where runtimes look to size themselves.
  */
 void limits_repeat(int parent, const char *child);
+/* The files that limits_lift() has changed, and what each held. */
+struct lifted_limits {
+	struct strings files, values;
+};
+
+/* Lifts the cgroup's limits on memory, processes and CPU. One that it cannot lift stays. */
+void limits_lift(const char *cgroup, struct lifted_limits *lifted);
+/* Puts them back, and clears `lifted`. */
+int limits_restore(struct lifted_limits *lifted, struct error *err);
 /* Keeps the kernel from choosing this process when memory runs out. */
 void limits_spare(pid_t pid);
 /* Warns of each default limit that this host cannot apply, for lack of a cgroup controller. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
@@ -30,6 +31,8 @@ struct run {
 	struct supervisor supervisor;
 	struct summary_scope scope;
 	struct attesting attesting;
+	bool probe_due;
+	uint64_t probe_cpu_us;
 };
 
 static void run_clear(struct run *run)
@@ -119,6 +122,7 @@ static int confine(struct run *run, struct error *err)
 		.command = &run->command,
 		.names = &names,
 		.limits = &run->outcome->limits,
+		.probing = request->probing,
 		.pid = run->launch.pid,
 		.uid = request->user->uid,
 		.gid = request->user->gid,
@@ -138,7 +142,27 @@ static int confine(struct run *run, struct error *err)
 	run->scope = (struct summary_scope){ request->state_dir, run->outcome->sandbox_id,
 					     .from = { response->segment, response->offset },
 					     .skips_changes = !request->record_changes };
+	run->probe_due = response->probe_due;
 	return 0;
+}
+
+/* The limits and the usage are the workload's, so the probe is kept out of both. */
+static int probe(struct run *run, struct error *err)
+{
+	AUTO_FREE char *waiting = xasprintf("%s/" COMMAND_CGROUP, run->cgroup, 1);
+	struct lifted_limits lifted = { 0 };
+	struct usage before = { 0 }, after = { 0 };
+	struct error ignored;
+	int result;
+
+	limits_lift(run->cgroup, &lifted);
+	if (!run->request->command)
+		limits_lift(waiting, &lifted);
+	usage_read(run->cgroup, &before);
+	result = run->request->probe(run->request, run->outcome->sandbox_id, err);
+	usage_read(run->cgroup, &after);
+	run->probe_cpu_us = after.cpu_us - MIN(before.cpu_us, after.cpu_us);
+	return limits_restore(&lifted, result < 0 ? &ignored : err) < 0 ? -1 : result;
 }
 
 static int create(struct run *run, struct error *err)
@@ -243,6 +267,7 @@ static int supervise(struct run *run, struct error *err)
 	supervisor_end(&run->supervisor);
 	run_outcome_take(outcome, &run->supervisor);
 	usage_read(run->cgroup, &outcome->usage);
+	outcome->usage.cpu_us -= MIN(outcome->usage.cpu_us, run->probe_cpu_us);
 	return agent_left ? 0 : -1;
 }
 
@@ -333,14 +358,13 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 	while (request->command && request->command[run.command.count])
 		run.command.count++;
 	if ((run.member &&
-	     member_check_plan(request->policy, request->user, request->before_start, err) < 0) ||
+	     member_check_plan(request->policy, request->user,
+			       request->probing == BAILIFF__PROBING__ALWAYS, err) < 0) ||
 	    (request->attest && attesting_begin(&run.attesting, &attested, err) < 0) ||
 	    create(&run, err) < 0)
 		return -1;
 	if (create_layer(&run, err) < 0 || prepare(&run, err) < 0 || confine(&run, err) < 0 ||
-	    (request->before_start &&
-	     request->before_start(request, outcome->sandbox_id, err) < 0) ||
-	    start_workspace(&run, err) < 0 ||
+	    (run.probe_due && probe(&run, err) < 0) || start_workspace(&run, err) < 0 ||
 	    (request->when_ready && request->when_ready(outcome->name, err) < 0)) {
 		abandon(&run, err);
 		return -1;

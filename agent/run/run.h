@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "control.pb-c.h"
 #include "policy/compile/tables.h"
 #include "policy/environment.h"
 #include "run/supervise.h"
@@ -22,8 +23,7 @@ struct run_request {
 	const char *state_dir;
 	const char *name; /* "" to have one made up */
 	const struct policy *policy;
-	const struct tables
-		*tables; /* only for a result file or a probe; otherwise it may be NULL */
+	const struct tables *tables; /* may be NULL without a result file or `attest` */
 	const struct user *user;
 	const struct strings *labels;    /* NAME=VALUE */
 	struct workspace *workspace;     /* prepared; the caller ends it */
@@ -32,11 +32,11 @@ struct run_request {
 	bool attest;                     /* record its files' digests before its end */
 	bool show_denials, fail_on_deny; /* under `start`, these are for each `exec` */
 	bool held; /* under `start`: the sandbox ends with our standard input */
-	/* May be NULL. Called once the sandbox is confined; if it fails, the command never starts.
+	Bailiff__Probing probing;
+	/* Called once the sandbox is confined, if a probe is due. If it fails, no command starts.
 	 */
-	int (*before_start)(const struct run_request *request, const char *sandbox_id,
-			    struct error *err);
-	/* Likewise, after that. */
+	int (*probe)(const struct run_request *request, const char *sandbox_id, struct error *err);
+	/* May be NULL. Likewise, after that. */
 	int (*when_ready)(const char *name, struct error *err);
 };
 

@@ -39,6 +39,16 @@ struct {
 } alarms SEC(".maps");
 
 /* Puts a trip in force, unless `audit` is set. Returns whether it is a new one. */
+/*
+ * Has the kernel forget what it remembers of the sandbox's operations. The step is random, since a
+ * multiple of seed_under()'s would give one tool what was remembered for another.
+ */
+INLINE void reseed(struct sandbox *sandbox)
+{
+	__sync_fetch_and_add(&sandbox->seed,
+			     (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32() | 1);
+}
+
 __noinline int trip_set(__u64 cgroup, __u32 then, __u32 audit)
 {
 	struct sandbox *sandbox = sandbox_find(cgroup);
@@ -52,7 +62,7 @@ __noinline int trip_set(__u64 cgroup, __u32 then, __u32 audit)
 		return !(before & bit);
 	/* This empties its part of the cache of allowed opens, and op_trip() lets nothing new in.
 	 */
-	__sync_fetch_and_add(&sandbox->seed, setup.keys.trail);
+	reseed(sandbox);
 	alarm = before & TRIPS_STOPPED ? NULL : bpf_map_lookup_elem(&alarms, &cgroup);
 	if (alarm)
 		bpf_ringbuf_output(alarm, &then, sizeof(then), BPF_RB_FORCE_WAKEUP);
@@ -220,6 +230,9 @@ int mark_prober(struct prober_call *call)
 
 	if (!sandbox)
 		return 1;
+	/* What the prober used first is still new to the workload, whose use must be recorded. */
+	if (!call->pid)
+		reseed(sandbox);
 	sandbox->prober = call->pid;
 	sandbox->probed_at = bpf_ktime_get_boot_ns();
 	return 0;

@@ -16,6 +16,10 @@ STRICT = {"exec": {"allow": [{"path": "/usr/bin/job", "sha256": PROGRAM.hex()}]}
 TRIALS = {"allowed-read": "file", "forbidden-read": "file", "forbidden-write": "file",
           "forbidden-exec": "exec", "forbidden-connect": "net", "forbidden-signal": "signal",
           "forbidden-ptrace": "ptrace", "forbidden-bpf": "privilege", "forbidden-log": "state"}
+PASSES = [{"trial": trial, "area": area, "expected": verdict, "verdict": verdict,
+           "error": int(verdict == "DENIED"), "event_seq": 1, "outcome": "passed"}
+          for trial, area in TRIALS.items()
+          for verdict in ["ALLOWED" if trial.startswith("allowed") else "DENIED"]]
 
 
 def sha256(data):
@@ -125,12 +129,15 @@ class Host:
 
     def probe(self, box, **odd):
         """`odd` gives the fields that differ from a pass, for trials by their last word."""
-        for trial, area in TRIALS.items():
-            verdict = "ALLOWED" if trial.startswith("allowed") else "DENIED"
-            probe = {"trial": trial, "area": area, "expected": verdict, "verdict": verdict,
-                     "error": int(verdict == "DENIED"), "event_seq": 1, "outcome": "passed"}
+        for probe in PASSES:
             self.add(box, type="probe", action="result",
-                     probe={**probe, **odd.get(trial.split("-")[1], {})})
+                     probe={**probe, **odd.get(probe["trial"].split("-")[1], {})})
+
+    def summary(self, box, template):
+        """Repeats the probe of `box`, for those that rely on it."""
+        self.add(type="probe", action="summary", target=box.encode(), shared_probe={
+            "sandbox": box, "sandbox_id": box, "template_digest": template, "time": self.time,
+            "results": PASSES})
 
     def end(self, box, **fields):
         self.live.discard(box)

@@ -111,6 +111,22 @@ def test_only_an_earlier_approval_supports_integrity(bailiff, host, tmp_path):
     assert "reviewed security" in section(tmp_path, "digests")
 
 
+def test_an_approval_can_be_withdrawn_and_given_again(bailiff, host, tmp_path):
+    host.approve(STRICT)
+    host.run("before")
+    host.add(type="agent", action="withdraw", target=f"bailiff={AGENT.hex()}".encode(),
+             detail="bug")
+    host.agent()
+    host.run("after")
+    host.approve()
+    host.run("again")
+    evidence(bailiff, host)
+    assert [row["SI-7"] for row in rows(tmp_path)] == ["supported", "contradicted", "supported"]
+    assert "Withdrawn: bug" in section(tmp_path, "digests")
+    assert having(evidence(bailiff, host, "--sandbox", "after", out="one"),
+                  "contradicted") == {"SI-7"}
+
+
 def test_a_pin_supports_nothing(bailiff, host):
     host.run("a")
     found = evidence(bailiff, host, f"--pin=bailiff={AGENT.hex()}",

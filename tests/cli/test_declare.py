@@ -44,5 +44,11 @@ def test_a_template_is_the_same_whatever_the_variables_hold(bailiff, tmp_path):
     assert [len(set(each)) for each in zip(*alike)] == [3, 1]
     others = [digests(rules, "one")[1] for rules in (
         "", "mode: audit", "network: {allow: example.com}", "env: {keep: A}",
-        "process: {allow: mount}", "workspace: discard", "on_deny: kill")]
+        "process: {allow: mount}", "workspace: discard", "on_deny: kill", "limits: {pids: 9}",
+        "limits: {pids: 8}", "process: {deny_syscalls: ptrace}", "exec: {allow: /srv}",
+        "exec: {allow: {path: /srv, except: /srv/a}}",
+        "exec: {allow: {path: /srv, except: /srv/b}}",
+        *(f"exec: {{allow: {{path: [{'/long,' * 900} /{last}]}}}}" for last in "ab"))]
     assert len(set(others)) == len(others)
+    varying = "limits: {pids: $TASK}\nexec: {allow: {path: /srv, except: /srv/$TASK}}"
+    assert digests(varying, "one", "8")[1] == digests(varying, "one", "9")[1]

@@ -1,6 +1,7 @@
 """A period's bundle, of one host or many: nothing is left out, whatever the clocks said."""
 
 import calendar
+import hashlib
 import json
 import shutil
 
@@ -164,6 +165,16 @@ def test_a_sandbox_that_was_silent_throughout_is_there(bailiff, tmp_path):
     host.end("service")
     assert evidence(bailiff, host, *FEBRUARY)["hosts"][0]["every_sandbox"]
     assert list(misdated(tmp_path)) == ["one", "service"]
+
+
+@pytest.mark.parametrize("live, whole", [(b"one\nservice\n", True), (b"one\nother\n", False)])
+def test_a_digest_names_one_that_is_silent_and_still_running(bailiff, tmp_path, live, whole):
+    host = Host(tmp_path / "state")
+    host.start("service")
+    for box, month in ("jan", 1), ("one", 2), ("mar", 3):
+        host.time = at(month)
+        host.run(box, live_digest=hashlib.sha256(live).digest())
+    assert evidence(bailiff, host, *FEBRUARY)["hosts"][0]["every_sandbox"] == whole
 
 
 def test_the_agents_absences_show(bailiff, tmp_path):

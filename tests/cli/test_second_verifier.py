@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-import bailiff_verify
 from exporting import submit
 from logbook import ROOT, schema
 from sealed import Host, disguise, evidence, read_frames, root, write_frames
@@ -17,30 +16,6 @@ from witnessing import Witness, verifier_key
 
 SAMPLES = sorted(ROOT.glob("tests/samples/bundle-*"))
 RECORDS = "log/0000000001.log"
-
-
-@pytest.fixture
-def agree(bailiff):
-    """Returns whether both find the bundle intact."""
-
-    def check(bundle, key, *witnesses):
-        done = bailiff("verify", bundle, "--key", key, "--json",
-                       *(f"--witness={each}" for each in witnesses))
-        try:
-            hosts = bailiff_verify.verify(
-                bundle, bailiff_verify.read_keys(Path(key).read_text()),
-                [bailiff_verify.read_witnesses(each)[0] for each in witnesses])
-        except bailiff_verify.NotIntact as fault:
-            assert done.returncode == 1, fault
-            return False
-        assert done.returncode == 0, done.stdout + done.stderr
-        answer = json.loads(done.stdout)
-        assert answer["sandboxes"] == sum(len(host.sandboxes) for host in hosts)
-        assert [each["within_seconds"] for each in answer.get("witnesses", [])] == [
-            seconds for host in hosts for seconds in host.witnessed_within.values()]
-        return True
-
-    return check
 
 
 @pytest.fixture

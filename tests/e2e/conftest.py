@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import SCRATCH, TREES, USERS, Follower, Worker, give, serial  # noqa: E402
+from harness import SCRATCH, TREES, UNPROBED, USERS, Follower, Worker, give, serial  # noqa: E402
 
 # Every kernel's share has these files' tests, but for those of an ordinary user.
 CORE = {"test_files.py", "test_file_case.py", "test_egress.py", "test_verifier.py"}
@@ -14,6 +14,12 @@ CORE = {"test_files.py", "test_file_case.py", "test_egress.py", "test_verifier.p
 
 def pytest_addoption(parser):
     parser.addoption("--share", metavar="K/N", help="run the Kth of every N test files, from 0")
+    parser.addoption("--probe-all", action="store_true", help="give no launch --no-probe")
+
+
+def pytest_configure(config):
+    if config.getoption("probe_all", False):
+        UNPROBED.clear()
 
 
 @pytest.hookimpl(trylast=True)

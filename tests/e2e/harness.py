@@ -33,8 +33,14 @@ HAS_LSM = "lsm=" not in Path("/proc/cmdline").read_text()
 
 serial = itertools.count(1)
 
+# Nearly each test has a policy of its own, whose probe would add a quarter to its launch. The
+# option --probe-all empties this.
+UNPROBED = ["--no-probe"]
 
-def bailiff(*args, prefix=(), **options):
+
+def bailiff(*args, prefix=(), probing=False, **options):
+    if args[:1] in [("run",), ("start",)] and not probing:
+        args = args[0], *UNPROBED, *args[1:]
     options = {"capture_output": True, "text": True, "timeout": 180, "cwd": SCRATCH, **options}
     return subprocess.run([*prefix, BINARY, *map(str, args)], **options)
 
@@ -198,8 +204,8 @@ class Worker:
             options.update(user=entry.pw_uid, group=entry.pw_gid, extra_groups=[])
         else:
             self.policy = write_policy(policy)
-            command = [BINARY, "run", "-p", self.policy, "--name", self.name, "--user", user,
-                       *flags, "--", *command]
+            command = [BINARY, "run", *UNPROBED, "-p", self.policy, "--name", self.name,
+                       "--user", user, *flags, "--", *command]
         self.process = subprocess.Popen([*prefix, *command], cwd=cwd, text=True,
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
         self.do("pass")

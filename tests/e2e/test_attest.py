@@ -200,7 +200,7 @@ def test_the_runs_own_change_of_mode_hides_no_other(top):
 
 @pytest.mark.any_kernel
 def test_a_shipped_policy_alone_will_do(top):
-    done = run(None, "sh", "-c", "cat kept >out", cwd=top, flags=["--attest"])
+    done = run(None, "sh", "-c", "cat kept >out", cwd=top, flags=["--attest", "--user", "nobody"])
     assert (done.returncode, done.stderr) == (0, "")
     assert gate(done.name, top, "--subject", "out")["passed"]
 

@@ -43,6 +43,8 @@ def test_a_strict_run_supports_every_control(state_dir):
     run({}, "true", "a-neighbour")
     path = write_policy(policy)
     digest = json.loads(succeeds("check", "--json", path).stdout)["policy_digest"]
+    succeeds("approve", "--withdraw", f"policy={digest}", "--because", "not yet")
+    assert events(None, "--type", "agent")[-1]["action"] == "withdraw"
     succeeds("approve", f"bailiff={sha256(BINARY)}", f"policy={digest}", "--because", "a test")
     done = run(None, "/usr/bin/cat", "/etc/fstab", flags=["-p", path, "--probe"])
     assert events(done.name)[0]["policy_digest"] == digest

@@ -97,6 +97,7 @@ def cold_host(monkeypatch):
 def commands_of(program):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(harness, "BINARY", str(program))
+        patch.setattr(harness, "UNPROBED", [])
         yield
 
 

@@ -22,6 +22,7 @@ RUNS = int(os.environ.get("RUNS", 10000))
 QUARTER = 89 * 86400 * 10**9
 SCREEN = 1280, 800
 PICTURE = 1180, 940
+RUNS_OF = {}
 
 # What each bad run adds to the policy, what it does, and what the report must say of it.
 BAD = {
@@ -56,10 +57,17 @@ def template(more):
 def add_run(host, number, like, operation):
     box, (policy, start) = f"eval-{number:05}", like
     workdir = f"/srv/evals/{box}"
+    # As under a real agent, only the first run of a template is probed.
+    alike = RUNS_OF.setdefault((host.name, start["template_digest"]), [])
+    alike.append(box)
     host.start(box, json.loads(policy.replace("/srv/evals/NAME", workdir)), **start,
+               probed_in=alike[0] if alike[1:] else "",
                vars=[{"key": "WORKDIR", "value": workdir.encode()}], command=[b"pytest"],
                caller={"user": b"ci", "job": f"https://ci.example.com/jobs/{number}".encode()})
-    host.probe(box)
+    if len(alike) == 1:
+        host.probe(box)
+    elif len(alike) == 2:
+        host.summary(alike[0], start["template_digest"])
     host.decide(box, b"/usr/bin/python3", type="exec", action="exec", verdict="ALLOWED",
                 rule="exec.allow: /usr", exec={"sha256": bytes(range(32))})
     host.decide(box, f"{workdir}/solution.py".encode(), action="create", verdict="ALLOWED",

@@ -116,6 +116,7 @@ static void add_probe(struct live_sandbox *sandbox, const Bailiff__Event *event)
 {
 	if (event_is(event, ACTION_PROBE_START)) {
 		sandbox->probe_pid = event->probe->pid;
+		sandbox->probe_over = false;
 		sandbox->probe_until = event->time + PROBE_SECONDS * NS_PER_SECOND;
 	} else if (event_is(event, ACTION_PROBE_END)) {
 		sandbox->probe_until = event->time;
@@ -152,6 +153,7 @@ void account_add(struct account *account, const Bailiff__Event *event,
 		 const uint8_t leaf[HASH_SIZE])
 {
 	account_add_leaf(account, event->sandbox_seq, leaf);
+	account->sandbox.probe_over |= event->time > account->sandbox.probe_until;
 	if (event->probe)
 		add_probe(&account->sandbox, event);
 	account_count(account, event, 1);

@@ -16,6 +16,8 @@ struct live_sandbox {
 	Bailiff__Totals totals; /* without the hits */
 	uint32_t probe_pid;
 	uint64_t probe_until;
+	/* A later record has been seen, so no setting of the clock reopens that time. */
+	bool probe_over;
 	/* The uncompressed size of the decisions that this writer has seen and not yet dropped. */
 	uint64_t allowed_bytes, denied_bytes;
 };

@@ -37,7 +37,8 @@ void segment_index_add(struct segment_index *index, const Bailiff__Event *event)
 {
 	if (event->time > index->latest)
 		index->latest = event->time;
-	if (!*event->sandbox_id)
+	/* A summary lies beside the starts that need it, so no search needs to know of it. */
+	if (!*event->sandbox_id && !event->shared_probe)
 		add_host_action(index, event->action ?: "");
 	if (!event_starts_sandbox(event))
 		return;

@@ -322,7 +322,7 @@ static int find_account(const struct log_writer *writer, const Bailiff__Event *e
 
 bool log_is_probes(const Bailiff__Event *record, const struct live_sandbox *sandbox)
 {
-	return record->verdict && record->actor && sandbox->probe_pid &&
+	return record->verdict && record->actor && sandbox->probe_pid && !sandbox->probe_over &&
 	       record->actor->pid == sandbox->probe_pid && record->time <= sandbox->probe_until;
 }
 

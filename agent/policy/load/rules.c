@@ -176,6 +176,23 @@ static char *rule_text(enum rule_kind kind, const struct node *targets)
 	return xasprintf("%.*s...", (int)used, text);
 }
 
+static char *as_written(const struct node *targets, const struct node *excepts)
+{
+	char *text;
+	size_t size;
+	FILE *out;
+
+	if (!node_count(targets) && !node_count(excepts))
+		return NULL;
+	out = open_memstream(&text, &size);
+	for (size_t i = 0; i < node_count(targets); i++)
+		fprintf(out, "+%s\n", node_item(targets, i)->text);
+	for (size_t i = 0; i < node_count(excepts); i++)
+		fprintf(out, "-%s\n", node_item(excepts, i)->text);
+	fclose(out);
+	return text;
+}
+
 static int read_sha256(const struct node *node, struct rule *rule, struct error *err)
 {
 	const char *hex = node->text;
@@ -361,6 +378,8 @@ int read_rule(struct loader *loader, enum rule_kind kind, const struct node *ent
 	    check_request_excepts(&rule, node_get(entry, "except"), err) < 0)
 		return -1;
 	rule.text = rule_text(kind, targets);
+	rule.written = as_written(strlen(rule.text) >= TEXT_LIMIT ? targets : NULL,
+				  node_get(entry, "except"));
 	VEC_PUSH(&loader->policy->rules, TAKE_AS(rule, (struct rule){ 0 }));
 	return 0;
 }

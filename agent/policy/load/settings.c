@@ -239,8 +239,12 @@ static int read_limits(struct loader *loader, const struct node *section, struct
 	for (size_t i = 0; i < LIMIT_KEY_COUNT; i++) {
 		const struct node *node = node_get(section, keys[i]);
 
-		if (node && read_limit(loader, keys[i], node, err) < 0)
+		if (!node)
+			continue;
+		if (read_limit(loader, keys[i], node, err) < 0)
 			return -1;
+		loader->policy->variable_limits &= ~(1u << i);
+		loader->policy->variable_limits |= strchr(node->text, '$') ? 1u << i : 0;
 	}
 	return 0;
 }

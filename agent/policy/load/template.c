@@ -1,8 +1,10 @@
 #include "policy/load/template.h"
 
+#include <inttypes.h>
 #include <sodium/crypto_hash_sha256.h>
 
 #include "base/text.h"
+#include "policy/load/sections.h"
 #include "policy/survey/survey.h"
 
 /* A member's rules reach the launcher without `added`, so go by the reason. */
@@ -20,6 +22,8 @@ static void describe(const struct policy *policy, FILE *out)
 			continue;
 		fprintf(out, "%s%c%d %d %d %d\n", rule->text, '\0', rule->only_files,
 			rule->only_writes, rule->unless_made, rule->then);
+		if (rule->written)
+			fprintf(out, "%s%c", rule->written, '\0');
 		fwrite(rule->sha256, 1, rule->has_digest ? DIGEST_SIZE : 0, out);
 	}
 	VEC_EACH (tool, &policy->tools) {
@@ -27,6 +31,19 @@ static void describe(const struct policy *policy, FILE *out)
 		describe(tool->policy, out);
 	}
 	fputs("end\n", out);
+}
+
+static void describe_limits(const struct policy *policy, FILE *out)
+{
+	for (size_t i = 0; i < LIMIT_KEY_COUNT; i++) {
+		uint64_t value;
+
+		memcpy(&value, (const char *)&policy->limits + limit_keys[i].offset, sizeof(value));
+		if (policy->variable_limits >> i & 1)
+			fprintf(out, "limit %s varies\n", limit_keys[i].name);
+		else if (value)
+			fprintf(out, "limit %s %" PRIu64 "\n", limit_keys[i].name, value);
+	}
 }
 
 void template_digest(const struct policy *policy, uint8_t out[DIGEST_SIZE])
@@ -39,6 +56,9 @@ void template_digest(const struct policy *policy, uint8_t out[DIGEST_SIZE])
 		policy->audit_files, policy->deny_on_loss, policy->workspace);
 	VEC_EACH (name, &policy->env_keep)
 		fprintf(stream, "keep %s%c", *name, '\0');
+	VEC_EACH (name, &policy->deny_syscalls)
+		fprintf(stream, "syscall %s\n", *name);
+	describe_limits(policy, stream);
 	describe(policy, stream);
 	fclose(stream);
 	/* Every `run` comes here, and OpenSSL's first digest costs 6M instructions of setting up.

@@ -4,8 +4,8 @@
 #include "policy/policy.h"
 
 /*
- * Hashes the rules as events name them, and the settings that grant something. It leaves out the
- * rules' exceptions, the limits, and the rules that were added for this host's files. So it can
- * group runs, but it vouches for none.
+ * Hashes the rules and the limits as they were written, and the settings that grant something. It
+ * leaves out what the variables hold, and the rules that were added for this host's files. So it
+ * can group runs, but it vouches for the grants of none.
  */
 void template_digest(const struct policy *policy, uint8_t out[DIGEST_SIZE]);

@@ -62,6 +62,7 @@ void assessment_begin_host(struct assessment *assessment, const struct host_part
 	json_object_clear(assessment->headless);
 	json_object_clear(assessment->accepted);
 	map_clear(&assessment->approved);
+	map_clear(&assessment->probes);
 	map_clear(&assessment->paths);
 	assessment->writers.count = 0;
 	free(assessment->agent.name);
@@ -85,10 +86,12 @@ void note_finding(struct open_sandbox *sandbox, enum fact fact, const char *kind
 
 static void forget(struct assessment *assessment, struct open_sandbox *sandbox)
 {
-	char *texts[] = { sandbox->id,         sandbox->name,    sandbox->policy,   sandbox->digest,
-			  sandbox->mode,       sandbox->origin,  sandbox->user,     sandbox->labels,
-			  sandbox->namespaces, sandbox->command, sandbox->template, sandbox->like,
-			  sandbox->who,        sandbox->starter, sandbox->workdir };
+	char *texts[] = { sandbox->id,       sandbox->name,     sandbox->policy,
+			  sandbox->digest,   sandbox->mode,     sandbox->origin,
+			  sandbox->user,     sandbox->labels,   sandbox->namespaces,
+			  sandbox->command,  sandbox->template, sandbox->like,
+			  sandbox->who,      sandbox->starter,  sandbox->workdir,
+			  sandbox->probed_in };
 
 	for (size_t i = 0; i < COUNT(texts); i++)
 		free(texts[i]);
@@ -115,6 +118,27 @@ static struct open_sandbox *find(struct assessment *assessment, const Bailiff__E
 	return sandbox;
 }
 
+/* The stretch is whole, so if its first start shows no sandbox missing, none is later. */
+static void compare_live(struct assessment *assessment, const Bailiff__Event *start, bool unlisted)
+{
+	struct host_summary *host = assessment->host;
+	const struct stretch *stretch = &host->part->manifest->stretch;
+	const struct open_sandbox *sandbox;
+	VEC(const char *) ids = { 0 };
+	uint8_t digest[DIGEST_SIZE];
+
+	if (start->seq < stretch->first || start->seq > stretch->last ||
+	    start->start->live_digest.len != DIGEST_SIZE || TAKE_AS(host->compared, true))
+		return;
+	if (unlisted)
+		VEC_PUSH(&ids, start->sandbox_id);
+	MAP_EACH (sandbox, &assessment->open)
+		VEC_PUSH(&ids, sandbox->id);
+	live_digest(ids.items, ids.count, digest);
+	host->named = memcmp(digest, start->start->live_digest.data, DIGEST_SIZE) == 0;
+	free(ids.items);
+}
+
 static void follow_host(struct assessment *assessment, const Bailiff__Event *event,
 			struct open_sandbox *own)
 {
@@ -129,6 +153,8 @@ static void follow_host(struct assessment *assessment, const Bailiff__Event *eve
 
 	if (!event_tells_time(event))
 		return;
+	if (event->start && event->sandbox_seq == 1 && *event->sandbox_id)
+		compare_live(assessment, event, unlisted);
 	future = event->time > manifest->created_ns + CLOCK_SLACK_NS;
 	host->latest = MAX(host->latest, future ? 0 : event->time);
 	if (own && (future || times_differ(host->latest, event->time)))
@@ -264,6 +290,7 @@ void assessment_clear(struct assessment *assessment)
 	json_decref(assessment->policies);
 	json_decref(assessment->accepted);
 	map_clear(&assessment->reasons);
+	map_clear(&assessment->probes);
 	map_clear(&assessment->approved);
 	map_clear(&assessment->paths);
 	free(assessment->writers.items);

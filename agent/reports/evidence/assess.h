@@ -42,6 +42,7 @@ enum table_kind {
 	TABLE_ORDERS,
 	TABLE_APPROVALS,
 	TABLE_ACCEPTANCES,
+	TABLE_SHARED_PROBES,
 	TABLE_COUNT,
 };
 
@@ -64,6 +65,7 @@ struct open_sandbox {
 	char *policy, *digest, *mode, *origin, *user, *labels, *namespaces, *command;
 	char *template, *like; /* its template's digest; that and the policy's name, for tables */
 	char *who, *starter;   /* its caller, with and without the job */
+	char *probed_in;       /* the sandbox whose probe it has yet to be credited with, or NULL */
 	char *workdir;         /* or NULL if it has none of its own */
 	struct strings kept;
 	struct findings findings;
@@ -120,14 +122,14 @@ struct assessment {
 
 	/* The rest is about the host whose records are being read. */
 	struct host_summary *host;
-	struct map
-		approved;  /* from KIND=SHA256, and from KIND, to the time of the first approval */
-	json_t *accepted;  /* as in the manifest, but from the records */
-	struct map open;   /* from id to open_sandbox */
-	json_t *headless;  /* the ids of sandboxes whose start record was dropped */
-	json_t *policies;  /* cached findings for each policy, by digest */
-	struct map paths;  /* from path to struct writers */
-	VEC(char) writers; /* the names of those sandboxes, end to end */
+	struct map approved; /* from KIND=SHA256, and from KIND, to when it was approved */
+	struct map probes;   /* from a sandbox's id to the summary of its probe, under this agent */
+	json_t *accepted;    /* as in the manifest, but from the records */
+	struct map open;     /* from id to open_sandbox */
+	json_t *headless;    /* the ids of sandboxes whose start record was dropped */
+	json_t *policies;    /* cached findings for each policy, by digest */
+	struct map paths;    /* from path to struct writers */
+	VEC(char) writers;   /* the names of those sandboxes, end to end */
 	struct running_agent agent;
 };
 
@@ -182,6 +184,12 @@ enum approval_result note_digest(struct assessment *assessment, enum approval_ki
 /* Notes what follows from that result, and returns whether the digest was approved in time. */
 bool note_approval(struct open_sandbox *sandbox, enum approval_result result, const char *name,
 		   uint64_t seq);
+
+/* observe_probes.c */
+fact_set observe_trial(struct assessment *assessment, const Bailiff__Event *event);
+void observe_shared_probe(struct assessment *assessment, const Bailiff__Event *event);
+/* Credits a sandbox with the probe that its start names, if the summary of that has been seen. */
+void credit_probe(struct assessment *assessment, struct open_sandbox *sandbox);
 
 /* observe_orders.c */
 void observe_order(struct assessment *assessment, const Bailiff__Event *event);

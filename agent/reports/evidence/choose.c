@@ -20,7 +20,8 @@ struct search {
 	const struct selection *selection;
 	struct choice *choice;
 	/*
-	 * A "place" is a JSON array: [id, seq of its start, segment and seq of its agent's start].
+	 * A "place" is a JSON array: [id, seq of its start, segment and seq of its agent's start,
+	 * its `probed_in`].
 	 */
 	json_t *live;    /* by id, the places of matching sandboxes that have not ended */
 	json_t *newest;  /* by name, the place of the newest sandbox */
@@ -66,10 +67,11 @@ static void consider(struct search *search, const Bailiff__Event *start, bool in
 	if (!place && start->seq >= search->choice->period.before)
 		return;
 	if (!place)
-		place = json_pack("[oIII]", json_string_nocheck(start->sandbox_id),
+		place = json_pack("[oIIIo]", json_string_nocheck(start->sandbox_id),
 				  (json_int_t)start->seq,
 				  (json_int_t)(in_header ? 0 : search->agent_segment),
-				  (json_int_t)(in_header ? 0 : search->agent_seq));
+				  (json_int_t)(in_header ? 0 : search->agent_seq),
+				  json_string_nocheck(start->start->probed_in));
 	VEC_EACH (label, &selection->labels)
 		if (!start_has_label(start->start, *label)) {
 			json_object_set_nocheck(search->lacking, start->sandbox_id, place);
@@ -91,9 +93,11 @@ static bool choose(struct search *search, json_t *place)
 	struct choice *choice = search->choice;
 	size_t before = map_count(&choice->sandboxes);
 	json_int_t seq = 0, segment = 0, agent_seq = 0;
-	const char *id = "";
+	const char *id = "", *probed_in = "";
 
-	json_unpack(place, "[sIII]", &id, &seq, &segment, &agent_seq);
+	json_unpack(place, "[sIIIs]", &id, &seq, &segment, &agent_seq, &probed_in);
+	if (*probed_in)
+		map_add_text(&choice->probes, probed_in, 1);
 	map_add_text(&choice->sandboxes, id, sizeof(struct listing));
 	choice->count += map_count(&choice->sandboxes) > before && (uint64_t)seq <= choice->sealed;
 	choice->from_segment = MIN(choice->from_segment, (uint64_t)segment);
@@ -124,7 +128,7 @@ static void take_record(struct search *search, const Bailiff__Event *event, uint
 		search->sound_seq = event->seq;
 		search->sound_time = event->time;
 	}
-	if (event_is(event, ACTION_AGENT_APPROVE))
+	if (event_is_approval(event))
 		search->approval_segment = MIN(search->approval_segment ?: segment, segment);
 	if (event->agent && event_is(event, ACTION_AGENT_START)) {
 		search->agent_segment = segment;
@@ -179,6 +183,12 @@ static int search_segment(struct search *search, const struct log_dir *dir, uint
 	return result < 0 ? -1 : 0;
 }
 
+bool index_has_approval(const Bailiff__SegmentIndex *index)
+{
+	return stored_index_has_action(index, ACTION_AGENT_APPROVE) ||
+	       stored_index_has_action(index, ACTION_AGENT_WITHDRAW);
+}
+
 /* Whether the next header's index shows that no sandbox with one of the names is in the segment. */
 static bool pass_over(struct search *search, const struct log_dir *dir, uint64_t number)
 {
@@ -195,7 +205,7 @@ static bool pass_over(struct search *search, const struct log_dir *dir, uint64_t
 	VEC_EACH (name, &search->selection->names)
 		if (stored_index_may_start(index, *name))
 			return false;
-	if (!search->approval_segment && stored_index_has_action(index, ACTION_AGENT_APPROVE))
+	if (!search->approval_segment && index_has_approval(index))
 		search->approval_segment = number;
 	if (stored_index_has_action(index, ACTION_AGENT_START))
 		search->put_off.count = 0;
@@ -403,7 +413,7 @@ bool choice_needs(struct choice *choice, const Bailiff__Event *event)
 		acceptances_add(choice->accepted, accepted->sandbox_id, accepted->controls,
 				accepted->n_controls);
 	return inside || (listing && listing->seen) || event->seq == choice->first_agent_seq ||
-	       (of_host && event_is(event, ACTION_AGENT_APPROVE));
+	       (of_host && event_is_approval(event));
 }
 
 json_t *choice_describe(const struct choice *choice, json_t *head)
@@ -424,6 +434,7 @@ void choice_clear(struct choice *choice)
 	strings_clear(&choice->found);
 	json_decref(TAKE(choice->accepted));
 	map_clear(&choice->sandboxes);
+	map_clear(&choice->probes);
 	free(TAKE(choice->log_id));
 }
 

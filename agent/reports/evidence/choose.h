@@ -15,6 +15,7 @@ struct selection {
 
 struct choice {
 	struct map sandboxes;        /* from id to a zeroed struct listing */
+	struct map probes;           /* the ids of the sandboxes whose probes those rely on */
 	const struct strings *names; /* the selection's */
 	size_t count;                /* how many have a signed start record */
 	uint64_t from_segment;       /* 0 for the oldest */
@@ -42,6 +43,8 @@ int choice_check(const struct selection *selection, const struct strings *found,
  * chosen sandbox, and from a time when none ran.
  */
 bool choice_needs(struct choice *choice, const Bailiff__Event *event);
+/* Whether the segment has an approval or a withdrawal, which every bundle needs. */
+bool index_has_approval(const Bailiff__SegmentIndex *index);
 /* Returns a copy of a manifest's head, with the keys that are this host's own. */
 json_t *choice_describe(const struct choice *choice, json_t *head);
 void choice_clear(struct choice *choice);

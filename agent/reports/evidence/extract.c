@@ -91,6 +91,10 @@ static bool is_wanted(struct extract *extract, const Bailiff__Event *event)
 	bool needed = choice_needs(extract->choice, event);
 	struct listing *listing;
 
+	if (!*event->sandbox_id && event->shared_probe)
+		return needed ||
+		       (extract->ended < extract->choice->count &&
+			map_find_text(&extract->choice->probes, event->shared_probe->sandbox_id));
 	if (!*event->sandbox_id)
 		return needed ||
 		       (event->seq >= extract->choice->agent_seq &&
@@ -144,7 +148,7 @@ static bool needs_segment(const struct extract *extract, const struct log_state 
 	if (index->n_host_actions && last_seq >= choice->agent_seq &&
 	    extract->ended < choice->count)
 		return true;
-	if (stored_index_has_action(index, ACTION_AGENT_APPROVE) ||
+	if (index_has_approval(index) ||
 	    (extract->seen && (stored_index_has_action(index, ACTION_AGENT_ACCEPT) ||
 			       stored_index_has_action(index, ACTION_AGENT_APPLY))))
 		return true;

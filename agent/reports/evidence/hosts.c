@@ -179,7 +179,8 @@ static bool reaches_end(const struct host_summary *host)
 
 bool host_is_whole(const struct host_summary *host)
 {
-	return host->held && host->opens && reaches_end(host) && !host->lacking && !host->padded &&
+	return host->held && host->opens && reaches_end(host) && !host->lacking &&
+	       (!host->padded || host->named) &&
 	       (host->counted || host->part->manifest->stretch.first == 1);
 }
 
@@ -192,8 +193,8 @@ char *host_coverage(const struct host_summary *host)
 	if (!host->opens || !reaches_end(host))
 		return xasprintf("Only the sandboxes with a record from %s to %s.",
 				 AT(host->first_time), AT(host->last_time));
-	return xasprintf("Every sandbox %s%s. The first and last records of its stretch are dated "
-			 "%s and %s.",
+	return xasprintf("Every sandbox %s%s. That holds if its clock was right at the first and "
+			 "last records of its stretch, dated %s and %s.",
 			 host->closes ? "of the period" : "up to the last signed record",
 			 host_is_whole(host) ? ""
 					     : ", except any that began earlier and left no record",

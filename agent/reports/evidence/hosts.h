@@ -30,6 +30,8 @@ struct host_summary {
 	bool counted;       /* a start in it gave the number of live sandboxes */
 	bool lacking;       /* and the bundle has fewer */
 	bool padded; /* or has one that may have ended earlier, and so may stand for another */
+	bool compared,
+		named; /* a start in it gave a digest of their ids; and the bundle has those */
 
 	uint64_t time;   /* of the last record that tells it */
 	uint64_t latest; /* the greatest of those that is not in the future */

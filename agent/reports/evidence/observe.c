@@ -1,4 +1,4 @@
-/* The facts that decisions, probes, losses and the host's records show. */
+/* The facts that decisions, losses and the host's records show. */
 #include <string.h>
 
 #include "base/text.h"
@@ -99,6 +99,7 @@ static void observe_agent(struct assessment *assessment, const Bailiff__Event *e
 		xasprintf("%zu%s%s", agent->n_hooks, *agent->method ? ", by " : "", agent->method);
 	struct open_sandbox *sandbox;
 
+	map_clear(&assessment->probes);
 	assessment->agent.seq = event->seq;
 	assessment->agent.fallback = *agent->method && !is(agent->method, "lsm");
 	free(TAKE_AS(assessment->agent.name, xstrdup(name)));
@@ -112,6 +113,7 @@ static void observe_agent(struct assessment *assessment, const Bailiff__Event *e
 		sandbox->unproven |=
 			note_agent(assessment, sandbox, event) ? 0 : FACT(BAILIFF_PINNED);
 		sandbox->restarted = true;
+		free(TAKE(sandbox->probed_in));
 	}
 }
 
@@ -141,6 +143,8 @@ void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 		observe_agent(assessment, event);
 	if (event->retention)
 		observe_retention(assessment, event);
+	if (event->shared_probe && event_is(event, ACTION_PROBE_SUMMARY))
+		observe_shared_probe(assessment, event);
 	observe_order(assessment, event);
 	/* Trouble with the log matters only while one of the chosen sandboxes is running. */
 	if (!map_count(&assessment->open))
@@ -158,61 +162,6 @@ void observe_host(struct assessment *assessment, const Bailiff__Event *event)
 	}
 	MAP_EACH (sandbox, &assessment->open)
 		note_facts(sandbox, facts, event->seq);
-}
-
-static fact_set proof_of(const Bailiff__Probe *probe)
-{
-	static const struct {
-		const char *area;
-		fact_set fact;
-	} areas[] = {
-		{ "exec", FACT(PROBE_EXEC) },     { "net", FACT(PROBE_NET) },
-		{ "signal", FACT(PROBE_SIGNAL) }, { "ptrace", FACT(PROBE_PTRACE) },
-		{ "state", FACT(PROBE_STATE) },   { "privilege", FACT(PROBE_PRIVILEGE) },
-		{ "http", FACT(REQUEST_DENIED) }, { "tool", FACT(PROBE_TOOL) },
-	};
-
-	for (size_t i = 0; i < COUNT(areas); i++)
-		if (is(probe->area, areas[i].area))
-			return areas[i].fact;
-	return is(probe->trial, "forbidden-read")    ? FACT(PROBE_READ)
-	       : is(probe->trial, "forbidden-write") ? FACT(PROBE_WRITE)
-						     : 0;
-}
-
-static fact_set observe_probe(struct assessment *assessment, const Bailiff__Event *event)
-{
-	const Bailiff__Probe *probe = event->probe;
-	bool allowed = probe->expected == BAILIFF__VERDICT__ALLOWED;
-	bool denied = probe->expected == BAILIFF__VERDICT__DENIED;
-	bool skipped = is(probe->outcome, "skipped");
-	const char *code = strerrorname_np(probe->error), *why = strstr(event->detail, ": ");
-	fact_set facts = 0;
-
-	RANK(&assessment->tables[TABLE_PROBES],
-	     ((struct tally){ 1, event->seq, .rank = is(probe->outcome, "failed") }), probe->trial,
-	     verdict_name(probe->expected),
-	     skipped         ? (why ? why + 2 : "")
-	     : !probe->error ? "worked"
-	     : code          ? code
-			     : "an error",
-	     skipped            ? ""
-	     : probe->event_seq ? verdict_name(probe->verdict)
-				: "none",
-	     probe->outcome);
-	if (skipped)
-		return 0;
-	timeline_add(&assessment->timeline, event->time, SERIES_PROBE, 1);
-	if (is(probe->outcome, "passed"))
-		return (probe->event_seq ? FACT(PROBE_RECORDED) : 0) |
-		       (allowed  ? FACT(PROBE_ALLOWED)
-			: denied ? proof_of(probe)
-				 : 0);
-	if (denied && !probe->error)
-		facts |= FACT(PROBE_BREACH);
-	if (!allowed && probe->verdict != probe->expected)
-		facts |= FACT(PROBE_SILENT);
-	return facts ? facts : FACT(PROBE_REFUSED);
 }
 
 static fact_set observe_program(struct assessment *assessment, struct open_sandbox *sandbox,
@@ -384,7 +333,7 @@ void observe_sandbox(struct assessment *assessment, struct open_sandbox *sandbox
 	} else if (event->verdict) {
 		facts = observe_decision(assessment, sandbox, event);
 	} else if (event->probe && event_is(event, ACTION_PROBE_RESULT)) {
-		facts = observe_probe(assessment, event);
+		facts = observe_trial(assessment, event);
 	} else if (event->trip) {
 		facts = event->trip->audit ? FACT(AUDIT_MODE) : FACT(TRIPPED);
 		if (facts == FACT(TRIPPED))

@@ -35,18 +35,30 @@ void note_order(struct assessment *assessment, const Bailiff__Event *event, cons
 	     time_format(event->time, 0, time), order, object, who);
 }
 
+/* The latest time for which a digest was approved. Either end is 0 if there has been none. */
+struct approval {
+	uint64_t since, until;
+};
+
 static void observe_approval(struct assessment *assessment, const Bailiff__Event *event)
 {
 	AUTO_FREE char *target = field_text(event->target), *who = caller_text(event->caller, true);
-	uint64_t *since = map_add_text(&assessment->approved, target, sizeof(*since));
+	struct approval *own = map_add_text(&assessment->approved, target, sizeof(*own));
+	/* The kind alone says that some digest of it has been approved. */
+	struct approval *kind =
+		map_add(&assessment->approved, target, strcspn(target, "="), sizeof(*kind));
+	bool withdraws = event_is(event, ACTION_AGENT_WITHDRAW);
+	AUTO_FREE char *why = xasprintf("%s%s", withdraws ? "Withdrawn: " : "", event->detail);
 	char time[TIME_TEXT_SIZE];
 
-	*since = *since ?: event->time;
-	/* The kind alone says that some digest of it is approved. */
-	since = map_add(&assessment->approved, target, strcspn(target, "="), sizeof(*since));
-	*since = *since ?: event->time;
+	if (withdraws)
+		own->until = own->until ?: event->time;
+	else if (!own->since || own->until)
+		*own = (struct approval){ .since = event->time };
+	if (!withdraws)
+		kind->since = kind->since ?: event->time;
 	TALLY(&assessment->tables[TABLE_APPROVALS], 0, event->seq,
-	      time_format(event->time, 0, time), target, event->detail, who);
+	      time_format(event->time, 0, time), target, why, who);
 }
 
 static char *acceptance_key(unsigned host, const char *id)
@@ -82,7 +94,7 @@ static void observe_acceptance(struct assessment *assessment, const Bailiff__Eve
 
 void observe_order(struct assessment *assessment, const Bailiff__Event *event)
 {
-	if (event_is(event, ACTION_AGENT_APPROVE))
+	if (event_is_approval(event))
 		observe_approval(assessment, event);
 	else if (event->accepted && event_is(event, ACTION_AGENT_ACCEPT))
 		observe_acceptance(assessment, event);
@@ -94,9 +106,16 @@ void observe_order(struct assessment *assessment, const Bailiff__Event *event)
 /* An operation may be recorded after an approval that it preceded, so the times count too. */
 static bool was_approved(const struct assessment *assessment, const char *key, uint64_t time)
 {
-	const uint64_t *since = map_find_text(&assessment->approved, key);
+	const struct approval *approval = map_find_text(&assessment->approved, key);
 
-	return since && *since <= time;
+	return approval && approval->since && approval->since <= time;
+}
+
+static bool was_withdrawn(const struct assessment *assessment, const char *key, uint64_t time)
+{
+	const struct approval *approval = map_find_text(&assessment->approved, key);
+
+	return approval && approval->until && approval->until <= time;
 }
 
 enum approval_result approval_of(const struct assessment *assessment, enum approval_kind kind,
@@ -107,6 +126,8 @@ enum approval_result approval_of(const struct assessment *assessment, enum appro
 
 	if (assessment->manifest->version == 1)
 		return pinned;
+	if (was_withdrawn(assessment, key, time))
+		return APPROVAL_DIFFERS;
 	if (was_approved(assessment, key, time))
 		return APPROVAL_MATCHES;
 	if (was_approved(assessment, approval_kind_name(kind), time))

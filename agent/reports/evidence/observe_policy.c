@@ -273,6 +273,11 @@ void observe_policy(struct assessment *assessment, struct open_sandbox *sandbox,
 	facts |= observe_origin(assessment, sandbox, event);
 	facts |= observe_grants(assessment, sandbox, event, hex);
 	note_facts(sandbox, facts, event->seq);
+	free(TAKE(sandbox->probed_in));
+	if (event->sandbox_seq == 1 && *start->probed_in && assessment->manifest->version > 1) {
+		sandbox->probed_in = xstrdup(start->probed_in);
+		credit_probe(assessment, sandbox);
+	}
 	free(TAKE_AS(sandbox->policy, xstrdup(start->policy_name)));
 	free(TAKE_AS(sandbox->mode, xstrdup(start->mode)));
 	free(TAKE_AS(sandbox->digest, xstrdup(hex)));

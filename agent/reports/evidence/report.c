@@ -184,6 +184,12 @@ static void put_records(FILE *out, const struct assessment *assessment)
 	put_table(out, &tables[TABLE_PROBES],
 		  "_Trial|_Expected|'The call|_The event|!Outcome|#Times|>First record",
 		  "No sandbox was probed.");
+	fputs("<h3>Probes that later runs rely on</h3>\n<p>These runs were not probed themselves. "
+	      "Each had the template of the probed sandbox, on the same host and boot, under the "
+	      "same agent.</p>\n",
+	      out);
+	put_table(out, &tables[TABLE_SHARED_PROBES],
+		  "`Template|`Probed sandbox|_When|'Trials|#Runs|>Record", "None.");
 	fputs("</section>", out);
 	put_section(out, "sandboxes", "Sandboxes", "Those with the gravest exceptions come first.");
 	put_table(out, &tables[TABLE_SANDBOXES],

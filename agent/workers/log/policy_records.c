@@ -82,13 +82,21 @@ static int append(struct tracked *sandbox, enum action action, Bailiff__PolicyRe
 	return 0;
 }
 
-/* By these two a bundle shows that it leaves no sandbox out, and that the clock was not set. */
-static void describe_host(const struct recorder *recorder, Bailiff__SandboxStart *start)
+/* By these a bundle shows that it leaves no sandbox out, and that the clock was not set. */
+static void describe_host(const struct tracked *sandbox, Bailiff__SandboxStart *start)
 {
+	const struct log_writer *log = sandbox->recorder->log;
+	VEC(const char *) ids = { 0 };
+
+	VEC_PUSH(&ids, sandbox->id);
+	for (const struct live_sandbox *live = NULL; (live = log_live_next(log, live));)
+		VEC_PUSH(&ids, live->start->sandbox_id);
 	start->boot_time = time_of_boot_ns();
-	start->live = 1;
-	for (const struct live_sandbox *live = NULL; (live = log_live_next(recorder->log, live));)
-		start->live++;
+	start->live = ids.count;
+	free(start->live_digest.data);
+	start->live_digest = (ProtobufCBinaryData){ DIGEST_SIZE, xcalloc(DIGEST_SIZE, 1) };
+	live_digest(ids.items, ids.count, start->live_digest.data);
+	free(ids.items);
 }
 
 int policy_record_start(struct recorder *recorder, Bailiff__PolicyRecord *given,
@@ -100,7 +108,7 @@ int policy_record_start(struct recorder *recorder, Bailiff__PolicyRecord *given,
 	 * This is right even for a repeated order: no event can have followed the start record yet.
 	 */
 	*position = log_writer_position(recorder->log);
-	describe_host(recorder, given->start);
+	describe_host(sandbox, given->start);
 	if (!sandbox->live && append(sandbox, ACTION_SANDBOX_START, given, err) < 0)
 		return -1;
 	/* Fail unless the record is written, since the next agent finds the sandbox by it. */

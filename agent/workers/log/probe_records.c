@@ -15,6 +15,9 @@ static int append(const struct tracked *sandbox, Bailiff__Event *given, struct e
 	if (event_is(given, ACTION_PROBE_START) && sandbox->live->probe_until > time_now_ns())
 		return fail(err, "%s is being probed already; try again in a minute",
 			    sandbox->name);
+	/* A probe ends itself even if it cannot tell whether its start was recorded. */
+	if (event_is(given, ACTION_PROBE_END) && given->probe->pid != sandbox->live->probe_pid)
+		return 0;
 	record.type = given->type;
 	record.action = given->action;
 	record.sandbox_id = sandbox->id;
@@ -37,5 +40,6 @@ int probe_records_append(struct tracked *sandbox, const Bailiff__ProbeRequest *r
 	for (size_t i = 0; i < request->n_records; i++)
 		if (append(sandbox, request->records[i], err) < 0)
 			return -1;
-	return log_sync(recorder->log, err);
+	/* A launch waits for no disk. The next checkpoint covers these. */
+	return request->before_start ? log_flush(recorder->log, err) : log_sync(recorder->log, err);
 }
