@@ -3,7 +3,7 @@
 set -eu
 
 usage() {
-	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test slow bench deb image system ports gateway clients fleet lint)"
+	echo "usage: $0 [--list] GROUP...    (groups: build guest demo test slow bench deb image system ports gateway clients fleet console lint)"
 }
 
 die() {
@@ -56,6 +56,7 @@ packages_of() {
 	bench) echo runc libdevmapper1.02.1 git npm python3-pip zstd ;;
 	clients) echo squid wget ;;
 	fleet) echo chromium fonts-dejavu-core poppler-utils ;;
+	console) echo chromium chromium-driver python3-selenium python3-pil fonts-dejavu-core ;;
 	ports) echo mmdebstrap qemu-system-arm lld ;;
 	deb) echo dpkg-dev binutils ;;
 	image) echo python3 binutils busybox-static ;;
@@ -63,7 +64,7 @@ packages_of() {
 		echo lintian dbus-daemon libassuan0 libdevmapper1.02.1 libglib2.0-0 libgpg-error0 \
 			mmdebstrap
 		;;
-	lint) echo clang-format clang-tidy flake8 mypy shellcheck python3-cryptography ;;
+	lint) echo clang-format clang-tidy flake8 mypy shellcheck python3-cryptography eslint node-typescript ;;
 	*) return 1 ;;
 	esac
 }

@@ -131,7 +131,7 @@ def test_it_serves_the_files_that_are_built_in_and_no_other(console):
     pages = Path(__file__).parents[2] / "agent/reports/console/pages"
     kinds = {".html": "text/html", ".css": "text/css", ".js": "text/javascript",
              ".svg": "image/svg+xml"}
-    for file in pages.iterdir():
+    for file in set(pages.iterdir()) - set(pages.glob("*.d.ts")):
         response = console.ask(f"/static/{file.name}")
         assert response.read() == file.read_bytes()
         assert response.headers.get_content_type() == kinds[file.suffix]
