@@ -39,6 +39,12 @@ static int show(const struct command *self, const char *wanted, bool json, bool 
 	result = show_read(cli_state_dir(), name, 0, SHOW_LIMIT, &shown, &err);
 	if (result < 0 && err.code != ENOENT)
 		return cli_unreadable_log(self, &err);
+	if (result == 0 && shown.damaged) {
+		warn("what is left of the log in %s has no sandbox \"%s\", but it is damaged or "
+		     "cut back; see `bailiff verify`",
+		     cli_state_dir(), name);
+		return STATUS_TROUBLE;
+	}
 	if (result == 0)
 		log_warn_dropped(cli_state_dir(), name);
 	if (result <= 0) {

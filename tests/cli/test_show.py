@@ -10,6 +10,7 @@ import shutil
 import struct
 import subprocess
 import termios
+import time
 
 import pytest
 
@@ -216,26 +217,32 @@ def test_each_denial_is_under_its_true_ancestors_while_pids_are_reused(log, seed
 def test_a_flood_hides_neither_a_late_denial_nor_its_ancestors(log):
     log.ran(101, 100, b"/usr/bin/make")
     for pid in range(1000, 16000):
-        log.ran(pid, 101, CAT)
+        log.ran(pid, 101, b"/opt/odd" if pid == 1300 else CAT)
     for number in range(10100):
         log.did(100, FIRST, SH, f"/noise/{number}")
+    log.did(100, FIRST, SH, "192.0.2.9:22", type="net", action="connect", protocol="tcp")
     log.ran(102, 101, b"/usr/bin/cheat")
     log.did(102, 101, b"/usr/bin/cheat", rule="files.deny: /secret")
     log.finish()
     run = log.show("--json")
     assert "    102 exec cheat /secret" in tree(run) and not run["complete"]
     assert (len(run["processes"]), run["left_out"]["processes"]) == (10000, 5003)
-    assert (len(run["denials"]), run["left_out"]["denials"], run["denied"]) == (10001, 100, 10101)
+    assert (len(run["denials"]), run["left_out"]["denials"], run["denied"]) == (10022, 80, 10102)
     timeline = run["timeline"]
-    assert (sum(timeline["allowed"]), sum(timeline["denied"])) == (15003, 10101)
+    assert (sum(timeline["allowed"]), sum(timeline["denied"])) == (15003, 10102)
     assert len(timeline["denied"]) <= 120 and timeline["moments"][-1]["action"] == "end"
+
+    assert "/opt/odd" in [each.get("target") for each in timeline["moments"]]
+    assert "      1300 /opt/odd" in log.show().splitlines()
 
     lines = on_terminal(log, 24, 80)
     assert len(lines) <= 24 and max(map(len, lines)) <= 80
     place = lines.index("      102 cheat")
     assert "    101 make" in lines[:place] and lines[place + 1] == "        ! denied read /secret"
-    denials, cats = (sum(word in line for line in lines) for word in ("! denied", " cat"))
-    assert lines[-2:] == [f"Left out {10101 - denials} denials, {15000 - cats} processes",
+    assert "    ! denied connect 192.0.2.9:22" in lines
+    denials = sum("! denied" in line for line in lines)
+    listed = sum(line.split()[0].isdigit() for line in lines if line)
+    assert lines[-2:] == [f"Left out {10102 - denials} denials (read), {15003 - listed} processes",
                           "See      bailiff show --all job"]
 
 
@@ -246,6 +253,32 @@ def test_a_flood_of_its_own_files_hides_no_change_elsewhere(log):
     log.finish()
     text = log.show()
     assert "Changed  modified  /etc/motd" in text and "files, 1 other operation" in text
+
+
+def test_a_file_that_was_there_before_is_never_taken_for_a_passing_one(log):
+    for action in "remove", "create":
+        log.allowed(action, "/srv/rc")
+    log.allowed("rename", "/srv/a", destination=b"/srv/b")
+    log.allowed("remove", "/srv/b")
+    log.finish()
+    run = log.show("--json")
+    assert [(each["change"], "state_unsure" in each) for each in run["changed_files"]] == [
+        ("modified", True), ("removed", False), ("removed", True)]
+    assert "changed   /srv/rc (replaced or removed)" in log.show()
+
+
+def test_the_routine_takes_no_line_from_the_telling(log):
+    for number in range(50):
+        log.did(100, FIRST, SH, f"/keys/{number}", rule="files.deny: /keys")
+        log.allowed("connect", f"127.0.0.1:{number + 1}", type="net", protocol="tcp")
+    log.did(100, FIRST, SH, "192.0.2.9:22", type="net", action="connect", protocol="tcp")
+    for name in "api.test", "data.example.com":
+        log.allowed("resolve", name, type="dns")
+    log.allowed("connect", "192.0.2.1:443", type="net", protocol="tcp", name=b"api.test")
+    log.finish()
+    text = log.show()
+    assert "! denied connect 192.0.2.9:22" in text and " denials (read), " in text
+    assert "Reached  api.test:443\n         only looked up data.example.com\n         127." in text
 
 
 def test_all_leaves_nothing_out(log):
@@ -370,6 +403,16 @@ def drop_a_segment(log, number=2):
     log.path(number).unlink()
 
 
+def leave_unsigned(log):
+    strip_the_checkpoint(log)
+    (log.state / "checkpoint").unlink()
+
+
+def garble_the_key(log):
+    log.finish()
+    (log.state / "host.pub").write_text("no key\n")
+
+
 def forget(log):
     log.live.clear()
     log.rotate()
@@ -383,6 +426,8 @@ def forget(log):
     (forget, ["no-end"], "verified", 0),
     (drop_a_segment, ["missing"], "verified", 0),
     (lambda log: drop_a_segment(log, 1), ["missing"], "verified", 0),
+    (leave_unsigned, ["unsigned"], "pending", 0),
+    (garble_the_key, ["unsigned"], "unchecked", 0),
     (hide_a_denial, ["altered"], "failed", 2),
     (cut_back, ["altered", "live"], "failed", 2),
     (strip_the_checkpoint, ["altered"], "failed", 2),
@@ -400,10 +445,12 @@ def test_an_incomplete_record_never_looks_clean(log, spoil, problems, state, sta
 
 def test_verification_says_what_was_not_checked(log):
     log.seal()
+    log.time = time.time_ns() + 5 * 10**9
     log.end("job")
     write_frames(log.path(), log.frames)
-    proof = log.show("--json")["verification"]
-    assert (proof["state"], proof["signed"], proof["records"]) == ("pending", 2, 3)
+    run = log.show("--json")
+    proof = run["verification"]
+    assert (proof["state"], proof["signed"], proof["records"], kinds(run)) == ("pending", 2, 3, [])
     (log.state / "host.pub").unlink()
     assert log.show("--json")["verification"]["state"] == "unchecked"
     assert "signatures were not checked" in log.show()
@@ -446,6 +493,24 @@ def test_a_name_is_the_newest_and_an_id_is_exact(log, bailiff):
         done = bailiff("show", "--state-dir", state, "nothing")
         assert (done.returncode, done.stdout) == (1, "") and "ps --all" in done.stderr
     assert [bailiff("show", *args).returncode for args in ([], ["a", "b"])] == [2, 2]
+
+
+def test_an_older_run_never_passes_for_one_that_was_damaged_or_cut_off(log):
+    log.start("twice#1")
+    log.end("twice#1")
+    log.seal()
+    before = log.path().read_bytes()
+    log.start("twice#2", policy_name="second")
+    log.decide("twice#2")
+    log.end("twice#2")
+    log.seal()
+    log.path().write_bytes(log.path().read_bytes().replace(b"second", b"SECOND"))
+    run = log.show("--json", name="twice", status=2)
+    assert (run["sandbox_id"], run["denied"], run["complete"]) == ("twice#2", 1, False)
+    log.path().write_bytes(before)
+    assert kinds(log.show("--json", name="twice", status=2)) == ["damaged"]
+    assert log.show("--json", name="twice#1")["complete"]
+    assert log.show(name="twice#2", status=2) == ""
 
 
 @pytest.mark.parametrize("sample, state", [("log-v1", "unchecked"), ("sealed-v1", "verified"),

@@ -10,29 +10,52 @@
 #include "base/text.h"
 #include "log/query/feed.h"
 #include "log/query/reader.h"
+#include "log/seal/checkpoint.h"
 #include "log/store/index.h"
 #include "log/store/segment.h"
 
 struct search {
 	const char *wanted;
-	char *id;       /* the best match so far */
-	uint64_t start; /* the seq of its start record, or 0 if only later ones were seen */
+	char *id;     /* the best match so far */
+	uint64_t seq; /* of one of its records */
+	bool started; /* its start record was seen, at `first` */
 	struct log_position first;
+	struct log_position damage; /* the last place where records are unreadable or cut off */
+	struct checkpoint latest;   /* all zeroes once the newest segment has been searched */
 };
 
+static void search_clear(struct search *search)
+{
+	free(search->id);
+	checkpoint_clear(&search->latest);
+}
+
+/* Sandboxes of one name never overlap, so the latest record tells, even if its start is lost. */
 static void consider(struct search *search, const Bailiff__Event *event,
 		     struct log_position position)
 {
-	uint64_t start = position.segment && event_starts_sandbox(event) ? event->seq : 0;
-
-	if (!*event->sandbox_id || (search->id && start <= search->start) ||
-	    (strcmp(event->sandbox, search->wanted) != 0 &&
-	     strcmp(event->sandbox_id, search->wanted) != 0))
+	if (!*event->sandbox_id || (strcmp(event->sandbox, search->wanted) != 0 &&
+				    strcmp(event->sandbox_id, search->wanted) != 0))
 		return;
-	free(search->id);
-	search->id = xstrdup(event->sandbox_id);
-	search->start = start;
-	search->first = start ? position : (struct log_position){ 0 };
+	if (!is(search->id, event->sandbox_id)) {
+		if (search->id && event->seq <= search->seq)
+			return;
+		free(search->id);
+		search->id = xstrdup(event->sandbox_id);
+		search->seq = event->seq;
+		search->started = false;
+		search->first = (struct log_position){ 0 };
+	}
+	if (position.segment && event_starts_sandbox(event)) {
+		search->started = true;
+		search->first = position;
+	}
+}
+
+static void note_damage(struct search *search, struct log_position position)
+{
+	if (log_position_before(search->damage, position))
+		search->damage = position;
 }
 
 static void consider_live(struct search *search, const Bailiff__Frame *frame)
@@ -57,8 +80,13 @@ static int search_segment(const struct log_dir *dir, uint64_t number, struct sea
 
 		consider_live(search, segment->frame);
 		result = segment_read_frame(segment, err);
-		while (result < 0 && err->code == EBADMSG && segment_skip_damage(segment))
+		while (result < 0 && err->code == EBADMSG && segment_skip_damage(segment)) {
+			note_damage(search, position);
 			result = segment_read_frame(segment, err);
+		}
+		if (result != SEGMENT_FRAME && is(search->latest.log_id, segment->log_id) &&
+		    search->latest.size >= segment->next_seq)
+			note_damage(search, position);
 		if (result != SEGMENT_FRAME)
 			return result < 0 ? -1 : 0;
 		if (segment->event)
@@ -105,11 +133,12 @@ static int find_in_feed(const char *name_or_id, struct found_sandbox *out, struc
 		return -1;
 	while ((result = log_read(reader, &event, err)) > 0 ||
 	       (result < 0 && err->code == EBADMSG)) {
-		if (result > 0 && (!out->id || event_starts_sandbox(event)) &&
+		if (result > 0 && !is(out->id, event->sandbox_id) &&
 		    (is(event->sandbox, name_or_id) || is(event->sandbox_id, name_or_id))) {
 			free(out->id);
-			*out = (struct found_sandbox){ xstrdup(event->sandbox_id), before };
+			*out = (struct found_sandbox){ xstrdup(event->sandbox_id), before, false };
 		}
+		out->doubtful |= result < 0;
 		before = log_reader_position(reader);
 	}
 	return result < 0 ? -1 : out->id != NULL;
@@ -119,16 +148,17 @@ int log_find_sandbox(const char *state_dir, const char *name_or_id, struct found
 		     struct error *err)
 {
 	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
-	struct search search = { .wanted = name_or_id };
+	AUTO(search_clear) struct search search = { .wanted = name_or_id };
 	struct segment_span span;
 	bool damaged = false;
 
 	if (feed_open)
 		return find_in_feed(name_or_id, out, err);
+	checkpoint_read_latest(state_dir, &search.latest);
 	if (log_dir_open(state_dir, &dir, err) < 0 ||
 	    log_dir_span(&dir, 1, UINT64_MAX, &span, err) < 0)
 		return -1;
-	while (span.last && !search.start) {
+	while (span.last && !search.started) {
 		/* If a sandbox's start was dropped, the next segment's header still lists it. */
 		bool after_hole = !segment_exists(&dir, span.last - 1);
 
@@ -138,20 +168,21 @@ int log_find_sandbox(const char *state_dir, const char *name_or_id, struct found
 			if (err->code == ENOENT && was_overtaken(&dir, &span))
 				continue;
 			if (err->code != EBADMSG)
-				goto failed;
+				return -1;
 			damaged = true;
+			note_damage(&search, (struct log_position){ span.last, UINT64_MAX });
 		}
+		checkpoint_clear(&search.latest);
 		span.last--;
 		if (after_hole && log_dir_span(&dir, 1, span.last, &span, err) < 0)
-			goto failed;
+			return -1;
 	}
+	out->doubtful = log_position_before(search.first, search.damage);
 	if (!search.id)
 		return damaged ? add_context(err, "cannot look for sandbox \"%s\"", name_or_id) : 0;
-	*out = (struct found_sandbox){ search.id, search.first };
+	out->id = TAKE(search.id);
+	out->first = search.first;
 	return 1;
-failed:
-	free(search.id);
-	return -1;
 }
 
 /* Returns an empty span if the log cannot be listed; the reader will report the error. */

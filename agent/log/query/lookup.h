@@ -8,6 +8,7 @@
 struct found_sandbox {
 	char *id;                  /* the caller's to free */
 	struct log_position first; /* where to start reading the sandbox's records */
+	bool doubtful; /* later records are damaged or cut off, and may have had a better match */
 };
 
 /* The sandbox with this id, or the last to start with this name. Returns 1, 0 for none, or -1. */

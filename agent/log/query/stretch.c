@@ -8,12 +8,16 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "event/fields.h"
 #include "log/query/feed.h"
 #include "log/query/reader.h"
 #include "log/seal/checkpoint.h"
 #include "log/store/log_state.h"
+
+/* The agent signs within a second. */
+#define SIGNING_NS (10 * NS_PER_SECOND)
 
 struct pass {
 	struct stretch *stretch;
@@ -22,12 +26,14 @@ struct pass {
 	struct checkpoint latest; /* the copy in the state directory */
 	uint64_t sandbox_seq;     /* of the last record that was read, or found missing */
 	bool seen;
+	bool sealed; /* a segment is of the kind that has checkpoints */
 
 	struct merkle tree;
 	bool tree_broken;         /* by damage, until the next header */
 	struct checkpoint newest; /* it matches the tree, and its signature has yet to be checked */
 	uint64_t matched;         /* how many of the sandbox's records await that */
 	uint64_t unmatched, first_unmatched; /* those that no checkpoint has followed yet */
+	uint64_t unmatched_since;
 };
 
 static void pass_clear(struct pass *pass)
@@ -86,8 +92,10 @@ static void take_record(struct pass *pass, const Bailiff__Event *event)
 		reach(pass, event->sandbox_seq - 1);
 		pass->sandbox_seq++;
 	}
-	if (!pass->unmatched++)
+	if (!pass->unmatched++) {
 		pass->first_unmatched = event->seq;
+		pass->unmatched_since = event->time;
+	}
 	pass->seen = true;
 	stretch->records++;
 	stretch->forgotten = false;
@@ -166,6 +174,7 @@ static int enter(struct pass *pass, struct segment *segment, struct error *err)
 	    (!*segment->previous_log_id || !merkle_equal(&stated.tree, &pass->tree)))
 		refute(pass, xasprintf("the segment before %s does not end in a checkpoint",
 				       segment->path));
+	pass->sealed |= segment->summed;
 	pass->tree = stated.tree;
 	pass->tree_broken = false;
 	free(stretch->log_id);
@@ -235,6 +244,7 @@ static void conclude(struct pass *pass)
 	struct stretch *stretch = pass->stretch;
 	const struct checkpoint *latest = &pass->latest;
 	bool comparable = latest->note && is(stretch->log_id, latest->log_id);
+	uint64_t now = time_now_ns(), since = pass->unmatched_since;
 
 	if (comparable && !is_done(pass) && !pass->tree_broken && latest->size > pass->tree.size)
 		refute(pass, xasprintf("the log was cut back: it ends at record %" PRIu64
@@ -244,6 +254,10 @@ static void conclude(struct pass *pass)
 		refute(pass, xstrdup("the checkpoint that signed them is not in the log"));
 	if (pass->keys.count && stretch->proof != PROOF_FAILED)
 		stretch->proof = pass->unmatched ? PROOF_PENDING : PROOF_SIGNED;
+	if (stretch->proof == PROOF_PENDING)
+		stretch->overdue = (since < now ? now - since : since - now) > SIGNING_NS;
+	else if (stretch->proof == PROOF_UNCHECKED)
+		stretch->overdue = pass->sealed || latest->note;
 	if (stretch->ended && !stretch->missing)
 		free(TAKE(stretch->damage));
 }

@@ -29,6 +29,7 @@ struct stretch {
 		*listed; /* if its start record is missing, a header's unsigned copy; or NULL */
 	char *damage;    /* the first that may have taken records of this sandbox, or NULL */
 	enum proof proof;
+	bool overdue; /* the proof is pending or unchecked, and should not be */
 	char *reason; /* why the proof failed or was not checked */
 	char *signer; /* the key's fingerprint, or NULL */
 };

@@ -54,7 +54,7 @@ int runs_find(const char *state_dir, struct run_choice *choice, struct error *er
 {
 	choice->ids = json_object();
 	VEC_EACH (name, &choice->names) {
-		struct found_sandbox found;
+		struct found_sandbox found = { 0 };
 		int result = log_find_sandbox(state_dir, *name, &found, err);
 
 		if (result < 0)

@@ -7,6 +7,7 @@
 #include "event/started.h"
 #include "policy/survey/visible_paths.h"
 #include "reports/evidence/grants.h"
+#include "reports/show/processes.h"
 #include "reports/show/values.h"
 #include "reports/summary/summary.h"
 
@@ -23,17 +24,25 @@ struct row {
 	uint64_t count;
 	uint64_t bytes_sent, bytes_received; /* of requests */
 	unsigned changes, actions;           /* of files: enum change, and a bit for each action */
-	bool gone, directory;
+	bool is_new, gone, directory;        /* the first two by its first and its last change */
+};
+
+enum sort {
+	SORT_ROUTINE,
+	SORT_OUTWARD, /* it reaches beyond the host, or the working directory */
+	SORT_LOOKUP,
+	SORT_COUNT,
 };
 
 struct list {
 	struct map rows;
+	size_t sorted[SORT_COUNT];
 	uint64_t left_out;
 };
 
 struct activity {
 	size_t limit;
-	struct list connections, requests, secrets, files, grants;
+	struct list connections, requests, secrets, files, grants, programs;
 	char *workdir;         /* or NULL */
 	struct policy visible; /* only its visible paths are set */
 	bool has_private_dirs, files_unrecorded;
@@ -63,31 +72,32 @@ void activity_free(struct activity *activity)
 	list_clear(&activity->secrets);
 	list_clear(&activity->files);
 	list_clear(&activity->grants);
+	list_clear(&activity->programs);
 	strings_clear(&activity->visible.visible_paths);
 	free(activity->workdir);
 	free(activity);
 }
 
-/* Counts the operations in the key's row, and returns that, or NULL if the list is full. */
-static struct row *count_in(struct list *list, size_t limit, const char *key, uint64_t count)
+/*
+ * Counts the operations in the key's row, and returns that, or NULL if there is no room. Each sort
+ * of row has a tenth of the limit to itself, so that a flood of one sort hides no other.
+ */
+static struct row *count_in(struct list *list, size_t limit, enum sort sort, const char *key,
+			    uint64_t count)
 {
-	struct row *row = map_count(&list->rows) < limit
-				  ? map_add_text(&list->rows, key, sizeof(*row))
-				  : map_find_text(&list->rows, key);
+	struct row *row = map_find_text(&list->rows, key);
 
+	if (!row && (map_count(&list->rows) < limit || list->sorted[sort] < limit / 10)) {
+		row = map_add_text(&list->rows, key, sizeof(*row));
+		list->sorted[sort]++;
+	}
 	*(row ? &row->count : &list->left_out) += count;
 	return row;
 }
 
-/* A flood of the routine leaves some room for what is not. */
-static size_t room_for(const struct activity *activity, bool routine)
-{
-	return activity->limit + (routine ? 0 : activity->limit / 10);
-}
-
 static void add_grant(struct activity *activity, const char *rule)
 {
-	struct row *row = count_in(&activity->grants, activity->limit, rule, 0);
+	struct row *row = count_in(&activity->grants, activity->limit, SORT_ROUTINE, rule, 0);
 
 	activity->grants.left_out += !row;
 	if (row && !row->json)
@@ -141,25 +151,42 @@ static json_t *describe(const Bailiff__Event *event, const char *target, uint64_
 	return object;
 }
 
-static bool add_connection(struct activity *activity, const Bailiff__Event *event, uint64_t process)
+static enum sort sort_of_connection(const Bailiff__Event *event)
+{
+	AUTO_FREE char *address = field_text(event->target);
+
+	if (event_type(event) == TYPE_DNS)
+		return SORT_LOOKUP;
+	return event_is(event, ACTION_BIND) || event_is(event, ACTION_ACCEPT) ||
+			       is(event->protocol, "unix") || starts_with(address, "127.") ||
+			       starts_with(address, "[::1]")
+		       ? SORT_ROUTINE
+		       : SORT_OUTWARD;
+}
+
+static enum novelty add_connection(struct activity *activity, const Bailiff__Event *event,
+				   uint64_t process)
 {
 	AUTO_FREE char *target = event_named_target(event), *key = NULL;
+	enum sort sort = sort_of_connection(event);
 	struct row *row;
 
 	/* The peer's port differs each time. */
 	if (event_is(event, ACTION_ACCEPT) && strrchr(target, ':'))
 		*strrchr(target, ':') = '\0';
-	key = xasprintf("%s %s %d %s", event->action, event->protocol, event->verdict, target);
-	row = count_in(&activity->connections, room_for(activity, event_type(event) == TYPE_DNS),
-		       key, event->count);
+	key = xasprintf("%s %s %d %d %s", event->action, event->protocol, event->verdict, sort,
+			target);
+	row = count_in(&activity->connections, activity->limit, sort, key, event->count);
 	if (!row || row->json)
-		return false;
+		return NOVELTY_NONE;
 	row->json = describe(event, target, process);
 	put_text(row->json, "action", event->action);
 	put_text(row->json, "protocol", event->protocol);
 	if (event->name.len)
 		put_bytes(row->json, "address", event->target);
-	return true;
+	if (sort == SORT_ROUTINE)
+		json_object_set_new(row->json, "local", json_true());
+	return sort == SORT_OUTWARD ? NOVELTY_NOTABLE : NOVELTY_ROUTINE;
 }
 
 static void add_secrets(struct activity *activity, const Bailiff__Event *event)
@@ -169,7 +196,8 @@ static void add_secrets(struct activity *activity, const Bailiff__Event *event)
 	for (char *rest = names, *name; (name = strsep(&rest, ","));) {
 		AUTO_FREE char *key = xasprintf("%s,%s", name, host);
 		AUTO_FREE char *grant = xasprintf("secrets: %s", name);
-		struct row *row = count_in(&activity->secrets, activity->limit, key, event->count);
+		struct row *row = count_in(&activity->secrets, activity->limit, SORT_ROUTINE, key,
+					   event->count);
 
 		use_grant(activity, grant, event->count);
 		if (row && !row->json) {
@@ -185,9 +213,11 @@ static bool add_request(struct activity *activity, const Bailiff__Event *event, 
 	AUTO_FREE char *target = field_text(event->target);
 	AUTO_FREE char *key =
 		xasprintf("%d %u %s %s", event->verdict, http->status, http->secret, target);
-	struct row *row = count_in(&activity->requests, activity->limit, key, event->count);
+	bool denied = event->verdict == BAILIFF__VERDICT__DENIED;
+	struct row *row = count_in(&activity->requests, activity->limit,
+				   denied ? SORT_ROUTINE : SORT_OUTWARD, key, event->count);
 
-	if (*http->secret && event->verdict != BAILIFF__VERDICT__DENIED)
+	if (*http->secret && !denied)
 		add_secrets(activity, event);
 	if (!row)
 		return false;
@@ -210,56 +240,72 @@ static bool is_hosts_file(const struct activity *activity, const char *path)
 	       (!activity->has_private_dirs && path_is_private(&activity->visible, path));
 }
 
-static void add_change(struct activity *activity, const Bailiff__Event *event,
+/* Returns whether this is the first change to a path outside the working directory. */
+static bool add_change(struct activity *activity, const Bailiff__Event *event,
 		       ProtobufCBinaryData field, enum change change, uint64_t process)
 {
 	AUTO_FREE char *path = field_text(field);
-	bool routine = activity->workdir && path_is_within(path, activity->workdir);
-	struct row *row = is_hosts_file(activity, path)
-				  ? count_in(&activity->files, room_for(activity, routine), path,
-					     event->count)
-				  : NULL;
+	bool inside = activity->workdir && path_is_within(path, activity->workdir), first;
+	struct row *row;
 
+	if (!is_hosts_file(activity, path))
+		return false;
+	row = count_in(&activity->files, activity->limit, inside ? SORT_ROUTINE : SORT_OUTWARD,
+		       path, event->count);
 	if (!row)
-		return;
-	if (!row->json) {
+		return false;
+	first = !row->json;
+	if (first) {
 		put_text(row->json = json_object(), "path", path);
 		put_first(row->json, event, process);
+		row->is_new = change == CHANGE_MADE;
 	}
 	row->changes |= change;
 	row->actions |= event_action(event) < ACTION_WATCH ? 1u << event_action(event) : 0;
 	row->gone = change == CHANGE_GONE;
 	row->directory |= event->directory;
+	return first && !inside;
 }
 
-static void add_file(struct activity *activity, const Bailiff__Event *event, uint64_t process)
+static bool add_file(struct activity *activity, const Bailiff__Event *event, uint64_t process)
 {
+	bool notable = false;
+
 	switch (event_action(event)) {
 	case ACTION_READ:
 	case ACTION_LIST:
 	case ACTION_WATCH:
-		break;
+		return false;
 	case ACTION_CREATE:
-		add_change(activity, event, event->target, CHANGE_MADE, process);
-		break;
+		return add_change(activity, event, event->target, CHANGE_MADE, process);
 	case ACTION_REMOVE:
-		add_change(activity, event, event->target, CHANGE_GONE, process);
-		break;
+		return add_change(activity, event, event->target, CHANGE_GONE, process);
 	case ACTION_RENAME:
-		add_change(activity, event, event->target, CHANGE_GONE, process);
-		add_change(activity, event, event->destination, CHANGE_ARRIVED, process);
-		break;
+		notable = add_change(activity, event, event->target, CHANGE_GONE, process);
+		return add_change(activity, event, event->destination, CHANGE_ARRIVED, process) ||
+		       notable;
 	case ACTION_LINK:
-		add_change(activity, event, event->destination, CHANGE_MADE, process);
+		notable = add_change(activity, event, event->destination, CHANGE_MADE, process);
 		/* The source can now be written under its new name. */
 		/* fall through */
 	default:
-		if (!is(event->rule, "own-stream"))
-			add_change(activity, event, event->target, CHANGE_OTHER, process);
+		return (!is(event->rule, "own-stream") &&
+			add_change(activity, event, event->target, CHANGE_OTHER, process)) ||
+		       notable;
 	}
 }
 
-bool activity_add(struct activity *activity, const Bailiff__Event *event, uint64_t process)
+static bool add_program(struct activity *activity, const Bailiff__Event *event)
+{
+	AUTO_FREE char *path =
+		field_text(event->exec->script.len ? event->exec->script : event->target);
+	const struct row *row =
+		count_in(&activity->programs, activity->limit, SORT_ROUTINE, path, 1);
+
+	return row && row->count == 1;
+}
+
+enum novelty activity_add(struct activity *activity, const Bailiff__Event *event, uint64_t process)
 {
 	enum event_type type = event_type(event);
 
@@ -269,13 +315,15 @@ bool activity_add(struct activity *activity, const Bailiff__Event *event, uint64
 		use_grant(activity, grant, event->count);
 	}
 	if (event->http)
-		return add_request(activity, event, process);
+		return add_request(activity, event, process) ? NOVELTY_ROUTINE : NOVELTY_NONE;
 	if (event->verdict == BAILIFF__VERDICT__DENIED || is(event->detail, DETAIL_REFUSED_FIRST))
-		return false;
-	if (type == TYPE_FILE)
-		add_file(activity, event, process);
-	return (type == TYPE_DNS || (type == TYPE_NET && !event_is(event, ACTION_SOCKET))) &&
-	       add_connection(activity, event, process);
+		return NOVELTY_NONE;
+	if (type == TYPE_DNS || (type == TYPE_NET && !event_is(event, ACTION_SOCKET)))
+		return add_connection(activity, event, process);
+	return (type == TYPE_FILE && add_file(activity, event, process)) ||
+			       (event_starts_program(event) && add_program(activity, event))
+		       ? NOVELTY_NOTABLE
+		       : NOVELTY_NONE;
 }
 
 static void put_list(const struct list *list, const char *key, json_t *run, json_t *left_out)
@@ -297,12 +345,15 @@ static void put_files(const struct activity *activity, json_t *run)
 	const struct row *row;
 
 	MAP_EACH (row, &activity->files.rows) {
+		/* By default an action's repeats go unrecorded, so either may have come last. */
+		bool unsure =
+			row->changes & CHANGE_GONE && row->changes & (CHANGE_MADE | CHANGE_ARRIVED);
 		json_t *actions = json_array();
 
 		put_text(row->json, "change",
-			 row->gone                    ? "removed"
-			 : row->changes & CHANGE_MADE ? "created"
-						      : "modified");
+			 row->gone     ? "removed"
+			 : row->is_new ? "created"
+				       : "modified");
 		put_text(row->json, "state",
 			 row->gone        ? "removed"
 			 : row->directory ? "directory"
@@ -311,12 +362,9 @@ static void put_files(const struct activity *activity, json_t *run)
 			if (row->actions & 1u << action)
 				json_array_append_new(actions, json_string(action_name(action)));
 		json_object_set_new(row->json, "actions", actions);
-		/* By default an action's repeats go unrecorded, so either may have come last. */
-		json_array_append(row->changes & CHANGE_GONE &&
-						  row->changes & (CHANGE_MADE | CHANGE_ARRIVED)
-					  ? maybe
-					  : sure,
-				  row->json);
+		if (unsure)
+			json_object_set_new(row->json, "state_unsure", json_true());
+		json_array_append(unsure && row->is_new ? maybe : sure, row->json);
 	}
 	json_object_set_new(run, "changed_files", sure);
 	json_object_set_new(run, "maybe_changed_files", maybe);

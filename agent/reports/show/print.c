@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/file.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "reports/show/tree.h"
 #include "reports/show/values.h"
@@ -216,13 +217,33 @@ static void list_connections(const json_t *run, bool local, struct strings *line
 		bool outward = is(action, "connect") || is(action, "send");
 		bool plain = is(protocol, "tcp") || is(protocol, "unix") || !*protocol;
 
-		if (!is(action, "resolve") && local == (!outward || is(protocol, "unix")))
+		if (!is(action, "resolve") && local == json_is_true(json_object_get(item, "local")))
 			VEC_PUSH(lines, xasprintf("%s%s%s%s%s",
 						  outward              ? ""
 						  : is(action, "bind") ? "bound to "
 								       : "accepted from ",
 						  plain ? "" : protocol, plain ? "" : "://", target,
 						  times));
+	}
+}
+
+/* A name alone can carry data out, so a lookup that led to no connection is worth a line. */
+static void list_lookups(const json_t *run, struct strings *lines)
+{
+	const json_t *connections = json_object_get(run, "connections"), *item;
+	AUTO(map_clear) struct map reached = { 0 };
+	size_t index;
+
+	json_array_foreach (connections, index, item)
+		if (json_object_get(item, "address"))
+			map_add(&reached, get_text(item, "target"),
+				strcspn(get_text(item, "target"), ":"), 1);
+	json_array_foreach (connections, index, item) {
+		AUTO_FREE char *name = escaped_value(item, "target");
+
+		if (is(get_text(item, "action"), "resolve") &&
+		    !map_find_text(&reached, get_text(item, "target")))
+			VEC_PUSH(lines, xasprintf("only looked up %s", name));
 	}
 }
 
@@ -242,6 +263,7 @@ static void list_hosts(const json_t *run, struct strings *lines)
 					   target, get_number(item, "status"),
 					   get_number(item, "bytes_sent"), times));
 	}
+	list_lookups(run, lines);
 	list_connections(run, true, lines);
 }
 
@@ -272,7 +294,10 @@ static void list_files(const json_t *run, struct strings *lines)
 		json_array_foreach (
 			json_object_get(run, passing ? "maybe_changed_files" : "changed_files"),
 			index, item) {
-			const char *change = passing ? "temporary" : get_text(item, "change");
+			bool unsure = json_object_get(item, "state_unsure");
+			const char *change = passing  ? "created"
+					     : unsure ? "changed"
+						      : get_text(item, "change");
 			bool inside = *workdir && path_is_within(get_text(item, "path"), workdir);
 			const json_t *first = json_array_get(json_object_get(item, "actions"), 0);
 			AUTO_FREE char *path = NULL;
@@ -283,8 +308,11 @@ static void list_files(const json_t *run, struct strings *lines)
 				change = "moved to";
 			path = escaped_value(item, "path");
 			VEC_PUSH(lines,
-				 xasprintf("%-9s %s%s", change, path,
-					   is(get_text(item, "state"), "directory") ? "/" : ""));
+				 xasprintf("%-9s %s%s%s", change, path,
+					   is(get_text(item, "state"), "directory") ? "/" : "",
+					   passing  ? " (and removed, at least once)"
+					   : unsure ? " (replaced or removed)"
+						    : ""));
 		}
 	}
 }
@@ -331,6 +359,9 @@ static void print_left_out(const struct shown *shown, struct tree_left_out tree,
 	bool screen_helps = printer->cut || tree.denials || tree.processes;
 
 	add_left_out(&text, tree.denials + get_number(beyond, "denials"), "denial", "denials");
+	for (uint64_t rest = tree.actions; rest; rest &= rest - 1)
+		text_append(&text, "%s%s%s", rest == tree.actions ? " (" : ", ",
+			    action_name(__builtin_ctzll(rest)), rest & (rest - 1) ? "" : ")");
 	add_left_out(&text, tree.processes + get_number(beyond, "processes"), "process",
 		     "processes");
 	for (const struct section *each = sections; each < sections + SECTION_COUNT; each++) {

@@ -25,14 +25,39 @@ static char *explain_missing(const char *state_dir, const struct stretch *stretc
 			 stretch->missing == 1 ? "is" : "are", dropped ? ": " : "", dropped ?: "");
 }
 
+static char *explain_proof(const struct stretch *stretch)
+{
+	switch (stretch->proof) {
+	case PROOF_SIGNED:
+		return xasprintf("the %" PRIu64
+				 " record%s read %s as signed by the key in host.pub",
+				 stretch->records, plural(stretch->records),
+				 stretch->records == 1 ? "is" : "are");
+	case PROOF_PENDING:
+		return xasprintf("the last %" PRIu64 " of its %" PRIu64 " records %s",
+				 stretch->records - stretch->signed_records, stretch->records,
+				 stretch->overdue ? "were never signed" : "await a signature");
+	case PROOF_FAILED:
+		return xasprintf("verification failed: %s", stretch->reason);
+	default:
+		return xasprintf("signatures were not checked: %s", stretch->reason);
+	}
+}
+
 json_t *problems_json(const char *state_dir, const struct stretch *stretch,
-		      const struct summary *summary)
+		      const struct summary *summary, bool doubtful)
 {
 	json_t *problems = json_array();
 
 	if (stretch->proof == PROOF_FAILED)
 		add(problems, "altered",
 		    xasprintf("its records do not verify: %s", stretch->reason));
+	if (stretch->overdue)
+		add(problems, "unsigned", explain_proof(stretch));
+	if (doubtful)
+		add(problems, "damaged",
+		    xstrdup("the log is damaged or cut back after its start, so a later sandbox "
+			    "may have had this name"));
 	if (stretch->damage && !is(stretch->reason, stretch->damage))
 		add(problems, "damaged", xstrdup(stretch->damage));
 	if (summary->unenforced)
@@ -56,25 +81,6 @@ json_t *problems_json(const char *state_dir, const struct stretch *stretch,
 		    xstrdup("the log has no end for it yet, so this is only what it has done so "
 			    "far"));
 	return problems;
-}
-
-static char *explain_proof(const struct stretch *stretch)
-{
-	switch (stretch->proof) {
-	case PROOF_SIGNED:
-		return xasprintf("the %" PRIu64
-				 " record%s read %s as signed by the key in host.pub",
-				 stretch->records, plural(stretch->records),
-				 stretch->records == 1 ? "is" : "are");
-	case PROOF_PENDING:
-		return xasprintf("the last %" PRIu64 " of its %" PRIu64
-				 " records await a signature",
-				 stretch->records - stretch->signed_records, stretch->records);
-	case PROOF_FAILED:
-		return xasprintf("verification failed: %s", stretch->reason);
-	default:
-		return xasprintf("signatures were not checked: %s", stretch->reason);
-	}
 }
 
 json_t *verification_json(const struct stretch *stretch)

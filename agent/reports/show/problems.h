@@ -4,7 +4,8 @@
 #include "log/query/stretch.h"
 #include "reports/summary/summary.h"
 
-/* Each returns a new value: an array, which is empty only for a whole record, and an object. */
+/* Each returns a new value: an array, which is empty only for a whole record, and an object.
+ * `doubtful` is as in lookup.h. */
 json_t *problems_json(const char *state_dir, const struct stretch *stretch,
-		      const struct summary *summary);
+		      const struct summary *summary, bool doubtful);
 json_t *verification_json(const struct stretch *stretch);

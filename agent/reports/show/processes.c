@@ -10,6 +10,7 @@
 
 /* Room beyond the limit, so that a process that is still at work is seldom forgotten. */
 #define SPARE 4096
+#define FAVOURED_LIMIT 500
 #define ARGS_BYTES 2048
 /* The most entries that one record adds: its own, and its parent's. */
 #define MOST_ADDED 2
@@ -42,7 +43,7 @@ struct process {
 };
 
 struct processes {
-	size_t limit, kept;
+	size_t limit, kept, favoured;
 	uint64_t last_id, left_out;
 	struct map all;    /* from id to process, in order of first sight */
 	struct map by_pid; /* to a pointer to the latest entry */
@@ -349,18 +350,28 @@ uint64_t processes_add(struct processes *tree, const Bailiff__Event *event)
 	return process->id;
 }
 
-bool processes_keep(struct processes *tree, uint64_t id)
+static bool keep(struct processes *tree, uint64_t id, size_t *used, size_t budget)
 {
 	struct process *process = map_find(&tree->all, &id, sizeof(id));
 
 	if (!process || process->kept)
 		return process;
-	if (tree->kept >= tree->limit + SPARE / 2)
+	if (*used >= budget)
 		return false;
 	if (can_go(process))
 		TAILQ_REMOVE(&tree->idle, process, idle);
-	tree->kept++;
+	++*used;
 	return process->kept = true;
+}
+
+bool processes_keep(struct processes *tree, uint64_t id)
+{
+	return keep(tree, id, &tree->kept, tree->limit + SPARE / 2);
+}
+
+void processes_favour(struct processes *tree, uint64_t id)
+{
+	keep(tree, id, &tree->favoured, FAVOURED_LIMIT);
 }
 
 static void put_args(json_t *object, const struct process *process)

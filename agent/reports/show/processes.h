@@ -19,6 +19,8 @@ void processes_set_launched(struct processes *tree);
 uint64_t processes_add(struct processes *tree, const Bailiff__Event *event);
 /* Keeps the process and its ancestors for good. False if too many are kept already. */
 bool processes_keep(struct processes *tree, uint64_t id);
+/* The same from a small budget of its own, so that it takes no room from a denial's process. */
+void processes_favour(struct processes *tree, uint64_t id);
 /* Whether the record is of an exec that went ahead. */
 bool event_starts_program(const Bailiff__Event *event);
 

@@ -101,7 +101,11 @@ static void take_record(struct reading *reading, const Bailiff__Event *event)
 	ssize_t denial = summary_builder_add(reading->builder, event);
 	uint64_t process =
 		event->verdict || event->trip ? processes_add(reading->processes, event) : 0;
-	bool is_new = event->verdict && activity_add(reading->activity, event, process);
+	enum novelty novelty =
+		event->verdict ? activity_add(reading->activity, event, process) : NOVELTY_NONE;
+
+	if (novelty == NOVELTY_NOTABLE)
+		processes_favour(reading->processes, process);
 
 	totals_add(&reading->totals, event);
 	timeline_count(&reading->timeline, event);
@@ -115,7 +119,9 @@ static void take_record(struct reading *reading, const Bailiff__Event *event)
 		put_number(json_array_get(trips, json_array_size(trips) - 1), "process", process);
 	if (denial >= 0 && add_denial(reading, denial, event, process))
 		timeline_mark(&reading->timeline, MOMENT_DENIAL, event, process, denial);
-	else if (is_new || event_starts_program(event))
+	else if (novelty == NOVELTY_NOTABLE)
+		timeline_mark(&reading->timeline, MOMENT_NOTABLE, event, process, denial);
+	else if (novelty == NOVELTY_ROUTINE || event_starts_program(event))
 		timeline_mark(&reading->timeline, MOMENT_ROUTINE, event, process, denial);
 	else if (!event->verdict && !event->probe && !event->files)
 		timeline_mark(&reading->timeline, MOMENT_OWN, event, process, -1);
@@ -256,12 +262,12 @@ static void put_lists(json_t *run, struct reading *reading)
 	drop_dead_links(reading->timeline.moments, reading->processes);
 }
 
-static json_t *run_json(const char *state_dir, struct reading *reading)
+static json_t *run_json(const char *state_dir, struct reading *reading, bool doubtful)
 {
 	const struct stretch *stretch = &reading->stretch;
 	const Bailiff__Totals *recorded = reading->end ? reading->end->end->totals : NULL;
 	json_t *run = result_json(reading, stretch->sandbox_id);
-	json_t *problems = problems_json(state_dir, stretch, reading->summary);
+	json_t *problems = problems_json(state_dir, stretch, reading->summary, doubtful);
 
 	put_text(run, "log_id", stretch->log_id);
 	put_identity(run, reading);
@@ -277,26 +283,27 @@ static json_t *run_json(const char *state_dir, struct reading *reading)
 	return run;
 }
 
-static int read_sandbox(const char *state_dir, const char *sandbox_id, uint64_t first_segment,
-			size_t limit, struct shown *out, struct error *err)
+static int read_sandbox(const char *state_dir, const struct found_sandbox *found, size_t limit,
+			struct shown *out, struct error *err)
 {
 	AUTO(reading_clear)
 	struct reading reading = { .summary = &out->summary,
-				   .builder = summary_builder_new(&out->summary, sandbox_id, limit),
+				   .builder = summary_builder_new(&out->summary, found->id, limit),
 				   .processes = processes_new(limit),
 				   .activity = activity_new(limit),
 				   .totals = BAILIFF__TOTALS__INIT,
 				   .drawer_limit = limit / 10 };
 	struct stretch *stretch = &reading.stretch;
 
-	*stretch = (struct stretch){ sandbox_id, first_segment, on_record, .context = &reading };
+	*stretch =
+		(struct stretch){ found->id, found->first.segment, on_record, .context = &reading };
 	if (stretch_read(state_dir, stretch, err) < 0)
 		return -1;
 	take_listed(&reading);
 	if (!stretch->records && !reading.start)
 		return 0;
-	out->json = run_json(state_dir, &reading);
-	out->damaged = stretch->damage || stretch->proof == PROOF_FAILED;
+	out->json = run_json(state_dir, &reading, found->doubtful);
+	out->damaged = found->doubtful || stretch->damage || stretch->proof == PROOF_FAILED;
 	return 1;
 }
 
@@ -307,12 +314,16 @@ int show_read(const char *state_dir, const char *name_or_id, uint64_t first_segm
 	AUTO_FREE char *id = NULL;
 	int result;
 
-	if (first_segment && !log_has_dropped(state_dir, first_segment))
-		return read_sandbox(state_dir, name_or_id, first_segment, limit, out, err);
+	if (first_segment && !log_has_dropped(state_dir, first_segment)) {
+		found = (struct found_sandbox){ .id = (char *)name_or_id,
+						.first.segment = first_segment };
+		return read_sandbox(state_dir, &found, limit, out, err);
+	}
 	result = log_find_sandbox(state_dir, name_or_id, &found, err);
 	id = found.id;
-	return result <= 0 ? result
-			   : read_sandbox(state_dir, id, found.first.segment, limit, out, err);
+	/* An id is never reused. */
+	out->damaged = found.doubtful = found.doubtful && !is(id, name_or_id);
+	return result <= 0 ? result : read_sandbox(state_dir, &found, limit, out, err);
 }
 
 void shown_clear(struct shown *shown)

@@ -16,7 +16,7 @@
 struct shown {
 	json_t *json;
 	struct summary summary; /* its denials are those of the JSON, in the same order */
-	bool damaged;           /* or altered */
+	bool damaged;           /* or altered; with no such sandbox, the log may once have had it */
 };
 
 /*

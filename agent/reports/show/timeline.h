@@ -8,6 +8,15 @@
 
 #define TIMELINE_STEPS 120
 
+/* Each has room of its own, so that a flood of one kind hides no other. */
+enum moment {
+	MOMENT_OWN, /* a record of bailiff's own: the start, a trip, a loss */
+	MOMENT_DENIAL,
+	MOMENT_NOTABLE,
+	MOMENT_ROUTINE,
+	MOMENT_KINDS,
+};
+
 /* All zeroes is an empty one. */
 struct timeline {
 	uint64_t from;
@@ -15,15 +24,8 @@ struct timeline {
 	size_t steps;
 	uint64_t counts[3][TIMELINE_STEPS];
 	json_t *moments;
-	size_t marked[3];
+	size_t marked[MOMENT_KINDS];
 	uint64_t left_out;
-};
-
-/* Each has room of its own, so that a flood of one kind hides no other. */
-enum moment {
-	MOMENT_OWN, /* a record of bailiff's own: the start, a trip, a loss */
-	MOMENT_DENIAL,
-	MOMENT_ROUTINE,
 };
 
 void timeline_count(struct timeline *timeline, const Bailiff__Event *event);

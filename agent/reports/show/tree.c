@@ -3,12 +3,15 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "policy/policy.h"
 #include "reports/show/values.h"
 
 /* How many of a denial's ancestors are worth a line before other denials are. */
 #define ANCESTORS 3
+/* Each action and rule gets this many denials, one at a time, before any gets more. */
+#define ROUNDS 3
 #define INDENT_LIMIT 12
 #define NOWHERE SIZE_MAX
 
@@ -23,7 +26,8 @@ struct node {
 struct site {
 	size_t node, denial; /* `node` is NOWHERE for operations of no listed process */
 	uint64_t count;
-	unsigned rank; /* lowest first */
+	unsigned rank;  /* lowest first */
+	unsigned round; /* how many earlier denials have its action and rule, up to ROUNDS */
 	bool mixed_pids, chosen;
 };
 
@@ -32,6 +36,7 @@ struct choice {
 	VEC(struct node) nodes;
 	VEC(struct site) sites; /* in the order of the nodes */
 	bool *met, *explained;  /* for each denial */
+	struct map kinds;       /* from action and rule to the next round */
 	size_t room;
 	bool has_heading; /* for the denials of no process */
 };
@@ -40,6 +45,7 @@ static void choice_clear(struct choice *choice)
 {
 	free(choice->nodes.items);
 	free(choice->sites.items);
+	map_clear(&choice->kinds);
 	free(choice->met);
 	free(choice->explained);
 }
@@ -70,10 +76,14 @@ static enum rank rank_of(const struct summary *summary, const struct denial *den
 static void add_site(struct choice *choice, struct site site)
 {
 	const struct summary *summary = &choice->shown->summary;
+	const struct denial *denial = &summary->denials.items[site.denial];
+	AUTO_FREE char *kind = xasprintf("%s %s", denial->action, denial->rule);
+	unsigned *round = map_add_text(&choice->kinds, kind, sizeof(*round));
 
-	site.rank = TAKE_AS(choice->met[site.denial], true)
-			    ? RANK_REPEAT
-			    : rank_of(summary, &summary->denials.items[site.denial]);
+	site.rank =
+		TAKE_AS(choice->met[site.denial], true) ? RANK_REPEAT : rank_of(summary, denial);
+	if (site.rank != RANK_REPEAT && site.rank != RANK_TRIP)
+		site.round = *round < ROUNDS ? (*round)++ : ROUNDS;
 	VEC_PUSH(&choice->sites, site);
 }
 
@@ -135,38 +145,67 @@ static void choose_site(struct choice *choice, struct site *site, size_t ancesto
 	site->chosen = choice->met[site->denial] = true;
 }
 
-static void choose_sites(struct choice *choice, enum rank rank)
+static void choose_sites(struct choice *choice, unsigned round, enum rank rank)
 {
 	VEC_EACH (site, &choice->sites)
-		if (site->rank == rank) {
+		if (site->round == round && site->rank == rank) {
 			choose_site(choice, site, ANCESTORS);
 			choose_site(choice, site, 0);
 		}
 }
 
+static void choose_node(struct choice *choice, struct node *node)
+{
+	if (choice->room && !TAKE_AS(node->chosen, true))
+		choice->room--;
+}
+
 static void choose_nodes_at(struct choice *choice, uint64_t depth)
 {
 	VEC_EACH (node, &choice->nodes)
-		if (choice->room && !node->chosen && get_number(node->json, "depth") == depth) {
-			node->chosen = true;
-			choice->room--;
-		}
+		if (get_number(node->json, "depth") == depth)
+			choose_node(choice, node);
 }
 
-/* Each denial once, by rank; the commands; who else drew those denials; then the tree from the top.
- */
+static const char *program_of(const struct node *node)
+{
+	return get_text(node->json, json_object_get(node->json, "script") ? "script" : "exe");
+}
+
+/* One process for each program that has none yet, and the system's own programs last. */
+static void choose_programs(struct choice *choice)
+{
+	AUTO(map_clear) struct map programs = { 0 };
+
+	VEC_EACH (node, &choice->nodes)
+		if (node->chosen)
+			map_add_text(&programs, program_of(node), 1);
+	for (int system = 0; system < 2; system++)
+		VEC_EACH (node, &choice->nodes)
+			if (system == starts_with(program_of(node), "/usr/") &&
+			    !map_find_text(&programs, program_of(node))) {
+				map_add_text(&programs, program_of(node), 1);
+				choose_node(choice, node);
+			}
+}
+
+/* Denials by round and rank; the commands; each program; who else drew those denials; the rest. */
 static void choose(struct choice *choice)
 {
 	memset(choice->met, 0, choice->shown->summary.denials.count * sizeof(bool));
-	for (enum rank rank = 0; rank < RANK_REPEAT; rank++)
-		choose_sites(choice, rank);
-	choose_nodes_at(choice, 0);
-	choose_sites(choice, RANK_REPEAT);
+	for (unsigned round = 0; round <= ROUNDS; round++) {
+		if (round == ROUNDS) {
+			choose_nodes_at(choice, 0);
+			choose_programs(choice);
+		}
+		for (enum rank rank = 0; rank < RANK_REPEAT; rank++)
+			choose_sites(choice, round, rank);
+	}
+	choose_sites(choice, 0, RANK_REPEAT);
 	for (uint64_t depth = 1; depth < INDENT_LIMIT; depth++)
 		choose_nodes_at(choice, depth);
 	VEC_EACH (node, &choice->nodes)
-		if (choice->room && !TAKE_AS(node->chosen, true))
-			choice->room--;
+		choose_node(choice, node);
 }
 
 /* A workload chooses its first argument, so this gives the program that really ran. */
@@ -257,6 +296,12 @@ struct tree_left_out tree_print(const struct shown *shown, size_t lines, struct 
 		if (choice.sites.items[next].chosen)
 			print_site(&choice, &choice.sites.items[next], 4, printer);
 	VEC_EACH (site, &choice.sites)
-		left_out.denials += site->chosen ? 0 : site->count;
+		if (!site->chosen) {
+			enum action action =
+				denial_action(&shown->summary.denials.items[site->denial]);
+
+			left_out.denials += site->count;
+			left_out.actions |= action <= ACTION_REQUEST ? 1ull << action : 0;
+		}
 	return left_out;
 }

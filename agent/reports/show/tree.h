@@ -5,6 +5,7 @@
 
 struct tree_left_out {
 	uint64_t processes, denials; /* the latter counts operations */
+	uint64_t actions;            /* of those denials, a bit for each enum action */
 };
 
 struct tree_left_out tree_print(const struct shown *shown, size_t lines, struct printer *printer);

@@ -19,6 +19,7 @@
 /* To guess a lookup's port, search this many recent commands, for at most this many denials. */
 #define RECENT_COMMANDS 64
 #define PORT_SEARCH_LIMIT 1000
+#define SPARE_OF_A_KIND 20
 #define NOTICE_SECONDS 20
 /* How many records a watch reads before it lets its caller do other work. */
 #define WATCH_BATCH 1000
@@ -28,13 +29,15 @@ struct reading {
 	struct map index;
 	char *commands[RECENT_COMMANDS];
 	size_t started;
-	size_t limit, spare; /* of the denials; `spare` is further room for those of a deny rule */
+	size_t limit, spare; /* of the denials; `spare` is further room, shared out by kind */
+	struct map spared;   /* from action and rule to how much of that they have had */
 	ssize_t place;       /* of the last record among them, or -1 */
 };
 
 static void reading_clear(struct reading *reading)
 {
 	map_clear(&reading->index);
+	map_clear(&reading->spared);
 	for (size_t i = 0; i < RECENT_COMMANDS; i++)
 		free(reading->commands[i]);
 }
@@ -94,16 +97,29 @@ static ssize_t group(struct denials *list, struct map *index, size_t limit,
 	return (ssize_t)list->count - 1;
 }
 
+static ssize_t group_in_spare(struct summary *summary, struct reading *reading,
+			      const Bailiff__Event *event)
+{
+	AUTO_FREE char *kind = xasprintf("%s %s", event->action, event->rule);
+	size_t *spared = map_add_text(&reading->spared, kind, sizeof(*spared));
+
+	if (*spared == SPARE_OF_A_KIND)
+		return -1;
+	++*spared;
+	return group(&summary->denials, &reading->index, SIZE_MAX, event);
+}
+
 static void add_denial(struct summary *summary, struct reading *reading,
 		       const Bailiff__Event *event)
 {
 	size_t known = summary->denials.count;
-	size_t spare = is(event->rule, reason_name(RULE_DEFAULT)) ? 0 : reading->spare;
 
 	summary->denied += event->count;
 	*(event->verdict == BAILIFF__VERDICT__DENIED ? &summary->enforced : &summary->audited) =
 		true;
-	reading->place = group(&summary->denials, &reading->index, reading->limit + spare, event);
+	reading->place = group(&summary->denials, &reading->index, reading->limit, event);
+	if (reading->place < 0 && known < reading->limit + reading->spare)
+		reading->place = group_in_spare(summary, reading, event);
 	if (reading->place < 0)
 		summary->ungrouped += event->count;
 	if (known < summary->denials.count && known < PORT_SEARCH_LIMIT &&
@@ -316,7 +332,7 @@ struct summary_builder *summary_builder_new(struct summary *out, const char *san
 	builder->summary = out;
 	builder->scope = (struct summary_scope){ .sandbox_id = sandbox_id, .skips_changes = true };
 	builder->reading.limit = limit;
-	builder->reading.spare = limit / 10;
+	builder->reading.spare = MIN(limit / 2, 1000);
 	return builder;
 }
 

@@ -74,7 +74,8 @@ void summary_clear(struct summary *summary);
 
 /*
  * For a caller that reads the sandbox's records itself. `out` gets no `touched`, and lists up to
- * `limit` denials, and a tenth more of those that a rule forbids by name.
+ * `limit` denials, and then a few more of each action and rule, so that a flood hides no other
+ * kind.
  */
 struct summary_builder *summary_builder_new(struct summary *out, const char *sandbox_id,
 					    size_t limit);
