@@ -1,4 +1,4 @@
-"""Format 2, by a reader that follows docs/log-format.md alone. The sample goes on from sealed-v1."""
+"""Format 2, by a reader that follows docs/log-format.md alone. The sample continues sealed-v1."""
 
 import base64
 import json

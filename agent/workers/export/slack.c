@@ -4,7 +4,7 @@
  * link, and the notification's `text` has only the host's name and counts.
  *
  * Slack takes 50 blocks, and 3,000 characters in each. A message has at most 11 groups of two
- * blocks, and a group at most 8 records, so the widths here keep it well within both.
+ * blocks, and a group at most 8 records, so the widths here keep it within both.
  */
 #include "workers/export/slack.h"
 
@@ -12,7 +12,7 @@
 
 #define TARGET_WIDTH 120
 #define WORD_WIDTH 40
-#define LINE_WIDTH 280
+#define LINE_WIDTH 240
 #define LABEL_LIMIT 3
 #define EMOJI_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-'"
 
