@@ -26,7 +26,7 @@ version: 1
 #exporters:
 #  journal: {type: journald, filter: {verdict: [denied, would-deny]}}
 #  collector: {type: otlp, url: "https://otel.example.com:4318"}
-#  chat: {type: webhook, format: slack, url_file: /etc/bailiff/slack-url}
+#  chat: {type: webhook, format: slack, url_file: /var/lib/bailiff/slack-url}
 
 # Services that cosign the log's checkpoints, so that it cannot be rewritten unseen.
 #witnesses:

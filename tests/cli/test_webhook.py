@@ -15,6 +15,7 @@ from logbook import HOSTILE, Log
 from monitoring import Receiver, free_port, get
 
 CONSOLE = "https://console.example.com/bailiff"
+LAST = int(time.time())
 TOKEN = "T0001/B0002/SeCrEtPaRt"
 MARKUP = ("<!channel> <@U1> @here <https://example.com|x> http://example.com &lt; `a` :smile: "
           '"\n• TRIPPED')
@@ -48,6 +49,11 @@ def sent(log, receiver, **settings):
     return [body.get("data", body) for body in receiver.bodies]
 
 
+def private(path, content):
+    path.write_bytes(content)
+    path.chmod(0o600)
+
+
 def counted(counts):
     return {key: number for key, number in counts.items() if number}
 
@@ -66,7 +72,7 @@ def busy(log):
     log.add(box, type="loss", action="lost", count=7)
     log.end(box)
     log.frame(checkpoint=b"origin\n8\nroot\n")
-    log.add(type="agent", action="alarm", detail="the disk is full")
+    log.add(type="agent", action="alarm", detail="the disk is full", time=LAST * 10**9)
 
 
 def test_a_message_has_only_what_calls_for_a_person(log, receiver):
@@ -75,7 +81,7 @@ def test_a_message_has_only_what_calls_for_a_person(log, receiver):
     assert receiver.bodies[0]["type"] == "bailiff.records"
     assert data.items() >= {"host": "a.test", "log_id": "loga", "first_seq": 5, "last_seq": 10,
                             "omitted_sandboxes": 0, "bare": False}.items()
-    assert counted(data["counts"]) == {"trips": 1, "denied": 3, "lost": 7, "other": 1}
+    assert counted(data["counts"]) == {"trips": 1, "denied": 3, "lost": 7, "alarms": 1}
     box, host = data["groups"]
     assert box.items() >= {"sandbox": "box", "sandbox_id": "box-id", "labels": {"task": "t1"},
                            "url": f"{CONSOLE}/run/box-id", "omitted": 0}.items()
@@ -88,10 +94,10 @@ def test_a_message_has_only_what_calls_for_a_person(log, receiver):
 
 
 @pytest.mark.parametrize("filter, counts", [
-    ({"verdict": "allowed"}, {"trips": 1, "allowed": 1, "lost": 7, "other": 1}),
-    ({"type": "net"}, {"trips": 1, "lost": 7, "other": 1}),
-    ({"type": "sandbox"}, {"trips": 1, "lost": 7, "other": 3}),
-    ({"label": "task=t2"}, {"other": 1}),
+    ({"verdict": "allowed"}, {"trips": 1, "allowed": 1, "lost": 7, "alarms": 1}),
+    ({"type": "net"}, {"trips": 1, "lost": 7, "alarms": 1}),
+    ({"type": "sandbox"}, {"trips": 1, "lost": 7, "alarms": 1, "other": 2}),
+    ({"label": "task=t2"}, {"alarms": 1}),
 ])
 def test_no_type_or_verdict_hides_a_trip_a_loss_or_an_alarm(log, receiver, filter, counts):
     busy(log)
@@ -103,12 +109,13 @@ def test_what_slack_gets(log, receiver):
     busy(log)
     [body] = sent(log, receiver, format="slack", console_url=CONSOLE)
     assert texts(body) == [
-        "bailiff on a.test: 1 trip, 7 lost, 3 denied, 1 other record",
+        "bailiff on a.test: 1 trip, 1 alarm, 7 lost, 3 denied "
+        + time.strftime("(up to %F %R UTC)", time.gmtime(LAST)),
         "Sandbox box (task=t1): 1 trip, 7 lost, 3 denied\n"
         "• TRIPPED, then kill: read /answers, rule on_deny\n"
         "• denied read /etc/shadow, rule default, by /usr/bin/cat (×3)\n"
         "• loss lost (×7)",
-        'The host: 1 other record\n• agent alarm, "the disk is full"']
+        'The host: 1 alarm\n• agent alarm, "the disk is full"']
     assert body["blocks"][2]["elements"] == [
         {"type": "mrkdwn", "text": f"<{CONSOLE}/run/box-id|Open in the console>", "verbatim": True}]
     assert body["text"] == texts(body)[0]
@@ -126,7 +133,7 @@ def test_a_workloads_text_is_no_markup_and_breaks_no_limit(log, receiver):
         if number >= 4:
             trip(log, box, names[-1], rule=MARKUP, actor={"exe": names[-1]})
     [body] = sent(log, receiver, format="slack", console_url=CONSOLE)
-    assert body["text"] == "bailiff on a.test: 5 trips, 55 denied"
+    assert body["text"].startswith("bailiff on a.test: 5 trips, 55 denied (")
     assert len(body["blocks"]) == 20 and len(receiver.requests[0].raw) < 12_000
     for block in body["blocks"]:
         if block["type"] == "context":
@@ -180,11 +187,33 @@ def test_denials_wait_for_the_interval_but_a_trip_and_a_stop_do_not(log, receive
 
 
 @pytest.mark.parametrize("filter, denied", [({}, 1), ({"since": "1d"}, 2)])
-def test_a_new_webhook_begins_an_hour_back(log, receiver, filter, denied):
-    box = log.start("box")
-    log.decide(box, "/old", time=time.time_ns() - 7200 * 10**9)
+def test_a_new_webhook_begins_an_hour_back_even_after_a_failure(tmp_path, receiver, filter, denied):
+    log, old = Log(tmp_path), time.time_ns() - 7200 * 10**9
+    box = log.start("box", time=old)
+    log.decide(box, "/old", time=old)
     log.decide(box, "/new")
+    receiver.script.append((404, {}, b""))
+    assert once(log.state, out=to(receiver, filter=filter)).returncode == 1
     assert sent(log, receiver, filter=filter)[0]["counts"]["denied"] == denied
+    assert "since" not in cursor(log.state)
+
+
+def test_an_alarm_is_not_crowded_out(log, receiver):
+    for action in ["gap"] * 4 + ["unconfined"] * 9 + ["alarm"]:
+        log.add(type="agent", action=action)
+    [host] = sent(log, receiver)[0]["groups"]
+    assert counted(host["counts"]) == {"gaps": 4, "unconfined": 9, "alarms": 1}
+    assert [record["action"] for record in host["records"]] == [
+        "unconfined", "unconfined", "alarm", "gap", "gap", "gap"]
+
+
+def test_a_repeat_counts_for_its_own_program(log, receiver):
+    box = log.start("box")
+    for pid, exe in enumerate([b"/cat", b"/python", b"/python"], 1):
+        log.decide(box, "/no", actor={"pid": pid, "exe": exe})
+    assert [(record["exe"], record["count"], record.get("pid"))
+            for record in sent(log, receiver)[0]["groups"][0]["records"]] == [
+        ("/cat", 1, 1), ("/python", 2, None)]
 
 
 def test_records_that_retention_took_are_counted_as_lost(log, receiver):
@@ -198,7 +227,7 @@ def test_records_that_retention_took_are_counted_as_lost(log, receiver):
 
 def test_each_attempt_is_signed_with_each_secret_under_one_id(log, receiver, tmp_path):
     keys = [bytes(range(size)) for size in (24, 32, 64)]
-    (tmp_path / "secret").write_bytes(b"\xef\xbb\xbf# newest first\r\n" + b" \r\n\r\n".join(
+    private(tmp_path / "secret", b"\xef\xbb\xbf# newest first\r\n" + b" \r\n\r\n".join(
         b"whsec_" + base64.b64encode(key) for key in keys))
     log.decide(log.start("box"), HOSTILE)
     receiver.script.append((429, {"Retry-After": 1}, b""))
@@ -221,11 +250,14 @@ def test_each_attempt_is_signed_with_each_secret_under_one_id(log, receiver, tmp
     ("secret_file", b"", "must hold secrets"),
     ("secret_file", b"whsec_SeCrEtPaRtxx\n", "24 to 64 random bytes"),
     ("secret_file", b"whsec_" + b"A" * 32 + b"\nSeCrEtPaRt\n", "must hold secrets"),
+    ("secret_file", b"whsec_" + b"A" * 32, "open to every user"),
     ("url_file", b"127.0.0.1/SeCrEtPaRt\n", "must hold one line"),
     ("url_file", "http://127.0.0.1/SeCrEtPaRt".encode("utf-16"), "save it as UTF-8"),
 ])
 def test_nothing_is_sent_or_lost_with_a_bad_file(log, receiver, tmp_path, key, text, message):
-    (tmp_path / "file").write_bytes(text)
+    private(tmp_path / "file", text)
+    if "every user" in message:
+        (tmp_path / "file").chmod(0o644)
     log.decide(log.start("box"), "/no")
     place = {"type": "webhook"} if key == "url_file" else to(receiver)
     done = once(log.state, out={**place, key: tmp_path / "file"})
@@ -250,7 +282,7 @@ def test_a_name_that_the_receiver_rejects_blocks_no_message(log, receiver):
     ("drop", "Server returned nothing"),
 ])
 def test_a_failure_keeps_the_trip_and_never_shows_the_url(log, receiver, tmp_path, reply, message):
-    (tmp_path / "url").write_text(f"\ufeff{receiver.url}/{TOKEN}\r\n")
+    private(tmp_path / "url", f"\ufeff{receiver.url}/{TOKEN}\r\n".encode())
     settings = {"type": "webhook", "format": "slack", "url_file": tmp_path / "url"}
     for number in range(5):
         trip(log, log.start(f"box{number}"))
@@ -262,7 +294,7 @@ def test_a_failure_keeps_the_trip_and_never_shows_the_url(log, receiver, tmp_pat
     assert {request.path for request in receiver.requests} == {f"/{TOKEN}"}
     receiver.usual = receiver.OK
     assert once(log.state, out=settings).returncode == 0
-    assert receiver.bodies[-1]["text"] == "bailiff on a.test: 5 trips"
+    assert receiver.bodies[-1]["text"].startswith("bailiff on a.test: 5 trips (")
 
 
 @pytest.mark.parametrize("settings, message", [

@@ -65,6 +65,7 @@ int cursor_parse(const void *text, size_t size, struct cursor *out, struct error
 			snprintf((char *)&cursor + field->offset, field->size, "%s",
 				 json_string_value(value));
 	}
+	cursor.since = json_integer_value(json_object_get(object, "since"));
 	*out = cursor;
 	return 0;
 }
@@ -98,6 +99,8 @@ static char *cursor_text(const struct cursor *cursor)
 					    ? json_integer(number)
 					    : json_text(value, strlen(value)));
 	}
+	if (cursor->since)
+		json_object_set_new(object, "since", json_integer((json_int_t)cursor->since));
 	return json_dumps(object, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 }
 

@@ -10,6 +10,8 @@ struct cursor {
 	char log_id[128], host[256];
 	struct log_position position; /* everything before this has been handled */
 	uint64_t seq, time; /* Of the last record before `position`. `time` is 0 at a header. */
+	uint64_t since; /* A new webhook passes over older records. 0 once it has come to a later
+			   one. */
 
 	/* Records delivered, rejected by the collector, and dropped from the log while unsent. */
 	uint64_t sent, refused, missed;

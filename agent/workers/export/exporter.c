@@ -125,12 +125,13 @@ static int resume(struct exporter *exporter, struct error *err)
 	if (exporter->cursor_lock < 0 && (exporter->cursor_lock = cursor_lock(dir, name, err)) < 0)
 		return -1;
 	if (cursor_load(dir, name, cursor, err) < 0) {
-		if (err->code == EBADMSG || err->code == EFBIG)
-			warn("%s: %s; starting again from the oldest record", name, err->text);
-		else if (err->code != ENOENT)
+		if (err->code != ENOENT && err->code != EBADMSG && err->code != EFBIG)
 			return -1;
-		else if (settings->kind == SINK_WEBHOOK && !settings->filter.since)
-			exporter->gatherer.since = time_now_ns() - WEBHOOK_PAST_NS;
+		if (settings->kind == SINK_WEBHOOK && !settings->filter.since)
+			cursor->since = time_now_ns() - WEBHOOK_PAST_NS;
+		if (err->code != ENOENT)
+			warn("%s: %s; starting again from %s", name, err->text,
+			     cursor->since ? "an hour ago" : "the oldest record");
 	}
 	return gatherer_resume(&exporter->gatherer, exporter->place->state_dir, cursor, err);
 }
@@ -145,7 +146,7 @@ static int hold_message(struct exporter *exporter, int result, struct error *err
 	show(exporter);
 	for (; result >= 0; result = gatherer_extend(gatherer, err)) {
 		bool full = gatherer_is_full(gatherer), hurried = full || pause_for(exporter, 0);
-		bool urgent = hurried || gatherer->batch.message.counts.trips;
+		bool urgent = hurried || webhook_message_is_urgent(&gatherer->batch.message);
 		uint64_t pause = urgent ? BURST_MS : gatherer->settings->interval_ms;
 		uint64_t due = MAX(sent ? sent + pause : 0, began + (hurried ? 0 : BURST_MS));
 		bool more = result > 0 && !full;

@@ -155,13 +155,13 @@ static void add_event(struct gatherer *gatherer, const struct log_item *item, FI
 	bool notice = action_is_export_notice(event_action(event));
 	bool loss = event_is_hole(event) && (!*event->sandbox_id || filter_covers(filter, item));
 
-	if (event->time < gatherer->since)
+	if (event->time < gatherer->ahead.since)
 		return;
+	/* The past is over, so a clock that is set back later hides nothing. */
+	gatherer->ahead.since = 0;
 	if (!notice && !loss &&
 	    !(is_webhook(gatherer) ? webhook_wants(filter, item) : filter_matches(filter, item)))
 		return;
-	/* The past is over, so a clock that is set back later hides nothing. */
-	gatherer->since = 0;
 	add(gatherer, *item, NULL, out);
 	gatherer->substantial |= !notice;
 	if (!gatherer->first_seq)

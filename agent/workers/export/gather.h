@@ -18,7 +18,6 @@ struct gatherer {
 	struct cursor ahead; /* the cursor as it will be once the batch is dealt with */
 	struct batch batch;
 	size_t limit;        /* the most records in a batch */
-	uint64_t since;      /* older records are passed over; or 0 */
 	uint64_t oldest_seq; /* where the first segment that was read begins */
 	uint64_t first_seq;  /* of the batch's first record */
 	bool substantial;    /* the batch has more than checkpoints and export notices */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include <curl/curl.h>
 #define ZLIB_CONST
@@ -76,10 +77,17 @@ static size_t mark_length(const char *text)
 
 int http_read_lines(const char *path, struct strings *out, struct error *err)
 {
+	AUTO_CLOSE int fd = open_privileged(path, O_RDONLY);
 	AUTO_FREE char *text = NULL;
+	struct stat status;
 	size_t size;
 
-	if (read_file(path, HEADERS_SIZE_LIMIT, &text, &size, err) < 0)
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return fail_errno(err, "cannot open %s", path);
+	if (status.st_mode & (S_IROTH | S_IWOTH))
+		return fail(err, "%s holds a secret, and is open to every user; give it mode 600",
+			    path);
+	if (read_all(fd, path, HEADERS_SIZE_LIMIT, &text, &size, err) < 0)
 		return -1;
 	if (strlen(text) != size)
 		return fail(err, "%s is not plain text; save it as UTF-8", path);

@@ -22,7 +22,8 @@ void http_close(struct http *http);
 int http_post(struct http *http, const void *body, size_t size, const struct strings *extra,
 	      struct http_response *out, struct error *err);
 
-/* Reads a small file that the settings name, without blank lines, # comments and outer spaces. */
+/* Reads a file of secrets that the settings name, without blank lines, # comments and outer spaces.
+ */
 int http_read_lines(const char *path, struct strings *out, struct error *err);
 
 /* Lines of "Name: value", with blank ones and # comments. Errors give the line, never its text. */

@@ -1,7 +1,7 @@
 /*
  * Text from the log goes only into `plain_text` objects, where Slack formats and links nothing. It
  * is escaped as well, since previews and other clients show it too. The only markup is our own
- * link, and the notification's `text` has only the host's name and counts.
+ * link, and the notification's `text` has only the host's name, counts and a time.
  *
  * Slack takes 50 blocks, and 3,000 characters in each. A message has at most 11 groups of two
  * blocks, and a group at most 8 records, so the widths here keep it within both.
@@ -94,6 +94,8 @@ static void print_counts(const json_t *counts, FILE *out)
 		const char *key, *one, *many;
 	} names[] = {
 		{ "trips", "trip", "trips" },
+		{ "alarms", "alarm", "alarms" },
+		{ "unconfined", "unconfined container", "unconfined containers" },
 		{ "gaps", "gap", "gaps" },
 		{ "lost", "lost", "lost" },
 		{ "denied", "denied", "denied" },
@@ -199,6 +201,7 @@ json_t *slack_json(const json_t *message)
 {
 	const json_t *data = json_object_get(message, "data");
 	const json_t *groups = json_object_get(data, "groups");
+	const char *time = json_string_value(json_object_get(message, "timestamp"));
 	json_int_t omitted = number_at(data, "omitted_sandboxes");
 	json_t *blocks = json_array(), *headline;
 	struct text text;
@@ -207,6 +210,8 @@ json_t *slack_json(const json_t *message)
 	fputs("bailiff", out);
 	print_value(" on ", json_object_get(data, "host"), TARGET_WIDTH, out);
 	print_counts(json_object_get(data, "counts"), out);
+	/* After an outage, a message can be hours late. */
+	fprintf(out, " (up to %.10s %.5s UTC)", time, strchr(time, 'T') + 1);
 	headline = text_end(&text);
 	add_section(blocks, json_incref(headline));
 	for (size_t i = 0; i < json_array_size(groups); i++)

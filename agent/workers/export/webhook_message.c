@@ -11,13 +11,15 @@
 #define TRIP_LIMIT 5
 #define LISTED_LIMIT 5
 #define EXAMPLE_LIMIT 3
+#define GRAVE_LIMIT 2
 #define TEXT_LIMIT 512
 #define ID_CHARACTERS "0123456789abcdefghijklmnopqrstuvwxyz-"
 
 struct group {
 	struct message_counts counts;
-	json_t *sandbox; /* its name and labels, or NULL if the message does not list it */
-	json_t *trips, *examples;
+	json_t *sandbox;  /* its name and labels, or NULL if the message does not list it */
+	json_t *grave;    /* a sandbox's trips; the host's alarms and unconfined containers */
+	json_t *examples; /* of the other records */
 	uint64_t omitted; /* operations and records that are counted, and not among those */
 };
 
@@ -25,6 +27,10 @@ static void count(struct message_counts *counts, const Bailiff__Event *event)
 {
 	if (event->trip)
 		counts->trips++;
+	else if (event_is(event, ACTION_AGENT_ALARM))
+		counts->alarms++;
+	else if (event_is(event, ACTION_AGENT_UNCONFINED))
+		counts->unconfined++;
 	else if (event->verdict == BAILIFF__VERDICT__DENIED)
 		counts->denied += event->count;
 	else if (event->verdict == BAILIFF__VERDICT__WOULD_DENY)
@@ -98,6 +104,19 @@ static bool has_word(const json_t *example, const char *key, const char *word)
 	return has_text(example, key, word, word ? strlen(word) : 0);
 }
 
+static bool repeats(const Bailiff__Event *event, const json_t *example)
+{
+	ProtobufCBinaryData exe = event->actor ? event->actor->exe : (ProtobufCBinaryData){ 0 };
+
+	return has_text(example, "target", event->target.data, event->target.len) &&
+	       has_text(example, "destination", event->destination.data, event->destination.len) &&
+	       has_text(example, "exe", exe.data, exe.len) &&
+	       has_word(example, "tool", event->tool) &&
+	       has_word(example, "action", event->action) &&
+	       has_word(example, "rule", event->rule) &&
+	       has_word(example, "verdict", verdict_name(event->verdict));
+}
+
 /* Adds a decision to the count of an example that it repeats, if there is one. */
 static bool add_repeat(json_t *examples, const Bailiff__Event *event)
 {
@@ -107,14 +126,13 @@ static bool add_repeat(json_t *examples, const Bailiff__Event *event)
 	json_array_foreach (examples, i, example) {
 		json_t *sum = json_object_get(example, "count");
 
-		if (has_text(example, "target", event->target.data, event->target.len) &&
-		    has_text(example, "destination", event->destination.data,
-			     event->destination.len) &&
-		    has_word(example, "action", event->action) &&
-		    has_word(example, "rule", event->rule) &&
-		    has_word(example, "verdict", verdict_name(event->verdict)))
-			return json_integer_set(sum, (json_int_t)(json_integer_value(sum) +
-								  event->count)) == 0;
+		if (!repeats(event, example))
+			continue;
+		if (!event->actor || event->mixed_pids ||
+		    event->actor->pid != json_integer_value(json_object_get(example, "pid")))
+			json_object_del(example, "pid");
+		json_integer_set(sum, (json_int_t)(json_integer_value(sum) + event->count));
+		return true;
 	}
 	return false;
 }
@@ -127,8 +145,15 @@ static void list(struct group *group, const struct log_item *item)
 	group->sandbox = json_pack("{s:o*}", "sandbox", shortened(whole));
 	if (item->sandbox)
 		event_json_add_labels(group->sandbox, item->sandbox->labelled);
-	group->trips = json_array();
+	group->grave = json_array();
 	group->examples = json_array();
+}
+
+/* Each of these kinds of the host's has room of its own, so that none is crowded out. */
+static bool is_grave(const Bailiff__Event *event, const struct message_counts *counts)
+{
+	return (event_is(event, ACTION_AGENT_ALARM) && counts->alarms <= GRAVE_LIMIT) ||
+	       (event_is(event, ACTION_AGENT_UNCONFINED) && counts->unconfined <= GRAVE_LIMIT);
 }
 
 void webhook_message_add(struct webhook_message *message, const struct log_item *item)
@@ -146,14 +171,20 @@ void webhook_message_add(struct webhook_message *message, const struct log_item 
 		list(group, item);
 		message->listed += !event->trip && *id;
 	}
-	if (event->trip)
-		json_array_append_new(group->trips, example_of(event));
+	if (event->trip || (!*id && is_grave(event, &group->counts)))
+		json_array_append_new(group->grave, example_of(event));
 	else if (event->verdict && add_repeat(group->examples, event))
 		return;
 	else if (group->sandbox && json_array_size(group->examples) < EXAMPLE_LIMIT)
 		json_array_append_new(group->examples, example_of(event));
 	else
 		group->omitted += event->verdict ? event->count : 1;
+}
+
+/* Unconfined containers are not urgent, since a busy host may have one every second. */
+bool webhook_message_is_urgent(const struct webhook_message *message)
+{
+	return message->counts.trips || message->counts.alarms;
 }
 
 bool webhook_message_is_full(const struct webhook_message *message)
@@ -163,16 +194,17 @@ bool webhook_message_is_full(const struct webhook_message *message)
 
 static json_t *counts_json(const struct message_counts *counts)
 {
-	return json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "trips", (json_int_t)counts->trips,
-			 "denied", (json_int_t)counts->denied, "would_deny",
-			 (json_int_t)counts->would_deny, "allowed", (json_int_t)counts->allowed,
-			 "lost", (json_int_t)counts->lost, "gaps", (json_int_t)counts->gaps,
-			 "other", (json_int_t)counts->other);
+	return json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "trips",
+			 (json_int_t)counts->trips, "alarms", (json_int_t)counts->alarms,
+			 "unconfined", (json_int_t)counts->unconfined, "denied",
+			 (json_int_t)counts->denied, "would_deny", (json_int_t)counts->would_deny,
+			 "allowed", (json_int_t)counts->allowed, "lost", (json_int_t)counts->lost,
+			 "gaps", (json_int_t)counts->gaps, "other", (json_int_t)counts->other);
 }
 
 static json_t *group_json(const struct group *group, const char *console_url, bool bare)
 {
-	const json_t *const lists[] = { group->trips, group->examples };
+	const json_t *const lists[] = { group->grave, group->examples };
 	json_t *object = bare ? json_object() : json_copy(group->sandbox), *records = json_array();
 	const char *id = map_key(group);
 
@@ -220,7 +252,7 @@ void webhook_message_clear(struct webhook_message *message)
 
 	MAP_EACH (group, &message->groups) {
 		json_decref(group->sandbox);
-		json_decref(group->trips);
+		json_decref(group->grave);
 		json_decref(group->examples);
 	}
 	map_clear(&message->groups);

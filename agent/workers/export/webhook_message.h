@@ -9,7 +9,7 @@
 #include "log/query/follow.h"
 
 struct message_counts {
-	uint64_t trips, denied, would_deny, allowed, lost, gaps, other;
+	uint64_t trips, alarms, unconfined, denied, would_deny, allowed, lost, gaps, other;
 };
 
 /* All zeroes is an empty message. */
@@ -27,6 +27,7 @@ struct message_origin {
 };
 
 void webhook_message_add(struct webhook_message *message, const struct log_item *item);
+bool webhook_message_is_urgent(const struct webhook_message *message);
 /* Whether it has as many trips as it can list, so that nothing more may be added. */
 bool webhook_message_is_full(const struct webhook_message *message);
 /* The body that docs/monitoring.md describes. A `bare` one has no text that a workload chose. */
