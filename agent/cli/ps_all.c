@@ -217,7 +217,7 @@ static int print_notes(const struct listing *listing)
 
 	fflush(stdout);
 	if (uncertain)
-		warn("%lld more run%s might match, but not all of %s denials are known; see "
+		warn("%lld more run%s might match, but not all of %s records are known; see "
 		     "--incomplete",
 		     uncertain, plural(uncertain), uncertain == 1 ? "its" : "their");
 	VEC_EACH (param, &listing->params)
@@ -243,11 +243,11 @@ int ps_all_main(const struct command *self, int argc, char **argv)
 	strings_add(&listing.state_dirs, cli_state_dir());
 	if (reach_log(&listing, &exists, &err) < 0)
 		return cli_unreadable_log(self, &err);
-	if (!exists)
-		warn("no runs yet: there is no log in %s", cli_state_dir());
 	/* A member's index is not kept, since the launcher gives nothing to check it against. */
 	if (gather(&listing, exists && !feed_open, &err) < 0)
 		return cli_failure(self, &err);
+	if (!exists && !json_array_size(json_object_get(listing.answer, "problems")))
+		warn("no runs yet: there is no log in %s", cli_state_dir());
 	if (listing.json)
 		print_json(&listing);
 	else

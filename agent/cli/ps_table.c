@@ -4,49 +4,22 @@
 
 #include "base/text.h"
 #include "cli/ps.h"
+#include "reports/show/lines.h"
+#include "reports/show/values.h"
 
 #define COLUMNS 9
 #define TO_THE_SECOND ((int)strlen("2000-01-01T00:00:00"))
 
-static const char *word_at(const json_t *object, const char *key)
+static void put_value(const json_t *object, const char *key, FILE *out)
 {
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
-
-static json_int_t number_at(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-/* `exact` is the base64 companion of `text`, or NULL. */
-static char *escaped(const json_t *text, const json_t *exact, size_t limit)
-{
-	const char *code = json_string_value(exact);
-	size_t length = json_string_length(exact), size = code ? strcspn(code, "=") * 3 / 4 : 0;
-	AUTO_FREE char *bytes = xcalloc(length + 1, 1);
-
-	if (code && base64_decode(code, length, bytes, size))
-		return text_escape(bytes, MIN(size, limit));
-	return text_escape(json_string_value(text) ?: "", MIN(json_string_length(text), limit));
-}
-
-static char *text_at(const json_t *object, const char *key)
-{
-	AUTO_FREE char *exact = xasprintf("%s_base64", key);
-
-	return escaped(json_object_get(object, key), json_object_get(object, exact), SIZE_MAX);
-}
-
-static void put_text(const json_t *object, const char *key, FILE *out)
-{
-	AUTO_FREE char *text = text_at(object, key);
+	AUTO_FREE char *text = escaped_value(object, key);
 
 	fputs(*text ? text : "-", out);
 }
 
 static void put_duration(const json_t *run, FILE *out)
 {
-	json_int_t ms = number_at(run, "wall_ms"), seconds = ms / 1000;
+	json_int_t ms = (json_int_t)get_number(run, "wall_ms"), seconds = ms / 1000;
 
 	if (!json_is_integer(json_object_get(run, "wall_ms")))
 		fputs("-", out);
@@ -65,14 +38,16 @@ static bool is_unwatched(const json_t *run)
 
 static void put_outcome(const json_t *run, FILE *out)
 {
-	const char *outcome = word_at(run, "outcome"),
-		   *then = word_at(json_object_get(run, "totals"), "tripped");
+	const json_t *totals = json_object_get(run, "totals");
+	const char *outcome = get_text(run, "outcome"), *then = get_text(totals, "tripped");
 
 	fputs(is_unwatched(run) ? "no end" : outcome, out);
-	if (is(outcome, "failed") && number_at(run, "status"))
-		fprintf(out, " (%lld)", number_at(run, "status"));
+	if (is(outcome, "failed") && get_number(run, "status"))
+		fprintf(out, " (%lld)", (json_int_t)get_number(run, "status"));
 	if (*then && !is(outcome, "tripped"))
 		fprintf(out, ", tripped %s", then);
+	if (!*then && get_number(totals, "trips"))
+		fputs(", would trip", out);
 }
 
 static void put_record(const json_t *run, FILE *out)
@@ -87,24 +62,19 @@ static void put_record(const json_t *run, FILE *out)
 
 static void put_command(const json_t *run, FILE *out)
 {
-	const json_t *words = json_object_get(run, "command"),
-		     *exact = json_object_get(run, "command_base64");
-	int printed = 0;
+	AUTO_FREE char *text = escaped_words(run, "command", 0);
+	size_t length = strnlen(text, PS_COMMAND_WIDTH);
 
-	for (size_t i = 0; i < json_array_size(words) && printed <= PS_COMMAND_WIDTH; i++) {
-		AUTO_FREE char *word = escaped(json_array_get(words, i), json_array_get(exact, i),
-					       PS_COMMAND_WIDTH + 1);
-
-		printed += fprintf(out, "%s%s", i ? " " : "", word);
-	}
-	fputs(printed > PS_COMMAND_WIDTH ? "..." : printed ? "" : "-", out);
+	while (!utf8_valid(text, length))
+		length--;
+	fprintf(out, "%.*s%s", (int)length, text, text[length] ? "..." : length ? "" : "-");
 }
 
 static void put_denial(const json_t *denial, FILE *out)
 {
-	put_text(denial, "action", out);
+	put_value(denial, "action", out);
 	fputc(' ', out);
-	put_text(denial, "target", out);
+	put_value(denial, "target", out);
 }
 
 /* Escaped text has no tab, so tabs can part the cells. */
@@ -112,17 +82,17 @@ static void put_row(const json_t *run, bool shows_denial, FILE *out)
 {
 	bool at_least = json_array_size(json_object_get(run, "flaws")) || is_unwatched(run);
 
-	put_text(run, "sandbox", out);
+	put_value(run, "sandbox", out);
 	fputc('\t', out);
-	put_text(run, "sandbox_id", out);
+	put_value(run, "sandbox_id", out);
 	fputc('\t', out);
-	put_text(run, "policy_name", out);
-	fprintf(out, "%s\t%.*sZ\t", is(word_at(run, "mode"), "audit") ? " (audit)" : "",
-		TO_THE_SECOND, word_at(run, "time"));
+	put_value(run, "policy_name", out);
+	fprintf(out, "%s\t%.*sZ\t", is(get_text(run, "mode"), "audit") ? " (audit)" : "",
+		TO_THE_SECOND, get_text(run, "time"));
 	put_duration(run, out);
 	fputc('\t', out);
 	put_outcome(run, out);
-	fprintf(out, "\t%lld%s\t", number_at(run, "denied"), at_least ? "+?" : "");
+	fprintf(out, "\t%lld%s\t", (json_int_t)get_number(run, "denied"), at_least ? "+?" : "");
 	put_record(run, out);
 	fputc('\t', out);
 	if (shows_denial)

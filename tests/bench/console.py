@@ -111,6 +111,7 @@ def measure(build: Path, parent: Path, records: int) -> dict[str, Any]:
         os.chmod(indexes, 0o711)
         state, runs = Path(work, "state"), records // RECORDS_PER_RUN
         call(build / "bench/biglog", state, records, RECORDS_PER_RUN, "varied")
+        (state / "log").chmod(0o750)
         with serving(build, state, indexes) as server:
             figures = {"runs": runs, "records": records, "build": server.wait_for_index(),
                        "pages": time_pages(server, runs), "peak": server.peak()}

@@ -156,7 +156,9 @@ def test_an_incomplete_record_is_never_clean(log, ps):
 def test_a_flood_is_bounded_and_hides_nothing_silently(log, ps, index_dir):
     log.run("flood", denied=[f"/{i}/{'x' * 4000}" for i in range(1000)] + ["/etc/shadow"])
     assert ps.runs()["flood"]["denied"] == 1001
-    assert "1 more run might match" in ps("--target", "shadow").stderr
+    assert ps.runs("--incomplete")["flood"]["flaws"] == ["crowded"]
+    for option, text in ("--target", "shadow"), ("--search", "999"):
+        assert "1 more run might match" in ps(option, text).stderr
     assert alter(index_dir, "SELECT count(*) FROM traits")[0][0] < 400
 
 
@@ -255,6 +257,35 @@ def test_a_log_that_is_cut_short_is_read_again(log, ps):
     assert ps.runs()["a"]["complete"]
     os.truncate(log.path(), size + 3)
     assert not ps.runs()["a"]["ended"]
+
+
+def test_a_log_that_ends_before_its_checkpoint_is_not_clean(ps):
+    shutil.copytree(ROOT / "tests/samples/log-v2", ps.state)
+    assert ps.runs()
+    for count in 2, 11:
+        for path in sorted(ps.state.glob("log/0*"))[-count:]:
+            path.unlink()
+        for _ in "new", "kept":
+            done = ps("--denied")
+            assert done.returncode == 2 and "but its checkpoint signs" in done.stderr
+
+
+def test_signed_records_that_an_agent_found_gone(log, ps):
+    log.add(type="agent", action="renew", count=4)
+    assert "signed records gone" in ps().stderr and ps.runs(status=2) == {}
+
+
+def test_trips_and_audit_mode_show_however_a_run_ends(log, ps):
+    for name, audit in ("offline", False), ("audited", True):
+        log.start(name)
+        log.start(name, action="reload", mode="audit" if audit else "enforce")
+        log.add(name, type="sandbox", action="trip", trip={"then": "offline", "audit": audit})
+        log.start(name, action="reload")
+        log.end(name)
+    log.run("plain")
+    offline, audited = ps("--outcome", "tripped").stdout.splitlines()[1:]
+    assert "succeeded, tripped offline" in offline and "(audit)" not in offline
+    assert "succeeded, would trip" in audited and "eval (audit)" in audited
 
 
 def test_several_at_once(log, ps, index_dir):

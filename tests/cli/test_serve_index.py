@@ -54,7 +54,7 @@ def test_lists_span_the_hosts(console, query, found, total):
 @pytest.mark.parametrize("query, message", [
     ("runs?sort=id", "sort: unknown value"), ("runs?limit=501", "from 0 to 500"),
     ("runs?lable=a", "lable: there is no such"), ("groups?kind=host", "no such"),
-    ("new?kind=file", "use program, host or denial"),
+    ("new?findings=1000", "limit times findings"), ("new?kind=file", "use program, host or denial"),
 ])
 def test_wrong_parameters(console, query, message):
     assert message in console.json(f"/api/{query}", 400)["error"]
@@ -91,6 +91,48 @@ def test_now(console):
     assert {key: sum(point[key] for point in now["chart"][45:52]) for key in
             ("denied", "quiet", "lost", "started", "allowed")} == {
         "denied": 5, "quiet": 1, "lost": 7, "started": 1, "allowed": 0}
+
+
+def test_the_same_target_is_new_in_another_manner(tmp_path):
+    log = RunLog(tmp_path / "state")
+    connect = {"type": "net", "action": "connect", "name": b"api.test", "target": "192.0.2.1:443"}
+    rename = {"action": "rename", "target": "/a", "destination": b"/b"}
+    usual = [{"target": "/p"}, connect, rename]
+    odd = {"write": {"target": "/p", "action": "write"},
+           "reached": {**connect, "verdict": "ALLOWED"},
+           "port": {**connect, "target": "192.0.2.1:22"},
+           "moved": {**rename, "destination": b"/etc/cron.d/x"}}
+    for name in "first", "second", *odd:
+        log.start(name)
+        for operation in usual + [odd[name]] if name in odd else usual:
+            log.decide(name, **operation)
+        log.end(name)
+    with serving(log.state) as console:
+        console.now()
+        runs = console.json("/api/new")["runs"]
+    assert {run["sandbox"]: [new["pattern"] for new in run["new"]] for run in runs} == {
+        "write": ["/p"], "reached": ["api.test:443"], "port": ["api.test:22"],
+        "moved": ["/a -> /etc/cron.d/x"]}
+
+
+def test_neither_floods_nor_decoys_nor_losses_hide_a_run(tmp_path):
+    log = RunLog(tmp_path / "state")
+    names = [a + b for a in string.ascii_lowercase for b in string.ascii_lowercase][:300]
+    flood = [f"/usr/{name}/{'x' * 4000}" for name in names]
+    log.run("first", programs=flood)
+    log.run("again", programs=flood + ["/usr/bin/nc"])
+    log.run("decoys", denied=[f"/{name}/a/b" for name in names], programs=["/usr/bin/id"])
+    log.start("lossy")
+    log.add("lossy", type="loss", action="lost", count=1)
+    with serving(log.state) as console:
+        console.now()
+        answer = console.json("/api/new?sort=started")
+        whole, = console.json("/api/new?q=decoys&limit=1&findings=1000")["runs"]
+    decoys, again = answer["runs"]
+    assert [new["value"] for new in again["new"]] == ["(more than the index keeps)"]
+    assert "/usr/bin/id" in [new["value"] for new in decoys["new"]]
+    assert (len(decoys["new"]), decoys["new_total"], len(whole["new"])) == (20, 301, 301)
+    assert answer["uncertain"] == 2
 
 
 def test_the_odd_runs_come_first_among_noisy_ones(tmp_path):

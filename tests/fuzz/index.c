@@ -45,7 +45,7 @@ static void answer(struct db *db, const struct strings *params)
 	sqlite3_stmt *rows;
 	struct error err;
 
-	if (search_parse(&(struct search_form){ orders, .takes_by = true, .takes_kind = true },
+	if (search_parse(&(struct search_form){ orders, .takes_by = true, .takes_findings = true },
 			 params, &search, &err) < 0)
 		return;
 	search_begin(db, &search);

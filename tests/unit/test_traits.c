@@ -51,7 +51,7 @@ static void paths_lose_what_differs_in_each_run(void **state)
 		{ "/proc/42/environ", "/proc/*/environ" },
 		{ "/tmp/pip-install-qwertyui/setup.py", "/tmp/*/setup.py" },
 		{ "/tmp/tmpab_cdefg.sh", "/tmp/tmp*.sh" },
-		{ "/tmp/tmp.abcdefghij", "/tmp/tmp*" },
+		{ "/tmp/tmp.abcdefghij", "/tmp/tmp.*" },
 		{ "/tmp/payload", "/tmp/payload" },
 		{ "/data/tmp", "/data/tmp" },
 		{ "/data/out-20260101-1200.json", "/data/out-*.json" },
@@ -59,6 +59,9 @@ static void paths_lose_what_differs_in_each_run(void **state)
 		{ "/data/.lock.aBcDeF", "/data/.lock.*" },
 		{ "/usr/bin/sha256sum", "/usr/bin/sha256sum" },
 		{ "/data/\xff\n", "/data/\\xff\\x0a" },
+		{ "/data/123-miner", "/data/*-miner" },
+		{ "/data/task101.txt", "/data/task*.txt" },
+		{ "/data/fe12345/x", "/data/*/x" },
 		{ "/", "/" },
 	};
 
@@ -76,10 +79,10 @@ static void a_host_is_its_name_or_else_its_address(void **state)
 	(void)state;
 	named.name = field_of("api.test");
 	local.protocol = "unix";
-	expect(named, ACTION_CONNECT, TRAIT_HOST, "api.test");
-	expect(named, ACTION_CONNECT, TRAIT_DENIAL, "connect api.test:443");
-	expect(denial_of("[2001:db8::1]:53"), ACTION_SEND, TRAIT_HOST, "[2001:db8::1]");
-	expect(denial_of("127.0.0.1:40123"), ACTION_CONNECT, TRAIT_DENIAL, "connect 127.0.0.1:*");
+	expect(named, ACTION_CONNECT, TRAIT_HOST, "api.test:443");
+	expect(denial_of("[2001:db8::1]:53"), ACTION_SEND, TRAIT_HOST, "[2001:db8::1]:53");
+	expect(denial_of("127.0.0.1:40123"), ACTION_CONNECT, TRAIT_HOST, "127.0.0.1:*");
+	expect(denial_of("0.0.0.0:80"), ACTION_BIND, TRAIT_DENIAL, "bind 0.0.0.0:80");
 	expect(denial_of("a123.test"), ACTION_RESOLVE, TRAIT_HOST, "a123.test");
 	expect(local, ACTION_CONNECT, TRAIT_HOST, "none");
 	expect(local, ACTION_CONNECT, TRAIT_DENIAL, "/run/x.sock");

@@ -7,7 +7,7 @@
  * source.h reads on in a log and notices if what was read has changed, intake.h turns records into
  * rows, traits.h says what a record shows about its run, and cohorts.h keeps track of which run was
  * the first to show it. To answer, search.h turns parameters into SQL for runs.c, groups.c and
- * news.c. docs/console-api.md describes the parameters and the answers.
+ * news.c, which ranks by oddness.h. docs/console-api.md describes the parameters and the answers.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 #include "reports/index/intake.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "event/fields.h"
 #include "event/totals.h"
 #include "log/store/index.h"
@@ -15,15 +16,14 @@
 
 struct open_run {
 	struct run_row row;
-	struct map seen[TRAIT_KINDS]; /* the values that have been dealt with */
+	struct map seen; /* the operations that have been dealt with */
 };
 
 static void close_run(struct index_intake *intake, struct open_run *run)
 {
 	run_row_save(intake->db, &run->row);
 	run_row_clear(&run->row);
-	for (size_t kind = 0; kind < TRAIT_KINDS; kind++)
-		map_clear(&run->seen[kind]);
+	map_clear(&run->seen);
 	map_remove(&intake->runs, run);
 }
 
@@ -98,15 +98,24 @@ static void take_start(struct index_intake *intake, struct run_row *row,
 		row->first = at;
 		event.start = record->start ?: &start;
 		run_row_set_start(intake->db, row, &event);
-	} else if (record->start && record->start->n_labels > row->start->start->n_labels) {
-		/* `bailiff label` can only add some. */
-		event = *row->start;
-		start = *event.start;
+		return;
+	}
+	if (!record->start)
+		return;
+	event = *row->start;
+	start = *event.start;
+	event.start = &start;
+	/* `bailiff label` can only add some. */
+	if (record->start->n_labels > start.n_labels) {
 		start.labels = record->start->labels;
 		start.n_labels = record->start->n_labels;
-		event.start = &start;
-		run_row_set_start(intake->db, row, &event);
 	}
+	/* A run that was ever in audit mode may have done what it is listed as denied. */
+	if (is(record->start->mode, "audit"))
+		start.mode = record->start->mode;
+	if (start.n_labels != row->start->start->n_labels ||
+	    !is(start.mode, row->start->start->mode))
+		run_row_set_start(intake->db, row, &event);
 }
 
 /* The writer's own totals include records that are no longer there. */
@@ -126,19 +135,22 @@ static unsigned flaw_of_missing_start(const struct index_intake *intake)
 }
 
 static void store_trait(struct db *db, struct run_row *row, const struct trait *trait,
-			const char *pattern, const Bailiff__Event *event)
+			const char *pattern, const char *manner, const Bailiff__Event *event)
 {
 	ProtobufCBinaryData text = pattern ? field_of(pattern) : trait->value,
 			    family = pattern ? trait_family(trait->kind, pattern) : field_of("");
-	bool exact = text.len == trait->value.len &&
-		     (!text.len || memcmp(text.data, trait->value.data, text.len) == 0);
-	uint64_t id = db_run(db, "SELECT id FROM traits WHERE kind = ? AND text = ?",
-			     db_number(trait->kind), db_bytes(text));
+	/* A host's pattern is no looser than its record, and has the port. */
+	bool exact = trait->kind == TRAIT_HOST ||
+		     (text.len == trait->value.len &&
+		      (!text.len || memcmp(text.data, trait->value.data, text.len) == 0));
+	uint64_t id = db_run(db, "SELECT id FROM traits WHERE kind = ? AND text = ? AND manner = ?",
+			     db_number(trait->kind), db_bytes(text), db_string(manner));
 
 	if (!id)
-		id = db_insert(
-			db, "INSERT INTO traits VALUES (NULL, ?, ?, ?)", db_number(trait->kind),
-			db_number(hash_on(trait->kind, family.data, family.len)), db_bytes(text));
+		id = db_insert(db, "INSERT INTO traits VALUES (NULL, ?, ?, ?, ?)",
+			       db_number(trait->kind),
+			       db_number(hash_on(trait->kind, family.data, family.len)),
+			       db_bytes(text), db_string(manner));
 	if (!db_change(db, "INSERT OR IGNORE INTO sightings VALUES (?, ?, ?, ?, ?, ?, ?)",
 		       db_number(row->id), db_number(id), db_number(event->seq),
 		       db_string(event->type), db_string(event->action), db_number(event->verdict),
@@ -149,34 +161,57 @@ static void store_trait(struct db *db, struct run_row *row, const struct trait *
 		cohorts_note(db, row->id, id);
 }
 
-static void take_trait(struct db *db, struct open_run *run, const struct trait *trait,
+static void take_trait(struct db *db, struct run_row *row, const struct trait *trait,
 		       const Bailiff__Event *event)
 {
 	bool compared = trait->kind <= TRAIT_DENIAL;
-	uint32_t *used = &run->row.trait_bytes[trait->kind];
-	AUTO_FREE char *pattern = NULL;
+	AUTO_FREE char *pattern = NULL, *manner = NULL;
 
-	if (*used >= TRAIT_ROOM ||
-	    TAKE_AS(*(bool *)map_add(&run->seen[trait->kind], trait->value.data ?: (uint8_t *)"",
-				     trait->value.len, sizeof(bool)),
-		    true))
+	if (row->trait_bytes[trait->kind] >= TRAIT_ROOM)
 		return;
-	pattern = compared ? trait_pattern(trait, event, run->row.start->start) : NULL;
-	store_trait(db, &run->row, trait, pattern, event);
-	if (*used < TRAIT_ROOM)
+	if (compared) {
+		pattern = trait_pattern(trait, event, row->start->start);
+		manner = trait_manner(event);
+	}
+	store_trait(db, row, trait, pattern, manner ?: "", event);
+	if (row->trait_bytes[trait->kind] < TRAIT_ROOM)
 		return;
-	/* A run must not hide behind a flood: searches count it as in doubt, and this is new. */
-	run->row.crowded = true;
+	/* No run may hide behind a flood, so this one is new whatever earlier runs had. */
+	row->flaws |= FLAW_CROWDED;
 	if (compared)
-		store_trait(db, &run->row, &(struct trait){ trait->kind, field_of(TOO_MANY) },
-			    TOO_MANY, event);
+		store_trait(db, row, &(struct trait){ trait->kind, field_of(TOO_MANY) }, TOO_MANY,
+			    event->sandbox_id, event);
+}
+
+/* Whether an operation with the same traits has been dealt with. It has been from now on. */
+static bool is_repeat(struct open_run *run, const Bailiff__Event *event)
+{
+	const ProtobufCBinaryData parts[] = { event->target, event->destination, event->name };
+	const size_t head[] = { event_action(event), event->verdict, event->quiet, parts[0].len,
+				parts[1].len };
+	AUTO_FREE char *key = xcalloc(sizeof(head) + parts[0].len + parts[1].len + parts[2].len, 1);
+	char *end = mempcpy(key, head, sizeof(head));
+
+	for (size_t i = 0; i < COUNT(parts); i++)
+		end = parts[i].len ? mempcpy(end, parts[i].data, parts[i].len) : end;
+	return TAKE_AS(*(bool *)map_add(&run->seen, key, end - key, sizeof(bool)), true);
+}
+
+static void take_traits(struct db *db, struct open_run *run, const Bailiff__Event *event)
+{
+	struct trait traits[TRAITS_PER_RECORD];
+	size_t count = traits_of_record(event, traits);
+
+	if (!count || is_repeat(run, event))
+		return;
+	for (size_t i = 0; i < count; i++)
+		take_trait(db, &run->row, &traits[i], event);
 }
 
 void index_intake_record(struct index_intake *intake, const Bailiff__Event *event,
 			 struct log_position at)
 {
 	struct open_run *run = *event->sandbox_id ? find_run(intake, event->sandbox_id) : NULL;
-	struct trait traits[TRAITS_PER_RECORD];
 	struct run_row *row;
 
 	if (!run)
@@ -196,8 +231,7 @@ void index_intake_record(struct index_intake *intake, const Bailiff__Event *even
 	count_in_minute(intake, event, at.segment);
 	if (!totals_add(&row->totals, event))
 		take_totals(row, event->end ? event->end->totals : NULL);
-	for (size_t i = 0, count = traits_of_record(event, traits); i < count; i++)
-		take_trait(intake->db, run, &traits[i], event);
+	take_traits(intake->db, run, event);
 	if (!event->end)
 		return;
 	row->ended = true;

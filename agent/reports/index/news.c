@@ -1,197 +1,163 @@
-/*
- * Finds the runs that were the first of a cohort to have a trait, and ranks them by how odd that
- * is. A trait is odder the more runs came before without it. It is less odd the more runs have it
- * by now, as with a new task, and the more runs brought a new trait of its family, as with random
- * names that no pattern caught. A label that is unique to a run has no earlier runs, and so says
- * nothing.
- */
+/* The runs that have findings (oddness.h), each ranked by its oddest. */
+#include <errno.h>
+
 #include "base/text.h"
 #include "event/render.h"
 #include "reports/index/handle.h"
+#include "reports/index/oddness.h"
 #include "reports/index/row.h"
-#include "reports/index/search.h"
 
-/* To bound the memory. Past it, the oldest are left out. */
-#define FINDING_LIMIT 200000
-#define SHOWN_PER_RUN 20
+/* How many more than it will show a run may gather, before the best are chosen. */
+#define SPARE_FINDINGS 200
 
-static const struct search_order orders[] = { { "unusual", "", true },
-					      { "started", "", true },
-					      { 0 } };
-
-struct family {
-	uint64_t runs, last_run;
+static const struct search_order orders[] = {
+	{ "unusual", "", true },
+	{ "started", "", true },
+	{ 0 },
 };
 
-struct finding {
-	uint64_t run, trait, cohort, started, runs, earlier;
-	const struct family *family;
-	double oddness;
-};
-
-/* A run, and where its findings are. */
 struct odd_run {
 	uint64_t id, started;
-	struct finding *findings;
-	size_t count;
 	double rank;
-	bool chosen;
+	struct findings findings; /* only for a run on the page */
 };
 
 struct news {
 	struct db *db;
 	const struct search *search;
-	VEC(struct finding) findings;
-	struct map families;
-	VEC(struct odd_run) runs;
-	bool partial;
+	struct map runs; /* by id */
+	struct run_set chosen, shown;
 };
 
 static void news_clear(struct news *news)
 {
-	free(news->findings.items);
-	free(news->runs.items);
-	map_clear(&news->families);
+	struct odd_run *run;
+
+	MAP_EACH (run, &news->runs)
+		free(run->findings.items);
+	map_clear(&news->runs);
+	free(news->chosen.bits);
+	free(news->shown.bits);
 }
 
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
-#define DEFINE_ORDER(name, type, expression)                                                       \
-	static int name(const void *first, const void *second)                                     \
-	{                                                                                          \
-		const __typeof__(type) *a = first, *b = second;                                    \
-                                                                                                   \
-		return expression;                                                                 \
-	}
-#define SORT(items, count, order) ((count) ? qsort(items, count, sizeof(*(items)), order) : (void)0)
-
-DEFINE_ORDER(by_cohort, struct finding,
-	     COMPARE(a->cohort, b->cohort) ?: COMPARE(a->started, b->started))
-DEFINE_ORDER(by_run, struct finding,
-	     COMPARE(a->run, b->run) ?: COMPARE(b->oddness, a->oddness) ?: COMPARE(a->trait, b->trait) ?: COMPARE(a->cohort, b->cohort))
-DEFINE_ORDER(by_id, struct odd_run, COMPARE(a->id, b->id))
-DEFINE_ORDER(by_rank, struct odd_run,
-	     COMPARE(b->chosen, a->chosen) ?: COMPARE(b->rank, a->rank) ?: COMPARE(b->started, a->started) ?: COMPARE(b->id, a->id))
-
-static void gather(struct news *news)
+static void rank_run(const struct finding *finding, void *context)
 {
-	const struct search *search = news->search;
-	sqlite3_stmt *rows = db_rows(
-		news->db,
-		"SELECT f.run, f.trait, f.cohort, f.started, f.runs, t.family FROM cohorts c"
-		" CROSS JOIN firsts f ON f.cohort = c.id CROSS JOIN traits t ON t.id = f.trait"
-		" WHERE c.runs > 1 AND f.started > c.began AND (?1 ISNULL OR c.key = ?1)"
-		" AND (1 << t.kind) & ?2 ORDER BY f.started DESC, f.run LIMIT ?3",
-		search->by ? db_string(search->by) : DB_NULL, db_number(search->kinds ?: ~0u),
-		db_number(FINDING_LIMIT));
+	struct news *news = context;
+	struct odd_run *run =
+		map_add(&news->runs, &finding->run, sizeof(finding->run), sizeof(*run));
 
-	while (db_next(news->db, rows)) {
-		uint64_t run = column_number(rows, 0),
-			 key[] = { column_number(rows, 2), column_number(rows, 5) };
-		struct family *family = map_add(&news->families, key, sizeof(key), sizeof(*family));
-
-		family->runs += TAKE_AS(family->last_run, run) != run;
-		VEC_PUSH(&news->findings,
-			 (struct finding){ run, column_number(rows, 1), key[0],
-					   column_number(rows, 3), column_number(rows, 4),
-					   .family = family });
-	}
-	news->partial = news->findings.count == FINDING_LIMIT;
+	run->id = finding->run;
+	run->started = finding->started;
+	if (is(news->search->order->name, "unusual"))
+		run->rank = MAX(run->rank, finding->oddness);
 }
 
-/* In this order, each cohort's members are counted only once. */
-static void weigh(struct news *news)
+static void keep_finding(const struct finding *finding, void *context)
 {
-	struct finding last = { 0 };
+	struct news *news = context;
+	struct odd_run *run = map_find(&news->runs, &finding->run, sizeof(finding->run));
 
-	SORT(news->findings.items, news->findings.count, by_cohort);
-	VEC_EACH (finding, &news->findings) {
-		if (finding->cohort != last.cohort)
-			last = (struct finding){ 0 };
-		finding->earlier = last.earlier;
-		if (finding->started != last.started)
-			finding->earlier +=
-				db_run(news->db,
-				       "SELECT count(*) FROM members WHERE cohort = ?"
-				       " AND started >= ? AND started < ?",
-				       db_number(finding->cohort), db_number(last.started),
-				       db_number(finding->started));
-		finding->oddness = (double)finding->earlier / (double)MAX(finding->runs, 1) /
-				   (double)MAX(finding->family->runs, 1);
-		last = *finding;
-	}
+	VEC_PUSH(&run->findings, *finding);
+	if (run->findings.count > 2 * news->search->findings + SPARE_FINDINGS)
+		findings_choose(&run->findings, news->search->findings);
 }
 
-/* Returns how many runs pass the filters. They come first. */
-static size_t rank_runs(struct news *news)
+static int by_rank(const void *left, const void *right)
 {
-	double sign = search_descends(news->search) ? 1 : -1;
-	bool by_time = is(news->search->order->name, "started");
-	sqlite3_stmt *rows;
-	size_t total = 0;
+	const struct odd_run *one = *(void *const *)left, *other = *(void *const *)right;
 
-	SORT(news->findings.items, news->findings.count, by_run);
-	VEC_EACH (finding, &news->findings) {
-		if (finding == news->findings.items || finding->run != finding[-1].run)
-			VEC_PUSH(
-				&news->runs,
-				(struct odd_run){ finding->run, finding->started, finding,
-						  .rank = sign * (by_time ? (double)finding->started
-									  : finding->oddness) });
-		news->runs.items[news->runs.count - 1].count++;
-	}
-	rows = search_rows(news->db, news->search, "SELECT r.id FROM runs r WHERE TRUE", NULL, "");
-	while (news->runs.count && db_next(news->db, rows)) {
-		struct odd_run *run =
-			bsearch(&(struct odd_run){ .id = column_number(rows, 0) }, news->runs.items,
-				news->runs.count, sizeof(*run), by_id);
-
-		if (run && !TAKE_AS(run->chosen, true))
-			total++;
-	}
-	SORT(news->runs.items, news->runs.count, by_rank);
-	return total;
+	if (one->rank != other->rank)
+		return one->rank < other->rank ? -1 : 1;
+	if (one->started != other->started)
+		return one->started < other->started ? -1 : 1;
+	return (one->id > other->id) - (one->id < other->id);
 }
 
 static json_t *finding_json(struct db *db, const struct finding *finding)
 {
 	sqlite3_stmt *row = db_rows(
 		db,
-		"SELECT kind, coalesce(example, text), text, action, verdict, seq,"
-		" length(key), key || '=' || value FROM sightings, traits t, cohorts c"
+		"SELECT coalesce(example, text), text, action, verdict, seq, length(key),"
+		" key || '=' || value FROM sightings, traits t, cohorts c"
 		" WHERE run = ?1 AND trait = ?2 AND t.id = ?2 AND c.id = ?3",
 		db_number(finding->run), db_number(finding->trait), db_number(finding->cohort));
 	json_t *object;
 
-	if (!db_next(db, row) || column_number(row, 0) > TRAIT_DENIAL) {
+	if (!db_next(db, row) || finding->kind > TRAIT_DENIAL) {
 		db_condemn(db, "a trait cannot be read");
 		return json_null();
 	}
-	object = json_pack("{ss ss so sn so so}", "kind", trait_names[column_number(row, 0)],
-			   "verdict", verdict_name(column_number(row, 4)), "seq",
-			   json_count(column_number(row, 5)), "label", "earlier_runs",
+	object = json_pack("{ss ss so sn so so}", "kind", trait_names[finding->kind], "verdict",
+			   verdict_name(column_number(row, 3)), "seq",
+			   json_count(column_number(row, 4)), "label", "earlier_runs",
 			   json_count(finding->earlier), "runs", json_count(finding->runs));
-	json_set_column(object, "value", row, 1);
-	json_set_column(object, "pattern", row, 2);
-	json_set_column(object, "action", row, 3);
-	if (column_number(row, 6))
-		json_set_column(object, "label", row, 7);
+	json_set_column(object, "value", row, 0);
+	json_set_column(object, "pattern", row, 1);
+	json_set_column(object, "action", row, 2);
+	if (column_number(row, 5))
+		json_set_column(object, "label", row, 6);
 	return object;
 }
 
-/* A trait that is new in several cohorts is shown for the one where it is oddest. */
-static json_t *odd_run_json(struct db *db, const struct odd_run *run, const char *target)
+static json_t *odd_run_json(const struct news *news, struct odd_run *run)
 {
-	json_t *object = run_json(db, run->id, target), *list = json_array();
-	AUTO(map_clear) struct map traits = { 0 };
+	const struct search *search = news->search;
+	json_t *object = run_json(news->db, run->id, search->target), *list = json_array();
+	uint64_t total =
+		db_run(news->db,
+		       "SELECT count(DISTINCT trait) FROM members m"
+		       " CROSS JOIN cohorts c ON c.id = m.cohort"
+		       " CROSS JOIN firsts f USING (cohort, started, run)"
+		       " CROSS JOIN traits t ON t.id = trait WHERE m.run = ?1"
+		       " AND m.started > began AND (?2 ISNULL OR key = ?2) AND (1 << kind) & ?3",
+		       db_number(run->id), search->by ? db_string(search->by) : DB_NULL,
+		       db_number(search->kinds ?: ~0u));
 
-	for (const struct finding *at = run->findings; at < run->findings + run->count; at++)
-		if (!TAKE_AS(*(bool *)map_add(&traits, &at->trait, sizeof(at->trait), sizeof(bool)),
-			     true) &&
-		    map_count(&traits) <= SHOWN_PER_RUN)
-			json_array_append_new(list, finding_json(db, at));
+	findings_choose(&run->findings, search->findings);
+	VEC_EACH (finding, &run->findings)
+		json_array_append_new(list, finding_json(news->db, finding));
 	json_object_set_new(object, "new", list);
-	json_object_set_new(object, "new_total", json_count(map_count(&traits)));
+	json_object_set_new(object, "new_total", json_count(total));
 	return object;
+}
+
+static json_t *page_json(struct news *news)
+{
+	const struct search *search = news->search;
+	size_t total = map_count(&news->runs), count = 0;
+	AUTO_FREE struct odd_run **ranked = xcalloc(total + 1, sizeof(struct odd_run *));
+	VEC(struct odd_run *) page = { 0 };
+	json_t *runs = json_array();
+	struct odd_run *run;
+
+	MAP_EACH (run, &news->runs)
+		ranked[count++] = run;
+	qsort(ranked, total, sizeof(struct odd_run *), by_rank);
+	for (size_t i = search->offset; i < total && search_page_has(search, i); i++) {
+		run = ranked[search_descends(search) ? total - 1 - i : i];
+		run_set_add(&news->shown, run->id);
+		VEC_PUSH(&page, run);
+	}
+	findings_walk(news->db, search, &news->shown,
+		      (struct finding_visitor){ keep_finding, news });
+	VEC_EACH (shown, &page)
+		json_array_append_new(runs, odd_run_json(news, *shown));
+	free(page.items);
+	return runs;
+}
+
+/* Counts the runs with no finding whose records, or the index's part of them, may lack one. */
+static uint64_t count_uncertain(const struct news *news)
+{
+	sqlite3_stmt *rows = db_rows_with(news->db, "SELECT id FROM runs WHERE flaws", NULL);
+	uint64_t count = 0;
+
+	while (db_next(news->db, rows)) {
+		uint64_t id = column_number(rows, 0);
+
+		count += run_set_has(&news->chosen, id) && !map_find(&news->runs, &id, sizeof(id));
+	}
+	return count;
 }
 
 int run_index_news(struct run_index *index, const struct strings *params, json_t **out,
@@ -199,24 +165,26 @@ int run_index_news(struct run_index *index, const struct strings *params, json_t
 {
 	AUTO(search_clear) struct search search = { 0 };
 	AUTO(news_clear) struct news news = { .search = &search };
-	json_t *runs;
-	size_t total;
+	json_t *answer;
 
-	if (search_parse(&(struct search_form){ orders, .takes_by = true, .takes_kind = true },
+	if (search_parse(&(struct search_form){ orders, .takes_by = true, .takes_findings = true },
 			 params, &search, err) < 0)
 		return -1;
+	if (search.limit * search.findings > FINDINGS_LIMIT) {
+		error_set(err, EINVAL, "limit times findings is over %d; lower one",
+			  FINDINGS_LIMIT);
+		return -1;
+	}
 	news.db = answer_begin(index);
 	search_begin(news.db, &search);
-	gather(&news);
-	weigh(&news);
-	total = rank_runs(&news);
-	runs = json_array();
-	for (size_t i = search.offset; i < total && search_page_has(&search, i); i++)
-		json_array_append_new(runs,
-				      odd_run_json(news.db, &news.runs.items[i], search.target));
-	return answer_finish(index,
-			     json_pack("{so so sb so}", "total", json_count(total), "offset",
-				       json_count(search.offset), "partial", news.partial, "runs",
-				       runs),
-			     out, err);
+	news.chosen = run_set_new(news.db);
+	news.shown = run_set_new(news.db);
+	run_set_add_rows(
+		&news.chosen, news.db,
+		search_rows(news.db, &search, "SELECT r.id FROM runs r WHERE TRUE", NULL, ""));
+	findings_walk(news.db, &search, &news.chosen, (struct finding_visitor){ rank_run, &news });
+	answer = json_pack("{so so so so}", "total", json_count(map_count(&news.runs)), "offset",
+			   json_count(search.offset), "uncertain",
+			   json_count(count_uncertain(&news)), "runs", page_json(&news));
+	return answer_finish(index, answer, out, err);
 }

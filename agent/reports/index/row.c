@@ -8,13 +8,14 @@
 #include "reports/index/cohorts.h"
 
 #define COMMAND_LIMIT 4096
-#define NS_PER_MS 1000000
 
 const char *const run_outcomes[] = { "live",     "succeeded", "failed",  "tripped",
 				     "timeout",  "memory",    "killed",  "ended",
 				     "detached", "abandoned", "unknown", NULL };
 /* In the order of their bits. */
-static const char *const flaw_names[] = { "lost", "gap", "dropped", "damaged", "no-end" };
+static const char *const flaw_names[] = {
+	"lost", "gap", "dropped", "damaged", "no-end", "crowded"
+};
 
 static const char *outcome_of(const struct run_row *row)
 {
@@ -61,7 +62,7 @@ bool run_row_load(struct db *db, uint64_t id, struct run_row *out)
 		db,
 		"SELECT log, first_segment, first_offset, last_segment, last_time, sandbox_seq,"
 		" allowed, denied, would_deny, quiet, lost, gaps, trips, flaws, ended NOTNULL,"
-		" crowded, status, truncated, cause NOTNULL, cause, trait_bytes, record"
+		" status, truncated, cause NOTNULL, cause, trait_bytes, record"
 		" FROM runs JOIN starts ON run = id WHERE id = ?",
 		db_number(id));
 	ProtobufCBinaryData bytes;
@@ -74,7 +75,6 @@ bool run_row_load(struct db *db, uint64_t id, struct run_row *out)
 		out->totals.trips = column_number(rows, at++);
 		out->flaws = column_number(rows, at++);
 		out->ended = column_number(rows, at++);
-		out->crowded = column_number(rows, at++);
 		out->status = sqlite3_column_int(rows, at++);
 		out->truncated = column_number(rows, at++);
 		out->cause =
@@ -96,17 +96,16 @@ void run_row_save(struct db *db, const struct run_row *row)
 	const Bailiff__Totals *totals = &row->totals;
 
 	db_run(db,
-	       "UPDATE runs SET (ended, outcome, denials, flaws, crowded, trips, first_segment,"
+	       "UPDATE runs SET (ended, outcome, denials, flaws, trips, first_segment,"
 	       " first_offset, last_segment, last_time, sandbox_seq, allowed, denied, would_deny,"
 	       " quiet, lost, gaps, cause, status, trait_bytes)"
-	       " = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+	       " = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
 	       row->ended ? db_number(row->last_time) : DB_NULL, db_word(outcome_of(row)),
-	       db_number(denials_of(row)), db_number(row->flaws), db_number(row->crowded),
-	       db_number(totals->trips), db_number(row->first.segment),
-	       db_number(row->first.offset), db_number(row->last_segment),
-	       db_number(row->last_time), db_number(row->sandbox_seq), db_number(totals->allowed),
-	       db_number(totals->denied), db_number(totals->would_deny), db_number(totals->quiet),
-	       db_number(totals->lost), db_number(totals->gaps),
+	       db_number(denials_of(row)), db_number(row->flaws), db_number(totals->trips),
+	       db_number(row->first.segment), db_number(row->first.offset),
+	       db_number(row->last_segment), db_number(row->last_time), db_number(row->sandbox_seq),
+	       db_number(totals->allowed), db_number(totals->denied), db_number(totals->would_deny),
+	       db_number(totals->quiet), db_number(totals->lost), db_number(totals->gaps),
 	       row->cause ? db_string(row->cause) : DB_NULL,
 	       (struct db_value){ SQLITE_INTEGER, .number = row->status },
 	       db_bytes((ProtobufCBinaryData){ sizeof(row->trait_bytes),
@@ -236,16 +235,6 @@ void json_set_column(json_t *object, const char *key, sqlite3_stmt *rows, int co
 	json_set_bytes(object, key, text.data, text.len);
 }
 
-json_t *json_time(uint64_t time)
-{
-	return json_string(time_format(time, 9, (char[TIME_TEXT_SIZE]){ 0 }));
-}
-
-json_t *json_count(uint64_t count)
-{
-	return json_integer((json_int_t)MIN(count, INT64_MAX));
-}
-
 static void add_denial(struct db *db, json_t *run, uint64_t id, const char *target)
 {
 	sqlite3_stmt *rows = db_rows(db,
@@ -278,8 +267,9 @@ static json_t *outcome_json(const struct run_row *row)
 			json_array_append_new(flaws, json_string(flaw_names[bit]));
 	return json_pack("{ss sb so? so? so? so? so so sb so}", "outcome", outcome_of(row), "ended",
 			 row->ended, "end_time", row->cause ? json_time(row->last_time) : NULL,
-			 "wall_ms", row->cause ? json_count(wall / NS_PER_MS) : NULL, "cause",
-			 row->cause ? json_text(row->cause, strlen(row->cause)) : NULL, "status",
+			 "wall_ms", row->cause ? json_count(wall / (NS_PER_SECOND / 1000)) : NULL,
+			 "cause", row->cause ? json_text(row->cause, strlen(row->cause)) : NULL,
+			 "status",
 			 row->cause && row->status >= 0 ? json_integer(row->status) : NULL,
 			 "denied", json_count(denials_of(row)), "totals", totals_json(&row->totals),
 			 "complete", row->ended && !row->flaws, "flaws", flaws);

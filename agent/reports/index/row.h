@@ -1,7 +1,7 @@
 /* A run as the tables `runs`, `starts` and `words` hold it. */
 #pragma once
 
-#include "base/json.h"
+#include "base/json_values.h"
 #include "event.pb-c.h"
 #include "log/files.h"
 #include "reports/index/database.h"
@@ -18,7 +18,7 @@ struct run_row {
 	uint64_t last_segment, last_time, sandbox_seq;
 	Bailiff__Totals totals; /* without the hits */
 	unsigned flaws;
-	bool ended, crowded;
+	bool ended;
 	char *cause; /* NULL without an end record */
 	int32_t status;
 	uint32_t trait_bytes[TRAIT_KINDS];
@@ -37,5 +37,3 @@ void run_rows_drop(struct db *db, uint64_t log, uint64_t first_segment);
 json_t *run_json(struct db *db, uint64_t id, const char *target);
 /* Sets `key` to a column's text. */
 void json_set_column(json_t *object, const char *key, sqlite3_stmt *rows, int column);
-json_t *json_time(uint64_t time);
-json_t *json_count(uint64_t count);

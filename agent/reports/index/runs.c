@@ -28,19 +28,19 @@ int run_index_check(const char *key, const char *value, struct error *err)
 			  err);
 }
 
-/* Counts the runs that were left out for want of a denial, though their records may lack it. */
+/* Counts the runs that were left out for want of a trait, though their records may lack it. */
 static uint64_t count_uncertain(struct db *db, const struct search *search)
 {
 	static const char *const count =
-		"SELECT count(*) FROM runs r INDEXED BY runs_in_doubt WHERE (flaws OR crowded)";
+		"SELECT count(*) FROM runs r INDEXED BY runs_in_doubt WHERE flaws";
 	struct search wider = *search;
 	sqlite3_stmt *rows;
 	uint64_t doubtful;
 
-	if (!search->denied && !search->target)
+	if (!search->denied && !search->having.bits)
 		return 0;
 	wider.denied = false;
-	wider.target = NULL;
+	wider.having = (struct run_set){ 0 };
 	rows = search_rows(db, &wider, count, NULL, "");
 	doubtful = db_next(db, rows) ? column_number(rows, 0) : 0;
 	rows = search_rows(db, search, count, NULL, "");

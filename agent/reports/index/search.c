@@ -8,6 +8,7 @@
 #include "reports/index/row.h"
 
 #define USUAL_PAGE 50
+#define USUAL_FINDINGS 20
 #define LABEL_LIMIT 16
 
 const char *const trait_names[] = { "program", "host", "denial", NULL };
@@ -15,8 +16,8 @@ const char *const trait_names[] = { "program", "host", "denial", NULL };
 void search_clear(struct search *search)
 {
 	free(search->labels.items);
-	free(search->matched.bits);
-	free(search->targeted.bits);
+	free(search->labelled.bits);
+	free(search->having.bits);
 }
 
 bool search_descends(const struct search *search)
@@ -114,13 +115,15 @@ int search_set(const struct search_form *form, struct search *search, const char
 		return add_label(search, value, err);
 	if (is(key, "outcome"))
 		return choose_several(value, run_outcomes, &search->outcomes, err);
-	if (is(key, "kind") && form->takes_kind)
+	if (is(key, "kind") && form->takes_findings)
 		return choose_several(value, trait_names, &search->kinds, err);
 	if (is(key, "denied") || is(key, "incomplete"))
 		return set_flag(*key == 'd' ? &search->denied : &search->incomplete, value, err);
 	if (is(key, "since") || is(key, "until"))
 		return time_parse(value, time_now_ns(),
 				  *key == 's' ? &search->since : &search->until, err);
+	if (is(key, "findings") && form->takes_findings)
+		return set_number(&search->findings, value, FINDINGS_LIMIT, err);
 	if (is(key, "offset"))
 		return set_number(&search->offset, value, UINT32_MAX, err);
 	if (is(key, "limit"))
@@ -140,6 +143,7 @@ int search_parse(const struct search_form *form, const struct strings *params, s
 {
 	*out = (struct search){ .order = form->orders,
 				.until = UINT64_MAX,
+				.findings = USUAL_FINDINGS,
 				.limit = form->unlimited ? UINT64_MAX : USUAL_PAGE };
 	VEC_EACH (param, params) {
 		size_t length = strcspn(*param, "=");

@@ -1,9 +1,10 @@
 /* A query's parameters, and the SQL that chooses its runs. */
 #pragma once
 
-#include "reports/index/database.h"
+#include "reports/index/run_set.h"
 
 #define PAGE_LIMIT 500
+#define FINDINGS_LIMIT 20000
 
 struct search_order {
 	const char *name, *sql;
@@ -13,13 +14,7 @@ struct search_order {
 /* What a kind of query takes, besides the filters. */
 struct search_form {
 	const struct search_order *orders; /* the default first, and last one with no name */
-	bool takes_by, takes_kind, unlimited;
-};
-
-/* A bit for each run's id. */
-struct run_set {
-	uint8_t *bits;
-	size_t size;
+	bool takes_by, takes_findings, unlimited;
 };
 
 /* It points into the parameters. */
@@ -28,14 +23,14 @@ struct search {
 	VEC(const char *) labels;
 	unsigned outcomes, kinds; /* a bit for each that is wanted, or 0 for any */
 	bool denied, incomplete;
-	uint64_t since, until, offset, limit;
+	uint64_t since, until, offset, limit, findings;
 	const struct search_order *order;
 	enum {
 		ORDER_USUAL,
 		ORDER_ASCENDING,
 		ORDER_DESCENDING
 	} direction;
-	struct run_set matched, targeted; /* by the labels and the text; by the target */
+	struct run_set labelled, having; /* those with the labels; with the text and the target */
 };
 
 /* The words for the kinds of traits that are compared, then NULL. */

@@ -1,4 +1,5 @@
 /* Turns a search's filters into SQL. */
+#include "base/text.h"
 #include "reports/index/row.h"
 #include "reports/index/search.h"
 
@@ -19,68 +20,66 @@ static void add_with(struct statement *statement, const char *sql, const struct 
 
 #define ADD(statement, sql, ...) add_with(statement, sql, DB_VALUES(__VA_ARGS__))
 
-static void set_add_rows(struct db *db, struct run_set *set, sqlite3_stmt *rows)
-{
-	while (db_next(db, rows)) {
-		uint64_t run = column_number(rows, 0);
-
-		if (run / 8 < set->size)
-			set->bits[run / 8] |= 1u << run % 8;
-	}
-}
-
-static void set_add_label(struct db *db, struct run_set *set, const char *label)
+static struct run_set with_label(struct db *db, const char *label)
 {
 	size_t length = strcspn(label, "=");
 	struct db_value key = db_bytes((ProtobufCBinaryData){ length, (uint8_t *)label });
+	struct run_set set = run_set_new(db);
 
-	set_add_rows(db, set,
-		     label[length] ? db_rows(db, WITH_LABEL " AND value = ?", key,
-					     db_string(label + length + 1))
-				   : db_rows(db, WITH_LABEL, key));
+	run_set_add_rows(&set, db,
+			 label[length] ? db_rows(db, WITH_LABEL " AND value = ?", key,
+						 db_string(label + length + 1))
+				       : db_rows(db, WITH_LABEL, key));
+	return set;
 }
 
-static void set_add_text(struct db *db, struct run_set *set, const char *text)
+static struct run_set with_text(struct db *db, const char *text)
 {
 	static const char *const places[] = {
 		"SELECT r.id FROM logs l CROSS JOIN runs r ON log = l.id WHERE contains(host, ?)",
 		"SELECT run FROM words WHERE contains(text, ?)",
 		(WITH_TRAIT "contains(text, ?)"),
 	};
+	struct run_set set = run_set_new(db);
 
 	for (size_t i = 0; i < COUNT(places); i++)
-		set_add_rows(db, set, db_rows(db, places[i], db_string(text)));
+		run_set_add_rows(&set, db, db_rows(db, places[i], db_string(text)));
+	return set;
 }
 
-/* SQLite would make a tree of each of these sets, which takes several times as long. */
 void search_begin(struct db *db, struct search *search)
 {
-	uint64_t last = db_run_with(db, "SELECT max(id) FROM runs", NULL);
-	size_t size = MIN(last, UINT32_MAX) / 8 + 1;
-
 	if (search->target) {
-		search->targeted = (struct run_set){ xcalloc(size, 1), size };
-		set_add_rows(db, &search->targeted,
-			     db_rows(db, WITH_TRAIT "kind >= ? AND contains(text, ?)",
-				     db_number(TRAIT_TARGET), db_string(search->target)));
+		search->having = run_set_new(db);
+		run_set_add_rows(&search->having, db,
+				 db_rows(db, WITH_TRAIT "kind >= ? AND contains(text, ?)",
+					 db_number(TRAIT_TARGET), db_string(search->target)));
 	}
-	for (size_t i = 0; i < search->labels.count + (search->text != NULL); i++) {
-		struct run_set set = { xcalloc(size, 1), size };
+	if (search->text)
+		run_set_narrow(&search->having, with_text(db, search->text));
+	VEC_EACH (label, &search->labels)
+		run_set_narrow(&search->labelled, with_label(db, *label));
+}
 
-		if (i < search->labels.count)
-			set_add_label(db, &set, search->labels.items[i]);
-		else
-			set_add_text(db, &set, search->text);
-		for (size_t at = 0; search->matched.bits && at < size; at++)
-			set.bits[at] &= search->matched.bits[at];
-		free(TAKE_AS(search->matched, set).bits);
+/* A run that a tripwire only froze or took offline, or would have, counts as tripped too. */
+static void add_outcomes(struct statement *statement, unsigned outcomes)
+{
+	fputs(" AND (FALSE", statement->sql);
+	for (size_t i = 0; run_outcomes[i]; i++) {
+		if (!(outcomes & 1u << i))
+			continue;
+		ADD(statement, " OR r.outcome = ?", db_word(run_outcomes[i]));
+		if (is(run_outcomes[i], "tripped"))
+			fputs(" OR r.trips", statement->sql);
 	}
+	fputc(')', statement->sql);
 }
 
 static void add_set(struct statement *statement, const struct run_set *set)
 {
-	ADD(statement, " AND has_bit(?, r.id)",
-	    db_bytes((ProtobufCBinaryData){ set->size, set->bits }));
+	if (set->bits)
+		ADD(statement, " AND has_bit(?, r.id)",
+		    db_bytes((ProtobufCBinaryData){ set->size, set->bits }));
 }
 
 static void add_filters(struct statement *statement, const struct search *search)
@@ -98,13 +97,10 @@ static void add_filters(struct statement *statement, const struct search *search
 	if (search->host)
 		ADD(statement, " AND r.log IN (SELECT id FROM logs WHERE host = ?)",
 		    db_string(search->host));
-	for (size_t i = 0; search->outcomes && run_outcomes[i]; i++)
-		if (!(search->outcomes & 1u << i))
-			ADD(statement, " AND r.outcome != ?", db_word(run_outcomes[i]));
-	if (search->matched.bits)
-		add_set(statement, &search->matched);
-	if (search->target)
-		add_set(statement, &search->targeted);
+	if (search->outcomes)
+		add_outcomes(statement, search->outcomes);
+	add_set(statement, &search->labelled);
+	add_set(statement, &search->having);
 }
 
 sqlite3_stmt *search_rows(struct db *db, const struct search *search, const char *before,

@@ -1,12 +1,14 @@
 #include "reports/index/source.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "event/fields.h"
 #include "log/query/feed.h"
+#include "log/seal/checkpoint.h"
 #include "reports/index/intake.h"
 #include "reports/index/row.h"
 
@@ -20,7 +22,7 @@ struct reading {
 	struct db *db;
 	struct db_value log;
 	struct bookmark mark;
-	uint64_t first_segment;
+	uint64_t first_segment, seq;
 	struct index_intake intake;
 };
 
@@ -107,12 +109,16 @@ static void drop_before(struct reading *reading, uint64_t first)
 static int check_files(struct reading *reading, struct error *err)
 {
 	AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
+	AUTO(checkpoint_clear) struct checkpoint checkpoint = { 0 };
 	struct index_source *source = reading->source;
 	struct segment_span *span = &source->span;
 	bool compressed;
 	uint64_t stamp;
 
 	source->check_due_ms = monotonic_ms() + CHECK_MS;
+	/* Before the segments, which then hold all that it signs. */
+	checkpoint_read_latest(source->state_dir, &checkpoint);
+	source->signed_records = checkpoint.size;
 	if (log_dir_open(source->state_dir, &dir, err) < 0 ||
 	    log_dir_span(&dir, 1, UINT64_MAX, span, err) < 0)
 		return -1;
@@ -174,6 +180,16 @@ static int resume(struct reading *reading, struct error *err)
 	return 0;
 }
 
+/* Keeps the first damage, until retention has dropped the last. */
+static void note_damage(struct reading *reading, const char *text)
+{
+	reading->intake.after_damage = true;
+	db_run(reading->db,
+	       "UPDATE logs SET damage = coalesce(damage, ?2), damaged_segment = ?3 WHERE id = ?1",
+	       reading->log, db_string(text),
+	       db_number(log_reader_position(reading->source->reader).segment));
+}
+
 static void take_frame(struct reading *reading, const Bailiff__Frame *frame,
 		       const Bailiff__Event *event, struct log_position before)
 {
@@ -191,24 +207,19 @@ static void take_frame(struct reading *reading, const Bailiff__Frame *frame,
 	if (before.segment != reading->mark.segment)
 		before = (struct log_position){ reading->mark.segment, 0 };
 	if (event) {
+		reading->seq = event->seq;
+		if (event->count && !event->verdict && event_is(event, ACTION_AGENT_RENEW))
+			note_damage(reading, "an agent found signed records gone from the log");
 		index_intake_record(&reading->intake, event, before);
 		host = event->agent ? event->agent->host : event->start ? event->start->host : "";
 	} else if (frame->kind_case == BAILIFF__FRAME__KIND_HEADER) {
+		if (frame->header->first_seq)
+			reading->seq = frame->header->first_seq - 1;
 		index_intake_header(&reading->intake, frame->header, reading->mark.segment);
 	}
 	if (*host)
 		db_run(reading->db, "UPDATE logs SET host = ?2 WHERE id = ?1 AND host != ?2",
 		       reading->log, db_string(host));
-}
-
-/* Keeps the first damage, until retention has dropped the last. */
-static void note_damage(struct reading *reading, const struct error *err)
-{
-	reading->intake.after_damage = true;
-	db_run(reading->db,
-	       "UPDATE logs SET damage = coalesce(damage, ?2), damaged_segment = ?3 WHERE id = ?1",
-	       reading->log, db_string(err->text),
-	       db_number(log_reader_position(reading->source->reader).segment));
 }
 
 /* Returns 1 if there is more, 0 at the end, or -1. */
@@ -240,7 +251,7 @@ static int read_on(struct reading *reading, uint64_t milliseconds, struct error 
 		if (result > 0)
 			take_frame(reading, frame, event, before);
 		else if (result < 0 && err->code == EBADMSG)
-			note_damage(reading, err);
+			note_damage(reading, err->text);
 		else
 			return result;
 		if (count % FRAMES_PER_LOOK == 0 && monotonic_ms() >= deadline)
@@ -256,7 +267,8 @@ static void load_place(struct reading *reading)
 	db_run(reading->db, "INSERT OR IGNORE INTO logs (id, host, state_dir) VALUES (?1, ?2, ?2)",
 	       reading->log, db_string(reading->source->state_dir));
 	row = db_rows(reading->db,
-		      "SELECT segment, frames, fingerprint, first_segment, damage NOTNULL FROM logs"
+		      "SELECT segment, frames, fingerprint, first_segment, damage NOTNULL, seq"
+		      " FROM logs"
 		      " WHERE id = ?",
 		      reading->log);
 	if (!db_next(reading->db, row))
@@ -265,6 +277,7 @@ static void load_place(struct reading *reading)
 					   column_number(row, 2) };
 	reading->first_segment = column_number(row, 3);
 	reading->intake.after_damage = column_number(row, 4);
+	reading->seq = column_number(row, 5);
 }
 
 bool index_source_read(struct index_source *source, struct db *db, uint64_t milliseconds)
@@ -278,13 +291,19 @@ bool index_source_read(struct index_source *source, struct db *db, uint64_t mill
 	result = db->fault ? 1 : read_on(&reading, milliseconds, &err);
 	index_intake_flush(&reading.intake);
 	source->mark = reading.mark;
+	if (result < 0 && err.code == ENOENT)
+		result = 0;
+	if (result == 0 && reading.seq < source->signed_records)
+		result = fail(&err,
+			      "the log in %s ends at record %" PRIu64
+			      ", but its checkpoint signs %" PRIu64 "; see `bailiff verify`",
+			      source->state_dir, reading.seq, source->signed_records);
 	db_run(db,
-	       "UPDATE logs SET (segment, frames, fingerprint, fault) = (?2, ?3, ?4, ?5),"
+	       "UPDATE logs SET (segment, frames, fingerprint, fault, seq) = (?2, ?3, ?4, ?5, ?7),"
 	       " built = coalesce(built, ?6) WHERE id = ?1 AND ((segment, frames, fault)"
 	       " IS NOT (?2, ?3, ?5) OR (built ISNULL AND ?6))",
 	       reading.log, db_number(reading.mark.segment), db_number(reading.mark.frames),
-	       db_number(reading.mark.fingerprint),
-	       result < 0 && err.code != ENOENT ? db_string(err.text) : DB_NULL,
-	       result > 0 ? DB_NULL : db_number(1));
+	       db_number(reading.mark.fingerprint), result < 0 ? db_string(err.text) : DB_NULL,
+	       result > 0 ? DB_NULL : db_number(1), db_number(reading.seq));
 	return result > 0;
 }

@@ -20,6 +20,7 @@ struct index_source {
 	struct log_reader *reader; /* NULL, or at `mark` */
 	struct bookmark mark;
 	uint64_t check_due_ms;
+	uint64_t signed_records;  /* by the state directory's checkpoint, at the last check */
 	uint64_t open_stamp;      /* of the bookmark's segment, at the last check */
 	struct segment_span span; /* at the last check */
 };

@@ -3,7 +3,7 @@
 
 /* Raise it when the tables change, or what is put in them. An index of another version is rebuilt.
  */
-#define INDEX_VERSION 1
+#define INDEX_VERSION 2
 
 extern const char index_tables[];
 
@@ -14,6 +14,7 @@ enum flaw {
 	FLAW_DROPPED = 4, /* by retention */
 	FLAW_DAMAGED = 8,
 	FLAW_NO_END = 16,
+	FLAW_CROWDED = 32, /* it had more traits than the index keeps */
 };
 
 /* Runs are compared by the first three kinds, and found by all. */

@@ -8,9 +8,10 @@
 
 #define DIGITS "0123456789"
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define HEX_DIGITS DIGITS "abcdef"
 /* mkstemp() picks this many letters and digits, and other makers of names more. */
 #define RANDOM_LENGTH 6
-#define EXTENSION_LIMIT 5
 #define FIRST_EPHEMERAL_PORT 32768
 
 static bool is_to_an_address(const Bailiff__Event *event)
@@ -48,13 +49,11 @@ size_t traits_of_record(const Bailiff__Event *event, struct trait out[TRAITS_PER
 		return count;
 	if (event_is(event, ACTION_EXEC)) {
 		out[count++] = (struct trait){ TRAIT_PROGRAM, event->target };
-	} else if (event_is(event, ACTION_RESOLVE)) {
+	} else if (event_is(event, ACTION_RESOLVE) || is_to_an_address(event)) {
 		out[count++] = (struct trait){ TRAIT_HOST, event->target };
 	} else {
 		if (event->name.len)
 			out[count++] = (struct trait){ TRAIT_HOST, event->name };
-		else if (is_to_an_address(event))
-			out[count++] = (struct trait){ TRAIT_HOST, without_port(event->target) };
 		if (denied)
 			out[count++] = (struct trait){ TRAIT_DENIAL, event->target };
 	}
@@ -79,36 +78,66 @@ static bool varies(const char *word, size_t length)
 	return length >= RANDOM_LENGTH && (letter_after_digit || (lower && inner_upper));
 }
 
-/* Returns where the name starts to vary, or NULL. */
-static const char *varying_part(const char *name)
+static size_t word_length(const char *text)
 {
-	const char *word = name + strspn(name, ".");
+	size_t length = 0;
 
-	if (*name && !name[strspn(name, DIGITS)])
-		return name;
-	if (starts_with(word, "tmp") && strcspn(word + 4 - !word[3], ".") >= RANDOM_LENGTH - 1)
-		return word + strlen("tmp");
-	for (size_t length; *word; word += length ?: 1) {
-		for (length = 0; isalnum((uint8_t)word[length]);)
-			length++;
-		if (varies(word, length))
-			return word;
-	}
-	return NULL;
+	while (isalnum((uint8_t)text[length]))
+		length++;
+	return length;
 }
 
+/* How much of a varying word stays: the letters of task101, but not those of a hash. */
+static size_t stem_length(const char *word, size_t length)
+{
+	size_t letters = strspn(word, LOWER);
+
+	return letters > strspn(word, HEX_DIGITS) &&
+			       letters + strspn(word + letters, DIGITS) == length
+		       ? letters
+		       : 0;
+}
+
+/* Passes over the further words that belong to a varying one, as in a time or a UUID. */
+static const char *end_of_varying(const char *end)
+{
+	for (size_t length; *end && (length = word_length(end + 1)); end += 1 + length)
+		if (!varies(end + 1, length) && strspn(end + 1, DIGITS) < length &&
+		    (length < 4 || strspn(end + 1, HEX_DIGITS) < length))
+			break;
+	return end;
+}
+
+/* Puts a star for each part of a file's name that varies. */
 static void put_name(const char *name, FILE *out)
 {
-	const char *varying = varying_part(name), *dot = varying ? strrchr(varying, '.') : NULL;
+	size_t dots = strspn(name, "."), length;
 
-	if (!varying) {
-		fputs(name, out);
+	if (*name && !name[strspn(name, DIGITS)]) {
+		fputc('*', out);
 		return;
 	}
-	fprintf(out, "%.*s*", (int)(varying - name), name);
-	if (dot && dot > varying && strlen(dot + 1) <= EXTENSION_LIMIT &&
-	    !dot[1 + strspn(dot + 1, LOWER)])
-		fputs(dot, out);
+	/* The random part of these may be any letters, and underscores. */
+	if (starts_with(name + dots, "tmp")) {
+		const char *random = name + dots + strlen("tmp");
+
+		random += *random == '.';
+		length = strspn(random, DIGITS LOWER UPPER "_");
+		if (length >= RANDOM_LENGTH) {
+			fprintf(out, "%.*s*", (int)(random - name), name);
+			name = random + length;
+		}
+	}
+	while (*name) {
+		length = word_length(name) ?: 1;
+		if (varies(name, length)) {
+			fprintf(out, "%.*s*", (int)stem_length(name, length), name);
+			name = end_of_varying(name + length);
+		} else {
+			fwrite(name, 1, length, out);
+			name += length;
+		}
+	}
 }
 
 static bool is_within_any(const char *path, const char *const *dirs)
@@ -199,17 +228,29 @@ char *trait_pattern(const struct trait *trait, const Bailiff__Event *event,
 	size_t size;
 	FILE *out;
 
-	if (trait->kind == TRAIT_HOST)
+	if (trait->kind == TRAIT_HOST && !is_to_an_address(event))
 		return TAKE(text);
 	out = open_memstream(&pattern, &size);
-	if (*text != '/')
+	if (*text != '/' && trait->kind == TRAIT_DENIAL)
 		fprintf(out, "%s ", event->action);
 	if (*text != '/' && is(event->type, "net") && !is(event->protocol, "unix"))
 		put_address(text, event, out);
 	else
 		put_path(text, start, out);
+	if (event->destination.len) {
+		AUTO_FREE char *destination =
+			text_escape(event->destination.data, event->destination.len);
+
+		fputs(" -> ", out);
+		put_path(destination, start, out);
+	}
 	fclose(out);
 	return pattern;
+}
+
+char *trait_manner(const Bailiff__Event *event)
+{
+	return xasprintf("%s %d", event->action, event->verdict == BAILIFF__VERDICT__DENIED);
 }
 
 ProtobufCBinaryData trait_family(enum trait_kind kind, const char *pattern)

@@ -21,5 +21,7 @@ size_t traits_of_record(const Bailiff__Event *event, struct trait out[TRAITS_PER
 /* For a kind that is compared. The caller frees it. */
 char *trait_pattern(const struct trait *trait, const Bailiff__Event *event,
 		    const Bailiff__SandboxStart *start);
+/* What tells apart the traits that have one pattern: the action, and whether that was refused. */
+char *trait_manner(const Bailiff__Event *event);
 /* The part that a pattern shares with its neighbours: its top directories, or its domain. */
 ProtobufCBinaryData trait_family(enum trait_kind kind, const char *pattern);

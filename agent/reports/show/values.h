@@ -1,14 +1,12 @@
 /* Sets and gets the values of this folder's JSON. */
 #pragma once
 
-#include "base/clock.h"
-#include "base/json.h"
+#include "base/json_values.h"
 #include "event/fields.h"
 
 static inline void put_number(json_t *object, const char *key, uint64_t value)
 {
-	json_object_set_new(object, key,
-			    json_integer(value > INT64_MAX ? INT64_MAX : (json_int_t)value));
+	json_object_set_new(object, key, json_count(value));
 }
 
 /* These two leave out an empty value. */
@@ -25,7 +23,7 @@ static inline void put_text(json_t *object, const char *key, const char *value)
 
 static inline void put_time(json_t *object, const char *key, uint64_t time)
 {
-	put_text(object, key, time_format(time, 9, (char[TIME_TEXT_SIZE]){ 0 }));
+	json_object_set_new(object, key, json_time(time));
 }
 
 /* These two give 0 and "" for a missing key. */
