@@ -6,11 +6,11 @@ set -euo pipefail
 
 state=$1 since=$2 copy=$3
 
-# The console gives up root and reads by the group, so only the top folder is private.
-umask 027
 mkdir -m 700 "$copy"
 mkdir "$copy/log"
 # The checkpoint comes first, so that it covers no more than the copied segments have.
 cp "$state/checkpoint" "$state"/host.pub* "$copy"
 find "$state/log" \( -name '*.log' -o -name '*.log.zst' \) -newer "$since" \
 	-exec cp -t "$copy/log" {} +
+# The top folder keeps it private. A console that root starts reads the rest as another user.
+chmod -R a+rX "$copy"/*

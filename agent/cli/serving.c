@@ -31,8 +31,8 @@ static int add_state_dir(struct strings *state_dirs, const char *path, struct er
 	return 0;
 }
 
-/* A log that does not exist yet is awaited. */
-static int check_readable(const struct strings *state_dirs, bool was_root, struct error *err)
+/* A log that does not exist yet is awaited. `group` is 0 unless the console was root. */
+static int check_readable(const struct strings *state_dirs, gid_t group, struct error *err)
 {
 	VEC_EACH (state_dir, state_dirs) {
 		AUTO(log_dir_close) struct log_dir dir = LOG_DIR_INIT;
@@ -42,10 +42,10 @@ static int check_readable(const struct strings *state_dirs, bool was_root, struc
 			continue;
 		if (cause.code != EACCES)
 			return fail(err, "%s", cause.text);
-		return fail(err, "%s; %s", cause.text,
-			    was_root ? "the console gives up root, so let the log's group reach "
-				       "and read it, or run this as the log's owner"
-				     : "the log is private, so try sudo");
+		if (!group)
+			return fail(err, "%s; the log is private, so try sudo", cause.text);
+		return fail(err, "%s; the console gives up root, so run it as the log's owner, or "
+			    "use `chgrp -R %u` and `chmod -R g+rX` on the log", cause.text, group);
 	}
 	return 0;
 }
@@ -77,23 +77,24 @@ static int serve(struct request *request, struct error *err)
 {
 	AUTO(listener_close) struct listener listener = { .fd = -1 };
 	const struct strings *state_dirs = &request->state_dirs;
-	bool was_root = geteuid() == 0;
+	gid_t group = geteuid() ? 0 : serving_log_group();
 	AUTO_FREE char *index_path = NULL;
 	struct server *server;
 	uid_t uid;
 	gid_t gid;
 
+	signal(SIGINT, leave);
+	signal(SIGTERM, leave);
+	signal(SIGPIPE, SIG_IGN);
 	if (guard_take_token(&request->guard, request->token_file, err) < 0 ||
 	    listener_open(request->address, &listener, err) < 0)
 		return -1;
 	request->guard.any_address = !listener.loopback;
 	serving_user(&uid, &gid);
 	if (run_index_place(state_dirs, uid, gid, &index_path, err) < 0 ||
-	    serving_confine(state_dirs, err) < 0 || check_readable(state_dirs, was_root, err) < 0 ||
+	    serving_confine(state_dirs, err) < 0 || check_readable(state_dirs, group, err) < 0 ||
 	    server_start(listener.fd, &request->guard, state_dirs, index_path, &server, err) < 0)
 		return -1;
-	signal(SIGINT, leave);
-	signal(SIGTERM, leave);
 	announce(request, &listener);
 	return server_run(server, err);
 }

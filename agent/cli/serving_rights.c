@@ -1,11 +1,12 @@
 #include "cli/serving_rights.h"
 
+#include <grp.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "daemon/users.h"
-#include "log/query/kept_open.h"
+#include "workers/state_opener.h"
 
 DEFINE_AUTO(struct _cap_struct, cap_free)
 
@@ -23,24 +24,23 @@ void serving_user(uid_t *uid, gid_t *gid)
 	*gid = geteuid() ? getegid() : user_of(WORKER_CONSOLE).gid;
 }
 
+gid_t serving_log_group(void)
+{
+	return user_of(WORKER_LOG).gid;
+}
+
 static int give_up_root(const struct strings *state_dirs, struct error *err)
 {
+	/* Never whichever group a log has, since whoever wrote a copy could choose that. */
+	const gid_t groups[] = { serving_log_group(), user_of(WORKER_EXPORT).gid };
 	Bailiff__Setup user = user_of(WORKER_CONSOLE);
-	struct group_ids groups = { 0 };
-	int result;
 
-	/* An agent may yet make its folders. */
-	VEC_PUSH(&groups, user_of(WORKER_LOG).gid);
-	VEC_PUSH(&groups, user_of(WORKER_EXPORT).gid);
-	VEC_EACH (state_dir, state_dirs)
-		state_dir_keep_open(*state_dir, &groups);
-	result = setgroups(groups.count, groups.items) < 0 ||
-				 setresgid(user.gid, user.gid, user.gid) < 0 ||
-				 setresuid(user.uid, user.uid, user.uid) < 0
-			 ? fail_errno(err, "cannot give up root for the user %u", user.uid)
-			 : 0;
-	free(groups.items);
-	return result;
+	if (state_opener_start(state_dirs, err) < 0)
+		return -1;
+	if (setgroups(COUNT(groups), groups) < 0 || setresgid(user.gid, user.gid, user.gid) < 0 ||
+	    setresuid(user.uid, user.uid, user.uid) < 0)
+		return fail_errno(err, "cannot give up root for the user %u", user.uid);
+	return 0;
 }
 
 int serving_confine(const struct strings *state_dirs, struct error *err)

@@ -33,8 +33,9 @@ static const struct {
 		     "exit", "exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid",
 		     "getegid", "uname", "sysinfo", "sched_yield", "epoll_ctl", "epoll_wait",
 		     "epoll_pwait", "epoll_pwait2", "poll", "ppoll", "read", "readv", "write",
-		     "writev", "close", "fcntl", "fstat", "recvfrom", "recvmsg", "sendto",
-		     "sendmsg") },
+		     "writev", "close", "fcntl", "fstat", "recvfrom", "recvmsg") },
+	/* With MSG_FASTOPEN these can connect a socket. */
+	{ ALL & ~CONSOLE, NAMES("sendto", "sendmsg") },
 	/* Files, and threads. */
 	{ LOG | EXPORT | CONSOLE,
 	  NAMES("openat", "newfstatat", "statx", "fstatfs", "faccessat", "faccessat2", "access",

@@ -15,5 +15,5 @@ enum worker_role {
  * Installs the filter. Other calls fail with ENOSYS, which makes the C library try an older call.
  */
 int filter_system_calls(enum worker_role role, struct error *err);
-/* The same for the process that reads the log for a member. */
+/* The same for a process that only opens and reads files. */
 int filter_reader_calls(struct error *err);

@@ -193,7 +193,7 @@ def test_the_manuals_unit_and_proxy_serve_a_live_denial_over_tls(tmp_path):
                     "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=console.example.com",
                     "-keyout", "console.key", "-out", "console.pem"],
                    cwd=tmp_path, check=True, capture_output=True)
-    flags = shlex.split(re.search("ExecStart=(.*)", unit.read_text())[1])[2:]
+    _, _, _, listen, *flags = shlex.split(re.search("ExecStart=(.*)", unit.read_text())[1])
     with serving(log.state, flags=flags) as console:
         site = re.sub(r"/etc/ssl/\w+", str(tmp_path), block("nginx"))
         (tmp_path / "nginx.conf").write_text(
@@ -201,7 +201,7 @@ def test_the_manuals_unit_and_proxy_serve_a_live_denial_over_tls(tmp_path):
                 f"{kind}_temp_path {tmp_path};"
                 for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")) +
             f"access_log {tmp_path}/access;" +
-            site.replace("443", f"127.0.0.1:{port}").replace(":9470", f":{console.port}") + "}")
+            site.replace("443", f"127.0.0.1:{port}").replace(listen, f"127.0.0.1:{console.port}") + "}")
         token = (tmp_path / "console.token").read_text().strip()
         trust = ssl.create_default_context(cafile=tmp_path / "console.pem")
 

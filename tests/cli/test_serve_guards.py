@@ -4,16 +4,19 @@ import base64
 import contextlib
 import hashlib
 import os
+import pwd
 import re
 import select
 import shutil
+import signal
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
-from logbook import Log
+from logbook import ROOT, Log
 from serving import BINARY, eventually, serving
 
 TOKEN = "0123456789abcdef" * 2
@@ -182,6 +185,17 @@ def test_idle_strangers_make_room_for_those_with_the_token(tmp_path):
         assert stream.take()[0] == "start"
 
 
+def test_a_request_ahead_of_a_burst_is_read_before_room_is_made(console):
+    with contextlib.ExitStack() as clients:
+        console.process.send_signal(signal.SIGSTOP)
+        try:
+            first, *_ = [clients.enter_context(console.connect()) for _ in range(300)]
+            first.sendall(console.head_of("/api/now"))
+        finally:
+            console.process.send_signal(signal.SIGCONT)
+        assert rest_of(first).startswith(b"HTTP/1.1 200")
+
+
 def test_streams_are_limited_and_one_that_leaves_frees_its_place(tmp_path):
     with serving(Log(tmp_path).state) as console:
         streams = [console.stream() for _ in range(64)]
@@ -244,32 +258,62 @@ def test_it_gives_up_its_privileges_and_changes_nothing(tmp_path):
     assert snapshot(tmp_path) == before
 
 
-@needs_root
-def test_in_place_of_root_it_follows_a_private_log_through_its_group(tmp_path):
-    log = Log(tmp_path)
+def log_group():
+    """That of an installation, or else the fixed one."""
+    return next((user.pw_gid for user in pwd.getpwall() if user.pw_name == "bailiff-log"), 65521)
 
-    def make_private():
-        for path in tmp_path / "log", *tmp_path.glob("log/*"):
-            os.chown(path, 4000, 4001)
+
+@needs_root
+def test_in_place_of_root_it_follows_what_comes_and_goes_in_a_private_directory(tmp_path):
+    def as_an_agent_leaves_it():
+        for path in *tmp_path.glob("log/*"), tmp_path / "log":
+            os.chown(path, 4000, log_group())
             path.chmod(0o750 if path.is_dir() else 0o640)
 
-    box = log.start("box")
-    make_private()
+    tmp_path.chmod(0o700)
     with serving(tmp_path) as console:
         stream = console.stream(console.now()["stream_id"])
-        for turn in range(2):
-            log.rotate(compress=True)
-            make_private()
-            log.decide(box, f"/{turn}")
-            assert stream.take()[1]["target"] == f"/{turn}"
+        for log_id in "first", "second":
+            log = Log(tmp_path, log_id)
+            box = log.start("box")
+            as_an_agent_leaves_it()
+            for turn in range(2):
+                log.decide(box, f"/{log_id}/{turn}")
+                assert stream.until("denial")[-1][1]["target"] == f"/{log_id}/{turn}"
+                log.rotate(compress=True)
+                as_an_agent_leaves_it()
+            (tmp_path / "log").rename(tmp_path / log_id)
+        (tmp_path / "export").mkdir()
+        shutil.copy(ROOT / "tests/samples/cursor-v1.json", tmp_path / "export/siem.json")
+        assert console.host(lambda host: host["exporters"])["exporters"][0]["name"] == "siem"
+        [child] = subprocess.check_output(["pgrep", "-P", str(console.process.pid)]).split()
+        opener = Path("/proc", child.decode())
+        status = (opener / "status").read_text()
+        assert "Seccomp:\t2" in status and re.search("CapPrm:\t0{15}[04]", status)
+        assert os.listdir(opener / "fd") == ["0"]
+    eventually(lambda: not (opener / "fd/0").exists())
 
 
 @needs_root
-def test_a_log_that_only_root_can_read_is_refused_with_the_remedy(bailiff, tmp_path):
-    (Log(tmp_path).state / "log").chmod(0o700)
-    done = bailiff("serve", "--listen=127.0.0.1:0", "--state-dir", tmp_path,
-                   env={"BAILIFF_INDEX_DIR": tmp_path / "cache"})
-    assert (done.returncode, done.stdout) == (2, "") and "the log's group" in done.stderr
+@pytest.mark.parametrize("group", [0, 4001])
+def test_it_joins_no_group_that_a_log_chooses(bailiff, tmp_path, group):
+    folder = Log(tmp_path).state / "log"
+    os.chown(folder, 0, group)
+    folder.chmod(0o750)
+    done = bailiff("serve", "--listen=127.0.0.1:0", "--state-dir", tmp_path)
+    assert (done.returncode, done.stdout) == (2, "") and f"chgrp -R {log_group()}" in done.stderr
+
+
+@needs_root
+def test_another_users_link_leads_into_no_private_directory(bailiff, tmp_path):
+    log = Log(tmp_path / "private")
+    (tmp_path / "copy").mkdir()
+    (tmp_path / "copy/log").symlink_to(log.state / "log")
+    with serving(tmp_path / "copy") as console:
+        assert not console.host()["problems"]
+    os.chown(tmp_path / "copy", 4000, 4000)
+    done = bailiff("serve", "--listen=127.0.0.1:0", "--state-dir", tmp_path / "copy")
+    assert done.returncode == 2 and "cannot open the log" in done.stderr
 
 
 @needs_root

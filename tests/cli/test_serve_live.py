@@ -219,13 +219,43 @@ def test_health_has_the_exporters(log):
     assert "The exporter siem is failing: status 503." in host["warnings"]
 
 
+@pytest.mark.parametrize("action, said", [
+    ("export-failed", "Export or cosigning failed"), ("export-missed", "before their export"),
+    ("unconfined", "ran unconfined"), ("alarm", "an alarm")])
+def test_a_notice_of_the_last_hour_is_a_warning(tmp_path, action, said):
+    logs = [Log(tmp_path / name) for name in "ab"]
+    for log, age in zip(logs, (3500, 3700)):
+        log.add(type="agent", action=action, time=time.time_ns() - age * SECOND)
+    with serving(*(log.state for log in logs)) as console:
+        assert [said in warnings_of(host) for host in console.now()["hosts"]] == [True, False]
+
+
+@pytest.mark.parametrize("age, action, stalled", [
+    (4000, "start", True), (3000, "start", False), (4000, "stop", False)])
+def test_an_exporter_that_stands_still_with_no_error_is_a_warning(log, age, action, stalled):
+    log.add(type="agent", action=action, time=time.time_ns() - age * SECOND)
+    (log.state / "export").mkdir()
+    (log.state / "export/siem.json").write_text(json.dumps(
+        {**json.loads(SAMPLE_CURSOR.read_text()), "seq": 1, "time": 0, "error": ""}))
+    with serving(log.state) as console:
+        assert ("for the exporter siem" in warnings_of(console.host())) == stalled
+
+
+def test_a_read_error_that_has_passed_is_no_problem(log, console):
+    (log.state / "log").rename(log.state / "away")
+    (log.state / "log").touch()
+    assert console.host(lambda host: host["problems"])["state"] == "problem"
+    (log.state / "log").unlink()
+    console.host(lambda host: not host["problems"])
+
+
 def test_a_witness_fails_until_it_has_signed_the_notice_of_that(tmp_path):
     state = Host(tmp_path / "state")
     with Witness(tmp_path) as witness:
         def seen(cosign):
             state.seal()
             assert not cosign or submit(state.state, witness.settings).returncode == 0
-            (state.state / "export").chmod(0o750)
+            (state.state / "export").chmod(0o755)
             with serving(state.state) as console:
                 [entry] = console.host()["witnesses"]
             assert entry["name"] == "witness.test" and entry["time"]

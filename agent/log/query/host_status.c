@@ -80,6 +80,9 @@ bool host_status_next(struct host_status *host_status, struct log_item *item)
 	}
 	if (result == 0) {
 		host_status->caught_up = true;
+		/* Damage is reported only once, but any other fault would have come again. */
+		if (host_status->fault.code != EBADMSG)
+			host_status->fault.text[0] = '\0';
 		return false;
 	}
 	host_status->fault.code = 0;

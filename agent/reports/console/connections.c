@@ -2,6 +2,7 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <event2/listener.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -10,6 +11,7 @@
 #define CONNECTION_LIMIT 256
 #define REQUEST_SIZE_LIMIT 16384
 #define REQUEST_MS 5000
+#define ACCEPTS_PER_TURN 16
 #define SWEEP_US 100000
 
 struct connection {
@@ -21,7 +23,9 @@ struct connection {
 
 struct connections {
 	struct map open; /* by socket, oldest first */
-	struct event *sweeper;
+	struct evconnlistener *listener;
+	struct event *sweeper, *resumer;
+	unsigned accepted;
 };
 
 /* evhttp limits the headers, but goes on buffering whatever follows them. */
@@ -88,6 +92,21 @@ static void make_room(struct connections *connections)
 	drop(connections, each ? each : map_first(&connections->open));
 }
 
+static void resume(evutil_socket_t unused, short what, void *listener)
+{
+	(void)unused, (void)what;
+	evconnlistener_enable(listener);
+}
+
+/* libevent accepts all that wait, so a burst would push a request out before it was read. */
+static void take_turns(struct connections *connections)
+{
+	if (++connections->accepted % ACCEPTS_PER_TURN)
+		return;
+	evconnlistener_disable(connections->listener);
+	event_add(connections->resumer, &(struct timeval){ 0 });
+}
+
 static struct bufferevent *on_accept(struct event_base *loop, void *context)
 {
 	struct connections *connections = context;
@@ -95,6 +114,7 @@ static struct bufferevent *on_accept(struct event_base *loop, void *context)
 	uintptr_t key = (uintptr_t)socket;
 	struct connection *connection;
 
+	take_turns(connections);
 	make_room(connections);
 	connection = map_add(&connections->open, &key, sizeof(key), sizeof(*connection));
 	connection->socket = socket;
@@ -105,12 +125,14 @@ static struct bufferevent *on_accept(struct event_base *loop, void *context)
 	return socket;
 }
 
-struct connections *connections_new(struct event_base *loop, struct evhttp *http)
+struct connections *connections_new(struct event_base *loop, struct evhttp *http, struct evhttp_bound_socket *bound)
 {
 	struct connections *connections = xcalloc(1, sizeof(*connections));
 
 	connections->sweeper = event_new(loop, -1, EV_PERSIST, sweep, connections);
-	if (!connections->sweeper ||
+	connections->listener = evhttp_bound_socket_get_listener(bound);
+	connections->resumer = evtimer_new(loop, resume, connections->listener);
+	if (!connections->sweeper || !connections->resumer ||
 	    event_add(connections->sweeper, &(struct timeval){ .tv_usec = SWEEP_US }) < 0)
 		abort();
 	evhttp_set_bevcb(http, on_accept, connections);

@@ -1,15 +1,15 @@
 /* One host's health, from its log's latest records and from the files beside the log. */
 #pragma once
 
-#include "base/json.h"
-#include "log/query/host_status.h"
+#include "reports/console/recipients.h"
+
+#define HEALTH_NOTICES 4
 
 struct health {
 	struct host_status status;
+	struct recipients recipients;
 	uint64_t first_time, last_time; /* of the records that were read */
-	struct map witnesses;           /* by name */
-	uint64_t witnesses_due_ms;
-	char *log_id;
+	uint64_t noticed[HEALTH_NOTICES]; /* when each kind was last logged */
 	uint64_t segment;
 	bool agent_running;
 	uint64_t agent_due_ms,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sodium.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "reports/console/threads.h"
 
@@ -22,6 +23,7 @@ struct live {
 	pthread_mutex_t lock;
 	char *mark;
 	json_t *hosts; /* no object changes once it is in here, or in `latest` */
+	uint64_t *good_until_ms; /* for each host */
 	struct latest latest[LATEST_LIMIT + 1]; /* newest first */
 	size_t latest_count;
 	char *messages[KEPT_MESSAGES]; /* by number: those after `dropped`, up to `newest` */
@@ -36,16 +38,34 @@ struct live *live_new(size_t hosts)
 	pthread_mutex_init(&live->lock, NULL);
 	live->mark = xasprintf("%08x%08x-", randombytes_random(), randombytes_random());
 	live->hosts = json_array();
+	live->good_until_ms = xcalloc(hosts + 1, sizeof(*live->good_until_ms));
 	while (json_array_size(live->hosts) < hosts)
 		json_array_append_new(live->hosts, json_null());
 	return live;
 }
 
-void live_set_health(struct live *live, size_t host, json_t *health)
+void live_set_health(struct live *live, size_t host, json_t *health, uint64_t good_until_ms)
 {
 	HOLD(&live->lock);
 
 	json_array_set_new(live->hosts, host, health);
+	live->good_until_ms[host] = good_until_ms;
+}
+
+/* A thread that hangs on a dead disk cannot say so itself. */
+static json_t *hosts_json(const struct live *live)
+{
+	json_t *hosts = json_deep_copy(live->hosts), *host;
+	size_t i;
+
+	json_array_foreach(hosts, i, host) {
+		if (monotonic_ms() <= live->good_until_ms[i])
+			continue;
+		json_object_set_new(host, "state", json_string("problem"));
+		json_array_append_new(json_object_get(host, "problems"),
+				      json_string("Its disk has stopped answering, so this is out of date."));
+	}
+	return hosts;
 }
 
 static void append(struct live *live, const char *kind, const char *line)
@@ -114,7 +134,7 @@ json_t *live_snapshot(struct live *live)
 		json_array_append_new(latest, json_deep_copy(live->latest[i].record));
 	return json_pack("{s:o,s:o,s:o}", "stream_id",
 			 json_sprintf("%s%" PRIu64, live->mark, live->newest), "hosts",
-			 json_deep_copy(live->hosts), "latest", latest);
+			 hosts_json(live), "latest", latest);
 }
 
 uint64_t live_number(struct live *live, const char *id)
@@ -151,7 +171,7 @@ void live_read(struct live *live, uint64_t *number, size_t size, struct evbuffer
 void live_read_health(struct live *live, struct evbuffer *out)
 {
 	HOLD(&live->lock);
-	AUTO(json_decref_auto) json_t *data = json_pack("{s:O}", "hosts", live->hosts);
+	AUTO(json_decref_auto) json_t *data = json_pack("{s:o}", "hosts", hosts_json(live));
 	AUTO_FREE char *line = json_line(data);
 
 	evbuffer_add_printf(out, "event: hosts\ndata: %s\n", line);

@@ -15,8 +15,8 @@ struct live;
 
 struct live *live_new(size_t hosts);
 
-/* These take the object. */
-void live_set_health(struct live *live, size_t host, json_t *health);
+/* These take the object. Past `good_until_ms`, a health is shown as a problem. */
+void live_set_health(struct live *live, size_t host, json_t *health, uint64_t good_until_ms);
 void live_post(struct live *live, const char *kind, json_t *data);
 /* Posts a denial or a trip, and keeps it among the latest. */
 void live_post_record(struct live *live, const char *kind, json_t *record, uint64_t time);

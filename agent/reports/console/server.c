@@ -1,7 +1,5 @@
 #include "reports/console/server.h"
 
-#include <signal.h>
-
 #include "base/text.h"
 #include "reports/console/api.h"
 #include "reports/console/connections.h"
@@ -76,15 +74,16 @@ int server_start(int socket, const struct guard *guard, const struct strings *st
 		 const char *index_path, struct server **out, struct error *err)
 {
 	struct server *server = *out = xcalloc(1, sizeof(*server));
+	struct evhttp_bound_socket *bound;
 	struct evhttp *http;
 
-	signal(SIGPIPE, SIG_IGN);
 	server->guard = guard;
 	server->loop = event_base_new();
 	http = server->loop ? evhttp_new(server->loop) : NULL;
-	if (!http || evhttp_accept_socket(http, socket) < 0)
+	bound = http ? evhttp_accept_socket_with_handle(http, socket) : NULL;
+	if (!bound)
 		return fail_errno(err, "cannot start the console's server");
-	server->connections = connections_new(server->loop, http);
+	server->connections = connections_new(server->loop, http, bound);
 	/* on_request() refuses the others, with a reason and the usual headers. */
 	evhttp_set_allowed_methods(http, UINT16_MAX);
 	evhttp_set_gencb(http, on_request, server);

@@ -12,6 +12,7 @@
 /* inotify would miss changes on a network filesystem, where other hosts' logs often are. */
 #define PAUSE_US 50000
 #define HEALTH_EVERY_MS 1000
+#define HEALTH_GOOD_MS 10000
 #define FRAMES_PER_TURN 1000
 /* Denials in a second. Past either limit they are counted, but each sandbox's first is still sent.
  */
@@ -137,6 +138,13 @@ static void take(struct watch *watch, const struct log_item *item)
 	}
 }
 
+static void report_health(struct watch *watch)
+{
+	json_t *health = health_json(&watch->health);
+
+	live_set_health(watch->live, watch->host, health, monotonic_ms() + HEALTH_GOOD_MS);
+}
+
 static void *follow(void *context)
 {
 	struct watch *watch = context;
@@ -152,7 +160,7 @@ static void *follow(void *context)
 			end_second(watch);
 		if (monotonic_ms() >= health_due_ms ||
 		    (was_reading && watch->health.status.caught_up)) {
-			live_set_health(watch->live, watch->host, health_json(&watch->health));
+			report_health(watch);
 			health_due_ms = monotonic_ms() + HEALTH_EVERY_MS;
 		}
 		if (frames < FRAMES_PER_TURN)
@@ -167,6 +175,6 @@ int watch_start(const char *state_dir, size_t host, struct live *live, struct er
 
 	*watch = (struct watch){ .live = live, .host = host };
 	health_init(&watch->health, state_dir);
-	live_set_health(live, host, health_json(&watch->health));
+	report_health(watch);
 	return thread_start(follow, watch, err);
 }
