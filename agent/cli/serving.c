@@ -44,8 +44,10 @@ static int check_readable(const struct strings *state_dirs, gid_t group, struct 
 			return fail(err, "%s", cause.text);
 		if (!group)
 			return fail(err, "%s; the log is private, so try sudo", cause.text);
-		return fail(err, "%s; the console gives up root, so run it as the log's owner, or "
-			    "use `chgrp -R %u` and `chmod -R g+rX` on the log", cause.text, group);
+		return fail(err,
+			    "%s; the console gives up root, so run it as the log's owner, or "
+			    "use `chgrp -R %u` and `chmod -R g+rX` on the log",
+			    cause.text, group);
 	}
 	return 0;
 }

@@ -9,5 +9,6 @@
 void serving_user(uid_t *uid, gid_t *gid);
 /* The group through which that user of its own reads the logs. */
 gid_t serving_log_group(void);
-/* Becomes the user, with no capability and a filter on its system calls. Call it before there are threads. */
+/* Becomes the user, with no capability and a filter on its system calls. Call it before there are
+ * threads. */
 int serving_confine(const struct strings *state_dirs, struct error *err);

@@ -201,7 +201,8 @@ def test_the_manuals_unit_and_proxy_serve_a_live_denial_over_tls(tmp_path):
                 f"{kind}_temp_path {tmp_path};"
                 for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")) +
             f"access_log {tmp_path}/access;" +
-            site.replace("443", f"127.0.0.1:{port}").replace(listen, f"127.0.0.1:{console.port}") + "}")
+            site.replace(listen, f"127.0.0.1:{console.port}")
+            .replace("listen 443", f"listen 127.0.0.1:{port}") + "}")
         token = (tmp_path / "console.token").read_text().strip()
         trust = ssl.create_default_context(cafile=tmp_path / "console.pem")
 

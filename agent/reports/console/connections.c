@@ -125,7 +125,8 @@ static struct bufferevent *on_accept(struct event_base *loop, void *context)
 	return socket;
 }
 
-struct connections *connections_new(struct event_base *loop, struct evhttp *http, struct evhttp_bound_socket *bound)
+struct connections *connections_new(struct event_base *loop, struct evhttp *http,
+				    struct evhttp_bound_socket *bound)
 {
 	struct connections *connections = xcalloc(1, sizeof(*connections));
 

@@ -12,7 +12,8 @@
 
 struct connections;
 
-struct connections *connections_new(struct event_base *loop, struct evhttp *http, struct evhttp_bound_socket *bound);
+struct connections *connections_new(struct event_base *loop, struct evhttp *http,
+				    struct evhttp_bound_socket *bound);
 
 /* Notes that a request had the token. Its answer may take `seconds`, or with 0 any time. */
 void connections_admit(struct connections *connections, struct evhttp_request *request,

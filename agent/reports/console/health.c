@@ -64,7 +64,8 @@ static void judge_log(const struct health *health, bool agent, struct findings *
 	       status->fault.text);
 	say_if(*status->damage.text && !*status->fault.text, findings->problems,
 	       "Part of the log cannot be read: %s.", status->damage.text);
-	say_if(!status->caught_up && !*status->fault.text, findings->warnings, "The log is still being read.");
+	say_if(!status->caught_up && !*status->fault.text, findings->warnings,
+	       "The log is still being read.");
 	say_if(!follower->reader && !*status->fault.text && status->caught_up, findings->warnings,
 	       "There is no log here yet.");
 	say_if(!agent && map_count(&follower->roster.live), findings->warnings,
@@ -132,8 +133,10 @@ json_t *health_json(struct health *health)
 
 	judge_log(health, agent, &findings);
 	json_object_set_new(host, "disk", disk_json(status, &findings));
-	json_object_set_new(host, "exporters", exporters_json(&health->recipients, status, &findings));
-	json_object_set_new(host, "witnesses", witnesses_json(&health->recipients, status, &findings));
+	json_object_set_new(host, "exporters",
+			    exporters_json(&health->recipients, status, &findings));
+	json_object_set_new(host, "witnesses",
+			    witnesses_json(&health->recipients, status, &findings));
 	json_object_set_new(host, "state", json_string(state_of(&findings)));
 	json_object_set_new(host, "problems", findings.problems);
 	json_object_set_new(host, "warnings", findings.warnings);

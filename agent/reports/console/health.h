@@ -8,7 +8,7 @@
 struct health {
 	struct host_status status;
 	struct recipients recipients;
-	uint64_t first_time, last_time; /* of the records that were read */
+	uint64_t first_time, last_time;   /* of the records that were read */
 	uint64_t noticed[HEALTH_NOTICES]; /* when each kind was last logged */
 	uint64_t segment;
 	bool agent_running;

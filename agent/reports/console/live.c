@@ -22,7 +22,7 @@ struct latest {
 struct live {
 	pthread_mutex_t lock;
 	char *mark;
-	json_t *hosts; /* no object changes once it is in here, or in `latest` */
+	json_t *hosts;           /* no object changes once it is in here, or in `latest` */
 	uint64_t *good_until_ms; /* for each host */
 	struct latest latest[LATEST_LIMIT + 1]; /* newest first */
 	size_t latest_count;
@@ -58,12 +58,13 @@ static json_t *hosts_json(const struct live *live)
 	json_t *hosts = json_deep_copy(live->hosts), *host;
 	size_t i;
 
-	json_array_foreach(hosts, i, host) {
+	json_array_foreach (hosts, i, host) {
 		if (monotonic_ms() <= live->good_until_ms[i])
 			continue;
 		json_object_set_new(host, "state", json_string("problem"));
-		json_array_append_new(json_object_get(host, "problems"),
-				      json_string("Its disk has stopped answering, so this is out of date."));
+		json_array_append_new(
+			json_object_get(host, "problems"),
+			json_string("Its disk has stopped answering, so this is out of date."));
 	}
 	return hosts;
 }

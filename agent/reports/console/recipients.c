@@ -24,7 +24,8 @@ struct progress {
 
 struct witness {
 	struct progress progress;
-	uint64_t size, time; /* of its latest cosignature; the size is 0 if that is of another log */
+	uint64_t size,
+		time; /* of its latest cosignature; the size is 0 if that is of another log */
 	uint64_t failed_seq; /* the notice of its last failure */
 	char failure[512];
 };
@@ -77,7 +78,8 @@ static bool is_retired(const struct recipients *recipients, uint64_t time)
 	return time && time + RETIRED_NS < recipients->newest_time;
 }
 
-json_t *exporters_json(struct recipients *recipients, const struct host_status *status, struct findings *findings)
+json_t *exporters_json(struct recipients *recipients, const struct host_status *status,
+		       struct findings *findings)
 {
 	AUTO(outlets_clear) struct outlets outlets = { 0 };
 	json_t *list = json_array();
@@ -89,12 +91,14 @@ json_t *exporters_json(struct recipients *recipients, const struct host_status *
 		const struct cursor *cursor = &outlet->cursor;
 		struct progress *progress =
 			map_add_text(&recipients->exporters, outlet->name, sizeof(*progress));
-		bool stalled = is_stalled(recipients, status, progress, cursor->seq, EXPORTER_STALLED_NS);
+		bool stalled =
+			is_stalled(recipients, status, progress, cursor->seq, EXPORTER_STALLED_NS);
 
 		say_if(*cursor->error, findings->warnings, "The exporter %s is failing: %s.",
 		       outlet->name, cursor->error);
-		say_if(stalled && !*cursor->error && !is_retired(recipients, cursor->time), findings->warnings,
-		       "Records have waited over an hour for the exporter %s.", outlet->name);
+		say_if(stalled && !*cursor->error && !is_retired(recipients, cursor->time),
+		       findings->warnings, "Records have waited over an hour for the exporter %s.",
+		       outlet->name);
 		json_array_append_new(
 			list,
 			json_pack("{s:o,s:I,s:I,s:I,s:I,s:o?}", "name", text_of(outlet->name),
@@ -130,7 +134,8 @@ static void read_cosignatures(struct recipients *recipients, const char *state_d
 	}
 }
 
-json_t *witnesses_json(struct recipients *recipients, const struct host_status *status, struct findings *findings)
+json_t *witnesses_json(struct recipients *recipients, const struct host_status *status,
+		       struct findings *findings)
 {
 	uint64_t newest = status->seq;
 	struct witness *witness;
@@ -143,12 +148,15 @@ json_t *witnesses_json(struct recipients *recipients, const struct host_status *
 	MAP_EACH (witness, &recipients->witnesses) {
 		/* It is well again once it has signed the notice of its own failure. */
 		bool failing = witness->failed_seq > witness->size;
-		bool stalled = is_stalled(recipients, status, &witness->progress, witness->size, WITNESS_STALLED_NS);
+		bool stalled = is_stalled(recipients, status, &witness->progress, witness->size,
+					  WITNESS_STALLED_NS);
 
 		say_if(failing, findings->warnings, "The witness %s is not cosigning: %s.",
 		       map_key(witness), witness->failure);
-		say_if(stalled && !failing && !is_retired(recipients, witness->time), findings->warnings,
-		       "Records have waited over ten minutes for the witness %s.", map_key(witness));
+		say_if(stalled && !failing && !is_retired(recipients, witness->time),
+		       findings->warnings,
+		       "Records have waited over ten minutes for the witness %s.",
+		       map_key(witness));
 		json_array_append_new(
 			list,
 			json_pack("{s:o,s:I,s:I,s:o,s:o?}", "name", text_of(map_key(witness)),

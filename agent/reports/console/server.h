@@ -13,7 +13,8 @@
 
 struct server;
 
-/* Takes a listening socket, and needs SIGPIPE ignored. The server and the arguments last as long as the process. */
+/* Takes a listening socket, and needs SIGPIPE ignored. The server and the arguments last as long as
+ * the process. */
 int server_start(int socket, const struct guard *guard, const struct strings *state_dirs,
 		 const char *index_path, struct server **out, struct error *err);
 /* Returns only if it fails. */
