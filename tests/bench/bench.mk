@@ -1,4 +1,4 @@
-# The benchmark. Included by the Makefile; docs/performance.md has the method.
+# The benchmark. Included by the Makefile; README.md here has the method.
 BENCH = $(PYTHON) -m tests.bench
 BENCH_OPTIONS = --build $(BUILD) $(ROWS:%=--rows %) $(ENFORCERS:%=--enforcers %)
 BENCH_PROGRAMS := $(BUILD)/bench/work $(BUILD)/bench/crowd
