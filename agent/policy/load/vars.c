@@ -315,7 +315,8 @@ static int evaluate(struct vars *vars, struct var *var, struct origin use, struc
 		var->expanding = false;
 	}
 	if (!*var->value)
-		return fail_at(err, use, "$%.200s is empty; give it a value", var->name);
+		return fail_at(err, use, "$%.200s is empty; give it a value, as with --var",
+			       var->name);
 	return 0;
 }
 
