@@ -1,4 +1,4 @@
-"""The policies and settings that the manual shows, taken from its pages."""
+"""The policies, settings and links that the manual shows, taken from its pages."""
 
 import json
 import re
@@ -55,3 +55,23 @@ def test_a_policy_does_what_its_page_says(bailiff, tmp_path, mark, action, allow
     write_policy(tmp_path, text)
     assert [bailiff("why", "-p", "p.yaml", "--var=USER_HOME=/home/you", action, target).returncode
             for target in (allowed, denied)] == [0, 1]
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", prose(page), re.M)}
+
+
+@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))],
+                         ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    broken = []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{name}#{anchor}")
+    assert broken == []
