@@ -105,13 +105,13 @@ def time_pages(server: Server, runs: int) -> dict[str, Any]:
 
 
 def measure(build: Path, parent: Path, records: int) -> dict[str, Any]:
-    # Under root, the console's own user must be able to reach its index.
+    # Under root, the console's own user must be able to read the log and reach its index.
     with tempfile.TemporaryDirectory(prefix="bench", dir=parent) as work, \
             tempfile.TemporaryDirectory(prefix="bench", dir="/var/tmp") as indexes:
         os.chmod(indexes, 0o711)
         state, runs = Path(work, "state"), records // RECORDS_PER_RUN
         call(build / "bench/biglog", state, records, RECORDS_PER_RUN, "varied")
-        (state / "log").chmod(0o750)
+        call("chmod", "-R", "a+rX", state / "log")
         with serving(build, state, indexes) as server:
             figures = {"runs": runs, "records": records, "build": server.wait_for_index(),
                        "pages": time_pages(server, runs), "peak": server.peak()}
