@@ -117,7 +117,7 @@ def measure(build: Path, parent: Path, records: int) -> dict[str, Any]:
                        "pages": time_pages(server, runs), "peak": server.peak()}
         with serving(build, state, indexes) as server:
             return {**figures, "restart": server.wait_for_index(),
-                    "bytes": sum(path.stat().st_size for path in Path(indexes).glob("*/*.db"))}
+                    "bytes": sum(path.stat().st_size for path in Path(indexes).glob("*/*"))}
 
 
 def text(figures: dict[str, Any], targets: bool) -> str:
