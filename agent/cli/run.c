@@ -11,6 +11,7 @@
 #include "control/table_cache.h"
 #include "policy/load/settings.h"
 #include "policy/trips.h"
+#include "probe/probe.h"
 #include "run/background.h"
 
 enum {
@@ -171,6 +172,8 @@ static int run(const struct arguments *arguments, char **command, struct error *
 		.probe = probe_before_start,
 		.held = arguments->hold,
 	};
+	if (request.probing == BAILIFF__PROBING__IF_DUE && !probe_is_possible())
+		request.probing = BAILIFF__PROBING__NEVER;
 	if (!command)
 		request.when_ready = request.held ? background_print_name : background_leave_caller;
 	if ((!command && !request.held && background_fork(err) < 0) ||

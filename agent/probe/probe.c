@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/wait.h"
@@ -12,6 +13,8 @@
 #include "probe/session.h"
 
 #define END_ATTEMPTS 5
+/* The kernel's PROC_PID_INIT_INO. */
+#define HOST_PID_NAMESPACE 0xEFFFFFFCu
 
 /* Each call connects afresh, so that a probe outlasts an agent. */
 static int record_all(const struct probe_request *probe, Bailiff__Event **records, size_t count,
@@ -173,6 +176,13 @@ static int probe_found(const struct probe_request *request, const Bailiff__Sandb
 	return record_results(request, trials, err);
 }
 
+bool probe_is_possible(void)
+{
+	struct stat status;
+
+	return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == HOST_PID_NAMESPACE;
+}
+
 int probe_sandbox(const struct probe_request *request, struct trials *trials, struct error *err)
 {
 	AUTO(response_free_auto) Bailiff__Response *found = NULL;
@@ -184,6 +194,10 @@ int probe_sandbox(const struct probe_request *request, struct trials *trials, st
 	if (agent < 0)
 		return -1;
 	close(agent);
+	if (!probe_is_possible())
+		return fail(err,
+			    "a probe cannot run inside a PID namespace, such as a container's; "
+			    "run it on the host");
 	by_id.sandbox = found->sandboxes[0]->start->sandbox_id;
 	/* An interrupt waits until the fixtures are gone and the probe's end is recorded. */
 	sigfillset(&all);

@@ -20,5 +20,10 @@ struct probe_request {
 	const struct tables *tables;
 };
 
+/*
+ * The log and the tripwires know a probe's process by the host's number for it, which we cannot
+ * learn from inside a PID namespace.
+ */
+bool probe_is_possible(void);
 /* The code is ESRCH if there is no such sandbox. Call trials_clear() even if this fails. */
 int probe_sandbox(const struct probe_request *request, struct trials *trials, struct error *err);

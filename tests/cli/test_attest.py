@@ -71,6 +71,8 @@ def test_only_what_the_run_wrote_passes(bailiff, gate, tmp_path):
     ({"totals": {"lost": 3}}, "3 of the run's operations went unrecorded"),
     ({"totals": {"gaps": 1}}, "has a gap"),
     ({"during": lambda host: host.add(type="agent", action="gap")}, "has a gap"),
+    ({"during": lambda host: host.probe("build#1", read={"outcome": "failed"})},
+     "failed its probe"),
     ({"cause": "timeout"}, "cut short"), ({"cause": "killed"}, "cut short"),
     ({"cause": "rule"}, "cut short"), ({"status": 143}, "by signal 15"),
 ])

@@ -10,7 +10,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from harness import BINARY, SCRATCH, bailiff, events, serial, wait_for, write_policy
+from harness import BINARY, SCRATCH, UNPROBED, bailiff, events, serial, wait_for, write_policy
 from test_agent import assert_adds_up, stop_agent
 
 PROGRAM = SCRATCH / "flood"
@@ -36,7 +36,8 @@ def start(script, *flags):
     prepare()
     name = f"flood-{next(serial)}"
     process = subprocess.Popen(
-        [BINARY, "run", "-p", write_policy(POLICY), "--name", name, *flags, "--", "sh", "-ec",
+        [BINARY, "run", *UNPROBED, "-p", write_policy(POLICY), "--name", name, *flags, "--",
+         "sh", "-ec",
          f'flood() {{ {PROGRAM} "$@"; }}; {script}'], cwd=SCRATCH, text=True,
         stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     process.name = name

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BINARY, SCRATCH, Worker, bailiff, denials, events, run, serial, wait_for,
-                     write_policy)
+from harness import (BINARY, SCRATCH, UNPROBED, Worker, bailiff, denials, events, run, serial,
+                     wait_for, write_policy)
 
 AGENT = Path("/sys/fs/cgroup/bailiff/agent/cgroup.procs")
 PINS = Path("/sys/fs/bpf/bailiff")
@@ -103,7 +103,8 @@ def test_fifty_runs_from_cold_each_get_their_own_verdicts():
     thread = threading.Thread(target=read_from_outside)
     thread.start()
     script = f"echo ready; read go; cat {top}/$0 {top}/$1 2>&1"
-    runs = [subprocess.Popen([BINARY, "run", "-p", write_policy({"files": {"read": file}}),
+    runs = [subprocess.Popen([BINARY, "run", *UNPROBED,
+                              "-p", write_policy({"files": {"read": file}}),
                               "--name", f"fifty-{number}", "--", "sh", "-c", script, str(number),
                               str((number + 1) % 50)], stdin=subprocess.PIPE, cwd=SCRATCH,
                              stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)

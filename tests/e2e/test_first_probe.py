@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BINARY, SCRATCH, bailiff, children_of, events, serial, snapshot, wait_for,
+from harness import (BINARY, SCRATCH, bailiff, children_of, events, run, serial, snapshot, wait_for,
                      write_policy)
 
 pytestmark = pytest.mark.any_kernel
@@ -108,6 +108,16 @@ def test_who_probes_and_who_relies_on_it():
         "no", "probed", "probed", "relies", "probed", "no", "probed"]
     assert bailiff("unload").returncode == 0
     assert [state(), state()] == ["probed", "relies"]
+
+
+def test_none_is_made_from_a_pid_namespace_where_it_would_pass_for_the_workload():
+    path, prefix = write_policy({"on_deny": "kill"}), ["unshare", "--pid", "--fork", "--mount-proc"]
+    # An agent that was started there would end with the namespace.
+    run({}, "true")
+    done = launch(path, prefix=prefix)
+    assert (done.returncode, done.stderr, outcomes(events(done.name))) == (0, "", [])
+    done = launch(path, flags=["--probe"], prefix=prefix)
+    assert done.returncode == 125 and "inside a PID namespace" in done.stderr
 
 
 def allowing(*names):

@@ -15,7 +15,7 @@ DEFINE_AUTO(FTS, fts_close)
 
 struct run {
 	const char *name, *mode, *cause;
-	json_int_t status, denied, trips, lost, gaps;
+	json_int_t status, denied, trips, lost, gaps, failed_trials;
 	json_t *subjects, *policies, *inputs, *touched, *command;
 	struct map names;   /* of the files that it changed, to their entries */
 	struct map digests; /* of those that it wrote */
@@ -85,12 +85,12 @@ static int read_run(const json_t *statement, struct run *run, struct error *err)
 			    "; upgrade it",
 			    type);
 	if (!is(type, PREDICATE_TYPE) || !is(text_at(statement, "_type", NULL), STATEMENT_TYPE) ||
-	    json_unpack((json_t *)statement, "{so s{ss ss ss sI sI sI sI sI so so so so}}",
+	    json_unpack((json_t *)statement, "{so s{ss ss ss sI sI sI sI sI s?I so so so so}}",
 			"subject", &run->subjects, "predicate", "sandbox", &run->name, "mode",
 			&run->mode, "cause", &run->cause, "status", &run->status, "denied",
 			&run->denied, "trips", &run->trips, "lost", &run->lost, "gaps", &run->gaps,
-			"policies", &run->policies, "inputs", &run->inputs, "touched",
-			&run->touched, "command", &run->command) < 0 ||
+			"failed_trials", &run->failed_trials, "policies", &run->policies, "inputs",
+			&run->inputs, "touched", &run->touched, "command", &run->command) < 0 ||
 	    !json_array_size(run->policies)) {
 		error_set(err, EBADMSG, "its statement is not one about a run of bailiff's");
 		return -1;
@@ -113,6 +113,8 @@ static void check_run(const struct run *run, bool clean, struct gate_result *out
 	if (run->gaps)
 		SAY(&out->faults, "the run's record has a gap, so its policy may not have been "
 				  "enforced throughout");
+	if (run->failed_trials)
+		SAY(&out->faults, "the sandbox failed its probe, so its boundary is in doubt");
 	if (!whole)
 		SAY(&out->faults, "the run was cut short, and the cause is \"%s\"", run->cause);
 	else if (json_array_size(run->command) && run->status > 128)

@@ -21,7 +21,7 @@ struct run {
 	json_t *predicate;
 	json_t *subjects, *inputs, *touched, *removed;
 	struct map listed; /* from the text of an entry of a list to that entry */
-	uint64_t records, end_seq, host_gaps;
+	uint64_t records, end_seq, host_gaps, failed_trials;
 	uint32_t parts;
 	bool has_files;
 };
@@ -202,6 +202,8 @@ static int take_end(struct run *run, const Bailiff__Event *event, struct error *
 	set_count(run, "quiet", totals->quiet);
 	set(run, "trips", json_integer(__builtin_popcount(totals->trips)));
 	set_count(run, "lost", totals->lost);
+	if (run->failed_trials)
+		set_count(run, "failed_trials", run->failed_trials);
 	set_count(run, "gaps", totals->gaps + run->host_gaps);
 	run->check->until_seq = run->end_seq = event->seq;
 	return 0;
@@ -221,6 +223,7 @@ static int take_record(struct run *run, const Bailiff__Event *event, struct erro
 		return refuse(err, "some records of %s are missing", run->name);
 	if (event->start)
 		take_policy(run, event);
+	run->failed_trials += event->probe && is(event->probe->outcome, "failed");
 	if (event->files)
 		return take_files(run, event, err);
 	if (event->end)
