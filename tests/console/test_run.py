@@ -2,7 +2,7 @@
 
 from consoles import SEGMENT, real_frames, real_id, troubled_host
 from logbook import schema
-from sealed import write_frames
+from sealed import Host, write_frames
 
 
 def test_a_build(page, whole):
@@ -55,6 +55,16 @@ def test_a_log_without_its_key_is_not_shown_as_clean(page, replay, serve):
     assert_not_clean(page, "These records are not verified")
 
 
+def test_records_that_were_never_signed_are_not_shown_as_clean(page, serve, tmp_path):
+    host = Host(tmp_path / "state")
+    host.seal()
+    host.run("late")
+    write_frames(host.state / SEGMENT, host.frames)
+    page.open(serve(host.state), "/run/late")
+    assert_not_clean(page, "The record is in doubt")
+    page.shows("#heading", "signature overdue")
+
+
 def test_a_loss_shows_on_every_page(page, replay, serve, tmp_path):
     replay.play()
     console = serve(replay.state, troubled_host(tmp_path / "troubled").state)
@@ -69,6 +79,8 @@ def test_a_loss_shows_on_every_page(page, replay, serve, tmp_path):
     page.shows("#results tr", "whole", "succeeded 0")
     page.open(console, "/runs?denied=1")
     page.shows("#listing", "1 other run may match too")
+    page.open(console, "/new")
+    page.shows("#listing", "1 other run may have something new")
     page.open(console, "/runs?by=task")
     page.shows("#results tr", "sort", "1 or more")
     page.open(console, "/run/lossy")

@@ -57,7 +57,7 @@ export interface Listing {
 }
 export interface Runs extends Listing { runs: Run[]; uncertain?: number }
 export interface OddRun extends Run { new: Novelty[]; new_total: number }
-export interface News extends Listing { runs: OddRun[]; partial?: boolean }
+export interface News extends Listing { runs: OddRun[]; uncertain?: number }
 export interface Group {
 	value: string; value_base64?: string; runs: number; live: number; failed: number; incomplete: number; tripped: number;
 	denied_runs: number; denied: number; latest: string;
@@ -66,7 +66,7 @@ export interface Groups extends Listing { by: string; labels: string[]; groups: 
 
 export interface Denial extends Operation {
 	count: number; rule: string; time: string; seq: number; allow_with?: string; ruled_by?: string;
-	processes: { process?: number; pid: number; count: number }[];
+	processes: { process?: number; pid: number; count: number; mixed_pids?: boolean }[];
 }
 
 export interface Process {
@@ -81,7 +81,7 @@ export interface Moment extends Operation {
 
 export interface Connection {
 	action: string; protocol?: string; target: string; address?: string; rule: string; count: number;
-	process?: number;
+	local?: boolean; process?: number;
 }
 
 export interface Request {
@@ -89,7 +89,7 @@ export interface Request {
 	bytes_sent: number; bytes_received: number; process?: number;
 }
 
-export interface ChangedFile { path: string; change: string; process?: number }
+export interface ChangedFile { path: string; change: string; state_unsure?: boolean; process?: number }
 
 /** One run in full. */
 export interface Report {

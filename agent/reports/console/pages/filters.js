@@ -78,7 +78,7 @@ function chosenLabels() {
 /** @param {HTMLFormElement} form */
 function submit(form) {
 	/** @type {import("./address.js").Changes} */
-	const changes = { denied: "", incomplete: "" };
+	const changes = { denied: "", incomplete: "", findings: "" };
 	new FormData(form).forEach((value, name) => {
 		changes[name] = String(value).trim();
 	});

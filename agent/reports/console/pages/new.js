@@ -1,10 +1,13 @@
 // What runs did that no earlier run of their kind had done.
+import { here } from "./address.js";
 import { h } from "./dom.js";
 import { choiceField, filterForm, labelNameField } from "./filters.js";
 import { counted, number } from "./format.js";
 import { isFiltered, showListing } from "./listing.js";
 import { runBadges } from "./outcome.js";
-import { badge, code, dim, empty, labelLinks, operation, runLink, section, verdictBadge, when } from "./parts.js";
+import {
+	badge, code, dim, empty, labelLinks, notice, operation, runLink, section, verdictBadge, when,
+} from "./parts.js";
 import { foldedTable } from "./table.js";
 
 /** @type {import("./table.js").Column<import("./answers").Novelty>[]} */
@@ -12,7 +15,8 @@ const COLUMNS = [
 	{
 		title: "Kind",
 		kind: "verdict",
-		cell: (item) => (item.kind === "denial" ? verdictBadge(item.verdict) : badge("info", item.kind)),
+		cell: (item) => h("span", { class: "badges" }, item.kind !== "denial" && badge("info", item.kind),
+			item.verdict !== "allowed" && verdictBadge(item.verdict)),
 	},
 	{
 		title: "What was new",
@@ -38,16 +42,22 @@ function oddRun(run) {
 		h("header", {}, h("h3", {}, runLink(run)), h("span", { class: "badges" }, runBadges(run)),
 			dim(when(run.time), ` on ${run.host}, under `, code(run.policy_name, 30)), labelLinks(run.labels)),
 		foldedTable(`New in ${run.sandbox}`, COLUMNS, run.new, { first: 6 }),
-		unlisted > 0 && h("p", { class: "note" }, `${number(unlisted)} more are not listed.`));
+		unlisted > 0 && h("p", { class: "note" },
+			h("a", { href: here({ q: run.sandbox_id, limit: "1", findings: "20000" }) },
+				`${number(unlisted)} more are not listed`)));
 }
 
 /** @param {import("./answers").News} answer */
-function oddRuns({ runs, total, partial }) {
+function oddRuns({ runs, total, uncertain }) {
 	const none = isFiltered() ? "No run that matches these filters has anything new on record."
 		: "Nothing on record is new. A run is compared only once there are earlier ones of its kind.";
-	return section("results", `${counted(total, "run")} with something new`,
-		partial && h("strong", { class: "warn" }, "There is too much to compare, so the oldest runs are left out."),
-		total === 0 ? empty(none) : runs.map(oddRun));
+	return [
+		Boolean(uncertain) && notice("warn",
+			`${counted(uncertain || 0, "other run")} may have something new, but the records are incomplete. `,
+			h("a", { href: "/runs?incomplete=1" }, "Show incomplete runs")),
+		section("results", `${counted(total, "run")} with something new`, null,
+			total === 0 ? empty(none) : runs.map(oddRun)),
+	];
 }
 
 /** @param {HTMLElement} page */

@@ -34,7 +34,8 @@ function runItems(now) {
 	const flawed = recent.filter((run) => run.flaws.length > 0);
 	return [
 		trips > 0 && item("bad", "Tripwires", `${counted(trips, "trip")} in the last hour`,
-			tripped.length > 0 && [", by", named(tripped)], "."),
+			tripped.length > 0 && [", by", named(tripped)], ". ",
+			h("a", { href: "/runs?outcome=tripped&since=1h" }, "All such runs")),
 		flawed.length > 0 && item("bad", "Incomplete records", named(flawed),
 			" may have done more than the log shows. ", h("a", { href: "/runs?incomplete=1" }, "All such runs")),
 	];

@@ -23,6 +23,7 @@ const FLAWS = new Map([
 	["dropped", "records dropped"],
 	["damaged", "log damaged"],
 	["no-end", "no end"],
+	["crowded", "partly indexed"],
 ]);
 
 /**

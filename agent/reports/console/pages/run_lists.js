@@ -16,7 +16,7 @@ import { foldedTable } from "./table.js";
 function none(run) {
 	const { state } = run.verification;
 	if (run.problems.some((problem) => problem.kind !== "live")) {
-		return "None on record, but the record is incomplete.";
+		return "None on record, but the record has problems.";
 	}
 	if (state !== "verified" && state !== "pending") {
 		return "None on record, but the record is not verified.";
@@ -71,7 +71,8 @@ export function denials(run) {
 		{
 			title: "Process",
 			kind: "actor",
-			cell: (denial) => denial.processes.map((by) => h("div", {}, processLink(run, by.process) || dim(by.pid))),
+			cell: (denial) => denial.processes.map((by) => h("div", {}, processLink(run, by.process) || dim(by.pid),
+				by.mixed_pids && h("small", {}, "and others"))),
 		},
 	];
 	return listSection(run, { id: "denials", title: "Denials", aside, key: (denial) => String(denial.seq) },
@@ -84,12 +85,20 @@ export function files(run) {
 		return section("files", "Files changed", null,
 			empty("Not recorded: the policy has ", code("audit.files: none"), "."));
 	}
-	const unsure = run.maybe_changed_files.map((file) => ({ ...file, change: "made and removed" }));
 	return listSection(run, { id: "files", title: "Files changed", key: (file) => file.path }, [
-		{ title: "Change", kind: "verdict", cell: (file) => badge("plain", file.change) },
-		{ title: "Path", kind: "wide", cell: (file) => code(file.path) },
+		{
+			title: "Change",
+			kind: "verdict",
+			cell: (file) => badge("plain", file.state_unsure ? "changed" : file.change),
+		},
+		{
+			title: "Path",
+			kind: "wide",
+			cell: (file) => [code(file.path),
+				file.state_unsure && h("small", {}, "It was both made and removed, and may have ended either way.")],
+		},
 		processColumn(run),
-	], [...run.changed_files, ...unsure]);
+	], [...run.changed_files, ...run.maybe_changed_files]);
 }
 
 /** @param {Report} run */
@@ -103,7 +112,7 @@ export function connections(run) {
 		},
 		{ title: "Allowed by", kind: "titled", cell: (row) => code(row.rule) },
 		processColumn(run),
-	], run.connections);
+	], [...run.connections.filter((row) => !row.local), ...run.connections.filter((row) => row.local)]);
 }
 
 /** @param {Report} run */

@@ -16,6 +16,9 @@ const VERIFICATION = new Map([
 	["unchecked", ["warn", "not verified"]],
 ]);
 
+// With these problems the records may all be there, but nothing shows that they are true.
+const UNTRUSTED = new Set(["unsigned", "altered"]);
+
 /** @param {Report} run */
 function flaws(run) {
 	return run.problems.filter((problem) => problem.kind !== "live");
@@ -35,6 +38,9 @@ function outcome(run) {
 /** @param {Report} run */
 function verificationBadge(run) {
 	const [tone, words] = VERIFICATION.get(run.verification.state) || ["bad", "records do not verify"];
+	if (tone === "info" && run.problems.some((problem) => problem.kind === "unsigned")) {
+		return badge("bad", "signature overdue");
+	}
 	// Good signatures do not make up for what is missing.
 	return badge(tone === "good" && flaws(run).length > 0 ? "plain" : tone, words);
 }
@@ -47,7 +53,7 @@ export function heading(run) {
 			outcomeBadge(outcome(run), run.workload_status),
 			run.denied > 0 && badge("bad", counted(run.denied, "denial")),
 			run.mode === "audit" && badge("warn", "audit"),
-			flaws(run).length > 0 && badge("bad", "incomplete"),
+			flaws(run).some((problem) => !UNTRUSTED.has(problem.kind)) && badge("bad", "incomplete"),
 			verificationBadge(run)),
 		run.command && h("div", { class: "command" }, command(run.command)));
 }
@@ -60,8 +66,9 @@ export function warnings(run) {
 		unverified && notice(state === "unchecked" ? "warn" : "bad",
 			h("strong", {}, `These records ${state === "unchecked" ? "are not verified" : "do not verify"}. `),
 			sentence(text)),
-		flaws(run).filter((problem) => problem.text !== text).map((problem) =>
-			notice("bad", h("strong", {}, "The record is incomplete. "), sentence(problem.text))),
+		flaws(run).filter((problem) => !unverified || problem.text !== text).map((problem) =>
+			notice("bad", h("strong", {}, `The record is ${UNTRUSTED.has(problem.kind) ? "in doubt" : "incomplete"}. `),
+				sentence(problem.text))),
 		(run.trips || []).map((entry) => notice("bad", tripBadge(entry), " ", when(entry.time), " ",
 			operation({ ...entry, ...entry.trip }), " set off ", code(entry.rule), " ",
 			processLink(run, entry.process))),

@@ -18,7 +18,7 @@ function runsTable({ runs, total, uncertain }) {
 	return [
 		Boolean(uncertain) && notice("warn",
 			`${counted(uncertain || 0, "other run")} may match too, but the records are incomplete. `,
-			h("a", { href: here({ denied: "", target: "", incomplete: "1" }) }, "Show incomplete runs")),
+			h("a", { href: here({ q: "", denied: "", target: "", incomplete: "1" }) }, "Show incomplete runs")),
 		section("results", counted(total, "run"), total > 0 && dim(UNVERIFIED), total === 0 ? empty(none)
 			: table("Runs", [NAME, OUTCOME, DENIED, STARTED, TOOK, HOST, POLICY, LABELS, GIST], runs,
 				{ sort: "started" })),
