@@ -30,9 +30,10 @@ int exit_status(const struct run_outcome *outcome, bool fail_on_deny)
 {
 	const struct summary *summary = &outcome->summary;
 
-	/* A lost event may have been a denial. */
+	/* A lost event may have been a denial, and a boundary that does not hold makes none. */
 	if (fail_on_deny && !outcome->status &&
-	    (summary->denied || summary->lost || summary->gap || summary->unattributed))
+	    (summary->denied || summary->lost || summary->gap || summary->unattributed ||
+	     summary->breached))
 		return RUN_DENIALS;
 	return outcome->status;
 }

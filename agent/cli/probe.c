@@ -63,6 +63,14 @@ static void print_table(const struct trials *trials)
 	       count(trials, "failed"), count(trials, "skipped"));
 }
 
+/* For a probe that did not finish. */
+static void print_breaches(const struct trials *trials)
+{
+	VEC_EACH (trial, trials)
+		if (trial_got_through(trial))
+			print_trial(trial, stderr);
+}
+
 int probe_before_start(const struct run_request *run, const char *sandbox_id, struct error *err)
 {
 	AUTO(trials_clear) struct trials trials = { 0 };
@@ -74,6 +82,7 @@ int probe_before_start(const struct run_request *run, const char *sandbox_id, st
 		return -1;
 	request.tables = run->tables ?: tables;
 	if (probe_sandbox(&request, &trials, err) < 0) {
+		print_breaches(&trials);
 		/* A workload that got the prober's number would have its denials taken for those.
 		 */
 		if (asked || trials.unended)
@@ -110,6 +119,7 @@ static int probe_main(const struct command *self, int argc, char **argv)
 	request.state_dir = cli_state_dir();
 	request.sandbox = argv[optind];
 	if (probe_sandbox(&request, &trials, &err) < 0) {
+		print_breaches(&trials);
 		status = cli_failure(self, &err);
 		return err.code == ESRCH ? STATUS_NO : status;
 	}

@@ -17,6 +17,7 @@
 #include "daemon/trust_folder.h"
 #include "event/fields.h"
 #include "host/cgroup.h"
+#include "host/fixture_places.h"
 #include "host/usage.h"
 #include "kernel/trips.h"
 
@@ -143,6 +144,8 @@ static void try_finish(struct entry *entry)
 	if (!entry->attached && cgroup_remove(entry->path, &err) < 0)
 		error_print(&err);
 	error_set(&err, 0, "%s", reply ? reply->trouble : "");
+	if (entry->probed)
+		fixtures_sweep(entry->id);
 	saved_remove(entry->id);
 	layers_tidy(registry, entry);
 	registry->on_end(registry->context, entry, *err.text ? &err : NULL);

@@ -63,6 +63,7 @@ struct entry {
 	struct gateway *gateway; /* NULL unless one of its policies has needed one */
 
 	bool probing;  /* its `run` has yet to give the results that probes.h waits for */
+	bool probed;   /* its `run` was told to probe it */
 	bool reloaded; /* under this agent */
 
 	bool wired;     /* it has tripwires, or has had */

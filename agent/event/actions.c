@@ -72,6 +72,7 @@ static const struct {
 	[ACTION_AGENT_RENEW] = { TYPE_AGENT, "renew" },
 	[ACTION_AGENT_RETENTION] = { TYPE_AGENT, "retention" },
 	[ACTION_AGENT_UNCONFINED] = { TYPE_AGENT, "unconfined" },
+	[ACTION_AGENT_PROBE_FAILED] = { TYPE_AGENT, "probe-failed" },
 	[ACTION_AGENT_APPLY] = { TYPE_AGENT, "apply" },
 	[ACTION_AGENT_APPROVE] = { TYPE_AGENT, "approve" },
 	[ACTION_AGENT_WITHDRAW] = { TYPE_AGENT, "withdraw" },

@@ -19,6 +19,9 @@
 /* What `run` exits with when the cause is "timeout". */
 #define STATUS_TIMEOUT 124
 
+/* Stands, among a probe's results, for the trials that it did not get to judge. */
+#define TRIAL_UNFINISHED "the-rest"
+
 /* The roles in a record of files. */
 #define ROLE_INPUT "input"
 #define ROLE_WRITTEN "written"

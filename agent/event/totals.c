@@ -18,6 +18,11 @@ bool event_is_hole(const Bailiff__Event *event)
 	return event_type(event) == TYPE_LOSS || event_is_coverage_gap(event);
 }
 
+bool event_is_alarm(const Bailiff__Event *event)
+{
+	return event_is(event, ACTION_AGENT_ALARM) || event_is(event, ACTION_AGENT_PROBE_FAILED);
+}
+
 char *event_tools_rule(const Bailiff__Event *event)
 {
 	return event->ruled_by && *event->ruled_by

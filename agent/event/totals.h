@@ -22,6 +22,8 @@ uint64_t totals_operations(const Bailiff__Totals *totals);
 bool event_is_coverage_gap(const Bailiff__Event *event);
 /* Whether the record reports a coverage gap or any other loss of events. */
 bool event_is_hole(const Bailiff__Event *event);
+/* Whether it says that the log cannot be written, or that a probe failed. */
+bool event_is_alarm(const Bailiff__Event *event);
 
 /* What the records of requests add up to. */
 struct request_totals {

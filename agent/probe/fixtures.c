@@ -12,16 +12,10 @@
 #include "base/text.h"
 #include "policy/survey/visible_paths.h"
 
-#define FILE_NAME "fixture"
 /* No kernel can start this, so an exec that is allowed ends in ENOEXEC and nothing ever runs. */
 #define CONTENT "A file of bailiff's probe.\n"
 
-/* Where fixtures may go, best first: a run's private directories, then those in memory. */
-static const char *const parents[PLACE_COUNT] = { "/tmp",     "/var/tmp", "/dev/shm", "/run",
-						  "/var/lib", "/var",     "/dev",     "" };
-
-int fixtures_init(struct fixtures *fixtures, int root, const struct policy *policy,
-		  struct error *err)
+int fixtures_name(struct fixtures *fixtures, const char *sandbox_id, struct error *err)
 {
 	AUTO_FREE char *hex = NULL;
 	uint8_t random[8];
@@ -29,9 +23,7 @@ int fixtures_init(struct fixtures *fixtures, int root, const struct policy *poli
 	if (getrandom(random, sizeof(random), 0) != sizeof(random))
 		return fail_errno(err, "cannot get random bytes");
 	hex = text_hex(random, sizeof(random));
-	*fixtures = (struct fixtures){ .root = root,
-				       .policy = policy,
-				       .name = xasprintf("bailiff-probe-%s", hex) };
+	fixtures->name = xasprintf(FIXTURE_FOLDER "%s", sandbox_id ?: hex);
 	return 0;
 }
 
@@ -53,38 +45,47 @@ static void make(const struct fixtures *fixtures, const char *parent, struct pla
 			syscall(SYS_openat2, place->parent, fixtures->name, &how, sizeof(how));
 	}
 	if (place->folder >= 0)
-		file = openat(place->folder, FILE_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-			      0777);
+		file = openat(place->folder, FIXTURE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			      0700);
 	umask(mask);
-	place->made = file >= 0 && write_all(file, CONTENT, strlen(CONTENT)) == 0 &&
+	place->made = file >= 0 && fchown(file, fixtures->owner, -1) == 0 &&
+		      write_all(file, CONTENT, strlen(CONTENT)) == 0 &&
 		      fstatvfs(file, &filesystem) == 0;
 	place->runnable = place->made && !(filesystem.f_flag & ST_NOEXEC);
 }
 
-/* A fixture there would change a directory's times, or leave it in a layer. */
-static bool is_in_workspace(const struct policy *policy, const char *parent)
+/* A fixture there would change the times of a directory that is the workload's, or enter a layer.
+ */
+static bool is_in_workspace(const struct fixtures *fixtures, const struct tables *tables,
+			    const char *parent, const char *path)
 {
+	const struct policy *policy = fixtures->policy;
 	const char *workdir = policy_var(policy, "WORKDIR");
 
 	return workdir && path_is_within(*parent ? parent : "/", workdir) &&
-	       !path_is_private(policy, parent);
+	       !path_is_private(policy, parent) &&
+	       (fixtures->attested || policy_has_layer(policy) ||
+		tables_judge_path(tables, path, false, ACCESS_WRITE).flags & RULING_ALLOW);
 }
 
 char *fixtures_find(struct fixtures *fixtures, const struct tables *tables, enum access access,
 		    bool allowed)
 {
+	fixtures->wanted = false;
 	for (size_t i = 0; i < PLACE_COUNT; i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s/" FILE_NAME, parents[i], fixtures->name);
+		AUTO_FREE char *path =
+			xasprintf("%s/%s/" FIXTURE_FILE, fixture_parents[i], fixtures->name);
 		struct ruling ruling = tables_judge_path(tables, path, false, access);
 		struct place *place = &fixtures->places[i];
 
 		/* A digest rule allows only one particular file, which the fixture is not. */
 		if (((ruling.flags & RULING_ALLOW) != 0) != allowed || (allowed && ruling.detail))
 			continue;
-		if (is_in_workspace(fixtures->policy, parents[i]))
+		fixtures->wanted = true;
+		if (is_in_workspace(fixtures, tables, fixture_parents[i], path))
 			continue;
 		if (!place->tried)
-			make(fixtures, parents[i], place);
+			make(fixtures, fixture_parents[i], place);
 		if (access == ACCESS_EXEC ? place->runnable : place->made)
 			return TAKE(path);
 	}
@@ -98,7 +99,7 @@ void fixtures_clear(struct fixtures *fixtures)
 		if (!place->tried)
 			continue;
 		if (place->folder >= 0) {
-			unlinkat(place->folder, FILE_NAME, 0);
+			unlinkat(place->folder, FIXTURE_FILE, 0);
 			unlinkat(place->parent, fixtures->name, AT_REMOVEDIR);
 		}
 		close_descriptor(&place->folder);

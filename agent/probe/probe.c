@@ -69,15 +69,24 @@ static int find_events(const struct probe_request *request, const Bailiff__Respo
 	return result < 0 ? -1 : fail(err, "the log has no end record for the probe");
 }
 
+/* Of a probe that stopped for the reason `why`, only what got through can be judged. */
 static int record_results(const struct probe_request *request, const struct trials *trials,
-			  struct error *err)
+			  const char *why, struct error *err)
 {
 	AUTO(strings_clear) struct strings details = { 0 };
-	Bailiff__Event records[TRIAL_COUNT], *list[TRIAL_COUNT];
-	Bailiff__Probe probes[TRIAL_COUNT];
+	Bailiff__Event records[TRIAL_COUNT + 1], *list[TRIAL_COUNT + 1];
+	Bailiff__Probe probes[TRIAL_COUNT + 1];
+	const struct trial rest = { .name = TRIAL_UNFINISHED, .area = "", .skipped = why };
+	const struct trial *chosen[TRIAL_COUNT + 1];
+	size_t count = 0;
 
-	for (size_t i = 0; i < trials->count; i++) {
-		const struct trial *trial = &trials->items[i];
+	VEC_EACH (trial, trials)
+		if (!why || trial_got_through(trial))
+			chosen[count++] = trial;
+	if (why)
+		chosen[count++] = &rest;
+	for (size_t i = 0; i < count; i++) {
+		const struct trial *trial = chosen[i];
 		AUTO_FREE char *happened = trial_describe(trial);
 
 		bailiff__probe__init(&probes[i]);
@@ -97,7 +106,7 @@ static int record_results(const struct probe_request *request, const struct tria
 		records[i].detail = details.items[i];
 		records[i].probe = &probes[i];
 	}
-	return record_all(request, list, trials->count, NULL, err);
+	return record_all(request, list, count, NULL, err);
 }
 
 static int mark_end(const struct probe_request *request, pid_t pid, struct trials *trials,
@@ -167,13 +176,20 @@ static int probe_found(const struct probe_request *request, const Bailiff__Sandb
 		setting.tables = tables;
 	}
 	trials->before_start = request->policy;
+	session.fixtures = (struct fixtures){ .root = session.subject.root,
+					      .owner = session.subject.uid,
+					      .policy = setting.policy,
+					      .attested = start->attest };
+	if (fixtures_name(&session.fixtures, trials->before_start ? request->sandbox : NULL, err) <
+	    0)
+		return -1;
 	if (session_prepare(&session, &setting, trials, err) < 0 ||
 	    try_inside(request, &session, trials, err) < 0)
 		return -1;
 	if (setting.tool && (session_prepare_tool(&session, &setting, trials, err) < 0 ||
 			     try_inside(request, &session, trials, err) < 0))
 		return -1;
-	return record_results(request, trials, err);
+	return record_results(request, trials, NULL, err);
 }
 
 bool probe_is_possible(void)
@@ -204,9 +220,9 @@ int probe_sandbox(const struct probe_request *request, struct trials *trials, st
 	sigprocmask(SIG_BLOCK, &all, &before);
 	signal(SIGCHLD, SIG_DFL);
 	result = probe_found(&by_id, found->sandboxes[0]->start->start, trials, err);
-	/* Other launches may be waiting for the results. */
-	if (result < 0 && request->policy && !wait_given_up(err))
-		record_all(&by_id, NULL, 0, NULL, &ignored);
+	/* Other launches may be waiting for this, too. */
+	if (result < 0 && !wait_given_up(err))
+		record_results(&by_id, trials, err->text, &ignored);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return result;
 }

@@ -118,8 +118,7 @@ int session_prepare(struct session *session, const struct trial_setting *given,
 	setting.fixtures = &session->fixtures;
 	session->policy = given->policy;
 	trials->has_tool = given->tool;
-	if (fixtures_init(&session->fixtures, session->subject.root, given->policy, err) < 0 ||
-	    decoy_place(setting.policy, setting.cgroup, &session->decoy, err) < 0 ||
+	if (decoy_place(setting.policy, setting.cgroup, &session->decoy, err) < 0 ||
 	    start(session, be_outsider, trials, &session->outsider, &answer, err) < 0)
 		return -1;
 	trials->outsider = answer.outsider;
@@ -168,8 +167,10 @@ int session_enter(struct session *session, struct trials *trials, struct error *
 	if (hear(&session->prober, &answer, err) < 0)
 		return -1;
 	for (size_t i = 0; i < trials->count; i++)
-		if (trial_is_due(trials, &trials->items[i]))
+		if (trial_is_due(trials, &trials->items[i])) {
 			trials->items[i].error = answer.errors[i];
+			trials->items[i].tried = true;
+		}
 	return 0;
 }
 

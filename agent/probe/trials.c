@@ -125,7 +125,8 @@ void trials_plan(struct trials *trials, const struct trial_setting *setting)
 		if (!trial->target) {
 			trial->target = xstrdup("");
 			trial->skipped =
-				kind->refusal
+				setting->fixtures->wanted ? "no fixture could be made for it"
+				: kind->refusal
 					? "the policy allows this wherever a fixture can be made"
 					: "the policy allows this nowhere that a fixture can be "
 					  "made";
@@ -260,6 +261,11 @@ static bool has_passed(const struct trial *trial)
 	if (trial->kind->aim == AIM_AGENT && !is(trial->rule, reason_name(RULE_LESS_BOUND)))
 		return false;
 	return trial->event_seq ? trial->verdict == trial->expected : trial->expected == ALLOWED;
+}
+
+bool trial_got_through(const struct trial *trial)
+{
+	return trial->tried && trial->expected == DENIED && !trial->error;
 }
 
 const char *trial_outcome(const struct trial *trial)

@@ -14,6 +14,7 @@ struct trial {
 	Bailiff__Verdict expected;
 	const char *skipped; /* why it is skipped, or NULL */
 
+	bool tried;               /* inside the sandbox */
 	int control, error;       /* the errno outside the sandbox, and inside it */
 	Bailiff__Verdict verdict; /* of the matching event */
 	uint64_t event_seq;
@@ -57,6 +58,8 @@ void trials_take_control(struct trials *trials, const int errors[TRIAL_COUNT]);
 void trials_match(struct trials *trials, const Bailiff__Event *event);
 void trials_clear(struct trials *trials);
 
+/* Whether a call worked that should have been denied. That needs no event to be judged. */
+bool trial_got_through(const struct trial *trial);
 /* Returns "passed", "failed" or "skipped". */
 const char *trial_outcome(const struct trial *trial);
 /* Describes what happened in a trial. The caller frees the text. */

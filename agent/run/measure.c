@@ -189,7 +189,10 @@ static bool may_hide_change(struct list *list, const char *path, const uint8_t b
 		return !digest_if_untouched(path, &now, &list->wait, digest) ||
 		       memcmp(digest, before, SHA256_SIZE) != 0;
 	fd = view_open(list->view, path, O_PATH | O_NOFOLLOW);
-	return fd < 0 || !find_first_write(list, fd, &first) || was_changed_first(list, fd, &first);
+	/* By the change time even on overlayfs, since another process can keep the other as it was.
+	 */
+	return fd < 0 || !find_first_write(list, fd, &first) ||
+	       kernel_time_ns(first.changed) >= list->from->began_ns;
 }
 
 /* Whether the run's only use of an old file was to empty it and write it again. */

@@ -146,7 +146,8 @@ static int confine(struct run *run, struct error *err)
 	return 0;
 }
 
-/* The limits and the usage are the workload's, so the probe is kept out of both. */
+/* The limits and the usage are the workload's, so the probe is kept out of them and the CPU time.
+ */
 static int probe(struct run *run, struct error *err)
 {
 	AUTO_FREE char *waiting = xasprintf("%s/" COMMAND_CGROUP, run->cgroup, 1);
@@ -163,6 +164,17 @@ static int probe(struct run *run, struct error *err)
 	usage_read(run->cgroup, &after);
 	run->probe_cpu_us = after.cpu_us - MIN(before.cpu_us, after.cpu_us);
 	return limits_restore(&lifted, result < 0 ? &ignored : err) < 0 ? -1 : result;
+}
+
+/* A probe, or the wait for one, gives a caller time to change its mind. */
+static int check_wanted(const struct run *run, struct error *err)
+{
+	int number = run->request->probing ? signal_pending_ending() : 0;
+
+	if (number)
+		error_set(err, EINTR, "SIG%s came before the command had started",
+			  sigabbrev_np(number));
+	return number ? -1 : 0;
 }
 
 static int create(struct run *run, struct error *err)
@@ -364,7 +376,8 @@ int run_workload(const struct run_request *request, struct run_outcome *outcome,
 	    create(&run, err) < 0)
 		return -1;
 	if (create_layer(&run, err) < 0 || prepare(&run, err) < 0 || confine(&run, err) < 0 ||
-	    (run.probe_due && probe(&run, err) < 0) || start_workspace(&run, err) < 0 ||
+	    (run.probe_due && probe(&run, err) < 0) || check_wanted(&run, err) < 0 ||
+	    start_workspace(&run, err) < 0 ||
 	    (request->when_ready && request->when_ready(outcome->name, err) < 0)) {
 		abandon(&run, err);
 		return -1;

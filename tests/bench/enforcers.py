@@ -348,6 +348,7 @@ class Bailiff(Bare):
     @contextlib.contextmanager
     def logging(self, kind, count):
         yield
-        text = call(*self.command("events", "--sandbox", self.sandbox))
+        text = call(*self.command("events", "--sandbox", self.sandbox,
+                                  "--verdict", "allowed,denied,would-deny"))
         found = text.count(self.MARKS[kind])
         require(found >= count, f"bailiff logged {found} of {count} operations")

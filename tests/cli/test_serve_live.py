@@ -221,7 +221,7 @@ def test_health_has_the_exporters(log):
 
 @pytest.mark.parametrize("action, said", [
     ("export-failed", "Export or cosigning failed"), ("export-missed", "before their export"),
-    ("unconfined", "ran unconfined"), ("alarm", "an alarm")])
+    ("unconfined", "ran unconfined"), ("alarm", "an alarm"), ("probe-failed", "failed its probe")])
 def test_a_notice_of_the_last_hour_is_a_warning(tmp_path, action, said):
     logs = [Log(tmp_path / name) for name in "ab"]
     for log, age in zip(logs, (3500, 3700)):

@@ -198,13 +198,14 @@ def test_a_new_webhook_begins_an_hour_back_even_after_a_failure(tmp_path, receiv
     assert "since" not in cursor(log.state)
 
 
-def test_an_alarm_is_not_crowded_out(log, receiver):
-    for action in ["gap"] * 4 + ["unconfined"] * 9 + ["alarm"]:
+@pytest.mark.parametrize("alarm", ["alarm", "probe-failed"])
+def test_an_alarm_is_not_crowded_out(log, receiver, alarm):
+    for action in ["gap"] * 4 + ["unconfined"] * 9 + [alarm]:
         log.add(type="agent", action=action)
     [host] = sent(log, receiver)[0]["groups"]
     assert counted(host["counts"]) == {"gaps": 4, "unconfined": 9, "alarms": 1}
     assert [record["action"] for record in host["records"]] == [
-        "unconfined", "unconfined", "alarm", "gap", "gap", "gap"]
+        "unconfined", "unconfined", alarm, "gap", "gap", "gap"]
 
 
 def test_a_repeat_counts_for_its_own_program(log, receiver):

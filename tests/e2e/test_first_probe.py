@@ -3,14 +3,14 @@
 import hashlib
 import json
 import os
-import shutil
+import signal
 import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import (BINARY, SCRATCH, bailiff, children_of, events, run, serial, snapshot, wait_for,
+from harness import (BINARY, SCRATCH, bailiff, events, run, serial, snapshot, wait_for,
                      write_policy)
 
 pytestmark = pytest.mark.any_kernel
@@ -120,6 +120,42 @@ def test_none_is_made_from_a_pid_namespace_where_it_would_pass_for_the_workload(
     assert done.returncode == 125 and "inside a PID namespace" in done.stderr
 
 
+def fixtures():
+    return [name for name in os.listdir("/run") if name.startswith("bailiff-probe-")]
+
+
+def interrupted(path, name, number):
+    """The status of a run that gets the signal while its probe is under way."""
+    with subprocess.Popen([BINARY, "run", "-p", path, "--name", name, "--", "true"],
+                          cwd=SCRATCH) as process:
+        wait_for(fixtures, 180, pause=0.001)
+        process.send_signal(number)
+    return process.returncode
+
+
+def unconfine(name):
+    key = struct.pack("Q", events(name)[0]["cgroup_id"])
+    pin = next(Path("/sys/fs/bpf/bailiff").rglob("sandboxes"))
+    subprocess.run(["bpftool", "map", "delete", "pinned", pin, "key", *map(str, key)], check=True)
+
+
+@pytest.mark.slow
+def test_a_first_probe_that_gets_through_warns_and_counts_for_fail_on_deny():
+    result = SCRATCH / "breached.json"
+    with subprocess.Popen([BINARY, "run", "-p", write_policy({}), "--name", "breached",
+                           "--fail-on-deny", "--result", result, "--", "true"],
+                          cwd=SCRATCH, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(fixtures, 180, pause=0.001)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            unconfine("breached")
+        finally:
+            process.send_signal(signal.SIGCONT)
+        said = process.communicate(timeout=120)[1]
+    assert process.returncode == 123 and "failed its probe" in said, said
+    assert json.loads(result.read_text())["failed_trials"] >= 10
+
+
 def allowing(*names):
     return {"process": {"allow": list(names)}}
 
@@ -168,24 +204,37 @@ def test_a_probe_that_fails_has_the_next_run_probed():
     """The sandbox is taken out of the kernel, and then tried by `bailiff probe`."""
     path = write_policy({"limits": {"pids": 97}})
     name = bailiff("start", "-p", path, probing=True).stdout.strip()
-    key = struct.pack("Q", events(name)[0]["cgroup_id"])
-    pin = next(Path("/sys/fs/bpf/bailiff").rglob("sandboxes"))
-    subprocess.run(["bpftool", "map", "delete", "pinned", pin, "key", *map(str, key)], check=True)
+    unconfine(name)
     assert bailiff("probe", name).returncode == 1
+    assert events(None, "--type", "agent")[-1]["action"] == "probe-failed"
     assert bailiff("kill", name).returncode == 0
+    shown = json.loads(bailiff("show", "--json", name).stdout)
+    assert "probe" in [problem["kind"] for problem in shown["problems"]]
     assert "passed" in outcomes(events(launch(path).name))
 
 
 @pytest.mark.slow
 def test_a_probe_that_is_cut_off_leaves_the_next_run_to_make_one():
     path = write_policy({"limits": {"pids": 96}})
-    launch(write_policy({}))
-    first = subprocess.Popen([BINARY, "run", "-p", path, "--name", "cut", "--", "true"],
-                             cwd=SCRATCH)
-    wait_for(lambda: len(children_of(first.pid)) > 1, pause=0)
-    first.kill()
-    first.wait()
+    assert interrupted(path, "cut", signal.SIGKILL) == -signal.SIGKILL
     assert "passed" in outcomes(events(launch(path).name))
     assert not outcomes(events("cut"))
-    for folder in Path("/run").glob("bailiff-probe-*"):
-        shutil.rmtree(folder)
+    wait_for(lambda: not fixtures())
+
+
+@pytest.mark.slow
+def test_a_run_that_is_cancelled_meanwhile_starts_no_command():
+    assert interrupted(write_policy({}), "cancelled", signal.SIGTERM) == 143
+    wait_for(lambda: events("cancelled")[-1]["action"] == "end")
+    assert not events("cancelled", "--type", "exec") and not fixtures()
+
+
+@pytest.mark.slow
+def test_a_probe_that_had_no_place_for_a_trial_serves_only_its_own_policy():
+    path = write_policy({"vars": {"DATA": "/srv"}, "files": {"read": ["$DATA"]}})
+
+    def passes(*flags, **options):
+        return outcomes(events(launch(path, flags=flags, **options).name)).count("passed")
+
+    assert [passes("--var", "DATA=/"), passes("--var", "DATA=/"), passes(cwd="/"), passes()] == [
+        17, 0, 18, 0]

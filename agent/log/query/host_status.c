@@ -54,6 +54,8 @@ static void count(struct host_status *host_status, const Bailiff__Event *event)
 		host_status->last_gap = event->time;
 	} else if (event_is(event, ACTION_AGENT_ALARM)) {
 		host_status->last_alarm = event->time;
+	} else if (event_is(event, ACTION_AGENT_PROBE_FAILED)) {
+		host_status->counts.failed_probes++;
 	} else if (event->trip && then_named(event->trip->then) < THEN_COUNT) {
 		host_status->counts.trips[then_named(event->trip->then)][event->trip->audit != 0]++;
 	} else if (event_is(event, ACTION_SANDBOX_START)) {

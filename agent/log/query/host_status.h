@@ -21,7 +21,7 @@ struct host_status {
 	struct host_status_counts {
 		uint64_t operations[HOST_STATUS_TYPES][HOST_STATUS_VERDICTS];
 		uint64_t tool_operations[HOST_STATUS_VERDICTS]; /* a part of those */
-		uint64_t sandboxes, lost, gaps;
+		uint64_t sandboxes, lost, gaps, failed_probes;
 		uint64_t trips[THEN_COUNT][2]; /* enforced, and in audit mode */
 		struct request_totals requests;
 	} counts;

@@ -13,6 +13,7 @@ static const struct {
 	const char *text;
 } notices[] = {
 	{ ACTION_AGENT_UNCONFINED, "A container ran unconfined" },
+	{ ACTION_AGENT_PROBE_FAILED, "A sandbox failed its probe" },
 	{ ACTION_EXPORT_FAILED, "Export or cosigning failed" },
 	{ ACTION_EXPORT_MISSED, "Records left the log before their export" },
 	{ ACTION_EXPORT_REFUSED, "A collector refused records" },

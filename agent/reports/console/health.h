@@ -3,7 +3,7 @@
 
 #include "reports/console/recipients.h"
 
-#define HEALTH_NOTICES 4
+#define HEALTH_NOTICES 5
 
 struct health {
 	struct host_status status;

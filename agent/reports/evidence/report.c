@@ -185,7 +185,8 @@ static void put_records(FILE *out, const struct assessment *assessment)
 		  "_Trial|_Expected|'The call|_The event|!Outcome|#Times|>First record",
 		  "No sandbox was probed.");
 	fputs("<h3>Probes that later runs rely on</h3>\n<p>These runs were not probed themselves. "
-	      "Each had the template of the probed sandbox, on the same host and boot, under the "
+	      "Each had the template and the user of the probed sandbox, on the same host and "
+	      "boot, under the "
 	      "same agent.</p>\n",
 	      out);
 	put_table(out, &tables[TABLE_SHARED_PROBES],

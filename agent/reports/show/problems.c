@@ -66,6 +66,8 @@ json_t *problems_json(const char *state_dir, const struct stretch *stretch,
 			      summary->unenforced));
 	else if (summary->gap)
 		add(problems, "gap", xstrdup("its record has a gap of unknown size"));
+	if (summary->failed_trials)
+		add(problems, "probe", xstrdup("it failed its probe, so its boundary is in doubt"));
 	if (summary->lost)
 		add(problems, "lost",
 		    xasprintf("%" PRIu64 " %s lost, and may have been %s", summary->lost,

@@ -37,6 +37,9 @@ json_t *summary_result_json(const struct summary *summary, const char *sandbox_i
 		limits ? limits_json(limits) : json_null());
 
 	json_object_update_new(resources, resources_json(ending ? ending->resources : NULL));
+	if (summary->failed_trials)
+		json_object_set_new(result, "failed_trials",
+				    json_integer((json_int_t)summary->failed_trials));
 	if (json_array_size(summary->trips))
 		json_object_set(result, "trips", summary->trips);
 	return result;

@@ -53,6 +53,8 @@ struct summary {
 	char *unenforced;       /* why the policy may not have been enforced throughout, or NULL */
 	char *dropped;          /* what retention dropped before we could read it, or NULL */
 	json_t *trips;          /* an array of those records, as event_json() gives them */
+	uint64_t failed_trials; /* of a probe */
+	bool breached;          /* one of those got through */
 	uint64_t records;
 	bool ended;
 	json_t *touched; /* an object whose keys are paths, with enum touch as the values */

@@ -138,7 +138,7 @@ static bool webhook_wants(const struct filter *filter, const struct log_item *it
 
 	if (event->trip)
 		return filter_covers(filter, item);
-	if (event_is(event, ACTION_AGENT_ALARM) || event_is(event, ACTION_AGENT_UNCONFINED))
+	if (event_is_alarm(event) || event_is(event, ACTION_AGENT_UNCONFINED))
 		return event->time >= filter->since &&
 		       (!filter->until || event->time < filter->until);
 	return !event->quiet && filter_matches(filter, item) &&

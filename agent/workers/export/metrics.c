@@ -85,6 +85,8 @@ static void print_log(const struct vitals *vitals, FILE *out)
 		    host_status->counts.lost, out);
 	print_plain("last_loss_timestamp_seconds", "When operations were last lost, or 0.",
 		    host_status->last_loss / NS_PER_SECOND, out);
+	print_plain("probes_failed_total", "Probes in which a trial failed.",
+		    host_status->counts.failed_probes, out);
 	print_plain("coverage_gaps_total", "Stretches that the log cannot account for.",
 		    host_status->counts.gaps, out);
 	print_plain("last_gap_timestamp_seconds", "When a coverage gap was last recorded, or 0.",

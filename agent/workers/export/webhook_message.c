@@ -27,7 +27,7 @@ static void count(struct message_counts *counts, const Bailiff__Event *event)
 {
 	if (event->trip)
 		counts->trips++;
-	else if (event_is(event, ACTION_AGENT_ALARM))
+	else if (event_is_alarm(event))
 		counts->alarms++;
 	else if (event_is(event, ACTION_AGENT_UNCONFINED))
 		counts->unconfined++;
@@ -152,7 +152,7 @@ static void list(struct group *group, const struct log_item *item)
 /* Each of these kinds of the host's has room of its own, so that none is crowded out. */
 static bool is_grave(const Bailiff__Event *event, const struct message_counts *counts)
 {
-	return (event_is(event, ACTION_AGENT_ALARM) && counts->alarms <= GRAVE_LIMIT) ||
+	return (event_is_alarm(event) && counts->alarms <= GRAVE_LIMIT) ||
 	       (event_is(event, ACTION_AGENT_UNCONFINED) && counts->unconfined <= GRAVE_LIMIT);
 }
 
