@@ -89,7 +89,7 @@ test-fmod: all $(GUEST_PROGRAMS) $(BUILD)/tools ## The guest tests on kernels bo
 	$(Q)$(PYTHON) -m pytest -qq --collect-only tests/e2e >/dev/null
 	$(Q)$(GUEST) suite --fmod-ret --results $(RESULTS)/fmod $(KERNEL:%=--kernel %) $(if $(ARGS),-- $(ARGS))
 
-test-slow: all $(GUEST_PROGRAMS) ## The guest tests that take minutes each (ARGS='-k x' narrows them)
+test-slow: all $(GUEST_PROGRAMS) $(BUILD)/tools ## The guest tests that take minutes each (ARGS='-k x' narrows them)
 	$(Q)scripts/packages.sh build demo guest test slow
 	$(Q)$(GUEST) suite --results $(RESULTS)/slow --kernel $(or $(KERNEL),6.12) --timeout 14400 \
 		--silence 3600 -- -m slow $(ARGS)
