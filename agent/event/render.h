@@ -22,7 +22,7 @@ json_t *totals_json(const Bailiff__Totals *totals);
 /* A limit that is not in force is null. */
 json_t *limits_json(const Bailiff__RecordedLimits *limits);
 /* With NULL, each value is null. */
-json_t *resources_json(const Bailiff__Resources *resources);
+json_t *resources_json(const Bailiff__Resources *used);
 /* One line, with everything that a workload or a user chose escaped. */
 void event_print_text(const Bailiff__Event *event, FILE *out, bool colour);
 /* allowed, denied or would-deny; "" for a lifecycle record; "unknown" for a later version's. */
