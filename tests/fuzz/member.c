@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_powerless(const struct policy *policy)
 {
-	if (policy_capabilities(policy) || !policy->for_member || policy->own_dirs.count != 3)
+	if (policy_capabilities(policy) || !policy->for_member || policy->own_dirs.count != 4)
 		abort();
 	VEC_EACH (tool, &policy->tools)
 		check_powerless(tool->policy);
