@@ -350,5 +350,6 @@ class Bailiff(Bare):
         yield
         text = call(*self.command("events", "--sandbox", self.sandbox,
                                   "--verdict", "allowed,denied,would-deny"))
-        found = text.count(self.MARKS[kind])
+        found = sum(self.MARKS[kind] in line and b" probe " not in line
+                    for line in text.splitlines())
         require(found >= count, f"bailiff logged {found} of {count} operations")
