@@ -153,6 +153,14 @@ def test_an_incomplete_record_is_never_clean(log, ps):
         assert "3 more runs might match" in ps(*args).stderr
 
 
+def test_a_run_that_failed_its_probe_is_not_clean(log, ps):
+    for outcome in "passed", "failed":
+        log.add(log.start(outcome), type="probe", action="result", probe={"outcome": outcome})
+        log.end(outcome)
+    assert {name: (run["complete"], run["flaws"]) for name, run in ps.runs().items()} == {
+        "passed": (True, []), "failed": (False, ["probe"])}
+
+
 def test_a_flood_is_bounded_and_hides_nothing_silently(log, ps, index_dir):
     log.run("flood", denied=[f"/{i}/{'x' * 4000}" for i in range(1000)] + ["/etc/shadow"])
     assert ps.runs()["flood"]["denied"] == 1001

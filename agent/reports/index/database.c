@@ -196,19 +196,20 @@ static void discard(struct db *db)
 
 static void open_file(struct db *db)
 {
-	AUTO_CLOSE int lock = db->path ? lock_folder(db) : -1;
-	bool is_new = !db->path || !inode_of(db, 0);
+	const char *path = db->path;
+	AUTO_CLOSE int lock = path ? lock_folder(db) : -1;
+	bool is_new = !path || !inode_of(db, 0);
 	AUTO_FREE char *stamp = xasprintf("PRAGMA user_version = %d; COMMIT", INDEX_VERSION);
 
 	if (lock >= 0 && is_new) {
 		remove_files(db);
 		/* SQLite would let others read it. It gives the companions the same mode. */
-		if (mknod(db->path, S_IFREG | 0600, 0) < 0)
+		if (mknod(path, S_IFREG | 0600, 0) < 0)
 			set_fault(db, SQLITE_CANTOPEN, strerror(errno));
 	}
 	if (db->fault)
 		return;
-	if (succeeded(db, sqlite3_open_v2(db->path ?: "", &db->sqlite,
+	if (succeeded(db, sqlite3_open_v2(path ?: "", &db->sqlite,
 					  SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))) {
 		sqlite3_busy_timeout(db->sqlite, BUSY_MS);
 		succeeded(db, sqlite3_create_function(db->sqlite, "contains", 2, SQLITE_UTF8, NULL,

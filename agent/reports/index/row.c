@@ -13,9 +13,8 @@ const char *const run_outcomes[] = { "live",     "succeeded", "failed",  "trippe
 				     "timeout",  "memory",    "killed",  "ended",
 				     "detached", "abandoned", "unknown", NULL };
 /* In the order of their bits. */
-static const char *const flaw_names[] = {
-	"lost", "gap", "dropped", "damaged", "no-end", "crowded"
-};
+static const char *const flaw_names[] = { "lost",   "gap",     "dropped", "damaged",
+					  "no-end", "crowded", "probe" };
 
 static const char *outcome_of(const struct run_row *row)
 {

@@ -15,6 +15,7 @@ enum flaw {
 	FLAW_DAMAGED = 8,
 	FLAW_NO_END = 16,
 	FLAW_CROWDED = 32, /* it had more traits than the index keeps */
+	FLAW_PROBE = 64,   /* it failed its probe */
 };
 
 /* Runs are compared by the first three kinds, and found by all. */

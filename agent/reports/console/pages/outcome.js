@@ -24,6 +24,7 @@ const FLAWS = new Map([
 	["damaged", "log damaged"],
 	["no-end", "no end"],
 	["crowded", "partly indexed"],
+	["probe", "failed its probe"],
 ]);
 
 /**
