@@ -65,6 +65,17 @@ def test_records_that_were_never_signed_are_not_shown_as_clean(page, serve, tmp_
     page.shows("#heading", "signature overdue")
 
 
+def test_a_failed_probe_is_not_shown_as_clean(page, serve, tmp_path):
+    host = Host(tmp_path / "state")
+    host.start("leaky")
+    host.probe("leaky", write={"outcome": "failed", "verdict": "ALLOWED", "error": 0})
+    host.end("leaky")
+    host.seal()
+    page.open(serve(host.state), "/run/leaky")
+    assert_not_clean(page, "The sandbox may not have held")
+    assert "incomplete" not in page.shows("#heading", "failed its probe")
+
+
 def test_a_loss_shows_on_every_page(page, replay, serve, tmp_path):
     replay.play()
     console = serve(replay.state, troubled_host(tmp_path / "troubled").state)

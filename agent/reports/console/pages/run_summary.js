@@ -16,8 +16,12 @@ const VERIFICATION = new Map([
 	["unchecked", ["warn", "not verified"]],
 ]);
 
-// With these problems the records may all be there, but nothing shows that they are true.
-const UNTRUSTED = new Set(["unsigned", "altered"]);
+// With these problems the records may all be there. Any other means that some are missing.
+const DOUBTS = new Map([
+	["unsigned", "The record is in doubt."],
+	["altered", "The record is in doubt."],
+	["probe", "The sandbox may not have held."],
+]);
 
 /** @param {Report} run */
 function flaws(run) {
@@ -53,7 +57,8 @@ export function heading(run) {
 			outcomeBadge(outcome(run), run.workload_status),
 			run.denied > 0 && badge("bad", counted(run.denied, "denial")),
 			run.mode === "audit" && badge("warn", "audit"),
-			flaws(run).some((problem) => !UNTRUSTED.has(problem.kind)) && badge("bad", "incomplete"),
+			flaws(run).some((problem) => !DOUBTS.has(problem.kind)) && badge("bad", "incomplete"),
+			flaws(run).some((problem) => problem.kind === "probe") && badge("bad", "failed its probe"),
 			verificationBadge(run)),
 		run.command && h("div", { class: "command" }, command(run.command)));
 }
@@ -67,7 +72,7 @@ export function warnings(run) {
 			h("strong", {}, `These records ${state === "unchecked" ? "are not verified" : "do not verify"}. `),
 			sentence(text)),
 		flaws(run).filter((problem) => !unverified || problem.text !== text).map((problem) =>
-			notice("bad", h("strong", {}, `The record is ${UNTRUSTED.has(problem.kind) ? "in doubt" : "incomplete"}. `),
+			notice("bad", h("strong", {}, DOUBTS.get(problem.kind) || "The record is incomplete.", " "),
 				sentence(problem.text))),
 		(run.trips || []).map((entry) => notice("bad", tripBadge(entry), " ", when(entry.time), " ",
 			operation({ ...entry, ...entry.trip }), " set off ", code(entry.rule), " ",
