@@ -82,7 +82,7 @@ static void every_key_is_read(void **state)
 	assert_int_equal(policy->audit_files, AUDIT_ALL);
 	assert_string_equal(policy->deny_syscalls.items[0], "keyctl");
 	assert_string_equal(policy->env_set.items[0], "CI=true");
-	assert_int_equal(policy->own_dirs.count, 3);
+	assert_int_equal(policy->own_dirs.count, 4);
 }
 
 static void faults_name_the_place_and_the_cause(void **state)
