@@ -3,13 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "log/query/feed.h"
 #include "log/store/segment.h"
+
+#define ASK_EVERY_MS 1000
 
 struct log_reader {
 	struct feed feed; /* if it has a stream, none of the rest is used */
@@ -21,19 +23,9 @@ struct log_reader {
 	bool at_header;          /* the segment's first frame has yet to be returned */
 	bool listed;             /* the directory held no later segment when this one was entered */
 	char *log_id;
-	char *place;       /* where the directory was when it was opened */
+	uint64_t asked_ms; /* when log_reader_is_stale() last asked another process */
 	uint64_t next_seq; /* the seq that the next segment must start with, or 0 */
 };
-
-/* Works without the right to search the parent directories, which the export worker lacks. */
-static char *place_of(const struct log_dir *dir)
-{
-	AUTO_FREE char *link = descriptor_path(dir->fd);
-	char path[PATH_MAX];
-	ssize_t size = readlink(link, path, sizeof(path));
-
-	return xmemdup(path, size < 0 ? 0 : size);
-}
 
 int log_reader_open(const char *state_dir, const struct log_position *from, struct log_reader **out,
 		    struct error *err)
@@ -55,7 +47,6 @@ int log_reader_open(const char *state_dir, const struct log_position *from, stru
 	}
 	if (log_dir_open(state_dir, &reader->dir, err) < 0)
 		return -1;
-	reader->place = place_of(&reader->dir);
 	if (from && from->segment && segment_exists(&reader->dir, from->segment)) {
 		reader->at = *from;
 	} else {
@@ -79,7 +70,6 @@ void log_reader_close(struct log_reader *reader)
 	segment_close(reader->segment);
 	log_dir_close(&reader->dir);
 	free(reader->log_id);
-	free(reader->place);
 	free(reader);
 }
 
@@ -261,15 +251,22 @@ int log_reader_sync(const struct log_reader *reader, struct error *err)
 	return fail_errno(err, "cannot sync %s/%s", reader->dir.path, name);
 }
 
-bool log_reader_is_stale(const struct log_reader *reader)
+bool log_reader_is_stale(struct log_reader *reader)
 {
-	AUTO_FREE char *place = place_of(&reader->dir);
+	AUTO_CLOSE int fd = -1;
 	struct stat opened, named;
 
 	if (fstat(reader->dir.fd, &opened) < 0)
 		return false;
-	if (stat(reader->dir.path, &named) < 0)
-		return errno == EACCES && strcmp(place, reader->place) != 0;
+	if (stat(reader->dir.path, &named) < 0) {
+		/* A worker may not search the parents, so it has the directory opened for it. */
+		if (errno != EACCES || monotonic_ms() < reader->asked_ms + ASK_EVERY_MS)
+			return false;
+		reader->asked_ms = monotonic_ms();
+		fd = open_privileged(reader->dir.path, O_RDONLY | O_DIRECTORY);
+		if (fd < 0 || fstat(fd, &named) < 0)
+			return errno == ENOENT || errno == ENOTDIR;
+	}
 	return opened.st_dev != named.st_dev || opened.st_ino != named.st_ino;
 }
 

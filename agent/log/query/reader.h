@@ -32,8 +32,9 @@ int log_read_frame(struct log_reader *reader, const Bailiff__Frame **frame,
 		   const Bailiff__Event **event, struct error *err);
 /* Waits until what has been read is on the disk, so that no crash can take it back. */
 int log_reader_sync(const struct log_reader *reader, struct error *err);
-/* Whether another directory has taken the place of the one that is being read. */
-bool log_reader_is_stale(const struct log_reader *reader);
+/* Whether another directory has taken the place of the one that is being read. A worker may
+ * learn that a second late. */
+bool log_reader_is_stale(struct log_reader *reader);
 /* Returns a descriptor of the log's directory. The caller must not close it. */
 int log_reader_dir(const struct log_reader *reader);
 /* The id of the log that the last record came from. */
