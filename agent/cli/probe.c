@@ -64,10 +64,10 @@ static void print_table(const struct trials *trials)
 }
 
 /* For a probe that did not finish. */
-static void print_breaches(const struct trials *trials)
+static void print_sure_failures(const struct trials *trials)
 {
 	VEC_EACH (trial, trials)
-		if (trial_got_through(trial))
+		if (trial_surely_failed(trial))
 			print_trial(trial, stderr);
 }
 
@@ -82,7 +82,7 @@ int probe_before_start(const struct run_request *run, const char *sandbox_id, st
 		return -1;
 	request.tables = run->tables ?: tables;
 	if (probe_sandbox(&request, &trials, err) < 0) {
-		print_breaches(&trials);
+		print_sure_failures(&trials);
 		/* A workload that got the prober's number would have its denials taken for those.
 		 */
 		if (asked || trials.unended)
@@ -119,7 +119,7 @@ static int probe_main(const struct command *self, int argc, char **argv)
 	request.state_dir = cli_state_dir();
 	request.sandbox = argv[optind];
 	if (probe_sandbox(&request, &trials, &err) < 0) {
-		print_breaches(&trials);
+		print_sure_failures(&trials);
 		status = cli_failure(self, &err);
 		return err.code == ESRCH ? STATUS_NO : status;
 	}

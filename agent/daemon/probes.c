@@ -4,7 +4,9 @@
 #include "base/digest.h"
 #include "base/text.h"
 #include "daemon/log_worker.h"
+#include "daemon/saved.h"
 #include "event/fields.h"
+#include "event/totals.h"
 
 /* Past this many, the one that was used longest ago is forgotten, and so probed again. */
 #define TEMPLATE_LIMIT 1024
@@ -171,11 +173,15 @@ static void share(const struct entry *entry, struct template_probe *known,
 
 static void raise_alarm(const struct entry *entry, const char *trial)
 {
+	struct error err;
 	AUTO_FREE char *detail = xasprintf(
 		"the sandbox failed the trial %s of its probe, so its boundary is in doubt", trial);
 
 	warn("%s: %s", entry->name, detail);
 	log_worker_note(entry->registry, ACTION_AGENT_PROBE_FAILED, entry->name, detail);
+	/* Its later commands are told, by the next agent too. */
+	if (saved_update(entry, &err) < 0)
+		warn("%s", err.text);
 }
 
 void probes_take(struct entry *entry, const Bailiff__ProbeRequest *request)
@@ -191,8 +197,11 @@ void probes_take(struct entry *entry, const Bailiff__ProbeRequest *request)
 			return;
 		results[i] = request->records[i]->probe;
 		whole &= !is(results[i]->trial, TRIAL_UNFINISHED);
-		if (!failed && is(results[i]->outcome, "failed"))
-			failed = results[i]->trial;
+		if (!probe_failed(results[i]))
+			continue;
+		failed = failed ?: results[i]->trial;
+		entry->failed_trials++;
+		entry->breached |= probe_breached(results[i]);
 	}
 	/* A live workload could have its way with a probe, so only one before it is shared. */
 	first = request->before_start && TAKE_AS(entry->probing, false);

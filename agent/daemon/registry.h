@@ -64,6 +64,8 @@ struct entry {
 
 	bool probing;  /* its `run` has yet to give the results that probes.h waits for */
 	bool probed;   /* its `run` was told to probe it */
+	bool breached; /* a forbidden call worked in a probe */
+	uint32_t failed_trials;
 	bool reloaded; /* under this agent */
 
 	bool wired;     /* it has tripwires, or has had */

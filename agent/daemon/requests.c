@@ -237,6 +237,8 @@ static int handle_command(struct registry *registry, const Bailiff__CommandReque
 		return -1;
 	if (entry->listed)
 		response->policy_digest = entry->listed->policy_digest;
+	response->failed_trials = entry->failed_trials;
+	response->breached = entry->breached;
 	return tell_log_end(entry, response, err);
 }
 

@@ -42,6 +42,8 @@ int saved_write(const struct entry *entry, Bailiff__Rules *rules, struct error *
 	saved.start = entry->start;
 	saved.rules = rules;
 	saved.volumes = entry->volumes;
+	saved.failed_trials = entry->failed_trials;
+	saved.breached = entry->breached;
 	saved.secrets = secrets;
 	saved.n_secrets = entry->secrets.count;
 	saved.hosts = field_of(entry->hosts);
@@ -89,6 +91,8 @@ void saved_restore(const Bailiff__SavedSandbox *saved, struct entry *entry)
 	entry->hosts = field_text(saved->hosts);
 	entry->resolv_conf = text_or_null(saved->resolv_conf);
 	entry->follows_host = saved->follow_host;
+	entry->failed_trials = saved->failed_trials;
+	entry->breached = saved->breached;
 	entry->volumes = saved->volumes ? message_copy(&saved->volumes->base) : NULL;
 	entry->mounted[NAME_FILE_RESOLV_CONF].source = text_or_null(saved->resolv_conf_source);
 	entry->mounted[NAME_FILE_HOSTS].source = text_or_null(saved->hosts_source);

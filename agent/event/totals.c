@@ -23,6 +23,16 @@ bool event_is_alarm(const Bailiff__Event *event)
 	return event_is(event, ACTION_AGENT_ALARM) || event_is(event, ACTION_AGENT_PROBE_FAILED);
 }
 
+bool probe_failed(const Bailiff__Probe *probe)
+{
+	return probe && strcmp(probe->outcome, "failed") == 0;
+}
+
+bool probe_breached(const Bailiff__Probe *probe)
+{
+	return probe_failed(probe) && probe->expected == BAILIFF__VERDICT__DENIED && !probe->error;
+}
+
 char *event_tools_rule(const Bailiff__Event *event)
 {
 	return event->ruled_by && *event->ruled_by

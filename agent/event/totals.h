@@ -25,6 +25,11 @@ bool event_is_hole(const Bailiff__Event *event);
 /* Whether it says that the log cannot be written, or that a probe failed. */
 bool event_is_alarm(const Bailiff__Event *event);
 
+/* Whether this is the result of a trial that failed. `probe` may be NULL. */
+bool probe_failed(const Bailiff__Probe *probe);
+/* Whether it failed because a forbidden call worked. */
+bool probe_breached(const Bailiff__Probe *probe);
+
 /* What the records of requests add up to. */
 struct request_totals {
 	uint64_t count, denied, with_secret; /* `denied` includes would-be denials */

@@ -69,7 +69,7 @@ static int find_events(const struct probe_request *request, const Bailiff__Respo
 	return result < 0 ? -1 : fail(err, "the log has no end record for the probe");
 }
 
-/* Of a probe that stopped for the reason `why`, only what got through can be judged. */
+/* Of a probe that stopped for the reason `why`, only the sure failures are recorded. */
 static int record_results(const struct probe_request *request, const struct trials *trials,
 			  const char *why, struct error *err)
 {
@@ -81,7 +81,7 @@ static int record_results(const struct probe_request *request, const struct tria
 	size_t count = 0;
 
 	VEC_EACH (trial, trials)
-		if (!why || trial_got_through(trial))
+		if (!why || trial_surely_failed(trial))
 			chosen[count++] = trial;
 	if (why)
 		chosen[count++] = &rest;
@@ -138,9 +138,12 @@ static int try_inside(const struct probe_request *request, struct session *sessi
 		mark_end(request, session->prober.pid, trials, &ignored);
 		return -1;
 	}
-	if (mark_end(request, session->prober.pid, trials, err) < 0)
+	if (mark_end(request, session->prober.pid, trials, err) < 0 ||
+	    find_events(request, began, trials, err) < 0)
 		return -1;
-	return find_events(request, began, trials, err);
+	VEC_EACH (trial, trials)
+		trial->searched |= trial_is_due(trials, trial);
+	return 0;
 }
 
 static int probe_found(const struct probe_request *request, const Bailiff__SandboxStart *start,

@@ -263,9 +263,10 @@ static bool has_passed(const struct trial *trial)
 	return trial->event_seq ? trial->verdict == trial->expected : trial->expected == ALLOWED;
 }
 
-bool trial_got_through(const struct trial *trial)
+bool trial_surely_failed(const struct trial *trial)
 {
-	return trial->tried && trial->expected == DENIED && !trial->error;
+	return trial->tried && ((trial->expected == DENIED && !trial->error) ||
+				(trial->searched && !has_passed(trial)));
 }
 
 const char *trial_outcome(const struct trial *trial)

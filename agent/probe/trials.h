@@ -15,6 +15,7 @@ struct trial {
 	const char *skipped; /* why it is skipped, or NULL */
 
 	bool tried;               /* inside the sandbox */
+	bool searched;            /* the log, for its event */
 	int control, error;       /* the errno outside the sandbox, and inside it */
 	Bailiff__Verdict verdict; /* of the matching event */
 	uint64_t event_seq;
@@ -58,8 +59,8 @@ void trials_take_control(struct trials *trials, const int errors[TRIAL_COUNT]);
 void trials_match(struct trials *trials, const Bailiff__Event *event);
 void trials_clear(struct trials *trials);
 
-/* Whether a call worked that should have been denied. That needs no event to be judged. */
-bool trial_got_through(const struct trial *trial);
+/* Whether it has failed, whatever the rest of the probe would have shown. */
+bool trial_surely_failed(const struct trial *trial);
 /* Returns "passed", "failed" or "skipped". */
 const char *trial_outcome(const struct trial *trial);
 /* Describes what happened in a trial. The caller frees the text. */

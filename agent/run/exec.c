@@ -245,6 +245,9 @@ int exec_run(struct exec_sandbox *sandbox, struct exec_request *request,
 		return add_context(
 			err, "the command ended with status %d, but its record is not complete",
 			outcome->status);
+	/* The sandbox's probe came before the command's records. */
+	summary->failed_trials += admitted->failed_trials;
+	summary->breached |= admitted->breached;
 	/* A command that is missing leaves no record to take these from. */
 	if (!summary->name) {
 		summary->name = xstrdup(outcome->name);

@@ -148,6 +148,19 @@ def test_of_a_log_that_is_replaced_only_what_is_new_is_sent(log, console, rolled
     assert console.host(lambda host: host["records"] == log.seq)["lost"] == 3
 
 
+def test_a_link_that_is_pointed_at_a_newer_copy_is_followed(log, tmp_path):
+    box, link = log.start("box"), tmp_path / "current"
+    shutil.copytree(log.state, tmp_path / "older")
+    link.symlink_to("older")
+    tmp_path.chmod(0o700)
+    with serving(link) as console:
+        console.host(lambda host: host["records"] == log.seq)
+        log.decide(box, "/new")
+        link.unlink()
+        link.symlink_to(log.state)
+        assert console.host(lambda host: host["records"] == log.seq)["state"] != "problem"
+
+
 def test_hosts_are_merged_by_time_and_one_log_counts_once(log, tmp_path):
     other = Log(tmp_path / "b", "logb", "b.test")
     boxes = {each: each.start("box") for each in (log, other)}
@@ -221,13 +234,20 @@ def test_health_has_the_exporters(log):
 
 @pytest.mark.parametrize("action, said", [
     ("export-failed", "Export or cosigning failed"), ("export-missed", "before their export"),
-    ("unconfined", "ran unconfined"), ("alarm", "an alarm"), ("probe-failed", "failed its probe")])
+    ("unconfined", "ran unconfined"), ("alarm", "an alarm")])
 def test_a_notice_of_the_last_hour_is_a_warning(tmp_path, action, said):
     logs = [Log(tmp_path / name) for name in "ab"]
     for log, age in zip(logs, (3500, 3700)):
         log.add(type="agent", action=action, time=time.time_ns() - age * SECOND)
     with serving(*(log.state for log in logs)) as console:
         assert [said in warnings_of(host) for host in console.now()["hosts"]] == [True, False]
+
+
+def test_a_failed_probe_is_a_problem(log):
+    log.add(type="agent", action="probe-failed", time=time.time_ns())
+    with serving(log.state) as console:
+        [host] = console.now()["hosts"]
+    assert host["state"] == "problem" and "failed its probe" in " ".join(host["problems"])
 
 
 @pytest.mark.parametrize("age, action, stalled", [

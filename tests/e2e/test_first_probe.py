@@ -12,6 +12,7 @@ import pytest
 
 from harness import (BINARY, SCRATCH, bailiff, events, run, serial, snapshot, wait_for,
                      write_policy)
+from test_agent import agent_pid
 
 pytestmark = pytest.mark.any_kernel
 TIGHT = {"on_deny": "kill", "limits": {"pids": 1, "cpus": 0.5, "memory": "16M"},
@@ -134,9 +135,13 @@ def interrupted(path, name, number):
 
 
 def unconfine(name):
+    """Returns a function that puts the sandbox back."""
     key = struct.pack("Q", events(name)[0]["cgroup_id"])
     pin = next(Path("/sys/fs/bpf/bailiff").rglob("sandboxes"))
-    subprocess.run(["bpftool", "map", "delete", "pinned", pin, "key", *map(str, key)], check=True)
+    entry = ["pinned", pin, "key", *map(str, key)]
+    value = json.loads(subprocess.check_output(["bpftool", "-j", "map", "lookup", *entry]))["value"]
+    subprocess.run(["bpftool", "map", "delete", *entry], check=True)
+    return lambda: subprocess.check_call(["bpftool", "map", "update", *entry, "value", *value])
 
 
 @pytest.mark.slow
@@ -154,6 +159,22 @@ def test_a_first_probe_that_gets_through_warns_and_counts_for_fail_on_deny():
         said = process.communicate(timeout=120)[1]
     assert process.returncode == 123 and "failed its probe" in said, said
     assert json.loads(result.read_text())["failed_trials"] >= 10
+
+
+@pytest.mark.slow
+def test_the_commands_of_a_sandbox_that_failed_its_probe_are_told():
+    name = bailiff("start", "-p", write_policy({})).stdout.strip()
+    result = Path(f"/run/{name}.json")
+    restore = unconfine(name)
+    assert bailiff("probe", name).returncode == 1
+    restore()
+    for _ in range(2):
+        done = bailiff("exec", "--fail-on-deny", "--result", result, name, "--", "true")
+        assert done.returncode == 123, done.stderr
+        assert json.loads(result.read_text())["failed_trials"] >= 10
+        os.kill(agent := agent_pid(), signal.SIGTERM)
+        wait_for(lambda: not Path(f"/proc/{agent}").exists())
+    assert bailiff("kill", name).returncode == 0
 
 
 def allowing(*names):

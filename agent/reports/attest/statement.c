@@ -223,7 +223,7 @@ static int take_record(struct run *run, const Bailiff__Event *event, struct erro
 		return refuse(err, "some records of %s are missing", run->name);
 	if (event->start)
 		take_policy(run, event);
-	run->failed_trials += event->probe && is(event->probe->outcome, "failed");
+	run->failed_trials += probe_failed(event->probe);
 	if (event->files)
 		return take_files(run, event, err);
 	if (event->end)

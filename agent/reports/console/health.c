@@ -7,16 +7,17 @@
 #define LOW_DISK_PERCENT 5
 #define AGENT_EVERY_MS 5000
 
-/* The agent's records that call for a warning, beside those that host_status.h keeps. */
+/* The agent's records that call for attention, beside those that host_status.h keeps. */
 static const struct {
 	enum action action;
 	const char *text;
+	bool is_problem;
 } notices[] = {
-	{ ACTION_AGENT_UNCONFINED, "A container ran unconfined" },
-	{ ACTION_AGENT_PROBE_FAILED, "A sandbox failed its probe" },
-	{ ACTION_EXPORT_FAILED, "Export or cosigning failed" },
-	{ ACTION_EXPORT_MISSED, "Records left the log before their export" },
-	{ ACTION_EXPORT_REFUSED, "A collector refused records" },
+	{ ACTION_AGENT_UNCONFINED, "A container ran unconfined", false },
+	{ ACTION_AGENT_PROBE_FAILED, "A sandbox failed its probe", true },
+	{ ACTION_EXPORT_FAILED, "Export or cosigning failed", false },
+	{ ACTION_EXPORT_MISSED, "Records left the log before their export", false },
+	{ ACTION_EXPORT_REFUSED, "A collector refused records", false },
 };
 _Static_assert(COUNT(notices) == HEALTH_NOTICES, "each has its time");
 
@@ -77,7 +78,8 @@ static void judge_log(const struct health *health, bool agent, struct findings *
 	say_if(status->last_alarm > recent, findings->warnings,
 	       "The log raised an alarm in the last hour; see `bailiff events --type agent`.");
 	for (size_t i = 0; i < COUNT(notices); i++)
-		say_if(health->noticed[i] > recent, findings->warnings,
+		say_if(health->noticed[i] > recent,
+		       notices[i].is_problem ? findings->problems : findings->warnings,
 		       "%s in the last hour; see `bailiff events --type agent`.", notices[i].text);
 }
 

@@ -231,7 +231,7 @@ void index_intake_record(struct index_intake *intake, const Bailiff__Event *even
 	count_in_minute(intake, event, at.segment);
 	if (!totals_add(&row->totals, event))
 		take_totals(row, event->end ? event->end->totals : NULL);
-	if (event->probe && is(event->probe->outcome, "failed"))
+	if (probe_failed(event->probe))
 		row->flaws |= FLAW_PROBE;
 	take_traits(intake->db, run, event);
 	if (!event->end)

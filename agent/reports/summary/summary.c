@@ -243,11 +243,8 @@ static void add(struct summary *summary, struct reading *reading, const struct s
 		add_denial(summary, reading, event);
 	if (event->trip)
 		json_array_append_new(summary->trips, event_json(event, NULL));
-	if (event->probe && is(event->probe->outcome, "failed")) {
-		summary->failed_trials++;
-		summary->breached |=
-			event->probe->expected == BAILIFF__VERDICT__DENIED && !event->probe->error;
-	}
+	summary->failed_trials += probe_failed(event->probe);
+	summary->breached |= probe_breached(event->probe);
 	if (event->exec)
 		add_command(reading, event->exec);
 	if (!scope->skips_changes && event->verdict != BAILIFF__VERDICT__DENIED)

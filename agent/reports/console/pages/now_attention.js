@@ -31,8 +31,10 @@ function runItems(now) {
 		!run.end_time || Date.parse(now.time) - Date.parse(run.end_time) < HOUR_MS);
 	const trips = sum((now.chart || []).map((minute) => minute.trips));
 	const tripped = recent.filter((run) => run.totals.trips);
-	const flawed = recent.filter((run) => run.flaws.length > 0);
+	const breached = recent.filter((run) => run.flaws.includes("probe"));
+	const flawed = recent.filter((run) => run.flaws.some((flaw) => flaw !== "probe"));
 	return [
+		breached.length > 0 && item("bad", "Failed probes", named(breached), " may not have been confined."),
 		trips > 0 && item("bad", "Tripwires", `${counted(trips, "trip")} in the last hour`,
 			tripped.length > 0 && [", by", named(tripped)], ". ",
 			h("a", { href: "/runs?outcome=tripped&since=1h" }, "All such runs")),

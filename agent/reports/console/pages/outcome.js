@@ -43,6 +43,7 @@ export function runBadges(run) {
 		outcomeBadge(run.outcome, run.status),
 		tripped && badge("bad", "trip", "A tripwire went off"),
 		run.mode === "audit" && badge("warn", "audit", "Its policy was not enforced"),
-		...run.flaws.map((flaw) => badge("bad", FLAWS.get(flaw) || flaw, "Its record is incomplete")),
+		...run.flaws.map((flaw) => badge("bad", FLAWS.get(flaw) || flaw,
+			flaw === "probe" ? "The sandbox may not have held" : "Its record is incomplete")),
 	];
 }
