@@ -230,8 +230,8 @@ def test_a_filter_of_the_workloads_own_is_not_recorded(workers):
     assert (outcome.errno, outcome.denials) == (EPERM, [])
 
 
-def skipped():
-    shown = subprocess.check_output("bpftool -j prog show name observe_mode".split())
+def skipped(program="observe_mode"):
+    shown = subprocess.check_output(["bpftool", "-j", "prog", "show", "name", program])
     return json.loads(shown).get("recursion_misses", 0)
 
 
@@ -263,10 +263,16 @@ def losses(box):
 
 @pytest.mark.needs_lsm
 def test_a_skipped_run_is_a_loss_of_that_sandbox_alone(tree):
-    neighbour, before = Worker(POLICY), skipped()
-    tries, stored, lost = race_until(lambda: skipped() > before, 2, tree / "no/closed/dir/file")
+    for _ in range(3):
+        neighbour, before, backups = Worker(POLICY), skipped(), skipped("backup_mode")
+        tries, stored, lost = race_until(lambda: skipped() > before, 2,
+                                         tree / "no/closed/dir/file")
+        assert neighbour.close() == 0
+        # Now and then a call misses the backup too, which is the next test's case.
+        if not (losses(neighbour) and skipped("backup_mode") > backups):
+            break
     assert lost > 0 and stored + lost == tries
-    assert (neighbour.close(), losses(neighbour)) == (0, [])
+    assert losses(neighbour) == []
 
 
 @pytest.mark.any_kernel
