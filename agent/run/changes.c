@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/file_time.h"
 #include "base/wait.h"
 #include "policy/survey/visible_paths.h"
 #include "reports/summary/summary.h"
@@ -42,12 +43,13 @@ static unsigned touches_of(const json_t *paths, const char *path)
 	return json_integer_value(json_object_get(paths, path));
 }
 
-/* Whether a file's time is after the start. Rounds up, as some filesystems keep whole seconds. */
-static bool is_since(struct statx_timestamp time, uint64_t began_ns)
+/* Whether one of the file's times may be after the start. */
+static bool is_since(const struct file *file, struct statx_timestamp time, uint64_t began_ns)
 {
-	uint64_t latest = time.tv_nsec ? time.tv_nsec : NS_PER_SECOND;
+	bool exact = file_times_are_exact(&file->status, &file->filesystem);
 
-	return time.tv_sec >= 0 && time.tv_sec * NS_PER_SECOND + latest >= began_ns;
+	return time.tv_sec >= 0 &&
+	       file_time_latest(time.tv_sec * NS_PER_SECOND + time.tv_nsec, exact) >= began_ns;
 }
 
 /*
@@ -71,14 +73,14 @@ static enum presence presence_at_start(const struct changes_source *source, cons
 		return PRESENT;
 	if (file->touches & TOUCH_MADE_FIRST && !view_covers(source->view, file->path) &&
 	    file->status.stx_mask & STATX_BTIME &&
-	    is_since(file->status.stx_btime, source->began_ns))
+	    is_since(file, file->status.stx_btime, source->began_ns))
 		return ABSENT;
 	return PRESENCE_UNKNOWN;
 }
 
 static enum finding compare_in_layer(const struct changes_source *source, const struct file *file)
 {
-	bool copied = is_since(file->status.stx_ctime, source->began_ns);
+	bool copied = is_since(file, file->status.stx_ctime, source->began_ns);
 
 	if (!copied && !(file->touches & BENEATH_MOVED))
 		return UNCHANGED;
@@ -96,7 +98,7 @@ static enum finding compare(const struct changes_source *source, const struct fi
 
 	if (view_covers(source->view, file->path))
 		return compare_in_layer(source, file);
-	if (is_since(file->status.stx_ctime, source->began_ns) ||
+	if (is_since(file, file->status.stx_ctime, source->began_ns) ||
 	    (file->touches & BENEATH_MOVED && (uint64_t)inode != file->status.stx_ino))
 		return CHANGED;
 	switch (file->filesystem.f_type) {

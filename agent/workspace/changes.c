@@ -223,11 +223,6 @@ int stamp_take(int top, const char *path, struct stamp *out, struct error *err)
 	return 0;
 }
 
-bool time_is_after(uint64_t time, uint64_t moment)
-{
-	return (time % NS_PER_SECOND ? time : time + NS_PER_SECOND - 1) > moment;
-}
-
 bool stamp_is_same(const struct stamp *one, const struct stamp *other)
 {
 	return one->mode == other->mode && one->inode == other->inode && one->size == other->size &&

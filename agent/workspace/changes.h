@@ -68,8 +68,6 @@ int change_list_store(int notes, const struct change_list *list, struct error *e
 
 /* Gives a mode of 0 if nothing is at the path, or if a link is on the way there. */
 int stamp_take(int top, const char *path, struct stamp *out, struct error *err);
-/* Whether a file's time may be after `moment`. Some filesystems keep only whole seconds. */
-bool time_is_after(uint64_t time, uint64_t moment);
 /* Whether two stamps are of one file with the same contents. A rename does not count. */
 bool stamp_is_same(const struct stamp *one, const struct stamp *other);
 /* The part of a mode that is carried over: the type and the permissions, with no set-id bit. */

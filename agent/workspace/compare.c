@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/file_time.h"
 #include "base/text.h"
 #include "workspace/tree.h"
 
@@ -19,7 +20,7 @@ struct place {
 
 static bool is_late(const struct sides *sides, uint64_t time)
 {
-	return time_is_after(time, sides->layer->record->began);
+	return file_time_latest(time, sides->exact_times) > sides->layer->record->began;
 }
 
 static bool was_free(const struct sides *sides, const struct place *parent,

@@ -241,8 +241,7 @@ int layer_fail_missing(const char *name, struct error *err)
 {
 	error_set(err, ESRCH,
 		  "no sandbox named \"%s\" has a layer; `bailiff ps --layers` lists the kept ones, "
-		  "and "
-		  "--workspace keep makes one",
+		  "and --workspace keep makes one",
 		  name);
 	return -1;
 }

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
+#include "base/file_time.h"
 #include "base/text.h"
 #include "workspace/changes.h"
 #include "workspace/tree.h"
@@ -68,7 +69,7 @@ static bool is_untouched(const struct name_lister *lister, int dir)
 	struct stamp stamp;
 
 	return stamp_take(dir, ".", &stamp, &ignored) == 0 &&
-	       !time_is_after(stamp.changed, lister->began);
+	       file_time_latest(stamp.changed, open_file_times_are_exact(dir)) <= lister->began;
 }
 
 static void list_directory(struct name_lister *lister, const char *path)

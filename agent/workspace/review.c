@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "base/file_time.h"
 #include "base/text.h"
 #include "control/client.h"
 #include "event/fields.h"
@@ -87,6 +88,7 @@ static int do_job(void *context, struct error *err)
 		return fail_errno(err, "cannot open %s, which the layer lies over",
 				  sides->layer->directory);
 	sides->real = real;
+	sides->exact_times = open_file_times_are_exact(real);
 	result = find_changes(sides, err) < 0 ? -1 : visit->job(sides, visit->context, err);
 	change_list_clear(&sides->list);
 	change_list_clear(&sides->even_moves);

@@ -9,6 +9,7 @@ struct sides {
 	const struct scan *scan;
 	int real, notes; /* directories */
 	bool live;
+	bool exact_times; /* of the real side */
 	struct change_list list;
 	struct change_list even_moves; /* files that moved onto their equals, which is no change */
 };
