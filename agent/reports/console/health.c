@@ -10,14 +10,14 @@
 /* The agent's records that call for attention, beside those that host_status.h keeps. */
 static const struct {
 	enum action action;
-	const char *text;
 	bool is_problem;
+	const char *text;
 } notices[] = {
-	{ ACTION_AGENT_UNCONFINED, "A container ran unconfined", false },
-	{ ACTION_AGENT_PROBE_FAILED, "A sandbox failed its probe", true },
-	{ ACTION_EXPORT_FAILED, "Export or cosigning failed", false },
-	{ ACTION_EXPORT_MISSED, "Records left the log before their export", false },
-	{ ACTION_EXPORT_REFUSED, "A collector refused records", false },
+	{ ACTION_AGENT_UNCONFINED, false, "A container ran unconfined" },
+	{ ACTION_AGENT_PROBE_FAILED, true, "A sandbox failed its probe" },
+	{ ACTION_EXPORT_FAILED, false, "Export or cosigning failed" },
+	{ ACTION_EXPORT_MISSED, false, "Records left the log before their export" },
+	{ ACTION_EXPORT_REFUSED, false, "A collector refused records" },
 };
 _Static_assert(COUNT(notices) == HEALTH_NOTICES, "each has its time");
 
