@@ -22,6 +22,11 @@ def build_mark():
     return next(PINS.glob("build-*")).name
 
 
+def logging_agent():
+    starts = [record for record in events("--type", "agent") if record["action"] == "start"]
+    return starts[-1]["pid"]
+
+
 def assert_members_need_no_sudo(program):
     work = SCRATCH / f"member-{next(serial)}"
     work.mkdir()
@@ -53,7 +58,7 @@ def test_an_upgrade_leaves_no_unenforced_moment(prowler):
     since, old, sandbox = len(prowler.noted()), build_mark(), live()[prowler.unit]["sandbox_id"]
     install_deb(*CLONE.glob("build/*+next_*.deb"))
     assert build_mark() != old and live()[prowler.unit]["sandbox_id"] == sandbox
-    assert events("--type", "agent")[-1]["pid"] == int(show("bailiff", "MainPID"))
+    assert logging_agent() == int(show("bailiff", "MainPID"))
     assert prowler.outcomes(since) == {"denied"} and SETTINGS.read_text() == EDITED
 
 
@@ -79,7 +84,7 @@ def test_make_install_from_a_clone_does_the_main_job():
         patch.setenv("PATH", "/usr/local/bin", prepend=":")
         assert_main_job("/usr/local/bin/bailiff")
         assert_members_need_no_sudo("/usr/local/bin/bailiff")
-        assert events("--type", "agent")[-1]["pid"] == int(show("bailiff", "MainPID"))
+        assert logging_agent() == int(show("bailiff", "MainPID"))
 
     sh("make uninstall", cwd=CLONE)
     assert not Path("/usr/local/bin/bailiff").exists() and not PINS.exists()
