@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import bailiff_verify
+from logbook import Log
 
 BINARY = os.path.abspath(os.environ.get("BAILIFF", Path(__file__).parents[2] / "build/bailiff"))
 
@@ -29,6 +30,14 @@ def bailiff(tmp_path):
         return subprocess.run([BINARY, *args], capture_output=True, **options)
 
     return run
+
+
+@pytest.fixture
+def log(tmp_path):
+    """A log with only an agent's start."""
+    log = Log(tmp_path / "a")
+    log.agent()
+    return log
 
 
 @pytest.fixture

@@ -22,13 +22,6 @@ TRIP = {"type": "sandbox", "action": "trip", "target": b"/no", "rule": "on_deny"
 
 
 @pytest.fixture
-def log(tmp_path):
-    log = Log(tmp_path / "a")
-    log.agent()
-    return log
-
-
-@pytest.fixture
 def console(log):
     with serving(log.state) as console:
         console.now()

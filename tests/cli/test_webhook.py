@@ -22,13 +22,6 @@ MARKUP = ("<!channel> <@U1> @here <https://example.com|x> http://example.com &lt
 
 
 @pytest.fixture
-def log(tmp_path):
-    log = Log(tmp_path / "a")
-    log.agent()
-    return log
-
-
-@pytest.fixture
 def receiver():
     with Receiver() as receiver:
         yield receiver
