@@ -30,6 +30,7 @@ struct name_lister {
 	int real;
 	const struct user *member;
 	uint64_t began;
+	bool exact_times;
 	size_t seen, most;
 	struct strings queue; /* the directories, nearest to the top first */
 };
@@ -69,7 +70,7 @@ static bool is_untouched(const struct name_lister *lister, int dir)
 	struct stamp stamp;
 
 	return stamp_take(dir, ".", &stamp, &ignored) == 0 &&
-	       file_time_latest(stamp.changed, open_file_times_are_exact(dir)) <= lister->began;
+	       file_time_latest(stamp.changed, lister->exact_times) <= lister->began;
 }
 
 static void list_directory(struct name_lister *lister, const char *path)
@@ -130,6 +131,7 @@ int name_lister_start(const struct layer *layer, struct name_lister **out, struc
 	/* A member's file stays far smaller than its layer, which is all that is counted. */
 	lister->most = layer->member ? MIN(NAME_LIMIT, layer->record->disk_limit / 64) : NAME_LIMIT;
 	lister->began = layer->record->began;
+	lister->exact_times = open_file_times_are_exact(real);
 	sem_init(&lister->may_start, 0, 0);
 	errno = pthread_create(&lister->thread, NULL, list_all, lister);
 	if (errno)
