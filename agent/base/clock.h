@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 #define NS_PER_SECOND 1000000000ULL
+#define NS_PER_MS 1000000
 #define TIME_TEXT_SIZE sizeof("2000-01-01T00:00:00.000000000Z")
 
 uint64_t time_now_ns(void);

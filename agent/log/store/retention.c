@@ -11,7 +11,6 @@
 
 #define REVIEW_NS (60 * NS_PER_SECOND)
 #define DAY_NS (86400 * NS_PER_SECOND)
-#define NS_PER_MS 1000000
 /* Retention goes a sixteenth below the size limit, so that it need not run all the time. */
 #define SLACK_DIVISOR 16
 /* The most to drop in one call, since events wait while headers are read. */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "event/render.h"
+#include "event/totals.h"
 #include "reports/evidence/assess.h"
 
 struct shared_probe {
@@ -60,7 +61,7 @@ static void list_trial(struct assessment *assessment, const Bailiff__Probe *prob
 	const char *code = strerrorname_np(probe->error), *why = strstr(event->detail, ": ");
 
 	RANK(&assessment->tables[TABLE_PROBES],
-	     ((struct tally){ 1, event->seq, .rank = is(probe->outcome, "failed") }), probe->trial,
+	     ((struct tally){ 1, event->seq, .rank = probe_failed(probe) }), probe->trial,
 	     verdict_name(probe->expected),
 	     skipped         ? (why ? why + 2 : "")
 	     : !probe->error ? "worked"

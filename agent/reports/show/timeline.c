@@ -2,11 +2,11 @@
 
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "event/render.h"
 #include "reports/show/values.h"
 #include "reports/summary/summary.h"
 
-#define NS_PER_MS 1000000
 #define MOMENTS_OF_A_KIND 200
 
 enum series {
